@@ -1,0 +1,35 @@
+"""The errors that kubeplace raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class KubeplaceError(Exception):
+    """The root of every error that kubeplace raises on purpose."""
+
+
+class InputError(KubeplaceError, ValueError):
+    """A file, manifest, name or argument that cannot be used.
+
+    Attributes
+    ----------
+    file, line, field
+        Where the problem is, each None when it does not apply.
+    """
+
+    def __init__(
+        self, problem: str, *, file: str | None = None, line: int | None = None, field: str | None = None
+    ) -> None:
+        place = ", ".join(part for part in (file, line and f"line {line}", field) if part)
+        super().__init__(f"{place}: {problem}" if place else problem)
+        self.file, self.line, self.field = file, line, field
+
+
+def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """A sentence that offers the nearest known word, with a leading space so that it can end a message."""
+    known = list(known)
+    if len(known) > 2000:  # difflib is slow, and a typo leaves one half of a name intact
+        half = len(word) // 2
+        known = [name for name in known if name.startswith(word[:half]) or name.endswith(word[half:])][:2000]
+    near = [name for name in known if name.lower() == word.lower()] or get_close_matches(word, known, n=1)
+    return f" Did you mean {near[0]!r}?" if near else f" {otherwise}".rstrip()

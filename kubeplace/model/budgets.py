@@ -1,0 +1,52 @@
+"""PodDisruptionBudgets, computed from the pods so that they stay true after an edit."""
+
+import math
+
+from kubeplace.model.objects import Obj, dig
+from kubeplace.model.pods import Pod
+from kubeplace.model.selectors import Selector
+from kubeplace.model.store import Store
+
+BUDGET = "PodDisruptionBudget"
+
+
+def selector_of(budget: Obj) -> Selector:
+    return Selector.of(dig(budget, "spec").get("selector"))
+
+
+def covered_by(store: Store, budget: Obj) -> list[Pod]:
+    return store.select(budget["metadata"]["namespace"], selector_of(budget))
+
+
+def disruptions_allowed(store: Store, budget: Obj) -> int:
+    """How many of the budget's pods may be evicted now."""
+    spec, pods = budget.get("spec", {}), covered_by(store, budget)
+    at_least, at_most = spec.get("minAvailable"), spec.get("maxUnavailable")
+    if at_most is not None:
+        expected = _replicas_wanted(store, pods)
+        required = max(expected - share(at_most, expected), 0)
+    elif at_least is not None:
+        expected = len(pods) if isinstance(at_least, int) else _replicas_wanted(store, pods)
+        required = share(at_least, expected)
+    else:
+        return 0
+    healthy = sum(pod.ready and not pod.terminating for pod in pods)
+    return max(healthy - required, 0) if expected else 0
+
+
+def share(count_or_percent: int | str, total: int) -> int:
+    """A number of pods, or a percentage of `total` rounded up."""
+    if isinstance(count_or_percent, int):
+        return count_or_percent
+    return math.ceil(int(count_or_percent.removesuffix("%")) * total / 100)
+
+
+def _replicas_wanted(store: Store, pods: list[Pod]) -> int:
+    """The sum of the owners' replica counts. Bare pods add nothing."""
+    wanted = 0
+    for owner in dict.fromkeys(pod.cls.owner for pod in pods if pod.cls.owner):
+        if owner.startswith(("DaemonSet/", "Job/")):
+            return 0  # they have no scale, so the disruption controller gives up and allows nothing
+        workload = store.find(owner)
+        wanted += dig(workload, "spec").get("replicas", 1) if workload else sum(p.active for p in store.pods_of(owner))
+    return wanted

@@ -1,0 +1,75 @@
+"""Nodes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from kubeplace.model.objects import ZONE, Labels, Obj, dig, replaced
+from kubeplace.model.quantities import Amounts, amounts
+from kubeplace.model.taints import CORDON, Taint
+
+POOL_LABELS = (
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "karpenter.sh/nodepool",
+    "kops.k8s.io/instancegroup",
+    "kubeplace.dev/node-group",
+    "pool",
+    "nodepool",
+    "node-pool",
+)
+OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    labels: Labels
+    taints: tuple[Taint, ...]
+    cordoned: bool
+    allocatable: Amounts
+    manifest: Obj
+
+    @classmethod
+    def of(cls, manifest: Obj) -> "Node":
+        metadata, spec, status = manifest["metadata"], manifest.get("spec", {}), manifest.get("status", {})
+        return cls(
+            name=metadata["name"],
+            labels=metadata.get("labels", {}),
+            taints=tuple(map(Taint.of, spec.get("taints", ()))),
+            cordoned=spec.get("unschedulable", False),
+            allocatable=amounts(status.get("allocatable") or status.get("capacity", {})),
+            manifest=manifest,
+        )
+
+    @cached_property
+    def pool(self) -> str | None:
+        return next((self.labels[key] for key in POOL_LABELS if key in self.labels), None)
+
+    @property
+    def zone(self) -> str | None:
+        return self.labels.get(ZONE) or self.labels.get(OLD_ZONE)
+
+    @property
+    def ready(self) -> bool:
+        conditions = dig(self.manifest, "status", "conditions")
+        return all(c.get("status") == "True" for c in conditions if c.get("type") == "Ready")
+
+    @cached_property
+    def images(self) -> dict[str, int]:
+        """The size in bytes of each image that the node holds, under each of its names."""
+        images = dig(self.manifest, "status", "images")
+        return {name: image.get("sizeBytes", 0) for image in images for name in image.get("names", ())}
+
+    def with_labels(self, labels: Labels) -> "Node":
+        return Node.of(replaced(self.manifest, "metadata", "labels", value=dict(labels)))
+
+    def with_taints(self, taints: list[Taint]) -> "Node":
+        return Node.of(replaced(self.manifest, "spec", "taints", value=[taint.manifest() for taint in taints]))
+
+    def with_cordon(self, cordoned: bool) -> "Node":
+        """Set the flag, and the taint that the node controller keeps in step with it."""
+        taints = [taint for taint in self.taints if taint != CORDON] + [CORDON] * cordoned
+        return Node.of(replaced(self.with_taints(taints).manifest, "spec", "unschedulable", value=cordoned or None))

@@ -1,0 +1,219 @@
+"""Pods. Replicas share one `PodSpec` and one `PodClass`, so each is parsed and compiled once."""
+
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+from kubeplace.model import tags
+from kubeplace.model.objects import Labels, Obj, controller_of, fingerprint, seconds
+from kubeplace.model.quantities import Amounts
+from kubeplace.model.requests import demand_of, is_sidecar, resized_demand
+from kubeplace.model.rules import HostPort, NodeRules, PodTerm, Spread, pod_terms
+from kubeplace.model.taints import Toleration
+
+DEFAULT_SCHEDULER = "default-scheduler"
+TEMPLATE_HASH = "pod-template-hash"
+MIRROR = "kubernetes.io/config.mirror"
+
+_PENDING, _RUNNING = {"phase": "Pending"}, {"phase": "Running"}
+_specs: WeakValueDictionary[Any, "PodSpec"] = WeakValueDictionary()
+_classes: WeakValueDictionary[Any, "PodClass"] = WeakValueDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class PodSpec:
+    """A pod's spec without its node."""
+
+    manifest: Obj
+    demand: Amounts
+    priority: int
+    scheduler: str
+    tolerations: tuple[Toleration, ...]
+    node_rules: NodeRules
+    terms: tuple[PodTerm, ...]
+    spread: tuple[Spread, ...]
+    ports: tuple[HostPort, ...]
+    images: tuple[str, ...]
+
+    @classmethod
+    def of(cls, spec: Obj, namespace: str) -> "PodSpec":
+        identity = namespace, fingerprint(spec)
+        if known := _specs.get(identity):
+            return known
+        affinity, init, main = spec.get("affinity", {}), spec.get("initContainers", []), spec.get("containers", [])
+        ports = (port for container in [*filter(is_sidecar, init), *main] for port in container.get("ports", ()))
+        parsed = _specs[identity] = cls(
+            manifest=spec,
+            demand=demand_of(spec),
+            priority=spec.get("priority", 0),
+            scheduler=spec.get("schedulerName") or DEFAULT_SCHEDULER,
+            tolerations=tuple(map(Toleration.of, spec.get("tolerations", ()))),
+            node_rules=NodeRules.of(spec.get("nodeSelector", {}), affinity.get("nodeAffinity", {})),
+            terms=pod_terms(affinity, namespace),
+            spread=tuple(map(Spread.of, spec.get("topologySpreadConstraints", ()))),
+            ports=tuple(HostPort.of(port) for port in ports if port.get("hostPort", 0) > 0),
+            images=tuple(container.get("image", "") for container in init + main),
+        )
+        return parsed
+
+
+@dataclass(frozen=True, eq=False)
+class PodClass:
+    """All that the scheduler reads of a pod. Pods of one class get the same answer."""
+
+    namespace: str
+    labels: Labels
+    spec: PodSpec
+    controller: str | None  # "Kind/namespace/name" of the direct owner
+    owner: str | None  # the same, but a Deployment in place of its ReplicaSet
+    claims: tuple[str, ...]  # "namespace/name" of each PersistentVolumeClaim
+    tags: tuple[tags.Tag, ...]
+
+    @classmethod
+    def of(cls, pod: Obj, spec: PodSpec) -> "PodClass":
+        metadata, reference = pod["metadata"], controller_of(pod)
+        namespace, labels = metadata["namespace"], metadata.get("labels", {})
+        controller = f"{reference.get('kind')}/{namespace}/{reference.get('name')}" if reference else None
+        claims = tuple(f"{namespace}/{name}" for name in claim_names(metadata["name"], spec.manifest))
+        identity = spec, controller, claims, *labels.items()
+        if known := _classes.get(identity):
+            return known
+        owner = _owner(controller, labels)
+        found_by = tags.of_pod(labels, owner, spec.terms, spec.ports, claims)
+        parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, found_by)
+        return parsed
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Pod:
+    key: str  # "namespace/name"
+    cls: PodClass
+    node: str | None
+    demand: Amounts  # the spec's, unless a resize is under way
+    metadata: Obj
+    status: Obj
+
+    @staticmethod
+    def of(manifest: Obj) -> "Pod":
+        metadata, spec, status = manifest["metadata"], dict(manifest.get("spec", ())), manifest.get("status", {})
+        node = spec.pop("nodeName", None) or None
+        cls = PodClass.of(manifest, PodSpec.of(spec, metadata["namespace"]))
+        if cls.labels:
+            metadata = {**metadata, "labels": cls.labels}
+        demand = _actual_demand(cls.spec, status) if node else cls.spec.demand
+        return Pod(f"{cls.namespace}/{metadata['name']}", cls, node, demand, metadata, status)
+
+    @property
+    def manifest(self) -> Obj:
+        spec = self.spec.manifest | ({"nodeName": self.node} if self.node else {})
+        status = {"status": self.status} if self.status else {}
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": self.metadata, "spec": spec, **status}
+
+    @property
+    def name(self) -> str:
+        return str(self.metadata["name"])
+
+    @property
+    def spec(self) -> PodSpec:
+        return self.cls.spec
+
+    @property
+    def phase(self) -> str:
+        return self.status.get("phase") or ("Running" if self.node else "Pending")
+
+    @property
+    def finished(self) -> bool:
+        return self.status.get("phase") in ("Succeeded", "Failed")
+
+    @property
+    def terminating(self) -> bool:
+        return "deletionTimestamp" in self.metadata
+
+    @property
+    def active(self) -> bool:
+        """Whether its controller still counts it as a replica."""
+        return not self.finished and not self.terminating
+
+    @property
+    def waiting(self) -> bool:
+        """Whether it needs a node."""
+        return self.node is None and self.active
+
+    @property
+    def home(self) -> str | None:
+        """The node whose resources it holds. A finished pod holds none; a Terminating one still does."""
+        return None if self.node is None or self.finished else self.node
+
+    @property
+    def nominated(self) -> str | None:
+        """The node on which preemption has made room for it."""
+        node = self.status.get("nominatedNodeName")
+        return node if node and self.waiting else None
+
+    @property
+    def ready(self) -> bool:
+        return self.phase == "Running" and self.condition("Ready").get("status", "True") == "True"
+
+    @property
+    def created(self) -> float:
+        return seconds(self.metadata.get("creationTimestamp"))
+
+    @property
+    def started(self) -> float:
+        return seconds(self.status.get("startTime"))
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """Whether it is a DaemonSet's or a static pod, which has no life on any other node."""
+        return (self.cls.owner or "").startswith(("DaemonSet/", "Node/")) or MIRROR in self.metadata.get(
+            "annotations", ()
+        )
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether a controller would send another pod through the scheduler if this one were deleted."""
+        return self.active and self.cls.owner is not None and not self.cls.owner.startswith("Node/")
+
+    def condition(self, kind: str) -> Obj:
+        return _condition(self.status, kind)
+
+    def bound_to(self, node: str) -> "Pod":
+        return Pod(self.key, self.cls, node, self.cls.spec.demand, self.metadata, _RUNNING)
+
+    def unbound(self) -> "Pod":
+        """The pod as its controller would make it again."""
+        metadata = {field: value for field, value in self.metadata.items() if not field.startswith("deletion")}
+        return Pod(self.key, self.cls, None, self.cls.spec.demand, metadata, _PENDING)
+
+
+def claim_names(pod_name: str, spec: Obj) -> list[str]:
+    """The claims that a pod mounts. A generic ephemeral volume's is named after the pod."""
+    return [
+        f"{pod_name}-{volume.get('name')}"
+        if "ephemeral" in volume
+        else volume["persistentVolumeClaim"].get("claimName")
+        for volume in spec.get("volumes", ())
+        if "ephemeral" in volume or "persistentVolumeClaim" in volume
+    ]
+
+
+def _owner(controller: str | None, labels: Labels) -> str | None:
+    # A Deployment names its ReplicaSets after itself, so this works in a snapshot that holds only pods.
+    if controller and TEMPLATE_HASH in labels and controller.startswith("ReplicaSet/"):
+        deployment = controller.removesuffix(f"-{labels[TEMPLATE_HASH]}")
+        if deployment != controller:
+            return deployment.replace("ReplicaSet", "Deployment", 1)
+    return controller
+
+
+def _condition(status: Obj, kind: str) -> Obj:
+    return next((condition for condition in status.get("conditions", ()) if condition.get("type") == kind), {})
+
+
+def _actual_demand(spec: PodSpec, status: Obj) -> Amounts:
+    statuses = status.get("containerStatuses", []) + status.get("initContainerStatuses", [])
+    if not any("resources" in container for container in statuses):
+        return spec.demand
+    infeasible = _condition(status, "PodResizePending").get("reason") == "Infeasible"
+    demand = resized_demand(spec.manifest, statuses, infeasible)
+    return spec.demand if demand == spec.demand else demand

@@ -1,0 +1,78 @@
+"""Kubernetes quantities as exact integers: millicores for CPU, whole units for all else."""
+
+import math
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import lru_cache
+
+from kubeplace.errors import InputError
+
+Amounts = dict[str, int]
+
+CPU, MEMORY, STORAGE, PODS, GPU = "cpu", "memory", "ephemeral-storage", "pods", "nvidia.com/gpu"
+
+_PATTERN = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?")
+_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+_DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
+_LONGEST = 100
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Fraction:
+    """The exact value of a quantity such as ``1.5Gi``, ``250m`` or ``1e3``."""
+    text = text.strip()
+    match = _PATTERN.fullmatch(text) if 0 < len(text) <= _LONGEST else None
+    if not match:
+        raise InputError(f"{text[:_LONGEST]!r} is not a quantity. Write it like 2, 500m, 512Mi or 16Gi.")
+    sign, whole, decimals, exponent, suffix = match.groups("")
+    value = Fraction(int(whole + decimals or 0), 10 ** len(decimals)) * Fraction(10) ** int(exponent or 0)
+    return value * (_BINARY.get(suffix) or _DECIMAL.get(suffix, 1)) * (-1 if sign == "-" else 1)
+
+
+@lru_cache(maxsize=4096)
+def amount(resource: str, text: str) -> int:
+    """A quantity in the scheduler's unit for `resource`, rounded up."""
+    return math.ceil(parse(text) * (1000 if resource == CPU else 1))
+
+
+def amounts(quantities: Mapping[str, str]) -> Amounts:
+    return {resource: amount(resource, text) for resource, text in quantities.items()}
+
+
+def in_bytes(resource: str) -> bool:
+    return resource in (MEMORY, STORAGE, "storage") or resource.startswith("hugepages-")
+
+
+def is_extended(resource: str) -> bool:
+    """Whether a device plugin or an operator, not Kubernetes itself, provides the resource."""
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
+def is_gpu(resource: str) -> bool:
+    return resource.endswith("/gpu") or resource.startswith("gpu.intel.com/")
+
+
+def gpus(held: Mapping[str, int]) -> int:
+    return sum(count for resource, count in held.items() if is_gpu(resource))
+
+
+def quantity(resource: str, value: int) -> str:
+    """The shortest exact spelling of an amount, for a manifest."""
+    if resource == CPU:
+        return f"{value}m" if value % 1000 else str(value // 1000)
+    units = reversed(_BINARY.items()) if value and in_bytes(resource) else ()
+    return next((f"{value // size}{suffix}" for suffix, size in units if value % size == 0), str(value))
+
+
+def readable(resource: str, value: int, digits: int = 2) -> str:
+    """An amount for people: cores, and bytes rounded to `digits` decimals of a binary unit."""
+    if resource == CPU:
+        return _trimmed(value / 1000, 3)
+    units = reversed(_BINARY.items()) if in_bytes(resource) else ()
+    return next((_trimmed(value / size, digits) + suffix for suffix, size in units if value >= size), str(value))
+
+
+def _trimmed(number: float, digits: int) -> str:
+    text = f"{number:.{digits}f}"
+    return text.rstrip("0").rstrip(".") if digits else text

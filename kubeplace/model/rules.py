@@ -1,0 +1,120 @@
+"""The placement rules that a pod spec can carry, other than tolerations and requests."""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import and_, or_
+from typing import Any, NamedTuple
+
+from kubeplace.model.nodes import Node
+from kubeplace.model.objects import PREFERRED, REQUIRED, Labels, Obj
+from kubeplace.model.selectors import NOTHING, NodeTerm, Requirement, Selector, node_terms
+
+ANY_ADDRESS = "0.0.0.0"
+
+Judge = Callable[[Requirement], Any]
+
+
+class NodeRules(NamedTuple):
+    """A node selector and node affinity."""
+
+    selector: Selector = Selector()
+    required: tuple[NodeTerm, ...] | None = None
+    preferred: tuple[tuple[int, NodeTerm], ...] = ()
+
+    @classmethod
+    def of(cls, node_selector: Labels, affinity: Obj) -> "NodeRules":
+        preferred = tuple(
+            (p.get("weight", 0), NodeTerm.of(p.get("preference", {}))) for p in affinity.get(PREFERRED, ())
+        )
+        return cls(Selector.exactly(node_selector), node_terms(affinity.get(REQUIRED)), preferred)
+
+    def admit(self, node: Node) -> bool:
+        """Whether one node meets the hard rules."""
+        return bool(
+            self.judge(lambda rule: rule.admits(node.labels.get(rule.key)), lambda rule: rule.admits(node.name))
+        )
+
+    def judge(self, on_label: Judge, on_name: Judge) -> Any:
+        """Combine the verdicts on single requirements, be they booleans or a mask of nodes."""
+        verdict = reduce(and_, map(on_label, self.selector.requirements), True)
+        if self.required is None:
+            return verdict
+        terms = (term for term in self.required if term.on_labels or term.on_name)
+        matches = (reduce(and_, [*map(on_label, term.on_labels), *map(on_name, term.on_name)]) for term in terms)
+        return verdict & reduce(or_, matches, False)
+
+
+class PodTerm(NamedTuple):
+    """One pod affinity or anti-affinity term. A required term has no weight."""
+
+    attracts: bool
+    weight: int | None
+    topology: str
+    selector: Selector
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector
+
+    @classmethod
+    def of(cls, term: Obj, namespace: str, attracts: bool, weight: int | None) -> "PodTerm":
+        others = Selector.of(term.get("namespaceSelector"))
+        named = tuple(term.get("namespaces", ())) or ((namespace,) if others == NOTHING else ())
+        return cls(attracts, weight, term.get("topologyKey", ""), Selector.of(term.get("labelSelector")), named, others)
+
+
+def pod_terms(affinity: Obj, namespace: str) -> tuple[PodTerm, ...]:
+    terms = []
+    for field, attracts in (("podAffinity", True), ("podAntiAffinity", False)):
+        rules = affinity.get(field, {})
+        terms += [PodTerm.of(term, namespace, attracts, None) for term in rules.get(REQUIRED, ())]
+        for preference in rules.get(PREFERRED, ()):
+            term, weight = preference.get("podAffinityTerm", {}), preference.get("weight", 0)
+            terms.append(PodTerm.of(term, namespace, attracts, weight))
+    return tuple(terms)
+
+
+class Spread(NamedTuple):
+    """One topology spread constraint."""
+
+    topology: str
+    max_skew: int
+    hard: bool
+    selector: Selector = NOTHING
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
+    label_keys: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, constraint: Obj) -> "Spread":
+        return cls(
+            topology=constraint.get("topologyKey", ""),
+            max_skew=constraint.get("maxSkew", 1),
+            hard=constraint.get("whenUnsatisfiable") != "ScheduleAnyway",
+            selector=Selector.of(constraint.get("labelSelector")),
+            min_domains=constraint.get("minDomains", 1),
+            honors_affinity=constraint.get("nodeAffinityPolicy") != "Ignore",
+            honors_taints=constraint.get("nodeTaintsPolicy") == "Honor",
+            label_keys=tuple(constraint.get("matchLabelKeys", ())),
+        )
+
+    def narrowed_to(self, labels: Labels) -> "Spread":
+        """Apply `matchLabelKeys`. The API server does so too, but only since 1.34."""
+        own = tuple(Requirement(key, "In", (labels[key],)) for key in self.label_keys if key in labels)
+        return self._replace(selector=self.selector.also(Selector(own))) if own else self
+
+
+class HostPort(NamedTuple):
+    number: int
+    protocol: str
+    address: str
+
+    @classmethod
+    def of(cls, port: Obj) -> "HostPort":
+        return cls(port["hostPort"], port.get("protocol") or "TCP", port.get("hostIP") or ANY_ADDRESS)
+
+    def clashes_with(self, other: "HostPort") -> bool:
+        overlap = self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+        return overlap and self.number == other.number and self.protocol == other.protocol
+
+    def __str__(self) -> str:
+        return ("" if self.address == ANY_ADDRESS else f"{self.address}:") + f"{self.number}/{self.protocol}"

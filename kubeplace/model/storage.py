@@ -1,0 +1,145 @@
+"""Claims and volumes: the questions that the volume plugins ask of their manifests."""
+
+from kubeplace.model.nodes import Node
+from kubeplace.model.objects import Obj, dig, key_of, replaced
+from kubeplace.model.quantities import amount, quantity
+from kubeplace.model.selectors import NodeTerm, Requirement, Selector, node_terms
+from kubeplace.model.store import Store
+
+CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
+
+
+def claims_of(store: Store, keys: tuple[str, ...]) -> list[Obj]:
+    """Those of the claims that exist and can be judged."""
+    claims = store.all(CLAIM)
+    return [claims[key] for key in dict.fromkeys(keys) if key in claims and not kind_left_out(store, key)]
+
+
+def kind_left_out(store: Store, key: str) -> str | None:
+    """The kind of object that is needed to judge a claim and of which none was loaded."""
+    claim = store.all(CLAIM).get(key)
+    if claim is None:
+        return CLAIM if store.lacks(CLAIM) else None
+    if volume_name(claim):
+        return VOLUME if is_bound(claim) and not volume_of(store, claim) and store.lacks(VOLUME) else None
+    wants_class = dig(claim, "spec").get("storageClassName") != ""
+    return CLASS if wants_class and not class_of(store, claim) and store.is_snapshot() and store.lacks(CLASS) else None
+
+
+def class_name(claim_or_volume: Obj) -> str:
+    name = dig(claim_or_volume, "spec").get("storageClassName", "")
+    return str(dig(claim_or_volume, "metadata", "annotations").get(OLD_CLASS, name))
+
+
+def class_of(store: Store, claim: Obj) -> Obj:
+    """The claim's StorageClass, empty if there is none."""
+    return store.all(CLASS).get(class_name(claim), {})
+
+
+def volume_name(claim: Obj) -> str:
+    return str(dig(claim, "spec").get("volumeName", ""))
+
+
+def volume_of(store: Store, claim: Obj) -> Obj | None:
+    return store.all(VOLUME).get(volume_name(claim))
+
+
+def is_bound(claim: Obj) -> bool:
+    return bool(volume_name(claim)) and BIND_COMPLETED in dig(claim, "metadata", "annotations")
+
+
+def waits_for_pod(store: Store, claim: Obj) -> bool:
+    """Whether the claim gets its volume only once a node is chosen."""
+    return not volume_name(claim) and class_of(store, claim).get("volumeBindingMode") == "WaitForFirstConsumer"
+
+
+def selected_node(claim: Obj) -> str | None:
+    """The node for which the claim's volume is being provisioned."""
+    return dig(claim, "metadata", "annotations", SELECTED_NODE) or None
+
+
+def size_wanted(claim: Obj) -> int:
+    return amount("storage", dig(claim, "spec", "resources", "requests", "storage") or "0")
+
+
+def size_of(volume: Obj) -> int:
+    return amount("storage", dig(volume, "spec", "capacity", "storage") or "0")
+
+
+def reach_of(volume: Obj) -> tuple[NodeTerm, ...] | None:
+    """The nodes that can attach the volume, None for all."""
+    return node_terms(dig(volume, "spec", "nodeAffinity").get("required"))
+
+
+def allowed_topologies(storage_class: Obj) -> tuple[NodeTerm, ...] | None:
+    """The nodes for which the class can provision, None for all."""
+    terms = (term.get("matchLabelExpressions", ()) for term in storage_class.get("allowedTopologies", ()))
+    return tuple(NodeTerm(tuple(Requirement.of(rule | {"operator": "In"}) for rule in term)) for term in terms) or None
+
+
+def provisions(storage_class: Obj) -> bool:
+    return storage_class.get("provisioner", "") not in ("", NO_PROVISIONER)
+
+
+def bind(store: Store, claim: Obj, volume: Obj) -> None:
+    """What the volume controller does once the scheduler has paired the two."""
+    holder = {field: claim["metadata"][field] for field in ("namespace", "name")}
+    store.put(replaced(volume, "spec", "claimRef", value=holder) | {"status": {"phase": "Bound"}})
+    claim = replaced(claim, "metadata", "annotations", BIND_COMPLETED, value="yes")
+    store.put(replaced(claim, "spec", "volumeName", value=key_of(volume)) | {"status": {"phase": "Bound"}})
+
+
+def provision(store: Store, claim: Obj, node: Node) -> None:
+    """Make the claim's volume where the node is. If the driver's topology is unknown, hold the claim to that node."""
+    name = class_of(store, claim).get("provisioner")
+    drivers = [d for d in dig(store.all("CSINode"), node.name, "spec", "drivers") if d.get("name") == name]
+    if not drivers:
+        store.put(replaced(claim, "metadata", "annotations", SELECTED_NODE, value=node.name))
+        return
+    volume = f"pvc-{key_of(claim).replace('/', '.')}"
+    spec = {
+        "accessModes": dig(claim, "spec").get("accessModes", ["ReadWriteOnce"]),
+        "capacity": {"storage": quantity("storage", size_wanted(claim))},
+        "storageClassName": class_name(claim),
+        "csi": {"driver": name, "volumeHandle": volume},
+    }
+    if keys := [key for key in drivers[0].get("topologyKeys", ()) if key in node.labels]:
+        here = [{"key": key, "operator": "In", "values": [node.labels[key]]} for key in keys]
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": here}]}}
+    bind(store, claim, {"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": volume}, "spec": spec})
+
+
+def candidate_volumes(store: Store, claim: Obj) -> list[Obj]:
+    """The existing volumes that could serve an unbound claim, best first, wherever they are."""
+    spec, free = claim.get("spec", {}), []
+    selector = Selector.of(spec.get("selector", {}))
+    for volume in store.all(VOLUME).values():
+        offer, holder = volume.get("spec", {}), dig(volume, "spec", "claimRef")
+        if holder and not _refers_to(holder, claim):
+            continue
+        if (
+            class_name(volume) != class_name(claim)
+            or size_of(volume) < size_wanted(claim)
+            or offer.get("volumeMode", "Filesystem") != spec.get("volumeMode", "Filesystem")
+            or offer.get("volumeAttributesClassName") != spec.get("volumeAttributesClassName")
+            or "deletionTimestamp" in volume["metadata"]
+        ):
+            continue
+        if holder:
+            return [volume]
+        if (
+            dig(volume, "status").get("phase", "Available") == "Available"
+            and selector.matches(volume["metadata"].get("labels", {}))
+            and set(spec.get("accessModes", ())) <= set(offer.get("accessModes", ()))
+        ):
+            free.append(volume)
+    return sorted(free, key=lambda volume: (size_of(volume), key_of(volume)))
+
+
+def _refers_to(reference: Obj, claim: Obj) -> bool:
+    same_name = f"{reference.get('namespace')}/{reference.get('name')}" == key_of(claim)
+    return same_name and reference.get("uid") in (None, "", claim["metadata"].get("uid"))

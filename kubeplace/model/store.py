@@ -1,0 +1,159 @@
+"""All the objects of one cluster, indexed."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
+
+from kubeplace.model import tags
+from kubeplace.model.nodes import Node
+from kubeplace.model.objects import Labels, Obj, dig, is_stored, key_of
+from kubeplace.model.pods import Pod
+from kubeplace.model.quantities import Amounts
+from kubeplace.model.selectors import Selector
+from kubeplace.model.tags import Tag
+
+
+class Store:
+    """Nodes, pods and other objects, with each node's total of requests and an index of the pods.
+
+    A store can be changed, so whoever wants to change one first takes a `copy`. That is cheap: copies
+    share each entry of the index until one of them writes to it.
+    """
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.pods: dict[str, Pod] = {}
+        self.notes: list[str] = []
+        self.priority_floor = 2**31  # no pod's priority is lower
+        self._objects: dict[str, dict[str, Obj]] = {}
+        self._requested: dict[str, Amounts] = {}
+        self._index: dict[Tag, dict[str, None]] = {}  # dicts, not sets, so that order never depends on hashing
+        self._unshared: set[Tag] = set()
+
+    def copy(self) -> "Store":
+        copy = Store()
+        copy.nodes, copy.pods, copy.notes = self.nodes.copy(), self.pods.copy(), self.notes.copy()
+        copy._objects = {kind: objects.copy() for kind, objects in self._objects.items()}
+        copy._requested, copy._index = self._requested.copy(), self._index.copy()
+        copy.priority_floor = self.priority_floor
+        self._unshared = set()
+        return copy
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    # Objects other than nodes and pods stay manifests.
+
+    def all(self, kind: str) -> Mapping[str, Obj]:
+        """The objects of a kind, by ``namespace/name`` or by name."""
+        return self._objects.get(kind, {})
+
+    def find(self, reference: str | None) -> Obj | None:
+        """The object called ``Kind/namespace/name``."""
+        kind, _, key = (reference or "").partition("/")
+        return self.all(kind).get(key)
+
+    def put(self, obj: Obj) -> None:
+        self._objects.setdefault(obj["kind"], {})[key_of(obj)] = obj
+
+    def remove(self, obj: Obj) -> None:
+        del self._objects[obj["kind"]][key_of(obj)]
+
+    def others(self) -> Iterator[Obj]:
+        return (obj for objects in self._objects.values() for obj in objects.values())
+
+    def is_snapshot(self) -> bool:
+        """Whether the nodes came from a real cluster, which may hold more than was loaded."""
+        return any(is_stored(node.manifest) for node in islice(self.nodes.values(), 1))
+
+    def lacks(self, kind: str) -> bool:
+        """Whether the kind was left out, so that the absence of one such object proves nothing."""
+        return not any(map(is_stored, self.all(kind).values())) if self.is_snapshot() else not self.all(kind)
+
+    def namespace_labels(self, name: str) -> Labels:
+        return {**dig(self.all("Namespace"), name, "metadata", "labels"), "kubernetes.io/metadata.name": name}
+
+    # Pods
+
+    def put_pod(self, pod: Pod) -> Pod | None:
+        """Add or replace a pod, and return the one replaced."""
+        old = self.pods.get(pod.key)
+        self.pods[pod.key] = pod
+        if old is None or old.cls is not pod.cls:
+            self._untag(pod.key, old.cls.tags if old else ())
+            self._tag(pod.key, pod.cls.tags)
+            self.priority_floor = min(self.priority_floor, pod.spec.priority)
+        if old:
+            self._leave(old)
+        if pod.node:
+            self._tag(pod.key, (tags.on_node(pod.node),))
+            self._account(pod, 1)
+        elif pod.nominated:
+            self._tag(pod.key, (tags.NOMINATED,))
+        return old
+
+    def remove_pod(self, key: str) -> Pod:
+        pod = self.pods.pop(key)
+        self._untag(key, pod.cls.tags)
+        self._leave(pod)
+        return pod
+
+    def requested(self, node: str) -> Mapping[str, int]:
+        """The sum of the demands of the pods on a node."""
+        return self._requested.get(node, {})
+
+    def keys(self, tag: Tag) -> Collection[str]:
+        return self._index.get(tag, ())
+
+    def tagged(self, *any_of: Tag) -> list[Pod]:
+        return [self.pods[key] for tag in any_of for key in self.keys(tag)]
+
+    def pods_on(self, node: str) -> list[Pod]:
+        """The pods that hold resources on a node."""
+        return [pod for pod in self.tagged(tags.on_node(node)) if not pod.finished]
+
+    def by_importance(self, node: str) -> list[Pod]:
+        """The pods on a node, by falling priority and then earliest start."""
+        return sorted(self.pods_on(node), key=lambda pod: (-pod.cls.spec.priority, pod.started))
+
+    def pods_of(self, owner: str) -> list[Pod]:
+        return self.tagged(tags.owned_by(owner))
+
+    def narrowest(self, selector: Selector) -> list[Tag]:
+        """The tags under which the fewest pods need a look to find all that `selector` selects."""
+        return min(tags.covering(selector), key=lambda any_of: sum(len(self.keys(tag)) for tag in any_of))
+
+    def select(self, namespace: str, selector: Selector) -> list[Pod]:
+        candidates = self.tagged(*self.narrowest(selector))
+        return [pod for pod in candidates if pod.cls.namespace == namespace and selector.matches(pod.cls.labels)]
+
+    def _leave(self, pod: Pod) -> None:
+        if pod.node:
+            self._untag(pod.key, (tags.on_node(pod.node),))
+            self._account(pod, -1)
+        elif pod.nominated:
+            self._untag(pod.key, (tags.NOMINATED,))
+
+    def _account(self, pod: Pod, sign: int) -> None:
+        if node := pod.home:
+            total = self._requested[node] = self._requested.get(node, {}).copy()
+            for resource, value in pod.demand.items():
+                total[resource] = total.get(resource, 0) + sign * value
+
+    def _tag(self, key: str, each: Iterable[Tag]) -> None:
+        for tag in each:
+            self._writable(tag)[key] = None
+
+    def _untag(self, key: str, each: Iterable[Tag]) -> None:
+        for tag in each:
+            keys = self._writable(tag)
+            del keys[key]
+            if not keys:
+                del self._index[tag]
+                self._unshared.remove(tag)
+
+    def _writable(self, tag: Tag) -> dict[str, None]:
+        if tag not in self._unshared:
+            self._index[tag] = self._index.get(tag, {}).copy()
+            self._unshared.add(tag)
+        return self._index[tag]

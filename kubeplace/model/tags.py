@@ -1,0 +1,53 @@
+"""The keys of the store's pod index, which finds a few pods among 150,000 without a scan."""
+
+from collections.abc import Iterable
+
+from kubeplace.model.objects import Labels
+from kubeplace.model.rules import HostPort, PodTerm
+from kubeplace.model.selectors import Selector
+
+Tag = tuple[object, ...]
+
+EVERY_POD: Tag = ("pod",)
+WITH_CLAIMS: Tag = ("claims",)
+NOMINATED: Tag = ("nominated",)
+
+
+def on_node(name: str) -> Tag:
+    return "node", name
+
+
+def owned_by(owner: str) -> Tag:
+    return "owner", owner
+
+
+def using_port(port: HostPort) -> Tag:
+    return "port", port.number
+
+
+def using_claim(key: str) -> Tag:
+    return "claim", key
+
+
+def with_term_on(tag: Tag) -> Tag:
+    """Pods with an affinity term that may select a pod that has `tag`."""
+    return "term", tag
+
+
+def labelled(labels: Labels) -> list[Tag]:
+    return [EVERY_POD, *(("label", key, value) for key, value in labels.items())]
+
+
+def covering(selector: Selector) -> list[list[Tag]]:
+    """Ways to find what `selector` selects: every such pod has exactly one tag from each list."""
+    exact = [rule for rule in selector.requirements if rule.operator == "In"]
+    return [[("label", rule.key, value) for value in dict.fromkeys(rule.values)] for rule in exact] or [[EVERY_POD]]
+
+
+def of_pod(
+    labels: Labels, owner: str | None, terms: Iterable[PodTerm], ports: Iterable[HostPort], claims: tuple[str, ...]
+) -> tuple[Tag, ...]:
+    """The tags that a pod keeps wherever it runs."""
+    found = [*labelled(labels), *map(using_port, ports), *map(using_claim, claims), *[WITH_CLAIMS] * bool(claims)]
+    found += [with_term_on(tag) for term in terms for tag in covering(term.selector)[0]]
+    return tuple(dict.fromkeys([*found, owned_by(owner)] if owner else found))
