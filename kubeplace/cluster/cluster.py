@@ -1,0 +1,165 @@
+"""The cluster as users hold it."""
+
+import os
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kubeplace.cluster import tables
+from kubeplace.cluster.edits import Delete, Edit, Scale
+from kubeplace.cluster.loading import load_into
+from kubeplace.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
+from kubeplace.cluster.pod_edits import SetRequests, Tolerate, Untolerate
+from kubeplace.errors import InputError
+from kubeplace.io.decode import Source
+from kubeplace.io.save import save
+from kubeplace.model.objects import deep_copy
+from kubeplace.model.store import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Cluster:
+    """A cluster's nodes, pods and policies. Get one from `load` or `example`.
+
+    A cluster never changes: each edit returns a new one. No edit binds a pod or evicts one for a taint;
+    `schedule` and `simulate` do that. An edit that cannot be made raises `InputError`.
+    """
+
+    def __init__(self, _store: Store) -> None:
+        self._store = _store
+
+    @property
+    def nodes(self) -> "pd.DataFrame":
+        """A row per node: allocatable `cpu` (cores), `memory` (bytes), `gpu` and `pods`, and each `_requested`."""
+        return tables.node_table(self._store)
+
+    @property
+    def pods(self) -> "pd.DataFrame":
+        """A row per pod, with its requests for `cpu` (cores), `memory` (bytes) and `gpu`. `node` is NA if unbound."""
+        return tables.pod_table(self._store)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was skipped, missing or suspect, and what the edits set off."""
+        return list(self._store.notes)
+
+    def manifests(self) -> list[dict[str, Any]]:
+        """Every object, with only the fields that bear on scheduling, in a form that `load` and kubectl take."""
+        store = self._store
+        others = sorted(store.others(), key=lambda obj: obj["kind"] != "Namespace")
+        return deep_copy(
+            [*others, *(n.manifest for n in store.nodes.values()), *(p.manifest for p in store.pods.values())]
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `manifests` to a ``.yaml`` or ``.json`` file, packed if the name ends in ``.gz``."""
+        save(self.manifests(), Path(path).expanduser())
+
+    def apply(self, *sources: Source) -> "Cluster":
+        """Add or replace objects, from anything that `load` takes.
+
+        If a workload's template changes, its pods become Pending with the new spec and their old names.
+        """
+        store = self._store.copy()
+        load_into(store, sources)
+        return Cluster(store)
+
+    def delete(self, target: str) -> "Cluster":
+        """Remove an object: ``"pod/ml/train"``, ``"deployment/ml/api"``, ``"node/n1"``.
+
+        A workload takes its pods along. A node's owned pods return to Pending, and its bare pods are lost.
+        """
+        return edited(self, Delete(target))
+
+    def taint(self, nodes: str, *taints: str, overwrite: bool = False) -> "Cluster":
+        """Add (``"gpu=true:NoSchedule"``) or remove (``"gpu-"``) taints on a node or a label selector's nodes."""
+        return edited(self, SetTaints(nodes, taints, overwrite))
+
+    def label(self, nodes: str, *labels: str, overwrite: bool = False) -> "Cluster":
+        """Set (``"team=ml"``) or remove (``"team-"``) labels on a node or a label selector's nodes."""
+        return edited(self, SetLabels(nodes, labels, overwrite))
+
+    def cordon(self, nodes: str) -> "Cluster":
+        """Mark a node, or a label selector's nodes, unschedulable."""
+        return edited(self, Cordon(nodes))
+
+    def uncordon(self, nodes: str) -> "Cluster":
+        """Undo `cordon`."""
+        return edited(self, Cordon(nodes, cordoned=False))
+
+    def resize(self, pool: str, size: int) -> "Cluster":
+        """Give a pool, named or chosen by a label selector, `size` nodes.
+
+        New nodes copy the pool's own and even out its zones. The nodes with the fewest pods go first.
+        """
+        return edited(self, Resize(pool, size))
+
+    def tolerate(self, target: str, *tolerations: str, seconds: int | None = None) -> "Cluster":
+        """Add tolerations to a pod or a workload.
+
+        ``"gpu=true:NoSchedule"`` is the operator Equal and ``"gpu:NoSchedule"`` is Exists. ``"gpu"`` covers
+        every effect and ``"*"`` every taint. `seconds` is the tolerationSeconds of a NoExecute toleration.
+        """
+        return edited(self, Tolerate(target, tolerations, seconds))
+
+    def untolerate(self, target: str, *tolerations: str) -> "Cluster":
+        """Remove tolerations, written as for `tolerate`. A running pod becomes Pending, as it must be made again."""
+        return edited(self, Untolerate(target, tolerations))
+
+    def scale(self, workload: str, replicas: int) -> "Cluster":
+        """Set a workload's replicas, or a Job's parallelism. New pods are Pending."""
+        return edited(self, Scale(workload, replicas))
+
+    def set_requests(self, target: str, *, container: str | None = None, **requests: str | float) -> "Cluster":
+        """Set requests, such as ``cpu="500m", memory="2Gi", gpu=1``, in the first or the named container.
+
+        A limit that is too low rises with its request. The pods become Pending.
+        """
+        return edited(self, SetRequests(target, tuple(requests.items()), container))
+
+    def __repr__(self) -> str:
+        waiting = sum(pod.waiting for pod in self._store.pods.values())
+        return f"<Cluster: {len(self._store.nodes):,} nodes, {len(self._store.pods):,} pods, {waiting:,} Pending>"
+
+    def _repr_html_(self) -> str:
+        pools = tables.pool_table(self._store)
+        gibibytes = {column: lambda size: f"{size / 2**30:,.1f} GiB" for column in ("memory", "memory_requested")}
+        table = pools.to_html(index=False, formatters=dict(gibibytes), float_format="{:,.2f}".format, max_rows=30)
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self._store.notes[:10])
+        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{repr(self)[1:-1]}</b>{table}<ul>{notes}</ul></div>'
+
+
+def load(*sources: Source) -> Cluster:
+    """Read a cluster from snapshots and manifests.
+
+    Objects that came from a cluster (they have a ``metadata.uid``) are taken as they are. All others are
+    checked and defaulted as the API server would, and applied over those. A workload none of whose pods
+    is loaded gets the Pending pods that its controller would make.
+
+    Parameters
+    ----------
+    *sources
+        YAML or JSON files (gzip too), folders of them, open files, dicts, or lists of any of these.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read, or Kubernetes would refuse a manifest.
+    """
+    return Cluster(Store()).apply(*sources)
+
+
+def store_of(cluster: Cluster) -> Store:
+    """The cluster's objects, for kubeplace's own use. Take a copy before changing them."""
+    if not isinstance(cluster, Cluster):
+        raise InputError(f"Expected a Cluster, not a {type(cluster).__name__}. kp.load(...) makes one.")
+    return cluster._store
+
+
+def edited(cluster: Cluster, *edits: Edit) -> Cluster:
+    store = store_of(cluster).copy()
+    for edit in edits:
+        edit.apply(store)
+    return Cluster(store)

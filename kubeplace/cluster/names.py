@@ -1,0 +1,95 @@
+"""Find what a user names: nodes, pods and other objects, spelt as kubectl would take them."""
+
+from kubeplace.errors import InputError, suggestion
+from kubeplace.io.schema import KINDS
+from kubeplace.model.nodes import Node
+from kubeplace.model.pods import Pod
+from kubeplace.model.selectors import Selector
+from kubeplace.model.store import Store
+from kubeplace.model.workloads import WORKLOADS
+
+_SHORT_NAMES = {
+    "po": "Pod",
+    "no": "Node",
+    "ns": "Namespace",
+    "deploy": "Deployment",
+    "rs": "ReplicaSet",
+    "sts": "StatefulSet",
+    "ds": "DaemonSet",
+    "rc": "ReplicationController",
+    "svc": "Service",
+    "pdb": "PodDisruptionBudget",
+    "pc": "PriorityClass",
+    "pvc": "PersistentVolumeClaim",
+    "pv": "PersistentVolume",
+    "sc": "StorageClass",
+}
+_KINDS = {kind.lower() + plural: kind for kind in KINDS for plural in ("", "s", "es")} | _SHORT_NAMES
+
+
+def is_selector(target: str) -> bool:
+    return any(sign in target for sign in "=!<>(,/")
+
+
+def find_nodes(store: Store, target: str) -> list[Node]:
+    """The node of that name, or the nodes that a label selector selects."""
+    name = _text(target).removeprefix("node/")
+    if name in store.nodes:
+        return [store.nodes[name]]
+    selector = Selector.parse(target)
+    if found := [node for node in store.nodes.values() if selector.matches(node.labels)]:
+        return found
+    if is_selector(name):
+        known = {f"{key}={value}" for node in store.nodes.values() for key, value in node.labels.items()}
+        raise InputError(f"No node matches {target!r}.{suggestion(target, sorted(known))}")
+    raise InputError(f"No node {name!r} in this cluster.{suggestion(name, store.nodes, 'cluster.nodes lists them.')}")
+
+
+def find_reference(store: Store, target: str) -> str:
+    """``Kind/namespace/name`` for ``deployment/ml/api``, ``node/n1``, ``ml/train`` or ``train``.
+
+    A workload counts as present if its pods are, since many snapshots hold only those.
+    """
+    word, _, rest = _text(target).partition("/")
+    kind = _KINDS.get(word.lower()) if rest else None
+    for kinds, name in ([([kind], rest)] if kind else []) + [(["Pod"], target), (list(WORKLOADS), target)]:
+        if found := _matches(store, kinds, name):
+            if len(found) > 1:
+                raise InputError(f"{target!r} could be {' or '.join(found[:5])}. Say which.")
+            return found[0]
+    kind, name = (kind, rest) if kind else ("Pod", target)
+    listed = "cluster.pods lists them." if kind == "Pod" else ""
+    raise InputError(f"No {kind.lower()} {name!r} in this cluster.{suggestion(name, _keys(store, kind), listed)}")
+
+
+def find_pod(store: Store, target: str) -> Pod:
+    """The pod of that name, or a workload's first pod, Pending ones first."""
+    reference = find_reference(store, target)
+    if reference.startswith("Pod/"):
+        return store.pods[reference.removeprefix("Pod/")]
+    if pods := store.pods_of(reference):
+        return min(pods, key=lambda pod: (not pod.waiting, not pod.active, pod.key))
+    raise InputError(f"{reference} has no pods.")
+
+
+def _text(target: object) -> str:
+    if not isinstance(target, str):
+        raise InputError(f"A name must be text, like 'ml/train' or 'pool=gpu', not a {type(target).__name__}.")
+    return target
+
+
+def _matches(store: Store, kinds: list[str], name: str) -> list[str]:
+    exact = [f"{kind}/{key}" for kind in kinds for key in (name, f"default/{name}") if _exists(store, kind, key)]
+    if exact or "/" in name:
+        return exact
+    return [f"{kind}/{key}" for kind in kinds for key in _keys(store, kind) if key.endswith(f"/{name}")]
+
+
+def _exists(store: Store, kind: str, key: str) -> bool:
+    if kind in ("Pod", "Node"):
+        return key in (store.pods if kind == "Pod" else store.nodes)
+    return key in store.all(kind) or (kind in WORKLOADS and bool(store.pods_of(f"{kind}/{key}")))
+
+
+def _keys(store: Store, kind: str) -> list[str]:
+    return list(store.pods if kind == "Pod" else store.nodes if kind == "Node" else store.all(kind))

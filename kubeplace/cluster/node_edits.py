@@ -1,0 +1,186 @@
+"""Edits of nodes, by kubectl's rules. A target is a node's name or a label selector."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import count
+
+from kubeplace.cluster import controllers
+from kubeplace.cluster.edits import Edit, call, check_count, kubectl
+from kubeplace.cluster.names import find_nodes, is_selector
+from kubeplace.errors import InputError, suggestion
+from kubeplace.model.nodes import Node
+from kubeplace.model.objects import HOSTNAME, replaced
+from kubeplace.model.selectors import is_label_key, is_label_value
+from kubeplace.model.store import Store
+from kubeplace.model.taints import BUILT_IN, Taint
+
+MOST_NODES = 100_000
+_PASSING_TAINTS = (BUILT_IN, "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")
+
+
+@dataclass(frozen=True)
+class SetTaints(Edit):
+    target: str
+    specs: tuple[str, ...]
+    overwrite: bool = False
+
+    def apply(self, store: Store) -> None:
+        nodes, (added, removed) = find_nodes(store, self.target), self._parse()
+        present = dict.fromkeys(taint for node in nodes for taint in node.taints)
+        for gone in removed:
+            if not any(_covers(gone, taint) for taint in present):
+                has = f"It has {', '.join(map(str, present))}." if present else "It has none."
+                raise InputError(f"{self.target} has no taint {gone._replace(value='')}. {has}")
+        changed = []
+        for node in nodes:
+            clashes = [taint for taint in node.taints if any(_covers(new, taint) for new in added)]
+            if clashes and not self.overwrite:
+                raise InputError(f"{node.name} already has the taint {clashes[0]}. Pass overwrite=True to replace it.")
+            kept = [taint for taint in node.taints if not any(_covers(other, taint) for other in added + removed)]
+            if tuple(added + kept) != node.taints:
+                changed.append(node.with_taints(added + kept))
+        controllers.put_nodes(store, changed)
+
+    def _parse(self) -> tuple[list[Taint], list[Taint]]:
+        _check_specs(self.specs, "'gpu=true:NoSchedule' or 'gpu-'")
+        added = [Taint.parse(spec) for spec in self.specs if not spec.endswith("-")]
+        removed = [Taint.parse(spec[:-1]) for spec in self.specs if spec.endswith("-")]
+        for i, taint in enumerate(added):
+            if not taint.effect:
+                raise InputError(f"The taint {taint} needs an effect, as in {taint}:NoSchedule.")
+            if any(_covers(other, taint) for other in added[:i] + removed):
+                raise InputError(f"The taint {taint.key} is named twice in one edit.")
+        for taint in removed:
+            if taint.value and not taint.effect:
+                raise InputError(f"To remove a taint, write {taint.key}- or {taint.key}:Effect-.")
+        return added, removed
+
+    def python(self) -> str:
+        return call("taint", self.target, *self.specs, overwrite=self.overwrite)
+
+    def kubectl(self, store: Store) -> str:
+        return kubectl("taint", "nodes", *_nodes(store, self.target), *self.specs, *["--overwrite"] * self.overwrite)
+
+
+@dataclass(frozen=True)
+class SetLabels(Edit):
+    target: str
+    specs: tuple[str, ...]
+    overwrite: bool = False
+
+    def apply(self, store: Store) -> None:
+        _check_specs(self.specs, "'team=ml' or 'team-'")
+        added, removed = {}, set()
+        for spec in self.specs:
+            key, equals, value = spec.partition("=")
+            if equals and is_label_key(key) and is_label_value(value):
+                added[key] = value
+            elif not equals and key.endswith("-") and is_label_key(key[:-1]):
+                removed.add(key[:-1])
+            else:
+                raise InputError(
+                    f"{spec!r} is not key=value or key-. Each has at most 63 letters, digits, '-', '_' and '.'."
+                )
+        if both := removed & added.keys():
+            raise InputError(f"The label {min(both)} is both set and removed in one edit.")
+        changed = []
+        for node in find_nodes(store, self.target):
+            for key, value in added.items():
+                if (old := node.labels.get(key, value)) != value and not self.overwrite:
+                    raise InputError(f"{node.name} already has {key}={old}. Pass overwrite=True to replace it.")
+            changed.append(node.with_labels({k: v for k, v in node.labels.items() if k not in removed} | added))
+        controllers.put_nodes(store, changed)
+
+    def python(self) -> str:
+        return call("label", self.target, *self.specs, overwrite=self.overwrite)
+
+    def kubectl(self, store: Store) -> str:
+        return kubectl("label", "nodes", *_nodes(store, self.target), *self.specs, *["--overwrite"] * self.overwrite)
+
+
+@dataclass(frozen=True)
+class Cordon(Edit):
+    target: str
+    cordoned: bool = True
+
+    def apply(self, store: Store) -> None:
+        controllers.put_nodes(store, [node.with_cordon(self.cordoned) for node in find_nodes(store, self.target)])
+
+    def python(self) -> str:
+        return call("cordon" if self.cordoned else "uncordon", self.target)
+
+    def kubectl(self, store: Store) -> str:
+        return kubectl("cordon" if self.cordoned else "uncordon", *_nodes(store, self.target))
+
+
+@dataclass(frozen=True)
+class Resize(Edit):
+    pool: str
+    size: int
+
+    def apply(self, store: Store) -> None:
+        check_count(self.size, "size")
+        nodes = self._members(store)
+        if len(store.nodes) - len(nodes) + self.size > MOST_NODES:
+            raise InputError(f"would take the cluster past {MOST_NODES:,} nodes.", field="size")
+        if self.size < len(nodes):
+            by_load = sorted(nodes[::-1], key=lambda n: sum(not p.belongs_to_node for p in store.pods_on(n.name)))
+            controllers.remove_nodes(store, [node.name for node in by_load[: len(nodes) - self.size]])
+            return
+        models = {node.zone: node for node in sorted(nodes[::-1], key=lambda node: node.ready)}
+        sizes = Counter(node.zone for node in nodes)
+        stem = (nodes[0].pool or "node").lower().replace("_", "-")
+        names = (name for i in count(1) if (name := f"{stem}-new-{i}") not in store.nodes)
+        added = []
+        for _ in range(self.size - len(nodes)):
+            zone = min(sizes, key=lambda zone: (sizes[zone], zone or ""))
+            sizes[zone] += 1
+            added.append(clone(store, models[zone], next(names)))
+        controllers.put_nodes(store, added)
+        if added and not store.all("DaemonSet") and any(pod.belongs_to_node for pod in store.pods_on(nodes[0].name)):
+            store.note(
+                "No DaemonSet is loaded, so new nodes lack the DaemonSet pods that would take some of their room."
+            )
+
+    def _members(self, store: Store) -> list[Node]:
+        if members := [node for node in store.nodes.values() if node.pool and node.pool == self.pool]:
+            return members
+        if not isinstance(self.pool, str) or is_selector(self.pool):
+            return find_nodes(store, self.pool)
+        pools = sorted({node.pool for node in store.nodes.values() if node.pool})
+        raise InputError(f"No pool {self.pool!r}.{suggestion(self.pool, pools, 'A label selector works too.')}")
+
+    def python(self) -> str:
+        return call("resize", self.pool, self.size)
+
+    def kubectl(self, store: Store) -> str:
+        return f"# kubectl cannot do this: have your provider resize the node pool {self.pool!r} to {self.size}"
+
+
+def clone(store: Store, model: Node, name: str) -> Node:
+    """A new, healthy node like `model`. Its volume drivers go into the store."""
+    if drivers := store.all("CSINode").get(model.name):
+        store.put(replaced(drivers, "metadata", value={"name": name}))
+    manifest = {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {**model.labels, HOSTNAME: name}},
+        "spec": {"taints": [taint.manifest() for taint in model.taints if not taint.key.startswith(_PASSING_TAINTS)]},
+        "status": {k: v for k, v in model.manifest.get("status", {}).items() if k in ("allocatable", "capacity")},
+    }
+    return Node.of(manifest)
+
+
+def _covers(spec: Taint, taint: Taint) -> bool:
+    """kubectl tells taints apart by key and effect, never by value."""
+    return spec.key == taint.key and spec.effect in ("", taint.effect)
+
+
+def _check_specs(specs: tuple[str, ...], example: str) -> None:
+    if not specs or not all(isinstance(spec, str) for spec in specs):
+        raise InputError(f"Give at least one change, as text like {example}.")
+
+
+def _nodes(store: Store, target: str) -> list[str]:
+    name = target.removeprefix("node/")
+    return [name] if name in store.nodes else ["-l", target]

@@ -1,0 +1,207 @@
+"""Edits of a pod's spec. A target is a pod, or a workload whose template changes."""
+
+import json
+import shlex
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from kubeplace.cluster import controllers
+from kubeplace.cluster.edits import Edit, call, check_count, kubectl, kubectl_object
+from kubeplace.cluster.names import find_reference
+from kubeplace.errors import InputError, suggestion
+from kubeplace.model import quantities
+from kubeplace.model.objects import Obj, dig, replaced
+from kubeplace.model.pods import Pod
+from kubeplace.model.quantities import CPU, GPU, MEMORY, STORAGE
+from kubeplace.model.store import Store
+from kubeplace.model.taints import NO_EXECUTE, Toleration
+from kubeplace.model.workloads import WORKLOADS
+
+
+@dataclass(frozen=True)
+class SpecEdit(Edit):
+    target: str
+
+    in_place: ClassVar[bool] = False  # whether Kubernetes lets a pod that exists be changed so
+
+    @abstractmethod
+    def change(self, spec: Obj) -> Obj:
+        """A changed copy of a pod's or a template's spec."""
+
+    def apply(self, store: Store) -> None:
+        reference = self._reference(store)
+        if workload := store.find(reference):
+            template = dig(workload, "spec", "template")
+            spec = self.change(template.get("spec", {}))
+            if spec != template.get("spec", {}):
+                workload = replaced(workload, "spec", "template", "spec", value=spec)
+                store.put(workload)
+                controllers.roll_out(store, workload, template)
+            return
+        for pod in self._pods(store, reference):
+            spec = self.change(pod.spec.manifest)
+            if spec != pod.spec.manifest:
+                before = (pod if self.in_place and reference.startswith("Pod/") else pod.unbound()).manifest
+                store.put_pod(
+                    Pod.of(before | {"spec": replaced(spec, "nodeName", value=before["spec"].get("nodeName"))})
+                )
+
+    def kubectl(self, store: Store) -> str:
+        reference = self._reference(store)
+        workload, is_pod = store.find(reference), reference.startswith("Pod/")
+        old = dig(workload, "spec", "template", "spec") if workload else self._pods(store, reference)[0].spec.manifest
+        patch = _json_patch(old, self.change(old), "/spec" if is_pod else "/spec/template/spec")
+        options, target = ["--type=json", "-p"], kubectl_object(reference)
+        if not reference.startswith(("Pod/", "Job/")) or (is_pod and self.in_place):
+            return kubectl("patch", *target, *options, json.dumps(patch))
+        # A pod's spec and a Job's template are immutable, so the object is made again.
+        patch += _fields_to_clear(is_pod, is_bound=is_pod and self._pods(store, reference)[0].node is not None)
+        patched = shlex.join(["patch", "--local", "-f", "-", "-o", "json", *options, json.dumps(patch)])
+        return f"{kubectl('get', *target, '-o', 'json')} | kubectl {patched} | kubectl replace --force -f -"
+
+    def _reference(self, store: Store) -> str:
+        reference = find_reference(store, self.target)
+        if reference.partition("/")[0] not in ("Pod", *WORKLOADS):
+            raise InputError(f"{reference} has no pod spec. Name a pod or a workload.")
+        return reference
+
+    @staticmethod
+    def _pods(store: Store, reference: str) -> list[Pod]:
+        if reference.startswith("Pod/"):
+            return [store.pods[reference.removeprefix("Pod/")]]
+        pods = store.pods_of(reference)
+        return [pod for pod in pods if pod.active] or pods
+
+
+@dataclass(frozen=True)
+class Tolerate(SpecEdit):
+    specs: tuple[str, ...]
+    seconds: int | None = None
+
+    in_place: ClassVar[bool] = True
+
+    def change(self, spec: Obj) -> Obj:
+        added = _tolerations(self.specs, self.seconds)
+        if self.seconds is not None:
+            check_count(self.seconds, "seconds")
+            if any(toleration.effect != NO_EXECUTE for toleration in added):
+                raise InputError("Only a NoExecute toleration can have seconds, as in 'spot:NoExecute'.")
+        listed = list(spec.get("tolerations", ()))
+        for toleration in added:
+            texts = [str(Toleration.of(entry)) for entry in listed]
+            if str(toleration) not in texts:
+                listed.append(toleration.manifest())
+            elif Toleration.of(listed[position := texts.index(str(toleration))]) != toleration:
+                listed[position] = toleration.manifest()
+        return {**spec, "tolerations": listed}
+
+    def python(self) -> str:
+        return call("tolerate", self.target, *self.specs, seconds=self.seconds)
+
+
+@dataclass(frozen=True)
+class Untolerate(SpecEdit):
+    specs: tuple[str, ...]
+
+    def change(self, spec: Obj) -> Obj:
+        own = [Toleration.of(entry) for entry in spec.get("tolerations", ())]
+        gone: list[Toleration] = []
+        for named in _tolerations(self.specs, None):
+            exact = [t for t in own if str(t) == str(named)]
+            alike = [
+                t
+                for t in own
+                if t.key == named.key and named.value in (None, t.value) and named.effect in ("", t.effect)
+            ]
+            if not alike:
+                has = f"It has {', '.join(map(str, own))}." if own else "It has none of its own."
+                raise InputError(f"{self.target} has no toleration {named}. {has}")
+            gone += exact or alike
+        return {**spec, "tolerations": [entry for entry in spec["tolerations"] if Toleration.of(entry) not in gone]}
+
+    def python(self) -> str:
+        return call("untolerate", self.target, *self.specs)
+
+
+@dataclass(frozen=True)
+class SetRequests(SpecEdit):
+    requests: tuple[tuple[str, str | float], ...]
+    container: str | None = None
+
+    def change(self, spec: Obj) -> Obj:
+        if not self.requests:
+            raise InputError("Give at least one request, such as cpu='500m' or memory='2Gi'.")
+        places = {
+            c.get("name"): (part, i) for part in ("containers", "initContainers") for i, c in enumerate(dig(spec, part))
+        }
+        name = self.container or next(iter(places), "")
+        if name not in places:
+            raise InputError(f"{self.target} has no container {name!r}.{suggestion(name, map(str, places))}")
+        part, i = places[name]
+        container = spec[part][i]
+        for word, value in self.requests:
+            container = _with_request(container, _resource(word, container), str(value))
+        if overridden := dig(spec, "resources", "requests").keys() & dict(self.requests):
+            raise InputError(f"{self.target} requests {min(overridden)} for the whole pod. Change that with apply.")
+        return {**spec, part: [*spec[part][:i], container, *spec[part][i + 1 :]]}
+
+    def python(self) -> str:
+        return call("set_requests", self.target, container=self.container, **dict(self.requests))
+
+
+def _tolerations(specs: tuple[str, ...], seconds: int | None) -> list[Toleration]:
+    if not specs or not all(isinstance(spec, str) for spec in specs):
+        raise InputError("Give at least one toleration, as text like 'gpu=true:NoSchedule'.")
+    return [Toleration.parse(spec, seconds) for spec in specs]
+
+
+def _resource(word: str, container: Obj) -> str:
+    if word == "gpu":
+        return next(filter(quantities.is_gpu, dig(container, "resources", "limits")), GPU)
+    resource = STORAGE if word == "ephemeral_storage" else word
+    if resource in (CPU, MEMORY, STORAGE) or "/" in resource or resource.startswith("hugepages-"):
+        return resource
+    raise InputError(f"{word!r} is no resource.{suggestion(word, [CPU, MEMORY, 'gpu', 'ephemeral_storage'])}")
+
+
+def _with_request(container: Obj, resource: str, text: str) -> Obj:
+    """Set a request, and move the limit where Kubernetes would refuse the pod otherwise."""
+    value, limit = quantities.parse(text), dig(container, "resources", "limits").get(resource)
+    if value < 0 or (quantities.is_extended(resource) and value.denominator != 1):
+        raise InputError(f"cannot be {text}: requests are 0 or more, and devices come whole.", field=resource)
+    if resource not in (CPU, MEMORY, STORAGE) or (limit and quantities.parse(limit) < value):
+        container = replaced(container, "resources", "limits", resource, value=text)
+    return replaced(container, "resources", "requests", resource, value=text)
+
+
+def _json_patch(old: object, new: object, path: str) -> list[Obj]:
+    """The smallest patch, so that it leaves alone the fields that kubeplace dropped at load."""
+    if old == new:
+        return []
+    if isinstance(old, dict) and isinstance(new, dict):
+        steps = {key: f"{path}/{key.replace('~', '~0').replace('/', '~1')}" for key in old | new}
+        patch = [{"op": "remove", "path": steps[key]} for key in old if key not in new]
+        for key, value in new.items():
+            patch += _json_patch(old[key], value, steps[key]) if key in old else [_add(steps[key], value)]
+        return patch
+    if isinstance(old, list) and isinstance(new, list) and old:
+        if len(old) == len(new):
+            return [step for i, entry in enumerate(new) for step in _json_patch(old[i], entry, f"{path}/{i}")]
+        if new[: len(old)] == old:
+            return [_add(f"{path}/-", entry) for entry in new[len(old) :]]
+    return [{"op": "replace" if old else "add", "path": path, "value": new}]
+
+
+def _fields_to_clear(is_pod: bool, is_bound: bool) -> list[Obj]:
+    """What the server set on the old object and would refuse, or should choose again, on the new one."""
+    if is_pod:
+        paths = ["/spec/nodeName"] * is_bound + ["/spec/priority", "/spec/preemptionPolicy"]
+    else:
+        uids = ("controller-uid", "batch.kubernetes.io~1controller-uid")
+        paths = ["/spec/selector", *(f"/spec/template/metadata/labels/{label}" for label in uids)]
+    return [{"op": "remove", "path": path} for path in paths]
+
+
+def _add(path: str, value: object) -> Obj:
+    return {"op": "add", "path": path, "value": value}
