@@ -1,0 +1,1 @@
+"""Questions put to the scheduler, answered as plain data."""

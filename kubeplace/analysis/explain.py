@@ -1,0 +1,115 @@
+"""All that the scheduler has to say about one pod, worked out as far as somebody asks."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kubeplace.model.pods import Pod
+from kubeplace.model.store import Store
+from kubeplace.scheduler.cycle import Plan, Rejection
+from kubeplace.scheduler.plugin import Reason
+from kubeplace.scheduler.scheduler import NoFit, Scheduler
+from kubeplace.scheduler.table import Ints, Mask
+
+REASONS = list(Reason)
+_UNWANTED = (Reason.NODE_AFFINITY, Reason.NODE_NAME)
+
+
+class Finding(NamedTuple):
+    """One failing check on one node."""
+
+    node: str
+    plugin: str
+    reason: Reason
+    detail: str
+    message: str  # kube-scheduler's words for it
+    lasting: bool  # whether it would remain if the node were emptied
+
+
+class Diagnosis:
+    """The verdict on a pod, given a scheduler whose state no longer changes.
+
+    A bound pod is judged as if it had been taken off its node and were Pending again.
+    """
+
+    def __init__(self, scheduler: Scheduler, pod: Pod) -> None:
+        self.subject, self.pod = pod, pod.unbound() if pod.node else pod
+        if pod.home:
+            scheduler = scheduler.fork()
+            scheduler.state.put(self.pod)
+        self.scheduler = scheduler
+        self.store: Store = scheduler.store
+        self.table = scheduler.state.table
+        self.plan: Plan = scheduler.plan(self.pod)
+        self.rows: Ints = self.plan.feasible(self.pod)
+        self.doubts = scheduler.doubts(self.pod)
+
+    def names(self, rows: Ints) -> list[str]:
+        return [self.table.nodes[row].name for row in rows.tolist()]
+
+    @cached_property
+    def no_fit(self) -> NoFit | None:
+        return None if len(self.rows) else self.scheduler.no_fit(self.pod)
+
+    @cached_property
+    def rejections(self) -> list[Rejection]:
+        return [rejection for rejection in self.plan.rejections(self.pod).each if rejection.nodes.any()]
+
+    @cached_property
+    def verdicts(self) -> Ints:
+        """For each node, the place in `REASONS` of the reason that kube-scheduler would give."""
+        if self.plan.refusal:
+            return np.full(len(self.table), REASONS.index(self.plan.refusal.reason))
+        verdicts = np.full(len(self.table), REASONS.index(Reason.NOT_CHECKED if self.doubts else Reason.FITS))
+        for rejection in self.rejections:
+            verdicts[rejection.reported] = REASONS.index(rejection.failure.reason)
+        return verdicts
+
+    @cached_property
+    def scores(self) -> dict[str, Ints]:
+        """Each score plugin's weighted score on the feasible nodes. One that has nothing to say gives 0."""
+        given = self.plan.scores(self.rows) if len(self.rows) else {}
+        zeros = np.zeros(len(self.rows), dtype=np.int64)
+        return {plugin.name: zeros + given.get(plugin.name, 0) for plugin in self.plan.profile.weights}
+
+    @cached_property
+    def totals(self) -> Ints:
+        return sum(self.scores.values(), np.zeros(len(self.rows), dtype=np.int64))
+
+    @cached_property
+    def best(self) -> list[str]:
+        """The top scorers, among which kube-scheduler picks at random."""
+        return self.names(self.plan.best(self.rows))
+
+    @cached_property
+    def unwanted(self) -> Mask:
+        """The nodes that the pod's own selector or node affinity rules out."""
+        unwanted = self.table.everywhere(False)
+        for rejection in self.rejections:
+            unwanted |= rejection.nodes & (rejection.failure.reason in _UNWANTED)
+        return unwanted
+
+    @cached_property
+    def ranking(self) -> Ints:
+        """All rows: those that fit by falling score, then near misses, and last those that the pod never wanted."""
+        failed, lasting, total = np.zeros((3, len(self.table)), dtype=np.int64)
+        for rejection in self.rejections:
+            failed += rejection.nodes
+            # One edit lifts a taint or a cordon, but none makes a node bigger.
+            lasting += rejection.nodes & rejection.failure.final & (rejection.failure.reason is Reason.RESOURCES)
+        total[self.rows] = self.totals + 1
+        return np.lexsort((-total, failed, lasting > 0, self.unwanted))
+
+    def findings(self, row: int) -> list[Finding]:
+        """Every check that a node fails, in kube-scheduler's order."""
+        node, found = self.table.nodes[row].name, []
+        if refusal := self.plan.refusal:
+            found.append(Finding(node, refusal.plugin, refusal.reason, refusal.detail, refusal.message, lasting=True))
+        for rejection in self.rejections:
+            if rejection.nodes[row]:
+                plugin, (reason, message, final) = rejection.plugin, rejection.failure
+                lasting = final if isinstance(final, bool) else bool(final[row])
+                details = plugin.describe(rejection.check, row)
+                found += [Finding(node, plugin.name, reason, detail, message, lasting) for detail in details]
+        return list(dict.fromkeys(found))

@@ -1,0 +1,72 @@
+"""What a reader should know beside the answer for a pod."""
+
+import re
+from collections.abc import Iterator
+
+from kubeplace.analysis.explain import Diagnosis
+from kubeplace.model.objects import dig
+from kubeplace.model.store import Store
+
+_VERSION = "1.34"
+_SAMPLES_ABOVE = 100
+SAMPLING = (
+    f"kubeplace scores every node. Above {_SAMPLES_ABOVE} nodes, kube-scheduler scores only a sample of those"
+    " that fit, so it may pick another one of them."
+)
+
+
+def notes_on(diagnosis: Diagnosis) -> list[str]:
+    doubts = [doubt.text for doubt in diagnosis.doubts]
+    return [*doubts, *_on_pod(diagnosis), *_on_nodes(diagnosis), *_from_loading(diagnosis)]
+
+
+def notes_on_cluster(store: Store, feasible: int) -> Iterator[str]:
+    """What holds for any pod that has `feasible` nodes to choose from."""
+    if feasible > _SAMPLES_ABOVE:
+        yield SAMPLING
+    if store.is_snapshot() and not any(store.requested(node) for node in store.nodes):
+        yield "No running pod is loaded, so every node looks empty. Take the snapshot with pods from all namespaces."
+    versions = (dig(node.manifest, "status", "nodeInfo").get("kubeletVersion", "") for node in store.nodes.values())
+    minor = re.match(r"v(\d+\.\d+)", next(versions, ""))
+    if minor and minor[1] != _VERSION:
+        yield f"The nodes run Kubernetes {minor[1]}, whose words and scores may differ from those of {_VERSION} here."
+
+
+def _on_pod(diagnosis: Diagnosis) -> Iterator[str]:
+    pod, store = diagnosis.subject, diagnosis.store
+    if pod.finished or pod.terminating:
+        yield f"The pod is {'Terminating' if pod.terminating else pod.phase}. This is the answer for a new one like it."
+    elif pod.node:
+        yield f"The pod is on {pod.node}. It is judged as if it were Pending now; the cluster may have changed since."
+    if pod.node and pod.node not in store.nodes:
+        yield f"Its node {pod.node} is not loaded."
+    if pod.nominated and diagnosis.names(diagnosis.rows) == [pod.nominated]:
+        yield f"The pod is nominated for {pod.nominated}, which kube-scheduler takes without a look at other nodes."
+    if store.is_snapshot() and "uid" not in pod.metadata:
+        yield "Admission webhooks are not run. One in your cluster may add containers or rules to this pod."
+    if len(diagnosis.rows) > 1 and store.is_snapshot() and not pod.spec.spread:
+        kind = (pod.cls.controller or "").partition("/")[0]
+        no_owner = (
+            kind in ("ReplicaSet", "StatefulSet")
+            and not store.find(pod.cls.controller)
+            and not store.find(pod.cls.owner)
+        )
+        if no_owner or store.lacks("Service"):
+            missing = f"its {kind} is not" if no_owner else "no Service is"
+            yield f"The scores may lack default spreading, as {missing} loaded."
+
+
+def _on_nodes(diagnosis: Diagnosis) -> Iterator[str]:
+    nodes, rows = diagnosis.table.nodes, diagnosis.rows.tolist()
+    yield from notes_on_cluster(diagnosis.store, len(rows))
+    if failing := [nodes[row].name for row in rows if not nodes[row].ready]:
+        yield f"{len(failing)} of the nodes that pass are not Ready, such as {failing[0]}."
+    if not rows and any("karpenter.sh/nodepool" in node.labels for node in nodes):
+        yield "Karpenter manages nodes here and may add one for this pod. Karpenter is not modelled."
+
+
+def _from_loading(diagnosis: Diagnosis) -> Iterator[str]:
+    """The cluster's notes that name the pod or its owner."""
+    pod = diagnosis.subject
+    named = re.compile("(" + "|".join(map(re.escape, filter(None, (pod.key, pod.cls.owner)))) + r")(?![\w-])")
+    return (note for note in diagnosis.store.notes if named.search(note))

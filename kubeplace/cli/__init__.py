@@ -1,0 +1,33 @@
+"""The command line. Each module here, other than `common`, is one command."""
+
+import argparse
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from kubeplace.cli.common import BAD_INPUT, INTERRUPTED, printable
+from kubeplace.errors import KubeplaceError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="kubeplace", description="Kubernetes' scheduler, on a snapshot.")
+    parser.add_argument("--version", action="version", version=version("kubeplace"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in (module.name for module in pkgutil.iter_modules(__path__) if module.name != "common"):
+        command = importlib.import_module(f"{__name__}.{name}")
+        summary = (command.__doc__ or "").partition("\n")[0]
+        options = commands.add_parser(
+            name, help=summary, description=command.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        command.add_arguments(options)
+        options.set_defaults(run=command.run)
+    arguments = parser.parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except KubeplaceError as error:
+        print(printable(f"kubeplace: {error}"), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED

@@ -1,0 +1,56 @@
+"""What the commands share: exit codes, options, reading files and printing."""
+
+import argparse
+import json
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from kubeplace.cluster.cluster import Cluster, load
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FINE, STUCK, BAD_INPUT, NOT_CHECKED, INTERRUPTED = 0, 1, 2, 3, 130
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def add_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="snapshots, manifests or folders; - is standard input")
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="a KubeSchedulerConfiguration")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def load_files(files: Sequence[str]) -> Cluster:
+    return load(*(sys.stdin.buffer if file == "-" else file for file in files))
+
+
+def records(table: "pd.DataFrame") -> Any:
+    """A table as a list of dicts that `json` can write."""
+    return json.loads(table.to_json(orient="records"))
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not be able to drive the terminal."""
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
+def show(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def show_json(value: object) -> None:
+    show(json.dumps(value, indent=2))

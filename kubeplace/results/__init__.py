@@ -1,0 +1,1 @@
+"""The public functions and what they return: data that can show itself."""

@@ -1,0 +1,96 @@
+"""What a plugin is, and the words in which it says no."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import ClassVar, NamedTuple
+
+from kubeplace.model.objects import Obj
+from kubeplace.model.pods import Pod
+from kubeplace.scheduler.counting import Trials
+from kubeplace.scheduler.state import State
+from kubeplace.scheduler.table import Ints, Mask
+
+TOP_SCORE = 100
+
+
+class Reason(StrEnum):
+    """One word for the verdict on a pod and a node."""
+
+    FITS = "fits"
+    NOT_CHECKED = "not_checked"
+    TAINT = "taint"
+    CORDONED = "cordoned"
+    NODE_AFFINITY = "node_affinity"
+    NODE_NAME = "node_name"
+    RESOURCES = "resources"
+    HOST_PORT = "host_port"
+    SPREAD = "spread"
+    POD_AFFINITY = "pod_affinity"
+    VOLUME = "volume"
+    VOLUME_LIMIT = "volume_limit"
+
+
+class Failure(NamedTuple):
+    """One way in which a node can fail a plugin's filter."""
+
+    reason: Reason
+    message: str  # kube-scheduler's own words
+    final: bool | Mask  # whether, or on which nodes, evicting pods cannot cure it
+
+
+class Refusal(NamedTuple):
+    """Why a pod is turned down before any node is tried."""
+
+    plugin: str
+    reason: Reason
+    message: str
+    detail: str
+
+
+class Plugin:
+    """An upstream plugin, compiled for one class of pod.
+
+    A subclass works out in `prepare` what it needs. It takes part in filtering if it sets `failures`, and
+    in scoring if it sets `scores`. Words are made only for the nodes that somebody looks at.
+    """
+
+    name: ClassVar[str]
+    follows_pods: ClassVar[bool] = False  # whether binding a pod can change the filter's verdict
+    reports_all: ClassVar[bool] = False  # whether the message counts each of a node's failures, or only the first
+
+    refusal: Refusal | None = None
+    failures: Sequence[Failure] = ()
+    scores = False
+    reusable = True  # whether it stays right for the next pod of the class
+
+    def __init__(self, state: State, pod: Pod, args: Obj) -> None:
+        self.state, self.table, self.pod, self.spec = state, state.table, pod, pod.cls.spec
+        self.prepare(args)
+
+    def prepare(self, args: Obj) -> None:
+        """`args` is the plugin's part of the KubeSchedulerConfiguration."""
+
+    def filter(self, trials: Trials) -> Sequence[Mask]:
+        """For each of `failures`, the nodes that fail so. Callers never write to the masks."""
+        raise NotImplementedError
+
+    def describe(self, failure: int, row: int) -> list[str]:
+        """The particulars of one node's failure."""
+        raise NotImplementedError
+
+    def score(self, rows: Ints) -> Ints | int:
+        """From 0 to 100 for each feasible node, or one number for them all."""
+        raise NotImplementedError
+
+    def reserve(self, row: int) -> None:
+        """Take what the pod needs, other than its requests, on the node chosen."""
+
+
+def scaled_to_top(raw: Ints) -> Ints | int:
+    top = int(raw.max())
+    return raw * TOP_SCORE // top if top else 0
+
+
+def naming(pods: Sequence[Pod], most: int = 3) -> str:
+    more = f" and {len(pods) - most} more" if len(pods) > most else ""
+    return ", ".join(pod.key for pod in pods[:most]) + more or "a pod nominated for this node"

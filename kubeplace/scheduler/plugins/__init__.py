@@ -1,0 +1,33 @@
+"""One file per upstream plugin."""
+
+from kubeplace.scheduler.plugin import Plugin
+from kubeplace.scheduler.plugins.balanced_allocation import BalancedAllocation
+from kubeplace.scheduler.plugins.image_locality import ImageLocality
+from kubeplace.scheduler.plugins.inter_pod_affinity import InterPodAffinity
+from kubeplace.scheduler.plugins.node_affinity import NodeAffinity
+from kubeplace.scheduler.plugins.node_ports import NodePorts
+from kubeplace.scheduler.plugins.node_resources_fit import NodeResourcesFit
+from kubeplace.scheduler.plugins.node_unschedulable import NodeUnschedulable
+from kubeplace.scheduler.plugins.node_volume_limits import NodeVolumeLimits
+from kubeplace.scheduler.plugins.pod_topology_spread import PodTopologySpread
+from kubeplace.scheduler.plugins.taint_toleration import TaintToleration
+from kubeplace.scheduler.plugins.volume_binding import VolumeBinding
+from kubeplace.scheduler.plugins.volume_restrictions import VolumeRestrictions
+from kubeplace.scheduler.plugins.volume_zone import VolumeZone
+
+# In kube-scheduler's order, each with the default weight of its score, or 0 if it gives none.
+DEFAULT_PLUGINS: dict[type[Plugin], int] = {
+    NodeUnschedulable: 0,
+    TaintToleration: 3,
+    NodeAffinity: 2,
+    NodePorts: 0,
+    NodeResourcesFit: 1,
+    VolumeRestrictions: 0,
+    NodeVolumeLimits: 0,
+    VolumeBinding: 0,
+    VolumeZone: 0,
+    PodTopologySpread: 2,
+    InterPodAffinity: 2,
+    BalancedAllocation: 1,
+    ImageLocality: 1,
+}

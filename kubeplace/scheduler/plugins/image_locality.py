@@ -1,0 +1,34 @@
+import numpy as np
+
+from kubeplace.model.objects import Obj
+from kubeplace.scheduler.plugin import TOP_SCORE, Plugin
+from kubeplace.scheduler.state import State, remembered
+from kubeplace.scheduler.table import Ints
+
+_LEAST, _MOST_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
+
+
+class ImageLocality(Plugin):
+    """Favour nodes that already hold the pod's images."""
+
+    name = "ImageLocality"
+    scores = True
+
+    def prepare(self, args: Obj) -> None:
+        self._scores = _scores(self.state, self.spec.images)
+
+    def score(self, rows: Ints) -> Ints | int:
+        return self._scores if isinstance(self._scores, int) else self._scores.take(rows)
+
+
+@remembered
+def _scores(state: State, images: tuple[str, ...]) -> Ints | int:
+    nodes = state.table.nodes
+    total = np.zeros(len(nodes), dtype=np.int64)
+    for image in images:
+        name = image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
+        if rows := state.table.holding(name):
+            # An image that few nodes hold counts for less, or those few would draw every replica.
+            total[rows] += int(nodes[rows[0]].images[name] * (len(rows) / len(nodes)))
+    most = _MOST_PER_CONTAINER * len(images)
+    return TOP_SCORE * (total.clip(_LEAST, most) - _LEAST) // (most - _LEAST) if total.any() else 0

@@ -1,0 +1,121 @@
+from functools import partial, reduce
+from operator import or_
+
+import numpy as np
+
+from kubeplace.model import tags
+from kubeplace.model.objects import Obj
+from kubeplace.model.pods import Pod
+from kubeplace.model.rules import PodTerm
+from kubeplace.model.selectors import NOTHING
+from kubeplace.model.store import Store
+from kubeplace.scheduler.counting import Tally, Trials
+from kubeplace.scheduler.plugin import TOP_SCORE, Failure, Plugin, Reason, naming
+from kubeplace.scheduler.state import State, remembered
+from kubeplace.scheduler.table import Ints, Mask
+
+_ALONE = Failure(Reason.POD_AFFINITY, "node(s) didn't match pod affinity rules", final=True)
+_AVOIDS = Failure(Reason.POD_AFFINITY, "node(s) didn't match pod anti-affinity rules", final=False)
+_AVOIDED = Failure(Reason.POD_AFFINITY, "node(s) didn't satisfy existing pods anti-affinity rules", final=False)
+
+
+class InterPodAffinity(Plugin):
+    """Put a pod near some pods and away from others, by its own terms and by theirs."""
+
+    name = "InterPodAffinity"
+    follows_pods = True
+
+    def prepare(self, args: Obj) -> None:
+        state, own = self.state, self.spec.terms
+        about = (term for tag in tags.labelled(self.pod.cls.labels) for term in _terms_on(state, tag))
+        theirs = [term for term in about if _selects(state.store, (term,), self.pod)]
+
+        needed = tuple(term for term in own if term.attracts and term.weight is None)
+        self._near = [(term, _selected(state, needed, term.topology)) for term in needed]
+        self._may_go_first = _selects(state.store, needed, self.pod)
+        self._apart = [(_AVOIDS, t, _selected(state, (t,), t.topology)) for t in own if _forbids(t)]
+        self._apart += [(_AVOIDED, term, _carriers(state, term)) for term in theirs if _forbids(term)]
+        self.failures = [_ALONE] * len(needed) + [failure for failure, _, _ in self._apart]
+
+        self._pulls = [(_pull(t, 0), _selected(state, (t,), t.topology)) for t in own if t.weight]
+        if self._pulls or not args.get("ignorePreferredTermsOfExistingPods"):
+            pulls = ((_pull(term, args.get("hardPodAffinityWeight", 1)), term) for term in theirs)
+            self._pulls += [(pull, _carriers(state, term)) for pull, term in pulls if pull]
+        self.scores = bool(self._pulls)
+
+    def filter(self, trials: Trials) -> list[Mask]:
+        alone = [tally.around(trials) <= 0 for _, tally in self._near]
+        if alone and self._may_go_first:
+            # Otherwise no pod of a group that wants to be together could ever start.
+            others_exist = reduce(or_, (tally.total(trials) > 0 for _, tally in self._near))
+            alone = [mask & (others_exist | ~t.domains.present) for mask, (_, t) in zip(alone, self._near, strict=True)]
+        return alone + [tally.around(trials) > 0 for _, _, tally in self._apart]
+
+    def describe(self, failure: int, row: int) -> list[str]:
+        labels = self.table.nodes[row].labels
+        if failure < len(self._near):
+            term, tally = self._near[failure]
+            wanted = " and ".join(dict.fromkeys(str(other.selector) for other, _ in self._near))
+            if term.topology not in labels:
+                return [f"wants to be near {wanted} by {term.topology}, a label that the node lacks"]
+            where = f"in {term.topology}={labels[term.topology]}" if tally.counts.any() else "anywhere"
+            return [f"wants to be near {wanted}, and no such pod runs {where}"]
+        kind, term, tally = self._apart[failure - len(self._near)]
+        pods, domain = naming(tally.pods_around(row)), f"{term.topology}={labels[term.topology]}"
+        if kind is _AVOIDS:
+            return [f"keeps away from {term.selector}, and {domain} has {pods}"]
+        return [f"{pods} in {domain} will not have {term.selector} near"]
+
+    def score(self, rows: Ints) -> Ints | int:
+        raw = reduce(np.add, [pull * tally.around() for pull, tally in self._pulls]).take(rows)
+        least, most = int(raw.min()), int(raw.max())
+        return (TOP_SCORE * ((raw - least) / (most - least))).astype(np.int64) if least < most else 0
+
+
+def _forbids(term: PodTerm) -> bool:
+    return not term.attracts and term.weight is None
+
+
+def _pull(term: PodTerm, weight_of_required: int) -> int:
+    if term.weight is None:
+        return weight_of_required if term.attracts else 0
+    return term.weight if term.attracts else -term.weight
+
+
+def _selects(store: Store, terms: tuple[PodTerm, ...], pod: Pod) -> bool:
+    namespace = pod.cls.namespace
+    for term in terms:
+        in_scope = namespace in term.namespaces or (
+            term.namespace_selector != NOTHING and term.namespace_selector.matches(store.namespace_labels(namespace))
+        )
+        if not in_scope or not term.selector.matches(pod.cls.labels):
+            return False
+    return True
+
+
+@remembered
+def _selected(state: State, terms: tuple[PodTerm, ...], topology: str) -> Tally:
+    """The pods that match all of the terms."""
+    store = state.store
+    return Tally(
+        state, store.narrowest(terms[0].selector), partial(_selects, store, terms), state.table.label(topology)
+    )
+
+
+@remembered
+def _carriers(state: State, term: PodTerm) -> Tally:
+    """The pods that have the term."""
+    any_of = [tags.with_term_on(tags.covering(term.selector)[0][0])]
+    return Tally(state, any_of, lambda pod: pod.spec.terms.count(term), state.table.label(term.topology))
+
+
+def _terms_on(state: State, tag: tags.Tag) -> list[PodTerm]:
+    """The terms, of any pod, that may select a pod with the tag."""
+    return _distinct_terms(state, tag) if state.store.keys(tags.with_term_on(tag)) else []
+
+
+@remembered
+def _distinct_terms(state: State, tag: tags.Tag) -> list[PodTerm]:
+    specs = dict.fromkeys(pod.spec for pod in state.store.tagged(tags.with_term_on(tag)))
+    terms = dict.fromkeys(term for spec in specs for term in spec.terms)
+    return [term for term in terms if tag in tags.covering(term.selector)[0]]

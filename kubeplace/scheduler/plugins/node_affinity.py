@@ -1,0 +1,96 @@
+import numpy as np
+
+from kubeplace.model.nodes import Node
+from kubeplace.model.objects import Obj
+from kubeplace.model.rules import NodeRules
+from kubeplace.model.selectors import NodeTerm, Requirement
+from kubeplace.scheduler.counting import Trials
+from kubeplace.scheduler.plugin import Failure, Plugin, Reason, Refusal, scaled_to_top
+from kubeplace.scheduler.state import State, remembered
+from kubeplace.scheduler.table import Ints, Mask
+
+_ENFORCED = Failure(Reason.NODE_AFFINITY, "node(s) didn't match scheduler-enforced node affinity", final=True)
+_OWN = Failure(Reason.NODE_AFFINITY, "node(s) didn't match Pod's node affinity/selector", final=True)
+
+
+class NodeAffinity(Plugin):
+    """Hold a pod to its node selector and required node affinity, and draw it to the nodes that it prefers."""
+
+    name = "NodeAffinity"
+
+    def prepare(self, args: Obj) -> None:
+        own, enforced = self.spec.node_rules, NodeRules.of({}, args.get("addedAffinity", {}))
+        hard = ((_ENFORCED, enforced), (_OWN, own))
+        self._hard = {f: rules for f, rules in hard if rules.selector.requirements or rules.required is not None}
+        self.failures = list(self._hard)
+        if preferred := enforced.preferred + own.preferred:
+            self.scores, self._weights = True, _weights(self.state, preferred)
+
+    def filter(self, trials: Trials) -> list[Mask]:
+        return [~admitted_by(self.state, rules) for rules in self._hard.values()]
+
+    def describe(self, failure: int, row: int) -> list[str]:
+        node, rules = self.table.nodes[row], self._hard[self.failures[failure]]
+        unmet = [f"nodeSelector {miss}" for miss in misses(NodeTerm(rules.selector.requirements), node)]
+        whose = "node affinity" if self.failures[failure] is _OWN else "the scheduler's addedAffinity"
+        told_already = rules is self.spec.node_rules and node.name not in (_named_nodes(rules) or [node.name])
+        if not NodeRules(required=rules.required).admit(node) and not told_already:
+            alternatives = (" and ".join(misses(term, node)) or "has an empty term" for term in rules.required or ())
+            unmet.append(f"{whose} {'; or else '.join(alternatives)}")
+        return unmet
+
+    def score(self, rows: Ints) -> Ints | int:
+        return scaled_to_top(self._weights.take(rows))
+
+
+class NamedNodes(Plugin):
+    """NodeAffinity's first step: when every term names its nodes, no filter looks at any other."""
+
+    name = "NodeAffinity"
+
+    def prepare(self, args: Obj) -> None:
+        self._names = _named_nodes(self.spec.node_rules)
+        if self._names:
+            self.failures = [Failure(Reason.NODE_NAME, "node(s) didn't satisfy plugin(s) [NodeAffinity]", final=True)]
+        elif self._names is not None:
+            self.refusal = Refusal(
+                self.name, Reason.NODE_NAME, "pod affinity terms conflict", "each term names two different nodes"
+            )
+
+    def filter(self, trials: Trials) -> list[Mask]:
+        return [~self.table.matching((NodeTerm(on_name=(Requirement("", "In", tuple(self._names or ())),)),))]
+
+    def describe(self, failure: int, row: int) -> list[str]:
+        return [f"the pod is pinned to {' or '.join(self._names or ())}"]
+
+
+@remembered
+def admitted_by(state: State, rules: NodeRules) -> Mask:
+    return state.table.admitted_by(rules)
+
+
+def misses(term: NodeTerm, node: Node) -> list[str]:
+    """Each requirement that the node fails, beside what the node has."""
+    found = [f"wants {rule}" for rule in term.on_name if not rule.admits(node.name)]
+    for rule in term.on_labels:
+        if not rule.admits(value := node.labels.get(rule.key)):
+            found.append(f"wants {rule} (the node has {'no such label' if value is None else repr(value)})")
+    return found
+
+
+@remembered
+def _weights(state: State, preferred: tuple[tuple[int, NodeTerm], ...]) -> Ints:
+    total = np.zeros(len(state.table), dtype=np.int64)
+    for weight, term in preferred:
+        total += weight * state.table.matching((term,))
+    return total
+
+
+def _named_nodes(rules: NodeRules) -> list[str] | None:
+    names: set[str] = set()
+    for term in rules.required or ():
+        lists = [set(rule.values) for rule in term.on_name if rule.operator == "In"]
+        if not lists:
+            return None
+        names |= set.intersection(*lists)
+    return sorted(names) if rules.required else None

@@ -1,0 +1,115 @@
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from kubeplace.model import storage, tags
+from kubeplace.model.objects import Obj, dig, key_of
+from kubeplace.model.pods import Pod
+from kubeplace.model.store import Store
+from kubeplace.scheduler.counting import Trials
+from kubeplace.scheduler.plugin import Failure, Plugin, Reason
+from kubeplace.scheduler.state import State, remembered
+from kubeplace.scheduler.table import MOST, Ints, Mask
+
+_TOO_MANY = Failure(Reason.VOLUME_LIMIT, "node(s) exceed max volume count", final=False)
+
+
+class NodeVolumeLimits(Plugin):
+    """Hold the number of volumes on a node to what each CSI driver can attach there."""
+
+    name = "NodeVolumeLimits"
+    follows_pods = True
+
+    def prepare(self, args: Obj) -> None:
+        volumes = _volumes(self.state.store, self.pod) if self.state.store.all("CSINode") else {}
+        self._wanted = [(_attachments(self.state, driver), handles) for driver, handles in volumes.items()]
+        self.failures = [_TOO_MANY] * len(self._wanted)
+
+    def filter(self, trials: Trials) -> list[Mask]:
+        return [attachments.overfull(handles, trials) for attachments, handles in self._wanted]
+
+    def describe(self, failure: int, row: int) -> list[str]:
+        attachments, handles = self._wanted[failure]
+        more = sum(not attachments.users[row][handle] for handle in handles)
+        used = f"{attachments.counts[row]} of {attachments.limits[row]}"
+        return [f"full now: needs {more} more of {attachments.driver}'s volumes, and {used} are attached"]
+
+
+class _Attachments:
+    """One driver's volumes on each node. A volume counts once, however many pods use it."""
+
+    def __init__(self, state: State, driver: str) -> None:
+        self.driver, self._store, table = driver, state.store, state.table
+        self.limits: Ints = np.array([self._limit(node.name) for node in table.nodes], dtype=np.int64)
+        self.counts: Ints = np.zeros(len(table), dtype=np.int64)
+        self.users: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self._rows: defaultdict[str, set[int]] = defaultdict(set)
+        self._held: dict[str, set[str]] = {}  # as counted, since a claim's handle changes when it is bound
+        state.watch([tags.WITH_CLAIMS], self._count)
+        for attachment in self._store.all("VolumeAttachment").values():
+            spec = attachment.get("spec", {})
+            csi = dig(self._store.all(storage.VOLUME), dig(spec, "source").get("persistentVolumeName"), "spec", "csi")
+            if csi and spec.get("attacher") == driver and spec.get("nodeName") in table.rows:
+                self._use([csi.get("volumeHandle", "")], table.rows[spec["nodeName"]], 1)
+
+    def overfull(self, handles: set[str], trials: Trials) -> Mask:
+        counts, new = self.counts.copy(), np.full(len(self.counts), len(handles))
+        for handle in handles:
+            new[list(self._rows.get(handle, ()))] -= 1
+        for row, users in self._supposed(trials).items():
+            counts[row], new[row] = len(+users), sum(users[handle] <= 0 for handle in handles)
+        overfull: Mask = (new > 0) & (counts + new > self.limits)
+        return overfull
+
+    def _supposed(self, trials: Trials) -> dict[int, Counter[str]]:
+        users: dict[int, Counter[str]] = {}
+        for trial in trials:
+            for i in np.flatnonzero(trial.weights(_has_claims) * trial.signs):
+                row = int(trial.rows[i])
+                handles = self._held.get(trial.pods[i].key) or self._handles(trial.pods[i])
+                users.setdefault(row, self.users[row].copy()).update(dict.fromkeys(handles, int(trial.signs[i])))
+        return users
+
+    def _count(self, pod: Pod, row: int, sign: int) -> None:
+        if sign > 0:
+            self._held[pod.key] = self._handles(pod)
+        self._use(self._held[pod.key] if sign > 0 else self._held.pop(pod.key), row, sign)
+
+    def _use(self, handles: Iterable[str], row: int, sign: int) -> None:
+        for handle in handles:
+            self.users[row][handle] += sign
+            self._rows[handle].add(row)
+            if not self.users[row][handle]:
+                del self.users[row][handle]
+                self._rows[handle].remove(row)
+        self.counts[row] = len(self.users[row])
+
+    def _handles(self, pod: Pod) -> set[str]:
+        return _volumes(self._store, pod).get(self.driver, set())
+
+    def _limit(self, node: str) -> int:
+        drivers = dig(self._store.all("CSINode"), node, "spec", "drivers")
+        return next((dig(d, "allocatable").get("count", MOST) for d in drivers if d.get("name") == self.driver), MOST)
+
+
+@remembered
+def _attachments(state: State, driver: str) -> _Attachments:
+    return _Attachments(state, driver)
+
+
+def _has_claims(pod: Pod) -> bool:
+    return bool(pod.cls.claims)
+
+
+def _volumes(store: Store, pod: Pod) -> dict[str, set[str]]:
+    """The pod's volumes by driver. A claim without a volume stands for the one that it will get."""
+    volumes: dict[str, set[str]] = {}
+    for claim in storage.claims_of(store, pod.cls.claims):
+        if volume := storage.volume_of(store, claim):
+            driver, handle = (dig(volume, "spec", "csi").get(field) for field in ("driver", "volumeHandle"))
+        else:
+            driver, handle = storage.class_of(store, claim).get("provisioner"), f"claim {key_of(claim)}"
+        if driver and handle:
+            volumes.setdefault(driver, set()).add(handle)
+    return volumes

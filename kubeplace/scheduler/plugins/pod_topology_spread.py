@@ -1,0 +1,182 @@
+import math
+from functools import reduce
+from operator import and_
+
+import numpy as np
+
+from kubeplace.model.objects import HOSTNAME, ZONE, Obj, dig
+from kubeplace.model.pods import TEMPLATE_HASH, Pod, PodClass
+from kubeplace.model.rules import NodeRules, Spread
+from kubeplace.model.selectors import Selector
+from kubeplace.model.taints import Toleration
+from kubeplace.scheduler.counting import Tally, Trials, shifted
+from kubeplace.scheduler.plugin import TOP_SCORE, Failure, Plugin, Reason
+from kubeplace.scheduler.plugins.node_affinity import admitted_by
+from kubeplace.scheduler.plugins.taint_toleration import tainted_against
+from kubeplace.scheduler.state import State, remembered
+from kubeplace.scheduler.table import Column, Ints, Mask
+
+_SKEWED = Failure(Reason.SPREAD, "node(s) didn't match pod topology spread constraints", final=False)
+_UNLABELLED = Failure(Reason.SPREAD, f"{_SKEWED.message} (missing required label)", final=True)
+_SYSTEM_DEFAULTS = (Spread(HOSTNAME, 3, hard=False), Spread(ZONE, 5, hard=False))
+_NO_DOMAIN = 2**31 - 1
+
+
+class PodTopologySpread(Plugin):
+    """Keep the numbers of like pods in each zone, or other domain, close to each other."""
+
+    name = "PodTopologySpread"
+    follows_pods = True
+
+    def prepare(self, args: Obj) -> None:
+        rules = [rule.narrowed_to(self.pod.cls.labels) for rule in self.spec.spread]
+        lenient = not rules and args.get("defaultingType", "System") == "System"
+        if not rules and (siblings := _siblings(self.state, self.pod.cls)).requirements:
+            defaults = _SYSTEM_DEFAULTS if lenient else map(Spread.of, args.get("defaultConstraints", ()))
+            rules = [rule._replace(selector=siblings) for rule in defaults]
+        hard, soft = [rule for rule in rules if rule.hard], [rule for rule in rules if not rule.hard]
+        self._hard = [self._count(rule, hard) for rule in hard]
+        self._soft = [self._count(rule, [] if lenient else soft) for rule in soft]
+        self.failures, self.scores = [_UNLABELLED, _SKEWED] * len(hard), bool(soft)
+        labelled = _labelled(self.state, () if lenient else tuple(rule.topology for rule in soft))
+        self._scored = None if labelled.all() else labelled
+
+    def filter(self, trials: Trials) -> list[Mask]:
+        return [mask for count in self._hard for mask in (count.unlabelled, count.skewed(trials))]
+
+    def describe(self, failure: int, row: int) -> list[str]:
+        count = self._hard[failure // 2]
+        rule, labels = count.rule, self.table.nodes[row].labels
+        if rule.topology not in labels:
+            return [f"the node has no label {rule.topology}, over which the pod spreads"]
+        held = count.tally.counts[count.topology.index[row]] + count.own
+        few = f" (fewer domains than minDomains {rule.min_domains})" if count.too_few else ""
+        return [
+            f"{rule.topology}={labels[rule.topology]} would hold {held} of {rule.selector}"
+            f" and the emptiest holds {count.lowest()}{few}; maxSkew is {rule.max_skew}"
+        ]
+
+    def score(self, rows: Ints) -> Ints | int:
+        if self._scored is None:
+            return self._score(rows)
+        scores, scored = np.zeros(len(rows), dtype=np.int64), self._scored[rows]
+        if scored.any():
+            scores[scored] = self._score(rows[scored])
+        return scores
+
+    def _score(self, rows: Ints) -> Ints | int:
+        crowding = reduce(np.add, [count.crowding(rows) for count in self._soft])
+        raw: Ints = (crowding + 0.5).astype(np.int64)
+        least, most = int(raw.min()), int(raw.max())
+        return TOP_SCORE * (most + least - raw) // most if least < most else TOP_SCORE
+
+    def _count(self, rule: Spread, together: list[Spread]) -> "_Count":
+        domains = _domains(
+            self.state,
+            rule.topology,
+            tuple(other.topology for other in together),
+            self.spec.node_rules._replace(preferred=()) if rule.honors_affinity else NodeRules(),
+            self.spec.tolerations if rule.honors_taints else (Toleration(),),
+        )
+        if not rule.hard and rule.topology == HOSTNAME:
+            domains = _hosts(self.state)
+        return _Count(self.state, rule, self.pod, domains)
+
+
+class _Count:
+    """One constraint, with the pods that it selects counted per domain."""
+
+    def __init__(self, state: State, rule: Spread, pod: Pod, domains: Column[str]) -> None:
+        self.rule, self._namespace = rule, pod.cls.namespace
+        self.topology = domains if not rule.hard and rule.topology == HOSTNAME else state.table.label(rule.topology)
+        self.tally = _tally(state, self._namespace, rule.selector, domains)
+        self.own = int(rule.selector.matches(pod.cls.labels))
+        if rule.hard:
+            self.unlabelled = ~self.topology.present
+            self._eligible = np.unique(domains.index[domains.present])
+            self.too_few = len(self._eligible) < rule.min_domains
+
+    def lowest(self) -> int:
+        return 0 if self.too_few else int(self.tally.counts.take(self._eligible).min())
+
+    def skewed(self, trials: Trials) -> Mask:
+        counts, allowed = self.tally.counts, self.rule.max_skew - self.own
+        if not trials:
+            return self.topology.per_node(counts > self.lowest() + allowed)
+        here = shifted(self.topology.per_node(counts), trials, self._selects)
+        lowest, second = [*np.sort(counts[self._eligible])[:2], _NO_DOMAIN, _NO_DOMAIN][:2]
+        elsewhere = np.where(self.topology.per_node(counts) == lowest, second, lowest)
+        skewed: Mask = here - (0 if self.too_few else np.minimum(here, elsewhere)) > allowed
+        return skewed & self.topology.present
+
+    def crowding(self, rows: Ints) -> np.ndarray:
+        """Each node's raw score. A pod weighs more where there are more domains to choose from."""
+        counts = self.tally.counts
+        if self.topology.is_per_node:
+            return counts.take(rows) * math.log(len(rows) + 2) + (self.rule.max_skew - 1)
+        domains = self.topology.index.take(rows)
+        choices = len(rows) if self.rule.topology == HOSTNAME else np.count_nonzero(np.bincount(domains))
+        per_domain = counts * math.log(choices + 2) + (self.rule.max_skew - 1)
+        per_domain[-1] = 0
+        return per_domain.take(domains)
+
+    def _selects(self, pod: Pod) -> int:
+        # Unlike the count itself, upstream's adjustment for preemption takes in Terminating pods.
+        return pod.cls.namespace == self._namespace and self.rule.selector.matches(pod.cls.labels)
+
+
+@remembered
+def _tally(state: State, namespace: str, selector: Selector, domains: Column[str]) -> Tally:
+    def counts(pod: Pod) -> bool:
+        return pod.cls.namespace == namespace and not pod.terminating and selector.matches(pod.cls.labels)
+
+    return Tally(state, state.store.narrowest(selector) if selector.requirements else [], counts, domains)
+
+
+@remembered
+def _labelled(state: State, keys: tuple[str, ...]) -> Mask:
+    return reduce(and_, (state.table.label(key).present for key in keys), state.table.everywhere(True))
+
+
+@remembered
+def _domains(
+    state: State, key: str, needed: tuple[str, ...], rules: NodeRules, tolerations: tuple[Toleration, ...]
+) -> Column[str]:
+    """The domains of the nodes whose pods count."""
+    eligible = _labelled(state, needed) & admitted_by(state, rules) & ~tainted_against(state, tolerations)
+    return state.table.label(key).only(eligible)
+
+
+@remembered
+def _hosts(state: State) -> Column[str]:
+    """For scoring, each node with a hostname is a domain, even if two share that name."""
+    return state.table.names.only(state.table.label(HOSTNAME).present)
+
+
+def _siblings(state: State, cls: PodClass) -> Selector:
+    """What default constraints spread: the pods behind the same Services and controller."""
+    services = _services(state)
+    candidates = (selector for label in cls.labels.items() for selector in services.get((cls.namespace, *label), ()))
+    selectors = [selector for selector in candidates if selector.matches(cls.labels)]
+    if controller := state.store.find(cls.controller):
+        selector = dig(controller, "spec", "selector")
+        if controller["kind"] == "ReplicationController":
+            selectors.append(Selector.exactly(selector or dig(controller, "spec", "template", "metadata", "labels")))
+        elif controller["kind"] in ("ReplicaSet", "StatefulSet"):
+            selectors.append(Selector.of(selector))
+    elif cls.owner != cls.controller and (deployment := state.store.find(cls.owner)):
+        selectors.append(Selector.of(dig(deployment, "spec", "selector")))
+        selectors.append(Selector.exactly({TEMPLATE_HASH: cls.labels[TEMPLATE_HASH]}))
+    return reduce(Selector.also, selectors, Selector())
+
+
+@remembered
+def _services(state: State) -> dict[tuple[str, str, str], list[Selector]]:
+    """Each Service's selector, under its namespace and one of its labels."""
+    index: dict[tuple[str, str, str], list[Selector]] = {}
+    for service in state.store.all("Service").values():
+        if labels := dig(service, "spec", "selector"):
+            index.setdefault((service["metadata"]["namespace"], *min(labels.items())), []).append(
+                Selector.exactly(labels)
+            )
+    return index

@@ -1,0 +1,127 @@
+from dataclasses import dataclass
+
+from kubeplace.model import storage
+from kubeplace.model.objects import Obj, dig, key_of
+from kubeplace.model.quantities import amount, readable
+from kubeplace.model.rules import NodeRules
+from kubeplace.model.selectors import Selector
+from kubeplace.scheduler.counting import Trials
+from kubeplace.scheduler.plugin import Failure, Plugin, Reason, Refusal
+from kubeplace.scheduler.plugins.node_affinity import misses
+from kubeplace.scheduler.table import Mask
+
+_OUT_OF_REACH = Failure(Reason.VOLUME, "node(s) didn't match PersistentVolume's node affinity", final=True)
+_NO_VOLUME = Failure(Reason.VOLUME, "node(s) didn't find available persistent volumes to bind", final=True)
+_NO_SPACE = Failure(Reason.VOLUME, "node(s) did not have enough free storage", final=True)
+
+
+@dataclass
+class _Prospects:
+    """How an unbound claim could get a volume on each node."""
+
+    claim: Obj
+    existing: list[tuple[Obj, Mask]]
+    no_volume: Mask
+    no_space: Mask
+
+
+class VolumeBinding(Plugin):
+    """Keep a pod where its bound volumes reach, and where its unbound claims can get a volume."""
+
+    name = "VolumeBinding"
+    reports_all = True
+
+    def prepare(self, args: Obj) -> None:
+        store = self.state.store
+        if not (claims := storage.claims_of(store, self.pod.cls.claims)):
+            return
+        unbound = sorted((claim for claim in claims if not storage.is_bound(claim)), key=storage.size_wanted)
+        self.refusal, self.reusable = self._refusal(claims, unbound), not unbound
+        self._volumes = [v for claim in claims if storage.is_bound(claim) and (v := storage.volume_of(store, claim))]
+        self._taken: dict[str, Mask] = {}
+        self._prospects = [self._prospects_of(claim) for claim in unbound if storage.waits_for_pod(store, claim)]
+        self.failures = [_OUT_OF_REACH, _NO_VOLUME, _NO_SPACE]
+
+    def filter(self, trials: Trials) -> list[Mask]:
+        out_of_reach, no_volume, no_space = (self.table.everywhere(False) for _ in self.failures)
+        for volume in self._volumes:
+            out_of_reach |= ~self.table.matching(storage.reach_of(volume))
+        for prospects in self._prospects:  # upstream stops at the first claim that cannot be provisioned
+            no_volume |= prospects.no_volume & ~no_space
+            no_space |= prospects.no_space & ~no_volume
+        return [out_of_reach, no_volume, no_space]
+
+    def describe(self, failure: int, row: int) -> list[str]:
+        node = self.table.nodes[row]
+        if self.failures[failure] is _OUT_OF_REACH:
+            reaches = ((key_of(volume), storage.reach_of(volume)) for volume in self._volumes)
+            return [
+                f"the volume {name} " + "; or else ".join(" and ".join(misses(term, node)) for term in terms or ())
+                for name, terms in reaches
+                if not NodeRules(required=terms).admit(node)
+            ]
+        lacking = (p.claim for p in self._prospects if (p.no_volume, p.no_space)[failure - 1][row])
+        return [f"the claim {key_of(claim)} {self._lack(claim, self.failures[failure])}" for claim in lacking]
+
+    def reserve(self, row: int) -> None:
+        for prospects in self._prospects:
+            if volume := next((volume for volume, nodes in prospects.existing if nodes[row]), None):
+                storage.bind(self.state.store, prospects.claim, volume)
+            else:
+                storage.provision(self.state.store, prospects.claim, self.table.nodes[row])
+
+    def _refusal(self, claims: list[Obj], unbound: list[Obj]) -> Refusal | None:
+        for claim in claims:
+            named = f'persistentvolumeclaim "{claim["metadata"]["name"]}"'
+            if dig(claim, "status", "phase") == "Lost":
+                message = f'{named} bound to non-existent persistentvolume "{storage.volume_name(claim)}"'
+                return Refusal(self.name, Reason.VOLUME, message, f"the claim {key_of(claim)} has lost its volume")
+            if "deletionTimestamp" in claim["metadata"]:
+                return Refusal(
+                    self.name, Reason.VOLUME, f"{named} is being deleted", f"the claim {key_of(claim)} is being deleted"
+                )
+        for claim in unbound:
+            if not storage.waits_for_pod(self.state.store, claim):
+                name = storage.class_name(claim)
+                known = "should bind it at once" if storage.class_of(self.state.store, claim) else "does not exist"
+                why = f"its StorageClass {name} {known}" if name else "it has no StorageClass"
+                detail = f"the claim {key_of(claim)} has no volume yet, and {why}"
+                return Refusal(self.name, Reason.VOLUME, "pod has unbound immediate PersistentVolumeClaims", detail)
+        return None
+
+    def _prospects_of(self, claim: Obj) -> _Prospects:
+        store, table = self.state.store, self.table
+        unserved, elsewhere, existing = table.everywhere(True), table.everywhere(False), []
+        if selected := storage.selected_node(claim):
+            elsewhere = table.names.index != table.rows.get(selected, -1)
+        for volume in [] if selected else storage.candidate_volumes(store, claim):
+            taken = self._taken.setdefault(key_of(volume), table.everywhere(False))
+            nodes = table.matching(storage.reach_of(volume)) & unserved & ~taken
+            taken |= nodes
+            unserved &= ~nodes
+            existing.append((volume, nodes))
+        storage_class = storage.class_of(store, claim)
+        offered = table.matching(storage.allowed_topologies(storage_class)) & storage.provisions(storage_class)
+        no_volume = unserved & (~offered | elsewhere)
+        return _Prospects(claim, existing, no_volume, unserved & ~no_volume & ~self._has_space(claim, storage_class))
+
+    def _has_space(self, claim: Obj, storage_class: Obj) -> Mask:
+        store = self.state.store
+        driver = store.all("CSIDriver").get(storage_class.get("provisioner", ""), {})
+        has_space = self.table.everywhere(not dig(driver, "spec", "storageCapacity"))
+        for pool in [] if has_space.all() else store.all("CSIStorageCapacity").values():
+            largest = amount("storage", pool.get("maximumVolumeSize") or pool.get("capacity") or "0")
+            if pool.get("storageClassName") == storage.class_name(claim) and largest >= storage.size_wanted(claim):
+                has_space |= self.table.admitted_by(NodeRules(Selector.of(pool.get("nodeTopology"))))
+        return has_space
+
+    def _lack(self, claim: Obj, failure: Failure) -> str:
+        storage_class = storage.class_of(self.state.store, claim)
+        wants = f"wants {readable('storage', storage.size_wanted(claim))} of {storage.class_name(claim)}"
+        if failure is _NO_SPACE:
+            return f"{wants}, more than the driver has for this node"
+        if selected := storage.selected_node(claim):
+            return f"is being provisioned for {selected}"
+        if terms := storage.allowed_topologies(storage_class):
+            return f"{wants}, which provisions only in {' or '.join(map(str, terms))}"
+        return f"{wants}, which provisions nothing, and no free volume that suits it is within the node's reach"

@@ -1,0 +1,71 @@
+"""Which plugins a scheduler runs, in which order and with which weights and arguments."""
+
+from dataclasses import dataclass
+
+from kubeplace.errors import InputError
+from kubeplace.model.objects import Obj, dig
+from kubeplace.model.pods import DEFAULT_SCHEDULER
+from kubeplace.scheduler.plugin import Plugin
+from kubeplace.scheduler.plugins import DEFAULT_PLUGINS
+
+_PLUGINS = {plugin.name: plugin for plugin in DEFAULT_PLUGINS}
+_POST_FILTERS = ("DynamicResources", "DefaultPreemption")
+_WITHOUT_EFFECT = ("SchedulingGates", "PrioritySort", "NodeName", "DefaultBinder")
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    filters: list[type[Plugin]]
+    weights: dict[type[Plugin], int]
+    args: dict[str, Obj]
+    post_filters: list[str]
+    not_modelled: list[str]  # plugins and extenders from outside kube-scheduler
+
+
+def profiles_of(config: Obj) -> dict[str, Profile]:
+    """The profiles of a validated KubeSchedulerConfiguration, by scheduler name."""
+    extenders = ["extenders"] if config.get("extenders") else []
+    listed = config.get("profiles") or [{}]
+    return {profile.get("schedulerName", DEFAULT_SCHEDULER): _profile(profile, extenders) for profile in listed}
+
+
+def _profile(profile: Obj, extenders: list[str]) -> Profile:
+    points = profile.get("plugins", {})
+    defaults = {plugin.name: weight for plugin, weight in DEFAULT_PLUGINS.items()} | dict.fromkeys(_POST_FILTERS, 0)
+    everywhere = _without_disabled(defaults, dig(points, "multiPoint")) | _enabled(dig(points, "multiPoint"))
+
+    def at(point: str) -> dict[str, int]:
+        """Plugins named again at an extension point come first, and new ones last."""
+        inherited, named = _without_disabled(everywhere, dig(points, point)), _enabled(dig(points, point))
+        return {name: 0 for name in named if name in inherited} | inherited | named
+
+    filters, scores = at("filter"), at("score")
+    args = {entry["name"]: entry.get("args", {}) for entry in profile.get("pluginConfig", ())}
+    _check(args)
+    known = (*_PLUGINS, *_POST_FILTERS, *_WITHOUT_EFFECT)
+    return Profile(
+        filters=[_PLUGINS[name] for name in filters if name in _PLUGINS],
+        weights={p: weight or 1 for name, weight in scores.items() if (p := _PLUGINS.get(name)) and DEFAULT_PLUGINS[p]},
+        args=args,
+        post_filters=[name for name in at("postFilter") if name in _POST_FILTERS],
+        not_modelled=[name for name in filters | scores | at("postFilter") if name not in known] + extenders,
+    )
+
+
+def _enabled(point: Obj) -> dict[str, int]:
+    return {entry["name"]: entry.get("weight", 0) for entry in point.get("enabled", ())}
+
+
+def _without_disabled(plugins: dict[str, int], point: Obj) -> dict[str, int]:
+    disabled = {entry["name"] for entry in point.get("disabled", ())}
+    return {} if "*" in disabled else {name: weight for name, weight in plugins.items() if name not in disabled}
+
+
+def _check(args: dict[str, Obj]) -> None:
+    strategy = dig(args, "NodeResourcesFit", "scoringStrategy")
+    uses = [point.get("utilization", 0) for point in dig(strategy, "requestedToCapacityRatio", "shape")]
+    if strategy.get("type") == "RequestedToCapacityRatio" and (not uses or uses != sorted(set(uses))):
+        raise InputError("needs points in rising order of utilization.", field="requestedToCapacityRatio.shape")
+    spread = dig(args, "PodTopologySpread")
+    if spread.get("defaultConstraints") and spread.get("defaultingType") != "List":
+        raise InputError("must be List when there are defaultConstraints.", field="defaultingType")

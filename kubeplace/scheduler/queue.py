@@ -1,0 +1,84 @@
+"""Place every Pending pod, in the order and with the second chances that kube-scheduler's queue gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from kubeplace.model.pods import Pod, PodClass
+from kubeplace.scheduler.scheduler import Scheduler
+
+
+@dataclass
+class Outcome:
+    bound: dict[str, str] = field(default_factory=dict)  # pod to node, in the order of binding
+    stuck: dict[str, str] = field(default_factory=dict)  # pod to message
+    preempted: list[tuple[Pod, str]] = field(default_factory=list)  # each victim, and the pod that took its place
+    notes: dict[str, None] = field(default_factory=dict)
+
+
+def queue_order(pod: Pod) -> tuple[int, float]:
+    return -pod.cls.spec.priority, pod.created
+
+
+def place_all(scheduler: Scheduler, on_bound: Callable[[], object] = lambda: None) -> Outcome:
+    """Go through the queue again and again until a pass binds nothing, since a binding can help a stuck pod."""
+    outcome = Outcome()
+    queue = _admitted(scheduler, [pod for pod in scheduler.store.pods.values() if pod.waiting], outcome)
+    version = None
+    while version != scheduler.state.version:
+        version = scheduler.state.version
+        queue = _one_pass(scheduler, sorted(queue, key=queue_order), outcome, on_bound)
+    messages: dict[object, str] = {}
+    for pod in queue:
+        if (alike := _likeness(pod)) not in messages:
+            messages[alike] = scheduler.no_fit(pod).message
+        outcome.stuck[pod.key] = messages[alike]
+    return outcome
+
+
+def _admitted(scheduler: Scheduler, pods: list[Pod], outcome: Outcome) -> list[Pod]:
+    """The pods that this scheduler would try. The others are stuck with the reason."""
+    held: dict[PodClass, str] = {}
+    for cls, pod in {pod.cls: pod for pod in pods}.items():
+        doubts = scheduler.doubts(pod)
+        outcome.notes.update(dict.fromkeys(f"{cls.owner or pod.key}: {doubt.text}" for doubt in doubts))
+        held[cls] = " ".join(doubt.text for doubt in doubts if doubt.holds_back)
+    outcome.stuck.update((pod.key, held[pod.cls]) for pod in pods if held[pod.cls])
+    return [pod for pod in pods if not held[pod.cls]]
+
+
+def _one_pass(scheduler: Scheduler, queue: list[Pod], outcome: Outcome, on_bound: Callable[[], object]) -> list[Pod]:
+    left, state = [], scheduler.state
+    failed_at: dict[object, int] = {}
+    for pod in queue:
+        if failed_at and failed_at.get(_likeness(pod)) == state.version:
+            left.append(pod)
+            continue
+        node = scheduler.choose(pod)
+        if node is None and (eviction := scheduler.make_room(pod)):
+            node = eviction.node
+            left += _admitted(scheduler, _evict(scheduler, eviction.victims, pod, outcome), outcome)
+        if node is None:
+            failed_at[_likeness(pod)] = state.version
+            left.append(pod)
+        else:
+            scheduler.bind(pod, node)
+            outcome.bound[pod.key] = node
+            on_bound()
+    return left
+
+
+def _evict(scheduler: Scheduler, victims: list[Pod], preemptor: Pod, outcome: Outcome) -> list[Pod]:
+    """Remove the victims, and return those that a controller makes again."""
+    replacements = [victim.unbound() for victim in victims if victim.is_replaced]
+    for victim in victims:
+        scheduler.state.remove(victim.key)
+        outcome.bound.pop(victim.key, None)
+        outcome.preempted.append((victim, preemptor.key))
+    for pod in replacements:
+        scheduler.state.put(pod)
+    return replacements
+
+
+def _likeness(pod: Pod) -> object:
+    """Pods that are alike in this get the same answer from the same state."""
+    return pod.key if pod.nominated else pod.cls

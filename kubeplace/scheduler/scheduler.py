@@ -1,0 +1,93 @@
+"""The scheduler that everything else calls: `explain`, `schedule`, the simulation and the analyses."""
+
+import copy
+import random
+from typing import NamedTuple
+
+from kubeplace.model.objects import Obj
+from kubeplace.model.pods import Pod
+from kubeplace.model.store import Store
+from kubeplace.scheduler.cycle import Plan, unavailable
+from kubeplace.scheduler.doubts import Doubt, doubts_about
+from kubeplace.scheduler.preemption import Eviction, may_find_victims, preempt
+from kubeplace.scheduler.profile import profiles_of
+from kubeplace.scheduler.state import State
+
+
+class NoFit(NamedTuple):
+    message: str  # of the FailedScheduling event
+    evictions: list[Eviction]  # the best ways to make room, which tie
+
+
+class Scheduler:
+    """Judges the pods of a store, and changes that store when it binds one: give it a copy."""
+
+    def __init__(self, store: Store, config: Obj, seed: int = 0) -> None:
+        self.store, self.profiles = store, profiles_of(config)
+        self.state = State(store)
+        self._random = random.Random(seed)
+
+    def fork(self) -> "Scheduler":
+        """A scheduler like this one, on a copy of the store."""
+        fork = copy.copy(self)
+        fork.store, fork._random = self.store.copy(), copy.copy(self._random)
+        fork.state = State(fork.store, self.state.table)
+        return fork
+
+    def nodes_changed(self) -> None:
+        """Start afresh from the store, after any change to it that did not go through `state`."""
+        self.state = State(self.store)
+
+    def doubts(self, pod: Pod) -> list[Doubt]:
+        return doubts_about(self.store, pod, self.profiles)
+
+    def plan(self, pod: Pod) -> Plan:
+        plan: Plan | None = self.state.memo.get(pod.cls)
+        if plan is None or not plan.reusable:
+            self.state.bound_memo()
+            profile = self.profiles.get(pod.spec.scheduler) or next(iter(self.profiles.values()))
+            plan = self.state.memo[pod.cls] = Plan(self.state, pod, profile)
+        return plan
+
+    def choose(self, pod: Pod) -> str | None:
+        """One of the top-scoring nodes for an unbound pod, or None if none passes the filters."""
+        plan = self.plan(pod)
+        best = plan.best(plan.feasible(pod))
+        return self.state.table.nodes[best[self._draw(len(best))]].name if len(best) else None
+
+    def bind(self, pod: Pod, node: str) -> Pod:
+        """Put the pod on a node that passes the filters, and return it as Running."""
+        if pod.cls.claims:
+            for plugin in self.plan(pod).filters:
+                plugin.reserve(self.state.table.rows[node])
+        bound = pod.bound_to(node)
+        self.state.put(bound)
+        return bound
+
+    def make_room(self, pod: Pod) -> Eviction | None:
+        """Whom to evict for a pod that no node fits, if that would help. Nothing is evicted yet."""
+        evictions = self.no_fit(pod).evictions if may_find_victims(self.store, pod) else []
+        return evictions[self._draw(len(evictions))] if evictions else None
+
+    def no_fit(self, pod: Pod) -> NoFit:
+        """kube-scheduler's verdict on a pod that no node fits."""
+        plan, size = self.plan(pod), len(self.state.table)
+        if not size:
+            return NoFit("no nodes available to schedule pods", [])
+        hopeless, remarks = self.state.table.everywhere(True), []
+        if refusal := plan.refusal:
+            message = f"0/{size} nodes are available: {refusal.message}."
+        else:
+            rejections = plan.rejections(pod)
+            message, hopeless = unavailable(size, rejections.counts()), rejections.final
+        for name in plan.profile.post_filters:
+            if name == "DynamicResources" and refusal:
+                return NoFit(f"{message} not found", [])  # upstream's own slip: it misses its PreFilter state
+            outcome = preempt(plan, pod, hopeless) if name == "DefaultPreemption" else None
+            if isinstance(outcome, list):
+                return NoFit(message, outcome)
+            remarks.append(f"preemption: {outcome}" if outcome else "no new claims to deallocate")
+        return NoFit(f"{message} {', '.join(remarks)}".rstrip(), [])
+
+    def _draw(self, ties: int) -> int:
+        return int(self._random.random() * ties)

@@ -1,0 +1,104 @@
+"""The changing side of a run: what is requested on each node, and what plugins have worked out from that."""
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from kubeplace.model.pods import Pod
+from kubeplace.model.rules import PodTerm
+from kubeplace.model.store import Store
+from kubeplace.model.tags import Tag
+from kubeplace.scheduler.table import MOST, Ints, NodeTable
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+Watcher = Callable[[Pod, int, int], None]  # a pod, its node's row, and 1 if it came or -1 if it left
+
+_MEMO_CELLS = 10_000_000  # entries times nodes; an entry holds a vector or two
+
+
+class State:
+    """Owns a store for as long as its nodes stay the same. Pods change through `put` and `remove` alone."""
+
+    def __init__(self, store: Store, table: NodeTable | None = None) -> None:
+        self.store = store
+        self.table = table or NodeTable(store.nodes.values())
+        self.requested = self.table.matrix([store.requested(node.name) for node in self.table.nodes])
+        self.free = self.table.allocatable - self.requested
+        self.version = 0
+        self.memo: dict[Hashable, Any] = {}
+        self._memo_limit = min(_MEMO_CELLS // (len(self.table) + 1), 20_000)
+        self._watchers: dict[Tag, list[Watcher]] = {}
+        self._terms: set[PodTerm] = set()
+        # The rows last changed, as a ring that is written twice so that any stretch of it is a slice.
+        self._journal = np.zeros(2 * len(self.table), dtype=np.int64)
+
+    def put(self, pod: Pod) -> None:
+        """Add, bind or replace a pod."""
+        old = self.store.put_pod(pod)
+        if (old is None or old.cls is not pod.cls) and not self._terms.issuperset(pod.spec.terms):
+            self._terms.update(pod.spec.terms)
+            self.forget()  # a new affinity term may bear on any class of pod
+        if old and old.node:
+            self._moved(old, -1)
+        if pod.node:
+            self._moved(pod, 1)
+
+    def remove(self, key: str) -> Pod:
+        pod = self.store.remove_pod(key)
+        self._moved(pod, -1)
+        return pod
+
+    def row_of(self, pod: Pod) -> int | None:
+        """The row of the node whose resources the pod holds."""
+        return self.table.rows.get(pod.home or "")
+
+    def watch(self, any_of: Iterable[Tag], watcher: Watcher) -> None:
+        """Tell `watcher` of each pod with one of the tags that is on a node, now and as they come and go."""
+        for tag in any_of:
+            self._watchers.setdefault(tag, []).append(watcher)
+            for pod in self.store.tagged(tag):
+                if pod.node and (row := self.row_of(pod)) is not None:
+                    watcher(pod, row, 1)
+
+    def changed_since(self, version: int) -> Ints:
+        """The rows that may have changed."""
+        size, count = len(self.table), self.version - version
+        return np.arange(size) if count >= size else self._journal[version % size :][:count]
+
+    def forget(self) -> None:
+        """Drop all that was worked out. Needed after a change to a Service, a controller or storage."""
+        self.memo, self._watchers = {}, {}
+
+    def bound_memo(self) -> None:
+        if len(self.memo) > self._memo_limit:
+            self.forget()
+
+    def _moved(self, pod: Pod, sign: int) -> None:
+        if (row := self.row_of(pod)) is None:
+            return
+        totals, size = self.store.requested(pod.node or ""), len(self.table)
+        self.requested[:-1, row] = [min(totals.get(name, 0), MOST + 1) for name in self.table.resources]
+        self.free[:, row] = self.table.allocatable[:, row] - self.requested[:, row]
+        self._journal[self.version % size] = self._journal[self.version % size + size] = row
+        self.version += 1
+        for tag in pod.cls.tags:
+            for watcher in self._watchers.get(tag, ()):
+                watcher(pod, row, sign)
+
+
+def remembered(build: Callable[Concatenate[State, P], T]) -> Callable[Concatenate[State, P], T]:
+    """Work a result out once per state, so that classes of pod that agree in the arguments share it."""
+
+    @wraps(build)
+    def recall(state: State, /, *arguments: P.args, **options: P.kwargs) -> T:
+        key = build, *arguments, *options.items()
+        result: T | None = state.memo.get(key)
+        if result is None:
+            result = state.memo[key] = build(state, *arguments, **options)
+        return result
+
+    return recall

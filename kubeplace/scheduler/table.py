@@ -1,0 +1,115 @@
+"""What does not change about the nodes during a run, as columns. A node is its row, in name order."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kubeplace.model.nodes import Node
+from kubeplace.model.quantities import CPU, MEMORY, PODS
+from kubeplace.model.requests import SCORED
+from kubeplace.model.rules import NodeRules
+from kubeplace.model.selectors import NodeTerm, Requirement
+from kubeplace.model.taints import Taint
+
+Mask: TypeAlias = NDArray[np.bool_]
+Ints: TypeAlias = NDArray[np.int64]
+V = TypeVar("V", bound=Hashable)
+A = TypeVar("A", bound=NDArray[Any])
+
+# Capacities stop here and requests one above, so that no score overflows and nothing huge ever fits.
+MOST = 2**53
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Generic[V]):
+    """One value per node, as an index into the few distinct values. Nodes without one index past the end."""
+
+    codes: Mapping[V, int]
+    index: Ints
+
+    @classmethod
+    def of(cls, values: Iterable[V | None]) -> "Column[V]":
+        codes: dict[V, int] = {}
+        index = np.array([-1 if v is None else codes.setdefault(v, len(codes)) for v in values], dtype=np.int64)
+        index[index < 0] = len(codes)
+        return cls(codes, index)
+
+    @cached_property
+    def present(self) -> Mask:
+        return self.index < len(self.codes)
+
+    @cached_property
+    def is_per_node(self) -> bool:
+        """Whether each node has a value of its own, as with hostnames."""
+        return len(self.codes) == len(self.index) and bool(self.present.all())
+
+    def per_node(self, per_value: A) -> A:
+        """Give each node its value's entry. The last entry is for nodes without a value."""
+        return per_value[:-1] if self.is_per_node else per_value.take(self.index)  # type: ignore[return-value]
+
+    def only(self, nodes: Mask) -> "Column[V]":
+        """The column as if the other nodes had no value."""
+        return self if nodes.all() else Column(self.codes, np.where(nodes, self.index, len(self.codes)))
+
+
+class NodeTable:
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = sorted(nodes, key=lambda node: node.name)
+        self.names = Column.of(node.name for node in self.nodes)
+        self.rows = self.names.codes
+        self.cordoned: Mask = np.array([node.cordoned for node in self.nodes], dtype=bool)
+        offered = sorted({name for node in self.nodes for name, value in node.allocatable.items() if value})
+        self.resources = list(dict.fromkeys([PODS, CPU, MEMORY, *SCORED.values(), *offered]))
+        self.allocatable = np.minimum(self.matrix([node.allocatable for node in self.nodes]), MOST)
+        self._taints = Column.of(node.taints for node in self.nodes)
+        self._images = [(row, node.images) for row, node in enumerate(self.nodes) if node.images]
+        self._labels: dict[str, Column[str]] = {}
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def everywhere(self, value: bool) -> Mask:
+        return np.full(len(self), value)
+
+    def matrix(self, held: list[Mapping[str, int]]) -> Ints:
+        """Amounts as [resource, entry]. The last row, always 0, stands for resources that no node offers."""
+        rows = [[min(amounts.get(name, 0), MOST + 1) for amounts in held] for name in self.resources]
+        return np.array([*rows, [0] * len(held)], dtype=np.int64)
+
+    def resource_row(self, resource: str) -> int:
+        return self.resources.index(resource) if resource in self.resources else len(self.resources)
+
+    def label(self, key: str) -> Column[str]:
+        if key not in self._labels:
+            self._labels[key] = Column.of(node.labels.get(key) for node in self.nodes)
+        return self._labels[key]
+
+    def holding(self, image: str) -> list[int]:
+        """The rows of the nodes that have pulled an image."""
+        return [row for row, images in self._images if image in images]
+
+    def by_taints(self, judge: Callable[[tuple[Taint, ...]], int]) -> Ints:
+        # Thousands of nodes share a few taint lists: judge each list once.
+        return self._taints.per_node(np.array([*map(judge, self._taints.codes), 0], dtype=np.int64))
+
+    def admitted_by(self, rules: NodeRules) -> Mask:
+        verdict = rules.judge(
+            lambda rule: _meeting(rule, self.label(rule.key)), lambda rule: _meeting(rule, self.names)
+        )
+        return verdict if isinstance(verdict, np.ndarray) else self.everywhere(verdict)
+
+    def matching(self, terms: tuple[NodeTerm, ...] | None) -> Mask:
+        return self.admitted_by(NodeRules(required=terms))
+
+
+def _meeting(rule: Requirement, column: Column[str]) -> Mask:
+    # Only Gt and Lt can tell apart the values that a rule does not name, so one stands for them all.
+    verdicts = np.full(len(column.codes) + 1, rule.admits("\0"))
+    for value in column.codes if rule.operator in ("Gt", "Lt") else filter(column.codes.__contains__, rule.values):
+        verdicts[column.codes[value]] = rule.admits(value)
+    verdicts[-1] = rule.admits(None)
+    return column.per_node(verdicts)

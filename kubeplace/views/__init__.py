@@ -1,0 +1,1 @@
+"""Answers as pictures and text. Nothing here needs a widget library."""

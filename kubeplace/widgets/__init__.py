@@ -1,0 +1,1 @@
+"""Live notebook widgets: events in, pictures out."""
