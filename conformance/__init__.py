@@ -1,0 +1,1 @@
+"""Hold kubeplace against a real Kubernetes control plane on loopback."""
