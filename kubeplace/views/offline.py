@@ -21,7 +21,7 @@ class _Offline:
 def offline(chart: C) -> C:
     """The chart, and any restyled copy of it, showing through JupyterLab's own Vega or else as an SVG."""
     copy: Any = chart.copy(deep=False)
-    copy.__class__ = type(chart) if isinstance(chart, _Offline) else _offline_class(type(chart))
+    copy.__class__ = type(chart) if isinstance(chart, _Offline) else _offline_class(copy.__class__)
     shown: C = copy
     return shown
 

@@ -52,4 +52,5 @@ def _deviation(shares: np.ndarray) -> np.ndarray:
     count = np.maximum((~np.isnan(shares)).sum(axis=0), 1)
     mean = np.nansum(shares, axis=0) / count
     half_gap = (np.fmax.reduce(shares) - np.fmin.reduce(shares)) / 2
-    return np.where(count == 2, half_gap, np.sqrt(np.nansum((shares - mean) ** 2, axis=0) / count))
+    deviation: np.ndarray = np.sqrt(np.nansum((shares - mean) ** 2, axis=0) / count)
+    return np.where(count == 2, half_gap, deviation)
