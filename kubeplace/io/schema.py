@@ -24,6 +24,7 @@ from kubeplace.model.taints import EFFECTS
 
 LIMIT_RANGER = "kubernetes.io/limit-ranger"
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+PRIORITY_EXPANDER = "kube-system/cluster-autoscaler-priority-expander"  # the one ConfigMap that is kept
 _ANNOTATIONS = {MIRROR, LIMIT_RANGER, DEFAULT_CLASS, storage.BIND_COMPLETED, storage.SELECTED_NODE, storage.OLD_CLASS}
 
 
@@ -192,6 +193,7 @@ KINDS = {
         ),
     ),
     "Namespace": _kind("v1", False),
+    "ConfigMap": _kind("v1", True, data=map_of(text, keep="priorities".__eq__)),
     "Deployment": _app(replicas=replicas, strategy=strategy, paused=flag),
     "ReplicaSet": _app(replicas=replicas),
     "StatefulSet": _app(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kubeplace.errors import InputError, suggestion
 from kubeplace.io import decode
 from kubeplace.io.fields import Findings, spell
-from kubeplace.io.schema import KINDS
+from kubeplace.io.schema import KINDS, PRIORITY_EXPANDER
 from kubeplace.model.objects import Obj, is_stored, reference_to
 
 
@@ -39,6 +39,9 @@ def _is_modelled(obj: Obj, file: str | None) -> bool:
         if not isinstance(obj.get(field), str) or not obj[field]:
             raise InputError("is required in every object.", file=file, field=field)
     kind, version = obj["kind"], obj["apiVersion"]
+    if kind == "ConfigMap":
+        named = obj.get("metadata")
+        return isinstance(named, dict) and f"{named.get('namespace')}/{named.get('name')}" == PRIORITY_EXPANDER
     if kind in KINDS and version == KINDS[kind].api_version:
         return True
     if "." in version.rpartition("/")[0].removesuffix(".k8s.io"):
