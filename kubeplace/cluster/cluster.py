@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from kubeplace.cluster import tables
 from kubeplace.cluster.edits import Delete, Edit, Scale
 from kubeplace.cluster.loading import load_into
+from kubeplace.cluster.names import Nodes
 from kubeplace.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
-from kubeplace.cluster.pod_edits import SetRequests, Tolerate, Untolerate
+from kubeplace.cluster.pod_edits import SetNodeSelector, SetRequests, Tolerate, Untolerate
 from kubeplace.errors import InputError
 from kubeplace.io.decode import Source
 from kubeplace.io.save import save
@@ -73,19 +74,19 @@ class Cluster:
         """
         return edited(self, Delete(target))
 
-    def taint(self, nodes: str, *taints: str, overwrite: bool = False) -> "Cluster":
+    def taint(self, nodes: Nodes, *taints: str, overwrite: bool = False) -> "Cluster":
         """Add (``"gpu=true:NoSchedule"``) or remove (``"gpu-"``) taints on a node or a label selector's nodes."""
         return edited(self, SetTaints(nodes, taints, overwrite))
 
-    def label(self, nodes: str, *labels: str, overwrite: bool = False) -> "Cluster":
+    def label(self, nodes: Nodes, *labels: str, overwrite: bool = False) -> "Cluster":
         """Set (``"team=ml"``) or remove (``"team-"``) labels on a node or a label selector's nodes."""
         return edited(self, SetLabels(nodes, labels, overwrite))
 
-    def cordon(self, nodes: str) -> "Cluster":
+    def cordon(self, nodes: Nodes) -> "Cluster":
         """Mark a node, or a label selector's nodes, unschedulable."""
         return edited(self, Cordon(nodes))
 
-    def uncordon(self, nodes: str) -> "Cluster":
+    def uncordon(self, nodes: Nodes) -> "Cluster":
         """Undo `cordon`."""
         return edited(self, Cordon(nodes, cordoned=False))
 
@@ -107,6 +108,10 @@ class Cluster:
     def untolerate(self, target: str, *tolerations: str) -> "Cluster":
         """Remove tolerations, written as for `tolerate`. A running pod becomes Pending, as it must be made again."""
         return edited(self, Untolerate(target, tolerations))
+
+    def set_node_selector(self, target: str, *labels: str) -> "Cluster":
+        """Set (``"pool=gpu"``) or remove (``"pool-"``) entries of a nodeSelector. The pods become Pending."""
+        return edited(self, SetNodeSelector(target, labels))
 
     def scale(self, workload: str, replicas: int) -> "Cluster":
         """Set a workload's replicas, or a Job's parallelism. New pods are Pending."""

@@ -1,5 +1,7 @@
 """Find what a user names: nodes, pods and other objects, spelt as kubectl would take them."""
 
+from collections.abc import Sequence
+
 from kubeplace.errors import InputError, suggestion
 from kubeplace.io.schema import KINDS
 from kubeplace.model.nodes import Node
@@ -7,6 +9,8 @@ from kubeplace.model.pods import Pod
 from kubeplace.model.selectors import Selector
 from kubeplace.model.store import Store
 from kubeplace.model.workloads import WORKLOADS
+
+Nodes = str | Sequence[str]
 
 _SHORT_NAMES = {
     "po": "Pod",
@@ -31,9 +35,12 @@ def is_selector(target: str) -> bool:
     return any(sign in target for sign in "=!<>(,/")
 
 
-def find_nodes(store: Store, target: str) -> list[Node]:
-    """The node of that name, or the nodes that a label selector selects."""
-    name = _text(target).removeprefix("node/")
+def find_nodes(store: Store, target: Nodes) -> list[Node]:
+    """The node of that name, the nodes that a label selector selects, or those of a list of either."""
+    if isinstance(target, list | tuple) and target:
+        return list(dict.fromkeys(node for each in target for node in find_nodes(store, each)))
+    target = _text(target)
+    name = target.removeprefix("node/")
     if name in store.nodes:
         return [store.nodes[name]]
     selector = Selector.parse(target)

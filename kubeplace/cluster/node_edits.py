@@ -1,4 +1,4 @@
-"""Edits of nodes, by kubectl's rules. A target is a node's name or a label selector."""
+"""Edits of nodes, by kubectl's rules. A target is a node's name, a label selector, or a list of them."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from itertools import count
 
 from kubeplace.cluster import controllers
 from kubeplace.cluster.edits import Edit, call, check_count, kubectl
-from kubeplace.cluster.names import find_nodes, is_selector
+from kubeplace.cluster.names import Nodes, find_nodes, is_selector
 from kubeplace.errors import InputError, suggestion
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import HOSTNAME, replaced
@@ -20,7 +20,7 @@ _PASSING_TAINTS = (BUILT_IN, "ToBeDeletedByClusterAutoscaler", "DeletionCandidat
 
 @dataclass(frozen=True)
 class SetTaints(Edit):
-    target: str
+    target: Nodes
     specs: tuple[str, ...]
     overwrite: bool = False
 
@@ -64,25 +64,12 @@ class SetTaints(Edit):
 
 @dataclass(frozen=True)
 class SetLabels(Edit):
-    target: str
+    target: Nodes
     specs: tuple[str, ...]
     overwrite: bool = False
 
     def apply(self, store: Store) -> None:
-        _check_specs(self.specs, "'team=ml' or 'team-'")
-        added, removed = {}, set()
-        for spec in self.specs:
-            key, equals, value = spec.partition("=")
-            if equals and is_label_key(key) and is_label_value(value):
-                added[key] = value
-            elif not equals and key.endswith("-") and is_label_key(key[:-1]):
-                removed.add(key[:-1])
-            else:
-                raise InputError(
-                    f"{spec!r} is not key=value or key-. Each has at most 63 letters, digits, '-', '_' and '.'."
-                )
-        if both := removed & added.keys():
-            raise InputError(f"The label {min(both)} is both set and removed in one edit.")
+        added, removed = label_changes(self.specs)
         changed = []
         for node in find_nodes(store, self.target):
             for key, value in added.items():
@@ -100,7 +87,7 @@ class SetLabels(Edit):
 
 @dataclass(frozen=True)
 class Cordon(Edit):
-    target: str
+    target: Nodes
     cordoned: bool = True
 
     def apply(self, store: Store) -> None:
@@ -171,6 +158,25 @@ def clone(store: Store, model: Node, name: str) -> Node:
     return Node.of(manifest)
 
 
+def label_changes(specs: tuple[str, ...]) -> tuple[dict[str, str], set[str]]:
+    """The labels to set, and the keys to remove."""
+    _check_specs(specs, "'team=ml' or 'team-'")
+    added, removed = {}, set()
+    for spec in specs:
+        key, equals, value = spec.partition("=")
+        if equals and is_label_key(key) and is_label_value(value):
+            added[key] = value
+        elif not equals and key.endswith("-") and is_label_key(key[:-1]):
+            removed.add(key[:-1])
+        else:
+            raise InputError(
+                f"{spec!r} is not key=value or key-. Each has at most 63 letters, digits, '-', '_' and '.'."
+            )
+    if both := removed & added.keys():
+        raise InputError(f"The label {min(both)} is both set and removed in one edit.")
+    return added, removed
+
+
 def _covers(spec: Taint, taint: Taint) -> bool:
     """kubectl tells taints apart by key and effect, never by value."""
     return spec.key == taint.key and spec.effect in ("", taint.effect)
@@ -181,6 +187,7 @@ def _check_specs(specs: tuple[str, ...], example: str) -> None:
         raise InputError(f"Give at least one change, as text like {example}.")
 
 
-def _nodes(store: Store, target: str) -> list[str]:
-    name = target.removeprefix("node/")
-    return [name] if name in store.nodes else ["-l", target]
+def _nodes(store: Store, target: Nodes) -> list[str]:
+    if isinstance(target, str) and target.removeprefix("node/") not in store.nodes:
+        return ["-l", target]
+    return [node.name for node in find_nodes(store, target)]

@@ -9,6 +9,7 @@ from typing import ClassVar
 from kubeplace.cluster import controllers
 from kubeplace.cluster.edits import Edit, call, check_count, kubectl, kubectl_object
 from kubeplace.cluster.names import find_reference
+from kubeplace.cluster.node_edits import label_changes
 from kubeplace.errors import InputError, suggestion
 from kubeplace.model import quantities
 from kubeplace.model.objects import Obj, dig, replaced
@@ -122,6 +123,20 @@ class Untolerate(SpecEdit):
 
     def python(self) -> str:
         return call("untolerate", self.target, *self.specs)
+
+
+@dataclass(frozen=True)
+class SetNodeSelector(SpecEdit):
+    specs: tuple[str, ...]
+
+    def change(self, spec: Obj) -> Obj:
+        (added, removed), own = label_changes(self.specs), spec.get("nodeSelector", {})
+        if unknown := removed - own.keys():
+            raise InputError(f"{self.target} has no nodeSelector on {min(unknown)}.{suggestion(min(unknown), own)}")
+        return replaced(spec, "nodeSelector", value={k: v for k, v in own.items() if k not in removed} | added or None)
+
+    def python(self) -> str:
+        return call("set_node_selector", self.target, *self.specs)
 
 
 @dataclass(frozen=True)

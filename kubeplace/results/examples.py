@@ -1,0 +1,37 @@
+"""Small clusters to learn on, each a YAML file in `clusters`."""
+
+from importlib.resources import files
+from io import StringIO
+
+from kubeplace.cluster.cluster import Cluster, load
+from kubeplace.errors import InputError, suggestion
+from kubeplace.results.placement import schedule
+
+_FOLDER = files("kubeplace.results") / "clusters"
+_LATER = "--- # not yet scheduled\n"
+
+
+def examples() -> list[str]:
+    """The names that `example` takes.
+
+    >>> examples()
+    ['data-platform', 'dedicated-gpu', 'gpu-pools', 'nearly-full']
+    """
+    return sorted(file.name.removesuffix(".yaml") for file in _FOLDER.iterdir() if file.name.endswith(".yaml"))
+
+
+def example(name: str = "data-platform") -> Cluster:
+    """A built-in cluster.
+
+    Parameters
+    ----------
+    name : str
+        ``"data-platform"``: five pools, with pods stuck for different reasons.
+        ``"dedicated-gpu"``: a tainted GPU node, and a pod that forgot its toleration.
+        ``"gpu-pools"``: A100, H100 and L40S nodes, and pods that choose among them.
+        ``"nearly-full"``: nodes at 3.5 and 3.75 of 4 CPUs, and a pod that needs 1.
+    """
+    if name not in examples():
+        raise InputError(f"No example {name!r}.{suggestion(str(name), examples(), 'kp.examples() lists them.')}")
+    settled, _, later = (_FOLDER / f"{name}.yaml").read_text(encoding="utf-8").partition(_LATER)
+    return schedule(load(StringIO(settled))).cluster.apply(StringIO(later))
