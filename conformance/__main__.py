@@ -1,0 +1,70 @@
+"""Ask the real kube-scheduler about fresh random scenarios, and count how often kubeplace says the same.
+
+Exits with 0 if every answer agrees, 1 if not, and 2 if Kubernetes cannot be had.
+"""
+
+import argparse
+import gzip
+import json
+import secrets
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from conformance.binaries import VERSION, Unavailable
+from conformance.generate.scenarios import THEMES, scenario
+from conformance.record import record
+from conformance.replay import departures
+from kubeplace.model.objects import Obj
+
+_MOST_SHOWN = 3
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m conformance", description=__doc__)
+    parser.add_argument("--themes", nargs="+", choices=THEMES, default=list(THEMES), help="all of them by default")
+    parser.add_argument("--rounds", type=int, default=1, help="scenarios per theme (default 1)")
+    parser.add_argument("--steps", type=int, default=40, help="pods per scenario (default 40)")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="of the first round; else random")
+    parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep the recordings")
+    parser.add_argument("--replay", type=Path, nargs="+", metavar="FILE", help="check saved recordings instead")
+    arguments = parser.parse_args()
+    if min(arguments.rounds, arguments.steps) < 1:
+        parser.error("--rounds and --steps must be 1 or more")
+
+    saved = ((path.name, json.loads(gzip.decompress(path.read_bytes()))) for path in arguments.replay or ())
+    agreed = asked = 0
+    try:
+        for name, recording in saved if arguments.replay else _fresh(arguments):
+            agreed, asked = agreed + _report(name, recording), asked + len(recording["steps"])
+    except Unavailable as error:
+        print(error, file=sys.stderr)
+        return 2
+    print(f"{agreed} of {asked} answers agree with kube-scheduler {VERSION}")
+    return int(agreed < asked)
+
+
+def _fresh(arguments: argparse.Namespace) -> Iterator[tuple[str, Obj]]:
+    for seed in range(arguments.seed, arguments.seed + arguments.rounds):
+        for theme in arguments.themes:
+            name, recording = f"{theme}-{seed:04}", record(scenario(theme, seed, arguments.steps))
+            if arguments.save:
+                arguments.save.mkdir(parents=True, exist_ok=True)
+                (arguments.save / f"{name}.json.gz").write_bytes(gzip.compress(json.dumps(recording).encode(), mtime=0))
+            yield name, recording
+
+
+def _report(name: str, recording: Obj) -> int:
+    """Print how a scenario went, and return the number of steps that agree."""
+    steps, agreed = recording["steps"], 0
+    for step, found in zip(steps, departures(recording), strict=True):
+        agreed += not found
+        for text in found[:_MOST_SHOWN]:
+            print(f"  {name} {step['name']}, {text}")
+    stuck, preempted = (sum(field in step for step in steps) for field in ("message", "preemption"))
+    print(f"{name}: {agreed} of {len(steps)} agree ({stuck} fit no node, {preempted} of those preempted)", flush=True)
+    return agreed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
