@@ -20,6 +20,12 @@ def covered_by(store: Store, budget: Obj) -> list[Pod]:
 
 def disruptions_allowed(store: Store, budget: Obj) -> int:
     """How many of the budget's pods may be evicted now."""
+    healthy, required = standing(store, budget)
+    return max(healthy - required, 0)
+
+
+def standing(store: Store, budget: Obj) -> tuple[int, int]:
+    """How many of the budget's pods are healthy, and how many must be. (0, 0) if it expects none, which allows none."""
     spec, pods = budget.get("spec", {}), covered_by(store, budget)
     at_least, at_most = spec.get("minAvailable"), spec.get("maxUnavailable")
     if at_most is not None:
@@ -29,9 +35,8 @@ def disruptions_allowed(store: Store, budget: Obj) -> int:
         expected = len(pods) if isinstance(at_least, int) else _replicas_wanted(store, pods)
         required = share(at_least, expected)
     else:
-        return 0
-    healthy = sum(pod.ready and not pod.terminating for pod in pods)
-    return max(healthy - required, 0) if expected else 0
+        return 0, 0
+    return (sum(pod.ready and not pod.terminating for pod in pods), required) if expected else (0, 0)
 
 
 def share(count_or_percent: int | str, total: int) -> int:

@@ -59,8 +59,8 @@ def origin(spec: Obj, resource: str) -> str:
     def part(role: str, container: Obj) -> tuple[int, str]:
         value = requests_of(container).get(resource, 0)
         limit = amounts(dig(container, "resources", "limits")).get(resource)
-        same = " (as its limit)" if value == limit and resource in SCORED else ""
-        return value, f"{role} {container.get('name', '')} {readable(resource, value)}{same}"
+        same = ", as its limit" if value == limit and resource in SCORED else ""
+        return value, f"{role} {container.get('name', '')} ({readable(resource, value)}{same})"
 
     sidecars: list[tuple[int, str]] = []
     steps = []
@@ -72,9 +72,9 @@ def origin(spec: Obj, resource: str) -> str:
     running = [part("container", container) for container in spec.get("containers", ())] + sidecars
     parts = max(running, *steps, [], key=lambda step: sum(value for value, _ in step))
     if whole := requests_of(spec).get(resource):
-        parts = [(whole, f"pod-level request {readable(resource, whole)}")]
+        parts = [(whole, f"pod-level request ({readable(resource, whole)})")]
     overhead = amounts(spec.get("overhead", {})).get(resource, 0)
-    parts = [*parts, (overhead, f"RuntimeClass overhead {readable(resource, overhead)}")]
+    parts = [*parts, (overhead, f"RuntimeClass overhead ({readable(resource, overhead)})")]
     return " + ".join(words for value, words in parts if value)
 
 

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from itertools import count
 
 from kubeplace.model.nodes import Node
-from kubeplace.model.objects import REQUIRED, Obj, dig, reference_to, replaced
+from kubeplace.model.objects import REQUIRED, Obj, dig, key_of, reference_to, replaced
 from kubeplace.model.pods import TEMPLATE_HASH, Pod, PodSpec
 from kubeplace.model.selectors import Requirement
+from kubeplace.model.store import Store
 from kubeplace.model.taints import BUILT_IN, NO_EXECUTE, NO_SCHEDULE, Toleration, untolerated
 
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet", "ReplicationController")
 
+_REVISION_HASH = "controller-revision-hash"
 _ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own, which cannot spell words
 _DAEMON_TOLERATIONS = (
     *(Toleration(BUILT_IN + key, None, NO_EXECUTE) for key in ("not-ready", "unreachable")),
@@ -48,18 +50,35 @@ def template_hash(workload: Obj) -> str:
     return suffix(dig(workload, "spec", "template"), length=10)
 
 
-def pod_names(workload: Obj) -> Iterator[str]:
+def revision(store: Store, workload: Obj) -> str:
+    """The hash that marks the pods of the workload's template, given that none of its active pods is outdated.
+
+    Kubernetes' own hash cannot be worked out from a snapshot, but a ReplicaSet or a pod may show it. A new replica
+    must share it, or it would not be spread away from the others.
+    """
+    label = TEMPLATE_HASH if workload["kind"] == "Deployment" else _REVISION_HASH
+    for replica_set in store.all("ReplicaSet").values() if label == TEMPLATE_HASH else ():
+        known = dig(replica_set, "spec", "template", "metadata", "labels").get(label)
+        if known and key_of(replica_set) == f"{key_of(workload)}-{known}":
+            template = replaced(dig(workload, "spec", "template"), "metadata", "labels", label, value=known)
+            if template == replica_set["spec"]["template"]:
+                return str(known)
+    marked = [pod for pod in store.pods_of(reference_to(workload)) if pod.active and label in pod.cls.labels]
+    return max(marked, key=lambda pod: pod.created).cls.labels[label] if marked else template_hash(workload)
+
+
+def pod_names(workload: Obj, revision: str | None = None) -> Iterator[str]:
     """Names for its pods, without end, in the order that they are made."""
     name, spec = workload["metadata"]["name"], workload.get("spec", {})
     if workload["kind"] == "StatefulSet":
         return (f"{name}-{ordinal}" for ordinal in count(dig(spec, "ordinals").get("start", 0)))
     if workload["kind"] == "Deployment":
-        name = f"{name}-{template_hash(workload)}"
+        name = f"{name}-{revision or template_hash(workload)}"
     indexed = spec.get("completionMode") == "Indexed"
     return (f"{name}-{i}-{suffix(name, i)}" if indexed else f"{name}-{suffix(name, i)}" for i in count())
 
 
-def blueprint(workload: Obj) -> Obj:
+def blueprint(workload: Obj, revision: str | None = None) -> Obj:
     """The manifest that all its pods share, before admission and without a name."""
     kind, template = workload["kind"], dig(workload, "spec", "template")
     name, spec = workload["metadata"]["name"], template.get("spec", {})
@@ -68,12 +87,12 @@ def blueprint(workload: Obj) -> Obj:
     metadata = {field: value for field, value in template.get("metadata", {}).items() if field == "annotations"}
     labels = dict(dig(template, "metadata", "labels"))
     if kind == "Deployment":
-        labels[TEMPLATE_HASH] = template_hash(workload)
+        labels[TEMPLATE_HASH] = revision or template_hash(workload)
         owner |= {"kind": "ReplicaSet", "name": f"{name}-{labels[TEMPLATE_HASH]}"}
     elif kind == "Job":
         labels |= {"job-name": name, "batch.kubernetes.io/job-name": name}
     elif kind in ("StatefulSet", "DaemonSet"):
-        labels["controller-revision-hash"] = template_hash(workload)
+        labels[_REVISION_HASH] = revision or template_hash(workload)
     if kind == "DaemonSet":
         spec = _with_daemon_tolerations(spec)
     metadata |= {"namespace": workload["metadata"]["namespace"], "labels": labels, "ownerReferences": [owner]}
