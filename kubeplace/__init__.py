@@ -6,6 +6,9 @@ from kubeplace.errors import InputError, KubeplaceError
 from kubeplace.results.examples import example, examples
 from kubeplace.results.explanation import Explanation, explain
 from kubeplace.results.placement import Placement, schedule
+from kubeplace.results.report import report
+from kubeplace.views.graph import graph
+from kubeplace.widgets.explore import explore
 
 __all__ = [
     "Cluster",
@@ -16,7 +19,10 @@ __all__ = [
     "example",
     "examples",
     "explain",
+    "explore",
+    "graph",
     "load",
+    "report",
     "schedulable_nodes",
     "schedule",
 ]

@@ -14,6 +14,9 @@ from kubeplace.scheduler.table import Ints, Mask
 
 REASONS = list(Reason)
 _UNWANTED = (Reason.NODE_AFFINITY, Reason.NODE_NAME)
+# How far a lasting failure puts a node from fitting, where being full now is 2: a cordon is meant to be
+# lifted, a taint is meant to stay, and nothing makes a node bigger.
+_DISTANCES = {Reason.CORDONED: 1, Reason.TAINT: 7, Reason.RESOURCES: 100}
 
 
 class Finding(NamedTuple):
@@ -35,6 +38,7 @@ class Diagnosis:
 
     def __init__(self, scheduler: Scheduler, pod: Pod) -> None:
         self.subject, self.pod = pod, pod.unbound() if pod.node else pod
+        self.origin = scheduler  # with the pod still where it is
         if pod.home:
             scheduler = scheduler.fork()
             scheduler.state.put(self.pod)
@@ -67,6 +71,11 @@ class Diagnosis:
         return verdicts
 
     @cached_property
+    def passing(self) -> int:
+        """How many nodes pass the filters. That is more than `rows` if the pod is nominated for one of them."""
+        return int(np.count_nonzero(~self.plan.failing(self.pod)))
+
+    @cached_property
     def scores(self) -> dict[str, Ints]:
         """Each score plugin's weighted score on the feasible nodes. One that has nothing to say gives 0."""
         given = self.plan.scores(self.rows) if len(self.rows) else {}
@@ -93,13 +102,12 @@ class Diagnosis:
     @cached_property
     def ranking(self) -> Ints:
         """All rows: those that fit by falling score, then near misses, and last those that the pod never wanted."""
-        failed, lasting, total = np.zeros((3, len(self.table)), dtype=np.int64)
+        distance, total = np.zeros((2, len(self.table)), dtype=np.int64)
         for rejection in self.rejections:
-            failed += rejection.nodes
-            # One edit lifts a taint or a cordon, but none makes a node bigger.
-            lasting += rejection.nodes & rejection.failure.final & (rejection.failure.reason is Reason.RESOURCES)
+            reason, _, final = rejection.failure
+            distance += rejection.nodes * np.where(final, _DISTANCES.get(reason, 10), 2)
         total[self.rows] = self.totals + 1
-        return np.lexsort((-total, failed, lasting > 0, self.unwanted))
+        return np.lexsort((-total, distance, self.unwanted))
 
     def findings(self, row: int) -> list[Finding]:
         """Every check that a node fails, in kube-scheduler's order."""

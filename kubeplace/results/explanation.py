@@ -4,12 +4,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubeplace.analysis.explain import Diagnosis
+from kubeplace.analysis.headline import sentence
 from kubeplace.analysis.notes import notes_on
 from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.names import find_pod
 from kubeplace.cluster.tables import frame
 from kubeplace.io.config import Config, read_config
 from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.views import html
+from kubeplace.views.detail import detail
+from kubeplace.views.picture import scene_of_one
+from kubeplace.views.text import explanation_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,6 +86,21 @@ class Explanation:
         columns = self._diagnosis.scores | {"total": self._diagnosis.totals}
         scores = pd.DataFrame(columns, index=pd.Index(self.feasible, name="node"))
         return scores.sort_values("total", ascending=False, kind="stable")
+
+    @property
+    def summary(self) -> str:
+        """The answer in one sentence."""
+        return sentence(self._diagnosis)
+
+    def to_svg(self) -> str:
+        """The picture, as the text of an SVG file."""
+        return scene_of_one(self._diagnosis).svg
+
+    def __repr__(self) -> str:
+        return explanation_text(self._diagnosis)
+
+    def _repr_html_(self) -> str:
+        return html.image(self.to_svg(), self.summary) + detail(self._diagnosis, self._diagnosis.ranking)
 
 
 def explain(cluster: Cluster, pod: str, config: Config = None) -> Explanation:

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_NOTES = 10
-
 
 def block(*parts: str) -> str:
     """Wrap finished HTML. The classes stop Jupyter from reading a ``$`` in a name as mathematics."""
@@ -21,7 +19,9 @@ def headline(text: str) -> str:
 
 
 def code(text: str) -> str:
-    return f'<pre style="white-space:pre-wrap;margin:.3em 0">{escape(text)}</pre>'
+    return (
+        f'<pre style="white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;margin:.3em 0">{escape(text)}</pre>'
+    )
 
 
 def image(svg: str, description: str) -> str:
@@ -40,7 +40,7 @@ def table(frame: "pd.DataFrame", rows: int = 20, index: bool = False) -> str:
     return markup.replace("<td>", '<td style="text-align:left">') + more
 
 
-def notes(texts: Sequence[str]) -> str:
-    more = [f"and {len(texts) - _MOST_NOTES:,} more in .notes"] if len(texts) > _MOST_NOTES else []
-    items = "".join(f"<li>{escape(text)}</li>" for text in [*texts[:_MOST_NOTES], *more])
+def notes(texts: Sequence[str], most: int = 10) -> str:
+    more = [f"and {len(texts) - most:,} more in .notes"] if len(texts) > most else []
+    items = "".join(f"<li>{escape(text)}</li>" for text in [*texts[:most], *more])
     return f"<ul>{items}</ul>" if items else ""

@@ -1,0 +1,74 @@
+"""The answer for a pod in one sentence."""
+
+from collections import Counter
+
+from kubeplace.analysis.explain import REASONS, Diagnosis
+from kubeplace.model.objects import replaced
+from kubeplace.model.pods import Pod
+from kubeplace.model.taints import BUILT_IN, Taint, Toleration, untolerated
+from kubeplace.scheduler.plugin import Reason
+
+_NOT_FOR_ORDINARY_PODS = (BUILT_IN, "node-role.kubernetes.io/", "CriticalAddonsOnly")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def headline(diagnosis: Diagnosis) -> tuple[str, str]:
+    """How many nodes fit, and the one thing most worth knowing about that."""
+    pod, passing = diagnosis.subject, diagnosis.passing
+    verb = "pass the checks made" if diagnosis.doubts and passing else "fits" if passing == 1 else "fit"
+    count = f"{passing:,} of {counted(len(diagnosis.table), 'node')} {verb}"
+    return f"{pod.key}: {count}", _remark(diagnosis)
+
+
+def sentence(diagnosis: Diagnosis) -> str:
+    count, remark = headline(diagnosis)
+    return f"{count}{'.' if remark.endswith('.') else ';'} {remark}"
+
+
+def _remark(diagnosis: Diagnosis) -> str:
+    pod, no_fit = diagnosis.subject, diagnosis.no_fit
+    if diagnosis.doubts and (no_fit is None or diagnosis.doubts[0].holds_back):
+        return diagnosis.doubts[0].text
+    if no_fit is None:
+        best = diagnosis.best
+        top = (
+            f"{best[0]} scores highest" if len(best) == 1 else f"{len(best):,} tie for the top score, such as {best[0]}"
+        )
+        return f"it runs on {pod.home}; today {top}" if pod.home else top
+    if no_fit.evictions:
+        node, victims, _ = no_fit.evictions[0]
+        return f"it would preempt {counted(len(victims), 'pod')} on {node}"
+    if opening := _best_toleration(diagnosis):
+        return opening
+    if not len(diagnosis.table):
+        return "the cluster has no nodes"
+    row = int(diagnosis.ranking[0])
+    nearest = diagnosis.findings(row)[0]
+    detail = nearest.detail.partition("; from ")[0]
+    return detail if diagnosis.plan.refusal else f"closest is {nearest.node}: {detail}"
+
+
+def _best_toleration(diagnosis: Diagnosis) -> str | None:
+    """The tolerations that open the most nodes, tried on the scheduler."""
+    only_tainted = diagnosis.verdicts == REASONS.index(Reason.TAINT)
+    for rejection in diagnosis.rejections:
+        only_tainted &= ~rejection.nodes | (rejection.failure.reason is Reason.TAINT)
+    lists = Counter(diagnosis.table.nodes[row].taints for row in only_tainted.nonzero()[0].tolist())
+    wanted: Counter[tuple[Taint, ...]] = Counter()
+    for taints, nodes in lists.items():
+        missing = tuple(untolerated(taints, diagnosis.pod.spec.tolerations))
+        if not any(taint.key.startswith(_NOT_FOR_ORDINARY_PODS) for taint in missing):
+            wanted[missing] += nodes
+    for missing, _ in wanted.most_common(3):
+        pod = _tolerating(diagnosis.pod, missing)
+        if opened := len(diagnosis.scheduler.plan(pod).feasible(pod)):
+            return f"tolerating {' and '.join(map(str, missing))} opens {opened:,}"
+    return None
+
+
+def _tolerating(pod: Pod, taints: tuple[Taint, ...]) -> Pod:
+    tolerations = [*pod.spec.manifest.get("tolerations", ()), *(Toleration(*taint).manifest() for taint in taints)]
+    return Pod.of(replaced(pod.manifest, "spec", "tolerations", value=tolerations))

@@ -1,0 +1,72 @@
+"""Say where a pod can go, and why it cannot go elsewhere.
+
+If the last argument is no file, it names the pod: NAMESPACE/NAME, or a workload as
+deployment/NAMESPACE/NAME. Without one, each workload with a Pending pod is explained.
+
+exit codes:
+  0  each pod fits a node, or none is Pending
+  1  a pod fits no node, or only by preemption
+  2  bad input
+  3  none is stuck, but something that may stop a pod was not checked
+"""
+
+import argparse
+import os
+from typing import Any
+
+from kubeplace.analysis.explain import Diagnosis
+from kubeplace.analysis.grouping import group_id
+from kubeplace.cli import common
+from kubeplace.cluster.cluster import store_of
+from kubeplace.cluster.names import find_pod
+from kubeplace.io.config import read_config
+from kubeplace.results.explanation import Explanation
+from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.views.text import explanation_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] [--pod POD] [--config FILE] [--all-nodes] [--json] FILE... [POD]"
+    common.add_files(parser)
+    parser.add_argument("--pod", help="the pod, if a file has the same name")
+    common.add_config(parser)
+    parser.add_argument("--all-nodes", action="store_true", help="tell of every node, not just the nearest to fitting")
+    common.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    *files, last = arguments.files
+    named = arguments.pod or (last if files and not _is_file(last) else None)
+    cluster = common.load_files(files if named and not arguments.pod else arguments.files)
+    store = store_of(cluster)
+    waiting = {group_id(pod, singly=False): pod for pod in reversed(store.pods.values()) if pod.waiting}
+    pods = [find_pod(store, named)] if named else sorted(waiting.values(), key=lambda pod: pod.key)
+    scheduler = Scheduler(store, read_config(arguments.config))
+    diagnoses = [Diagnosis(scheduler, pod) for pod in pods]
+    answers = [Explanation(diagnosis) for diagnosis in diagnoses]
+    if arguments.json:
+        plain = [_plain(answer) | {"cluster_notes": cluster.notes} for answer in answers]
+        common.show_json(plain[0] if named else plain)
+    else:
+        most = None if arguments.all_nodes else 8 if len(pods) == 1 else 2
+        texts = [explanation_text(diagnosis, most) for diagnosis in diagnoses] or ["No pod is Pending."]
+        told = {note for answer in answers for note in answer.notes}
+        notes = "\n".join(f"Note: {note}" for note in cluster.notes if note not in told)
+        common.show(f"\n\n{'-' * 80}\n\n".join(filter(None, [*texts, notes])))
+    verdicts = {answer.verdict for answer in answers}
+    stuck = any(not answer.feasible for answer in answers)
+    return common.STUCK if stuck else common.NOT_CHECKED if "not_checked" in verdicts else common.FINE
+
+
+def _is_file(word: str) -> bool:
+    """A missing file should be reported as one, not as a missing pod."""
+    return word == "-" or os.path.exists(word) or word.endswith((".yaml", ".yml", ".json", ".gz"))
+
+
+def _plain(answer: Explanation) -> dict[str, Any]:
+    named = ("pod", "verdict", "summary", "message", "feasible", "best", "notes")
+    return {name: getattr(answer, name) for name in named} | {
+        "preemption": answer.preemption and answer.preemption._asdict(),
+        "scores": common.records(answer.scores.reset_index()),
+        "reasons": common.records(answer.reasons),
+    }

@@ -1,0 +1,101 @@
+"""The explorer's checkboxes as data: what each says, and the edit that flipping it makes."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import NamedTuple
+
+from kubeplace.analysis.headline import counted
+from kubeplace.cluster.edits import Edit
+from kubeplace.cluster.names import Nodes
+from kubeplace.cluster.node_edits import Cordon, SetTaints
+from kubeplace.cluster.pod_edits import Tolerate, Untolerate
+from kubeplace.model.nodes import POOL_LABELS, Node
+from kubeplace.model.objects import HOSTNAME, dig
+from kubeplace.model.pods import Pod
+from kubeplace.model.selectors import is_label_key, is_label_value
+from kubeplace.model.store import Store
+from kubeplace.model.taints import BUILT_IN, CORDON, EFFECTS, Taint, Toleration, untolerated
+from kubeplace.model.workloads import WORKLOADS
+
+
+class Switch(NamedTuple):
+    id: Hashable
+    text: str
+    caption: str
+    on: bool
+    flip: Callable[[], Edit] | None  # None where Kubernetes itself would put the toleration back
+
+
+def pod_target(pod: Pod) -> str:
+    """What an edit aims at: the pod's workload, as a change to one of its pods would not last."""
+    kind, _, key = (pod.cls.owner or "").partition("/")
+    return f"{kind.lower()}/{key}" if kind in WORKLOADS else f"pod/{pod.key}"
+
+
+def node_target(store: Store, nodes: list[Node]) -> Nodes:
+    """The shortest way to name exactly these nodes."""
+    if len(nodes) == 1:
+        return nodes[0].name
+    if len(nodes) == len(store.nodes) and all(HOSTNAME in node.labels for node in nodes):
+        return HOSTNAME
+    for key, value in sorted(nodes[0].labels.items(), key=lambda label: label[0] not in POOL_LABELS):
+        shared = all(node.labels.get(key) == value for node in nodes)
+        if shared and sum(node.labels.get(key) == value for node in store.nodes.values()) == len(nodes):
+            return f"{key}={value}"
+    return [node.name for node in nodes]
+
+
+def taint_switches(stores: list[Store], names: list[str]) -> list[Switch]:
+    """One for each taint that the named nodes have in the last store or had in any other."""
+    now, homes = stores[-1], {}
+    for store in stores:
+        homes.update(_homes(store, names))
+    present, switches = _homes(now, names), []
+    for taint, bearers in sorted(homes.items()):
+        if nodes := [now.nodes[name] for name in bearers]:
+            flip = partial(_set_taint, now, nodes, taint, taint not in present)
+            caption = nodes[0].name if len(nodes) == 1 else counted(len(nodes), "node")
+            switches.append(Switch((taint, *bearers), str(taint), caption, taint in present, flip))
+    return switches
+
+
+def toleration_switches(stores: list[Store], pod: Pod) -> list[Switch]:
+    """The pod's tolerations, past and present, and one on offer for each taint that it did not tolerate at first."""
+    versions = [store.pods[pod.key].spec.tolerations for store in stores if pod.key in store.pods]
+    taints = {taint for store in stores for node in store.nodes.values() for taint in node.taints} - {CORDON}
+    offered = [Toleration.parse(str(taint)) for taint in untolerated(taints, versions[0], EFFECTS) if _is_valid(taint)]
+    known = {str(toleration): toleration for each in (offered, *versions) for toleration in each}
+    held, target, switches = set(map(str, pod.spec.tolerations)), pod_target(pod), []
+    for text, toleration in sorted(known.items(), key=lambda entry: (entry[0].startswith(BUILT_IN), entry[0])):
+        on = text in held
+        flip = partial(Untolerate, target, (text,)) if on else partial(Tolerate, target, (text,), toleration.seconds)
+        caption = "" if toleration.seconds is None else f"{toleration.seconds} s"
+        switches.append(
+            Switch((target, text), text, caption, on, None if on and _is_added(stores[-1], pod, toleration) else flip)
+        )
+    return switches
+
+
+def _homes(store: Store, names: list[str]) -> dict[Taint, list[str]]:
+    homes: dict[Taint, list[str]] = {}
+    for node in filter(None, map(store.nodes.get, names)):
+        for taint in dict.fromkeys((*node.taints, CORDON)) if node.cordoned else node.taints:
+            homes.setdefault(taint, []).append(node.name)
+    return homes
+
+
+def _is_valid(taint: Taint) -> bool:
+    return taint.effect in EFFECTS and is_label_key(taint.key) and is_label_value(taint.value)
+
+
+def _set_taint(store: Store, nodes: list[Node], taint: Taint, on: bool) -> Edit:
+    target = node_target(store, nodes)
+    return Cordon(target, on) if taint == CORDON else SetTaints(target, (f"{taint}" if on else f"{taint}-",))
+
+
+def _is_added(store: Store, pod: Pod, toleration: Toleration) -> bool:
+    """Whether admission or a controller, and not the pod's author, put it there."""
+    if (workload := store.find(pod.cls.owner)) and workload["kind"] in WORKLOADS:
+        written = dig(workload, "spec", "template", "spec", "tolerations")
+        return str(toleration) not in (str(Toleration.of(entry)) for entry in written)
+    return toleration.key.startswith(BUILT_IN) and toleration.seconds == 300
