@@ -24,11 +24,12 @@ class PodGroup(NamedTuple):
     sample: Pod  # the pod that stands for them all
 
     @classmethod
-    def of(cls, store: Store, id: str, selected: str | None = None) -> "PodGroup | None":
+    def of(cls, store: Store, id: str, selected: str | None = None, search: str = "") -> "PodGroup | None":
         pods = [store.pods[id]] if id in store.pods else [pod for pod in store.pods_of(id) if not pod.finished]
         if not pods:
             return None
-        chosen = [pod for pod in pods if pod.key == selected] or [pod for pod in pods if pod.waiting] or pods
+        found = [pod for pod in pods if search in pod.key] or pods
+        chosen = [pod for pod in found if pod.key == selected] or [pod for pod in found if pod.waiting] or found
         return cls(id, pods, chosen[0])
 
     @property

@@ -18,7 +18,7 @@ def counted(number: int, noun: str) -> str:
 def headline(diagnosis: Diagnosis) -> tuple[str, str]:
     """How many nodes fit, and the one thing most worth knowing about that."""
     pod, passing = diagnosis.subject, diagnosis.passing
-    verb = "pass the checks made" if diagnosis.doubts and passing else "fits" if passing == 1 else "fit"
+    verb = "pass the checks made" if diagnosis.doubts and passing else "fit"
     count = f"{passing:,} of {counted(len(diagnosis.table), 'node')} {verb}"
     return f"{pod.key}: {count}", _remark(diagnosis)
 

@@ -5,13 +5,12 @@ from itertools import islice
 
 from kubeplace.errors import InputError
 from kubeplace.io.admit import admit_claim, admit_pod
+from kubeplace.io.limits import MOST_PODS
 from kubeplace.model import storage, tags, workloads
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj, controller_of, dig, key_of, reference_to, replaced
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
-
-MOST_PODS = 2_000_000
 
 
 def make_pods(store: Store, workload: Obj, names: Iterable[tuple[str, str | None]]) -> list[Pod]:
@@ -20,7 +19,7 @@ def make_pods(store: Store, workload: Obj, names: Iterable[tuple[str, str | None
     If the API server would refuse the pods there are none, and a note says why.
     """
     try:
-        shared = admit_pod(workloads.blueprint(workload), store)
+        shared = admit_pod(workloads.blueprint(workload, workloads.revision(store, workload)), store)
     except InputError as error:
         store.note(f"{reference_to(workload)} gets no pods, because Kubernetes would refuse them: {error}")
         return []
@@ -55,7 +54,8 @@ def fresh_names(store: Store, workload: Obj, count: int) -> list[str]:
     if len(store.pods) + count > MOST_PODS:
         raise InputError(f"{reference_to(workload)} would take the cluster past {MOST_PODS:,} pods.", field="replicas")
     namespace = workload["metadata"]["namespace"]
-    unused = (name for name in workloads.pod_names(workload) if f"{namespace}/{name}" not in store.pods)
+    names = workloads.pod_names(workload, workloads.revision(store, workload))
+    unused = (name for name in names if f"{namespace}/{name}" not in store.pods)
     return list(islice(unused, count))
 
 
@@ -77,6 +77,7 @@ def reconcile(store: Store, workload: Obj) -> None:
     pods = [pod for pod in store.pods_of(reference_to(workload)) if pod.active]
     missing = workloads.replicas_wanted(workload) - len(pods)
     if missing > 0:
+        workload = _keeping_injected(workload, dig(workload, "spec", "template"), pods[0]) if pods else workload
         make_pods(store, workload, ((name, None) for name in fresh_names(store, workload, missing)))
     for pod in first_to_go(pods, workload["kind"])[: max(-missing, 0)]:
         store.remove_pod(pod.key)

@@ -8,13 +8,13 @@ from kubeplace.cluster import controllers
 from kubeplace.cluster.edits import Edit, call, check_count, kubectl
 from kubeplace.cluster.names import Nodes, find_nodes, is_selector
 from kubeplace.errors import InputError, suggestion
+from kubeplace.io.limits import MOST_NODES
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import HOSTNAME, replaced
 from kubeplace.model.selectors import is_label_key, is_label_value
 from kubeplace.model.store import Store
 from kubeplace.model.taints import BUILT_IN, Taint
 
-MOST_NODES = 100_000
 _PASSING_TAINTS = (BUILT_IN, "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")
 
 

@@ -45,7 +45,7 @@ class View:
 class Scene:
     def __init__(self, judge: Judge, roster: Roster, view: View) -> None:
         self.judge, self.roster, self.store = judge, roster, judge.store
-        self._ids, self._everything = self._found(view.search.strip().lower())
+        self._ids, self._everything = self._found(view.search)
         self.opened, self.nodes = self._open(view)
         view = replace(view, path=tuple(group.id for group in self.opened))
         pod = self.store.pods.get(view.pod or "")
@@ -68,7 +68,7 @@ class Scene:
         ids = self._ids[self.page * self._size :][: self._size]
         if self.selected and self.selected not in ids and self.view.page is None and not self.view.search:
             ids.insert(0, self.selected)
-        pods = [group for id in ids if (group := PodGroup.of(self.store, id, self.view.pod))]
+        pods = [group for id in ids if (group := PodGroup.of(self.store, id, self.view.pod, self.view.search))]
         literal = self.roster.literal
         judged = {group.id for group in pods if group.id == self.selected or (literal and group.sample.waiting)}
         graph: nx.Graph[str] = nx.MultiGraph(literal=literal, centred=literal or len(self.roster.ids) == 1)

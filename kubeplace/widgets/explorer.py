@@ -89,7 +89,7 @@ class Explorer(ui.VBox):  # type: ignore[misc]
         group = ui.Dropdown(options=options, value=chosen or "", layout={"width": "190px"})
         group.observe(lambda _: self._look(self._changed, group_by=group.value or None, path=(), focus=None), "value")
         search = ui.Text(placeholder="Search pods and nodes", layout={"width": "200px"})
-        search.observe(lambda _: self._look(self._changed, search=search.value, page=0), "value")
+        search.observe(lambda _: self._look(self._changed, search=search.value.strip().lower(), page=0), "value")
         return [search, group]
 
     def _changed(self, **changes: Any) -> View:

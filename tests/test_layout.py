@@ -1,0 +1,48 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parent.parent / "kubeplace"
+LAYERS = [
+    "errors",
+    "model",
+    "io",
+    "cluster",
+    "scheduler",
+    "simulation",
+    "analysis",
+    "views",
+    "results",
+    "widgets",
+    "cli",
+]
+
+
+def imported_by(file):
+    for statement in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(statement, ast.ImportFrom):
+            assert statement.level == 0, f"{file} has a relative import"
+            yield from (f"{statement.module}.{alias.name}" for alias in statement.names)
+        elif isinstance(statement, ast.Import):
+            yield from (alias.name for alias in statement.names)
+
+
+def test_the_layers_are_the_whole_package():
+    assert {path.stem for path in PACKAGE.iterdir() if not path.name.startswith(("_", "py."))} == set(LAYERS)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_only_from_those_before_it(layer):
+    allowed = tuple(f"kubeplace.{name}." for name in LAYERS[: LAYERS.index(layer) + 1])
+    for file in [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]:
+        assert [n for n in imported_by(file) if n.startswith("kubeplace") and not n.startswith(allowed)] == [], file
+
+
+def test_import_and_explain_load_no_heavy_library():
+    code = "import sys, kubeplace as kp; repr(kp.explain(kp.example(), 'ml/train')); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "numpy" in loaded
+    assert not {"pandas", "altair", "networkx", "ipywidgets", "anywidget", "kubernetes"} & set(loaded)
