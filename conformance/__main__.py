@@ -17,7 +17,7 @@ from conformance.record import record
 from conformance.replay import departures
 from kubeplace.model.objects import Obj
 
-_MOST_SHOWN = 3
+_MOST_SHOWN = 2
 
 
 def main() -> int:

@@ -91,6 +91,8 @@ def _answer(pod: Pod, entries: list[Obj]) -> Obj:
         for entry in entries:
             if entry["msg"] == "Plugin scored node for pod":
                 scores.setdefault(entry["node"], {})[entry["plugin"]] = entry["score"]
+            elif entry["msg"] == "Calculated node's final score for pod":
+                scores.setdefault(entry["node"], {})
         return {"feasible": sorted(scores) or [pod.node], "scores": scores, "node": pod.node}
     answer: Obj = {"feasible": [], "message": pod.condition("PodScheduled")["message"]}
     if victims := {key_of({"metadata": entry["victim"]}) for entry in entries if dig(entry, "victim")}:

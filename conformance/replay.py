@@ -52,7 +52,10 @@ def differences(cluster: kp.Cluster, pod: str, config: Obj | None, real: Obj) ->
     if why.feasible == real["feasible"] and real.get("scores"):
         ours = why.scores.to_dict("index")
         for node, scores in real["scores"].items():
-            both = dict(ours[node]), scores | {"total": sum(scores.values())}
+            both = (
+                {str(plugin): score for plugin, score in ours[node].items()},
+                scores | {"total": sum(scores.values())},
+            )
             pairs[f"scores on {node}"] = _unequal(*both), _unequal(*both[::-1])
         pairs["the real choice is a top scorer"] = real["node"] in why.best, True
     return [f"{what}: ours {ours!r}, real {theirs!r}" for what, (ours, theirs) in pairs.items() if ours != theirs]

@@ -52,7 +52,7 @@ def workload(dice: Dice, kind: str, app: str, name: str) -> Obj:
     labels = {"app": app, "set": name}
     spec = _resources(dice) | (_rules(dice, app) if dice.chance(0.5, "workloads") else {})
     selector = labels if kind == "ReplicationController" else {"matchLabels": labels}
-    body = {"replicas": 0, "selector": selector, "template": {"metadata": {"labels": labels}, "spec": spec}}
+    body: Obj = {"replicas": 0, "selector": selector, "template": {"metadata": {"labels": labels}, "spec": spec}}
     if kind == "StatefulSet":
         body |= {"podManagementPolicy": "Parallel"}
         if dice.chance(1, "storage"):

@@ -4,6 +4,7 @@ A manifest that has entered the model is shared between clusters, so nothing eve
 """
 
 import marshal
+import math
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, TypeVar
@@ -67,4 +68,4 @@ def controller_of(obj: Obj) -> Obj | None:
 
 def seconds(timestamp: str | None) -> float:
     """Seconds since the epoch. What has not happened yet comes after everything that has."""
-    return datetime.fromisoformat(timestamp).timestamp() if timestamp else float("inf")
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else math.inf

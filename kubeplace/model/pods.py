@@ -1,6 +1,6 @@
 """Pods. Replicas share one `PodSpec` and one `PodClass`, so each is parsed and compiled once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -92,6 +92,10 @@ class Pod:
     demand: Amounts  # the spec's, unless a resize is under way
     metadata: Obj
     status: Obj
+    started: float = field(init=False)  # parsed at once, because preemption ranks all pods by it
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "started", seconds(self.status.get("startTime")))
 
     @staticmethod
     def of(manifest: Obj) -> "Pod":
@@ -159,10 +163,6 @@ class Pod:
         return seconds(self.metadata.get("creationTimestamp"))
 
     @property
-    def started(self) -> float:
-        return seconds(self.status.get("startTime"))
-
-    @property
     def belongs_to_node(self) -> bool:
         """Whether it is a DaemonSet's or a static pod, which has no life on any other node."""
         return (self.cls.owner or "").startswith(("DaemonSet/", "Node/")) or MIRROR in self.metadata.get(
@@ -182,7 +182,7 @@ class Pod:
 
     def unbound(self) -> "Pod":
         """The pod as its controller would make it again."""
-        metadata = {field: value for field, value in self.metadata.items() if not field.startswith("deletion")}
+        metadata = {name: value for name, value in self.metadata.items() if not name.startswith("deletion")}
         return Pod(self.key, self.cls, None, self.cls.spec.demand, metadata, _PENDING)
 
 

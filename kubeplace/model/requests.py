@@ -22,9 +22,14 @@ def requests_of(holder: Obj) -> Amounts:
 def demand_of(spec: Obj, request: Callable[[Obj], Amounts] = requests_of) -> Amounts:
     """All that a pod takes from a node: its requests above zero, one pod slot, and the `SCORED` totals."""
     real = _pod_total(spec, request)
-    scored = _pod_total(spec, lambda container: _UNSTATED | request(container))
+    scored = _pod_total(spec, lambda container: _UNSTATED | request(container)) | (real if requests_of(spec) else {})
     taken = {resource: value for resource, value in real.items() if value > 0}
     return {PODS: 1} | taken | {name: scored.get(resource, 0) for resource, name in SCORED.items()}
+
+
+def demand_to_score(spec: Obj) -> Amounts:
+    """The demand with which NodeResourcesFit scores an incoming pod. In 1.34 it overlooks pod-level requests."""
+    return demand_of(spec | {"resources": {}})
 
 
 def resized_demand(spec: Obj, statuses: list[Obj], infeasible: bool) -> Amounts:

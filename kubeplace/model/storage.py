@@ -30,6 +30,11 @@ def kind_left_out(store: Store, key: str) -> str | None:
     return CLASS if wants_class and not class_of(store, claim) and store.is_snapshot() and store.lacks(CLASS) else None
 
 
+def is_missing(store: Store, key: str) -> bool:
+    """Whether the claim is known not to exist."""
+    return key not in store.all(CLAIM) and not store.lacks(CLAIM)
+
+
 def class_name(claim_or_volume: Obj) -> str:
     name = dig(claim_or_volume, "spec").get("storageClassName", "")
     return str(dig(claim_or_volume, "metadata", "annotations").get(OLD_CLASS, name))

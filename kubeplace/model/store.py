@@ -26,6 +26,7 @@ class Store:
         self.priority_floor = 2**31  # no pod's priority is lower
         self._objects: dict[str, dict[str, Obj]] = {}
         self._requested: dict[str, Amounts] = {}
+        self._residents: dict[str, dict[str, Pod]] = {}  # each is replaced, never changed, like the totals
         self._index: dict[Tag, dict[str, None]] = {}  # dicts, not sets, so that order never depends on hashing
         self._unshared: set[Tag] = set()
 
@@ -34,6 +35,7 @@ class Store:
         copy.nodes, copy.pods, copy.notes = self.nodes.copy(), self.pods.copy(), self.notes.copy()
         copy._objects = {kind: objects.copy() for kind, objects in self._objects.items()}
         copy._requested, copy._index = self._requested.copy(), self._index.copy()
+        copy._residents = self._residents.copy()
         copy.priority_floor = self.priority_floor
         self._unshared = set()
         return copy
@@ -110,11 +112,7 @@ class Store:
 
     def pods_on(self, node: str) -> list[Pod]:
         """The pods that hold resources on a node."""
-        return [pod for pod in self.tagged(tags.on_node(node)) if not pod.finished]
-
-    def by_importance(self, node: str) -> list[Pod]:
-        """The pods on a node, by falling priority and then earliest start."""
-        return sorted(self.pods_on(node), key=lambda pod: (-pod.cls.spec.priority, pod.started))
+        return list(self._residents.get(node, {}).values())
 
     def pods_of(self, owner: str) -> list[Pod]:
         return self.tagged(tags.owned_by(owner))
@@ -136,6 +134,9 @@ class Store:
 
     def _account(self, pod: Pod, sign: int) -> None:
         if node := pod.home:
+            residents = self._residents[node] = {**self._residents.get(node, {}), pod.key: pod}
+            if sign < 0:
+                del residents[pod.key]
             total = self._requested[node] = self._requested.get(node, {}).copy()
             for resource, value in pod.demand.items():
                 total[resource] = total.get(resource, 0) + sign * value

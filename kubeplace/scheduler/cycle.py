@@ -2,18 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kubeplace.model import tags
 from kubeplace.model.pods import Pod
-from kubeplace.scheduler.counting import Trial, Trials
+from kubeplace.scheduler.fullness import Fullness, fullness
 from kubeplace.scheduler.plugin import Failure, Plugin
 from kubeplace.scheduler.plugins.node_affinity import NamedNodes, NodeAffinity
 from kubeplace.scheduler.profile import Profile
 from kubeplace.scheduler.state import State
 from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.trials import Trial, Trials, arriving
 
 
 class Rejection(NamedTuple):
@@ -47,28 +49,36 @@ class Plan:
 
     def __init__(self, state: State, pod: Pod, profile: Profile) -> None:
         self.state, self.profile = state, profile
-        kinds: list[type[Plugin]] = [NamedNodes] if NodeAffinity in profile.filters else []
-        kinds += profile.filters
+        named: list[type[Plugin]] = [NamedNodes] if NodeAffinity in profile.pre_filters else []
         plugins = {
             kind: kind(state, pod, profile.args.get(kind.name, {}))
-            for kind in dict.fromkeys([*kinds, *profile.weights])
+            for kind in dict.fromkeys([*named, *profile.pre_filters, *profile.filters, *profile.weights])
         }
-        self.refusal = next((plugins[kind].refusal for kind in kinds if plugins[kind].refusal), None)
-        self.filters = [plugins[kind] for kind in kinds if plugins[kind].failures]
+        before = (plugins[NamedNodes if kind is NodeAffinity else kind] for kind in profile.pre_filters)
+        self.refusal = next((plugin.refusal for plugin in before if plugin.refusal), None)
+        self.filters = [plugins[kind] for kind in named + profile.filters if plugins[kind].failures]
         self.scorers = [(plugins[kind], weight) for kind, weight in profile.weights.items() if plugins[kind].scores]
         self.reusable = all(plugin.reusable for plugin in plugins.values())
+
         self._following = [plugin for plugin in self.filters if plugin.follows_pods]
         self._closed = state.table.everywhere(self.refusal is not None)
         for plugin in self.filters:
             for nodes in () if plugin.follows_pods else plugin.filter(()):
                 self._closed |= nodes
+        self._moving = [(plugin, weight) for plugin, weight in self.scorers if plugin.scores_follow_pods]
+        self._steady = [(p, weight) for p, weight in self.scorers if not p.scores_follow_pods and not p.need]
+        # Most bindings leave the feasible nodes as they were, and with them all that depends on nothing else.
+        self._failing, self._rows = b"", np.zeros(0, dtype=np.int64)
+        self._steady_rows, self._steady_scores = self._rows, list[Ints]()
+        self._nominees, self._arriving = list[Pod](), list[Trial]()
 
     def failing(self, pod: Pod, trials: Trials = ()) -> Mask:
-        failing = self._closed
+        failing, nowhere = self._closed, self.state.table.nowhere
         for supposed in self._suppositions(pod, trials):
             for plugin in self._following:
                 for nodes in plugin.filter(supposed):
-                    failing = failing | nodes
+                    if nodes is not nowhere:
+                        failing = failing | nodes
         return failing
 
     def feasible(self, pod: Pod) -> Ints:
@@ -76,7 +86,9 @@ class Plan:
         failing = self.failing(pod)
         if pod.nominated and (row := self.state.table.rows.get(pod.nominated)) is not None and not failing[row]:
             return np.array([row])
-        return (~failing).nonzero()[0]
+        if (now := failing.tobytes()) != self._failing:
+            self._failing, self._rows = now, (~failing).nonzero()[0]
+        return self._rows
 
     def scores(self, rows: Ints) -> dict[str, Ints | int]:
         """Each plugin's weighted score."""
@@ -84,13 +96,19 @@ class Plan:
 
     def best(self, rows: Ints) -> Ints:
         """Those of the feasible rows that share the highest total."""
-        total = None
-        for plugin, weight in self.scorers if len(rows) > 1 else ():
-            score = plugin.score(rows)
-            if not isinstance(score, int):
-                score = score if weight == 1 else score * weight
-                total = score if total is None else total + score
-        return rows if total is None else rows[total == total.max()]
+        if len(rows) < 2:
+            return rows
+        if rows is not self._steady_rows:
+            self._steady_rows, self._steady_scores = rows, _telling(self._steady, rows)
+        total = self._fullness.at(rows)
+        for scores in self._steady_scores + _telling(self._moving, rows):
+            total += scores
+        best: Ints = rows.take((total == total[total.argmax()]).nonzero()[0])
+        return best
+
+    @cached_property
+    def _fullness(self) -> Fullness:
+        return fullness(self.state, tuple((plugin.need, weight) for plugin, weight in self.scorers if plugin.need))
 
     def rejections(self, pod: Pod, trials: Trials = ()) -> Rejections:
         """Every failing check. kube-scheduler itself stops at a node's first failing plugin."""
@@ -115,8 +133,18 @@ class Plan:
             return [trials]
         rivals = (other for other in store.tagged(tags.NOMINATED) if other.key != pod.key)
         nominees = [other for other in rivals if other.spec.priority >= pod.spec.priority and other.nominated in rows]
-        homes = np.array([rows[other.nominated or ""] for other in nominees], dtype=np.int64)
-        return [[*trials, Trial(self.state, nominees, homes, 1)], trials] if nominees else [trials]
+        if nominees != self._nominees:
+            self._nominees, self._arriving = nominees, [arriving(self.state, nominees)] if nominees else []
+        return [[*trials, *self._arriving], trials] if nominees else [trials]
+
+
+def _telling(scorers: list[tuple[Plugin, int]], rows: Ints) -> list[Ints]:
+    """The weighted scores, less those that are one number for all nodes."""
+    found = []
+    for plugin, weight in scorers:
+        if not isinstance(scores := plugin.score(rows), int):
+            found.append(scores * weight)
+    return found
 
 
 def unavailable(total: int, counts: Counter[str]) -> str:

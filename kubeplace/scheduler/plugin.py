@@ -6,9 +6,10 @@ from typing import ClassVar, NamedTuple
 
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
-from kubeplace.scheduler.counting import Trials
+from kubeplace.scheduler.fullness import Need, fullness
 from kubeplace.scheduler.state import State
 from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.trials import Trials
 
 TOP_SCORE = 100
 
@@ -56,11 +57,13 @@ class Plugin:
 
     name: ClassVar[str]
     follows_pods: ClassVar[bool] = False  # whether binding a pod can change the filter's verdict
+    scores_follow_pods: ClassVar[bool] = False  # whether it can change the scores of the same feasible nodes
     reports_all: ClassVar[bool] = False  # whether the message counts each of a node's failures, or only the first
 
     refusal: Refusal | None = None
     failures: Sequence[Failure] = ()
     scores = False
+    need: Need | None = None  # set in place of a `score` method, if the score depends on requests alone
     reusable = True  # whether it stays right for the next pod of the class
 
     def __init__(self, state: State, pod: Pod, args: Obj) -> None:
@@ -79,8 +82,10 @@ class Plugin:
         raise NotImplementedError
 
     def score(self, rows: Ints) -> Ints | int:
-        """From 0 to 100 for each feasible node, or one number for them all."""
-        raise NotImplementedError
+        """From 0 to 100 for each feasible node, or one number for them all. The rows are sorted."""
+        if self.need is None:
+            raise NotImplementedError
+        return fullness(self.state, ((self.need, 1),)).at(rows)
 
     def reserve(self, row: int) -> None:
         """Take what the pod needs, other than its requests, on the node chosen."""

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubeplace.model import budgets
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
-from kubeplace.scheduler.counting import Trial
 from kubeplace.scheduler.cycle import Plan, unavailable
-from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.protection import protection
+from kubeplace.scheduler.table import Mask
+from kubeplace.scheduler.trials import Trial, residents
 
 
 class Eviction(NamedTuple):
@@ -26,18 +26,18 @@ def preempt(plan: Plan, pod: Pod, hopeless: Mask) -> list[Eviction] | str:
     state, table = plan.state, plan.state.table
     if obstacle := _ineligible(plan, pod, hopeless):
         return f"not eligible due to {obstacle}."
-    pods, rows = _lesser_pods(plan, pod, hopeless)
-    occupied = np.bincount(rows, minlength=len(table)) > 0
-    counts = Counter({
-        "Preemption is not helpful for scheduling": int(hopeless.sum()),
-        "No preemption victims found for incoming pod": int((~hopeless & ~occupied).sum()),
-    })  # fmt: skip
-    if pods:
-        trial = Trial(state, pods, rows, -1)
-        possible = occupied & ~plan.failing(pod, [trial])
-        if possible.any():
-            return _least_harmful(plan, pod, trial, possible)
-        counts += plan.rejections(pod, [trial]).counts(occupied)
+    counts: Counter[str] = Counter()
+    occupied = table.nowhere
+    if may_find_victims(state.store, pod) and not hopeless.all():
+        roster = residents(state)
+        seated = np.arange(len(roster.pods))[:, None] < roster.sizes * ~hopeless
+        lesser = seated & (roster.priority < pod.spec.priority)
+        trial, occupied = Trial(roster, np.negative(lesser, dtype=np.int64)), lesser.sum(axis=0) > 0
+        if (possible := occupied & ~plan.failing(pod, [trial])).any():
+            return _least_harmful(plan, pod, trial, lesser & possible)
+        counts = plan.rejections(pod, [trial]).counts(occupied)
+    counts["Preemption is not helpful for scheduling"] = int(hopeless.sum())
+    counts["No preemption victims found for incoming pod"] = int((~hopeless & ~occupied).sum())
     return unavailable(len(table), counts)
 
 
@@ -56,59 +56,25 @@ def _ineligible(plan: Plan, pod: Pod, hopeless: Mask) -> str | None:
     return None
 
 
-def _lesser_pods(plan: Plan, pod: Pod, hopeless: Mask) -> tuple[list[Pod], Ints]:
-    """The pods of lower priority, with their rows, node by node and most important first."""
-    store, nodes, priority = plan.state.store, plan.state.table.nodes, pod.spec.priority
-    candidates = np.flatnonzero(~hopeless) if may_find_victims(store, pod) else np.zeros(0, dtype=np.int64)
-    per_node = [
-        [other for other in store.by_importance(nodes[row].name) if other.cls.spec.priority < priority]
-        for row in candidates
-    ]
-    return [other for pods in per_node for other in pods], np.repeat(candidates, [len(pods) for pods in per_node])
-
-
-def _least_harmful(plan: Plan, pod: Pod, trial: Trial, possible: Mask) -> list[Eviction]:
+def _least_harmful(plan: Plan, pod: Pod, trial: Trial, lesser: Mask) -> list[Eviction]:
     """With all lesser pods off, put them back one by one, on all nodes at once. Those that cannot return go."""
-    rows = trial.rows
-    protected = _protected(plan.state.store, trial)
-    order = np.lexsort((~protected, rows))  # stable, so importance decides within each group
-    order = order[possible[rows[order]]]
-    turn = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
-    for step in range(int(turn.max()) + 1):
-        returning = order[turn == step]
-        trial.set(returning, 0)
-        trial.set(returning[plan.failing(pod, [trial])[rows[returning]]], -1)
+    roster, nodes = trial.roster, plan.state.table.nodes
+    protected = protection(plan.state, pod.spec.priority).among(roster, lesser)
+    for group in (protected, lesser & ~protected):
+        for slot in np.flatnonzero(group.any(axis=1)).tolist():
+            trial.change(slot, group[slot].astype(np.int64))
+            trial.change(slot, np.negative(group[slot] & plan.failing(pod, [trial]), dtype=np.int64))
 
-    victims: dict[int, list[int]] = {}
-    for i in np.flatnonzero((trial.signs < 0) & possible[rows]).tolist():
-        victims.setdefault(int(rows[i]), []).append(i)
-    nodes = plan.state.table.nodes
-    evictions = [
-        Eviction(nodes[row].name, [trial.pods[i] for i in chosen], sum(bool(protected[i]) for i in chosen))
-        for row, chosen in victims.items()
+    victims = lesser & (trial.signs < 0)
+    rows = np.flatnonzero(victims.any(axis=0))
+    top, count, violations = victims.argmax(axis=0), victims.sum(axis=0), (victims & protected).sum(axis=0)
+    every = np.arange(len(nodes))
+    priorities = np.einsum("sn,sn->n", roster.priority, victims) + count * 2**31
+    for harm in (violations, roster.priority[top, every], priorities, count, -roster.started[top, every]):
+        rows = rows[harm[rows] == harm[rows].min()] if len(rows) else rows
+    slots = victims[:, rows].T
+    pods, each = roster.pods[:, rows].T[slots].tolist(), int(count[rows].max(initial=0))
+    return [
+        Eviction(nodes[row].name, pods[i * each : (i + 1) * each], violations.item(row))
+        for i, row in enumerate(rows.tolist())
     ]
-    harms = [_harm(eviction) for eviction in evictions]
-    least = min(harms, default=None)
-    return [eviction for eviction, harm in zip(evictions, harms, strict=True) if harm == least]
-
-
-def _harm(eviction: Eviction) -> tuple[float, ...]:
-    top, priorities = eviction.victims[0], [victim.spec.priority + 2**31 for victim in eviction.victims]
-    return eviction.violations, top.spec.priority, sum(priorities), len(priorities), -top.started
-
-
-def _protected(store: Store, trial: Trial) -> Mask:
-    """The pods that are beyond their budget, if all before them on their node were to go too."""
-    protected = np.zeros(len(trial.pods), dtype=bool)
-    selective = [budget for budget in store.all(budgets.BUDGET).values() if budgets.selector_of(budget).requirements]
-    positions = {pod.key: i for i, pod in enumerate(trial.pods)} if selective else {}
-    for budget in selective:
-        covered = sorted(
-            positions[p.key] for p in budgets.covered_by(store, budget) if p.key in positions and p.cls.labels
-        )
-        if covered:
-            rows = trial.rows[covered]
-            protected[covered] |= np.arange(len(rows)) - np.searchsorted(rows, rows) >= budgets.disruptions_allowed(
-                store, budget
-            )
-    return protected

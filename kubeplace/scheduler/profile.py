@@ -15,6 +15,7 @@ _WITHOUT_EFFECT = ("SchedulingGates", "PrioritySort", "NodeName", "DefaultBinder
 
 @dataclass(frozen=True, eq=False)
 class Profile:
+    pre_filters: list[type[Plugin]]  # they can refuse a pod outright, even with their filter turned off
     filters: list[type[Plugin]]
     weights: dict[type[Plugin], int]
     args: dict[str, Obj]
@@ -44,6 +45,7 @@ def _profile(profile: Obj, extenders: list[str]) -> Profile:
     _check(args)
     known = (*_PLUGINS, *_POST_FILTERS, *_WITHOUT_EFFECT)
     return Profile(
+        pre_filters=[_PLUGINS[name] for name in at("preFilter") if name in _PLUGINS],
         filters=[_PLUGINS[name] for name in filters if name in _PLUGINS],
         weights={p: weight or 1 for name, weight in scores.items() if (p := _PLUGINS.get(name)) and DEFAULT_PLUGINS[p]},
         args=args,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from kubeplace.model.pods import Pod, PodClass
+from kubeplace.scheduler.doubts import doubts_about
 from kubeplace.scheduler.scheduler import Scheduler
 
 
@@ -22,7 +23,10 @@ def queue_order(pod: Pod) -> tuple[int, float]:
 def place_all(scheduler: Scheduler, on_bound: Callable[[], object] = lambda: None) -> Outcome:
     """Go through the queue again and again until a pass binds nothing, since a binding can help a stuck pod."""
     outcome = Outcome()
-    queue = _admitted(scheduler, [pod for pod in scheduler.store.pods.values() if pod.waiting], outcome)
+    waiting = [pod for pod in scheduler.store.pods.values() if pod.waiting]
+    for namespace in dict.fromkeys(pod.cls.namespace for pod in waiting):
+        outcome.stuck.update(scheduler.over_quota(namespace))
+    queue = _admitted(scheduler, [pod for pod in waiting if pod.key not in outcome.stuck], outcome)
     version = None
     while version != scheduler.state.version:
         version = scheduler.state.version
@@ -39,7 +43,7 @@ def _admitted(scheduler: Scheduler, pods: list[Pod], outcome: Outcome) -> list[P
     """The pods that this scheduler would try. The others are stuck with the reason."""
     held: dict[PodClass, str] = {}
     for cls, pod in {pod.cls: pod for pod in pods}.items():
-        doubts = scheduler.doubts(pod)
+        doubts = doubts_about(scheduler.store, pod, scheduler.profiles)
         outcome.notes.update(dict.fromkeys(f"{cls.owner or pod.key}: {doubt.text}" for doubt in doubts))
         held[cls] = " ".join(doubt.text for doubt in doubts if doubt.holds_back)
     outcome.stuck.update((pod.key, held[pod.cls]) for pod in pods if held[pod.cls])
@@ -69,13 +73,15 @@ def _one_pass(scheduler: Scheduler, queue: list[Pod], outcome: Outcome, on_bound
 
 def _evict(scheduler: Scheduler, victims: list[Pod], preemptor: Pod, outcome: Outcome) -> list[Pod]:
     """Remove the victims, and return those that a controller makes again."""
-    replacements = [victim.unbound() for victim in victims if victim.is_replaced]
+    replacements = []
     for victim in victims:
-        scheduler.state.remove(victim.key)
+        if victim.is_replaced:
+            replacements.append(victim.unbound())
+            scheduler.state.put(replacements[-1])
+        else:
+            scheduler.state.remove(victim.key)
         outcome.bound.pop(victim.key, None)
         outcome.preempted.append((victim, preemptor.key))
-    for pod in replacements:
-        scheduler.state.put(pod)
     return replacements
 
 

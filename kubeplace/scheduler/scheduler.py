@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
+from kubeplace.model.quotas import stopped_by_quota
 from kubeplace.model.store import Store
 from kubeplace.scheduler.cycle import Plan, unavailable
 from kubeplace.scheduler.doubts import Doubt, doubts_about
@@ -39,7 +40,18 @@ class Scheduler:
         self.state = State(self.store)
 
     def doubts(self, pod: Pod) -> list[Doubt]:
-        return doubts_about(self.store, pod, self.profiles)
+        doubts = doubts_about(self.store, pod, self.profiles)
+        over_quota = pod.waiting and self.over_quota(pod.cls.namespace).get(pod.key)
+        return [Doubt(over_quota, holds_back=True), *doubts] if over_quota else doubts
+
+    def over_quota(self, namespace: str) -> dict[str, str]:
+        """Why a ResourceQuota would stop each of a namespace's pods that it would. It differs between replicas."""
+        stopped: dict[str, str]
+        edits, stopped = self.state.memo.get((stopped_by_quota, namespace), (None, {}))
+        if edits != self.state.edits:
+            stopped = stopped_by_quota(self.store, namespace)
+            self.state.memo[stopped_by_quota, namespace] = self.state.edits, stopped
+        return stopped
 
     def plan(self, pod: Pod) -> Plan:
         plan: Plan | None = self.state.memo.get(pod.cls)
@@ -53,7 +65,7 @@ class Scheduler:
         """One of the top-scoring nodes for an unbound pod, or None if none passes the filters."""
         plan = self.plan(pod)
         best = plan.best(plan.feasible(pod))
-        return self.state.table.nodes[best[self._draw(len(best))]].name if len(best) else None
+        return self.state.table.nodes[best.item(self._draw(len(best)))].name if len(best) else None
 
     def bind(self, pod: Pod, node: str) -> Pod:
         """Put the pod on a node that passes the filters, and return it as Running."""

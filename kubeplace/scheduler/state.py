@@ -1,6 +1,6 @@
 """The changing side of a run: what is requested on each node, and what plugins have worked out from that."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -10,7 +10,7 @@ from kubeplace.model.pods import Pod
 from kubeplace.model.rules import PodTerm
 from kubeplace.model.store import Store
 from kubeplace.model.tags import Tag
-from kubeplace.scheduler.table import MOST, Ints, NodeTable
+from kubeplace.scheduler.table import BEYOND, Ints, NodeTable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,17 +28,25 @@ class State:
         self.table = table or NodeTable(store.nodes.values())
         self.requested = self.table.matrix([store.requested(node.name) for node in self.table.nodes])
         self.free = self.table.allocatable - self.requested
-        self.version = 0
+        self.least_free: list[int] = self.free.min(axis=1, initial=BEYOND).tolist()  # no node has less of a resource
+        self.version = 0  # counts the pods that came to a node or left one
+        self.edits = 0  # counts all changes to pods
         self.memo: dict[Hashable, Any] = {}
         self._memo_limit = min(_MEMO_CELLS // (len(self.table) + 1), 20_000)
         self._watchers: dict[Tag, list[Watcher]] = {}
         self._terms: set[PodTerm] = set()
         # The rows last changed, as a ring that is written twice so that any stretch of it is a slice.
-        self._journal = np.zeros(2 * len(self.table), dtype=np.int64)
+        self._size, self._journal = len(self.table), np.zeros(2 * len(self.table), dtype=np.int64)
+        # Single cells are several times faster to reach through a memoryview.
+        self._cells = {
+            name: (row, self.requested[row].data, self.free[row].data, self.table.allocatable[row].data)
+            for name, row in self.table.resource_rows.items()
+        }
 
     def put(self, pod: Pod) -> None:
         """Add, bind or replace a pod."""
         old = self.store.put_pod(pod)
+        self.edits += 1
         if (old is None or old.cls is not pod.cls) and not self._terms.issuperset(pod.spec.terms):
             self._terms.update(pod.spec.terms)
             self.forget()  # a new affinity term may bear on any class of pod
@@ -49,6 +57,7 @@ class State:
 
     def remove(self, key: str) -> Pod:
         pod = self.store.remove_pod(key)
+        self.edits += 1
         self._moved(pod, -1)
         return pod
 
@@ -56,18 +65,24 @@ class State:
         """The row of the node whose resources the pod holds."""
         return self.table.rows.get(pod.home or "")
 
-    def watch(self, any_of: Iterable[Tag], watcher: Watcher) -> None:
+    def watch(self, any_of: Sequence[Tag], watcher: Watcher) -> None:
         """Tell `watcher` of each pod with one of the tags that is on a node, now and as they come and go."""
+        self.follow(any_of, watcher)
+        for pod in self.store.tagged(*any_of):
+            if pod.node and (row := self.row_of(pod)) is not None:
+                watcher(pod, row, 1)
+
+    def follow(self, any_of: Sequence[Tag], watcher: Watcher) -> None:
+        """As `watch`, but only of what is to come."""
         for tag in any_of:
             self._watchers.setdefault(tag, []).append(watcher)
-            for pod in self.store.tagged(tag):
-                if pod.node and (row := self.row_of(pod)) is not None:
-                    watcher(pod, row, 1)
 
     def changed_since(self, version: int) -> Ints:
         """The rows that may have changed."""
-        size, count = len(self.table), self.version - version
-        return np.arange(size) if count >= size else self._journal[version % size :][:count]
+        if (count := self.version - version) >= self._size:
+            return np.arange(self._size)
+        start = version % self._size
+        return self._journal[start : start + count]
 
     def forget(self) -> None:
         """Drop all that was worked out. Needed after a change to a Service, a controller or storage."""
@@ -80,10 +95,16 @@ class State:
     def _moved(self, pod: Pod, sign: int) -> None:
         if (row := self.row_of(pod)) is None:
             return
-        totals, size = self.store.requested(pod.node or ""), len(self.table)
-        self.requested[:-1, row] = [min(totals.get(name, 0), MOST + 1) for name in self.table.resources]
-        self.free[:, row] = self.table.allocatable[:, row] - self.requested[:, row]
-        self._journal[self.version % size] = self._journal[self.version % size + size] = row
+        totals, least_free = self.store.requested(pod.node or ""), self.least_free
+        for name in pod.demand:
+            if cells := self._cells.get(name):
+                resource, requested, free, allocatable = cells
+                total = requested[row] = totals[name] if -BEYOND < totals[name] < BEYOND else BEYOND
+                left = free[row] = allocatable[row] - total
+                if left < least_free[resource]:
+                    least_free[resource] = left
+        place = self.version % self._size
+        self._journal[place] = self._journal[place + self._size] = row
         self.version += 1
         for tag in pod.cls.tags:
             for watcher in self._watchers.get(tag, ()):

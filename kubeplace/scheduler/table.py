@@ -20,8 +20,9 @@ Ints: TypeAlias = NDArray[np.int64]
 V = TypeVar("V", bound=Hashable)
 A = TypeVar("A", bound=NDArray[Any])
 
-# Capacities stop here and requests one above, so that no score overflows and nothing huge ever fits.
+# Capacities stop here and requests at twice that, so that no score overflows and nothing huge ever fits.
 MOST = 2**53
+BEYOND = 2 * MOST
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,11 @@ class Column(Generic[V]):
         """Whether each node has a value of its own, as with hostnames."""
         return len(self.codes) == len(self.index) and bool(self.present.all())
 
+    @cached_property
+    def is_solitary(self) -> bool:
+        """Whether no two nodes share a value."""
+        return bool(np.bincount(self.index[self.present]).max(initial=0) <= 1)
+
     def per_node(self, per_value: A) -> A:
         """Give each node its value's entry. The last entry is for nodes without a value."""
         return per_value[:-1] if self.is_per_node else per_value.take(self.index)  # type: ignore[return-value]
@@ -61,9 +67,11 @@ class NodeTable:
         self.nodes = sorted(nodes, key=lambda node: node.name)
         self.names = Column.of(node.name for node in self.nodes)
         self.rows = self.names.codes
+        self.nowhere = self.everywhere(False)  # a filter gives this very mask when it knows that no node fails
         self.cordoned: Mask = np.array([node.cordoned for node in self.nodes], dtype=bool)
         offered = sorted({name for node in self.nodes for name, value in node.allocatable.items() if value})
         self.resources = list(dict.fromkeys([PODS, CPU, MEMORY, *SCORED.values(), *offered]))
+        self.resource_rows = {name: row for row, name in enumerate(self.resources)}
         self.allocatable = np.minimum(self.matrix([node.allocatable for node in self.nodes]), MOST)
         self._taints = Column.of(node.taints for node in self.nodes)
         self._images = [(row, node.images) for row, node in enumerate(self.nodes) if node.images]
@@ -77,11 +85,10 @@ class NodeTable:
 
     def matrix(self, held: list[Mapping[str, int]]) -> Ints:
         """Amounts as [resource, entry]. The last row, always 0, stands for resources that no node offers."""
-        rows = [[min(amounts.get(name, 0), MOST + 1) for amounts in held] for name in self.resources]
-        return np.array([*rows, [0] * len(held)], dtype=np.int64)
+        return clamped([*([amounts.get(name, 0) for amounts in held] for name in self.resources), [0] * len(held)])
 
     def resource_row(self, resource: str) -> int:
-        return self.resources.index(resource) if resource in self.resources else len(self.resources)
+        return self.resource_rows.get(resource, len(self.resources))
 
     def label(self, key: str) -> Column[str]:
         if key not in self._labels:
@@ -104,6 +111,11 @@ class NodeTable:
 
     def matching(self, terms: tuple[NodeTerm, ...] | None) -> Mask:
         return self.admitted_by(NodeRules(required=terms))
+
+
+def clamped(amounts: list[Any]) -> Ints:
+    """Amounts of any size as an array."""
+    return np.array(amounts).clip(-BEYOND, BEYOND).astype(np.int64)
 
 
 def _meeting(rule: Requirement, column: Column[str]) -> Mask:

@@ -9,10 +9,11 @@ from kubeplace.model.pods import Pod
 from kubeplace.model.rules import PodTerm
 from kubeplace.model.selectors import NOTHING
 from kubeplace.model.store import Store
-from kubeplace.scheduler.counting import Tally, Trials
+from kubeplace.scheduler.counting import Tally
 from kubeplace.scheduler.plugin import TOP_SCORE, Failure, Plugin, Reason, naming
 from kubeplace.scheduler.state import State, remembered
 from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.trials import Trials
 
 _ALONE = Failure(Reason.POD_AFFINITY, "node(s) didn't match pod affinity rules", final=True)
 _AVOIDS = Failure(Reason.POD_AFFINITY, "node(s) didn't match pod anti-affinity rules", final=False)
@@ -23,7 +24,7 @@ class InterPodAffinity(Plugin):
     """Put a pod near some pods and away from others, by its own terms and by theirs."""
 
     name = "InterPodAffinity"
-    follows_pods = True
+    follows_pods = scores_follow_pods = True
 
     def prepare(self, args: Obj) -> None:
         state, own = self.state, self.spec.terms
@@ -68,7 +69,7 @@ class InterPodAffinity(Plugin):
 
     def score(self, rows: Ints) -> Ints | int:
         raw = reduce(np.add, [pull * tally.around() for pull, tally in self._pulls]).take(rows)
-        least, most = int(raw.min()), int(raw.max())
+        least, most = raw[raw.argmin()], raw[raw.argmax()]
         return (TOP_SCORE * ((raw - least) / (most - least))).astype(np.int64) if least < most else 0
 
 

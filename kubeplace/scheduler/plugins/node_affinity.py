@@ -4,10 +4,10 @@ from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj
 from kubeplace.model.rules import NodeRules
 from kubeplace.model.selectors import NodeTerm, Requirement
-from kubeplace.scheduler.counting import Trials
 from kubeplace.scheduler.plugin import Failure, Plugin, Reason, Refusal, scaled_to_top
 from kubeplace.scheduler.state import State, remembered
 from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.trials import Trials
 
 _ENFORCED = Failure(Reason.NODE_AFFINITY, "node(s) didn't match scheduler-enforced node affinity", final=True)
 _OWN = Failure(Reason.NODE_AFFINITY, "node(s) didn't match Pod's node affinity/selector", final=True)

@@ -1,10 +1,11 @@
 from kubeplace.model import tags
 from kubeplace.model.objects import Obj
 from kubeplace.model.rules import HostPort
-from kubeplace.scheduler.counting import Tally, Trials
+from kubeplace.scheduler.counting import Tally
 from kubeplace.scheduler.plugin import Failure, Plugin, Reason, naming
 from kubeplace.scheduler.state import State, remembered
 from kubeplace.scheduler.table import Mask
+from kubeplace.scheduler.trials import Trials
 
 _TAKEN = Failure(Reason.HOST_PORT, "node(s) didn't have free ports for the requested pod ports", final=False)
 

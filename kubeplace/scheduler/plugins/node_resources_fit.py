@@ -1,19 +1,20 @@
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
 from kubeplace.model.objects import Obj, dig
-from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU, MEMORY, PODS, STORAGE, is_extended, readable
-from kubeplace.model.requests import SCORED, origin
-from kubeplace.scheduler.counting import NodeVector, Trials, shifted
+from kubeplace.model.requests import SCORED, demand_to_score, origin
+from kubeplace.scheduler.fullness import Gauge, Need
 from kubeplace.scheduler.plugin import TOP_SCORE, Failure, Plugin, Reason
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import MOST, Ints, Mask
+from kubeplace.scheduler.table import BEYOND, Ints, Mask
+from kubeplace.scheduler.trials import Trials, shifted
 
 Shape = tuple[tuple[int, int], ...]
-Wanted = tuple[tuple[str, int, int], ...]  # each scored resource, its weight, and the pod's request
+
+_TOP = np.array(TOP_SCORE)  # NumPy takes arrays faster than numbers
 
 
 class NodeResourcesFit(Plugin):
@@ -26,8 +27,8 @@ class NodeResourcesFit(Plugin):
         self._asked = [name for name in self.spec.demand if name not in SCORED.values() and not _ignored(name, args)]
         self._limits, failures = [], []
         for name in self._asked:
-            row, need = self.table.resource_row(name), _request(name, self.pod)
-            self._limits.append((self.state.free[row], np.array(need), partial(_request, name)))
+            row, need = self.table.resource_row(name), min(self.spec.demand[name], BEYOND)
+            self._limits.append((name, row, self.state.free[row], need))
             never = name != PODS and self.table.allocatable[row] < need
             failures.append(
                 Failure(Reason.RESOURCES, "Too many pods" if name == PODS else f"Insufficient {name}", never)
@@ -35,18 +36,17 @@ class NodeResourcesFit(Plugin):
         self.failures = failures
 
         strategy = args.get("scoringStrategy", {})
-        wanted = tuple(
-            (name, weight, _request(SCORED.get(name, name), self.pod))
-            for name, weight in scored_resources(strategy, self.pod)
-        )
+        demand = demand_to_score(self.spec.manifest) if "resources" in self.spec.manifest else self.spec.demand
         points = dig(strategy, "requestedToCapacityRatio", "shape")
         shape = tuple((point.get("utilization", 0), point.get("score", 0) * 10) for point in points)
-        self._scores = _scores(self.state, wanted, strategy.get("type", "LeastAllocated"), shape)
+        gauge = _gauge(self.state, scored_resources(strategy, demand), strategy.get("type", "LeastAllocated"), shape)
+        self.need = Need.of(gauge, demand)
 
     def filter(self, trials: Trials) -> list[Mask]:
         if trials:
-            return [shifted(-free, trials, weigh) > -need for free, need, weigh in self._limits]
-        return [free < need for free, need, _ in self._limits]
+            return [shifted(-free, trials, name) > -need for name, _, free, need in self._limits]
+        least_free, nowhere = self.state.least_free, self.table.nowhere
+        return [nowhere if need <= least_free[row] else free < need for _, row, free, need in self._limits]
 
     def describe(self, failure: int, row: int) -> list[str]:
         name, node = self._asked[failure], self.table.nodes[row]
@@ -66,22 +66,20 @@ class NodeResourcesFit(Plugin):
             return [f"would never fit: {needs}, the node has {show(total) if total else 'none'}; {source}"]
         return [f"full now: {needs}, {show(free)} of {show(total)} free{promised}; {source}"]
 
-    def score(self, rows: Ints) -> Ints:
-        return self._scores.at(rows)
-
     def _defaulted(self, name: str) -> str:
         changes = dig(self.pod.metadata, "annotations").get("kubernetes.io/limit-ranger", "").split(";")
         return ", a LimitRange's default" if any(name in part and " request " in part for part in changes) else ""
 
 
-def scored_resources(args: Obj, pod: Pod) -> list[tuple[str, int]]:
+def scored_resources(args: Obj, demand: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
     """The configured resources with their weights, less the extended ones that the pod does not ask for."""
     listed = [(r["name"], r.get("weight") or 1) for r in args.get("resources", ())] or [(CPU, 1), (MEMORY, 1)]
-    return [(name, weight) for name, weight in listed if name in (CPU, MEMORY, STORAGE) or name in pod.spec.demand]
+    return tuple((name, weight) for name, weight in listed if name in (CPU, MEMORY, STORAGE) or name in demand)
 
 
-def _request(name: str, pod: Pod) -> int:
-    return min(pod.demand.get(name, 0), MOST + 1)
+@remembered
+def on_every_node(state: State, names: tuple[str, ...]) -> bool:
+    return bool((state.table.allocatable[[state.table.resource_row(name) for name in names]] > 0).all())
 
 
 def _ignored(name: str, args: Obj) -> bool:
@@ -90,47 +88,27 @@ def _ignored(name: str, args: Obj) -> bool:
 
 
 @remembered
-def _scores(state: State, wanted: Wanted, strategy: str, shape: Shape) -> NodeVector:
-    table = state.table
-    used_rows = np.array([table.resource_row(SCORED.get(name, name)) for name, _, _ in wanted], dtype=np.int64)
-    need = np.array([request for _, _, request in wanted], dtype=np.int64).reshape(-1, 1)
-    sizes = _sizes(state, tuple((name, weight) for name, weight, _ in wanted))
-    mean = _STRATEGIES.get(strategy) or partial(_along_shape, _curve(shape))
+def _gauge(state: State, weighted: tuple[tuple[str, int], ...], strategy: str, shape: Shape) -> Gauge:
+    names = tuple(name for name, _ in weighted)
+    weights = np.array([weight for _, weight in weighted], dtype=np.int64)
+    total, curve = np.array(max(weights.sum(), 1)), _curve(shape)
+    complete, least = on_every_node(state, names), strategy == "LeastAllocated"
 
-    def compute(rows: Ints) -> Ints:
-        capacity, weights = sizes.take(rows, axis=2)
-        used = state.requested.take(rows, axis=1).take(used_rows, axis=0) + need
-        return mean(np.minimum(used, capacity), capacity, weights)
+    def floored_mean(used: Ints, capacity: Ints) -> Ints:
+        """A resource that a node lacks has no weight there."""
+        scores = (capacity - used if least else used) * _TOP // (capacity if complete else capacity.clip(1))
+        mean: Ints = weights.dot(scores) // (total if complete else weights.dot(capacity > 0).clip(1))
+        return mean
 
-    return NodeVector(state, compute)
+    def along_shape(used: Ints, capacity: Ints) -> Ints:
+        """RequestedToCapacityRatio, which also leaves out resources that score 0, and rounds the mean."""
+        scores = curve[used * 100 // capacity.clip(1)] * (capacity > 0)
+        counted = weights.dot(scores > 0).clip(1)
+        mean: Ints = (2 * weights.dot(scores) + counted) // (2 * counted)
+        return mean
 
-
-@remembered
-def _sizes(state: State, weighted: tuple[tuple[str, int], ...]) -> Ints:
-    """Capacities and weights as [resource, node]. A resource that a node lacks has no weight there."""
-    capacity = state.table.allocatable[[state.table.resource_row(name) for name, _ in weighted]]
-    weights = np.array([weight for _, weight in weighted], dtype=np.int64).reshape(-1, 1)
-    return np.stack([np.maximum(capacity, 1), weights * (capacity > 0)])
-
-
-def _floored_mean(scores: Ints, weights: Ints) -> Ints:
-    mean: Ints = np.add.reduce(scores * weights) // np.maximum(np.add.reduce(weights), 1)
-    return mean
-
-
-_STRATEGIES: dict[str, Callable[[Ints, Ints, Ints], Ints]] = {
-    "LeastAllocated": lambda used, capacity, weights: _floored_mean((capacity - used) * TOP_SCORE // capacity, weights),
-    "MostAllocated": lambda used, capacity, weights: _floored_mean(used * TOP_SCORE // capacity, weights),
-}
-
-
-def _along_shape(curve: Ints, used: Ints, capacity: Ints, weights: Ints) -> Ints:
-    """RequestedToCapacityRatio, which leaves out resources that score 0 and rounds the mean."""
-    scores = curve[used * 100 // capacity]
-    weights = weights * (scores > 0)
-    total = np.maximum(weights.sum(axis=0), 1)
-    mean: Ints = (2 * (scores * weights).sum(axis=0) + total) // (2 * total)
-    return mean
+    totals = tuple(SCORED.get(name, name) for name in names)
+    return Gauge(names, totals, along_shape if strategy == "RequestedToCapacityRatio" else floored_mean)
 
 
 def _curve(shape: Shape) -> Ints:

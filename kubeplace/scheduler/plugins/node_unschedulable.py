@@ -1,8 +1,8 @@
 from kubeplace.model.objects import Obj
 from kubeplace.model.taints import CORDON, untolerated
-from kubeplace.scheduler.counting import Trials
 from kubeplace.scheduler.plugin import Failure, Plugin, Reason
 from kubeplace.scheduler.table import Mask
+from kubeplace.scheduler.trials import Trials
 
 
 class NodeUnschedulable(Plugin):

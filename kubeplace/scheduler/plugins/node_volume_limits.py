@@ -7,12 +7,13 @@ from kubeplace.model import storage, tags
 from kubeplace.model.objects import Obj, dig, key_of
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
-from kubeplace.scheduler.counting import Trials
 from kubeplace.scheduler.plugin import Failure, Plugin, Reason
 from kubeplace.scheduler.state import State, remembered
 from kubeplace.scheduler.table import MOST, Ints, Mask
+from kubeplace.scheduler.trials import Count, Trials
 
 _TOO_MANY = Failure(Reason.VOLUME_LIMIT, "node(s) exceed max volume count", final=False)
+_HAS_CLAIMS = Count((tags.WITH_CLAIMS,), lambda pod: 1)
 
 
 class NodeVolumeLimits(Plugin):
@@ -57,18 +58,22 @@ class _Attachments:
         counts, new = self.counts.copy(), np.full(len(self.counts), len(handles))
         for handle in handles:
             new[list(self._rows.get(handle, ()))] -= 1
-        for row, users in self._supposed(trials).items():
+        for row, users in self._supposed(trials, counts + len(handles) > self.limits).items():
             counts[row], new[row] = len(+users), sum(users[handle] <= 0 for handle in handles)
         overfull: Mask = (new > 0) & (counts + new > self.limits)
         return overfull
 
-    def _supposed(self, trials: Trials) -> dict[int, Counter[str]]:
+    def _supposed(self, trials: Trials, tight: Mask) -> dict[int, Counter[str]]:
+        """The users of each volume on the nodes where the trials can matter. Away from `tight` ones, leaving cannot."""
         users: dict[int, Counter[str]] = {}
         for trial in trials:
-            for i in np.flatnonzero(trial.weights(_has_claims) * trial.signs):
-                row = int(trial.rows[i])
-                handles = self._held.get(trial.pods[i].key) or self._handles(trial.pods[i])
-                users.setdefault(row, self.users[row].copy()).update(dict.fromkeys(handles, int(trial.signs[i])))
+            matters = tight | (trial.signs > 0).any(axis=0)
+            for slot, row in np.argwhere(trial.roster.weights(_HAS_CLAIMS) * trial.signs * matters).tolist():
+                pod = trial.roster.pods[slot, row]
+                handles = self._held.get(pod.key) or self._handles(pod)
+                if row not in users:
+                    users[row] = self.users[row].copy()
+                users[row].update(dict.fromkeys(handles, trial.signs.item(slot, row)))
         return users
 
     def _count(self, pod: Pod, row: int, sign: int) -> None:
@@ -96,10 +101,6 @@ class _Attachments:
 @remembered
 def _attachments(state: State, driver: str) -> _Attachments:
     return _Attachments(state, driver)
-
-
-def _has_claims(pod: Pod) -> bool:
-    return bool(pod.cls.claims)
 
 
 def _volumes(store: Store, pod: Pod) -> dict[str, set[str]]:

@@ -1,5 +1,6 @@
 import math
-from functools import reduce
+from collections.abc import Sequence
+from functools import cached_property, partial, reduce
 from operator import and_
 
 import numpy as np
@@ -9,12 +10,14 @@ from kubeplace.model.pods import TEMPLATE_HASH, Pod, PodClass
 from kubeplace.model.rules import NodeRules, Spread
 from kubeplace.model.selectors import Selector
 from kubeplace.model.taints import Toleration
-from kubeplace.scheduler.counting import Tally, Trials, shifted
+from kubeplace.scheduler.counting import Tally
+from kubeplace.scheduler.peers import Peers, peers
 from kubeplace.scheduler.plugin import TOP_SCORE, Failure, Plugin, Reason
 from kubeplace.scheduler.plugins.node_affinity import admitted_by
 from kubeplace.scheduler.plugins.taint_toleration import tainted_against
 from kubeplace.scheduler.state import State, remembered
 from kubeplace.scheduler.table import Column, Ints, Mask
+from kubeplace.scheduler.trials import Count, Trials, shifted
 
 _SKEWED = Failure(Reason.SPREAD, "node(s) didn't match pod topology spread constraints", final=False)
 _UNLABELLED = Failure(Reason.SPREAD, f"{_SKEWED.message} (missing required label)", final=True)
@@ -26,7 +29,7 @@ class PodTopologySpread(Plugin):
     """Keep the numbers of like pods in each zone, or other domain, close to each other."""
 
     name = "PodTopologySpread"
-    follows_pods = True
+    follows_pods = scores_follow_pods = True
 
     def prepare(self, args: Obj) -> None:
         rules = [rule.narrowed_to(self.pod.cls.labels) for rule in self.spec.spread]
@@ -38,8 +41,7 @@ class PodTopologySpread(Plugin):
         self._hard = [self._count(rule, hard) for rule in hard]
         self._soft = [self._count(rule, [] if lenient else soft) for rule in soft]
         self.failures, self.scores = [_UNLABELLED, _SKEWED] * len(hard), bool(soft)
-        labelled = _labelled(self.state, () if lenient else tuple(rule.topology for rule in soft))
-        self._scored = None if labelled.all() else labelled
+        self._lenient, self._groups = lenient, list[int]()
 
     def filter(self, trials: Trials) -> list[Mask]:
         return [mask for count in self._hard for mask in (count.unlabelled, count.skewed(trials))]
@@ -57,18 +59,45 @@ class PodTopologySpread(Plugin):
         ]
 
     def score(self, rows: Ints) -> Ints | int:
-        if self._scored is None:
-            return self._score(rows)
-        scores, scored = np.zeros(len(rows), dtype=np.int64), self._scored[rows]
-        if scored.any():
-            scores[scored] = self._score(rows[scored])
-        return scores
+        if (groups := self._peers.among(rows)) is not self._groups:
+            self._groups, self._terms = groups, self._terms_of(groups)
+        raw = {}
+        for group, terms in self._terms.items():
+            crowding = 0.0
+            for counts, domain, weight, slack in terms:
+                crowding += counts[domain] * weight + slack
+            raw[group] = int(crowding + 0.5)
+        least, most = min(raw.values(), default=0), max(raw.values(), default=0)
+        if least == most and len(raw) == len(groups):
+            return TOP_SCORE
+        scores = [0] * len(self._peers.traits)
+        for group, crowded in raw.items():
+            scores[group] = TOP_SCORE * (most + least - crowded) // most if most else TOP_SCORE
+        return self._peers.per_row(scores)
 
-    def _score(self, rows: Ints) -> Ints | int:
-        crowding = reduce(np.add, [count.crowding(rows) for count in self._soft])
-        raw: Ints = (crowding + 0.5).astype(np.int64)
-        least, most = int(raw.min()), int(raw.max())
-        return TOP_SCORE * (most + least - raw) // most if least < most else TOP_SCORE
+    @cached_property
+    def _peers(self) -> Peers:
+        return peers(self.state, tuple(c.topology for c in self._soft), tuple(c.tally for c in self._soft))
+
+    def _terms_of(self, groups: list[int]) -> dict[int, list[tuple[Sequence[int], int, float, int]]]:
+        """What adds up to each group's raw score. Nodes that lack a label score 0, except under system defaults."""
+        traits, sizes = self._peers.traits, self._peers.sizes
+        terms: dict[int, list[tuple[Sequence[int], int, float, int]]] = {
+            group: [] for group in groups if self._lenient or None not in traits[group]
+        }
+        for i, count in enumerate(self._soft):
+            domains = {traits[group][i] for group in terms}
+            counts: Sequence[int] = count.tally.counts.data
+            choices = len(domains)
+            if count.topology.is_solitary:
+                apart = (group for group in terms if count.rule.topology == HOSTNAME or traits[group][i] is not None)
+                unlabelled = None in domains and count.rule.topology != HOSTNAME
+                counts, choices = range(_NO_DOMAIN), sum(sizes[group] for group in apart) + unlabelled
+            weight = math.log(choices + 2)  # a pod weighs more where there are more domains to choose from
+            for group in terms:
+                if (domain := traits[group][i]) is not None:
+                    terms[group].append((counts, domain, weight, count.rule.max_skew - 1))
+        return terms
 
     def _count(self, rule: Spread, together: list[Spread]) -> "_Count":
         domains = _domains(
@@ -87,48 +116,42 @@ class _Count:
     """One constraint, with the pods that it selects counted per domain."""
 
     def __init__(self, state: State, rule: Spread, pod: Pod, domains: Column[str]) -> None:
-        self.rule, self._namespace = rule, pod.cls.namespace
+        self.rule, namespace = rule, pod.cls.namespace
         self.topology = domains if not rule.hard and rule.topology == HOSTNAME else state.table.label(rule.topology)
-        self.tally = _tally(state, self._namespace, rule.selector, domains)
+        self.tally = _tally(state, namespace, rule.selector, domains)
         self.own = int(rule.selector.matches(pod.cls.labels))
         if rule.hard:
-            self.unlabelled = ~self.topology.present
-            self._eligible = np.unique(domains.index[domains.present])
+            self.unlabelled = state.table.nowhere if self.topology.present.all() else ~self.topology.present
+            self._eligible = np.bincount(domains.index[domains.present]).nonzero()[0]
+            # Unlike the count itself, upstream's adjustment for preemption takes in Terminating pods.
+            self._moves = Count(
+                tuple(state.store.narrowest(rule.selector)), partial(_is_selected, namespace, rule.selector)
+            )
             self.too_few = len(self._eligible) < rule.min_domains
 
     def lowest(self) -> int:
-        return 0 if self.too_few else int(self.tally.counts.take(self._eligible).min())
+        counts = self.tally.counts.take(self._eligible)
+        return 0 if self.too_few else counts.item(counts.argmin())
 
     def skewed(self, trials: Trials) -> Mask:
         counts, allowed = self.tally.counts, self.rule.max_skew - self.own
         if not trials:
             return self.topology.per_node(counts > self.lowest() + allowed)
-        here = shifted(self.topology.per_node(counts), trials, self._selects)
+        here = shifted(self.topology.per_node(counts), trials, self._moves)
         lowest, second = [*np.sort(counts[self._eligible])[:2], _NO_DOMAIN, _NO_DOMAIN][:2]
         elsewhere = np.where(self.topology.per_node(counts) == lowest, second, lowest)
         skewed: Mask = here - (0 if self.too_few else np.minimum(here, elsewhere)) > allowed
         return skewed & self.topology.present
 
-    def crowding(self, rows: Ints) -> np.ndarray:
-        """Each node's raw score. A pod weighs more where there are more domains to choose from."""
-        counts = self.tally.counts
-        if self.topology.is_per_node:
-            return counts.take(rows) * math.log(len(rows) + 2) + (self.rule.max_skew - 1)
-        domains = self.topology.index.take(rows)
-        choices = len(rows) if self.rule.topology == HOSTNAME else np.count_nonzero(np.bincount(domains))
-        per_domain = counts * math.log(choices + 2) + (self.rule.max_skew - 1)
-        per_domain[-1] = 0
-        return per_domain.take(domains)
 
-    def _selects(self, pod: Pod) -> int:
-        # Unlike the count itself, upstream's adjustment for preemption takes in Terminating pods.
-        return pod.cls.namespace == self._namespace and self.rule.selector.matches(pod.cls.labels)
+def _is_selected(namespace: str, selector: Selector, pod: Pod) -> bool:
+    return pod.cls.namespace == namespace and selector.matches(pod.cls.labels)
 
 
 @remembered
 def _tally(state: State, namespace: str, selector: Selector, domains: Column[str]) -> Tally:
     def counts(pod: Pod) -> bool:
-        return pod.cls.namespace == namespace and not pod.terminating and selector.matches(pod.cls.labels)
+        return not pod.terminating and _is_selected(namespace, selector, pod)
 
     return Tally(state, state.store.narrowest(selector) if selector.requirements else [], counts, domains)
 

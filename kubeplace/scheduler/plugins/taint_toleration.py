@@ -1,9 +1,9 @@
 from kubeplace.model.objects import Obj
 from kubeplace.model.taints import HARD_EFFECTS, PREFER_NO_SCHEDULE, Taint, Toleration, untolerated
-from kubeplace.scheduler.counting import Trials
 from kubeplace.scheduler.plugin import TOP_SCORE, Failure, Plugin, Reason, scaled_to_top
 from kubeplace.scheduler.state import State, remembered
 from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.trials import Trials
 
 
 class TaintToleration(Plugin):

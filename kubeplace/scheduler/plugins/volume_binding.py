@@ -5,10 +5,10 @@ from kubeplace.model.objects import Obj, dig, key_of
 from kubeplace.model.quantities import amount, readable
 from kubeplace.model.rules import NodeRules
 from kubeplace.model.selectors import Selector
-from kubeplace.scheduler.counting import Trials
 from kubeplace.scheduler.plugin import Failure, Plugin, Reason, Refusal
 from kubeplace.scheduler.plugins.node_affinity import misses
 from kubeplace.scheduler.table import Mask
+from kubeplace.scheduler.trials import Trials
 
 _OUT_OF_REACH = Failure(Reason.VOLUME, "node(s) didn't match PersistentVolume's node affinity", final=True)
 _NO_VOLUME = Failure(Reason.VOLUME, "node(s) didn't find available persistent volumes to bind", final=True)
@@ -33,10 +33,11 @@ class VolumeBinding(Plugin):
 
     def prepare(self, args: Obj) -> None:
         store = self.state.store
-        if not (claims := storage.claims_of(store, self.pod.cls.claims)):
+        if not self.pod.cls.claims:
             return
+        claims = storage.claims_of(store, self.pod.cls.claims)
         unbound = sorted((claim for claim in claims if not storage.is_bound(claim)), key=storage.size_wanted)
-        self.refusal, self.reusable = self._refusal(claims, unbound), not unbound
+        self.refusal, self.reusable = self._unusable() or self._not_yet_bound(unbound), not unbound
         self._volumes = [v for claim in claims if storage.is_bound(claim) and (v := storage.volume_of(store, claim))]
         self._taken: dict[str, Mask] = {}
         self._prospects = [self._prospects_of(claim) for claim in unbound if storage.waits_for_pod(store, claim)]
@@ -70,16 +71,25 @@ class VolumeBinding(Plugin):
             else:
                 storage.provision(self.state.store, prospects.claim, self.table.nodes[row])
 
-    def _refusal(self, claims: list[Obj], unbound: list[Obj]) -> Refusal | None:
-        for claim in claims:
-            named = f'persistentvolumeclaim "{claim["metadata"]["name"]}"'
+    def _unusable(self) -> Refusal | None:
+        store, volumes = self.state.store, self.spec.manifest["volumes"]
+        claimed = (volume for volume in volumes if "ephemeral" in volume or "persistentVolumeClaim" in volume)
+        for volume, key in zip(claimed, self.pod.cls.claims, strict=True):
+            named, claim = f'persistentvolumeclaim "{key.partition("/")[2]}"', store.all(storage.CLAIM).get(key, {})
+            if storage.is_missing(store, key):
+                refusal = missing_claim(self.name, key)
+                awaited = f"waiting for ephemeral volume controller to create the {named}"
+                return refusal._replace(message=awaited) if "ephemeral" in volume else refusal
             if dig(claim, "status", "phase") == "Lost":
                 message = f'{named} bound to non-existent persistentvolume "{storage.volume_name(claim)}"'
-                return Refusal(self.name, Reason.VOLUME, message, f"the claim {key_of(claim)} has lost its volume")
-            if "deletionTimestamp" in claim["metadata"]:
+                return Refusal(self.name, Reason.VOLUME, message, f"the claim {key} has lost its volume")
+            if "deletionTimestamp" in dig(claim, "metadata"):
                 return Refusal(
-                    self.name, Reason.VOLUME, f"{named} is being deleted", f"the claim {key_of(claim)} is being deleted"
+                    self.name, Reason.VOLUME, f"{named} is being deleted", f"the claim {key} is being deleted"
                 )
+        return None
+
+    def _not_yet_bound(self, unbound: list[Obj]) -> Refusal | None:
         for claim in unbound:
             if not storage.waits_for_pod(self.state.store, claim):
                 name = storage.class_name(claim)
@@ -125,3 +135,8 @@ class VolumeBinding(Plugin):
         if terms := storage.allowed_topologies(storage_class):
             return f"{wants}, which provisions only in {' or '.join(map(str, terms))}"
         return f"{wants}, which provisions nothing, and no free volume that suits it is within the node's reach"
+
+
+def missing_claim(plugin: str, key: str) -> Refusal:
+    message = f'persistentvolumeclaim "{key.partition("/")[2]}" not found'
+    return Refusal(plugin, Reason.VOLUME, message, f"the claim {key} does not exist")

@@ -1,9 +1,13 @@
+import numpy as np
+
 from kubeplace.model import storage, tags
 from kubeplace.model.objects import Obj, dig, key_of
-from kubeplace.scheduler.counting import Tally, Trials
-from kubeplace.scheduler.plugin import Failure, Plugin, Reason, Refusal, naming
+from kubeplace.scheduler.counting import Tally
+from kubeplace.scheduler.plugin import Failure, Plugin, Reason, naming
+from kubeplace.scheduler.plugins.volume_binding import missing_claim
 from kubeplace.scheduler.state import State, remembered
 from kubeplace.scheduler.table import Mask
+from kubeplace.scheduler.trials import Trials
 
 _IN_USE = Failure(
     Reason.VOLUME_LIMIT,
@@ -20,10 +24,12 @@ class VolumeRestrictions(Plugin):
 
     def prepare(self, args: Obj) -> None:
         store, keys = self.state.store, self.pod.cls.claims
-        for key in keys:
-            if key not in store.all(storage.CLAIM) and not storage.kind_left_out(store, key):
-                message = f'persistentvolumeclaim "{key.partition("/")[2]}" not found'
-                self.refusal = Refusal(self.name, Reason.VOLUME, message, f"the claim {key} does not exist")
+        mounted = (
+            dig(volume, "persistentVolumeClaim").get("claimName") for volume in self.spec.manifest.get("volumes", ())
+        )
+        for key in (f"{self.pod.cls.namespace}/{name}" for name in mounted if name):
+            if storage.is_missing(store, key):
+                self.refusal = missing_claim(self.name, key)
                 return
         claims = storage.claims_of(store, keys)
         self._exclusive = [key_of(claim) for claim in claims if "ReadWriteOncePod" in dig(claim, "spec", "accessModes")]
@@ -31,7 +37,12 @@ class VolumeRestrictions(Plugin):
         self.failures = [_IN_USE] * len(self._users)
 
     def filter(self, trials: Trials) -> list[Mask]:
-        return [users.total(trials) > 0 for users in self._users]
+        in_use = [bool(users.counts.any()) for users in self._users]
+        if not trials:
+            return [self.table.everywhere(used) for used in in_use]
+        # Upstream counts the claims in use, and then one more or less for each user that comes or goes.
+        conflicts = sum(in_use) + sum(users.around(trials) - users.around() for users in self._users)
+        return [np.greater(conflicts, 0)] * len(in_use)
 
     def describe(self, failure: int, row: int) -> list[str]:
         users = naming(self._users[failure].pods_around(None))

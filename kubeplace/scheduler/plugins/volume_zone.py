@@ -1,9 +1,9 @@
 from kubeplace.model import storage
 from kubeplace.model.objects import REGION, ZONE, Obj, dig
 from kubeplace.model.selectors import NodeTerm, Requirement
-from kubeplace.scheduler.counting import Trials
 from kubeplace.scheduler.plugin import Failure, Plugin, Reason, Refusal
 from kubeplace.scheduler.table import Mask
+from kubeplace.scheduler.trials import Trials
 
 _ELSEWHERE = Failure(Reason.VOLUME, "node(s) had no available volume zone", final=True)
 _SUCCESSORS = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.beta.kubernetes.io/region": REGION}

@@ -1,0 +1,74 @@
+"""Scores that depend only on how full the pod would leave each node. A binding changes just one of them."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from kubeplace.scheduler.state import State, remembered
+from kubeplace.scheduler.table import BEYOND, Ints
+
+
+class Gauge(NamedTuple):
+    """A score from the amounts used and the capacities, both as [resource, node]. None is used beyond capacity."""
+
+    capacities: tuple[str, ...]
+    totals: tuple[str, ...]  # for each of those resources, the total in `State.requested` that counts as used
+    score: Callable[[Ints, Ints], Ints]
+
+
+class Need(NamedTuple):
+    """A gauge with what one pod adds to each of its totals."""
+
+    gauge: Gauge
+    amounts: tuple[int, ...]
+
+    @classmethod
+    def of(cls, gauge: Gauge, demand: Mapping[str, int]) -> "Need":
+        return cls(gauge, tuple(min(demand.get(name, 0), BEYOND) for name in gauge.totals))
+
+
+class Fullness:
+    """The weighted sum of some gauges on each node, worked out again only for the nodes that changed."""
+
+    def __init__(self, state: State, needs: tuple[tuple[Need, int], ...]) -> None:
+        self._state, self._version = state, state.version
+        self._totals, self._capacity, self._parts = _layout(state, tuple((need.gauge, w) for need, w in needs))
+        self._need = np.array([[amount] for need, _ in needs for amount in need.amounts], dtype=np.int64).reshape(-1, 1)
+        self._scores = np.zeros(len(state.table), dtype=np.int64)
+        self._update(np.arange(len(state.table)))
+
+    def at(self, rows: Ints) -> Ints:
+        """A new array, which the caller may write to."""
+        if self._version != self._state.version:
+            self._update(self._state.changed_since(self._version))
+            self._version = self._state.version
+        return self._scores.take(rows)
+
+    def _update(self, rows: Ints) -> None:
+        capacity = self._capacity.take(rows, 1)
+        used = np.minimum(self._state.requested.take(rows, 1).take(self._totals, 0) + self._need, capacity)
+        total = None
+        for score, part, weight in self._parts:
+            scores = score(used[part], capacity[part])
+            scores = scores if weight == 1 else scores * weight
+            total = scores if total is None else total + scores
+        self._scores[rows] = 0 if total is None else total
+
+
+fullness = remembered(Fullness)
+
+
+@remembered
+def _layout(
+    state: State, gauges: tuple[tuple[Gauge, int], ...]
+) -> tuple[Ints, Ints, list[tuple[Callable[[Ints, Ints], Ints], slice, int]]]:
+    """The gauges' resources one after another, so that one array operation serves them all."""
+    totals: list[int] = []
+    capacities: list[int] = []
+    parts = []
+    for gauge, weight in gauges:
+        parts.append((gauge.score, slice(len(totals), len(totals) + len(gauge.totals)), weight))
+        totals += map(state.table.resource_row, gauge.totals)
+        capacities += map(state.table.resource_row, gauge.capacities)
+    return np.array(totals, dtype=np.int64), state.table.allocatable[capacities], parts

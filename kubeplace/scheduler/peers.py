@@ -1,0 +1,73 @@
+"""Thousands of nodes fall into a few groups that look alike to topology spread, so each group is scored once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kubeplace.scheduler.counting import Tally
+from kubeplace.scheduler.state import State, remembered
+from kubeplace.scheduler.table import Column, Ints
+
+# For each topology, the nodes' domain. Where each node is a domain of its own, its count of pods instead.
+# None if the nodes lack the label.
+Traits = tuple[int | None, ...]
+
+
+class Peers:
+    """The nodes, grouped by their traits. A binding moves one node to another group."""
+
+    def __init__(self, state: State, topologies: tuple[Column[str], ...], tallies: tuple[Tally, ...]) -> None:
+        traits, groups = _when_empty(state, topologies)
+        self.traits, self._groups = list(traits), groups.copy()
+        self._numbers = {each: number for number, each in enumerate(traits)}
+        self._per_node = [(i, tally) for i, tally in enumerate(tallies) if topologies[i].is_solitary]
+        self._changed: set[int] = set()
+        for _, tally in self._per_node:
+            tally.followers.append(self._changed)
+            self._changed.update(tally.around().nonzero()[0].tolist())
+        self._rows = self._of_rows = np.zeros(0, dtype=np.int64)
+        self.sizes: list[int] = []
+        self._present: list[int] | None = None
+
+    def among(self, rows: Ints) -> list[int]:
+        """The numbers of the groups with a node in the sorted `rows`. The same list, for as long as that holds."""
+        same_rows = rows is self._rows
+        while self._changed:
+            self._regroup(self._changed.pop(), same_rows)
+        if not same_rows:
+            self._rows, self._of_rows, self._present = rows, self._groups.take(rows), None
+            self.sizes = np.bincount(self._of_rows, minlength=len(self.traits)).tolist()
+        if self._present is None:
+            self._present = [number for number, size in enumerate(self.sizes) if size]
+        return self._present
+
+    def per_row(self, per_group: Sequence[int]) -> Ints:
+        """Give each of the rows last asked about its group's value."""
+        return np.array(per_group, dtype=np.int64).take(self._of_rows)
+
+    def _regroup(self, row: int, among_rows: bool) -> None:
+        old = self._groups.item(row)
+        traits = list(self.traits[old])
+        for i, tally in self._per_node:
+            if traits[i] is not None:
+                traits[i] = tally.counts.item(tally.domains.index.item(row))
+        new = self._groups[row] = self._numbers.setdefault(tuple(traits), len(self.traits))
+        if new == len(self.traits):
+            self.traits.append(tuple(traits))
+            self.sizes.append(0)
+        if among_rows and (place := self._rows.searchsorted(row)) < len(self._rows) and self._rows.item(place) == row:
+            self._of_rows[place] = new
+            self.sizes[old] -= 1
+            self.sizes[new] += 1
+            if not self.sizes[old] or self.sizes[new] == 1:
+                self._present = None
+
+
+peers = remembered(Peers)
+
+
+@remembered
+def _when_empty(state: State, topologies: tuple[Column[str], ...]) -> tuple[list[Traits], Ints]:
+    columns = (np.where(c.present, 0 if c.is_solitary else c.index, None).tolist() for c in topologies)  # type: ignore[call-overload]
+    groups: Column[Traits] = Column.of(zip(*columns, strict=True))
+    return list(groups.codes), groups.index

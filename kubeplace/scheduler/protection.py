@@ -1,0 +1,74 @@
+"""Which pods preemption should spare for the sake of a PodDisruptionBudget."""
+
+from collections import Counter
+
+import numpy as np
+
+from kubeplace.model import budgets
+from kubeplace.model.pods import Pod
+from kubeplace.scheduler.state import State, Watcher, remembered
+from kubeplace.scheduler.table import Mask
+from kubeplace.scheduler.trials import Roster
+
+
+class Protection:
+    """The pods below a priority that are beyond a budget, if all before them on their node were to go too.
+
+    A budget is worked out again only after one of its pods has come or gone.
+    """
+
+    def __init__(self, state: State, priority: int) -> None:
+        self._state, self._priority = state, priority
+        self._beyond: dict[str, list[Pod]] = {}
+        self._stale: set[str] = set()
+        self._protected: Counter[Pod] = Counter()
+        self._grid: Mask = np.zeros((0, 0), dtype=bool)
+        self._version = state.version
+        for key, budget in state.store.all(budgets.BUDGET).items():
+            if (selector := budgets.selector_of(budget)).requirements:  # upstream passes over an empty selector
+                self._stale.add(key)
+                state.follow(state.store.narrowest(selector), _marking(self._stale, key))
+
+    def among(self, roster: Roster, lesser: Mask) -> Mask:
+        """Those of the `lesser` residents that are protected, as [slot, node]."""
+        state = self._state
+        rows = set(state.changed_since(self._version).tolist())
+        self._version = state.version
+        while self._stale:
+            key = self._stale.pop()
+            before, now = self._beyond.get(key, []), self._beyond_budget(key, roster)
+            self._beyond[key] = now
+            self._protected.update(now)
+            for pod in before:
+                self._protected[pod] -= 1
+                if not self._protected[pod]:
+                    del self._protected[pod]
+            rows.update(state.table.rows[pod.node or ""] for pod in set(before).symmetric_difference(now))
+        if self._grid.shape != lesser.shape:
+            self._grid = np.zeros(lesser.shape, dtype=bool)
+            rows = {state.table.rows[pod.node or ""] for pod in self._protected}
+        pods = roster.pods[:, list(rows)]
+        self._grid[:, list(rows)] = np.fromiter(map(self._protected.__contains__, pods.flat), bool).reshape(pods.shape)
+        return self._grid & lesser
+
+    def _beyond_budget(self, key: str, roster: Roster) -> list[Pod]:
+        store, rows = self._state.store, self._state.table.rows
+        budget = store.all(budgets.BUDGET)[key]
+        allowed = budgets.disruptions_allowed(store, budget)
+        per_node: dict[int, list[Pod]] = {}
+        for pod in budgets.covered_by(store, budget):
+            if pod.cls.spec.priority < self._priority and pod.cls.labels and (home := pod.home or "") in rows:
+                per_node.setdefault(rows[home], []).append(pod)
+        crowded = (
+            sorted(pods, key=roster.pods[:, row].tolist().index) if allowed else pods
+            for row, pods in per_node.items()
+            if len(pods) > allowed
+        )
+        return [pod for pods in crowded for pod in pods[allowed:]]
+
+
+protection = remembered(Protection)
+
+
+def _marking(stale: set[str], key: str) -> Watcher:
+    return lambda *_: stale.add(key)
