@@ -1,6 +1,8 @@
 """Pods as workloads and nodes as a few groups, so that a cluster of any size fits on a screen."""
 
+import re
 from collections import Counter
+from os.path import commonprefix
 from typing import NamedTuple
 
 import numpy as np
@@ -83,8 +85,10 @@ def partition(table: NodeTable, rows: Ints, by: str | None, most: int = MOST_GRO
     if len(rows) <= most:
         return [NodeGroup.single(table, row) for row in rows.tolist()]
     runs = np.array_split(rows, min(most, -(-len(rows) // most)))
-    spans = (f"{table.nodes[run[0]].name} … {table.nodes[run[-1]].name}" for run in runs)
-    return [NodeGroup(span, span, run) for span, run in zip(spans, runs, strict=True)]
+    shared = re.sub(r"[^-.]*$", "", commonprefix([table.nodes[rows[0]].name, table.nodes[rows[-1]].name]))
+    ends = [[table.nodes[row].name for row in (run[0], run[-1])] for run in runs]
+    labels = [" to ".join(f"…{name[len(shared) :][:10]}" if shared else name[:11] for name in pair) for pair in ends]
+    return [NodeGroup(" to ".join(pair), label, run) for pair, label, run in zip(ends, labels, runs, strict=True)]
 
 
 def _by_value(column: Column[str], rows: Ints, key: str, most: int) -> list[NodeGroup]:

@@ -37,7 +37,10 @@ def _remark(diagnosis: Diagnosis) -> str:
         top = (
             f"{best[0]} scores highest" if len(best) == 1 else f"{len(best):,} tie for the top score, such as {best[0]}"
         )
-        return f"it runs on {pod.home}; today {top}" if pod.home else top
+        if pod.home:
+            return f"it runs on {pod.home}; today {top}"
+        rivals = sum(other.waiting and other is not pod for other in diagnosis.store.pods_of(pod.cls.owner or ""))
+        return f"{top}; its workload has {rivals:,} more Pending, which may not all fit" if rivals else top
     if no_fit.evictions:
         node, victims, _ = no_fit.evictions[0]
         return f"it would preempt {counted(len(victims), 'pod')} on {node}"

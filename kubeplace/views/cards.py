@@ -12,7 +12,7 @@ from kubeplace.views.svg import shortened, tag, text, width_of
 Vertex = Mapping[str, Any]
 
 POD_WIDTH, NODE_WIDTH, NODE_HEIGHT, PAD = 250, 320, 66, 10
-_NAME, _SMALL = 13, 11
+_NAME, _SMALL = 14.7, 11  # font sizes; a name is 13 but bold
 _RESOURCES = {"cpu": "CPU", "memory": "memory", "gpu": "GPU"}
 
 
@@ -24,9 +24,7 @@ def pod_card(vertex: Vertex, height: int, selected: bool) -> str:
     room = POD_WIDTH - 2 * PAD
     parts = [
         tag("rect", width=POD_WIDTH, height=height, rx=6, cls="kp-card kp-selected" if selected else "kp-card"),
-        text(
-            shortened(vertex["label"], room, _NAME + 0.5), PAD, 18, "kp-name" if vertex["pending"] or selected else ""
-        ),
+        text(shortened(vertex["label"], room, _NAME), PAD, 18, "kp-name" if vertex["pending"] or selected else ""),
     ]
     if height > 26:
         summary = shortened(f"{pod_count(vertex)} · {_needs(vertex)}", room + 10, _SMALL, keep_end=False)
@@ -50,7 +48,7 @@ def node_card(vertex: Vertex, height: int, need: Vertex | None, focused: bool) -
     taints = _as_many_as_fit(taint_list(vertex), room)
     parts = [
         tag("rect", width=NODE_WIDTH, height=height, rx=6, cls="kp-card kp-selected" if focused else "kp-card"),
-        text(shortened(vertex["label"], room - width_of(size, _SMALL), _NAME + 0.5), PAD, 18, "kp-name"),
+        text(shortened(vertex["label"], room - 6 - width_of(size, _SMALL), _NAME), PAD, 18, "kp-name"),
         text(size, NODE_WIDTH - PAD, 18, "kp-small", "end"),
         text(taints or "no taints", PAD, 32, "kp-small kp-ink kp-taint" if taints else "kp-small"),
     ]
@@ -82,8 +80,8 @@ def amount(name: str, value: float) -> str:
     """Short, for a caption: the tables give the exact figure."""
     if name == "memory":
         return readable(MEMORY, int(value), 1 if value < 10 * 2**30 or 2**40 <= value < 10 * 2**40 else 0)
-    if value >= 10_000:
-        return f"{value / 1000:.0f}k"
+    if value >= 1000:
+        return f"{value / 1000:.{int(value < 9950)}f}k"
     return readable(CPU, round(value * 1000)) if value < 1 else f"{round(value, 2 if value < 10 else 0):g}"
 
 

@@ -174,7 +174,7 @@ def _node(id: str, vertex: cards.Vertex, box: _Box, need: cards.Vertex | None, f
 
 
 def _captions(captions: Captions) -> Iterator[str]:
-    yield text(shortened(captions.title, WIDTH - 2 * _MARGIN, 18), _MARGIN, 26, "kp-title")
+    yield text(shortened(captions.title, WIDTH - 2 * _MARGIN, 19.5), _MARGIN, 26, "kp-title")
     for i, line in enumerate(
         textwrap.wrap(captions.remark, 118, max_lines=2, placeholder=" …", break_on_hyphens=False)
     ):

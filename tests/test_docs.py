@@ -1,0 +1,31 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import kubeplace as kp
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples_in(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=lambda page: page.name)
+def test_the_examples_on_a_page_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile("\n".join(examples_in(page)), page.name, "exec"), {"kp": kp})
+
+
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("notebooks/*.ipynb"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_each_public_name_is_in_the_api_page():
+    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    names = [*kp.__all__, *(name for name in vars(kp.Cluster) if not name.startswith("_"))]
+    assert [name for name in names if not re.search(rf"[.`]{name}\b", text)] == []
