@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from kubeplace.analysis.devices import on_device_plugins
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.model.objects import dig
 from kubeplace.model.store import Store
@@ -17,7 +18,13 @@ SAMPLING = (
 
 def notes_on(diagnosis: Diagnosis) -> list[str]:
     doubts = [doubt.text for doubt in diagnosis.doubts]
-    return [*doubts, *_on_pod(diagnosis), *_on_nodes(diagnosis), *_from_loading(diagnosis)]
+    return [
+        *doubts,
+        *_on_pod(diagnosis),
+        *on_device_plugins(diagnosis),
+        *_on_nodes(diagnosis),
+        *_from_loading(diagnosis),
+    ]
 
 
 def notes_on_cluster(store: Store, feasible: int) -> Iterator[str]:

@@ -29,6 +29,7 @@ _SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)[\s,]*")
 _CLOCK = re.compile(r"(?:(\d+)(?:-|\s*days?,?\s*))?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?:\s*([ap])m)?")
 _SHORT_DATE = re.compile(r"(\d\d?)([./-])\s?(\d\d?)\2\s?(\d{4}|\d\d)\b,?(.*)")
 _YEAR = re.compile(r"\d{4}|\d-[A-Za-z]{3}-\d\d")
+_SERIAL_DATE = re.compile(r"4\d{4}([.,]\d+)?")  # 2009 to 2036, in a cell that has lost its date format
 _EPOCH_SECONDS = 1e9  # 31 years, which no replay lasts
 _YES, _NO = ("true", "yes", "y", "x", "1", "wahr", "vrai"), ("false", "no", "n", "0", "falsch", "faux")
 
@@ -115,6 +116,11 @@ class Cells:
         for row in (row for row, (_, form) in times.items() if form != times[first][1]):
             raise sheet.error(row, "submit", f"is {times[row][1]}, while row {first} has {times[first][1]}.")
         start = min((seconds for seconds, _ in times.values()), default=0.0)
+        if times and not sheet.units["submit"] and all(map(_SERIAL_DATE.fullmatch, texts.values())):
+            problem = "could be seconds or a spreadsheet's day number. Format it as a date, or head it 'submit (s)'."
+            if any(seconds % 1 for seconds, _ in times.values()):
+                raise sheet.error(first, "submit", f"{texts[first]} {problem}")
+            sheet.note(list(texts), "submit", f"{texts[first]} is read as seconds, but {problem}")
         is_date = start >= _EPOCH_SECONDS or any("date" in form for _, form in times.values())
         return {row: seconds - start * is_date for row, (seconds, _) in times.items()}
 

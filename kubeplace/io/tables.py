@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from kubeplace.model.objects import HOSTNAME, ZONE, Obj, dig
 from kubeplace.model.quantities import CPU, GPU, MEMORY, PODS, amount
 from kubeplace.model.selectors import is_label_key, is_label_value
 from kubeplace.model.taints import EFFECTS, Taint, Toleration
+from kubeplace.model.workloads import suffix
 
 __all__ = ["PRICE", "JobRow", "JobTable", "Table", "price_of", "read_jobs", "read_nodes", "read_pods"]
 
@@ -173,8 +175,9 @@ def _key(sheet: Sheet, row: int) -> tuple[str, str]:
 
 def _name(text: str) -> str:
     """The nearest name that Kubernetes takes."""
-    parts = (re.sub(r"[^a-z0-9-]+", "-", part).strip("-") for part in text.lower().split("."))
-    return ".".join(filter(None, parts))[:_LONGEST_NAME].strip("-.") or f"x{text.encode().hex()[:40]}"
+    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)).lower()
+    parts = (re.sub(r"[^a-z0-9-]+", "-", part).strip("-") for part in letters.split("."))
+    return ".".join(filter(None, parts))[:_LONGEST_NAME].strip("-.") or f"x{suffix(letters, length=8)}"
 
 
 def _listed(text: str) -> list[str]:

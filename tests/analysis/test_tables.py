@@ -72,9 +72,9 @@ def test_a_clusters_own_tables_read_back():
 
 
 def test_names_stay_text():
-    cluster = kp.from_frames(io.StringIO("name,cpu,memory\n007,1,1Gi\nna,1,1Gi\n1e3,1,1Gi\nBig Box,1,1Gi\n"))
+    cluster = kp.from_frames(io.StringIO("name,cpu,memory\n007,1,1Gi\nna,1,1Gi\n1e3,1,1Gi\nBig Böx,1,1Gi\n"))
     assert sorted(cluster.nodes["node"]) == ["007", "1e3", "big-box", "na"]
-    assert "'Big Box'" in cluster.notes[0]
+    assert "'Big Böx'" in cluster.notes[0]
 
 
 def test_suspect_memory_and_unread_columns_are_noted():
@@ -141,6 +141,7 @@ def test_dates_count_from_the_earliest(texts):
         ("submit", ("13/02/2024", "02/14/2024"), "day or the month first"),
         ("submit", ("2024-01-01", "60"), "row 3, column submit: is a time since the start"),
         ("submit", ("2024-01-01 10:00Z", "2024-01-01 10:00"), "without a time zone"),
+        ("submit", ("45334,9583", "45335,5"), "a spreadsheet's day number"),
         ("submit", ("now",), "not a time"),
         ("duration", ("1:30",), "hours and minutes or minutes and seconds"),
         ("gang", ("maybe",), "neither true nor false"),

@@ -1,0 +1,167 @@
+"""Fixes to what the pod asks for: a lower request, or the right name for a device."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+
+import numpy as np
+
+from kubeplace.analysis.fixes.steps import Situation, Step, closest, listed, short_of
+from kubeplace.cluster.pod_edits import SetRequests
+from kubeplace.cluster.respec import Change, changed, setting
+from kubeplace.model.objects import HOSTNAME, Obj, dig
+from kubeplace.model.quantities import CPU, MEMORY, STORAGE, amount, amounts, is_extended, is_gpu, quantity
+from kubeplace.model.requests import is_sidecar, requests_of
+from kubeplace.scheduler.table import Ints, Mask
+
+_SMALLEST_SHARE = 0.05  # a pod with less of its request than this is another pod
+_RISKS = {
+    CPU: "It gets a smaller share of the CPU when the node is busy.",
+    MEMORY: "If it uses more memory than it requests, it is the first to be evicted when the node runs short.",
+}
+
+
+def lower_requests(now: Situation) -> Iterator[Step]:
+    short = [name for name in map(short_of, now.diagnosis.rejections) if name and _can_shrink(name)]
+    if not short:
+        return
+    rooms = {name: _room(now, name) for name in now.pod.demand if name in now.table.resources and "(" not in name}
+    open_nodes = now.usable & ~now.any_of(lambda rejection: short_of(rejection) not in short)
+    if step := _lowering(now, _shares(now, rooms, short, open_nodes), open_nodes):
+        yield step
+    # Where the pod is too big even for an empty node, other steps can only help once it is smaller.
+    too_big = now.any_of(lambda rejection: short_of(rejection) in short and rejection.failure.final)
+    lasting = now.any_of(lambda rejection: short_of(rejection) not in short and rejection.failure.final)
+    if not now.crowded.any() and (rows := np.flatnonzero(now.usable & too_big & ~lasting)).size:
+        sizes = {name: now.table.allocatable[now.table.resource_row(name)] for name in short}
+        row = int(rows[np.argmax(sum(np.minimum(sizes[name][rows] / now.pod.demand[name], 1) for name in short))])
+        fixed = [p for p in now.store.pods_on(now.table.nodes[row].name) if p.belongs_to_node]
+        figures = {name: int(sizes[name][row]) - sum(pod.demand.get(name, 0) for pod in fixed) for name in short}
+        if (other := _lowering(now, figures, too_big)) and not (step and step.summary == other.summary):
+            yield other
+
+
+def rename_device(now: Situation) -> Iterator[Step]:
+    offered = [name for name in now.table.resources if is_extended(name)]
+    for old in (name for name in now.pod.demand if is_extended(name) and name not in offered):
+        # Another vendor's device, or a slice in place of a whole GPU, is not the same thing misspelt.
+        if not is_gpu(old) and (new := closest(old, offered, 0.8)):
+            changes = [
+                setting(part, i, "resources", side, name, value=value)
+                for part, i, container in _containers(now.pod.spec.manifest)
+                for side, given in container.get("resources", {}).items()
+                if old in given
+                for name, value in ((new, given[old]), (old, None))
+            ]
+            effects = (f"No node offers {old}. Check that {new} is the device that it needs.",)
+            yield Step("device", f"request {new} in place of {old}", 3, tuple(changes), side_effects=effects)
+
+
+def _can_shrink(resource: str) -> bool:
+    return resource in (CPU, MEMORY, STORAGE) or resource.startswith("hugepages-")
+
+
+def _room(now: Situation, resource: str) -> Ints:
+    """What is free on each node once the pod's siblings, which shrink with it, are off."""
+    room: Ints = now.scheduler.state.free[now.table.resource_row(resource)].copy()
+    for pod in (now.store.pods.get(sibling.key) for sibling in now.siblings if not sibling.belongs_to_node):
+        if pod and (row := now.scheduler.state.row_of(pod)) is not None:
+            room[row] += pod.demand.get(resource, 0)
+    return np.maximum(room, 0)
+
+
+def _shares(now: Situation, rooms: dict[str, Ints], short: list[str], open_nodes: Mask) -> dict[str, int]:
+    """The largest requests with which the pod fits, together with the siblings that run or come before it."""
+    demand, homes, needed = now.pod.demand, open_nodes.copy(), 1
+    if not now.pod.belongs_to_node:
+        running = [pod for pod in now.siblings if pod.node]
+        homes[[now.table.rows[pod.node] for pod in running if pod.node in now.table.rows]] = True
+        needed = max(len(running), [pod.key for pod in now.siblings].index(now.pod.key)) + 1
+    apart = any(not term.attracts and term.weight is None and term.topology == HOSTNAME for term in now.pod.spec.terms)
+    most = 1 if apart or now.pod.spec.ports else needed
+
+    def fits(figures: dict[str, int]) -> bool:
+        each = [room[homes] // max(figures.get(name, demand[name]), 1) for name, room in rooms.items()]
+        return int(np.minimum(np.min(each, axis=0), most).sum()) >= needed
+
+    if any(name not in rooms for name in short):
+        return {}
+    # Shrink them all alike until it fits, then give back to each what it can have.
+    cut = bisect_left(
+        range(1000), True, key=lambda n: fits({name: demand[name] * (1000 - n) // 1000 for name in short})
+    )
+    figures = {name: demand[name] * (1000 - cut) // 1000 for name in short}
+    for name in short:
+        too_much = bisect_left(range(min(demand[name], 2**62) + 1), True, key=lambda n: not fits(figures | {name: n}))
+        is_split = needed > 1 and name != CPU and too_much <= demand[name]
+        figures[name] = (too_much - 1) // 2**20 * 2**20 if is_split else too_much - 1
+    return figures
+
+
+def _lowering(now: Situation, figures: dict[str, int], opens: Mask) -> Step | None:
+    demand, changes, words, effects = now.pod.demand, list[Change](), [], []
+    for name in (name for name in figures if name.startswith("hugepages-")):
+        figures[name] -= figures[name] % amount(name, name.removeprefix("hugepages-"))
+    figures = {name: figure for name, figure in figures.items() if figure < demand[name]}
+    share = min((figure / demand[name] for name, figure in figures.items()), default=0)
+    if share < _SMALLEST_SHARE:
+        return None
+    for name, figure in figures.items():
+        for change, where, old, new in _cuts(now, name, figure):
+            changes.append(change)
+            words.append(f"the {name} request{where} from {quantity(name, old)} to {quantity(name, new)}")
+        effects.append(_RISKS.get(name, f"It must make do with less {name}."))
+    if not changes:
+        return None
+    spec = now.pod.spec.manifest
+    if _is_guaranteed(spec) and not _is_guaranteed(changed(spec, changes)):
+        effects.append("Its QoS class drops from Guaranteed to Burstable, unless you lower the limits too.")
+    harm = 2 + 12 * (1 - share) * (1 if figures.keys() == {CPU} else 1.5)
+    opens = opens if len(now.siblings) == 1 else now.table.everywhere(True)
+    return Step("request", f"lower {listed(words)}", harm, tuple(changes), side_effects=tuple(effects), opens=opens)
+
+
+def _cuts(now: Situation, resource: str, figure: int) -> Iterator[tuple[Change, str, int, int]]:
+    """The changes that bring the pod's total down to `figure`, each with its place and its old and new amount."""
+    spec, workload = now.pod.spec.manifest, now.base.find(now.target)
+    own = {c["name"] for _, _, c in _containers(dig(workload, "spec", "template", "spec") if workload else spec)}
+    figure -= amounts(spec.get("overhead", {})).get(resource, 0)
+    whole = requests_of(spec).get(resource)
+    held = {c["name"]: requests_of(c).get(resource, 0) for _, _, c in _containers(spec)}
+    running = [c["name"] for part, _, c in _containers(spec) if part == "containers" or is_sidecar(c)]
+    new, excess = dict(held), sum(held[name] for name in running) - figure
+    ours = sorted((name for name in running if name in own and held[name]), key=lambda name: -held[name])
+    if excess > 0 and ours:
+        # From the largest container alone, unless that would leave it smaller than the next.
+        alone = len(ours) == 1 or held[ours[0]] - excess >= held[ours[1]]
+        total = sum(held[name] for name in ours)
+        new |= {} if alone else {name: held[name] * (total - excess) // total for name in ours[1:]}
+        new[ours[0]] -= sum(new[name] for name in running) - figure
+    sidecars = 0
+    for container in spec.get("initContainers", ()):
+        if is_sidecar(container):
+            sidecars += new[container["name"]]
+        elif container["name"] in own:
+            new[container["name"]] = min(held[container["name"]], figure - sidecars)
+    if any(value <= 0 < held[name] for name, value in new.items()):
+        return
+    for part, i, container in _containers(spec):
+        if new[name := container["name"]] < held[name]:
+            text, where = quantity(resource, new[name]), f" of container {name}" * (len(held) > 1)
+            edit = SetRequests(now.target, ((resource, text),), name)
+            yield (
+                setting(part, i, "resources", "requests", resource, value=text) if whole else edit,
+                where,
+                held[name],
+                new[name],
+            )
+    if whole and figure > 0:
+        yield setting("resources", "requests", resource, value=quantity(resource, figure)), " of the pod", whole, figure
+
+
+def _containers(spec: Obj) -> list[tuple[str, int, Obj]]:
+    return [(part, i, c) for part in ("containers", "initContainers") for i, c in enumerate(spec.get(part, ()))]
+
+
+def _is_guaranteed(spec: Obj) -> bool:
+    sides = ((requests_of(c), amounts(dig(c, "resources", "limits"))) for _, _, c in _containers(spec))
+    return all(name in limits and limits[name] == asked.get(name) for asked, limits in sides for name in (CPU, MEMORY))

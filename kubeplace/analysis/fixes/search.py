@@ -1,0 +1,157 @@
+"""Combine steps, least harmful first, until a few fixes are proven or the allowance of work is spent."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+from kubeplace.analysis.explain import Diagnosis
+from kubeplace.analysis.fixes import claims, neighbours, nodes, requests, rollouts, rules, selectors, taints
+from kubeplace.analysis.fixes.steps import Proposer, Situation, Step, rebuilt
+from kubeplace.analysis.fixes.trial import Attempt, Proof
+from kubeplace.cluster.loading import paused_collector
+from kubeplace.cluster.room_edits import AddNodes
+from kubeplace.errors import InputError
+from kubeplace.scheduler.queue import place_all
+
+MOST_FIXES = 5
+_MOST_STEPS, _MOST_NEW_NODES, _WIDEST_GAP = 8, 512, 12
+_WORTH_TWO = ({"tolerate"}, {"selector"}, {"spread"})  # where the second choice is a different decision
+
+
+class _Kind(NamedTuple):
+    propose: Proposer
+    least_harm: float
+    work: int = 1
+
+
+_COPY = 5  # the work of judging a changed copy of the cluster, where judging a changed pod is 1
+# A fix takes its steps in this order, so that no combination is reached twice.
+_KINDS = (
+    _Kind(claims.correct_claim, 2, 0),
+    _Kind(requests.rename_device, 3, 0),
+    _Kind(selectors.correct_selector, 1),
+    _Kind(taints.tolerate, 1),
+    _Kind(taints.uncordon, 3, 0),
+    _Kind(rules.loosen_spread, 1.5),
+    _Kind(rules.loosen_affinity, 7.5, 0),
+    _Kind(rules.change_port, 8, 0),
+    _Kind(requests.lower_requests, 2),
+    _Kind(rollouts.retire_old_pods, 2, 0),
+    _Kind(neighbours.move_neighbours, 4, 3),
+    _Kind(nodes.add_node, 6.5, _COPY),
+    _Kind(neighbours.raise_priority, 5),
+)
+_MAKING_ROOM = len(_KINDS) - 3
+
+
+def why_none_is_sought(diagnosis: Diagnosis) -> str | None:
+    if not diagnosis.subject.waiting:
+        return "The pod is not waiting for a node."
+    if held := [doubt.text for doubt in diagnosis.doubts if doubt.holds_back]:
+        return f"No fix can be tried. {held[0]}"
+    if len(diagnosis.rows):
+        return "The pod fits as it is."
+    return "The pod gets a node by preemption." if diagnosis.no_fit and diagnosis.no_fit.evictions else None
+
+
+def find_fixes(diagnosis: Diagnosis) -> list[Proof] | str:
+    """Fixes that work, best first, or the reason that there are none."""
+    if reason := why_none_is_sought(diagnosis):
+        return reason
+    with paused_collector():
+        # The pods that can be placed will have been, by the time that anybody pastes a command.
+        settled = rebuilt(diagnosis.scheduler, diagnosis.store.copy())
+        if diagnosis.pod.key in place_all(settled).bound:
+            return "The pod fits once the other Pending pods are placed."
+        found = _Search(Situation(diagnosis.store, Diagnosis(settled, diagnosis.pod))).run()
+    return found or "No change that kubeplace knows of gets the pod placed."
+
+
+class _Search:
+    def __init__(self, root: Situation) -> None:
+        self._root, self._found = root, list[Proof]()
+        self._tasks: list[tuple[float, int, tuple[Step, ...], Callable[[], None]]] = []
+        self._order, self._proven = count(), Counter[frozenset[str]]()
+        # Work is counted, not timed, so that the same cluster always gets the same fixes.
+        size = len(root.table) + len(root.store.pods) // 30 + sum(pod.waiting for pod in root.base.pods.values()) // 2
+        self._allowance = self._work_left = max(min(450_000 // (size + 1), 1500), 30)
+
+    def run(self) -> list[Proof]:
+        self._expand(self._root, 0)
+        while self._tasks and len(self._found) < MOST_FIXES:
+            harm, _, steps, task = heapq.heappop(self._tasks)
+            too_harmful = self._found and harm > self._found[0].harm + _WIDEST_GAP
+            if too_harmful or self._work_left < (0 if self._found else -2 * self._allowance):
+                break
+            if not self._is_outdone(steps):
+                with suppress(InputError):  # Kubernetes would refuse the change
+                    task()
+        return sorted(self._found, key=lambda proof: proof.harm)
+
+    def _is_outdone(self, steps: tuple[Step, ...]) -> bool:
+        """Whether fewer kinds of change are known to be enough, or these kinds have had their turn."""
+        kinds = frozenset(step.kind for step in steps)
+        return any(other < kinds for other in self._proven) or self._proven[kinds] > (kinds in _WORTH_TWO)
+
+    def _later(self, steps: tuple[Step, ...], task: Callable[[], None], more_harm: float = 0) -> None:
+        if len(steps) <= _MOST_STEPS:
+            heapq.heappush(self._tasks, (sum(step.harm for step in steps) + more_harm, next(self._order), steps, task))
+
+    def _expand(self, now: Situation, first: int) -> None:
+        for index in range(first, len(_KINDS)):
+            self._later(now.steps, partial(self._propose, now, index), _KINDS[index].least_harm)
+
+    def _propose(self, now: Situation, index: int) -> None:
+        if frozenset(step.kind for step in now.steps) in self._proven:
+            return
+        proposed = list(_KINDS[index].propose(now))
+        self._work_left -= _KINDS[index].work * bool(proposed)
+        for step in proposed:
+            steps = (*now.steps, step)
+            self._later(steps, partial(self._try, steps) if step.complete else partial(self._take, now, step, index))
+
+    def _take(self, now: Situation, step: Step, index: int) -> None:
+        verdict = now.probe(*step.changes)
+        self._work_left -= _COPY if step.before else 1
+        if step.before:
+            store = now.store.copy()
+            for edit in step.before:
+                edit.apply(store)
+            verdict = Diagnosis(rebuilt(now.scheduler, store), verdict.pod)
+        then = Situation(now.base, verdict, (*now.steps, step))
+        # A lower request may fit only once the pod's siblings have shrunk too, which a probe does not see.
+        if len(verdict.rows) or (step.kind == "request" and len(now.siblings) > 1):
+            self._try(then.steps)
+        if not len(verdict.rows):
+            self._expand(then, index + (step.kind != "claim"))
+
+    def _try(self, steps: tuple[Step, ...]) -> None:
+        self._work_left -= _COPY * (2 if steps[-1].kind == "priority" else 1)
+        attempt = Attempt(self._root, steps)
+        if attempt.works:
+            self._found.append(attempt.proof())
+            self._proven[frozenset(step.kind for step in steps)] += 1
+        elif attempt.pod and attempt.pod.waiting:
+            self._go_on(attempt)
+
+    def _go_on(self, attempt: Attempt) -> None:
+        """Pods ahead in the queue took the room that was made, so make more."""
+        pod, (*earlier, last), before = attempt.pod, attempt.steps, self._root.store.pods
+        assert pod
+        takers = [key for key in attempt.outcome.bound if key in before and before[key].waiting]
+        if not takers:
+            return
+        if last.times and isinstance(edit := last.before[0], AddNodes):
+            pods, number = attempt.scheduler.store.pods, sum(obj["kind"] == "Node" for obj in edit.manifests)
+            rivals = {pods[key].cls for key in takers} | {pod.cls}
+            stuck = list(attempt.outcome.stuck)
+            ahead = sum(pods[key].cls in rivals for key in stuck[: stuck.index(pod.key) + 1])
+            if (number := number - (-ahead * number // len(takers))) <= _MOST_NEW_NODES:
+                steps = (*earlier, last.times(number))
+                self._later(steps, partial(self._try, steps))
+        elif last.kind not in ("priority", "rollout"):
+            self._expand(Situation(attempt.base, Diagnosis(attempt.scheduler, pod), attempt.steps), _MAKING_ROOM)

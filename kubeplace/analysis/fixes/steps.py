@@ -1,0 +1,156 @@
+"""A step towards a fix, and the situation in which the next one is chosen."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from kubeplace.analysis.explain import Diagnosis
+from kubeplace.cluster.edits import Edit
+from kubeplace.cluster.respec import Change, changed
+from kubeplace.model.nodes import Node
+from kubeplace.model.pods import Pod
+from kubeplace.model.store import Store
+from kubeplace.model.workloads import WORKLOADS
+from kubeplace.scheduler.cycle import Rejection
+from kubeplace.scheduler.plugin import Reason
+from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.scheduler.state import State, remembered
+from kubeplace.scheduler.table import Ints, Mask
+
+_CONTROL_PLANE = tuple(
+    f"node-role.kubernetes.io/{role}" for role in ("control-plane", "controlplane", "master", "etcd")
+)
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: str
+    summary: str
+    harm: float  # from 1, a typo corrected, to 10, somebody's work stopped
+    changes: tuple[Change, ...] = ()  # to the spec of the pod, or of its workload
+    before: tuple[Edit, ...] = ()  # edits of other objects, to be made before those changes
+    after: tuple[Edit, ...] = ()
+    side_effects: tuple[str, ...] = ()
+    opens: Mask | bool = True  # the nodes that it helps, to which later steps keep
+    complete: bool = False  # whether it is known to leave nothing in the way
+    times: "Callable[[int], Step] | None" = None  # the same step with that many nodes
+
+
+class Situation:
+    """A stuck pod as it would stand after `steps`. `base` is the cluster that the user has."""
+
+    def __init__(self, base: Store, diagnosis: Diagnosis, steps: tuple[Step, ...] = ()) -> None:
+        self.base, self.diagnosis, self.steps = base, diagnosis, steps
+        self.pod, self.store, self.table = diagnosis.pod, diagnosis.store, diagnosis.table
+        self.scheduler, self.target = diagnosis.scheduler, target_of(diagnosis.pod)
+        self.focus: Mask = self.table.everywhere(True)
+        for step in steps:
+            self.focus &= step.opens if np.shape(step.opens) in ((), self.focus.shape) else True
+
+    def probe(self, *changes: Change) -> Diagnosis:
+        """The verdict on the pod with another spec, which needs no copy of the cluster."""
+        pod = Pod.of(self.pod.manifest | {"spec": changed(self.pod.spec.manifest, changes)})
+        return Diagnosis(self.scheduler, pod)
+
+    @cached_property
+    def usable(self) -> Mask:
+        """The nodes that a fix may aim at."""
+        usable: Mask = self.focus & _ready(self.scheduler.state) & (self.diagnosis.plan.refusal is None)
+        return usable & ~self.failing(Reason.NODE_NAME)
+
+    def failing(self, *reasons: Reason) -> Mask:
+        return failing(self.diagnosis, *reasons)
+
+    def any_of(self, test: Callable[[Rejection], Mask | bool]) -> Mask:
+        """The nodes with a failure that meets the test."""
+        return _any_of(self.diagnosis, test)
+
+    @cached_property
+    def too_small(self) -> Mask:
+        """The nodes that would lack a device even if empty. No fix takes a device from the pod."""
+        return self.any_of(lambda r: "/" in (short_of(r) or "") and r.failure.final)
+
+    @cached_property
+    def crowded(self) -> Mask:
+        """The nodes on which only other pods are in the way."""
+        return self.usable & ~self.any_of(lambda rejection: rejection.failure.final)
+
+    def nearest(self, among: Mask, *cured: Reason) -> list[int]:
+        """The rows, by how little would be left in the way once the reasons are cured."""
+        distance: Ints = np.zeros(len(self.table), dtype=np.int64)
+        for rejection in self.diagnosis.rejections:
+            if rejection.failure.reason not in cured:
+                distance += rejection.nodes * np.where(rejection.failure.final, 3, 2)
+        rows = np.flatnonzero(among & self.usable & ~self.too_small)
+        return [int(row) for row in rows[np.argsort(distance[rows], kind="stable")]]
+
+    @cached_property
+    def siblings(self) -> list[Pod]:
+        """The pods that a change of spec reaches, the stuck one among them."""
+        return [self.pod] if self.target.startswith("Pod/") else [p for p in self.base.pods_of(self.target) if p.active]
+
+
+Proposer: TypeAlias = Callable[[Situation], Iterator[Step]]
+
+
+def target_of(pod: Pod) -> str:
+    """The object in which to change the pod's spec."""
+    owner = pod.cls.owner or ""
+    return owner if owner.partition("/")[0] in WORKLOADS else f"Pod/{pod.key}"
+
+
+def rebuilt(scheduler: Scheduler, store: Store) -> Scheduler:
+    """A scheduler with the same profiles on another store, with the seed that `schedule` has by default."""
+    other = Scheduler(Store(), {})
+    other.store, other.profiles = store, scheduler.profiles
+    other.state = State(store, scheduler.state.table if store.nodes == scheduler.store.nodes else None)
+    return other
+
+
+def failing(diagnosis: Diagnosis, *reasons: Reason) -> Mask:
+    return _any_of(diagnosis, lambda rejection: rejection.failure.reason in reasons)
+
+
+def short_of(rejection: Rejection) -> str | None:
+    """The resource that the nodes lack, if that is their failure."""
+    if rejection.failure.reason is not Reason.RESOURCES:
+        return None
+    return rejection.failure.message.removeprefix("Insufficient ").removeprefix("Too many ")
+
+
+def is_control_plane(node: Node) -> bool:
+    return any(key in node.labels for key in _CONTROL_PLANE) or any(t.key in _CONTROL_PLANE for t in node.taints)
+
+
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known word that `word` is most likely a slip for."""
+    spellings = {other.lower(): other for other in known}
+    near = get_close_matches(word.lower(), spellings, n=1, cutoff=cutoff)
+    return spellings[near[0]] if near else None
+
+
+def listed(names: Iterable[object], most: int = 4) -> str:
+    *others, last = map(str, names)
+    if len(others) >= most:
+        others, last = others[:most], f"{len(others) + 1 - most} more"
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _any_of(diagnosis: Diagnosis, test: Callable[[Rejection], Mask | bool]) -> Mask:
+    nodes = diagnosis.table.everywhere(False)
+    for rejection in diagnosis.rejections:
+        nodes |= rejection.nodes & test(rejection)
+    return nodes
+
+
+@remembered
+def _ready(state: State) -> Mask:
+    return np.array([node.ready for node in state.table.nodes], dtype=bool)

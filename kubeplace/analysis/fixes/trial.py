@@ -1,0 +1,164 @@
+"""Make the changes on a copy, run the whole queue, and see what came of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from kubeplace.analysis.fixes.rollouts import unstalling
+from kubeplace.analysis.fixes.steps import Situation, Step, counted, listed, rebuilt
+from kubeplace.analysis.fixes.taints import is_trouble
+from kubeplace.cluster.edits import Edit
+from kubeplace.cluster.respec import Respec
+from kubeplace.cluster.room_edits import Evict
+from kubeplace.io.admit import admit_pod
+from kubeplace.model.pods import Pod
+from kubeplace.model.quantities import gpus
+from kubeplace.model.store import Store
+from kubeplace.scheduler.queue import place_all
+
+_MOST_DAEMONS = 100
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A fix that has been seen to work."""
+
+    steps: tuple[Step, ...]
+    edits: tuple[Edit, ...]
+    command: str
+    node: str
+    side_effects: tuple[str, ...]
+    harm: float
+
+    @property
+    def summary(self) -> str:
+        text = "; ".join(step.summary for step in self.steps)
+        return text[0].upper() + text[1:]
+
+
+class Attempt:
+    """One run of the queue after some steps. Raises InputError if Kubernetes would refuse them."""
+
+    def __init__(self, root: Situation, steps: tuple[Step, ...]) -> None:
+        self.root, self.steps, self.base = root, steps, root.base
+        self.edits, self.commands = list[Edit](), list[str]()
+        store = root.base.copy()
+        changes = [change for step in steps for change in step.changes]
+        for edit in (edit for step in steps for edit in step.before):
+            self._make(edit, store)
+        self.respec = Respec.of(store, root.target, changes) if changes else None
+        if self.respec:
+            self._respec(self.respec, store)
+        for edit in (edit for step in steps for edit in step.after):
+            self._make(edit, store)
+        self.scheduler = rebuilt(root.scheduler, store)
+        self.outcome = place_all(self.scheduler)
+        self.pod = store.pods.get(root.pod.key)
+
+    @cached_property
+    def works(self) -> bool:
+        if not self.pod or not self.pod.node or gpus(self.pod.demand) < gpus(self.root.pod.demand):
+            return False
+        node = self.scheduler.store.nodes[self.pod.node]
+        if not node.ready or (any(map(is_trouble, node.taints)) and not self.pod.belongs_to_node):
+            return False
+        homeless = (pod.is_replaced and pod.key in self.outcome.stuck for pod in self._evicted)
+        # A rollout renames nothing here, so the pod could merely have taken the place of a sibling.
+        return not any(homeless) and (not self.respec or self._running(self.scheduler.store) > self._running(self.base))
+
+    def proof(self) -> Proof:
+        """Only for an attempt that `works`."""
+        assert self.pod and self.pod.node
+        steps, edits, commands = self.steps, self.edits, self.commands
+        if step := self._unstalling():
+            steps, edits = (*steps, step), [*step.before, *edits]
+            commands = [step.before[0].kubectl(self.base), *commands]
+        effects = [effect for step in steps for effect in step.side_effects]
+        effects += [*self._on_owner(), *self._on_others(), *(doubt.text for doubt in self.scheduler.doubts(self.pod))]
+        stopped = sum(not pod.is_replaced or pod.key in self.outcome.stuck for pod, _ in self.outcome.preempted)
+        restarts = bool(self.respec and self._running(self.base))
+        harm = sum(step.harm for step in steps) + restarts + 3 * min(stopped, 2) + len(self._displaced) / 2
+        return Proof(steps, tuple(edits), "\n".join(commands), self.pod.node, tuple(dict.fromkeys(effects)), harm)
+
+    def _make(self, edit: Edit, store: Store) -> None:
+        self.commands.append(edit.kubectl(store))
+        self.edits.append(edit)
+        edit.apply(store)
+
+    def _respec(self, edit: Respec, store: Store) -> None:
+        pod = self.root.pod
+        if pod.belongs_to_node and len(self.root.siblings) > _MOST_DAEMONS:
+            # Each of the others takes the place that its predecessor leaves, whatever happens to this one.
+            self.commands.append(edit.kubectl(store))
+            self.edits.append(edit)
+            store.put_pod(Pod.of(pod.manifest | {"spec": edit.change(pod.spec.manifest)}))
+        else:
+            self._make(edit, store)
+        if pod.key in store.pods and not store.find(edit.target):  # a template has been through admission by now
+            manifest = store.pods[pod.key].manifest
+            unranked = {name: value for name, value in manifest["spec"].items() if not name.startswith("priority")}
+            admit_pod(manifest | {"spec": unranked}, store)
+
+    @cached_property
+    def _evicted(self) -> list[Pod]:
+        return [pod for edit in self.edits if isinstance(edit, Evict) for pod in edit.pods]
+
+    @cached_property
+    def _displaced(self) -> list[str]:
+        """The Pending pods that would get a node without the fix, and get none with it."""
+        without, base = self.root.store.pods, self.base.pods
+        return [k for k in self.outcome.stuck if k in without and without[k].node and k in base and not base[k].node]
+
+    def _running(self, store: Store) -> int:
+        return sum(bool(store.pods[pod.key].node) for pod in self.root.siblings if pod.key in store.pods)
+
+    def _unstalling(self) -> Step | None:
+        target = self.root.target
+        if not (self.respec and target.startswith("Deployment/") and self._running(self.base)):
+            return None
+        if any(step.kind == "priority" for step in self.steps):  # the new pods outrank the old ones
+            return None
+        store = self.base.copy()
+        for edit in (edit for edit in self.edits if edit is not self.respec):
+            edit.apply(store)
+        new = [pod for pod in self.scheduler.store.pods_of(target) if pod.node and pod.active]
+        return unstalling(rebuilt(self.scheduler, store), target, new)
+
+    def _on_owner(self) -> Iterator[str]:
+        if not self.respec:
+            return
+        target, owner = self.root.target, self.root.pod.cls.owner
+        if running := self._running(self.base):
+            yield f"{target} restarts its {counted(running, 'running pod')}."
+        if self.respec.remakes:
+            yield f"{target} is deleted and made again, as this part of it cannot be changed."
+        if owner and owner != target:
+            yield f"{owner} made the pod. Make the change there too, or the next pod is stuck again."
+
+    def _on_others(self) -> Iterator[str]:
+        outcome = self.outcome
+        for pod in self._evicted:
+            yield (
+                f"{pod.key} goes to {outcome.bound[pod.key]}."
+                if pod.key in outcome.bound
+                else f"{pod.key} stays Pending."
+            )
+        fates: dict[str, list[str]] = {}
+        for pod in (
+            pod
+            for pod, _ in outcome.preempted
+            if pod.key not in self.root.store.pods or self.root.store.pods[pod.key].node
+        ):
+            fate = (
+                "placed again" if pod.key in outcome.bound else "left Pending" if pod.is_replaced else "lost for good"
+            )
+            fates.setdefault(fate, []).append(pod.key)
+        for fate, keys in fates.items():
+            yield f"Preempted and {fate}: {listed(keys)}."
+        if self._displaced:
+            yield f"It takes the room that {listed(self._displaced)} would get."
+        if left := sum(pod.key in outcome.stuck for pod in self.root.siblings):
+            yield f"Still Pending: {counted(left, 'other pod')} of {self.root.target}."
+        helped = (key for key in outcome.bound if key in self.root.store.pods and self.root.store.pods[key].waiting)
+        if others := [key for key in helped if key != self.root.pod.key]:
+            yield f"It also places {listed(others)}."
