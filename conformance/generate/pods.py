@@ -51,6 +51,7 @@ def workload(dice: Dice, kind: str, app: str, name: str) -> Obj:
     """With no replicas yet."""
     labels = {"app": app, "set": name}
     spec = _resources(dice) | (_rules(dice, app) if dice.chance(0.5, "workloads") else {})
+    spec |= {"schedulerName": "second"} if dice.chance(0.5, "profiles") else {}
     selector = labels if kind == "ReplicationController" else {"matchLabels": labels}
     body: Obj = {"replicas": 0, "selector": selector, "template": {"metadata": {"labels": labels}, "spec": spec}}
     if kind == "StatefulSet":

@@ -21,6 +21,7 @@ THEMES = {
     "resources": Theme(("resources",), pods_per_node=2),
     "neighbours": Theme(("neighbours", "owners"), pods_per_node=2),
     "workloads": Theme(("workloads", "neighbours")),
+    "spreading": Theme(("workloads", "profiles")),
     "storage": Theme(("storage", "workloads")),
     "profiles": Theme(("profiles", "neighbours", "owners", "resources")),
     "preemption": Theme(("priorities", "neighbours", "owners"), range(5, 12), 4),

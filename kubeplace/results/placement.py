@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from kubeplace.analysis.headline import counted
 from kubeplace.analysis.notes import notes_on_cluster
 from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.loading import paused_collector
@@ -10,8 +11,12 @@ from kubeplace.cluster.tables import frame
 from kubeplace.io.config import Config, read_config
 from kubeplace.scheduler.queue import Outcome, place_all
 from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.views import html
+from kubeplace.views.pools import pool_chart, pool_summary
+from kubeplace.views.progress import progress
 
 if TYPE_CHECKING:
+    import altair as alt
     import pandas as pd
 
 
@@ -26,17 +31,33 @@ class Placement:
         What was not checked.
     """
 
-    def __init__(self, cluster: Cluster, _outcome: Outcome) -> None:
-        self.cluster, self._outcome = cluster, _outcome
-        store = store_of(cluster)
+    def __init__(self, _before: Cluster, _after: Cluster, _outcome: Outcome) -> None:
+        self._before, self.cluster, self._outcome = _before, _after, _outcome
+        store = store_of(_after)
         self.notes = [*_outcome.notes, *notes_on_cluster(store, len(store.nodes))]
+
+    @property
+    def summary(self) -> str:
+        """The outcome in a sentence."""
+        bound, stuck, victims = map(len, (self._outcome.bound, self._outcome.stuck, self._outcome.preempted))
+        if not bound + stuck:
+            return "No pod is Pending."
+        unchecked = len(self._outcome.doubted & self._outcome.bound.keys())
+        parts = [f"{bound:,} of {counted(bound + stuck, 'pod')} placed"]
+        parts += [f"{unchecked:,} of them with something not checked"] * bool(unchecked)
+        parts += [f"{stuck:,} left Pending"] * bool(stuck) + [f"{victims:,} preempted"] * bool(victims)
+        return ", ".join(parts) + "."
 
     @cached_property
     def pods(self) -> "pd.DataFrame":
-        """A row per pod tried: `pod`, and `node` or the scheduler's `message`. Bound pods come first, in order."""
-        bound = ((pod, node, None) for pod, node in self._outcome.bound.items())
-        stuck = ((pod, None, message) for pod, message in self._outcome.stuck.items())
-        return frame([*bound, *stuck], pod="string", node="string", message="string")
+        """A row per pod tried: `pod`, and `node` or the scheduler's `message`. Bound pods come first, in order.
+
+        `checked` is False if something that bears on the pod was not checked; `notes` says what.
+        """
+        doubted = self._outcome.doubted
+        bound = ((pod, node, None, pod not in doubted) for pod, node in self._outcome.bound.items())
+        stuck = ((pod, None, message, pod not in doubted) for pod, message in self._outcome.stuck.items())
+        return frame([*bound, *stuck], pod="string", node="string", message="string", checked="bool")
 
     @cached_property
     def preempted(self) -> "pd.DataFrame":
@@ -44,12 +65,72 @@ class Placement:
         rows = ((victim.key, victim.node, by, victim.is_replaced) for victim, by in self._outcome.preempted)
         return frame(rows, pod="string", node="string", by="string", replaced="bool")
 
+    def chart(self) -> "alt.FacetChart":
+        """Requested against allocatable CPU, memory and GPUs in each pool, with what this run added."""
+        return pool_chart(store_of(self._before), store_of(self.cluster))
+
+    def __repr__(self) -> str:
+        return placement_text(self, most=8)
+
+    def _repr_html_(self) -> str:
+        from kubeplace.views.offline import to_svg
+
+        parts = [html.headline(self.summary)]
+        if store_of(self.cluster).nodes:
+            parts.append(html.image(to_svg(self.chart()), "Requested against allocatable in each pool"))
+        parts += [html.headline(title) + html.table(table, rows=10) for title, table in _tables(self).items()]
+        return html.block(*parts, html.notes(self.notes))
+
+
+def placement_text(done: Placement, most: int | None) -> str:
+    """`most` bounds the length of each list. None tells of every pod."""
+
+    def listed(title: str, lines: list[str]) -> str:
+        more = [f"and {len(lines) - most:,} more"] if most and len(lines) > most else []
+        return "\n  ".join([f"{title}:", *lines[:most], *more]) if lines else ""
+
+    outcome, store = done._outcome, store_of(done.cluster)
+    alike = _stuck_alike(outcome)
+    fates = {True: "", False: ", and lost as no controller makes it again"}
+    parts = [
+        done.summary,
+        pool_summary(store).to_string(index=False, max_rows=most and 30) if store.nodes else "",
+        listed("Placed", [f"{pod} -> {node}" for pod, node in outcome.bound.items()]),
+        listed("Preempted", [f"{v.key} on {v.node}, by {by}{fates[v.is_replaced]}" for v, by in outcome.preempted]),
+        listed("Left Pending", [f"{_naming(pods, most and 3)}\n    {message}" for message, pods in alike.items()]),
+        listed("Notes", done.notes),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _tables(done: Placement) -> dict[str, "pd.DataFrame"]:
+    stuck = ((_naming(pods, 3), message) for message, pods in _stuck_alike(done._outcome).items())
+    tables = {
+        "Left Pending": frame(stuck, pods="string", message="string"),
+        "Preempted": done.preempted,
+        "Placed": frame(done._outcome.bound.items(), pod="string", node="string"),
+    }
+    return {title: table for title, table in tables.items() if len(table)}
+
+
+def _stuck_alike(outcome: Outcome) -> dict[str, list[str]]:
+    """The pods left Pending under each message, the commonest first."""
+    alike: dict[str, list[str]] = {}
+    for pod, message in outcome.stuck.items():
+        alike.setdefault(message, []).append(pod)
+    return dict(sorted(alike.items(), key=lambda entry: -len(entry[1])))
+
+
+def _naming(pods: list[str], most: int | None) -> str:
+    return ", ".join(pods[:most]) + (f" and {len(pods) - most:,} more" if most and len(pods) > most else "")
+
 
 def schedule(cluster: Cluster, config: Config = None, seed: int = 0) -> Placement:
     """Place every Pending pod as kube-scheduler 1.34 would: by priority and then age, preempting where allowed.
 
     Every node is scored for every pod. A stuck pod is tried again after later bindings. A victim that has a
-    controller returns to the queue under its old name, and a bare one is lost.
+    controller returns to the queue under its old name, and a bare one is lost. A run that lasts more than two
+    seconds shows a progress bar.
 
     Parameters
     ----------
@@ -59,8 +140,22 @@ def schedule(cluster: Cluster, config: Config = None, seed: int = 0) -> Placemen
         A KubeSchedulerConfiguration; kube-scheduler's defaults when left out.
     seed : int
         Breaks ties between top-scoring nodes.
+
+    Raises
+    ------
+    InputError
+        If the configuration is not valid.
+
+    Examples
+    --------
+    >>> import kubeplace as kp
+    >>> done = kp.schedule(kp.example())
+    >>> list(done.pods.columns)
+    ['pod', 'node', 'message', 'checked']
     """
-    with paused_collector():
-        scheduler = Scheduler(store_of(cluster).copy(), read_config(config), seed)
-        outcome = place_all(scheduler)
-        return Placement(Cluster(scheduler.store), outcome)
+    before = store_of(cluster)
+    waiting = sum(pod.waiting for pod in before.pods.values())
+    with paused_collector(), progress("Placing", waiting, "pod") as step:
+        scheduler = Scheduler(before.copy(), read_config(config), seed)
+        outcome = place_all(scheduler, step)
+    return Placement(cluster, Cluster(scheduler.store), outcome)

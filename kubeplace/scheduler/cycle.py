@@ -35,12 +35,17 @@ class Rejection(NamedTuple):
 class Rejections:
     each: list[Rejection]
     final: Mask  # the nodes on which evicting pods cannot help
+    nominated: Mask  # the node that was tried before all others, if any
 
     def counts(self, among: Mask | bool = True) -> Counter[str]:
         """How many nodes kube-scheduler reports under each of its messages."""
         counts: Counter[str] = Counter()
         for rejection in self.each:
-            counts[rejection.failure.message] += int(np.count_nonzero(rejection.reported & among))
+            message = rejection.failure.message
+            if isinstance(rejection.plugin, NamedNodes):  # upstream names every plugin that has said no by then
+                said_no = {other.plugin.name for other in self.each if (other.reported & self.nominated).any()}
+                message = message.replace(NamedNodes.name, " ".join(sorted({NamedNodes.name, *said_no})))
+            counts[message] += int(np.count_nonzero(rejection.reported & among))
         return +counts
 
 
@@ -114,17 +119,20 @@ class Plan:
         """Every failing check. kube-scheduler itself stops at a node's first failing plugin."""
         found: dict[tuple[Plugin, int], Rejection] = {}
         undecided, final = self.state.table.everywhere(True), self.state.table.everywhere(False)
+        nominated = self.state.table.names.index == self.state.table.rows.get(pod.nominated or "", -1)
         for supposed in self._suppositions(pod, trials):
             for plugin in self.filters:
                 reached = undecided
                 for check, nodes in enumerate(plugin.filter(supposed)):
                     reported = nodes & (reached if plugin.reports_all else undecided)
-                    undecided = undecided & ~nodes
+                    if isinstance(plugin, NamedNodes) and NodeAffinity in self.profile.filters:
+                        reported &= ~nominated
+                    undecided = undecided & ~reported
                     final |= reported & plugin.failures[check].final
                     if earlier := found.get((plugin, check)):
                         nodes, reported = nodes | earlier.nodes, reported | earlier.reported
                     found[plugin, check] = Rejection(plugin, check, nodes, reported)
-        return Rejections(list(found.values()), final)
+        return Rejections(list(found.values()), final, nominated)
 
     def _suppositions(self, pod: Pod, trials: Trials) -> list[Trials]:
         """A node must pass both with and without the pods, no less important, that are nominated for it."""

@@ -68,6 +68,9 @@ peers = remembered(Peers)
 
 @remembered
 def _when_empty(state: State, topologies: tuple[Column[str], ...]) -> tuple[list[Traits], Ints]:
-    columns = (np.where(c.present, 0 if c.is_solitary else c.index, None).tolist() for c in topologies)  # type: ignore[call-overload]
-    groups: Column[Traits] = Column.of(zip(*columns, strict=True))
-    return list(groups.codes), groups.index
+    columns = [np.where(column.present, 0 if column.is_solitary else column.index, -1) for column in topologies]
+    groups = samples = np.zeros(len(state.table), dtype=np.int64)
+    for column in columns:
+        _, samples, groups = np.unique(groups * (len(groups) + 1) + column, return_index=True, return_inverse=True)
+    traits = zip(*(column[samples].tolist() for column in columns), strict=True)
+    return [tuple(None if trait < 0 else trait for trait in each) for each in traits], groups

@@ -14,6 +14,7 @@ class Outcome:
     stuck: dict[str, str] = field(default_factory=dict)  # pod to message
     preempted: list[tuple[Pod, str]] = field(default_factory=list)  # each victim, and the pod that took its place
     notes: dict[str, None] = field(default_factory=dict)
+    doubted: set[str] = field(default_factory=set)  # the pods on which something bears that was not checked
 
 
 def queue_order(pod: Pod) -> tuple[int, float]:
@@ -42,10 +43,13 @@ def place_all(scheduler: Scheduler, on_bound: Callable[[], object] = lambda: Non
 def _admitted(scheduler: Scheduler, pods: list[Pod], outcome: Outcome) -> list[Pod]:
     """The pods that this scheduler would try. The others are stuck with the reason."""
     held: dict[PodClass, str] = {}
+    doubted: set[PodClass] = set()
     for cls, pod in {pod.cls: pod for pod in pods}.items():
         doubts = doubts_about(scheduler.store, pod, scheduler.profiles)
         outcome.notes.update(dict.fromkeys(f"{cls.owner or pod.key}: {doubt.text}" for doubt in doubts))
+        doubted.update([cls] * bool(doubts))
         held[cls] = " ".join(doubt.text for doubt in doubts if doubt.holds_back)
+    outcome.doubted.update(pod.key for pod in pods if pod.cls in doubted)
     outcome.stuck.update((pod.key, held[pod.cls]) for pod in pods if held[pod.cls])
     return [pod for pod in pods if not held[pod.cls]]
 

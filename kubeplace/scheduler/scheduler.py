@@ -2,8 +2,10 @@
 
 import copy
 import random
+from numbers import Integral
 from typing import NamedTuple
 
+from kubeplace.errors import InputError
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
 from kubeplace.model.quotas import stopped_by_quota
@@ -24,9 +26,11 @@ class Scheduler:
     """Judges the pods of a store, and changes that store when it binds one: give it a copy."""
 
     def __init__(self, store: Store, config: Obj, seed: int = 0) -> None:
+        if not isinstance(seed, Integral):
+            raise InputError(f"must be a whole number, not {seed!r}.", field="seed")
         self.store, self.profiles = store, profiles_of(config)
         self.state = State(store)
-        self._random = random.Random(seed)
+        self._random = random.Random(int(seed))
 
     def fork(self) -> "Scheduler":
         """A scheduler like this one, on a copy of the store."""

@@ -25,7 +25,7 @@ class State:
 
     def __init__(self, store: Store, table: NodeTable | None = None) -> None:
         self.store = store
-        self.table = table or NodeTable(store.nodes.values())
+        self.table = table if table is not None else NodeTable.of(store.nodes.values())
         self.requested = self.table.matrix([store.requested(node.name) for node in self.table.nodes])
         self.free = self.table.allocatable - self.requested
         self.least_free: list[int] = self.free.min(axis=1, initial=BEYOND).tolist()  # no node has less of a resource

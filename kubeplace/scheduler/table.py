@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeAlias, TypeVar
+from operator import attrgetter
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ A = TypeVar("A", bound=NDArray[Any])
 # Capacities stop here and requests at twice that, so that no score overflows and nothing huge ever fits.
 MOST = 2**53
 BEYOND = 2 * MOST
+_MOST_LABELS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +65,21 @@ class Column(Generic[V]):
 
 
 class NodeTable:
+    _latest: ClassVar["NodeTable | None"] = None
+
+    @classmethod
+    def of(cls, nodes: Iterable[Node]) -> "NodeTable":
+        """One question usually follows another about much the same nodes, so what still holds of the last is kept."""
+        latest, in_order = cls._latest, sorted(nodes, key=attrgetter("name"))
+        if latest is not None and latest.nodes == in_order:
+            return latest
+        table = cls._latest = cls(in_order)
+        if latest is not None and [node.labels for node in latest.nodes] == [node.labels for node in in_order]:
+            table._labels = latest._labels.copy()
+        return table
+
     def __init__(self, nodes: Iterable[Node]) -> None:
-        self.nodes = sorted(nodes, key=lambda node: node.name)
+        self.nodes = sorted(nodes, key=attrgetter("name"))
         self.names = Column.of(node.name for node in self.nodes)
         self.rows = self.names.codes
         self.nowhere = self.everywhere(False)  # a filter gives this very mask when it knows that no node fails
@@ -91,9 +106,11 @@ class NodeTable:
         return self.resource_rows.get(resource, len(self.resources))
 
     def label(self, key: str) -> Column[str]:
-        if key not in self._labels:
-            self._labels[key] = Column.of(node.labels.get(key) for node in self.nodes)
-        return self._labels[key]
+        if (column := self._labels.get(key)) is None:
+            if len(self._labels) >= _MOST_LABELS:
+                self._labels.clear()
+            column = self._labels[key] = Column.of([node.labels.get(key) for node in self.nodes])
+        return column
 
     def holding(self, image: str) -> list[int]:
         """The rows of the nodes that have pulled an image."""

@@ -45,6 +45,8 @@ class InterPodAffinity(Plugin):
         self.scores = bool(self._pulls)
 
     def filter(self, trials: Trials) -> list[Mask]:
+        if trials and not self._near and not any(k is _AVOIDS or t.counts.any() for k, _, t in self._apart):
+            return [self.table.nowhere] * len(self._apart)  # upstream skips the filter, and so overlooks nominated pods
         alone = [tally.around(trials) <= 0 for _, tally in self._near]
         if alone and self._may_go_first:
             # Otherwise no pod of a group that wants to be together could ever start.

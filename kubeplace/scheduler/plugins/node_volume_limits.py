@@ -47,19 +47,24 @@ class _Attachments:
         self.users: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._rows: defaultdict[str, set[int]] = defaultdict(set)
         self._held: dict[str, set[str]] = {}  # as counted, since a claim's handle changes when it is bound
-        state.watch([tags.WITH_CLAIMS], self._count)
+        # VolumeAttachments count too. Upstream does not see that one may be for the very volume that a pod wants.
+        self._attached: defaultdict[int, set[str]] = defaultdict(set)
         for attachment in self._store.all("VolumeAttachment").values():
             spec = attachment.get("spec", {})
             csi = dig(self._store.all(storage.VOLUME), dig(spec, "source").get("persistentVolumeName"), "spec", "csi")
             if csi and spec.get("attacher") == driver and spec.get("nodeName") in table.rows:
-                self._use([csi.get("volumeHandle", "")], table.rows[spec["nodeName"]], 1)
+                row = table.rows[spec["nodeName"]]
+                self._attached[row].add(csi.get("volumeHandle", ""))
+                self.counts[row] = len(self._attached[row])
+        state.watch([tags.WITH_CLAIMS], self._count)
 
     def overfull(self, handles: set[str], trials: Trials) -> Mask:
         counts, new = self.counts.copy(), np.full(len(self.counts), len(handles))
         for handle in handles:
             new[list(self._rows.get(handle, ()))] -= 1
         for row, users in self._supposed(trials, counts + len(handles) > self.limits).items():
-            counts[row], new[row] = len(+users), sum(users[handle] <= 0 for handle in handles)
+            counts[row] = len(self._attached[row].union(+users))
+            new[row] = sum(users[handle] <= 0 for handle in handles)
         overfull: Mask = (new > 0) & (counts + new > self.limits)
         return overfull
 
@@ -88,7 +93,7 @@ class _Attachments:
             if not self.users[row][handle]:
                 del self.users[row][handle]
                 self._rows[handle].remove(row)
-        self.counts[row] = len(self.users[row])
+        self.counts[row] = len(self._attached[row].union(self.users[row]))
 
     def _handles(self, pod: Pod) -> set[str]:
         return _volumes(self._store, pod).get(self.driver, set())

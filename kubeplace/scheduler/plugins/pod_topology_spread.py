@@ -5,7 +5,7 @@ from operator import and_
 
 import numpy as np
 
-from kubeplace.model.objects import HOSTNAME, ZONE, Obj, dig
+from kubeplace.model.objects import HOSTNAME, ZONE, Labels, Obj, dig
 from kubeplace.model.pods import TEMPLATE_HASH, Pod, PodClass
 from kubeplace.model.rules import NodeRules, Spread
 from kubeplace.model.selectors import Selector
@@ -179,8 +179,8 @@ def _hosts(state: State) -> Column[str]:
 def _siblings(state: State, cls: PodClass) -> Selector:
     """What default constraints spread: the pods behind the same Services and controller."""
     services = _services(state)
-    candidates = (selector for label in cls.labels.items() for selector in services.get((cls.namespace, *label), ()))
-    selectors = [selector for selector in candidates if selector.matches(cls.labels)]
+    candidates = (wanted for label in cls.labels.items() for wanted in services.get((cls.namespace, label), ()))
+    selectors = [Selector.exactly(wanted) for wanted in candidates if wanted.items() <= cls.labels.items()]
     if controller := state.store.find(cls.controller):
         selector = dig(controller, "spec", "selector")
         if controller["kind"] == "ReplicationController":
@@ -194,12 +194,10 @@ def _siblings(state: State, cls: PodClass) -> Selector:
 
 
 @remembered
-def _services(state: State) -> dict[tuple[str, str, str], list[Selector]]:
+def _services(state: State) -> dict[tuple[str, tuple[str, str]], list[Labels]]:
     """Each Service's selector, under its namespace and one of its labels."""
-    index: dict[tuple[str, str, str], list[Selector]] = {}
+    index: dict[tuple[str, tuple[str, str]], list[Labels]] = {}
     for service in state.store.all("Service").values():
         if labels := dig(service, "spec", "selector"):
-            index.setdefault((service["metadata"]["namespace"], *min(labels.items())), []).append(
-                Selector.exactly(labels)
-            )
+            index.setdefault((service["metadata"]["namespace"], min(labels.items())), []).append(labels)
     return index

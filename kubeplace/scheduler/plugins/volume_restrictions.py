@@ -38,7 +38,7 @@ class VolumeRestrictions(Plugin):
 
     def filter(self, trials: Trials) -> list[Mask]:
         in_use = [bool(users.counts.any()) for users in self._users]
-        if not trials:
+        if not trials or not any(in_use):
             return [self.table.everywhere(used) for used in in_use]
         # Upstream counts the claims in use, and then one more or less for each user that comes or goes.
         conflicts = sum(in_use) + sum(users.around(trials) - users.around() for users in self._users)

@@ -1,0 +1,17 @@
+"""The time of ``import kubeplace``, beside that of ``import numpy``, which it needs."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from benchmarks.support.measure import Options
+
+_PROBE = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
+_REPEATS = 5
+
+
+def run(options: Options) -> Iterator[str]:
+    for module in ("numpy", "kubeplace"):
+        command = [sys.executable, "-c", _PROBE.format(module)]
+        seconds = min(float(subprocess.check_output(command)) for _ in range(_REPEATS))
+        yield f"import {module}: {seconds * 1000:.0f} ms"

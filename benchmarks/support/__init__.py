@@ -1,0 +1,1 @@
+"""What the benchmarks share: options, clocks, generated clusters and the race against kube-scheduler."""

@@ -1,0 +1,61 @@
+"""kubeplace beside the real kube-scheduler, on the same objects, in one run.
+
+The real one gets every advantage: its default sampling of nodes, first claim on the cores, and only the time of
+its scheduling algorithm, without API calls.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import kubeplace as kp
+from benchmarks.support.measure import timed
+from conformance.controlplane import ControlPlane, wait_for
+from kubeplace.model.objects import Obj
+
+_ALGORITHM = "scheduler_scheduling_algorithm_duration_seconds"
+_TOLERANCE = 0.03  # the two break ties differently, so they need not bind exactly as many
+
+
+def race(objects: list[Obj]) -> Iterator[str]:
+    objects = json.loads(json.dumps(objects))  # as in a file, no two pods share a dict
+    nodes, pods = (sum(obj["kind"] == kind for obj in objects) for kind in ("Node", "Pod"))
+    yield f"{nodes:,} nodes, {pods:,} pods"
+    real_seconds, real_bound = _real_scheduler(objects, pods)
+    yield f"kube-scheduler: {real_seconds:.2f} s, {real_bound:,} bound"
+    load_seconds, cluster = timed(kp.load, objects)
+    seconds, table = timed(lambda: kp.schedule(cluster).pods)
+    bound = int(table["node"].notna().sum())
+    yield f"kubeplace: {seconds:.3f} s, {bound:,} bound, after {load_seconds:.2f} s to load"
+    if abs(bound - real_bound) > _TOLERANCE * real_bound:
+        yield "no ratio, as the two did not do the same work"
+    else:
+        yield f"ratio: {real_seconds / seconds:.0f}x ({real_seconds / (seconds + load_seconds):.0f}x with the load)"
+
+
+def _real_scheduler(objects: list[Obj], pods: int) -> tuple[float, int]:
+    """Seconds spent choosing nodes, for one attempt per pod, and the number of pods bound."""
+    with ControlPlane() as plane:
+        with ThreadPoolExecutor(4) as pool:
+            for _ in pool.map(plane.create, objects):
+                pass
+        for thread in (task for pid in plane.pids() for task in Path(f"/proc/{pid}/task").glob("*")):
+            with suppress(ProcessLookupError):
+                os.setpriority(os.PRIO_PROCESS, int(thread.name), 19)
+        plane.start_scheduler({"percentageOfNodesToScore": 0})
+        wait_for(lambda: _metric(plane, f"{_ALGORITHM}_count") >= pods, "end of the queue", 7200, step=1)
+        seconds, attempts = (_metric(plane, f"{_ALGORITHM}_{part}") for part in ("sum", "count"))
+        failed = _metric(plane, r'scheduler_schedule_attempts_total\{.*result="unschedulable"\}')
+        return seconds * pods / attempts, round(attempts - failed)
+
+
+def _metric(plane: ControlPlane, pattern: str) -> float:
+    try:
+        text = plane.scheduler_get("/metrics")
+    except OSError:  # it is still starting
+        return 0
+    return sum(map(float, re.findall(rf"^{pattern} (\S+)$", text, re.MULTILINE)))

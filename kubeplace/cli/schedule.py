@@ -1,0 +1,35 @@
+"""Place every Pending pod as kube-scheduler would, and say which are left.
+
+No file and no real cluster is changed.
+
+exit codes:
+  0  every Pending pod gets a node, or none is Pending
+  1  a pod stays Pending, or a pod is preempted
+  2  bad input
+  3  every pod gets a node, but something that may stop one was not checked
+"""
+
+import argparse
+
+from kubeplace.cli import common
+from kubeplace.results.placement import placement_text, schedule
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_files(parser)
+    common.add_config(parser)
+    parser.add_argument("--seed", type=int, default=0, help="breaks ties between top-scoring nodes (default 0)")
+    common.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    done = schedule(common.load_files(arguments.files), config=arguments.config, seed=arguments.seed)
+    if arguments.json:
+        tables = {"pods": common.records(done.pods), "preempted": common.records(done.preempted)}
+        common.show_json({"summary": done.summary, **tables, "notes": done.notes, "cluster_notes": done.cluster.notes})
+    else:
+        notes = (f"Note: {note}" for note in done.cluster.notes)
+        common.show("\n".join([placement_text(done, most=None), *notes]))
+    if done.pods["node"].isna().any() or len(done.preempted):
+        return common.STUCK
+    return common.FINE if done.pods["checked"].all() else common.NOT_CHECKED
