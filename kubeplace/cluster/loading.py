@@ -1,54 +1,89 @@
 """Bring validated objects into a store, in an order that makes the order of the files irrelevant."""
 
 import gc
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from kubeplace.cluster import controllers
 from kubeplace.errors import InputError
-from kubeplace.io.admit import admit_claim, admit_pod
+from kubeplace.io.admit import Refused, admit_claim, admit_pod
 from kubeplace.io.decode import Source
+from kubeplace.io.limits import LARGEST_FILE, MOST_NODES, MOST_PODS
 from kubeplace.io.validate import Document, read
-from kubeplace.model import storage, workloads
+from kubeplace.io.yaml import Path
+from kubeplace.model import storage, tags, workloads
 from kubeplace.model.nodes import Node
-from kubeplace.model.objects import Obj, dig, is_stored, key_of, reference_to, replaced
+from kubeplace.model.objects import Obj, dig, fingerprint, is_stored, key_of, reference_to, replaced
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
 
+_MANY_OBJECTS = 200_000
+_TOO_MANY_PODS = f"takes the cluster past the limit of {MOST_PODS:,} pods."
 
-def load_into(store: Store, source: Source) -> None:
+
+def load_into(store: Store, source: Source, *, max_bytes: int = LARGEST_FILE) -> None:
     """Add or replace objects. What came from a cluster goes in first, and manifests are applied over it."""
+    if isinstance(max_bytes, bool) or not isinstance(max_bytes, int | float) or not max_bytes > 0:
+        raise InputError("must be a number of bytes above 0.", field="max_bytes")
     with paused_collector():
         notes: list[str] = []
-        stored: list[Document] = []
-        typed: list[Document] = []
-        for document in read(source, notes):
-            if not is_stored(document.obj):
-                typed.append(document)
-            elif document.obj["kind"] == "Pod":
-                store.put_pod(Pod.of(document.obj))  # at once, so that replicas never hold a spec each
-            else:
-                stored.append(document)
+        documents = _gather(store, read(source, notes, max_bytes=max_bytes, exists=partial(_exists, store)), notes)
         store.notes = list(dict.fromkeys(store.notes + notes))
-        put_all(store, stored + typed)
+        _put_all(store, documents)
+        if gc.get_count()[0] > _MANY_OBJECTS:
+            gc.collect()  # or the next edit would pay for it
 
 
-def put_all(store: Store, documents: list[Document]) -> None:
+def _exists(store: Store, reference: str) -> bool:
+    kind, _, key = reference.partition("/")
+    return key in (store.pods if kind == "Pod" else store.nodes if kind == "Node" else store.all(kind))
+
+
+def _gather(store: Store, documents: Iterator[Document], notes: list[str]) -> list[Document]:
+    """Put in the pods that need no admission at once, so that they hold no memory, and return all else."""
+    stored: list[Document] = []
+    typed: dict[str, Document] = {}
+    new_nodes: set[str] = set()
+    new_pods = 0
+    for document in documents:
+        obj = document.obj
+        if obj["kind"] == "Pod" and document.admitted:
+            store.put_pod(Pod.of(obj))
+        elif is_stored(obj):
+            stored.append(document._replace(origin=document.origin.without_text()))
+        else:
+            earlier = typed.get(reference := reference_to(obj))
+            if earlier and earlier.obj != obj and document.origin.file:
+                problem = f"replaces the object of that name in {earlier.origin.file or 'a dict'}."
+                notes.append(str(document.error(("metadata", "name"), problem)))
+            typed[reference] = document
+            new_pods += obj["kind"] == "Pod" and not earlier and key_of(obj) not in store.pods
+        if obj["kind"] == "Node" and key_of(obj) not in store.nodes:
+            new_nodes.add(key_of(obj))
+            if len(store.nodes) + len(new_nodes) > MOST_NODES:
+                raise document.error((), f"takes the cluster past the limit of {MOST_NODES:,} nodes.")
+        if len(store.pods) + new_pods > MOST_PODS:
+            raise document.error((), _TOO_MANY_PODS)
+    return [*stored, *typed.values()]
+
+
+def _put_all(store: Store, documents: list[Document]) -> None:
     by_kind: dict[str, list[Document]] = {}
     for document in documents:
         kind = document.obj["kind"]
         by_kind.setdefault("workload" if kind in workloads.WORKLOADS else kind, []).append(document)
     nodes, claims, pods, owners = (by_kind.pop(kind, []) for kind in ("Node", storage.CLAIM, "Pod", "workload"))
-    for policy, _ in (document for rest in by_kind.values() for document in rest):
-        store.put(policy)
-    for claim, _ in claims:
-        store.put(claim if is_stored(claim) else admit_claim(claim, store))
+    for policy in (document for rest in by_kind.values() for document in rest):
+        store.put(policy.obj)
+    for claim in claims:
+        store.put(claim.obj if claim.admitted else admit_claim(claim.obj, store))
     running = {name for name in (reference_to(document.obj) for document in owners) if store.pods_of(name)}
     _put_pods(store, pods)
-    new = [key_of(node) for node, _ in nodes if not is_stored(node) and key_of(node) not in store.nodes]
-    controllers.put_nodes(store, [Node.of(node) for node, _ in nodes])
-    _put_workloads(store, (workload for workload, _ in owners), running)
-    for daemon_set in (obj for obj, _ in owners if obj["kind"] == "DaemonSet" and is_stored(obj)):
+    new = [key_of(node.obj) for node in nodes if not is_stored(node.obj) and key_of(node.obj) not in store.nodes]
+    controllers.put_nodes(store, [Node.of(node.obj) for node in nodes])
+    _put_workloads(store, owners, running)
+    for daemon_set in (o.obj for o in owners if new and o.obj["kind"] == "DaemonSet" and is_stored(o.obj)):
         controllers.add_daemons(
             store, controllers.workload_of(store, reference_to(daemon_set)), map(store.nodes.__getitem__, new)
         )
@@ -67,34 +102,66 @@ def paused_collector() -> Iterator[None]:
 
 
 def _put_pods(store: Store, documents: list[Document]) -> None:
+    alike: dict[bytes, Obj] = {}  # admission sees only these parts, so replicas go through it once
     for document in documents:
-        try:
-            pod = Pod.of(admit_pod(document.obj, store))
-        except InputError as error:
-            raise document.error(error.field, str(error).removeprefix(f"{error.field}: ")) from None
+        metadata, spec = document.obj["metadata"], document.obj["spec"]
+        seen = {part: metadata[part] for part in ("namespace", "labels", "annotations") if part in metadata}
+        shape = {"metadata": seen, "spec": replaced(spec, "nodeName", value=None) if "nodeName" in spec else spec}
+        if not (admitted := alike.get(identity := fingerprint(shape))):
+            if len(alike) > 10_000:
+                alike.clear()
+            try:
+                admitted = alike[identity] = admit_pod(shape, store)
+            except Refused as refusal:
+                raise document.error(refusal.path, refusal.problem) from None
+        spec = admitted["spec"] | {"nodeName": spec["nodeName"]} if "nodeName" in spec else admitted["spec"]
+        pod = Pod.of(document.obj | {"metadata": metadata | admitted["metadata"], "spec": spec})
         store.put_pod(pod)
         controllers.make_claims(store, pod)
 
 
-def _put_workloads(store: Store, incoming: Iterable[Obj], running: set[str]) -> None:
+def _put_workloads(store: Store, documents: list[Document], running: set[str]) -> None:
     """`running` names the workloads whose pods were there before these manifests."""
     before: dict[str, Obj | None] = {}
-    for workload in incoming:
-        reference = reference_to(workload)
+    latest = {reference_to(document.obj): document for document in documents}
+    for document in documents:
+        reference = reference_to(document.obj)
         old = before[reference] = store.find(reference)
-        store.put(_merged(old, workload) if old else workload)
+        store.put(_merged(old, document.obj) if old else document.obj)
+    _check_room(store, latest)
     for reference, old in before.items():
         workload = controllers.workload_of(store, reference)
         if not controllers.has_pods(store, workload):
-            controllers.reconcile(store, workload)
+            if not latest[reference].sealed:  # it was saved without pods
+                controllers.reconcile(store, workload)
         elif reference in running and (old or not is_stored(workload)):
             _update(store, workload, old)
+
+
+def _check_room(store: Store, documents: dict[str, Document]) -> None:
+    """Count the pods before any is made, so that too many are refused at once."""
+    room = MOST_PODS - len(store.pods)
+    daemons_may_fill_it = len(store.nodes) * sum(name.startswith("DaemonSet/") for name in documents) > room // 2
+    for reference, document in documents.items():
+        workload, has = controllers.workload_of(store, reference), len(store.keys(tags.owned_by(reference)))
+        path: Path = ("spec", "parallelism" if workload["kind"] == "Job" else "replicas")
+        if not has and controllers.has_pods(store, workload):
+            continue
+        if workload["kind"] != "DaemonSet":
+            room -= max(workloads.replicas_wanted(workload) - has, 0)
+        elif daemons_may_fill_it:
+            spec, path = workloads.daemon_spec(workload), ()
+            room -= max(sum(workloads.daemon_runs_on(spec, node) for node in store.nodes.values()) - has, 0)
+        if room < 0:
+            raise document.error(path, _TOO_MANY_PODS)
 
 
 def _merged(old: Obj, new: Obj) -> Obj:
     """As with ``kubectl apply``, a manifest without `replicas` leaves the number to whoever set it."""
     if "replicas" in dig(old, "spec") and "replicas" not in dig(new, "spec"):
         new = replaced(new, "spec", "replicas", value=old["spec"]["replicas"])
+    if "status" in old and "status" not in new:
+        new = new | {"status": old["status"]}
     return replaced(new, "metadata", "uid", value=new["metadata"].get("uid") or old["metadata"].get("uid"))
 
 

@@ -1,30 +1,41 @@
 """What the API server adds to a manifest: defaults, then its admission plugins.
 
-Admitting an admitted object changes nothing, so a saved cluster loads back as it was.
+Admitting an admitted pod again, under the same policies, changes nothing.
 """
 
-from collections.abc import Iterator
-
 from kubeplace.errors import InputError, suggestion
-from kubeplace.io.schema import DEFAULT_CLASS, LIMIT_RANGER
+from kubeplace.io import checks, limit_ranges
+from kubeplace.io.findings import spell
+from kubeplace.io.limit_ranges import fill
+from kubeplace.io.pod_schema import DEFAULT_CLASS
+from kubeplace.io.yaml import Path
 from kubeplace.model import storage
-from kubeplace.model.objects import PREFERRED, REQUIRED, Labels, Obj, deep_copy, dig, replaced
+from kubeplace.model.objects import Labels, Obj, deep_copy, dig, is_stored, replaced
 from kubeplace.model.pods import DEFAULT_SCHEDULER
-from kubeplace.model.quantities import CPU, MEMORY, quantity
+from kubeplace.model.quantities import CPU, MEMORY, amounts, quantity
 from kubeplace.model.requests import containers_total
+from kubeplace.model.specs import containers_of, placed_containers, rules_with_selectors
 from kubeplace.model.store import Store
 from kubeplace.model.taints import BUILT_IN, NO_EXECUTE, Toleration
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
+class Refused(InputError):
+    """The API server would refuse a pod."""
+
+    def __init__(self, problem: str, path: Path = ()) -> None:
+        super().__init__(problem, field=spell(path) or None)
+        self.problem, self.path = problem, path
+
+
 def admit_pod(pod: Obj, store: Store) -> Obj:
     """The pod as it would be stored in a cluster that has the policies of `store`.
 
-    Raises InputError, with the field, if the API server would refuse it.
+    Raises Refused if the API server would refuse it.
     """
     pod = deep_copy(pod)
-    spec = pod["spec"]
+    spec = pod.setdefault("spec", {})
     _default(spec)
     _apply_limit_ranges(pod, store)
     _resolve_priority(spec, store)
@@ -44,17 +55,13 @@ def admit_claim(claim: Obj, store: Store) -> Obj:
     return claim
 
 
-def _containers(spec: Obj) -> list[Obj]:
-    return [*spec.get("containers", ()), *spec.get("initContainers", ())]
-
-
 def _default(spec: Obj) -> None:
     spec["schedulerName"] = spec.get("schedulerName") or DEFAULT_SCHEDULER
     spec.setdefault("restartPolicy", "Always")
     spec.setdefault("terminationGracePeriodSeconds", 30)
-    for container in _containers(spec):
+    for container in containers_of(spec):
         resources = container.setdefault("resources", {})
-        _fill(resources, "requests", resources.get("limits", {}))
+        fill(resources, "requests", resources.get("limits", {}))
         for port in container.get("ports", ()):
             port.setdefault("protocol", "TCP")
             if spec.get("hostNetwork") and not port.get("hostPort"):
@@ -62,29 +69,20 @@ def _default(spec: Obj) -> None:
     if limits := dig(spec, "resources", "limits"):
         total = containers_total(spec)
         summed = {resource: quantity(resource, total[resource]) for resource in (CPU, MEMORY) if resource in total}
-        _fill(spec["resources"], "requests", limits | summed)
-
-
-def _fill(resources: Obj, part: str, defaults: Obj) -> list[str]:
-    """Add the amounts that are missing, and return their names."""
-    missing = sorted(defaults.keys() - resources.get(part, {}).keys())
-    for resource in missing:
-        resources.setdefault(part, {})[resource] = defaults[resource]
-    return missing
+        fill(spec["resources"], "requests", limits | summed)
 
 
 def _apply_limit_ranges(pod: Obj, store: Store) -> None:
-    namespace, changes = pod["metadata"]["namespace"], []
-    ranges = (obj for _, obj in sorted(store.all("LimitRange").items()) if obj["metadata"]["namespace"] == namespace)
-    for rule in (rule for obj in ranges for rule in dig(obj, "spec", "limits") if rule.get("type") == "Container"):
-        limits = rule.get("max", {}) | rule.get("default", {})
-        requests = rule.get("min", {}) | limits | rule.get("defaultRequest", {})
-        for container in _containers(pod["spec"]):
-            _fill(container["resources"], "limits", limits)
-            if filled := _fill(container["resources"], "requests", requests):
-                changes.append(f"{', '.join(filled)} request for container {container.get('name')}")
-    if changes:
-        pod["metadata"].setdefault("annotations", {})[LIMIT_RANGER] = f"LimitRanger plugin set: {'; '.join(changes)}"
+    if not (rules := limit_ranges.rules_for(pod["metadata"]["namespace"], store)):
+        return
+    limit_ranges.add_defaults(pod, rules)
+    for place, container in placed_containers(pod["spec"]):
+        for path, problem, _ in checks.requests_within_limits(container["resources"]):
+            raise Refused(
+                f"{problem} LimitRange {rules[0][0]} sets defaults here.", ("spec", *place, "resources", *path)
+            )
+    for path, problem, _ in limit_ranges.breaches(pod["spec"], rules):
+        raise Refused(problem, path)
 
 
 def _resolve_priority(spec: Obj, store: Store) -> None:
@@ -94,12 +92,26 @@ def _resolve_priority(spec: Obj, store: Store) -> None:
         spec["priorityClassName"] = min(defaults, key=lambda name: (classes[name].get("value", 0), name))
     name = spec.get("priorityClassName")
     if name and name not in classes:
+        classes |= _classes_of_pods(store)
+    if name and name not in classes:
         hint = suggestion(name, classes, "Load it too.")
-        raise InputError(f"there is no PriorityClass {name!r}.{hint}", field="spec.priorityClassName")
+        raise Refused(f"there is no PriorityClass {name!r}.{hint}", ("spec", "priorityClassName"))
     chosen: Obj = classes.get(name or "", {})
     if spec.setdefault("priority", chosen.get("value", 0)) != chosen.get("value", 0):
-        raise InputError("is set by Kubernetes. Name a class in priorityClassName instead.", field="spec.priority")
+        raise Refused("is set by Kubernetes. Name a class in priorityClassName instead.", ("spec", "priority"))
     spec["preemptionPolicy"] = chosen.get("preemptionPolicy") or spec.get("preemptionPolicy", "PreemptLowerPriority")
+
+
+def _classes_of_pods(store: Store) -> dict[str, Obj]:
+    """In a snapshot without PriorityClasses, its pods show what each class means."""
+    if any(map(is_stored, store.all("PriorityClass").values())):
+        return {}
+    specs = (spec.manifest for spec in dict.fromkeys(p.cls.spec for p in store.pods.values() if "uid" in p.metadata))
+    return {
+        spec["priorityClassName"]: {"value": spec["priority"], "preemptionPolicy": spec.get("preemptionPolicy")}
+        for spec in specs
+        if "priorityClassName" in spec and "priority" in spec
+    }
 
 
 def _tolerate_node_trouble(spec: Obj) -> None:
@@ -115,26 +127,20 @@ def _apply_runtime_class(spec: Obj, store: Store) -> None:
         return  # few snapshots hold RuntimeClasses, so `explain` notes the gap
     if name not in classes:
         hint = suggestion(name, classes, "Load it too.")
-        raise InputError(f"there is no RuntimeClass {name!r}.{hint}", field="spec.runtimeClassName")
-    if overhead := dig(classes[name], "overhead", "podFixed"):
-        spec["overhead"] = overhead
+        raise Refused(f"there is no RuntimeClass {name!r}.{hint}", ("spec", "runtimeClassName"))
+    overhead = dig(classes[name], "overhead", "podFixed")
+    if overhead and amounts(spec.setdefault("overhead", overhead)) != amounts(overhead):
+        raise Refused(f"differs from that of RuntimeClass {name!r}. Leave it out.", ("spec", "overhead"))
     for key, value in dig(classes[name], "scheduling", "nodeSelector").items():
         if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
-            raise InputError(f"conflicts with {key}={value} of RuntimeClass {name!r}.", field="spec.nodeSelector")
+            raise Refused(f"conflicts with {key}={value} of RuntimeClass {name!r}.", ("spec", "nodeSelector", key))
     spec["tolerations"] += [t for t in dig(classes[name], "scheduling", "tolerations") if t not in spec["tolerations"]]
 
 
 def _merge_label_keys(spec: Obj, labels: Labels) -> None:
-    for rule in _rules_with_selectors(spec):
+    for rule in rules_with_selectors(spec):
         for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
             for key in (key for key in rule.get(field, ()) if key in labels and "labelSelector" in rule):
                 expression = {"key": key, "operator": operator, "values": [labels[key]]}
                 if expression not in (expressions := rule["labelSelector"].setdefault("matchExpressions", [])):
                     expressions.append(expression)
-
-
-def _rules_with_selectors(spec: Obj) -> Iterator[Obj]:
-    yield from spec.get("topologySpreadConstraints", ())
-    for kind in ("podAffinity", "podAntiAffinity"):
-        yield from dig(spec, "affinity", kind, REQUIRED)
-        yield from (preference.get("podAffinityTerm", {}) for preference in dig(spec, "affinity", kind, PREFERRED))

@@ -1,43 +1,98 @@
-"""Read a KubeSchedulerConfiguration."""
+"""Read a KubeSchedulerConfiguration. As in kube-scheduler, any unknown key is an error."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from kubeplace.errors import InputError
-from kubeplace.io import decode, schema
-from kubeplace.io.fields import Findings, between, flag, one_of, spell, struct, structs, text
+from kubeplace.io import checks, decode, keys
+from kubeplace.io import pod_schema as pod
+from kubeplace.io.fields import Reader, between, count, flag, list_of, one_of, ruled, string, struct, structs, text
+from kubeplace.io.findings import Fault, Finding, Findings, spell
+from kubeplace.io.origin import Origin
+from kubeplace.io.yaml import Path
 from kubeplace.model.objects import Obj
 
 Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
 
 KIND = "KubeSchedulerConfiguration"
 
-_names = structs("name", name=text, weight=between(0))
+
+def _arguments(dropped: str = "", /, **fields: Reader) -> Reader:
+    return struct("", f"apiVersion kind {dropped}", **fields)
+
+
 _weights = structs("name", name=text, weight=between(0, 100))
-_plugins = struct(enabled=_names, disabled=_names)
-_arguments = struct(
-    scoringStrategy=struct(
-        type=one_of("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"),
-        resources=_weights,
-        requestedToCapacityRatio=struct("shape", shape=structs(utilization=between(0, 100), score=between(0, 10))),
+_ARGUMENTS = {
+    "NodeResourcesFit": _arguments(
+        scoringStrategy=struct(
+            type=one_of("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"),
+            resources=_weights,
+            requestedToCapacityRatio=struct("shape", shape=structs(utilization=between(0, 100), score=between(0, 10))),
+        ),
+        ignoredResources=pod.texts,
+        ignoredResourceGroups=pod.texts,
     ),
-    ignoredResources=schema.texts,
-    ignoredResourceGroups=schema.texts,
-    resources=_weights,
-    addedAffinity=schema.node_affinity,
-    defaultingType=one_of("System", "List"),
-    defaultConstraints=schema.spread_constraints,
-    hardPodAffinityWeight=between(0, 100),
-    ignorePreferredTermsOfExistingPods=flag,
+    "NodeResourcesBalancedAllocation": _arguments(resources=_weights),
+    "NodeAffinity": _arguments(addedAffinity=pod.node_affinity),
+    "PodTopologySpread": _arguments(
+        defaultingType=one_of("System", "List"), defaultConstraints=list_of(pod.spread_constraint, {})
+    ),
+    "InterPodAffinity": _arguments(hardPodAffinityWeight=between(0, 100), ignorePreferredTermsOfExistingPods=flag),
+    "DefaultPreemption": _arguments("minCandidateNodesPercentage minCandidateNodesAbsolute"),
+    "VolumeBinding": _arguments("bindTimeoutSeconds shape"),
+    "DynamicResources": _arguments("filterTimeout"),
+}
+_BUILT_IN = (
+    *_ARGUMENTS,
+    *("SchedulingGates", "PrioritySort", "NodeUnschedulable", "NodeName", "TaintToleration", "NodePorts"),
+    *("VolumeRestrictions", "NodeVolumeLimits", "VolumeZone", "ImageLocality", "DefaultBinder"),
+)
+_POINTS = (
+    "multiPoint preEnqueue queueSort preFilter filter postFilter preScore score reserve permit preBind bind postBind"
+)
+
+
+def _plugin_name(name: str) -> str | None:
+    """Any other name may be a plugin of the user's own build."""
+    near = None if name in _BUILT_IN else keys.nearest(name, _BUILT_IN, 0.9)
+    return near and f"there is no plugin {name!r}. Did you mean {near!r}?"
+
+
+_plugin = string(_plugin_name)
+_entry = struct("name", "args", name=_plugin)
+
+
+def _plugin_config(value: Any, path: Path, findings: Findings) -> Any:
+    entry = _entry.read(value, path, findings)
+    if entry and entry.get("name") in _ARGUMENTS and value.get("args") is not None:
+        before, reader = len(findings), _ARGUMENTS[entry["name"]]
+        entry["args"] = reader.read(value["args"], (*path, "args"), findings)
+        findings[before:] = _with_cures(findings[before:], reader, len(path) + 1)
+    return entry
+
+
+def _with_cures(findings: list[Finding], root: Reader, depth: int = 0) -> Iterator[Finding]:
+    for found in findings:
+        if found.fault is Fault.UNKNOWN_KEY and not found.problem:
+            found = found._replace(problem=f"is no field here. {keys.cure_for(found.path[depth:], root) or ''}".strip())
+        yield found
+
+
+_names = structs("name", name=_plugin, weight=count)
+_profiles = structs(
+    "",
+    "percentageOfNodesToScore",
+    schedulerName=text,
+    plugins=struct(**dict.fromkeys(_POINTS.split(), struct(enabled=_names, disabled=_names))),
+    pluginConfig=ruled(list_of(Reader(_plugin_config), {}), checks.distinct("name", lambda entry: entry["name"])),
 )
 _config = struct(
-    extenders=structs(),
-    profiles=structs(
-        schedulerName=text,
-        plugins=struct(multiPoint=_plugins, filter=_plugins, score=_plugins, postFilter=_plugins),
-        pluginConfig=structs("name", name=text, args=_arguments),
-    ),
+    "",
+    "apiVersion kind clientConnection delayCacheUntilActive enableContentionProfiling enableProfiling leaderElection"
+    " parallelism percentageOfNodesToScore podInitialBackoffSeconds podMaxBackoffSeconds",
+    extenders=structs("", None),
+    profiles=ruled(_profiles, checks.distinct("schedulerName", lambda profile: profile.get("schedulerName"))),
 )
 
 
@@ -47,12 +102,20 @@ def read_config(source: Config) -> Obj:
         return {}
     if isinstance(source, Mapping):
         source = {"kind": KIND, **source}
-    found = list(decode.objects(source))
-    for obj, file in found:
+    file = None
+    for obj, origin in decode.located(source):
         if obj.get("kind") == KIND:
-            findings: Findings = []
-            config: Obj = _config(obj, (), findings)
-            if findings:
-                raise InputError(findings[0][1], file=file, field=spell(findings[0][0]))
-            return config
-    raise InputError(f"must be {KIND}.", file=found[0][1] if found else None, field="kind")
+            return _checked(obj, origin)
+        file = origin.file
+    raise InputError(f"must be {KIND}.", file=file, field="kind")
+
+
+def _checked(obj: Obj, origin: Origin) -> Obj:
+    findings = Findings()
+    config: Obj = _config.read(obj, (), findings)
+    faults = [found for found in _with_cures(findings, _config) if found.fault is not Fault.SUSPECT]
+    faults += (Finding((*repeat.path, repeat.keys[0]), "is given twice.") for repeat in origin.repeats())
+    if faults:
+        path, problem, _ = min(faults, key=lambda found: found.fault is not Fault.UNKNOWN_KEY)
+        raise InputError(problem, file=origin.file, line=origin.line(*path), field=spell(path))
+    return config

@@ -1,10 +1,17 @@
-"""The fields that kubeplace keeps of each kind. All others, such as env values and commands, are dropped."""
+"""The kinds that kubeplace reads, and the fields that it keeps of each.
+
+Each map also lists the other fields that Kubernetes 1.34 knows there, so that a misspelt key is noticed.
+"""
 
 from typing import NamedTuple
 
+from kubeplace.io import checks
+from kubeplace.io import pod_schema as pod
 from kubeplace.io.fields import (
     Reader,
+    Rule,
     between,
+    count,
     count_or_percent,
     flag,
     integer,
@@ -12,292 +19,241 @@ from kubeplace.io.fields import (
     map_of,
     one_of,
     quantity,
+    ruled,
+    shared,
     struct,
     structs,
     text,
-    timestamp,
 )
+from kubeplace.io.pod_schema import DEFAULT_CLASS as DEFAULT_CLASS
+from kubeplace.io.pod_schema import IN_TREE_DISKS as IN_TREE_DISKS
+from kubeplace.io.pod_schema import amounts, labels, quantities, selector, template, texts
 from kubeplace.model import storage
-from kubeplace.model.objects import PREFERRED, REQUIRED
-from kubeplace.model.pods import MIRROR
 from kubeplace.model.taints import EFFECTS
 
-LIMIT_RANGER = "kubernetes.io/limit-ranger"
-DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 PRIORITY_EXPANDER = "kube-system/cluster-autoscaler-priority-expander"  # the one ConfigMap that is kept
-_ANNOTATIONS = {MIRROR, LIMIT_RANGER, DEFAULT_CLASS, storage.BIND_COMPLETED, storage.SELECTED_NODE, storage.OLD_CLASS}
-
-
-def _is_used(annotation: str) -> bool:
-    return annotation in _ANNOTATIONS or annotation.startswith("cluster-autoscaler.kubernetes.io/")
-
-
-texts, labels, quantities = list_of(text), map_of(text), map_of(quantity, "0")
-metadata = struct(
-    name=text,
-    generateName=text,
-    namespace=text,
-    uid=text,
-    labels=labels,
-    annotations=map_of(text, keep=_is_used),
-    ownerReferences=structs(apiVersion=text, kind=text, name=text, uid=text, controller=flag),
-    creationTimestamp=timestamp,
-    deletionTimestamp=timestamp,
-    deletionGracePeriodSeconds=integer,
-)
-
-_SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
-selector = struct(
-    matchLabels=labels,
-    matchExpressions=structs("key", "operator", key=text, operator=one_of(*_SET_OPERATORS), values=texts),
-)
-node_requirements = structs("key", "operator", key=text, operator=one_of(*_SET_OPERATORS, "Gt", "Lt"), values=texts)
-node_term = struct(matchExpressions=node_requirements, matchFields=node_requirements)
-node_selector = struct("nodeSelectorTerms", nodeSelectorTerms=list_of(node_term, {}))
-node_affinity = struct(
-    **{REQUIRED: node_selector, PREFERRED: structs("weight", weight=between(1, 100), preference=node_term)}
-)
-pod_term = struct(
-    "topologyKey",
-    topologyKey=text,
-    labelSelector=selector,
-    namespaces=texts,
-    namespaceSelector=selector,
-    matchLabelKeys=texts,
-    mismatchLabelKeys=texts,
-)
-pod_affinity = struct(
-    **{REQUIRED: list_of(pod_term, {}), PREFERRED: structs("weight", weight=between(1, 100), podAffinityTerm=pod_term)}
-)
-spread_constraints = structs(
-    "maxSkew",
-    "topologyKey",
-    "whenUnsatisfiable",
-    maxSkew=between(1),
-    topologyKey=text,
-    whenUnsatisfiable=one_of("DoNotSchedule", "ScheduleAnyway"),
-    labelSelector=selector,
-    minDomains=between(1),
-    nodeAffinityPolicy=one_of("Honor", "Ignore"),
-    nodeTaintsPolicy=one_of("Honor", "Ignore"),
-    matchLabelKeys=texts,
-)
-tolerations = structs(
-    key=text, operator=one_of("", "Equal", "Exists"), value=text, effect=one_of("", *EFFECTS), tolerationSeconds=integer
-)
-resources = struct(requests=quantities, limits=quantities)
-containers = structs(
-    "name",
-    name=text,
-    image=text,
-    resources=resources,
-    restartPolicy=text,
-    ports=structs(containerPort=between(1, 65535), hostPort=between(0, 65535), protocol=text, hostIP=text),
-)
-claim_spec = struct(
-    accessModes=texts,
-    resources=resources,
-    selector=selector,
-    storageClassName=text,
-    volumeAttributesClassName=text,
-    volumeMode=text,
-    volumeName=text,
-)
-claim_template = struct(metadata=metadata, spec=claim_spec)
-IN_TREE_DISKS = {
-    "awsElasticBlockStore": struct(volumeID=text),
-    "azureDisk": struct(diskName=text, diskURI=text),
-    "cinder": struct(volumeID=text),
-    "gcePersistentDisk": struct(pdName=text),
-    "iscsi": struct(targetPortal=text, iqn=text, lun=integer),
-    "portworxVolume": struct(volumeID=text),
-    "rbd": struct(monitors=texts, image=text),
-    "vsphereVolume": struct(volumePath=text),
-}
-volumes = structs(
-    name=text,
-    persistentVolumeClaim=struct("claimName", claimName=text),
-    ephemeral=struct(volumeClaimTemplate=claim_template),
-    emptyDir=struct(medium=text),
-    hostPath=struct(path=text),
-    **IN_TREE_DISKS,
-)
-preemption_policy = one_of("PreemptLowerPriority", "Never")
-pod_spec = struct(
-    "containers",
-    containers=containers,
-    initContainers=containers,
-    resources=resources,
-    overhead=quantities,
-    nodeName=text,
-    nodeSelector=labels,
-    affinity=struct(nodeAffinity=node_affinity, podAffinity=pod_affinity, podAntiAffinity=pod_affinity),
-    tolerations=tolerations,
-    topologySpreadConstraints=spread_constraints,
-    priority=between(-(2**31)),
-    priorityClassName=text,
-    preemptionPolicy=preemption_policy,
-    runtimeClassName=text,
-    schedulerName=text,
-    schedulingGates=structs(name=text),
-    resourceClaims=structs(name=text, resourceClaimName=text, resourceClaimTemplateName=text),
-    hostNetwork=flag,
-    restartPolicy=text,
-    terminationGracePeriodSeconds=integer,
-    volumes=lambda *given: [volume for volume in volumes(*given) or () if volume.keys() - {"name"}] or None,
-)
-container_statuses = structs(name=text, resources=struct(requests=quantities), allocatedResources=quantities)
-conditions = structs(type=text, status=text, reason=text)
-pod_status = struct(
-    phase=text,
-    startTime=timestamp,
-    nominatedNodeName=text,
-    conditions=structs(type=text, status=text, reason=text, message=text),
-    containerStatuses=container_statuses,
-    initContainerStatuses=container_statuses,
-)
-template = struct("spec", metadata=metadata, spec=pod_spec)
-replicas = between(0)
-strategy = struct(
-    type=text, rollingUpdate=struct(maxSurge=count_or_percent, maxUnavailable=count_or_percent, partition=integer)
-)
 
 
 class Kind(NamedTuple):
     api_version: str
     namespaced: bool
-    read: Reader
+    reader: Reader
 
 
-def _kind(api_version: str, namespaced: bool, *required: str, **fields: Reader) -> Kind:
-    return Kind(api_version, namespaced, struct(*required, apiVersion=text, kind=text, metadata=metadata, **fields))
+def _kind(
+    api_version: str,
+    required: str = "",
+    dropped: str = "",
+    *rules: Rule,
+    namespaced: bool = False,
+    name: Reader = pod.name,
+    **fields: Reader,
+) -> Kind:
+    reader = struct(required, dropped, apiVersion=text, kind=text, metadata=pod.metadata_with(name), **fields)
+    return Kind(api_version, namespaced, ruled(reader, *rules) if rules else reader)
 
 
-def _app(**fields: Reader) -> Kind:
-    spec = struct("selector", "template", selector=selector, template=template, **fields)
-    return _kind("apps/v1", True, "spec", spec=spec)
+def _app(dropped: str = "", /, **fields: Reader) -> Kind:
+    spec = struct("selector template", dropped, selector=selector, template=template, minReadySeconds=count, **fields)
+    spec = ruled(spec, checks.selects_template, checks.restarts("Always"))
+    return _kind("apps/v1", "spec", "status", namespaced=True, spec=spec)
 
+
+def _strategy(other_type: str) -> Reader:
+    pace = struct(maxSurge=count_or_percent, maxUnavailable=count_or_percent, partition=count)
+    return ruled(struct(type=one_of("", "RollingUpdate", other_type), rollingUpdate=pace), checks.rollout_can_move)
+
+
+_conditions = structs("", None, type=text, status=text, reason=text)
+_taints = ruled(
+    structs("key effect", "timeAdded", key=pod.label_key, value=pod.label_value, effect=one_of(*EFFECTS)),
+    checks.distinct("key and effect", lambda taint: (taint["key"], taint["effect"])),
+)
+_node_status = struct(
+    "",
+    "addresses config daemonEndpoints features phase runtimeHandlers volumesAttached volumesInUse",
+    allocatable=shared(quantities),
+    capacity=shared(quantities),
+    conditions=_conditions,
+    images=list_of(shared(struct(names=texts, sizeBytes=between(-1, 2**53))), {}),
+    nodeInfo=struct("", None, kubeletVersion=text),
+)
+_job = struct(
+    "template",
+    "activeDeadlineSeconds backoffLimitPerIndex managedBy manualSelector maxFailedIndexes podFailurePolicy"
+    " podReplacementPolicy selector successPolicy ttlSecondsAfterFinished",
+    template=template,
+    parallelism=count,
+    completions=count,
+    completionMode=one_of("NonIndexed", "Indexed"),
+    suspend=flag,
+    backoffLimit=count,
+)
+_service = struct(
+    "",
+    "allocateLoadBalancerNodePorts clusterIPs externalIPs externalTrafficPolicy healthCheckNodePort"
+    " internalTrafficPolicy ipFamilies ipFamilyPolicy loadBalancerClass loadBalancerIP loadBalancerSourceRanges"
+    " publishNotReadyAddresses sessionAffinity sessionAffinityConfig trafficDistribution",
+    selector=labels,
+    type=text,
+    externalName=text,
+    clusterIP=Reader(lambda value, *_: "None" if str(value) == "None" else None),
+    ports=structs("", None, name=text, port=integer, protocol=text),
+)
+_limit = struct(
+    "type",
+    type=text,
+    default=quantities,
+    defaultRequest=quantities,
+    min=quantities,
+    max=quantities,
+    maxLimitRequestRatio=amounts,
+)
+_scope = one_of(
+    "Terminating",
+    "NotTerminating",
+    "BestEffort",
+    "NotBestEffort",
+    "PriorityClass",
+    "CrossNamespacePodAffinity",
+    "VolumeAttributesClass",
+)
+_scope_rules = structs(
+    "scopeName operator", scopeName=_scope, operator=one_of("In", "NotIn", "Exists", "DoesNotExist"), values=texts
+)
+_volume = struct(
+    "",
+    "flocker mountOptions persistentVolumeReclaimPolicy photonPersistentDisk quobyte scaleIO storageos",
+    accessModes=pod.access_modes,
+    capacity=quantities,
+    claimRef=struct("", None, namespace=text, name=text, uid=text),
+    nodeAffinity=struct(required=pod.node_selector),
+    storageClassName=pod.name,
+    volumeAttributesClassName=text,
+    volumeMode=pod.volume_mode,
+    # Of each source, what the API server cannot do without.
+    csi=struct("", None, driver=text, volumeHandle=text),
+    local=struct("", None, path=text),
+    hostPath=struct("", None, path=text),
+    nfs=struct("", None, server=text, path=text),
+    azureFile=struct("", None, secretName=text, shareName=text),
+    cephfs=struct("", None, monitors=texts),
+    fc=struct("", None, targetWWNs=texts, lun=integer, wwids=texts),
+    flexVolume=struct("", None, driver=text),
+    glusterfs=struct("", None, endpoints=text, path=text),
+    **IN_TREE_DISKS,
+)
+_phase = struct("", None, phase=text)
+_STORAGE = "storage.k8s.io/v1"
 
 KINDS = {
-    "Pod": _kind("v1", True, "spec", spec=pod_spec, status=pod_status),
+    "Pod": _kind("v1", "spec", namespaced=True, spec=pod.pod_spec, status=pod.pod_status),
     "Node": _kind(
         "v1",
-        False,
-        spec=struct(unschedulable=flag, taints=structs("key", "effect", key=text, value=text, effect=one_of(*EFFECTS))),
-        status=struct(
-            allocatable=quantities,
-            capacity=quantities,
-            conditions=conditions,
-            images=structs(names=texts, sizeBytes=between(0, 2**53)),
-            nodeInfo=struct(kubeletVersion=text),
-        ),
+        "",
+        "",
+        checks.room_for_pods,
+        spec=struct("", "configSource externalID podCIDR podCIDRs providerID", unschedulable=flag, taints=_taints),
+        status=_node_status,
     ),
-    "Namespace": _kind("v1", False),
-    "ConfigMap": _kind("v1", True, data=map_of(text, keep="priorities".__eq__)),
-    "Deployment": _app(replicas=replicas, strategy=strategy, paused=flag),
-    "ReplicaSet": _app(replicas=replicas),
+    "Namespace": _kind("v1", "", "spec status", name=pod.short_name),
+    "ConfigMap": _kind("v1", "", "binaryData immutable", namespaced=True, data=map_of(text, keep="priorities".__eq__)),
+    "Deployment": _app(
+        "progressDeadlineSeconds revisionHistoryLimit", replicas=count, strategy=_strategy("Recreate"), paused=flag
+    ),
+    "ReplicaSet": _app(replicas=count),
     "StatefulSet": _app(
-        replicas=replicas,
+        "persistentVolumeClaimRetentionPolicy revisionHistoryLimit",
+        replicas=count,
         serviceName=text,
-        podManagementPolicy=text,
-        updateStrategy=strategy,
-        ordinals=struct(start=between(0)),
-        volumeClaimTemplates=list_of(claim_template, {}),
+        podManagementPolicy=one_of("", "OrderedReady", "Parallel"),
+        updateStrategy=_strategy("OnDelete"),
+        ordinals=struct(start=count),
+        volumeClaimTemplates=list_of(pod.claim_template, {}),
     ),
-    "DaemonSet": _app(updateStrategy=strategy),
+    "DaemonSet": _app("revisionHistoryLimit", updateStrategy=_strategy("OnDelete")),
     "ReplicationController": _kind(
-        "v1", True, "spec", spec=struct("template", replicas=replicas, selector=labels, template=template)
+        "v1",
+        "spec",
+        "status",
+        namespaced=True,
+        spec=struct("template", "minReadySeconds", replicas=count, selector=labels, template=template),
     ),
     "Job": _kind(
         "batch/v1",
-        True,
         "spec",
-        spec=struct(
-            "template",
-            template=template,
-            parallelism=replicas,
-            completions=replicas,
-            completionMode=text,
-            suspend=flag,
-            backoffLimit=integer,
-        ),
-        status=struct(succeeded=between(0), conditions=conditions),
+        namespaced=True,
+        spec=ruled(_job, checks.restarts("Never", "OnFailure")),
+        status=struct("", None, succeeded=count, conditions=_conditions),
     ),
-    "Service": _kind(
-        "v1",
-        True,
-        spec=struct(
-            selector=labels,
-            type=text,
-            externalName=text,
-            clusterIP=lambda value, *_: value if value == "None" else None,
-            ports=structs(name=text, port=integer, protocol=text),
-        ),
-    ),
+    "Service": _kind("v1", "", "status", namespaced=True, name=pod.short_name, spec=_service),
     "PodDisruptionBudget": _kind(
         "policy/v1",
-        True,
-        spec=struct(selector=selector, minAvailable=count_or_percent, maxUnavailable=count_or_percent),
+        "",
+        "status",
+        namespaced=True,
+        name=text,
+        spec=ruled(
+            struct(
+                selector=selector,
+                minAvailable=count_or_percent,
+                maxUnavailable=count_or_percent,
+                unhealthyPodEvictionPolicy=one_of("IfHealthyBudget", "AlwaysAllow"),
+            ),
+            checks.budget,
+        ),
     ),
     "PriorityClass": _kind(
-        "scheduling.k8s.io/v1", False, value=between(-(2**31)), globalDefault=flag, preemptionPolicy=preemption_policy
+        "scheduling.k8s.io/v1",
+        "",
+        "description",
+        checks.user_priority,
+        value=between(-(2**31)),
+        globalDefault=flag,
+        preemptionPolicy=pod.preemption_policy,
     ),
     "RuntimeClass": _kind(
         "node.k8s.io/v1",
-        False,
         handler=text,
         overhead=struct(podFixed=quantities),
-        scheduling=struct(nodeSelector=labels, tolerations=tolerations),
+        scheduling=struct(nodeSelector=labels, tolerations=pod.tolerations),
     ),
-    "LimitRange": _kind(
+    "LimitRange": _kind("v1", namespaced=True, spec=struct(limits=list_of(_limit, {}))),
+    "ResourceQuota": _kind(
         "v1",
-        True,
-        spec=struct(
-            limits=structs(type=text, default=quantities, defaultRequest=quantities, min=quantities, max=quantities)
-        ),
+        namespaced=True,
+        spec=struct(hard=quantities, scopes=list_of(_scope), scopeSelector=struct(matchExpressions=_scope_rules)),
+        status=struct("", None, used=amounts),
     ),
-    storage.CLAIM: _kind("v1", True, spec=claim_spec, status=struct(phase=text)),
-    storage.VOLUME: _kind(
-        "v1",
-        False,
-        spec=struct(
-            accessModes=texts,
-            capacity=quantities,
-            claimRef=struct(namespace=text, name=text, uid=text),
-            nodeAffinity=struct(required=node_selector),
-            storageClassName=text,
-            volumeAttributesClassName=text,
-            volumeMode=text,
-            csi=struct(driver=text, volumeHandle=text),
-            local=struct(path=text),
-            hostPath=struct(path=text),
-            nfs=struct(server=text, path=text),
-            **IN_TREE_DISKS,
-        ),
-        status=struct(phase=text),
-    ),
+    storage.CLAIM: _kind("v1", "spec", namespaced=True, spec=pod.claim_spec, status=_phase),
+    storage.VOLUME: _kind("v1", spec=_volume, status=_phase),
     storage.CLASS: _kind(
-        "storage.k8s.io/v1",
-        False,
+        _STORAGE,
+        "provisioner",
+        "allowVolumeExpansion mountOptions parameters reclaimPolicy",
         provisioner=text,
         volumeBindingMode=one_of("Immediate", "WaitForFirstConsumer"),
-        allowedTopologies=structs(matchLabelExpressions=structs(key=text, values=texts)),
+        allowedTopologies=structs(matchLabelExpressions=structs("key values", key=pod.label_key, values=texts)),
     ),
     "CSINode": _kind(
-        "storage.k8s.io/v1",
-        False,
-        spec=struct(drivers=structs(name=text, nodeID=text, topologyKeys=texts, allocatable=struct(count=between(0)))),
+        _STORAGE,
+        spec=struct(
+            drivers=structs("name", name=text, nodeID=text, topologyKeys=texts, allocatable=struct(count=count))
+        ),
     ),
-    "CSIDriver": _kind("storage.k8s.io/v1", False, spec=struct(storageCapacity=flag)),
+    "CSIDriver": _kind(_STORAGE, name=text, spec=struct("", None, storageCapacity=flag)),
     "CSIStorageCapacity": _kind(
-        "storage.k8s.io/v1",
-        True,
+        _STORAGE,
+        namespaced=True,
         storageClassName=text,
         nodeTopology=selector,
         capacity=quantity,
         maximumVolumeSize=quantity,
     ),
     "VolumeAttachment": _kind(
-        "storage.k8s.io/v1", False, spec=struct(attacher=text, nodeName=text, source=struct(persistentVolumeName=text))
+        _STORAGE,
+        "",
+        "status",
+        spec=struct(attacher=text, nodeName=text, source=struct("", "inlineVolumeSpec", persistentVolumeName=text)),
     ),
 }

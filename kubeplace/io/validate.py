@@ -1,75 +1,200 @@
-"""Check each object against the schema, and keep only what bears on scheduling."""
+"""Check each object against the schema, and keep only what bears on scheduling.
 
-from collections import Counter
-from collections.abc import Iterator
+A fault in a manifest is an error. In an object from a cluster it is a note.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
 from typing import NamedTuple
 
-from kubeplace.errors import InputError, suggestion
-from kubeplace.io import decode
-from kubeplace.io.fields import Findings, spell
+from kubeplace.errors import InputError
+from kubeplace.io import checks, decode, keys, seal
+from kubeplace.io.findings import LEFT_OUT, TAKEN, Fault, Finding, Findings, spell
+from kubeplace.io.limits import LARGEST_FILE
+from kubeplace.io.origin import NOWHERE, Origin
 from kubeplace.io.schema import KINDS, PRIORITY_EXPANDER
-from kubeplace.model.objects import Obj, is_stored, reference_to
+from kubeplace.io.skipped import Skipped
+from kubeplace.io.yaml import Path, Repeat
+from kubeplace.model.objects import Obj, controller_of, is_stored, reference_to
+from kubeplace.model.workloads import suffix
+
+_MOST_PER_OBJECT = 20  # notes, and unknown keys looked into
+_NEWER = "is no field of Kubernetes 1.34, and is ignored."
 
 
 class Document(NamedTuple):
     """A validated object and where it came from."""
 
     obj: Obj
-    file: str | None
+    origin: Origin = NOWHERE
+    sealed: bool = False  # whether it is as kubeplace saved it
 
-    def error(self, field: str | None, problem: str) -> InputError:
-        return InputError(f"{problem} (in {reference_to(self.obj)})", file=self.file, field=field)
+    @property
+    def admitted(self) -> bool:
+        return self.sealed or is_stored(self.obj)
+
+    def error(self, path: Path, problem: str, line: int | None = None) -> InputError:
+        line = line or self.origin.line(*path)
+        return InputError(
+            f"{problem} (in {reference_to(self.obj)})", file=self.origin.file, line=line, field=spell(path) or None
+        )
 
 
-def read(source: decode.Source, notes: list[str]) -> Iterator[Document]:
-    """Each object that kubeplace models. What is skipped or suspect goes into `notes`."""
-    skipped: Counter[str] = Counter()
-    for obj, file in decode.objects(source):
-        if _is_modelled(obj, file):
-            yield _validated(obj, file, notes)
+def read(
+    source: decode.Source,
+    notes: list[str],
+    *,
+    max_bytes: int = LARGEST_FILE,
+    exists: Callable[[str], bool] = lambda reference: False,
+) -> Iterator[Document]:
+    """Each object that kubeplace models. What is skipped or suspect goes into `notes`.
+
+    An object with only a generateName gets a name for which `exists` is false.
+    """
+    reading, skipped = _Reading(notes, exists), Skipped()
+    for obj, origin in decode.located(source, max_bytes):
+        if "items" in obj and decode.is_list(obj):
+            reading.note_lost_objects(origin)
+        elif reading.is_modelled(obj, origin):
+            yield reading.validated(obj, origin)
         else:
-            skipped[obj["kind"]] += 1
-    if skipped:
-        counts = ", ".join(f"{count} {kind}" for kind, count in sorted(skipped.items()))
-        notes.append(f"Skipped, as kinds that kubeplace does not model: {counts}.")
+            reading.note_lost_objects(origin)
+            skipped.add(obj if isinstance(obj.get("kind"), str) else {"kind": "with no kind"})
+    notes += skipped.notes()
 
 
-def _is_modelled(obj: Obj, file: str | None) -> bool:
-    for field in ("kind", "apiVersion"):
-        if not isinstance(obj.get(field), str) or not obj[field]:
-            raise InputError("is required in every object.", file=file, field=field)
-    kind, version = obj["kind"], obj["apiVersion"]
-    if kind == "ConfigMap":
-        named = obj.get("metadata")
-        return isinstance(named, dict) and f"{named.get('namespace')}/{named.get('name')}" == PRIORITY_EXPANDER
-    if kind in KINDS and version == KINDS[kind].api_version:
-        return True
-    if "." in version.rpartition("/")[0].removesuffix(".k8s.io"):
-        return False  # a custom resource may share its name with a built-in kind
-    if kind in KINDS:
-        raise InputError(f"a {kind} needs {KINDS[kind].api_version}, not {version}.", file=file, field="apiVersion")
-    if kind.lower() in map(str.lower, KINDS):
-        raise InputError(f"{kind!r} is no kind.{suggestion(kind, KINDS)}", file=file, field="kind")
-    return False
+class _Reading:
+    def __init__(self, notes: list[str], exists: Callable[[str], bool]) -> None:
+        self._notes, self._exists = notes, exists
+        self._findings = Findings()
+        self._noted: set[object] = set()
+        self._cures: dict[tuple[str, Path], str | None] = {}
+        self._serial = count()
 
-
-def _validated(obj: Obj, file: str | None, notes: list[str]) -> Document:
-    findings: Findings = []
-    kind = KINDS[obj["kind"]]
-    kept = kind.read(obj, (), findings)
-    metadata = kept.setdefault("metadata", {})
-    if not metadata.get("name"):
-        if not metadata.get("generateName"):
-            raise InputError(f"is required in every {obj['kind']}.", file=file, field="metadata.name")
-        metadata["name"] = metadata["generateName"].rstrip("-.")
-    metadata.pop("generateName", None)
-    namespace = metadata.pop("namespace", None)
-    if kind.namespaced:
-        metadata["namespace"] = namespace or "default"
-    document = Document(kept, file)
-    for path, problem in findings:
-        error = document.error(spell(path), problem)
-        if not is_stored(kept):
+    def is_modelled(self, obj: Obj, origin: Origin) -> bool:
+        kind, version, metadata = obj.get("kind"), obj.get("apiVersion"), obj.get("metadata")
+        known = KINDS.get(kind) if isinstance(kind, str) else None
+        metadata = metadata if type(metadata) is dict or isinstance(metadata, Mapping) else {}
+        if kind == "ConfigMap":
+            return f"{metadata.get('namespace')}/{metadata.get('name')}" == PRIORITY_EXPANDER
+        if known and version == known.api_version:
+            return True
+        if not (found := _type_fault(obj)):
+            return False
+        error = InputError(found.problem, file=origin.file, line=origin.line(*found.path), field=spell(found.path))
+        if not metadata.get("uid"):
             raise error
-        notes.append(str(error))
-    return document
+        if found.problem not in self._noted:
+            self._noted.add(found.problem)
+            self._notes.append(f"{error} {f'It is read as {known.api_version}' if known else LEFT_OUT}.")
+        return known is not None
+
+    def validated(self, obj: Obj, origin: Origin) -> Document:
+        kind, findings = KINDS[obj["kind"]], self._findings
+        findings.clear()
+        kept = kind.reader.read(obj, (), findings)
+        kept["apiVersion"] = kind.api_version
+        metadata = kept.setdefault("metadata", {})
+        namespace = metadata.pop("namespace", None)
+        if kind.namespaced:
+            metadata["namespace"] = namespace or "default"
+        prefix = metadata.pop("generateName", None)
+        if not metadata.get("name"):
+            self._name(kept, prefix)
+        if "annotations" in metadata and seal.has_seal(kept):
+            document = Document(seal.unsealed(kept), origin, seal.is_intact(obj))
+        else:
+            document = Document(kept, origin)
+        if findings:
+            self._report(document)
+        if origin.piece.repeats:
+            repeats = origin.repeats()[:_MOST_PER_OBJECT]
+            self._notes += (str(document.error(r.path, _repeated(r), r.line)) for r in repeats)
+        return document
+
+    def note_lost_objects(self, origin: Origin) -> None:
+        """Without a ``---`` between them, the object that we skip may have swallowed one that matters."""
+        for repeat in origin.repeats() if origin.piece.repeats else ():
+            if not repeat.path:
+                self._notes.append(str(InputError(_repeated(repeat), file=origin.file, line=repeat.line)))
+
+    def _name(self, obj: Obj, prefix: str | None) -> None:
+        metadata = obj["metadata"]
+        if not prefix:
+            metadata["name"] = f"unnamed-{suffix(metadata['uid'])}" if is_stored(obj) else "?"
+            self._findings.append(Finding(("metadata", "name"), "is required."))
+            return
+        while not metadata.get("name") or reference_to(obj) in self._noted or self._exists(reference_to(obj)):
+            metadata["name"] = prefix[:58] + suffix(prefix, next(self._serial))
+        self._noted.add(reference_to(obj))
+        if problem := checks.name(metadata["name"]):
+            self._findings.append(Finding(("metadata", "generateName"), problem))
+
+    def _report(self, document: Document) -> None:
+        kind, owner = document.obj["kind"], controller_of(document.obj)
+        findings = list(self._with_cures(kind))
+        if not document.admitted:
+            # A slip in a key comes first, since it is the cause of "is required" and the like.
+            for found in sorted(findings, key=lambda found: found.fault is not Fault.UNKNOWN_KEY):
+                if found.fault is not Fault.SUSPECT:
+                    raise document.error(found.path, found.problem)
+        if kind == "Pod" and owner:  # one note stands for all its replicas
+            family = f"{owner.get('kind')}/{document.obj['metadata']['namespace']}/{owner.get('name')}"
+        else:
+            family = reference_to(document.obj)
+        for path, problem, fault in sorted(findings, key=lambda found: found.fault.value)[:_MOST_PER_OBJECT]:
+            everywhere = document.admitted and problem == _NEWER
+            if (identity := (kind if everywhere else family, _field(path), problem)) not in self._noted:
+                self._noted.add(identity)
+                outcome = {Fault.UNREADABLE: f" {LEFT_OUT}.", Fault.SUSPECT: ""}.get(fault, f" {TAKEN}.")
+                replicas = f" (of {family})" if kind == "Pod" and owner and not everywhere else ""
+                self._notes.append(f"{document.error(path, problem + outcome)}{replicas}")
+
+    def _with_cures(self, kind: str) -> Iterator[Finding]:
+        unknown = [found for found in self._findings if found.fault is Fault.UNKNOWN_KEY]
+        yield from (found for found in self._findings if found.fault is not Fault.UNKNOWN_KEY)
+        for found in unknown[:_MOST_PER_OBJECT]:
+            if (place := (kind, _field(found.path))) not in self._cures:
+                self._cures[place] = keys.cure_for(found.path, KINDS[kind].reader, kind)
+            if cure := self._cures[place]:
+                yield found._replace(problem=f"is no field here. {cure}")
+            else:
+                yield Finding(found.path, _NEWER, Fault.SUSPECT)
+        if len(unknown) > _MOST_PER_OBJECT:
+            yield unknown[_MOST_PER_OBJECT]._replace(problem=f"is one of {len(unknown):,} unknown fields.")
+
+
+def _field(path: Path) -> Path:
+    return tuple(step for step in path if isinstance(step, str))
+
+
+def _type_fault(obj: Obj) -> Finding | None:
+    """What is wrong with the kind or apiVersion of an object that is not one of ours as it stands."""
+    kind, version = obj.get("kind"), obj.get("apiVersion")
+    if "api_version" in obj:
+        return Finding(("api_version",), "comes from to_dict(). Load the client's object itself.")
+    for field, value in (("kind", kind), ("apiVersion", version)):
+        if not isinstance(value, str) or not value:
+            near = keys.nearest(field, map(str, obj.keys() - {field}))
+            return Finding((field,), "is required in every object." + (f" Is {near!r} meant to be it?" if near else ""))
+    assert isinstance(kind, str) and isinstance(version, str)
+    if kind == "Kustomization" and version.startswith("kustomize.config"):
+        return Finding(("kind",), "a Kustomization must be rendered first, with kubectl kustomize.")
+    group = version.rpartition("/")[0]
+    meant = keys.nearest(kind, KINDS, 0.85)
+    if not meant or (
+        "." in group.removesuffix(".k8s.io") and not keys.nearest(version, [KINDS[meant].api_version], 0.9)
+    ):
+        return None  # a custom resource may share its name with a built-in kind
+    if meant != kind:
+        return Finding(("kind",), f"{kind[:80]!r} is no kind. Did you mean {meant!r}?")
+    return Finding(("apiVersion",), f"a {kind} needs {KINDS[kind].api_version}, not {version[:80]}.")
+
+
+def _repeated(repeat: Repeat) -> str:
+    names = list(dict.fromkeys(repeat.keys))
+    if not repeat.path and {"kind", "items"} & set(names):
+        return "a second object starts here, and only one of the two is sure to count. Is a line with --- missing?"
+    cure = " Is a dash missing?" if repeat.path and isinstance(repeat.path[-1], int) else ""
+    shown = ", ".join(spell((name,)) for name in names[:5])
+    return f"{shown} {'is' if len(names) == 1 else 'are'} given twice, and the last counts.{cure}"

@@ -25,3 +25,12 @@ def affinity_terms(spec: Obj) -> Iterator[Obj]:
     for kind in ("podAffinity", "podAntiAffinity"):
         yield from dig(spec, "affinity", kind, REQUIRED)
         yield from (preference.get("podAffinityTerm", {}) for preference in dig(spec, "affinity", kind, PREFERRED))
+
+
+def rules_with_selectors(spec: Obj) -> list[Obj]:
+    return [*spec.get("topologySpreadConstraints", ()), *affinity_terms(spec)]
+
+
+def placed_containers(spec: Obj) -> list[tuple[tuple[str, int], Obj]]:
+    """Each container, with its place in the spec."""
+    return [((part, i), c) for part in ("containers", "initContainers") for i, c in enumerate(spec.get(part, ()))]

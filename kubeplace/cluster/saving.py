@@ -1,0 +1,58 @@
+"""A store as manifests that kubectl can create in order, and that load back as they were."""
+
+from kubeplace.cluster import controllers
+from kubeplace.io.seal import sealed
+from kubeplace.model import storage, workloads
+from kubeplace.model.objects import Obj, deep_copy, dig, is_stored, replaced
+from kubeplace.model.quotas import QUOTA
+from kubeplace.model.specs import rules_with_selectors
+from kubeplace.model.store import Store
+
+_LAST = ("LimitRange", QUOTA)  # created any earlier, they would alter or refuse pods that are older than they are
+_JOB_UID = ("controller-uid", "batch.kubernetes.io/controller-uid")
+
+
+def manifests_of(store: Store) -> list[Obj]:
+    """Copies, which share nothing with the store or with each other."""
+    others = [_other(store, obj) for obj in sorted(store.others(), key=lambda obj: obj["kind"] != "Namespace")]
+    pods = [_pod(pod.manifest) for pod in store.pods.values()]
+    # A default class goes just before the first pod that has it, since it would claim the pods that have none.
+    defaults = [obj for obj in others if obj.get("globalDefault")]
+    names = {obj["metadata"]["name"] for obj in defaults}
+    first = next((i for i, pod in enumerate(pods) if pod["spec"].get("priorityClassName") in names), len(pods))
+    ordered = [
+        *(obj for obj in others if obj["kind"] not in _LAST and not obj.get("globalDefault")),
+        *(node.manifest for node in store.nodes.values()),
+        *pods[:first],
+        *defaults,
+        *pods[first:],
+        *(obj for obj in others if obj["kind"] in _LAST),
+    ]
+    return list(map(deep_copy, ordered))
+
+
+def _pod(pod: Obj) -> Obj:
+    if any(rule.get("matchLabelKeys") or rule.get("mismatchLabelKeys") for rule in rules_with_selectors(pod["spec"])):
+        pod = deep_copy(pod)
+        for rule in rules_with_selectors(pod["spec"]):
+            _drop_merged_keys(rule)
+    return pod if is_stored(pod) else sealed(pod)
+
+
+def _drop_merged_keys(rule: Obj) -> None:
+    """Admission has written these keys into the selector, and the API server refuses to do that twice."""
+    merged = {expression.get("key") for expression in dig(rule, "labelSelector", "matchExpressions")}
+    for field in ("matchLabelKeys", "mismatchLabelKeys"):
+        if left := [key for key in rule.pop(field, ()) if key not in merged]:
+            rule[field] = left
+
+
+def _other(store: Store, obj: Obj) -> Obj:
+    labels = dig(obj, "spec", "template", "metadata", "labels") if obj["kind"] == "Job" else {}
+    if labels.keys() & _JOB_UID:  # a new Job gets a new uid, and is refused if it names the old one
+        own = {key: value for key, value in labels.items() if key not in _JOB_UID}
+        obj = replaced(obj, "spec", "template", "metadata", "labels", value=own)
+    if obj["kind"] in workloads.WORKLOADS:
+        wants_pods = obj["kind"] == "DaemonSet" or workloads.replicas_wanted(obj)
+        return sealed(obj) if wants_pods and not controllers.has_pods(store, obj) else obj
+    return sealed(obj) if obj["kind"] == storage.CLAIM and not is_stored(obj) else obj

@@ -1,0 +1,71 @@
+"""Tell a slip in a key from a field of a newer Kubernetes."""
+
+import re
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from functools import cache
+
+from kubeplace.io.fields import Reader
+from kubeplace.io.findings import spell
+from kubeplace.io.schema import KINDS
+from kubeplace.io.yaml import Path
+
+_NEAR = 0.8
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = _NEAR) -> str | None:
+    """The known word that `word` misspells, whatever its case and in snake_case too."""
+    folded = {name.lower(): name for name in known}
+    near = get_close_matches(re.sub("[-_]", "", word[:100].lower()), folded, n=1, cutoff=cutoff)
+    return folded[near[0]] if near else None
+
+
+def cure_for(path: Path, root: Reader, kind: str | None = None) -> str | None:
+    """What was meant by the unknown key at `path`. None if nothing suggests a slip."""
+    *around, key = (step for step in path if isinstance(step, str))
+    reader = root
+    for step in around:
+        reader = reader.fields[step] or reader
+    if "\xa0" in key:
+        return "It has no-break spaces, as from a web page. Type plain ones."
+    if near := nearest(key, reader.fields):
+        return f"Did you mean {near!r}?"
+    homes = _homes(kind) if kind else _homes_in(root)
+    if meant := key if key in homes else nearest(key, homes, 0.9):
+        home = max(homes[meant], key=lambda home: (_shared_steps(home, around), -len(home)))
+        return f"{'It' if meant == key else repr(meant)} belongs {f'under {spell(home)}' if home else 'at the top'}."
+    if not re.fullmatch("[a-z][A-Za-z0-9]*", key):
+        return "Check the indentation and the colons."
+    if kind and key in _every_key():
+        return f"It is no field of a {kind}."
+    return None
+
+
+def _shared_steps(one: Path, other: list[str]) -> int:
+    return next(
+        (i for i, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), min(len(one), len(other))
+    )
+
+
+def _places(reader: Reader, path: Path = ()) -> Iterator[tuple[str, Path]]:
+    for key, inner in reader.fields.items():
+        yield key, path
+        if inner:
+            yield from _places(inner, (*path, key))
+
+
+def _homes_in(root: Reader) -> dict[str, list[Path]]:
+    homes: dict[str, list[Path]] = {}
+    for key, home in _places(root):
+        homes.setdefault(key, []).append(home)
+    return homes
+
+
+@cache
+def _homes(kind: str) -> dict[str, list[Path]]:
+    return _homes_in(KINDS[kind].reader)
+
+
+@cache
+def _every_key() -> set[str]:
+    return {key for kind in KINDS for key in _homes(kind)}

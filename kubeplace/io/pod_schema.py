@@ -1,0 +1,268 @@
+"""The fields that kubeplace keeps of a pod. All others, such as env values and commands, are dropped."""
+
+from typing import Any
+
+from kubeplace.io import checks
+from kubeplace.io.fields import (
+    Reader,
+    between,
+    flag,
+    integer,
+    list_of,
+    map_of,
+    one_of,
+    quantity,
+    ruled,
+    shared,
+    string,
+    struct,
+    structs,
+    text,
+    timestamp,
+)
+from kubeplace.io.findings import Finding, Findings
+from kubeplace.io.yaml import Path
+from kubeplace.model import storage
+from kubeplace.model.objects import PREFERRED, REQUIRED, Obj
+from kubeplace.model.pods import MIRROR
+from kubeplace.model.taints import EFFECTS
+
+LIMIT_RANGER = "kubernetes.io/limit-ranger"
+DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_ANNOTATIONS = {MIRROR, LIMIT_RANGER, DEFAULT_CLASS, storage.BIND_COMPLETED, storage.SELECTED_NODE, storage.OLD_CLASS}
+
+
+def _is_used(annotation: str) -> bool:
+    return annotation in _ANNOTATIONS or annotation.startswith(("cluster-autoscaler.kubernetes.io/", "kubeplace.dev/"))
+
+
+label_key, label_value, name, short_name = map(
+    string, (checks.label_key, checks.label_value, checks.name, checks.short_name)
+)
+texts, labels = list_of(text), shared(map_of(label_value, keys=checks.map_key))
+amounts = map_of(quantity, "0")
+quantities = ruled(amounts, checks.whole_devices, checks.likely_units)
+
+
+def metadata_with(name: Reader) -> Reader:
+    return struct(
+        "",
+        "finalizers generation managedFields resourceVersion selfLink",
+        name=name,
+        generateName=text,
+        namespace=short_name,
+        uid=text,
+        labels=labels,
+        annotations=map_of(text, keep=_is_used),
+        ownerReferences=shared(
+            structs("kind name", "blockOwnerDeletion", apiVersion=text, kind=text, name=text, uid=text, controller=flag)
+        ),
+        creationTimestamp=timestamp,
+        deletionTimestamp=timestamp,
+        deletionGracePeriodSeconds=integer,
+    )
+
+
+def _requirements(values: Reader, *operators: str) -> Reader:
+    operator = one_of("In", "NotIn", "Exists", "DoesNotExist", *operators)
+    entry = struct("key operator", key=label_key, operator=operator, values=list_of(values))
+    return list_of(ruled(entry, checks.requirement), {})
+
+
+def _node_term(values: Reader) -> Reader:
+    by_name = struct("key operator values", key=one_of("metadata.name"), operator=one_of("In", "NotIn"), values=texts)
+    return struct(
+        matchExpressions=_requirements(values, "Gt", "Lt"), matchFields=list_of(ruled(by_name, checks.one_value), {})
+    )
+
+
+selector = struct(matchLabels=labels, matchExpressions=_requirements(label_value))
+node_selector = ruled(
+    struct("nodeSelectorTerms", nodeSelectorTerms=list_of(_node_term(label_value), {})), checks.node_terms
+)
+_weight = between(1, 100)
+node_affinity = struct(
+    **{REQUIRED: node_selector, PREFERRED: structs("weight", weight=_weight, preference=_node_term(text))}
+)
+_pod_term = ruled(
+    struct(
+        "topologyKey",
+        topologyKey=label_key,
+        labelSelector=selector,
+        namespaces=list_of(short_name),
+        namespaceSelector=selector,
+        matchLabelKeys=list_of(label_key),
+        mismatchLabelKeys=list_of(label_key),
+    ),
+    checks.pod_selection,
+)
+_preferred_terms = structs("weight podAffinityTerm", weight=_weight, podAffinityTerm=_pod_term)
+_pod_affinity = struct(**{REQUIRED: list_of(_pod_term, {}), PREFERRED: _preferred_terms})
+spread_constraint = struct(
+    "maxSkew topologyKey whenUnsatisfiable",
+    maxSkew=between(1),
+    topologyKey=text,
+    whenUnsatisfiable=one_of("DoNotSchedule", "ScheduleAnyway"),
+    labelSelector=selector,
+    minDomains=between(1),
+    nodeAffinityPolicy=one_of("Honor", "Ignore"),
+    nodeTaintsPolicy=one_of("Honor", "Ignore"),
+    matchLabelKeys=list_of(label_key),
+)
+_spread = ruled(
+    list_of(ruled(spread_constraint, checks.pod_selection, checks.min_domains), {}),
+    checks.distinct("topologyKey and whenUnsatisfiable", lambda c: (c["topologyKey"], c["whenUnsatisfiable"])),
+)
+_toleration = struct(
+    key=label_key,
+    operator=one_of("", "Equal", "Exists"),
+    value=label_value,
+    effect=one_of("", *EFFECTS),
+    tolerationSeconds=integer,
+)
+tolerations = shared(list_of(ruled(_toleration, checks.toleration), {}))
+
+_asked = ruled(map_of(quantity, "0", keys=checks.container_resource), checks.whole_devices, checks.likely_units)
+_resources = shared(ruled(struct("", "claims", requests=_asked, limits=_asked), checks.requests_within_limits))
+_restart_policy = one_of("", "Always", "OnFailure", "Never")
+_containers = structs(
+    "name image",
+    "args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe resizePolicy restartPolicyRules"
+    " securityContext startupProbe stdin stdinOnce terminationMessagePath terminationMessagePolicy tty volumeDevices"
+    " volumeMounts workingDir",
+    name=short_name,
+    image=text,
+    resources=_resources,
+    restartPolicy=_restart_policy,
+    ports=structs(
+        "containerPort",
+        "name",
+        containerPort=between(1, 65535),
+        hostPort=between(0, 65535),
+        protocol=one_of("", "TCP", "UDP", "SCTP"),
+        hostIP=text,
+    ),
+)
+
+access_modes = list_of(one_of("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"))
+volume_mode = one_of("Filesystem", "Block")
+claim_spec = ruled(
+    struct(
+        "accessModes",
+        "dataSource dataSourceRef",
+        accessModes=access_modes,
+        resources=struct(requests=quantities, limits=quantities),
+        selector=selector,
+        storageClassName=name,
+        volumeAttributesClassName=text,
+        volumeMode=volume_mode,
+        volumeName=text,
+    ),
+    checks.storage_request,
+)
+claim_template = struct("spec", "apiVersion kind status", metadata=metadata_with(text), spec=claim_spec)
+IN_TREE_DISKS = {
+    "awsElasticBlockStore": struct("", None, volumeID=text),
+    "azureDisk": struct("", None, diskName=text, diskURI=text, kind=text),
+    "cinder": struct("", None, volumeID=text),
+    "gcePersistentDisk": struct("", None, pdName=text),
+    "iscsi": struct("", None, targetPortal=text, iqn=text, lun=integer),
+    "portworxVolume": struct("", None, volumeID=text),
+    "rbd": struct("", None, monitors=texts, image=text),
+    "vsphereVolume": struct("", None, volumePath=text),
+}
+_any_volumes = structs(
+    "name",
+    "azureFile cephfs configMap csi downwardAPI fc flexVolume flocker gitRepo glusterfs image nfs photonPersistentDisk"
+    " projected quobyte scaleIO secret storageos",
+    name=short_name,
+    persistentVolumeClaim=struct("claimName", "readOnly", claimName=text),
+    ephemeral=struct("volumeClaimTemplate", volumeClaimTemplate=claim_template),
+    emptyDir=struct("", "sizeLimit", medium=text),
+    hostPath=struct("", "type", path=text),
+    **IN_TREE_DISKS,
+)
+_volumes = Reader(
+    lambda *given: [volume for volume in _any_volumes.read(*given) or () if volume.keys() - {"name"}] or None,
+    _any_volumes.fields,
+)
+
+preemption_policy = one_of("PreemptLowerPriority", "Never")
+_spec = struct(
+    "containers",
+    "automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers hostAliases hostIPC"
+    " hostPID hostUsers hostname hostnameOverride imagePullSecrets os readinessGates securityContext serviceAccount"
+    " serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain",
+    containers=_containers,
+    initContainers=_containers,
+    resources=_resources,
+    overhead=quantities,
+    nodeName=name,
+    nodeSelector=labels,
+    affinity=struct(nodeAffinity=node_affinity, podAffinity=_pod_affinity, podAntiAffinity=_pod_affinity),
+    tolerations=tolerations,
+    topologySpreadConstraints=_spread,
+    priority=between(-(2**31)),
+    priorityClassName=name,
+    preemptionPolicy=preemption_policy,
+    runtimeClassName=name,
+    schedulerName=text,
+    schedulingGates=structs("name", name=label_key),
+    resourceClaims=structs("name", name=text, resourceClaimName=text, resourceClaimTemplateName=text),
+    hostNetwork=flag,
+    restartPolicy=_restart_policy,
+    terminationGracePeriodSeconds=integer,
+    activeDeadlineSeconds=between(1),
+    volumes=_volumes,
+)
+
+
+def _spec_essence(spec: Obj) -> Obj:
+    """Each pod's token volume has a random name, and its env may be its own."""
+    essence = spec | {"hostname": None}
+    for part in ("containers", "initContainers"):
+        if part in spec:
+            essence[part] = [container | {"volumeMounts": None, "env": None} for container in spec[part]]
+    if "volumes" in spec:
+        essence["volumes"] = [
+            None if len(volume) == 2 and "projected" in volume and volume["name"][:-5] == "kube-api-access-" else volume
+            for volume in spec["volumes"]
+        ]
+    return essence
+
+
+_unbound_spec = shared(ruled(_spec, checks.containers_apart, checks.pod_level_resources), _spec_essence)
+
+
+def _read_spec(spec: Any, path: Path, findings: Findings) -> Any:
+    """The node is read apart, so that replicas share the rest."""
+    if type(spec) is not dict or spec.get("nodeName") is None:
+        return _unbound_spec.read(spec, path, findings)
+    rest = spec.copy()
+    node = name.read(rest.pop("nodeName"), (*path, "nodeName"), findings)
+    kept = _unbound_spec.read(rest, path, findings)
+    if node and kept.get("schedulingGates"):
+        findings.append(Finding((*path, "nodeName"), "cannot be set while there are schedulingGates."))
+    return kept | {"nodeName": node} if node else kept
+
+
+pod_spec = Reader(_read_spec, _spec.fields)
+template = struct("spec", metadata=metadata_with(text), spec=pod_spec)
+
+_container_statuses = shared(
+    structs("", None, name=text, resources=struct("", None, requests=amounts), allocatedResources=amounts),
+    lambda statuses: [(s.get("name"), s.get("resources"), s.get("allocatedResources")) for s in statuses],
+)
+pod_status = struct(
+    "",
+    None,
+    phase=one_of("", "Pending", "Running", "Succeeded", "Failed", "Unknown"),
+    startTime=timestamp,
+    nominatedNodeName=text,
+    conditions=shared(
+        structs("", None, type=text, status=text, reason=text, message=text),
+        lambda conditions: [(c.get("type"), c.get("status"), c.get("reason"), c.get("message")) for c in conditions],
+    ),
+    containerStatuses=_container_statuses,
+    initContainerStatuses=_container_statuses,
+)
