@@ -23,6 +23,13 @@ def test_without_a_pod_each_pending_one_gets_the_schedulers_message(capsys):
     assert "1 Secret" in out
 
 
+def test_fixes_come_on_request(capsys):
+    main(["explain", DUMP, "ml/forgot-toleration", "--fixes", "--json"])
+    fix = json.loads(capsys.readouterr().out)["fixes"][0]
+    main(["explain", DUMP, "ml/forgot-toleration", "--fixes"])
+    assert "nvidia.com/gpu" in fix["command"] and fix["summary"] in capsys.readouterr().out
+
+
 def test_json_is_one_object_for_a_pod_and_otherwise_a_list(capsys):
     main(["explain", DUMP, "ml/forgot-toleration", "--json"])
     one = json.loads(capsys.readouterr().out)

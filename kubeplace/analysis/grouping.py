@@ -1,8 +1,6 @@
 """Pods as workloads and nodes as a few groups, so that a cluster of any size fits on a screen."""
 
-import re
 from collections import Counter
-from os.path import commonprefix
 from typing import NamedTuple
 
 import numpy as np
@@ -85,9 +83,12 @@ def partition(table: NodeTable, rows: Ints, by: str | None, most: int = MOST_GRO
     if len(rows) <= most:
         return [NodeGroup.single(table, row) for row in rows.tolist()]
     runs = np.array_split(rows, min(most, -(-len(rows) // most)))
-    shared = re.sub(r"[^-.]*$", "", commonprefix([table.nodes[rows[0]].name, table.nodes[rows[-1]].name]))
+    first, last = table.nodes[rows[0]].name, table.nodes[rows[-1]].name
+    shared = max(
+        (i + 1 for i, letter in enumerate(first) if letter in "-." and last[: i + 1] == first[: i + 1]), default=0
+    )
     ends = [[table.nodes[row].name for row in (run[0], run[-1])] for run in runs]
-    labels = [" to ".join(f"…{name[len(shared) :][:10]}" if shared else name[:11] for name in pair) for pair in ends]
+    labels = [" to ".join(f"…{name[shared:][:10]}" if shared else name[:11] for name in pair) for pair in ends]
     return [NodeGroup(" to ".join(pair), label, run) for pair, label, run in zip(ends, labels, runs, strict=True)]
 
 

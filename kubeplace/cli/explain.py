@@ -26,11 +26,12 @@ from kubeplace.views.text import explanation_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--pod POD] [--config FILE] [--all-nodes] [--json] FILE... [POD]"
+    parser.usage = "%(prog)s [-h] [--pod POD] [--config FILE] [--all-nodes] [--fixes] [--json] FILE... [POD]"
     common.add_files(parser)
     parser.add_argument("--pod", help="the pod, if a file has the same name")
     common.add_config(parser)
     parser.add_argument("--all-nodes", action="store_true", help="tell of every node, not just the nearest to fitting")
+    parser.add_argument("--fixes", action="store_true", help="add changes that get the pod placed, each tried first")
     common.add_json(parser)
 
 
@@ -45,11 +46,13 @@ def run(arguments: argparse.Namespace) -> int:
     diagnoses = [Diagnosis(scheduler, pod) for pod in pods]
     answers = [Explanation(diagnosis) for diagnosis in diagnoses]
     if arguments.json:
-        plain = [_plain(answer) | {"cluster_notes": cluster.notes} for answer in answers]
+        plain = [_plain(answer, arguments.fixes) | {"cluster_notes": cluster.notes} for answer in answers]
         common.show_json(plain[0] if named else plain)
     else:
         most = None if arguments.all_nodes else 8 if len(pods) == 1 else 2
         texts = [explanation_text(diagnosis, most) for diagnosis in diagnoses] or ["No pod is Pending."]
+        for i, answer in enumerate(answers):
+            texts[i] += f"\n\nFixes:\n{answer.fixes!r}" if arguments.fixes and not answer.feasible else ""
         told = {note for answer in answers for note in answer.notes}
         notes = "\n".join(f"Note: {note}" for note in cluster.notes if note not in told)
         common.show(f"\n\n{'-' * 80}\n\n".join(filter(None, [*texts, notes])))
@@ -63,9 +66,14 @@ def _is_file(word: str) -> bool:
     return word == "-" or os.path.exists(word) or word.endswith((".yaml", ".yml", ".json", ".gz"))
 
 
-def _plain(answer: Explanation) -> dict[str, Any]:
+def _plain(answer: Explanation, with_fixes: bool) -> dict[str, Any]:
     named = ("pod", "verdict", "summary", "message", "feasible", "best", "notes")
-    return {name: getattr(answer, name) for name in named} | {
+    plain = {name: getattr(answer, name) for name in named}
+    if with_fixes:
+        plain["fixes"] = [
+            {name: getattr(fix, name) for name in ("summary", "command", "side_effects")} for fix in answer.fixes
+        ]
+    return plain | {
         "preemption": answer.preemption and answer.preemption._asdict(),
         "scores": common.records(answer.scores.reset_index()),
         "reasons": common.records(answer.reasons),

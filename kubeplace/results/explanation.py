@@ -10,6 +10,7 @@ from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.names import find_pod
 from kubeplace.cluster.tables import frame
 from kubeplace.io.config import Config, read_config
+from kubeplace.results.fixes import Fix, fixes_for
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.views import html
 from kubeplace.views.detail import detail
@@ -86,6 +87,11 @@ class Explanation:
         columns = self._diagnosis.scores | {"total": self._diagnosis.totals}
         scores = pd.DataFrame(columns, index=pd.Index(self.feasible, name="node"))
         return scores.sort_values("total", ascending=False, kind="stable")
+
+    @cached_property
+    def fixes(self) -> list[Fix]:
+        """Changes that get the pod placed, least harmful first. Each was tried on a copy of the cluster."""
+        return fixes_for(self._diagnosis)
 
     @property
     def summary(self) -> str:

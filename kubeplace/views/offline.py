@@ -21,7 +21,8 @@ class _Offline:
 def offline(chart: C) -> C:
     """The chart, and any restyled copy of it, showing through JupyterLab's own Vega or else as an SVG."""
     copy: Any = chart.copy(deep=False)
-    copy.__class__ = type(chart) if isinstance(chart, _Offline) else _offline_class(copy.__class__)
+    if not isinstance(chart, _Offline):  # Altair's own __setattr__ would write into the spec
+        object.__setattr__(copy, "__class__", _offline_class(copy.__class__))
     shown: C = copy
     return shown
 

@@ -32,6 +32,7 @@ class Place(Edit):
 class Step(NamedTuple):
     edits: tuple[Edit, ...]
     switch: Hashable | None  # which checkbox made it
+    command: str | None  # for the shell, if the edits' own commands do not say it all
     cluster: Cluster  # afterwards
 
 
@@ -49,8 +50,8 @@ class WhatIf:
         """The state at the start and after each step."""
         return [store_of(cluster) for cluster in (self.base, *(step.cluster for step in self.steps))]
 
-    def then(self, *edits: Edit, switch: Hashable | None = None) -> "WhatIf":
-        return replace(self, steps=(*self.steps, Step(edits, switch, edited(self.cluster, *edits))))
+    def then(self, *edits: Edit, switch: Hashable | None = None, command: str | None = None) -> "WhatIf":
+        return replace(self, steps=(*self.steps, Step(edits, switch, command, edited(self.cluster, *edits))))
 
     def without(self, switch: Hashable) -> "WhatIf | None":
         """As if the checkbox had not last been flipped. None if it never was, or if later steps build on that."""
@@ -71,10 +72,5 @@ class WhatIf:
         return "\n".join(f"cluster = {'' if isinstance(edit, Place) else 'cluster.'}{edit.python()}" for edit in edits)
 
     def kubectl(self) -> str:
-        commands = []
-        for step, store in zip(self.steps, self.stores, strict=False):
-            for edit in step.edits:
-                commands.append(edit.kubectl(store))
-                if edit is not step.edits[-1]:
-                    edit.apply(store := store.copy())
-        return "\n".join(commands)
+        steps = zip(self.steps, self.stores, strict=False)
+        return "\n".join(step.command or "\n".join(edit.kubectl(store) for edit in step.edits) for step, store in steps)

@@ -14,6 +14,7 @@ from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.edits import Edit
 from kubeplace.errors import KubeplaceError
 from kubeplace.model.objects import Obj
+from kubeplace.results.fixes import Fix, fixes_for
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.views import html, status
 from kubeplace.views.detail import detail
@@ -114,10 +115,10 @@ class Explorer(ui.VBox):  # type: ignore[misc]
         self._guarded(move)
 
     def _make(self, edit: Callable[[], Edit]) -> bool:
-        return self._guarded(lambda: self._take((edit(),)))
+        return self._guarded(lambda: self._propose(self._what_if.then(edit()), keep_rows=False))
 
-    def _take(self, edits: tuple[Edit, ...]) -> None:
-        self._propose(self._what_if.then(*edits), keep_rows=False)
+    def _take(self, fix: Fix) -> None:
+        self._propose(self._what_if.then(*fix._edits, command=fix.command), keep_rows=False)
 
     def _flip(self, switch: Switch) -> None:
         def flip() -> None:
@@ -156,13 +157,13 @@ class Explorer(ui.VBox):  # type: ignore[misc]
         self._go(WhatIf(self._what_if.base), None)
 
     def _offer_fixes(self) -> None:
-        from kubeplace.results.fixes import fixes_for
-
-        fixes = fixes_for(self._scene.diagnosis) if self._scene.diagnosis else []
-        self._paint(status.said("Each of these was tried on a copy:" if fixes else "No fix found."))
+        if self._scene.diagnosis is None:
+            return
+        fixes = fixes_for(self._scene.diagnosis)
+        self._paint(status.said("Each of these was tried on a copy:" if fixes else repr(fixes)))
         rows = []
         for fix in fixes:
-            apply = partial(self._guarded, partial(self._take, fix._edits))
+            apply = partial(self._guarded, partial(self._take, fix))
             words = f"<b>{escape(fix.summary)}</b> <span class='kp-muted'>{escape(' '.join(fix.side_effects))}</span>"
             rows.append(ui.HBox([button("Apply", apply), ui.HTML(html.block(words)).add_class("kp-status")]))
         self._offers.children = rows
