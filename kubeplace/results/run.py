@@ -1,0 +1,224 @@
+"""`simulate` and its result."""
+
+import math
+import statistics
+from collections import Counter
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from kubeplace.cluster.cluster import Cluster, store_of
+from kubeplace.cluster.tables import frame
+from kubeplace.errors import InputError, suggestion
+from kubeplace.io.config import Config, read_config
+from kubeplace.io.tables import Table, read_jobs
+from kubeplace.simulation import aftermath
+from kubeplace.simulation.actions import Actions, Time, read_actions
+from kubeplace.simulation.autoscaler import Autoscaler
+from kubeplace.simulation.clock import duration, spelt
+from kubeplace.simulation.engine import Outcome, play
+from kubeplace.simulation.replay import Job
+from kubeplace.views import blast
+
+if TYPE_CHECKING:
+    import altair as alt
+    import pandas as pd
+
+_CHARTS = ("evictions", "autoscaler", "pending")
+
+
+class Run:
+    """What `simulate` saw happen. It shows as a summary and a timeline in a notebook. All times are in seconds.
+
+    Attributes
+    ----------
+    cluster : Cluster
+        The end state.
+    end : float
+        When the run ended.
+    kept : dict
+        For each node that remains, why the autoscaler did not remove it. Empty without an autoscaler.
+    drains : dict
+        For each node whose drain has not ended, what holds it up.
+    notes : list of str
+        What was not checked, and why the run stopped if it did not settle.
+    """
+
+    def __init__(self, _outcome: Outcome) -> None:
+        self._outcome = _outcome
+        self.cluster, self.end = Cluster(_outcome.store), _outcome.history.end
+        self.kept, self.drains, self.notes = _outcome.kept, _outcome.drains, _outcome.notes
+
+    @cached_property
+    def events(self) -> "pd.DataFrame":
+        """A row per event, in order: `time`, `event`, `pod`, `owner`, `node`, `group` and `detail`."""
+        texts = dict.fromkeys(("event", "pod", "owner", "node", "group", "detail"), "string")
+        return frame(self._outcome.history.events, time="float64", **texts)
+
+    @cached_property
+    def evicted(self) -> "pd.DataFrame":
+        """A row per pod taken from its owner, with the `cause`, the `outcome` and the `downtime` until its replacement."""
+        rows = (
+            (*(t.time, t.pod, t.owner, t.node, t.detail), f.outcome, f.replacement, f.node, _less(f.back, t.time))
+            for f in self._fates
+            for t in [f.taken]
+        )
+        texts = dict.fromkeys(("pod", "owner", "node", "cause", "outcome", "replacement", "new_node"), "string")
+        return frame(rows, time="float64", **texts, downtime="float64")
+
+    @cached_property
+    def pending(self) -> "pd.DataFrame":
+        """A row per pod that is Pending at the end: `pod`, `owner`, and the scheduler's and autoscaler's `message`."""
+        pods = self._outcome.store.pods
+        rows = ((key, pods[key].cls.owner, why) for key, why in self._outcome.pending.items())
+        return frame(rows, pod="string", owner="string", message="string")
+
+    @cached_property
+    def jobs(self) -> "pd.DataFrame":
+        """A row per job: `job`, `submit`, `start`, `end`, `wait`, `node`, `restarts`, and the `reason` if it has no end."""
+        rows = (
+            (
+                *(job.row.name, job.row.submit, job.start, job.end, _less(job.start, job.row.submit)),
+                *(",".join(dict.fromkeys(job.nodes.values())) or None, job.restarts, self._reason(job)),
+            )
+            for job in self._outcome.jobs or ()
+        )
+        times = dict.fromkeys(("submit", "start", "end", "wait"), "float64")
+        return frame(rows, job="string", **times, node="string", restarts="int64", reason="string")
+
+    @cached_property
+    def usage(self) -> "pd.DataFrame":
+        """A row per `group` or pool: `node_hours`, `gpu_hours`, `idle_gpu_hours`, and `cost` (NaN without a price)."""
+        return frame(self._usage, group="string", **dict.fromkeys(aftermath.Usage._fields[1:], "float64"))
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """The run's figures, as docs/simulation.md lists them. One that cannot be known is NaN."""
+        outcome, fates = self._outcome, Counter(fate.outcome for fate in self._fates)
+        events = Counter(event.event for event in outcome.history.events)
+        figures = {
+            "duration": self.end,
+            "evicted": len(self._fates),
+            "rescheduled": fates["rescheduled"],
+            "pending": len(outcome.pending),
+            "not_replaced": fates["waiting"],
+            "lost": fates["lost"],
+            "stranded": len(outcome.stranded),
+            "nodes_added": events["node_added"],
+            "nodes_removed": events["node_removed"],
+            "node_hours": math.fsum(row.node_hours for row in self._usage),
+            "idle_gpu_hours": math.fsum(row.idle_gpu_hours for row in self._usage),
+            "cost": math.fsum(row.cost for row in self._usage) if self._usage or outcome.prices else math.nan,
+        }
+        return figures if outcome.jobs is None else figures | _job_figures(outcome.jobs)
+
+    def at(self, time: Time) -> Cluster:
+        """The cluster at a moment of the run, once all that happens then has happened."""
+        seconds = duration(time, "time")
+        if seconds > self.end and not self._outcome.settled:
+            raise InputError(f"{spelt(seconds)} is after the end of the run, at {spelt(self.end)}.", field="time")
+        return Cluster(self._outcome.history.store_at(seconds))
+
+    def chart(self, which: str | None = None) -> "alt.VConcatChart | alt.LayerChart":
+        """The timelines on one time axis, or one alone: ``"evictions"``, ``"autoscaler"`` or ``"pending"``."""
+        from kubeplace.views import timelines
+
+        if which is not None and which not in _CHARTS:
+            raise InputError(
+                f"There is no chart {which!r}.{suggestion(str(which), _CHARTS, 'Use ' + ', '.join(_CHARTS))}"
+            )
+        return timelines.chart(self._outcome.history, which)
+
+    def __repr__(self) -> str:
+        return blast.text(self._report())
+
+    def _repr_html_(self) -> str:
+        from kubeplace.views.offline import to_svg
+
+        return blast.page(self._report(), to_svg(self.chart()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_outcome": self._outcome}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Run.__init__(self, state["_outcome"])
+
+    @cached_property
+    def _fates(self) -> list[aftermath.Fate]:
+        return aftermath.fates(self._outcome)
+
+    @cached_property
+    def _usage(self) -> list[aftermath.Usage]:
+        return aftermath.usage(self._outcome)
+
+    def _report(self) -> blast.Report:
+        unfinished = [(job.row.name, self._reason(job) or "") for job in self._outcome.jobs or () if job.start is None]
+        return blast.report(self._outcome, self.summary, self._fates, unfinished)
+
+    def _reason(self, job: Job) -> str | None:
+        if job.end is not None:
+            return None
+        stuck = (self._outcome.pending[pod.key] for pod in job.pods if pod.key in self._outcome.pending)
+        lost = any(pod.key in self._outcome.stranded or pod.key in self._terminating for pod in job.pods)
+        late = "The run ended before it was submitted." if job.row.submit > self.end else None
+        running = "A pod of it is on a node that is down, or is Terminating." if lost else "It was still running."
+        return job.refusal or next(stuck, None) or late or running
+
+    @cached_property
+    def _terminating(self) -> set[str]:
+        return {pod.key for pod in self._outcome.store.pods.values() if pod.terminating}
+
+
+def simulate(
+    cluster: Cluster,
+    actions: Actions = (),
+    until: Time | None = None,
+    jobs: "Table | None" = None,
+    autoscaler: Autoscaler | None = None,
+    config: Config = None,
+    seed: int = 0,
+) -> Run:
+    """Run a cluster in virtual time: the scheduler, the controllers, evictions, and perhaps the autoscaler.
+
+    Parameters
+    ----------
+    cluster : Cluster
+        Left unchanged. Its Pending pods are scheduled at second 0.
+    actions : list of dict
+        Such as ``kp.at("1m").drain("n1")``, which is ``{"at": 60, "do": "drain", "node": "n1"}``.
+    until : seconds or text, optional
+        By default the run ends when nothing is left to happen, or 7 days after its last action or job.
+    jobs : DataFrame or CSV path, optional
+        A row per job: `name`, `cpu`, `memory`, `submit`, `duration`, and optionally `replicas`, `gpu`, `gang`,
+        `priority`, `tolerations` and `node_selector`.
+    autoscaler : Autoscaler, optional
+    config : path or dict, optional
+        A KubeSchedulerConfiguration.
+    seed : int
+        Breaks the scheduler's and the autoscaler's ties.
+
+    Raises
+    ------
+    InputError
+        Before the run starts, for a bad action, time or table.
+    """
+    if not isinstance(autoscaler, Autoscaler | None):
+        raise InputError(f"must be a kp.Autoscaler, not a {type(autoscaler).__name__}.", field="autoscaler")
+    store, end = store_of(cluster), None if until is None else duration(until, "until")
+    steps, table = read_actions(actions), None if jobs is None else read_jobs(jobs)
+    return Run(play(store.copy(), steps, end, table, autoscaler, read_config(config), seed))
+
+
+def _less(later: float | None, earlier: float) -> float | None:
+    return None if later is None else later - earlier
+
+
+def _job_figures(jobs: list[Job]) -> dict[str, float]:
+    waits = [job.start - job.row.submit for job in jobs if job.start is not None]
+    cuts = statistics.quantiles(waits, n=20, method="inclusive") if len(waits) > 1 else (waits or [math.nan]) * 19
+    return {
+        "jobs": len(jobs),
+        "jobs_finished": sum(job.end is not None for job in jobs),
+        "jobs_never_started": len(jobs) - len(waits),
+        "wait_median": cuts[9],
+        "wait_p95": cuts[18],
+    }

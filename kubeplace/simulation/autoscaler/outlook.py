@@ -1,0 +1,87 @@
+"""Steps 1 to 4 of a scan: the cluster as it will be when the nodes on order are there, and who is left over."""
+
+from collections.abc import Iterator
+
+from kubeplace.model import tags
+from kubeplace.model.pods import Pod
+from kubeplace.simulation.autoscaler.fleet import Fleet
+from kubeplace.simulation.autoscaler.groups import Template
+from kubeplace.simulation.autoscaler.snapshot import Snapshot
+from kubeplace.simulation.lines import Line, Lines
+
+
+class Outlook:
+    def __init__(self, fleet: Fleet, lines: Lines) -> None:
+        self.promised: dict[str, str] = {}  # the node on order that each pod is expected to take
+        self.fitting: dict[str, str] = {}  # Pending pods that fit a node that is there, such as part of a gang
+        self._fleet, self._lines, self._world = fleet, lines, fleet.world
+        self._cutoff = fleet.flags.expendable_pods_priority_cutoff
+        self._snapshot: Snapshot | None = None
+        self._ordered: set[str] = set()
+
+    def begin_scan(self) -> None:
+        pods, orders = self._world.store.pods, self._orders()
+        self._snapshot, self.fitting = None, {}
+        for key in [k for k, node in self.promised.items() if node not in orders or k not in pods or pods[k].node]:
+            del self.promised[key]
+            if key in pods:
+                self._lines.outdate(pods[key])
+        if orders.keys() != self._ordered:  # a node on order may be a new domain for a pod to spread over
+            self._ordered = set(orders)
+            for line in self._lines.all.values():
+                line.version += bool(self._lines.hints.hard_spread(line.sample))
+
+    def is_expendable(self, pod: Pod) -> bool:
+        return pod.spec.priority < self._cutoff
+
+    def unhelped(self) -> Iterator[Line]:
+        """The lines of Pending pods that the autoscaler cares for, most important first."""
+        for line in sorted(self._lines.all.values(), key=Line.rank):
+            pod = line.sample
+            if not (line.held or pod.nominated or self.is_expendable(pod) or pod.belongs_to_node):
+                yield line
+
+    def left_over(self, line: Line, upcoming: list[str]) -> list[str]:
+        """The pods of a line that fit nowhere yet. Of the nodes on order, only those `upcoming` are worth a try."""
+        store = self._world.store
+        keys = [key for key in line.pods if key not in self.promised] if self.promised else list(line.pods)
+        # The scheduler has just failed on the nodes that are there, unless it saw something that the autoscaler does not.
+        anywhere = bool(keys) and (keys[0] in self._lines.gangs or store.priority_floor < self._cutoff)
+        for placed, key in enumerate(keys if anywhere or upcoming else ()):
+            if not anywhere and not any(self._has_room(name, line) for name in upcoming):
+                return keys[placed:]
+            if not (node := self.snapshot().place(store.pods[key], None if anywhere else upcoming)):
+                return keys[placed:]
+            self.promise(key, node)
+        return [] if anywhere or upcoming else keys
+
+    def promise(self, key: str, node: str) -> None:
+        (self.fitting if node in self._world.store.nodes else self.promised)[key] = node
+        self._lines.outdate(self._world.store.pods[key])
+
+    def snapshot(self) -> Snapshot:
+        if not self._snapshot:
+            self._snapshot = self.new_snapshot()
+        return self._snapshot
+
+    def new_snapshot(self) -> Snapshot:
+        store = self._world.store
+        snapshot = Snapshot(self._world.scheduler.fork(), self._lines.hints)
+        for template in self._orders().values():
+            snapshot.add(template)
+        for pod in store.pods.values() if store.priority_floor < self._cutoff else ():
+            if self.is_expendable(pod):
+                snapshot.remove(pod.key)
+        nominated = {key: store.pods[key].nominated for key in store.keys(tags.NOMINATED)}
+        for key, node in (self.promised | self.fitting | nominated).items():
+            if node in snapshot.store.nodes and key in snapshot.store.pods:
+                snapshot.put(store.pods[key].bound_to(node or ""))
+        return snapshot
+
+    def _has_room(self, name: str, line: Line) -> bool:
+        store = self.snapshot().store
+        room, taken = store.nodes[name].allocatable, store.requested(name)
+        return all(room.get(resource, 0) - taken.get(resource, 0) >= value for resource, value in line.need)
+
+    def _orders(self) -> dict[str, Template]:
+        return {name: template for group in self._fleet.groups for name, template in group.orders.items()}

@@ -1,0 +1,169 @@
+"""Grow one group for the pods that nothing else will hold, or say why none can."""
+
+import random
+from collections import Counter
+from contextlib import suppress
+from weakref import WeakKeyDictionary
+
+from kubeplace.errors import InputError
+from kubeplace.model.objects import dig
+from kubeplace.model.pods import Pod
+from kubeplace.model.quantities import CPU, MEMORY, gpus
+from kubeplace.simulation.autoscaler import expanders
+from kubeplace.simulation.autoscaler.estimator import Option, estimate, spare
+from kubeplace.simulation.autoscaler.fleet import KUBE_PROXY, Fleet
+from kubeplace.simulation.autoscaler.groups import PREFIX, Group, Template
+from kubeplace.simulation.autoscaler.outlook import Outlook
+from kubeplace.simulation.clock import duration
+from kubeplace.simulation.lines import Line
+
+_YOUNG, _YOUNG_WITH_GPU = 2, 30  # more pods may be about to come
+
+
+class ScaleUp:
+    def __init__(self, fleet: Fleet, outlook: Outlook) -> None:
+        self.told: dict[str, str] = {}  # why no group grew, for each pod
+        self._fleet, self._outlook, self._world, self._flags = fleet, outlook, fleet.world, fleet.flags
+        self._dice = random.Random(fleet.world.seed)
+        self._verdicts: WeakKeyDictionary[Line, dict[Group, tuple[int, Template, list[str]]]] = WeakKeyDictionary()
+        self._templates: dict[Group, Template] = {}
+
+    def run(self) -> str:
+        """Returns "grew", "waiting" if the pods are too young to act on, or nothing."""
+        self._templates = {group: self._fleet.template(group) for group in self._fleet.groups}
+        needy = {line: keys for line in self._outlook.unhelped() if (keys := self._old_enough(self._left_over(line)))}
+        if not needy:
+            return "grew" if self._flags.enforce_node_group_min_size and self._reach_minimums() else ""
+        if self._too_young(needy):
+            return "waiting"
+        if self._flags.max_nodes_total and self._fleet.size() >= self._flags.max_nodes_total:
+            for keys in needy.values():
+                self._tell(keys, "max total nodes in cluster reached")
+            return ""
+        skipped = {group: why for group in self._fleet.groups if (why := self._obstacle(group))}
+        fitting = {
+            group: [line for line in needy if not self._objections(line, group)]
+            for group in self._fleet.groups
+            if group not in skipped
+        }
+        options = [self._option(group, fitting, needy) for group, lines in fitting.items() if lines]
+        for line in (line for line in needy if not any(line in lines for lines in fitting.values())):
+            reasons = Counter([*skipped.values(), *(why for group in fitting for why in self._objections(line, group))])
+            self._tell(needy[line], ", ".join(sorted(f"{n} {why}" for why, n in reasons.items())) or "no node group")
+        if not (options := [option for option in options if option.nodes]):
+            return ""
+        best = expanders.choose(options, self._flags.expander, self._world.store, self._dice)
+        self._grow(best, expanders.balanced(self._peers(best.group, fitting), best.nodes))
+        return "grew"
+
+    def _left_over(self, line: Line) -> list[str]:
+        if all(key in self._outlook.promised for key in reversed(line.pods)):
+            return []
+        ordered = (group for group in self._fleet.groups if group.orders and not self._objections(line, group))
+        return self._outlook.left_over(line, [name for group in ordered for name in group.orders])
+
+    def _old_enough(self, keys: list[str]) -> list[str]:
+        pods, delay = self._world.store.pods, self._flags.new_pod_scale_up_delay
+        if not keys or not (delay or any("annotations" in pods[key].metadata for key in (keys[0], keys[-1]))):
+            return keys
+        return [key for key in keys if not self._fleet.before(self._world.born(pods[key]) + _delay(pods[key], delay))]
+
+    def _too_young(self, needy: dict[Line, list[str]]) -> bool:
+        oldest = [self._world.store.pods[keys[0]] for keys in needy.values()]
+        with_gpu = [self._world.born(pod) for pod in oldest if gpus(pod.demand)]
+        ripe = min(map(self._world.born, oldest)) + _YOUNG
+        return self._fleet.before(max(ripe, min(with_gpu) + _YOUNG_WITH_GPU) if with_gpu else ripe)
+
+    def _obstacle(self, group: Group) -> str:
+        if group.size >= group.max:
+            return "max node group size reached"
+        if self._fleet.is_failing(group.unready, len(group.nodes)):
+            return "not ready for scale-up"
+        if self._fleet.before(group.backoff_ends):
+            return "in backoff after failed scale-up"
+        passed = [resource for resource, nodes in self._cluster_room(group).items() if nodes < 1]
+        return f"max cluster {', '.join(passed)} limit reached" if passed else ""
+
+    def _cluster_room(self, group: Group) -> dict[str, int]:
+        """How many of the group's nodes each cluster-wide limit has room for."""
+        limits = {CPU: self._flags.cores_total[1] * 1000, MEMORY: self._flags.memory_total[1] * 2**30}
+        capacity = self._templates[group].capacity
+        return {
+            name: (most - self._fleet.total[name]) // max(capacity.get(name, 0), 1) for name, most in limits.items()
+        }
+
+    def _room(self, groups: list[Group]) -> int:
+        in_cluster = self._flags.max_nodes_total - self._fleet.size() if self._flags.max_nodes_total else 2**31
+        in_groups = sum(group.max - group.size for group in groups)
+        at_once = self._flags.max_nodes_per_scaleup or 2**31
+        return min(in_groups, in_cluster, at_once, *self._cluster_room(groups[0]).values())
+
+    def _objections(self, line: Line, group: Group) -> list[str]:
+        """Why the line's pods fail on a new node of the group. The verdict stands until something bears on it."""
+        verdicts, template = self._verdicts.setdefault(line, {}), self._templates[group]
+        known = verdicts.get(group)
+        if not known or known[0] != line.version or known[1] is not template:
+            snapshot, new = self._outlook.snapshot(), spare(template, 0)
+            if new.node.name not in snapshot.store.nodes and not snapshot.exacting:
+                usable = (other for other in self._fleet.groups if other.orders or not self._obstacle(other))
+                snapshot.expect(spare(self._templates[other], 0) for other in usable)
+            snapshot.add(new)
+            known = verdicts[group] = line.version, template, snapshot.objections(line.sample, new.node.name)
+            snapshot.take_out(new.node.name)
+            short = line.sample.demand.get(CPU, 0) - template.free.get(CPU, 0)
+            if known[2] == ["Insufficient cpu"] and KUBE_PROXY in template.pods and short <= KUBE_PROXY.demand[CPU]:
+                self._world.note(
+                    f"The autoscaler keeps 100m of CPU for kube-proxy on a group that it has not seen a node of,"
+                    f" and so finds {group.name} just too small for some pods."
+                )
+        return known[2]
+
+    def _option(self, group: Group, fitting: dict[Group, list[Line]], needy: dict[Line, list[str]]) -> Option:
+        pods = [self._world.store.pods[key] for line in fitting[group] for key in needy[line]]
+        most = self._room(self._peers(group, fitting))
+        return estimate(self._outlook.snapshot(), group, self._templates[group], pods, most)
+
+    def _peers(self, group: Group, fitting: dict[Group, list[Line]]) -> list[Group]:
+        """The group, and those with which it shares its new nodes."""
+        ignored = (*self._flags.balancing_ignore_label, *group.own_labels)
+        return [group] + [
+            other
+            for other, lines in (fitting.items() if self._flags.balance_similar_node_groups else ())
+            if other is not group
+            and set(lines) >= set(fitting[group])
+            and expanders.are_similar(self._templates[group], self._templates[other], ignored)
+        ]
+
+    def _grow(self, option: Option, shares: dict[Group, int]) -> None:
+        for group, number in shares.items():
+            names = self._order(group, number, "pod triggered scale-up", option.pods[0][0])
+            for pod, i in option.pods if group is option.group else ():
+                if i < number:
+                    self._outlook.promise(pod.key, names[i])
+        for pod, _ in option.pods:
+            self.told.pop(pod.key, None)
+
+    def _reach_minimums(self) -> bool:
+        grew = False
+        for group in (group for group in self._fleet.groups if group.size < group.min and not self._obstacle(group)):
+            if (number := min(group.min - group.size, self._room([group]))) > 0:
+                grew = bool(self._order(group, number, "below the group's minimum"))
+        return grew
+
+    def _order(self, group: Group, number: int, why: str, pod: Pod | None = None) -> list[str]:
+        change = f"{why}: [{{{group.name} {group.size}->{group.size + number} (max: {group.max})}}]"
+        self._world.record("scale_up", pod, group=group.name, detail=change)
+        return self._fleet.order(group, number)
+
+    def _tell(self, keys: list[str], why: str) -> None:
+        text = f"pod didn't trigger scale-up: {why}"
+        for key in [key for key in keys if self.told.get(key) != text]:
+            self.told[key] = text
+            self._world.record("no_scale_up", self._world.store.pods[key], detail=text)
+
+
+def _delay(pod: Pod, least: float) -> float:
+    if own := dig(pod.metadata, "annotations").get(f"{PREFIX}pod-scale-up-delay"):
+        with suppress(InputError):
+            return max(duration(own, ""), least)
+    return least

@@ -1,0 +1,121 @@
+"""The autoscaler's sandbox: a copy of the cluster in which nodes come and go, and only filters run."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from kubeplace.model.pods import Pod
+from kubeplace.model.taints import untolerated
+from kubeplace.scheduler.plugins.node_affinity import admitted_by
+from kubeplace.scheduler.plugins.taint_toleration import tainted_against
+from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.scheduler.table import Mask
+from kubeplace.simulation.autoscaler.groups import Template
+from kubeplace.simulation.hints import Hints
+
+
+class Snapshot:
+    """Building the scheduler's node table is dear, so it may hold ghosts: nodes that are not, or no longer, there.
+
+    They hold no pods and take none. Only a pod whose spread they would skew has the table built without them.
+    """
+
+    def __init__(self, scheduler: Scheduler, hints: Hints) -> None:
+        self.store, self.exacting = scheduler.store, False
+        self._scheduler, self._hints = scheduler, hints
+        self._ghosts: dict[str, None] = {}
+        self._stale, self._last = False, -1
+
+    @property
+    def scheduler(self) -> Scheduler:
+        if self._stale:
+            self._scheduler.nodes_changed()
+            self._stale = False
+        return self._scheduler
+
+    def expect(self, templates: Iterable[Template]) -> None:
+        """Put nodes that may be added later into the table."""
+        for node, _, drivers in templates:
+            if node.name not in self.store.nodes:
+                self.store.nodes[node.name], self._ghosts[node.name], self._stale = node, None, True
+                if drivers:
+                    self.store.put(drivers)
+
+    def add(self, template: Template) -> None:
+        self.expect([template])
+        del self._ghosts[template.node.name]
+        for pod in template.pods:
+            self.put(pod)
+
+    def take_out(self, name: str) -> Template:
+        """Remove a node with its pods. `add` puts them back."""
+        pods = self.store.pods_on(name)
+        for pod in pods:
+            self.remove(pod.key)
+        self._ghosts[name] = None
+        return Template(self.store.nodes[name], pods, None)
+
+    def put(self, pod: Pod) -> None:
+        self.store.put_pod(pod) if self._stale else self._scheduler.state.put(pod)
+
+    def remove(self, key: str) -> None:
+        self.store.remove_pod(key) if self._stale else self._scheduler.state.remove(key)
+
+    def place(
+        self, pod: Pod, among: Collection[str] | None = None, *, but: Collection[str] = (), hint: str = ""
+    ) -> str:
+        """Bind the pod to the hinted node, or to the next that passes after the last one used. Empty if none does."""
+        failing = self._failing(pod)
+        table = self._scheduler.state.table
+
+        def allowed(name: str) -> bool:
+            return name not in self._ghosts and name not in but and (among is None or name in among)
+
+        if hint not in table.rows or failing[table.rows[hint]] or not allowed(hint):
+            rows = (~failing).nonzero()[0] if among is None else self._passing(among, failing)
+            split = int(np.searchsorted(rows, self._last, side="right"))
+            turn = (row for part in (rows[split:], rows[:split]) for row in part if allowed(table.nodes[row].name))
+            if (row := next(turn, None)) is None:
+                return ""
+            self._last, hint = int(row), table.nodes[row].name
+        self.put(pod.bound_to(hint))
+        return hint
+
+    def objections(self, pod: Pod, name: str) -> list[str]:
+        """The scheduler's reasons against one node, in the words of the scheduler inside the autoscaler."""
+        failing = self._failing(pod)
+        plan, row = self._scheduler.plan(pod), self._scheduler.state.table.rows[name]
+        if not failing[row]:
+            return []
+        if plan.refusal:
+            return [plan.refusal.message]
+        texts = [rejection.failure.message for rejection in plan.rejections(pod).each if rejection.reported[row]]
+        for taint in untolerated(self.store.nodes[name].taints, pod.spec.tolerations)[:1]:
+            texts = [text.replace("taint(s)", f"taint {{{taint.key}: {taint.value}}}") for text in texts]
+        return list(dict.fromkeys(texts))
+
+    def _passing(self, names: Collection[str], failing: Mask) -> np.ndarray:
+        known = self._scheduler.state.table.rows
+        rows = np.sort(np.array([known[name] for name in names if name in known], dtype=np.int64))
+        return rows[~failing[rows]]
+
+    def _failing(self, pod: Pod) -> Mask:
+        if self._ghosts and self._hints.hard_spread(pod) and self._ghosts_add_a_domain(pod):
+            for name in self._ghosts:
+                del self.store.nodes[name]
+            self._ghosts, self._stale, self.exacting = {}, True, True
+        return self.scheduler.plan(pod).failing(pod)
+
+    def _ghosts_add_a_domain(self, pod: Pod) -> bool:
+        state, rules = self.scheduler.state, self._hints.hard_spread(pod)
+        ghostly = state.table.everywhere(False)
+        ghostly[[state.table.rows[name] for name in self._ghosts]] = True
+        labelled = np.logical_and.reduce([state.table.label(rule.topology).present for rule in rules])
+        for rule in rules:
+            counted = labelled & admitted_by(state, pod.spec.node_rules) if rule.honors_affinity else labelled
+            counted = counted & ~tainted_against(state, pod.spec.tolerations) if rule.honors_taints else counted
+            domains = state.table.label(rule.topology).index
+            real = np.bincount(domains[counted & ~ghostly], minlength=len(domains) + 1)
+            if not real[domains[counted & ghostly]].all():
+                return True
+        return False

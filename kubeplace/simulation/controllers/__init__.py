@@ -1,0 +1,69 @@
+"""The workload controllers, one for each owner of pods."""
+
+from kubeplace.cluster.controllers import has_pods
+from kubeplace.model import tags, workloads
+from kubeplace.model.nodes import Node
+from kubeplace.model.objects import Obj, reference_to
+from kubeplace.model.pods import Pod
+from kubeplace.simulation.controllers.base import Controller
+from kubeplace.simulation.controllers.daemon_set import DaemonSet
+from kubeplace.simulation.controllers.deployment import Deployment
+from kubeplace.simulation.controllers.job import Job
+from kubeplace.simulation.controllers.stateful_set import StatefulSet
+from kubeplace.simulation.kubelets import Kubelets
+from kubeplace.simulation.world import World
+
+_KINDS: dict[str, type[Controller]] = {kind.__name__: kind for kind in (Deployment, StatefulSet, DaemonSet, Job)}
+
+
+class Controllers:
+    def __init__(self, world: World, kubelets: Kubelets) -> None:
+        self.daemon_sets: list[DaemonSet] = []
+        self._world, self._kubelets = world, kubelets
+        self._each: dict[str, Controller] = {}
+        store = world.store
+        owners = dict.fromkeys(pod.cls.owner for pod in store.pods.values() if pod.is_replaced)
+        declared = (obj for kind in workloads.WORKLOADS for obj in store.all(kind).values() if self._is_its_own(obj))
+        for reference in dict.fromkeys([*filter(None, owners), *map(reference_to, declared)]):
+            self._add(reference)
+        world.pod_watchers.append(self._pod_changed)
+        world.node_watchers.append(self._node_changed)
+        world.object_watchers.append(self._object_changed)
+
+    def at_work(self) -> set[str]:
+        """The owners that would still replace a pod."""
+        return {owner for owner, controller in self._each.items() if not controller.deleted and not controller.failed}
+
+    def stop(self, reference: str) -> None:
+        if controller := self._each.get(reference):
+            controller.deleted = True
+
+    def _is_its_own(self, workload: Obj) -> bool:
+        """A Deployment's ReplicaSets are not."""
+        store = self._world.store
+        return bool(store.keys(tags.owned_by(reference_to(workload)))) or not has_pods(store, workload)
+
+    def _add(self, reference: str) -> None:
+        kind = _KINDS.get(reference.partition("/")[0], Controller)
+        controller = self._each[reference] = kind(self._world, self._kubelets, reference)
+        controller.alarm.set()
+        if isinstance(controller, DaemonSet):
+            self.daemon_sets.append(controller)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        pod = new or old
+        if pod and (controller := self._each.get(pod.cls.owner or "")):
+            controller.observe(old, new)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if node := new or old:
+            for daemon_set in self.daemon_sets:
+                daemon_set.node_changed(node.name)
+
+    def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
+        if (obj := new or old) and obj["kind"] in workloads.WORKLOADS:
+            controller = self._each.get(reference := reference_to(obj))
+            if controller and not controller.deleted:
+                controller.update(new)
+            elif new and self._is_its_own(new):
+                self._add(reference)

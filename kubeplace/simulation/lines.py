@@ -1,0 +1,131 @@
+"""The Pending pods, in lines of alike ones. A line whose first pod is stuck sleeps until a change could help."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from itertools import count
+
+from kubeplace.model import tags
+from kubeplace.model.nodes import Node
+from kubeplace.model.objects import Obj
+from kubeplace.model.pods import Pod
+from kubeplace.model.taints import HARD_EFFECTS
+from kubeplace.model.workloads import WORKLOADS
+from kubeplace.simulation.hints import Hints
+from kubeplace.simulation.world import World
+
+
+@dataclass(eq=False)
+class Line:
+    sample: Pod
+    need: list[tuple[str, int]]
+    watches: list[tags.Tag]
+    pods: dict[str, tuple[float, int]] = field(default_factory=dict)  # each with its place in the queue, in order
+    awake: bool = True  # whether any node may have opened, and not only those in `Lines.freed`
+    held: bool = False  # by a scheduling gate, or for another scheduler
+    version: int = 0  # rises with each change that could alter the verdict on an empty node
+
+    def rank(self) -> tuple[int, float, int]:
+        return -self.sample.spec.priority, *next(iter(self.pods.values()))
+
+
+class Lines:
+    def __init__(self, world: World) -> None:
+        self.all: dict[Hashable, Line] = {}
+        self.freed: dict[str, None] = {}  # nodes that may have room or a welcome that they lacked
+        self.stirred: dict[Line, None] = {}
+        self.gangs: dict[str, list[str]] = {}  # for each member, all the pods that must start together
+        self.hints = Hints(world.store, world.profiles)
+        self._world, self._serial = world, count()
+        self._line_of: dict[str, Hashable] = {}
+        self._watching: dict[tags.Tag, dict[Line, None]] = {}
+        for pod in sorted((pod for pod in world.store.pods.values() if pod.waiting), key=world.born):
+            self._join(pod)
+        world.pod_watchers.append(self._pod_changed)
+        world.node_watchers.append(self._node_changed)
+        world.object_watchers.append(self._object_changed)
+
+    def take_stirred(self) -> dict[Line, None]:
+        stirred, self.stirred = self.stirred, {}
+        return stirred
+
+    def outdate(self, pod: Pod) -> None:
+        """The autoscaler has come to expect the pod on a node, or has ceased to."""
+        for tag in pod.cls.tags:
+            for line in self._watching.get(tag, ()):
+                line.version += 1
+
+    def _join(self, pod: Pod, place: tuple[float, int] | None = None) -> None:
+        gang = self.gangs.get(pod.key, ())
+        alike = (gang[0] if gang else pod.key) if pod.nominated else (self.hints.likeness(pod), len(gang))
+        if not (line := self.all.get(alike)):
+            watches = self.hints.neighbours(pod)
+            if pod.nominated:
+                watches = list(dict.fromkeys([*watches, tags.EVERY_POD if gang else tags.on_node(pod.nominated)]))
+            line = self.all[alike] = Line(pod, self.hints.need(pod), watches)
+            for tag in watches:
+                self._watching.setdefault(tag, {})[line] = None
+            self.stirred[line] = None
+        line.pods[pod.key] = place or (self._world.born(pod), next(self._serial))
+        if place:
+            line.pods = dict(sorted(line.pods.items(), key=lambda item: item[1]))
+        self._line_of[pod.key] = alike
+
+    def _leave(self, key: str) -> tuple[float, int]:
+        line = self.all[alike := self._line_of.pop(key)]
+        place = line.pods.pop(key)
+        if not line.pods:
+            del self.all[alike]
+            for tag in line.watches:
+                del self._watching[tag][line]
+        return place
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        place = self._leave(old.key) if old and old.key in self._line_of else None
+        if new and new.waiting:
+            self._join(new, place)
+        if not self.all or (was := _presence(old)) == (now := _presence(new)):
+            return
+        if old and was and (not now or was[:2] != now[:2]):
+            self.freed[was[0]] = None
+        for pod, presence in ((old, was), (new, now)):
+            if pod and presence:
+                self._stir_neighbours(pod, presence[0])
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        node = new or old
+        if not node or not self.all:
+            return
+        if old and new and old.labels != new.labels:
+            self._stir(list(self.all.values()))
+            return
+        if new and (not old or _opens(old, new)):
+            self.freed[new.name] = None
+        self._stir([line for line in self.all.values() if self.hints.shifts_domains(line.sample, old, new)])
+        self._stir(list(self._watching.get(tags.on_node(node.name), ())))
+        for pod in () if old and new else self._world.store.pods_on(node.name):
+            self._stir_neighbours(pod, node.name)
+
+    def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
+        if (new or old or {}).get("kind") not in (*WORKLOADS, "CSINode") or (old and new and new["kind"] == "CSINode"):
+            self._stir(list(self.all.values()))
+
+    def _stir_neighbours(self, pod: Pod, node: str) -> None:
+        for tag in (*pod.cls.tags, tags.on_node(node)):
+            if lines := self._watching.get(tag):
+                self._stir(list(lines))
+
+    def _stir(self, lines: list[Line]) -> None:
+        for line in lines:
+            line.awake, self.stirred[line] = True, None
+            line.version += 1
+
+
+def _presence(pod: Pod | None) -> tuple[str, object, bool, bool] | None:
+    """All that other pods' verdicts can depend on."""
+    node = pod and (pod.home or pod.nominated)
+    return (node, pod.cls, pod.terminating, pod.node is None) if pod and node else None
+
+
+def _opens(old: Node, new: Node) -> bool:
+    lifted = any(taint.effect in HARD_EFFECTS and taint not in new.taints for taint in old.taints)
+    return lifted or old.cordoned > new.cordoned or old.allocatable != new.allocatable

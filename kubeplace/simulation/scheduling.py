@@ -1,0 +1,169 @@
+"""kube-scheduler's loop in time: victims take their grace period to go, and a nominated pod waits for them."""
+
+import heapq
+from itertools import count
+
+from kubeplace.model import tags
+from kubeplace.model.pods import Pod
+from kubeplace.model.quantities import Amounts
+from kubeplace.scheduler.preemption import Eviction, may_find_victims
+from kubeplace.simulation.clock import Alarm, Turn
+from kubeplace.simulation.kubelets import Kubelets
+from kubeplace.simulation.lines import Line, Lines
+from kubeplace.simulation.world import World, with_status
+
+
+class Scheduling:
+    def __init__(self, world: World, kubelets: Kubelets, lines: Lines) -> None:
+        self._world, self._kubelets, self._lines = world, kubelets, lines
+        self._rooms: dict[tuple[str, int], Amounts] = {}
+        self._serial = count()
+        self._alarm = Alarm(world.clock, self._pass, Turn.SCHEDULER)
+        self._alarm.set()
+        for watchers in (world.pod_watchers, world.node_watchers, world.object_watchers):
+            watchers.append(self._changed)
+
+    def messages(self) -> dict[str, str]:
+        """Why each Pending pod is Pending."""
+        found: dict[str, str] = {}
+        for line in self._lines.all.values():
+            found |= dict.fromkeys(line.pods, self._message(self._world.store.pods[next(iter(line.pods))]))
+        return found
+
+    def _changed(self, *_: object) -> None:
+        self._rooms.clear()
+        if self._lines.stirred or self._lines.freed:
+            self._alarm.set()
+
+    def _pass(self) -> None:
+        lines = self._lines
+        freed, lines.freed = lines.freed, {}
+        queue: list[tuple[tuple[int, float, int], int, Line]] = []
+        queued: set[Line] = set()
+        again = [line for line in lines.all.values() if self._has_room(line, freed)] if freed else []
+        while True:
+            # A line that a binding has woken takes its place at once, as it may be the most important.
+            for line in (*again, *lines.take_stirred()):
+                if line.pods and line not in queued:
+                    queued.add(line)
+                    heapq.heappush(queue, (line.rank(), next(self._serial), line))
+            if not queue:
+                return
+            queued.remove(line := heapq.heappop(queue)[2])
+            hopeful = line.pods and (line.awake or self._has_room(line, freed))
+            again = [line] if hopeful and self._serve(line) else []
+            if lines.freed:  # room has come free meanwhile, so a new pass starts from the most important pod
+                lines.freed = freed | lines.freed
+                lines.stirred.update((other, None) for other in (line, *(entry[2] for entry in queue)) if other.awake)
+                return
+
+    def _has_room(self, line: Line, freed: dict[str, None]) -> bool:
+        priority = line.sample.spec.priority
+        for name in freed:
+            if (room := self._rooms.get((name, priority))) is None:
+                node = self._world.store.nodes.get(name)
+                room = self._rooms[name, priority] = self._lines.hints.room(node, priority) if node else {}
+            for resource, value in line.need:
+                if room.get(resource, 0) < value:
+                    break
+            else:
+                return not line.held
+        return False
+
+    def _serve(self, line: Line) -> bool:
+        """Try the line's first pod, and say whether the next one is worth a try."""
+        world = self._world
+        pod, was_awake, line.awake = world.store.pods[next(iter(line.pods))], line.awake, False
+        if was_awake:
+            doubts = world.scheduler.doubts(pod)
+            line.held = any(doubt.holds_back for doubt in doubts)
+            for doubt in doubts:
+                world.note(f"{pod.cls.owner or pod.key}: {doubt.text}")
+        gang = self._lines.gangs.get(pod.key)
+        served = not line.held and (self._try_gang([world.store.pods[key] for key in gang]) if gang else self._try(pod))
+        line.awake |= served and was_awake
+        return served
+
+    def _try(self, pod: Pod) -> bool:
+        scheduler = self._world.scheduler
+        if node := scheduler.choose(pod):
+            self._bind(pod, node)
+        elif eviction := scheduler.make_room(pod):
+            self._preempt(pod, eviction)
+        else:
+            if pod.nominated and "terminating pod on the nominated node" not in scheduler.no_fit(pod).message:
+                self._nominate(pod, None)
+            return False
+        return True
+
+    def _try_gang(self, pods: list[Pod]) -> bool:
+        if nodes := self._places_for_all(pods):
+            for pod, node in zip(pods, nodes, strict=True):
+                self._bind(pod, node)
+            return True
+        store = self._world.store
+        if any(other.terminating for pod in pods if pod.nominated for other in store.pods_on(pod.nominated)):
+            return False
+        evictions = self._room_for_all(pods) if may_find_victims(store, pods[0]) else []
+        for pod, eviction in zip(pods, evictions, strict=False):
+            self._preempt(pod, eviction)
+        for pod in () if evictions else pods:
+            self._nominate(pod, None)
+        return bool(evictions)
+
+    def _places_for_all(self, pods: list[Pod]) -> list[str]:
+        scheduler, nodes = self._world.scheduler, list[str]()
+        for pod in pods:
+            if not (node := scheduler.choose(pod)):
+                break
+            scheduler.state.put(pod.bound_to(node))
+            nodes.append(node)
+        for pod in pods[: len(nodes)]:
+            scheduler.state.put(pod)
+        return nodes if len(nodes) == len(pods) else []
+
+    def _room_for_all(self, pods: list[Pod]) -> list[Eviction]:
+        """A gang preempts only if that makes room for every member."""
+        trial, evictions = self._world.scheduler.fork(), []
+        for pod in pods:
+            node = trial.choose(pod)
+            if not (eviction := Eviction(node, [], 0) if node else trial.make_room(pod)):
+                return []
+            for victim in eviction.victims:
+                trial.state.remove(victim.key)
+            trial.state.put(pod.bound_to(eviction.node))
+            evictions.append(eviction)
+        return evictions if any(eviction.victims for eviction in evictions) else []
+
+    def _bind(self, pod: Pod, node: str) -> None:
+        self._world.bind(pod, node)
+        self._kubelets.start(pod.key)
+
+    def _preempt(self, pod: Pod, eviction: Eviction) -> None:
+        self._nominate(pod, eviction.node)
+        self._world.churn += max(len(eviction.victims), 1)
+        for victim in eviction.victims:
+            self._kubelets.delete(victim.key, f"preempted by {pod.key}", event="preempted")
+        for other in self._world.store.tagged(tags.NOMINATED):
+            if other.nominated == eviction.node and other.spec.priority < pod.spec.priority:
+                self._nominate(other, None)
+
+    def _nominate(self, pod: Pod, node: str | None) -> None:
+        if pod.nominated != node:
+            self._world.put_pod(with_status(pod, nominatedNodeName=node))
+            if node:
+                self._world.record("nominated", pod, node=node)
+
+    def _message(self, pod: Pod) -> str:
+        scheduler = self._world.scheduler
+        if held := [doubt.text for doubt in scheduler.doubts(pod) if doubt.holds_back]:
+            return " ".join(held)
+        gang = self._lines.gangs.get(pod.key, ())
+        trial = scheduler.fork() if gang else scheduler
+        for placed, member in enumerate(map(trial.store.pods.__getitem__, gang)):
+            if not (node := trial.choose(member)):
+                return f"Only {placed} of the gang's {len(gang)} pods fit. {trial.no_fit(member).message}"
+            trial.state.put(member.bound_to(node))
+        if gang or scheduler.plan(pod).feasible(pod).size:
+            return "The run ended before the scheduler tried it."
+        return scheduler.no_fit(pod).message

@@ -1,0 +1,196 @@
+"""The API server's part: it holds the objects, records each change, and tells those who watch."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TypeAlias
+
+from kubeplace.cluster.controllers import make_claims
+from kubeplace.model import storage
+from kubeplace.model.nodes import Node
+from kubeplace.model.objects import Obj, reference_to, seconds
+from kubeplace.model.pods import Pod
+from kubeplace.model.store import Store
+from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.simulation.clock import Clock
+from kubeplace.simulation.history import Change, Event, History
+
+PodWatcher: TypeAlias = Callable[[Pod | None, Pod | None], None]  # before and after
+NodeWatcher: TypeAlias = Callable[[Node | None, Node | None], None]
+ObjectWatcher: TypeAlias = Callable[[Obj | None, Obj | None], None]
+
+_SOME_DAY = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # second 0 of a cluster that has no dates
+
+
+class World:
+    def __init__(self, store: Store, config: Obj, seed: int) -> None:
+        self.clock, self.store, self.seed = Clock(), store, seed
+        self.notes: dict[str, None] = {}
+        self.churn = 0  # how often the cluster has undone its own work, which bounds a run that never settles
+        self.pod_watchers: list[PodWatcher] = []
+        self.node_watchers: list[NodeWatcher] = []
+        self.object_watchers: list[ObjectWatcher] = []
+        self._epoch, self._born = _latest_date(store), dict[str, float]()
+        self._date_running_pods()
+        self._scheduler, self._stale = Scheduler(store, config, seed), False
+        self.profiles = self._scheduler.profiles
+        self.history = History(store.copy(), groups={n.name: n.pool for n in store.nodes.values() if n.pool})
+
+    @property
+    def scheduler(self) -> Scheduler:
+        """Its node table is built again only when it is next needed, however many nodes have changed."""
+        if self._stale:
+            self._scheduler.nodes_changed()
+            self._stale = False
+        return self._scheduler
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    def record(
+        self, event: str, pod: Pod | None = None, *, node: str | None = None, group: str | None = None, detail: str = ""
+    ) -> None:
+        key, owner, node = (pod.key, pod.cls.owner, node or pod.node) if pod else (None, None, node)
+        group = group or self.history.groups.get(node or "")
+        self.history.events.append(Event(self.clock.now, event, key, owner, node, group, detail or None))
+
+    # Dates
+
+    def date(self, later: float = 0) -> str:
+        return _date(self._epoch + self.clock.now + later)
+
+    def time_of(self, date: str) -> float:
+        return seconds(date) - self._epoch
+
+    def born(self, pod: Pod) -> float:
+        """When the pod was made. One with no date is taken to be new at the start."""
+        if pod.key not in self._born:
+            self._born[pod.key] = min(pod.created - self._epoch, 0)
+        return self._born[pod.key]
+
+    # Pods
+
+    def create_pod(self, pod: Pod, workload: Obj | None = None) -> None:
+        self._born[pod.key] = self.clock.now
+        self.history.events.append(Event(self.clock.now, "created", pod.key, pod.cls.owner))
+        if pod.node:
+            self.record("bound", pod)
+        if pod.cls.claims:
+            had = len(self.store.all(storage.CLAIM))
+            make_claims(self.store, pod, workload)
+            if len(self.store.all(storage.CLAIM)) != had:
+                self._scheduler.state.forget()
+                self._record_storage(pod)
+        self.put_pod(pod)
+
+    def bind(self, pod: Pod, node: str) -> None:
+        bound = self.scheduler.bind(pod, node)
+        self._record_storage(pod)
+        self.record("bound", bound)
+        self._changed(pod, bound)
+
+    def put_pod(self, pod: Pod) -> None:
+        old = self.store.pods.get(pod.key)
+        if self._stale:
+            self.store.put_pod(pod)
+        else:
+            self._scheduler.state.put(pod)
+        self._changed(old, pod)
+
+    def remove_pod(self, key: str) -> None:
+        pod = self.store.remove_pod(key) if self._stale else self._scheduler.state.remove(key)
+        self._born.pop(key, None)
+        for volume in pod.spec.manifest.get("volumes", ()):
+            if "ephemeral" in volume and (claim := self.store.find(f"{storage.CLAIM}/{key}-{volume.get('name')}")):
+                self.remove_object(claim)
+        self._changed(pod, None)
+
+    # Nodes
+
+    def put_node(self, node: Node) -> None:
+        old = self.store.nodes.get(node.name)
+        self.store.nodes[node.name] = node
+        if not old:
+            if node.pool:
+                self.history.groups.setdefault(node.name, node.pool)
+            self.record("node_added", node=node.name)
+        before = old.taints if old else ()
+        for event, these, others in (("tainted", node.taints, before), ("untainted", before, node.taints)):
+            for taint in (taint for taint in these if taint not in others):
+                self.record(event, node=node.name, detail=str(taint))
+        self._node_changed(old, node)
+
+    def remove_node(self, name: str, why: str) -> None:
+        node = self.store.nodes.pop(name)
+        self.record("node_removed", node=name, detail=why)
+        if drivers := self.store.all("CSINode").get(name):
+            self.store.remove(drivers)
+            self.history.changes.append(Change(self.clock.now, drivers, None))
+        self._node_changed(node, None)
+
+    # Other objects
+
+    def put_object(self, obj: Obj) -> None:
+        old = self.store.find(reference_to(obj))
+        self.store.put(obj)
+        self._object_changed(old, obj)
+
+    def remove_object(self, obj: Obj) -> None:
+        self.store.remove(obj)
+        self._object_changed(obj, None)
+
+    def _changed(self, old: Pod | None, new: Pod | None) -> None:
+        self.history.changes.append(Change(self.clock.now, old, new))
+        for watcher in self.pod_watchers:
+            watcher(old, new)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        self._stale = True
+        self.history.changes.append(Change(self.clock.now, old, new))
+        for watcher in self.node_watchers:
+            watcher(old, new)
+
+    def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
+        self._scheduler.state.forget()
+        self.history.changes.append(Change(self.clock.now, old, new))
+        for watcher in self.object_watchers:
+            watcher(old, new)
+
+    def _record_storage(self, pod: Pod) -> None:
+        for claim in storage.claims_of(self.store, pod.cls.claims) if pod.cls.claims else ():
+            for obj in filter(None, (claim, storage.volume_of(self.store, claim))):
+                self.history.changes.append(Change(self.clock.now, None, obj))
+
+    def _date_running_pods(self) -> None:
+        """Preemption spares the older pod, so those that run now must be older than those that start later."""
+        for pod in [pod for pod in self.store.pods.values() if pod.node and "startTime" not in pod.status]:
+            self.store.put_pod(with_status(pod, startTime=self.date()))
+
+
+def with_status(pod: Pod, **fields: object) -> Pod:
+    """A copy with these fields of its status. None removes one."""
+    status = {name: value for name, value in (pod.status | fields).items() if value is not None}
+    return Pod(pod.key, pod.cls, pod.node, pod.demand, pod.metadata, status)
+
+
+def with_condition(pod: Pod, kind: str, status: str, **fields: str) -> Pod:
+    others = [condition for condition in pod.status.get("conditions", ()) if condition.get("type") != kind]
+    return with_status(pod, conditions=[*others, {"type": kind, "status": status, **fields}])
+
+
+@lru_cache(maxsize=64)
+def _date(timestamp: float) -> str:
+    return datetime.fromtimestamp(min(timestamp, 2.5e11), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _latest_date(store: Store) -> float:
+    """A snapshot does not say when it was taken, so its latest date stands for second 0."""
+    pods = store.pods.values()
+    dates = {pod.metadata.get("creationTimestamp") for pod in pods} | {pod.status.get("startTime") for pod in pods}
+    dates.update(node.manifest["metadata"].get("creationTimestamp") for node in store.nodes.values())
+    deletions = [
+        seconds(pod.metadata["deletionTimestamp"]) - pod.metadata.get("deletionGracePeriodSeconds", 0)
+        for pod in pods
+        if pod.terminating
+    ]
+    return max([*(seconds(date) for date in dates if date), *deletions], default=_SOME_DAY)
