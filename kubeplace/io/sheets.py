@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from kubeplace.errors import InputError, suggestion
-from kubeplace.io.decode import _text as as_text
+from kubeplace.io.text import as_text
 
 if TYPE_CHECKING:
     import pandas as pd

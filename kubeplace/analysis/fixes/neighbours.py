@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, partial, reduce
 
 import numpy as np
 
-from kubeplace.analysis.fixes.steps import Situation, Step, counted, listed, short_of
+from kubeplace.analysis.fixes.steps import Situation, Step, listed, short_of
+from kubeplace.analysis.headline import counted
 from kubeplace.cluster.room_edits import AddPriorityClass, Evict
 from kubeplace.model import budgets
 from kubeplace.model.objects import Obj, dig
 from kubeplace.model.pods import Pod, PodClass
+from kubeplace.model.quantities import PODS
+from kubeplace.model.residents import NOBODY, Residents
 from kubeplace.model.taints import CORDON
 from kubeplace.scheduler.table import Mask
 from kubeplace.scheduler.trials import Roster, Trial
@@ -117,7 +120,7 @@ def _in_the_way(
     trial, found = _without(now, candidates), []
     for pods in candidates:
         row, in_the_way = now.table.rows[pods[0].node or ""], []
-        slots, here = trial.roster.pods[:, row].tolist(), (now.table.names.index == row).astype(np.int64)
+        slots, here = trial.roster.pods_on(row), (now.table.names.index == row).astype(np.int64)
         for pod in sorted(pods, key=key):
             trial.change(slots.index(pod), here)
             if now.diagnosis.plan.failing(now.pod, [trial])[row]:
@@ -128,8 +131,9 @@ def _in_the_way(
 
 
 def _without(now: Situation, candidates: list[list[Pod]]) -> Trial:
-    roster = Roster(now.scheduler.state, {now.table.rows[pods[0].node or ""]: pods for pods in candidates if pods})
-    return Trial(roster, np.negative(np.arange(len(roster.pods))[:, None] < roster.sizes, dtype=np.int64))
+    seats = {now.table.rows[pods[0].node or ""]: reduce(Residents.plus, pods, NOBODY) for pods in candidates if pods}
+    roster = Roster(now.scheduler.state, seats)
+    return Trial(roster, -roster.weights(PODS))
 
 
 def _size(now: Situation, pod: Pod) -> float:

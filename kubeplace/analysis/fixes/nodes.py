@@ -3,74 +3,103 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-
-import numpy as np
+from itertools import islice
 
 from kubeplace.analysis.explain import Diagnosis
-from kubeplace.analysis.fixes.steps import Situation, Step, counted, failing, is_control_plane, rebuilt
+from kubeplace.analysis.fixes.steps import Situation, Step, failing, is_control_plane, rebuilt
+from kubeplace.analysis.headline import counted
 from kubeplace.analysis.spare import copies, unlisted_daemons, with_spares
 from kubeplace.cluster.room_edits import AddNodes
 from kubeplace.io.tables import price_of
 from kubeplace.model import storage
 from kubeplace.model.nodes import Node
-from kubeplace.model.objects import dig
+from kubeplace.model.objects import ZONE, dig
 from kubeplace.model.quantities import CPU, MEMORY, gpus
 from kubeplace.model.selectors import NodeTerm
 from kubeplace.scheduler.plugin import Reason
+from kubeplace.scheduler.state import State, remembered
+
+Option = tuple[Node, str | None]  # a node to copy, and the zone for the copy
 
 _MOST_MODELS, _MOST_OFFERED = 60, 3
 
 
 def add_node(now: Situation) -> Iterator[Step]:
-    for model, zone in helpful_nodes(now)[:_MOST_OFFERED]:
+    for model, zone in islice(helpful_nodes(now), _MOST_OFFERED):
         yield _adding(now, model, zone, 1)
 
 
-def helpful_nodes(now: Situation) -> list[tuple[Node, str | None]]:
+def helpful_nodes(now: Situation) -> Iterator[Option]:
     """The nodes of which an empty copy in some zone would take the pod, the most fitting first."""
-    if now.pod.belongs_to_node or now.diagnosis.plan.refusal:
-        return []
-    models = _models(now)
-    own = {(model.pool, model.zone) for model in models}
-    zones = sorted({node.zone for node in now.table.nodes if node.zone} | _zones_named(now))
+    if now.pod.belongs_to_node or now.diagnosis.plan.refusal or not (models := _models(now)):
+        return
+    own = {(_kind(model), model.zone) for model in models}
+    zones = sorted({model.zone for model in models if model.zone} | _zones_of(now))
     kinds = {_kind(model): model for model in reversed(models) if model.zone}
-    new = [(model, zone) for model in kinds.values() for zone in zones if (model.pool, zone) not in own]
+    new = [(model, zone) for model in kinds.values() for zone in zones if (_kind(model), zone) not in own]
     options = [(model, model.zone) for model in models] + new[: 4 * _MOST_MODELS]
-    if not options:
-        return []
-    spares = [(model, copies(now.store, model, zone, stem=f"spare-{i}")) for i, (model, zone) in enumerate(options)]
-    verdict = Diagnosis(rebuilt(now.scheduler, with_spares(now.store, spares)), now.pod)
-    # Together the spares may open domains that one alone would not, so spread only ranks them.
+    options.sort(key=lambda option: (option[0].zone != option[1], _cost(option[0])))
+    verdict, rows = _judged(now, tuple(options))
     skewed = failing(verdict, Reason.SPREAD)
     others = failing(verdict, *(reason for reason in Reason if reason is not Reason.SPREAD))
-    rows = [verdict.table.rows[manifests[0]["metadata"]["name"]] for _, manifests in spares]
-    passing = [(bool(skewed[row]), *option) for row, option in zip(rows, options, strict=True) if not others[row]]
-    passing.sort(key=lambda found: (found[0], found[1].zone != found[2], _cost(found[1])))
-    return [(model, zone) for _, model, zone in passing]
+    yield from (option for option, row in zip(options, rows, strict=True) if not others[row] and not skewed[row])
+    # Together the spares may open empty domains that one alone would not.
+    doubtful = [option for option, row in zip(options, rows, strict=True) if not others[row] and skewed[row]]
+    for option in doubtful[:_MOST_OFFERED] if (others | skewed)[rows].all() else ():
+        alone, (row,) = _judged(now, (option,))
+        if row in alone.rows:
+            yield option
+
+
+def where(model: Node, zone: str | None) -> str:
+    return (f"in pool {model.pool}" if model.pool else f"like {model.name}") + (f" in {zone}" if zone else "")
+
+
+def _judged(now: Situation, options: tuple[Option, ...]) -> tuple[Diagnosis, list[int]]:
+    """The verdict with a spare node for each option, and their rows. The last such cluster is kept for the next pod."""
+    known, scheduler, rows = now.scheduler.state.memo.get(_judged, (None, None, None))
+    if known != options:
+        spares = [(node, copies(now.store, node, zone, stem=f"spare-{i}")) for i, (node, zone) in enumerate(options)]
+        scheduler = rebuilt(now.scheduler, with_spares(now.store, spares))
+        rows = [scheduler.state.table.rows[manifests[0]["metadata"]["name"]] for _, manifests in spares]
+        now.scheduler.state.memo[_judged] = options, scheduler, rows
+    return Diagnosis(scheduler, now.pod), rows
 
 
 def _models(now: Situation) -> list[Node]:
-    """One node for each pool, shape and zone that is big enough. A Ready one, where there is one."""
-    rows = np.flatnonzero(now.focus & ~now.any_of(lambda r: r.failure.reason is Reason.RESOURCES and r.failure.final))
-    unwanted = now.diagnosis.unwanted
-    models: dict[object, Node] = {}
-    for node in (now.table.nodes[row] for row in rows[np.argsort(unwanted[rows], kind="stable")]):
-        if (kind := (_kind(node), node.zone)) not in models or not models[kind].ready:
-            models[kind] = node
-    return [model for model in models.values() if not is_control_plane(model)][:_MOST_MODELS]
+    """One node for each pool, shape and zone. Where that is too many, those that the pod wants and could fit."""
+    groups = [(model, rows) for model, rows in _alike(now.scheduler.state) if now.focus[rows].any()]
+    if len(groups) > _MOST_MODELS:
+        too_small = now.any_of(lambda r: r.failure.reason is Reason.RESOURCES and r.failure.final)
+        unfit = too_small * 4 + now.diagnosis.unwanted * 2 + now.failing(Reason.TAINT)
+        groups.sort(key=lambda group: int(unfit[group[1][0]]))
+    return [model for model, _ in groups[:_MOST_MODELS]]
+
+
+@remembered
+def _alike(state: State) -> list[tuple[Node, list[int]]]:
+    nodes, groups = state.table.nodes, dict[object, list[int]]()
+    for row, node in enumerate(nodes):
+        groups.setdefault((_kind(node), node.zone), []).append(row)
+    models = (
+        (next((nodes[row] for row in rows if nodes[row].ready), nodes[rows[0]]), rows) for rows in groups.values()
+    )
+    return [(model, rows) for model, rows in models if not is_control_plane(model)]
 
 
 def _kind(node: Node) -> object:
     # Nodes of one type differ by a few pages of memory.
     size = node.allocatable
-    return node.pool, node.taints, size.get(CPU), size.get(MEMORY, 0) >> 30, gpus(size)
+    # The labels tell apart the nodes of a cluster without pools, where a zone or a name does not.
+    labels = () if node.pool else tuple(item for item in node.labels.items() if item[1] not in (node.name, node.zone))
+    return node.pool, labels, node.taints, size.get(CPU), size.get(MEMORY, 0) >> 30, gpus(size)
 
 
-def _zones_named(now: Situation) -> set[str]:
-    """The zones that the pod or its volumes ask for, which may have no node at all."""
+def _zones_of(now: Situation) -> set[str]:
+    """The cluster's zones, and those that the pod or its volumes ask for, which may have no node at all."""
     rules = now.pod.spec.node_rules
     terms = [NodeTerm(rules.selector.requirements), *(rules.required or ())]
-    zones = set()
+    zones = set(now.table.label(ZONE).codes)
     for claim in storage.claims_of(now.store, now.pod.cls.claims):
         volume = storage.volume_of(now.store, claim) or {}
         terms += storage.reach_of(volume) or storage.allowed_topologies(storage.class_of(now.store, claim)) or ()
@@ -86,9 +115,7 @@ def _cost(node: Node) -> tuple[float, int, int]:
 
 def _adding(now: Situation, model: Node, zone: str | None, number: int) -> Step:
     what = "a node" if number == 1 else counted(number, "node")
-    summary = (
-        f"add {what} {f'to pool {model.pool}' if model.pool else f'like {model.name}'}{f' in {zone}' * bool(zone)}"
-    )
+    summary = f"add {what} {where(model, zone)}".replace(" in pool ", " to pool ", 1)
     price = price_of(model.manifest)
     effects = ["It costs money." if price is None else f"It costs {price * number:g} an hour."]
     if zone != model.zone:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from kubeplace.analysis.fixes.steps import Situation, Step, counted, listed
+from kubeplace.analysis.fixes.steps import Situation, Step, listed
+from kubeplace.analysis.headline import counted
 from kubeplace.cluster.controllers import first_to_go
 from kubeplace.cluster.edits import Delete
 from kubeplace.cluster.room_edits import SetMaxUnavailable

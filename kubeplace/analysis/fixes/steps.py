@@ -140,10 +140,6 @@ def listed(names: Iterable[object], most: int = 4) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _any_of(diagnosis: Diagnosis, test: Callable[[Rejection], Mask | bool]) -> Mask:
     nodes = diagnosis.table.everywhere(False)
     for rejection in diagnosis.rejections:

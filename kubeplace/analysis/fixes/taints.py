@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
-from kubeplace.analysis.fixes.steps import Situation, Step, closest, counted, is_control_plane, listed
+from kubeplace.analysis.fixes.steps import Situation, Step, closest, is_control_plane, listed
+from kubeplace.analysis.headline import counted
 from kubeplace.cluster.node_edits import Cordon
 from kubeplace.cluster.pod_edits import Tolerate, Untolerate
 from kubeplace.model.objects import dig

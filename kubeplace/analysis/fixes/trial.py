@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kubeplace.analysis.fixes.rollouts import unstalling
-from kubeplace.analysis.fixes.steps import Situation, Step, counted, listed, rebuilt
+from kubeplace.analysis.fixes.steps import Situation, Step, listed, rebuilt
 from kubeplace.analysis.fixes.taints import is_trouble
+from kubeplace.analysis.headline import counted
 from kubeplace.cluster.edits import Edit
 from kubeplace.cluster.respec import Respec
 from kubeplace.cluster.room_edits import Evict

@@ -1,0 +1,55 @@
+"""Count how many more of a pod fit, where, and what runs out.
+
+Name the pod with --pod, or describe one with --cpu, --memory and --gpu.
+
+exit codes:
+  0  one more of each pod fits
+  1  there is no room for one of them
+  2  bad input
+  3  there is room, but something that may stop a pod was not checked
+"""
+
+import argparse
+from typing import Any
+
+from kubeplace.cli import common
+from kubeplace.errors import InputError
+from kubeplace.results.capacity import capacity
+
+_FIELDS = {
+    "cpu": "cores, like 4 or 500m",
+    "memory": "like 16Gi",
+    "gpu": "a number of GPUs",
+    "tolerations": "like gpu=true:NoSchedule, separated by commas",
+    "node_selector": "like pool=gpu, separated by commas",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_files(parser)
+    parser.add_argument(
+        "--pod", action="append", default=[], help="NAMESPACE/NAME, deployment/NAMESPACE/NAME or a manifest; repeatable"
+    )
+    for name, words in _FIELDS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", help=words)
+    parser.add_argument("--empty-node", action="store_true", help="also count for a new node of each pool")
+    common.add_config(parser)
+    common.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    described = {name: value for name in _FIELDS if (value := getattr(arguments, name))}
+    shapes: list[Any] = arguments.pod + [described] * bool(described)
+    if not shapes:
+        raise InputError("Say which pod to count, with --pod, or with --cpu, --memory or --gpu.")
+    room = capacity(common.load_files(arguments.files), shapes, config=arguments.config)
+    if arguments.json:
+        plain = {name: getattr(room, name) for name in ("count", "limited_by", "stranded", "notes")}
+        tables = ["by_pool", "by_node"] + ["empty_node"] * arguments.empty_node
+        common.show_json(plain | {name: common.records(getattr(room, name)) for name in tables})
+    else:
+        common.show(repr(room))
+        if arguments.empty_node and len(room.empty_node):
+            table = room.empty_node[["pod", "pool", "count", "limited_by"]].to_string(index=False)
+            common.show(f"\nOn a new node, after its DaemonSets:\n{table}")
+    return common.STUCK if 0 in room.count.values() else common.NOT_CHECKED if room._doubts else common.FINE

@@ -1,0 +1,39 @@
+"""List the workloads that are stuck, with the main cause and whether a new node would help.
+
+exit codes:
+  0  no pod would stay Pending
+  1  a workload is stuck
+  2  bad input
+  3  none is stuck, but some pods are held back for a reason that was not checked
+"""
+
+import argparse
+from typing import Any
+
+from kubeplace.analysis.headline import counted
+from kubeplace.cli import common
+from kubeplace.results.triage import pending
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_files(parser)
+    common.add_config(parser)
+    common.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    cluster = common.load_files(arguments.files)
+    rows = common.records(pending(cluster, config=arguments.config))
+    if arguments.json:
+        common.show_json({"workloads": rows, "notes": cluster.notes})
+    else:
+        lines = [_told(row) for row in rows] or ["No workload is stuck."]
+        common.show("\n".join([*lines, *(f"Note: {note}" for note in cluster.notes)]))
+    causes = {row["cause"] for row in rows}
+    return common.STUCK if causes - {"not_checked"} else common.NOT_CHECKED if causes else common.FINE
+
+
+def _told(row: dict[str, Any]) -> str:
+    helps = {True: f"\n  a new node would help: {row['new_node']}", False: "\n  a new node would not help", None: ""}
+    title = f"{row['workload']}: {counted(row['pods'], 'pod')}, {row['cause']}"
+    return f"{title}\n  {row['detail']}{helps[row['new_node_helps']]}"

@@ -1,0 +1,216 @@
+"""`capacity` and its result."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from kubeplace.analysis.fixes.steps import rebuilt
+from kubeplace.analysis.headline import counted
+from kubeplace.analysis.headroom import Headroom, Shape, headroom
+from kubeplace.analysis.notes import notes_on_cluster
+from kubeplace.analysis.shapes import shapes_of
+from kubeplace.analysis.spare import copies, with_spares
+from kubeplace.cluster.cluster import Cluster, store_of
+from kubeplace.cluster.loading import paused_collector
+from kubeplace.cluster.tables import frame
+from kubeplace.io.config import Config, read_config
+from kubeplace.model.nodes import Node
+from kubeplace.model.quantities import CPU, MEMORY, gpus, is_gpu, readable
+from kubeplace.model.store import Store
+from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.views import html
+from kubeplace.views.bars import bars
+
+if TYPE_CHECKING:
+    import altair as alt
+    import pandas as pd
+
+_NO_POOL, _MOST_POOLS = "(no pool)", 30
+_ROOM = {"cpu": "float64", "memory": "int64", "gpu": "int64"}
+
+
+class Capacity:
+    """How many more pods of each shape fit. Each shape is counted alone, and preempts nothing.
+
+    Attributes
+    ----------
+    count : int
+        How many more fit. For a list of shapes, a dict by their names.
+    limited_by : str
+        What runs out on most of the nodes: a resource, such as ``cpu`` or ``pods``, or a reason, such as
+        ``spread``. For a list of shapes, a dict by their names.
+    notes : list of str
+        What was not checked.
+    """
+
+    def __init__(self, _scheduler: Scheduler, _shapes: list[Shape], _several: bool, _notes: list[str]) -> None:
+        self._scheduler, self._nodes = _scheduler, _scheduler.state.table.nodes
+        self._rooms = [(shape, headroom(_scheduler, shape)) for shape in _shapes]
+        counts = {shape.name: int(room.counts.sum()) for shape, room in self._rooms}
+        limits = {shape.name: room.main_limit for shape, room in self._rooms}
+        self.count: Any = counts if _several else counts[_shapes[0].name]
+        self.limited_by: Any = limits if _several else limits[_shapes[0].name]
+        self._doubts = [f"{shape.name}: {doubt.text}" for shape in _shapes for doubt in _scheduler.doubts(shape.pod)]
+        self.notes = [*self._doubts, *_notes, *self._caveats(_scheduler.store)]
+
+    @cached_property
+    def by_node(self) -> "pd.DataFrame":
+        """A row per shape and node: `pod`, `node`, `pool`, `count` and `limited_by`."""
+        rows = (
+            (shape.name, node.name, node.pool, count, limit)
+            for shape, room in self._rooms
+            for node, count, limit in zip(self._nodes, room.counts.tolist(), room.limits, strict=True)
+        )
+        return frame(rows, pod="string", node="string", pool="string", count="int64", limited_by="string")
+
+    @cached_property
+    def by_pool(self) -> "pd.DataFrame":
+        """A row per shape and pool: `count`, `limited_by`, and `cpu` (cores), `memory` (bytes) and `gpu`.
+
+        Each of those is given as `_idle`, which is free now, and as `_stranded`, which stays free once the pool
+        has taken `count` more.
+        """
+        rows = []
+        for shape, pool, room, idle in self._pools():
+            count = int(room.counts.sum())
+            left = {name: free - count * shape.pod.demand.get(name, 0) for name, free in idle.items()}
+            rows.append((shape.name, pool, count, room.main_limit, *_amounts(idle), *_amounts(left)))
+        amounts = {f"{name}_{part}": kind for part in ("idle", "stranded") for name, kind in _ROOM.items()}
+        return frame(rows, pod="string", pool="string", count="int64", limited_by="string", **amounts)
+
+    @cached_property
+    def stranded(self) -> list[str]:
+        """The pools that have enough for a pod in sum, and on no one node, in words."""
+        found = []
+        for shape, pool, room, idle in self._pools():
+            demand, limit = shape.pod.demand, room.main_limit
+            name = next(filter(is_gpu, demand), limit)
+            if not room.counts.any() and not room.shut_out.all() and 0 < demand.get(name, 0) <= idle[name]:
+                have, need = (readable(name, amounts[name]) for amounts in (idle, demand))
+                unit = "GPU" if is_gpu(name) else "CPU" if name == CPU else ""
+                what = f"{have} {unit}{'s' * (have != '1')}" if unit else f"{have} of {name}"
+                other = f" ({shape.name}, limited by {limit})" if limit != name else f" ({shape.name})"
+                found.append(f"{pool}: {what} idle, but no {need}{f'-{unit}' * bool(unit)} pod fits{other}")
+        return found
+
+    @cached_property
+    def empty_node(self) -> "pd.DataFrame":
+        """A row per shape and pool, for one new node of the pool once its DaemonSets' pods are on it.
+
+        The columns are `count`, `limited_by`, and the room left for pods: `cpu` (cores), `memory` (bytes), `gpu`.
+        """
+        store, rows = self._scheduler.store, []
+        for pool, members in self._members.items():
+            nodes = [self._nodes[row] for row in members]
+            zones = Counter(node.zone for node in nodes)
+            model = min(nodes, key=lambda node: (not node.ready, zones[node.zone]))
+            manifests = copies(store, model, model.zone)
+            grown, name = (
+                rebuilt(self._scheduler, with_spares(store, [(model, manifests)])),
+                manifests[0]["metadata"]["name"],
+            )
+            row, free = grown.state.table.rows[name], _amounts(_free(grown.store, grown.store.nodes[name]))
+            for shape, _ in self._rooms:
+                room = headroom(grown, shape, only=name)
+                rows.append((shape.name, pool, int(room.counts[row]), room.limits[row], *free))
+        return frame(rows, pod="string", pool="string", count="int64", limited_by="string", **_ROOM)
+
+    def chart(self) -> "alt.FacetChart":
+        """How many more of each shape fit in each pool."""
+        table = self.by_pool
+        largest = table.groupby("pool")["count"].sum().nlargest(_MOST_POOLS).index
+        rows = table[table["pool"].isin(largest)][["pod", "pool", "count"]].itertuples(index=False, name=None)
+        return bars(rows, "More pods that fit")
+
+    def __repr__(self) -> str:
+        table = self._readable().to_string(index=False) if self._nodes else ""
+        lines = (self._headlines(), [table], self.stranded, [f"Note: {note}" for note in self.notes])
+        return "\n\n".join(filter(None, map("\n".join, lines)))
+
+    def _repr_html_(self) -> str:
+        from kubeplace.views.offline import to_svg
+
+        chart = html.image(to_svg(self.chart()), "More pods that fit in each pool") if self._nodes else ""
+        notes = html.notes(self.stranded), html.table(self._readable()), html.notes(self.notes)
+        return html.block(*map(html.headline, self._headlines()), chart, *notes)
+
+    def _headlines(self) -> list[str]:
+        lines = []
+        for shape, room in self._rooms:
+            count, verb = int(room.counts.sum()), "pass the checks made" if self._scheduler.doubts(shape.pod) else "fit"
+            where = f" on {counted(int((room.counts > 0).sum()), 'node')}" * bool(count)
+            lines.append(f"{shape.name}: {count:,} more {verb}{where}; limited by {room.main_limit}")
+        return lines
+
+    def _readable(self) -> "pd.DataFrame":
+        """`by_pool` in units for people, without the pools that are not for the pod."""
+        table = self.by_pool[["pod", "pool", "count", "limited_by"][len(self._rooms) == 1 :]].copy()
+        for name, resource, scale in (("cpu", CPU, 1000), ("memory", MEMORY, 1), ("gpu", "gpu", 1)):
+            if self.by_pool[f"{name}_idle"].any():
+                pairs = self.by_pool[[f"{name}_stranded", f"{name}_idle"]].to_numpy() * scale
+                table[f"{name} stranded of idle"] = [
+                    " of ".join(readable(resource, round(v), 1) for v in p) for p in pairs
+                ]
+        is_open = [not room.shut_out.all() for _, _, room, _ in self._pools()]
+        return table[is_open] if any(is_open) else table
+
+    @cached_property
+    def _members(self) -> dict[str, list[int]]:
+        members: dict[str, list[int]] = {}
+        for row, node in enumerate(self._nodes):
+            members.setdefault(node.pool or _NO_POOL, []).append(row)
+        return dict(sorted(members.items()))
+
+    def _pools(self) -> Iterator[tuple[Shape, str, Headroom, Counter[str]]]:
+        idle = {pool: Counter[str]() for pool in self._members}
+        for node in (node for node in self._nodes if node.ready and not node.cordoned):
+            idle[node.pool or _NO_POOL].update(_free(self._scheduler.store, node))
+        for shape, room in self._rooms:
+            yield from ((shape, pool, room.among(rows), idle[pool]) for pool, rows in self._members.items())
+
+    def _caveats(self, store: Store) -> Iterator[str]:
+        yield from notes_on_cluster(store, 0)
+        if waiting := sum(pod.waiting for pod in store.pods.values()):
+            yield f"No room is set aside for the cluster's {counted(waiting, 'Pending pod')}."
+        limited = {quota["metadata"]["namespace"] for quota in store.all("ResourceQuota").values()}
+        for namespace in sorted(limited & {shape.pod.cls.namespace for shape, _ in self._rooms}):
+            yield f"The namespace {namespace} has a ResourceQuota, which may allow fewer pods than the nodes do."
+        for shape, room in self._rooms:
+            if unready := sum(int(room.counts[row]) for row in room.counts.nonzero()[0] if not self._nodes[row].ready):
+                yield f"{shape.name}: {unready:,} of those would be on nodes that are not Ready."
+
+
+def capacity(cluster: Cluster, pod: Any, *, config: Config = None) -> Capacity:
+    """Count how many more of a pod fit, under all the scheduler's rules, and say where and what runs out.
+
+    Parameters
+    ----------
+    cluster : Cluster
+        Left unchanged.
+    pod : str, dict, path, DataFrame or list
+        A pod or workload of the cluster (``"ml/train"``), a manifest or a file of them, a row as for
+        `from_frames` (``{"cpu": 8, "memory": "64Gi", "gpu": 4}``), a table of rows, or a list of any of these.
+    config : path or dict, optional
+        A KubeSchedulerConfiguration; kube-scheduler's defaults when left out.
+
+    Raises
+    ------
+    InputError
+        If the cluster has no such pod, or Kubernetes would refuse the manifest.
+    """
+    store, notes = store_of(cluster), list[str]()
+    shapes = shapes_of(store, pod, notes)
+    several = len(shapes) > 1 or isinstance(pod, list | tuple) or hasattr(pod, "columns")
+    with paused_collector():
+        return Capacity(Scheduler(store, read_config(config)), shapes, several, notes)
+
+
+def _free(store: Store, node: Node) -> dict[str, int]:
+    requested = store.requested(node.name)
+    return {name: max(total - requested.get(name, 0), 0) for name, total in node.allocatable.items()}
+
+
+def _amounts(held: Mapping[str, int]) -> tuple[float, int, int]:
+    cpu, memory, gpu = (max(min(n, 2**63 - 1), 0) for n in (held.get(CPU, 0), held.get(MEMORY, 0), gpus(held)))
+    return cpu / 1000, memory, gpu

@@ -1,0 +1,218 @@
+"""`compare` and its result."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from kubeplace.analysis.fixes.steps import listed
+from kubeplace.analysis.headline import counted
+from kubeplace.cluster.cluster import Cluster, store_of
+from kubeplace.cluster.tables import frame
+from kubeplace.errors import InputError
+from kubeplace.io.config import Config, read_config
+from kubeplace.io.tables import price_of
+from kubeplace.model.pods import Pod
+from kubeplace.results.placement import Placement, schedule
+from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.views import html
+from kubeplace.views.bars import bars
+
+if TYPE_CHECKING:
+    import altair as alt
+    import pandas as pd
+
+    from kubeplace.results.run import Run
+
+_CHARTED = {
+    "running": "Pods running",
+    "stuck": "Pods stuck",
+    "moved": "Pods moved",
+    "nodes": "Nodes",
+    "price_per_hour": "Price per hour",
+    "cost": "Cost",
+    "node_hours": "Node-hours",
+    "idle_gpu_hours": "Idle GPU-hours",
+    "wait_median": "Median wait (s)",
+    "wait_p95": "p95 wait (s)",
+    "jobs_never_started": "Jobs never started",
+}
+
+
+class _Scenario:
+    """The end state of a cluster that has been scheduled, or of a run."""
+
+    def __init__(self, name: str, given: Any, config: Config) -> None:
+        if isinstance(given, Cluster):
+            given = schedule(given, config)
+        if not hasattr(given, "summary") or not hasattr(given, "notes"):
+            raise InputError(f"is a {type(given).__name__}, not a cluster or a run.", field=name)
+        self.name, self.store = name, store_of(given.cluster)
+        self.scheduler = Scheduler(self.store, read_config(config))
+        self.figures = dict(given.summary) if isinstance(given.summary, Mapping) else {}
+        self.waiting = [pod for pod in self.store.pods.values() if pod.waiting]
+        outcome = given._outcome if isinstance(given, Placement) else None
+        self.messages = outcome.stuck if outcome else {}
+        self.lost = [pod.key for pod, _ in outcome.preempted if not pod.is_replaced] if outcome else []
+        self.notes = list(given.notes)
+
+    def message(self, pod: Pod) -> str:
+        return self.messages.get(pod.key) or self._verdict(pod)
+
+    def _verdict(self, pod: Pod) -> str:
+        memo = self.scheduler.state.memo
+        if (key := (_Scenario, pod.cls)) not in memo:
+            held = " ".join(doubt.text for doubt in self.scheduler.doubts(pod) if doubt.holds_back)
+            fits = not held and self.scheduler.choose(pod)
+            memo[key] = held or ("The run ended before it was placed." if fits else self.scheduler.no_fit(pod).message)
+        return str(memo[key])
+
+
+class Comparison:
+    """Scenarios side by side, each held against the first.
+
+    Attributes
+    ----------
+    problems : list of str
+        How later scenarios are worse than the first: workloads with more pods stuck, pods lost, more jobs that
+        never started, and pods placed with something not checked.
+    notes : list of str
+        What else bears on the answer.
+    """
+
+    def __init__(self, _scenarios: list[_Scenario]) -> None:
+        self._scenarios, self._first = _scenarios, _scenarios[0]
+        self.problems = [f"{other.name}: {problem}" for other in _scenarios[1:] for problem in self._problems(other)]
+        known = {*self._first.store.notes, *self._first.notes}
+        later = ((s.name, note) for s in _scenarios[1:] for note in [*s.store.notes, *s.notes] if note not in known)
+        self.notes = list(dict.fromkeys([*self._first.notes, *(f"{name}: {note}" for name, note in later)]))
+
+    @property
+    def fits(self) -> bool:
+        """Whether there are no `problems`. In a test: ``assert result.fits, result``."""
+        return not self.problems
+
+    @cached_property
+    def summary(self) -> "pd.DataFrame":
+        """A row per scenario: `nodes`, `running`, `stuck`, `moved`, `price_per_hour`, and a run's own figures.
+
+        The price is NaN unless every node has one.
+        """
+        import pandas as pd
+
+        rows = []
+        for each in self._scenarios:
+            prices = [price_of(node.manifest) for node in each.store.nodes.values()]
+            rows.append({
+                "nodes": len(prices),
+                "running": sum(pod.active and pod.node is not None for pod in each.store.pods.values()),
+                "stuck": len(each.waiting),
+                "moved": sum(after is not None for _, after in self._moves(each)),
+                "price_per_hour": sum(math.nan if price is None else price for price in prices),
+            } | each.figures)  # fmt: skip
+        return pd.DataFrame(rows, index=pd.Index([each.name for each in self._scenarios], name="scenario"))
+
+    @cached_property
+    def moved(self) -> "pd.DataFrame":
+        """A row per pod that has left its node: `scenario`, `pod`, `owner`, `before`, and `after` (NA if on none)."""
+        rows = ((s.name, p.key, p.cls.owner, p.node, after) for s in self._scenarios for p, after in self._moves(s))
+        return frame(rows, **dict.fromkeys(("scenario", "pod", "owner", "before", "after"), "string"))
+
+    @cached_property
+    def stuck(self) -> "pd.DataFrame":
+        """A row per Pending pod: `scenario`, `pod`, `owner`, whether it is `new`, and the scheduler's `message`."""
+        rows = []
+        for each in self._scenarios:
+            new = {pod.key for pod in self._newly_stuck(each)}
+            rows += [(each.name, pod.key, pod.cls.owner, pod.key in new, each.message(pod)) for pod in each.waiting]
+        return frame(rows, scenario="string", pod="string", owner="string", new="bool", message="string")
+
+    def chart(self) -> "alt.FacetChart":
+        """A panel per figure, with a bar per scenario."""
+        shown = [name for name in _CHARTED if name in self.summary and self.summary[name].fillna(0).any()] or ["nodes"]
+        rows = ((_CHARTED[name], str(label), value) for name in shown for label, value in self.summary[name].items())
+        return bars(rows, "")
+
+    def __bool__(self) -> bool:
+        return self.fits  # so that a forgotten `.fits` cannot make a test pass
+
+    def __repr__(self) -> str:
+        notes = [f"Note: {note}" for note in self.notes]
+        parts = ([self._headline(), *self.problems], [self._figures().to_string()], notes)
+        return "\n\n".join(filter(None, map("\n".join, parts)))
+
+    def _repr_html_(self) -> str:
+        from kubeplace.views.offline import to_svg
+
+        chart = html.image(to_svg(self.chart()), "The scenarios' figures side by side")
+        moved = html.headline("Moved") + html.table(self.moved, rows=5) if len(self.moved) else ""
+        top = html.headline(self._headline()) + html.notes(self.problems)
+        return html.block(top, chart, html.table(self._figures(), 40, index=True), moved, html.notes(self.notes))
+
+    def _headline(self) -> str:
+        found = counted(len(self.problems), "problem") if self.problems else "No problems"
+        return f"{found}, compared with {self._first.name}"
+
+    def _figures(self) -> "pd.DataFrame":
+        figures = self.summary.dropna(axis="columns", how="all").T.rename_axis(columns=None)
+        return figures.map(lambda value: "" if math.isnan(value) else f"{value:,.2f}".removesuffix(".00"))
+
+    def _moves(self, other: _Scenario) -> Iterator[tuple[Pod, str | None]]:
+        for pod in self._first.store.pods.values() if other is not self._first else ():
+            now = other.store.pods.get(pod.key)
+            if pod.home and (after := now.node if now else None) != pod.node:
+                yield pod, after
+
+    def _newly_stuck(self, other: _Scenario) -> list[Pod]:
+        """Replicas change their names, so a workload is worse off only by the number that it has stuck."""
+        excused, known = Counter(map(_workload, self._first.waiting)), {pod.key for pod in self._first.waiting}
+        new = []
+        for pod in sorted(other.waiting, key=lambda pod: pod.key not in known):
+            excused[_workload(pod)] -= 1
+            new += [pod] * (excused[_workload(pod)] < 0)
+        return new
+
+    def _problems(self, other: _Scenario) -> Iterator[str]:
+        groups: dict[str, list[Pod]] = {}
+        for pod in self._newly_stuck(other):
+            groups.setdefault(_workload(pod), []).append(pod)
+        for name, pods in groups.items():
+            yield f"{name} has {counted(len(pods), 'more pod')} stuck: {other.message(pods[0])}"
+        gone = (pod for pod, _ in self._moves(other) if pod.key not in other.store.pods and not pod.cls.owner)
+        lost = [key for key in other.lost if key not in self._first.lost]
+        lost += [pod.key for pod in gone if pod.active and pod.node not in other.store.nodes]
+        if lost:
+            yield f"no controller would replace {listed(lost)}, which it loses."
+        for figure, words in (("jobs_never_started", "jobs that never started"), ("lost", "pods lost")):
+            before, after = (each.figures.get(figure, 0) for each in (self._first, other))
+            if after > before and not (figure == "lost" and lost):
+                yield f"{words}: {after:,.0f} against {before:,.0f}."
+        before_pods = self._first.store.pods
+        placed = (p for p in other.store.pods.values() if p.home and not _is_unchanged(p, before_pods.get(p.key)))
+        for pod in {_workload(pod): pod for pod in placed}.values():
+            for doubt in other.scheduler.doubts(pod)[:1]:
+                yield f"{_workload(pod)} may not fit. {doubt.text}"
+
+
+def compare(scenarios: Mapping[str, "Cluster | Placement | Run"], *, config: Config = None) -> Comparison:
+    """Put clusters or runs side by side: what moved, what got stuck, and what it costs.
+
+    Parameters
+    ----------
+    scenarios : dict
+        Clusters or runs by name. The first is the baseline. Clusters are scheduled first, since edits bind no pod.
+    config : path or dict, optional
+        A KubeSchedulerConfiguration; kube-scheduler's defaults when left out.
+    """
+    if not isinstance(scenarios, Mapping) or len(scenarios) < 2:
+        raise InputError("Give two or more scenarios by name, like {'today': cluster, 'plan': changed}.")
+    return Comparison([_Scenario(str(name), given, config) for name, given in scenarios.items()])
+
+
+def _workload(pod: Pod) -> str:
+    return pod.cls.owner or f"Pod/{pod.key}"
+
+
+def _is_unchanged(pod: Pod, before: Pod | None) -> bool:
+    return before is not None and before.node == pod.node and before.spec is pod.spec
