@@ -18,15 +18,15 @@ def covered_by(store: Store, budget: Obj) -> list[Pod]:
     return store.select(budget["metadata"]["namespace"], selector_of(budget))
 
 
-def disruptions_allowed(store: Store, budget: Obj) -> int:
-    """How many of the budget's pods may be evicted now."""
-    healthy, required = standing(store, budget)
+def disruptions_allowed(store: Store, budget: Obj, covered: list[Pod] | None = None) -> int:
+    """How many of the budget's pods may be evicted now. A caller that has those pods at hand may pass them."""
+    healthy, required = standing(store, budget, covered)
     return max(healthy - required, 0)
 
 
-def standing(store: Store, budget: Obj) -> tuple[int, int]:
+def standing(store: Store, budget: Obj, covered: list[Pod] | None = None) -> tuple[int, int]:
     """How many of the budget's pods are healthy, and how many must be. (0, 0) if it expects none, which allows none."""
-    spec, pods = budget.get("spec", {}), covered_by(store, budget)
+    spec, pods = budget.get("spec", {}), covered or covered_by(store, budget)
     at_least, at_most = spec.get("minAvailable"), spec.get("maxUnavailable")
     if at_most is not None:
         expected = _replicas_wanted(store, pods)
@@ -36,7 +36,7 @@ def standing(store: Store, budget: Obj) -> tuple[int, int]:
         required = share(at_least, expected)
     else:
         return 0, 0
-    return (sum(pod.ready and not pod.terminating for pod in pods), required) if expected else (0, 0)
+    return (sum([pod.healthy for pod in pods]), required) if expected else (0, 0)
 
 
 def share(count_or_percent: int | str, total: int) -> int:
@@ -49,7 +49,7 @@ def share(count_or_percent: int | str, total: int) -> int:
 def _replicas_wanted(store: Store, pods: list[Pod]) -> int:
     """The sum of the owners' replica counts. Bare pods add nothing."""
     wanted = 0
-    for owner in dict.fromkeys(pod.cls.owner for pod in pods if pod.cls.owner):
+    for owner in filter(None, {pod.cls.owner for pod in pods}):
         if owner.startswith(("DaemonSet/", "Job/")):
             return 0  # they have no scale, so the disruption controller gives up and allows nothing
         workload = store.find(owner)

@@ -16,6 +16,7 @@ TEMPLATE_HASH = "pod-template-hash"
 MIRROR = "kubernetes.io/config.mirror"
 
 _PENDING, _RUNNING = {"phase": "Pending"}, {"phase": "Running"}
+_FINISHED = ("Succeeded", "Failed")
 _specs: WeakValueDictionary[Any, "PodSpec"] = WeakValueDictionary()
 _classes: WeakValueDictionary[Any, "PodClass"] = WeakValueDictionary()
 
@@ -92,10 +93,10 @@ class Pod:
     demand: Amounts  # the spec's, unless a resize is under way
     metadata: Obj
     status: Obj
-    started: float = field(init=False)  # parsed at once, because preemption ranks all pods by it
+    healthy: bool = field(init=False)  # as disruption budgets see it; worked out at once, as they ask of many pods
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "started", seconds(self.status.get("startTime")))
+        object.__setattr__(self, "healthy", self.ready and not self.terminating)
 
     @staticmethod
     def of(manifest: Obj) -> "Pod":
@@ -127,7 +128,7 @@ class Pod:
 
     @property
     def finished(self) -> bool:
-        return self.status.get("phase") in ("Succeeded", "Failed")
+        return self.status.get("phase") in _FINISHED
 
     @property
     def terminating(self) -> bool:
@@ -146,7 +147,7 @@ class Pod:
     @property
     def home(self) -> str | None:
         """The node whose resources it holds. A finished pod holds none; a Terminating one still does."""
-        return None if self.node is None or self.finished else self.node
+        return None if self.status.get("phase") in _FINISHED else self.node
 
     @property
     def nominated(self) -> str | None:
@@ -156,11 +157,15 @@ class Pod:
 
     @property
     def ready(self) -> bool:
-        return self.phase == "Running" and self.condition("Ready").get("status", "True") == "True"
+        return self.phase == "Running" and _condition(self.status, "Ready").get("status", "True") == "True"
 
     @property
     def created(self) -> float:
         return seconds(self.metadata.get("creationTimestamp"))
+
+    @property
+    def started(self) -> float:
+        return seconds(self.status.get("startTime"))
 
     @property
     def belongs_to_node(self) -> bool:
@@ -207,7 +212,11 @@ def _owner(controller: str | None, labels: Labels) -> str | None:
 
 
 def _condition(status: Obj, kind: str) -> Obj:
-    return next((condition for condition in status.get("conditions", ()) if condition.get("type") == kind), {})
+    condition: Obj
+    for condition in status.get("conditions", ()):
+        if condition.get("type") == kind:
+            return condition
+    return {}
 
 
 def _actual_demand(spec: PodSpec, status: Obj) -> Amounts:

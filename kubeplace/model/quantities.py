@@ -12,6 +12,9 @@ Amounts = dict[str, int]
 
 CPU, MEMORY, STORAGE, PODS, GPU = "cpu", "memory", "ephemeral-storage", "pods", "nvidia.com/gpu"
 
+# In arrays, capacities stop at MOST and requests at BEYOND, so that no score overflows and nothing huge ever fits.
+MOST, BEYOND = 2**53, 2**54
+
 _PATTERN = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?")
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}

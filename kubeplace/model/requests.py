@@ -34,7 +34,10 @@ def demand_to_score(spec: Obj) -> Amounts:
 
 def resized_demand(spec: Obj, statuses: list[Obj], infeasible: bool) -> Amounts:
     """The demand of a pod being resized in place, which holds the larger of its old and new requests."""
-    actual = {status.get("name"): status for status in statuses if "resources" in status}
+    over = {container.get("name") for container in spec.get("initContainers", ()) if not is_sidecar(container)}
+    actual = {
+        status.get("name"): status for status in statuses if "resources" in status and status.get("name") not in over
+    }
 
     def request(container: Obj) -> Amounts:
         status = actual.get(container.get("name"))

@@ -7,7 +7,7 @@ from kubeplace.model import tags
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Labels, Obj, dig, is_stored, key_of
 from kubeplace.model.pods import Pod
-from kubeplace.model.quantities import Amounts
+from kubeplace.model.residents import NOBODY, Residents
 from kubeplace.model.selectors import Selector
 from kubeplace.model.tags import Tag
 
@@ -25,8 +25,7 @@ class Store:
         self.notes: list[str] = []
         self.priority_floor = 2**31  # no pod's priority is lower
         self._objects: dict[str, dict[str, Obj]] = {}
-        self._requested: dict[str, Amounts] = {}
-        self._residents: dict[str, dict[str, Pod]] = {}  # each is replaced, never changed, like the totals
+        self._residents: dict[str, Residents] = {}
         self._index: dict[Tag, dict[str, None]] = {}  # dicts, not sets, so that order never depends on hashing
         self._unshared: set[Tag] = set()
 
@@ -34,8 +33,7 @@ class Store:
         copy = Store()
         copy.nodes, copy.pods, copy.notes = self.nodes.copy(), self.pods.copy(), self.notes.copy()
         copy._objects = {kind: objects.copy() for kind, objects in self._objects.items()}
-        copy._requested, copy._index = self._requested.copy(), self._index.copy()
-        copy._residents = self._residents.copy()
+        copy._residents, copy._index = self._residents.copy(), self._index.copy()
         copy.priority_floor = self.priority_floor
         self._unshared = set()
         return copy
@@ -88,8 +86,9 @@ class Store:
         if old:
             self._leave(old)
         if pod.node:
-            self._tag(pod.key, (tags.on_node(pod.node),))
-            self._account(pod, 1)
+            self._writable(tags.on_node(pod.node))[pod.key] = None
+            if pod.home:
+                self._residents[pod.node] = self._residents.get(pod.node, NOBODY).plus(pod)
         elif pod.nominated:
             self._tag(pod.key, (tags.NOMINATED,))
         return old
@@ -102,7 +101,10 @@ class Store:
 
     def requested(self, node: str) -> Mapping[str, int]:
         """The sum of the demands of the pods on a node."""
-        return self._requested.get(node, {})
+        return self._residents.get(node, NOBODY).requested
+
+    def residents(self, node: str) -> Residents:
+        return self._residents.get(node, NOBODY)
 
     def keys(self, tag: Tag) -> Collection[str]:
         return self._index.get(tag, ())
@@ -112,7 +114,7 @@ class Store:
 
     def pods_on(self, node: str) -> list[Pod]:
         """The pods that hold resources on a node."""
-        return list(self._residents.get(node, {}).values())
+        return list(self.residents(node).pods)
 
     def pods_of(self, owner: str) -> list[Pod]:
         return self.tagged(tags.owned_by(owner))
@@ -123,23 +125,17 @@ class Store:
 
     def select(self, namespace: str, selector: Selector) -> list[Pod]:
         candidates = self.tagged(*self.narrowest(selector))
-        return [pod for pod in candidates if pod.cls.namespace == namespace and selector.matches(pod.cls.labels)]
+        classes = {pod.cls for pod in candidates}
+        selected = {cls for cls in classes if cls.namespace == namespace and selector.matches(cls.labels)}
+        return candidates if selected == classes else [pod for pod in candidates if pod.cls in selected]
 
     def _leave(self, pod: Pod) -> None:
         if pod.node:
             self._untag(pod.key, (tags.on_node(pod.node),))
-            self._account(pod, -1)
+            if pod.home:
+                self._residents[pod.node] = self._residents[pod.node].minus(pod)
         elif pod.nominated:
             self._untag(pod.key, (tags.NOMINATED,))
-
-    def _account(self, pod: Pod, sign: int) -> None:
-        if node := pod.home:
-            residents = self._residents[node] = {**self._residents.get(node, {}), pod.key: pod}
-            if sign < 0:
-                del residents[pod.key]
-            total = self._requested[node] = self._requested.get(node, {}).copy()
-            for resource, value in pod.demand.items():
-                total[resource] = total.get(resource, 0) + sign * value
 
     def _tag(self, key: str, each: Iterable[Tag]) -> None:
         for tag in each:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kubeplace.model.quantities import BEYOND
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import BEYOND, Ints
+from kubeplace.scheduler.table import Ints
 
 
 class Gauge(NamedTuple):
@@ -43,11 +44,12 @@ class Fullness:
         if self._version != self._state.version:
             self._update(self._state.changed_since(self._version))
             self._version = self._state.version
-        return self._scores.take(rows)
+        return self._scores.take(rows, mode="clip")  # no row is out of range; this mode is the fastest
 
     def _update(self, rows: Ints) -> None:
         capacity = self._capacity.take(rows, 1)
-        used = np.minimum(self._state.requested.take(rows, 1).take(self._totals, 0) + self._need, capacity)
+        used = self._state.requested.take(rows, 1).take(self._totals, 0)
+        used = np.minimum(used + self._need.repeat(len(rows), 1), capacity)
         total = None
         for score, part, weight in self._parts:
             scores = score(used[part], capacity[part])

@@ -43,7 +43,7 @@ class Peers:
 
     def per_row(self, per_group: Sequence[int]) -> Ints:
         """Give each of the rows last asked about its group's value."""
-        return np.array(per_group, dtype=np.int64).take(self._of_rows)
+        return np.array(per_group, dtype=np.int64).take(self._of_rows, mode="clip")
 
     def _regroup(self, row: int, among_rows: bool) -> None:
         old = self._groups.item(row)

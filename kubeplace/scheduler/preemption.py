@@ -1,16 +1,21 @@
 """DefaultPreemption: find the node where evicting less important pods does the least harm."""
 
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable
+from itertools import compress
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from kubeplace.model.pods import Pod
+from kubeplace.model.quantities import PODS
 from kubeplace.model.store import Store
 from kubeplace.scheduler.cycle import Plan, unavailable
 from kubeplace.scheduler.protection import protection
 from kubeplace.scheduler.table import Mask
-from kubeplace.scheduler.trials import Trial, residents
+from kubeplace.scheduler.trials import Trial, everybody
+
+Draw: TypeAlias = Callable[[int], int]  # picks one of so many
 
 
 class Eviction(NamedTuple):
@@ -21,20 +26,22 @@ class Eviction(NamedTuple):
     violations: int  # how many of them a disruption budget should protect
 
 
-def preempt(plan: Plan, pod: Pod, hopeless: Mask) -> list[Eviction] | str:
-    """The least harmful evictions, which tie, or kube-scheduler's words for why there are none."""
+def preempt(plan: Plan, pod: Pod, hopeless: Mask, draw: Draw | None) -> list[Eviction] | str:
+    """The least harmful evictions, which tie, or kube-scheduler's words for why there are none.
+
+    Thousands may tie. With `draw`, only the one that it picks is worked out.
+    """
     state, table = plan.state, plan.state.table
     if obstacle := _ineligible(plan, pod, hopeless):
         return f"not eligible due to {obstacle}."
     counts: Counter[str] = Counter()
     occupied = table.nowhere
     if may_find_victims(state.store, pod) and not hopeless.all():
-        roster = residents(state)
-        seated = np.arange(len(roster.pods))[:, None] < roster.sizes * ~hopeless
-        lesser = seated & (roster.priority < pod.spec.priority)
+        roster = everybody(state)
+        lesser = (roster.weights(PODS) > 0) & ~hopeless & (roster.priority < pod.spec.priority)
         trial, occupied = Trial(roster, np.negative(lesser, dtype=np.int64)), lesser.sum(axis=0) > 0
         if (possible := occupied & ~plan.failing(pod, [trial])).any():
-            return _least_harmful(plan, pod, trial, lesser & possible)
+            return _least_harmful(plan, pod, trial, lesser & possible, draw)
         counts = plan.rejections(pod, [trial]).counts(occupied)
     counts["Preemption is not helpful for scheduling"] = int(hopeless.sum())
     counts["No preemption victims found for incoming pod"] = int((~hopeless & ~occupied).sum())
@@ -56,7 +63,7 @@ def _ineligible(plan: Plan, pod: Pod, hopeless: Mask) -> str | None:
     return None
 
 
-def _least_harmful(plan: Plan, pod: Pod, trial: Trial, lesser: Mask) -> list[Eviction]:
+def _least_harmful(plan: Plan, pod: Pod, trial: Trial, lesser: Mask, draw: Draw | None) -> list[Eviction]:
     """With all lesser pods off, put them back one by one, on all nodes at once. Those that cannot return go."""
     roster, nodes = trial.roster, plan.state.table.nodes
     protected = protection(plan.state, pod.spec.priority).among(roster, lesser)
@@ -72,9 +79,8 @@ def _least_harmful(plan: Plan, pod: Pod, trial: Trial, lesser: Mask) -> list[Evi
     priorities = np.einsum("sn,sn->n", roster.priority, victims) + count * 2**31
     for harm in (violations, roster.priority[top, every], priorities, count, -roster.started[top, every]):
         rows = rows[harm[rows] == harm[rows].min()] if len(rows) else rows
-    slots = victims[:, rows].T
-    pods, each = roster.pods[:, rows].T[slots].tolist(), int(count[rows].max(initial=0))
+    chosen = [rows.item(draw(len(rows)))] if draw and len(rows) else rows.tolist()
     return [
-        Eviction(nodes[row].name, pods[i * each : (i + 1) * each], violations.item(row))
-        for i, row in enumerate(rows.tolist())
+        Eviction(nodes[row].name, list(compress(roster.pods_on(row), victims[:, row].tolist())), violations.item(row))
+        for row in chosen
     ]

@@ -47,24 +47,27 @@ class Protection:
         if self._grid.shape != lesser.shape:
             self._grid = np.zeros(lesser.shape, dtype=bool)
             rows = {state.table.rows[pod.node or ""] for pod in self._protected}
-        pods = roster.pods[:, list(rows)]
-        self._grid[:, list(rows)] = np.fromiter(map(self._protected.__contains__, pods.flat), bool).reshape(pods.shape)
+        for row in rows:
+            self._grid[:, row] = False
+            self._grid[: roster.sizes[row], row] = [pod in self._protected for pod in roster.pods_on(row)]
         return self._grid & lesser
 
     def _beyond_budget(self, key: str, roster: Roster) -> list[Pod]:
         store, rows = self._state.store, self._state.table.rows
         budget = store.all(budgets.BUDGET)[key]
-        allowed = budgets.disruptions_allowed(store, budget)
-        per_node: dict[int, list[Pod]] = {}
-        for pod in budgets.covered_by(store, budget):
-            if pod.cls.spec.priority < self._priority and pod.cls.labels and (home := pod.home or "") in rows:
-                per_node.setdefault(rows[home], []).append(pod)
-        crowded = (
-            sorted(pods, key=roster.pods[:, row].tolist().index) if allowed else pods
-            for row, pods in per_node.items()
-            if len(pods) > allowed
-        )
-        return [pod for pods in crowded for pod in pods[allowed:]]
+        covered = budgets.covered_by(store, budget)
+        allowed = budgets.disruptions_allowed(store, budget, covered)
+        crowded = [node for node, count in Counter([pod.node for pod in covered]).items() if count > allowed]
+        members = set(covered) if crowded else set()
+        return [
+            pod
+            for node in crowded
+            if node is not None and node in rows
+            for pod in [p for p in roster.pods_on(rows[node]) if p in members and self._counts(p)][allowed:]
+        ]
+
+    def _counts(self, pod: Pod) -> bool:
+        return pod.spec.priority < self._priority and bool(pod.cls.labels)  # upstream passes over unlabelled pods
 
 
 protection = remembered(Protection)

@@ -12,7 +12,7 @@ from kubeplace.model.quotas import stopped_by_quota
 from kubeplace.model.store import Store
 from kubeplace.scheduler.cycle import Plan, unavailable
 from kubeplace.scheduler.doubts import Doubt, doubts_about
-from kubeplace.scheduler.preemption import Eviction, may_find_victims, preempt
+from kubeplace.scheduler.preemption import Draw, Eviction, may_find_victims, preempt
 from kubeplace.scheduler.profile import profiles_of
 from kubeplace.scheduler.state import State
 
@@ -82,11 +82,14 @@ class Scheduler:
 
     def make_room(self, pod: Pod) -> Eviction | None:
         """Whom to evict for a pod that no node fits, if that would help. Nothing is evicted yet."""
-        evictions = self.no_fit(pod).evictions if may_find_victims(self.store, pod) else []
-        return evictions[self._draw(len(evictions))] if evictions else None
+        evictions = self._no_fit(pod, self._draw).evictions if may_find_victims(self.store, pod) else []
+        return evictions[0] if evictions else None
 
     def no_fit(self, pod: Pod) -> NoFit:
         """kube-scheduler's verdict on a pod that no node fits."""
+        return self._no_fit(pod, None)
+
+    def _no_fit(self, pod: Pod, draw: Draw | None) -> NoFit:
         plan, size = self.plan(pod), len(self.state.table)
         if not size:
             return NoFit("no nodes available to schedule pods", [])
@@ -99,7 +102,7 @@ class Scheduler:
         for name in plan.profile.post_filters:
             if name == "DynamicResources" and refusal:
                 return NoFit(f"{message} not found", [])  # upstream's own slip: it misses its PreFilter state
-            outcome = preempt(plan, pod, hopeless) if name == "DefaultPreemption" else None
+            outcome = preempt(plan, pod, hopeless, draw) if name == "DefaultPreemption" else None
             if isinstance(outcome, list):
                 return NoFit(message, outcome)
             remarks.append(f"preemption: {outcome}" if outcome else "no new claims to deallocate")

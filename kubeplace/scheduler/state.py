@@ -7,10 +7,11 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from kubeplace.model.pods import Pod
+from kubeplace.model.quantities import BEYOND
 from kubeplace.model.rules import PodTerm
 from kubeplace.model.store import Store
 from kubeplace.model.tags import Tag
-from kubeplace.scheduler.table import BEYOND, Ints, NodeTable
+from kubeplace.scheduler.table import Ints, NodeTable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -68,8 +69,9 @@ class State:
     def watch(self, any_of: Sequence[Tag], watcher: Watcher) -> None:
         """Tell `watcher` of each pod with one of the tags that is on a node, now and as they come and go."""
         self.follow(any_of, watcher)
+        rows = self.table.rows
         for pod in self.store.tagged(*any_of):
-            if pod.node and (row := self.row_of(pod)) is not None:
+            if pod.node and (row := rows.get(pod.home or "")) is not None:
                 watcher(pod, row, 1)
 
     def follow(self, any_of: Sequence[Tag], watcher: Watcher) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kubeplace.model.nodes import Node
-from kubeplace.model.quantities import CPU, MEMORY, PODS
+from kubeplace.model.quantities import BEYOND, CPU, MEMORY, MOST, PODS
 from kubeplace.model.requests import SCORED
 from kubeplace.model.rules import NodeRules
 from kubeplace.model.selectors import NodeTerm, Requirement
@@ -21,9 +21,6 @@ Ints: TypeAlias = NDArray[np.int64]
 V = TypeVar("V", bound=Hashable)
 A = TypeVar("A", bound=NDArray[Any])
 
-# Capacities stop here and requests at twice that, so that no score overflows and nothing huge ever fits.
-MOST = 2**53
-BEYOND = 2 * MOST
 _MOST_LABELS = 256
 
 

@@ -1,19 +1,20 @@
 """What if some pods came to their nodes, or left them? Preemption and nominated pods both ask that."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, repeat
-from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kubeplace.model.pods import Pod
+from kubeplace.model.quantities import CPU, MEMORY, PODS
+from kubeplace.model.residents import FIGURES, NOBODY, Residents
 from kubeplace.model.tags import Tag
 from kubeplace.scheduler.state import State
-from kubeplace.scheduler.table import Ints, clamped
+from kubeplace.scheduler.table import Ints, Mask, clamped
 
 _MOST_GRIDS = 16
+_AT_HAND = (PODS, CPU, MEMORY)
 
 
 class Count(NamedTuple):
@@ -27,69 +28,86 @@ Measure: TypeAlias = Count | str  # a string is a resource, and stands for each 
 
 
 class Roster:
-    """Some pods, as a grid of [slot, node]. Each node's pods fill its first slots, most important first."""
+    """Some pods, as grids of [slot, node]. Each node's pods fill its first slots, most important first."""
 
-    def __init__(self, state: State, per_node: dict[int, list[Pod]]) -> None:
-        self._state = state
-        self.pods: NDArray[Any] = np.full((0, len(state.table)), None)
-        self.priority: Ints = np.zeros(self.pods.shape, dtype=np.int64)
-        self.started: NDArray[np.float64] = np.zeros(self.pods.shape)
+    def __init__(self, state: State, per_node: dict[int, Residents]) -> None:
+        self._state, self._residents = state, [NOBODY] * len(state.table)
         self.sizes: Ints = np.zeros(len(state.table), dtype=np.int64)
-        self._grids: dict[Measure, Ints] = {}
+        self.started: NDArray[np.float64] = np.zeros((0, len(state.table)))
+        self.priority: Ints = self.started.astype(np.int64)
+        self._places = self.priority.copy()  # where each pod is among its node's residents
+        self._grids: dict[Measure, Ints] = {name: self.priority.copy() for name in _AT_HAND}
         self.seat(per_node)
 
-    def seat(self, per_node: dict[int, list[Pod]]) -> None:
+    def seat(self, per_node: dict[int, Residents]) -> None:
         """Replace the pods of some nodes."""
-        nodes = np.fromiter(per_node, np.int64)
-        sizes = self.sizes[nodes] = np.fromiter(map(len, per_node.values()), np.int64)
-        self._grow(int(sizes.max(initial=0)))
-        pods = np.fromiter(chain.from_iterable(per_node.values()), object)
-        rows, slots = nodes.repeat(sizes), np.arange(len(pods)) - (sizes.cumsum() - sizes).repeat(sizes)
-        priority = np.fromiter(map(attrgetter("cls.spec.priority"), pods), np.int64, len(pods))
-        started = np.fromiter(map(attrgetter("started"), pods), np.float64, len(pods))
-        order = np.lexsort((started, -priority, np.arange(len(nodes)).repeat(sizes)))
-        self.pods[:, nodes] = None
-        self.pods[slots, rows], self.priority[slots, rows] = pods[order], priority[order]
-        self.started[slots, rows] = started[order]
-        for measure in self._grids:
-            self.weigh_again(measure, nodes)
+        for row, residents in per_node.items():
+            self._residents[row] = residents
+        rows = np.fromiter(per_node, np.int64)
+        self.sizes[rows] = [len(residents.pods) for residents in per_node.values()]
+        self._grow(int(self.sizes.max(initial=0)))
+        seated = self.seated(rows)
+        figures = np.zeros((len(FIGURES), *seated.shape))
+        records = np.frombuffer(b"".join([residents.figures for residents in per_node.values()]))
+        for figure, values in zip(figures, records.reshape(-1, len(FIGURES)).T, strict=True):
+            figure[seated] = values
+        priority, started, cpu, memory = figures
+        order = np.lexsort((started, np.where(seated, -priority, np.inf)))
+        self._places[:, rows], self._grids[PODS][:, rows] = order.T, seated.T
+        grids: list[NDArray[Any]] = [self.priority, self.started, self._grids[CPU], self._grids[MEMORY]]
+        for grid, figure in zip(grids, (priority, started, cpu, memory), strict=True):
+            grid[:, rows] = np.take_along_axis(figure, order, axis=1).T
+        for measure in self._grids.keys() - _AT_HAND:
+            self._weigh(measure, rows)
+
+    def seated(self, rows: Ints) -> Mask:
+        """Which slots of some nodes hold a pod, as [node, slot]."""
+        return np.arange(len(self.priority)) < self.sizes[rows, None]
+
+    def pod(self, slot: int, row: int) -> Pod:
+        return self._residents[row].pods[self._places.item(slot, row)]
+
+    def pods_on(self, row: int) -> list[Pod]:
+        pods = self._residents[row].pods
+        return [pods[place] for place in self._places[: len(pods), row].tolist()]
 
     def weights(self, measure: Measure) -> Ints:
         """Each pod's figure, as a grid."""
         if measure not in self._grids:
             if len(self._grids) == _MOST_GRIDS:
-                del self._grids[next(iter(self._grids))]
-            self._grids[measure] = np.zeros(self.pods.shape, dtype=np.int64)
-            self.weigh_again(measure, self.sizes.nonzero()[0])
+                del self._grids[next(other for other in self._grids if other not in _AT_HAND)]
+            self._grids[measure] = np.zeros_like(self.priority)
+            self._weigh(measure, self._rows_with(measure))
         grid = self._grids[measure] = self._grids.pop(measure)  # the last used are the last to go
         return grid
 
-    def weigh_again(self, measure: Measure, rows: Ints) -> None:
-        if (grid := self._grids.get(measure)) is None:
-            return
-        grid[:, rows] = 0
-        at, slots = (np.arange(len(grid)) < self.sizes[rows, None]).nonzero()
-        rows = rows[at]
+    def _rows_with(self, measure: Measure) -> Ints:
+        """The nodes whose pods may weigh anything."""
+        store, nodes, rows = self._state.store, self._state.table.nodes, self.sizes.nonzero()[0].tolist()
         if isinstance(measure, str):
-            demands: Iterable[Any] = map(attrgetter("demand"), self.pods[slots, rows])
-            grid[slots, rows] = clamped(list(map(dict.get, demands, repeat(measure), repeat(0))))
-            return
-        store = self._state.store
-        if sum(len(store.keys(tag)) for tag in measure.any_of) < len(rows) // 2:
-            table = self._state.table
-            homes = table.everywhere(False)
-            homes[[table.rows.get(p.node or p.nominated or "", 0) for p in store.tagged(*measure.any_of)]] = True
-            slots, rows = slots[homes[rows]], rows[homes[rows]]
-        weigh, any_of = measure.weigh, frozenset(measure.any_of)
-        grid[slots, rows] = [not any_of.isdisjoint(pod.cls.tags) and weigh(pod) for pod in self.pods[slots, rows]]
+            found = [row for row in rows if measure in self._residents[row].requested]
+        else:
+            homes = {pod.node or pod.nominated for pod in store.tagged(*measure.any_of)}
+            found = [row for row in rows if nodes[row].name in homes]
+        return np.array(found, dtype=np.int64)
+
+    def _weigh(self, measure: Measure, rows: Ints) -> None:
+        grid, pods = self._grids[measure], [pod for row in rows.tolist() for pod in self.pods_on(row)]
+        if isinstance(measure, str):
+            weights = [pod.demand.get(measure, 0) for pod in pods]
+        else:
+            any_of = frozenset(measure.any_of)
+            weights = [not any_of.isdisjoint(pod.cls.tags) and measure.weigh(pod) for pod in pods]
+        at, slots = self.seated(rows).nonzero()
+        grid[:, rows] = 0
+        grid[slots, rows[at]] = clamped(weights)
 
     def _grow(self, slots: int) -> None:
-        if (more := slots - len(self.pods)) > 0:
-            self.pods, self.priority, self.started, *grids = (
-                np.concatenate([grid, np.zeros((more, grid.shape[1]), dtype=grid.dtype)])
-                for grid in (self.pods, self.priority, self.started, *self._grids.values())
-            )
-            self._grids = dict(zip(self._grids, grids, strict=True))
+        if (more := slots - len(self.priority)) > 0:
+            room = ((0, more), (0, 0))
+            self.started = np.pad(self.started, room)
+            self.priority, self._places = np.pad(self.priority, room), np.pad(self._places, room)
+            self._grids = {measure: np.pad(grid, room) for measure, grid in self._grids.items()}
 
 
 class Trial:
@@ -127,18 +145,19 @@ def shifted(values: Ints, trials: Trials, measure: Measure) -> Ints:
 
 def arriving(state: State, pods: Iterable[Pod]) -> Trial:
     """Nominated pods, supposed to be on their nodes."""
-    per_node: dict[int, list[Pod]] = {}
+    per_node: dict[int, Residents] = {}
     for pod in pods:
-        per_node.setdefault(state.table.rows[pod.nominated or ""], []).append(pod)
+        row = state.table.rows[pod.nominated or ""]
+        per_node[row] = per_node.get(row, NOBODY).plus(pod)
     roster = Roster(state, per_node)
-    return Trial(roster, (np.arange(len(roster.pods))[:, None] < roster.sizes).astype(np.int64))
+    return Trial(roster, roster.weights(PODS).copy())
 
 
-def residents(state: State) -> Roster:
+def everybody(state: State) -> Roster:
     """All the pods on all the nodes. After the first call, only the nodes that changed are looked at again."""
-    version, roster = state.memo.get(residents) or (None, Roster(state, {}))
+    version, roster = state.memo.get(everybody) or (None, Roster(state, {}))
     if version != state.version:
         rows = range(len(state.table)) if version is None else state.changed_since(version).tolist()
-        roster.seat({row: state.store.pods_on(state.table.nodes[row].name) for row in rows})
-        state.memo[residents] = state.version, roster
+        roster.seat({row: state.store.residents(state.table.nodes[row].name) for row in rows})
+        state.memo[everybody] = state.version, roster
     return roster

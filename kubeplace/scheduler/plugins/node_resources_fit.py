@@ -4,12 +4,12 @@ from functools import partial
 import numpy as np
 
 from kubeplace.model.objects import Obj, dig
-from kubeplace.model.quantities import CPU, MEMORY, PODS, STORAGE, is_extended, readable
+from kubeplace.model.quantities import BEYOND, CPU, MEMORY, PODS, STORAGE, is_extended, readable
 from kubeplace.model.requests import SCORED, demand_to_score, origin
 from kubeplace.scheduler.fullness import Gauge, Need
 from kubeplace.scheduler.plugin import TOP_SCORE, Failure, Plugin, Reason
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import BEYOND, Ints, Mask
+from kubeplace.scheduler.table import Ints, Mask
 from kubeplace.scheduler.trials import Trials, shifted
 
 Shape = tuple[tuple[int, int], ...]

@@ -6,10 +6,11 @@ import numpy as np
 from kubeplace.model import storage, tags
 from kubeplace.model.objects import Obj, dig, key_of
 from kubeplace.model.pods import Pod
+from kubeplace.model.quantities import MOST
 from kubeplace.model.store import Store
 from kubeplace.scheduler.plugin import Failure, Plugin, Reason
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import MOST, Ints, Mask
+from kubeplace.scheduler.table import Ints, Mask
 from kubeplace.scheduler.trials import Count, Trials
 
 _TOO_MANY = Failure(Reason.VOLUME_LIMIT, "node(s) exceed max volume count", final=False)
@@ -74,7 +75,7 @@ class _Attachments:
         for trial in trials:
             matters = tight | (trial.signs > 0).any(axis=0)
             for slot, row in np.argwhere(trial.roster.weights(_HAS_CLAIMS) * trial.signs * matters).tolist():
-                pod = trial.roster.pods[slot, row]
+                pod = trial.roster.pod(slot, row)
                 handles = self._held.get(pod.key) or self._handles(pod)
                 if row not in users:
                     users[row] = self.users[row].copy()

@@ -198,6 +198,6 @@ def _services(state: State) -> dict[tuple[str, tuple[str, str]], list[Labels]]:
     """Each Service's selector, under its namespace and one of its labels."""
     index: dict[tuple[str, tuple[str, str]], list[Labels]] = {}
     for service in state.store.all("Service").values():
-        if labels := dig(service, "spec", "selector"):
+        if labels := service.get("spec", {}).get("selector"):
             index.setdefault((service["metadata"]["namespace"], min(labels.items())), []).append(labels)
     return index
