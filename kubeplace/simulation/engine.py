@@ -43,7 +43,9 @@ class Outcome:
     kept: dict[str, str]
     prices: dict[str, float]
     jobs: list[Job] | None
-    settled: bool
+    config: Obj
+    settled: bool  # whether nothing was left to happen
+    cut_short: bool  # whether it was stopped at a bound that the user did not set
 
 
 def play(
@@ -99,7 +101,9 @@ def play(
         kept=loop.kept() if loop else {},
         prices=prices | (loop.prices() if loop else {}),
         jobs=jobs if table else None,
+        config=config,
         settled=settled,
+        cut_short=not settled and world.history.end != until,
     )
 
 

@@ -8,6 +8,7 @@ from kubeplace.model import tags
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
+from kubeplace.model.quotas import QUOTA
 from kubeplace.model.taints import HARD_EFFECTS
 from kubeplace.model.workloads import WORKLOADS
 from kubeplace.simulation.hints import Hints
@@ -21,7 +22,8 @@ class Line:
     watches: list[tags.Tag]
     pods: dict[str, tuple[float, int]] = field(default_factory=dict)  # each with its place in the queue, in order
     awake: bool = True  # whether any node may have opened, and not only those in `Lines.freed`
-    held: bool = False  # by a scheduling gate, or for another scheduler
+    held: bool = False  # by a scheduling gate or a quota, or for another scheduler
+    swayed: bool = False  # whether the autoscaler has expected a pod somewhere that bears on these
     version: int = 0  # rises with each change that could alter the verdict on an empty node
 
     def rank(self) -> tuple[int, float, int]:
@@ -52,7 +54,7 @@ class Lines:
         """The autoscaler has come to expect the pod on a node, or has ceased to."""
         for tag in pod.cls.tags:
             for line in self._watching.get(tag, ()):
-                line.version += 1
+                line.version, line.swayed = line.version + 1, True
 
     def _join(self, pod: Pod, place: tuple[float, int] | None = None) -> None:
         gang = self.gangs.get(pod.key, ())
@@ -83,6 +85,8 @@ class Lines:
         place = self._leave(old.key) if old and old.key in self._line_of else None
         if new and new.waiting:
             self._join(new, place)
+        if old and not (new and not new.finished) and self._world.store.all(QUOTA):
+            self._stir([line for line in self.all.values() if line.held])
         if not self.all or (was := _presence(old)) == (now := _presence(new)):
             return
         if old and was and (not now or was[:2] != now[:2]):

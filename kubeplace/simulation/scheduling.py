@@ -6,6 +6,7 @@ from itertools import count
 from kubeplace.model import tags
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import Amounts
+from kubeplace.model.quotas import QUOTA
 from kubeplace.scheduler.preemption import Eviction, may_find_victims
 from kubeplace.simulation.clock import Alarm, Turn
 from kubeplace.simulation.kubelets import Kubelets
@@ -74,10 +75,10 @@ class Scheduling:
         """Try the line's first pod, and say whether the next one is worth a try."""
         world = self._world
         pod, was_awake, line.awake = world.store.pods[next(iter(line.pods))], line.awake, False
-        if was_awake:
+        if was_awake or world.store.all(QUOTA):
             doubts = world.scheduler.doubts(pod)
             line.held = any(doubt.holds_back for doubt in doubts)
-            for doubt in doubts:
+            for doubt in (doubt for doubt in doubts if not doubt.holds_back):  # the others are its message
                 world.note(f"{pod.cls.owner or pod.key}: {doubt.text}")
         gang = self._lines.gangs.get(pod.key)
         served = not line.held and (self._try_gang([world.store.pods[key] for key in gang]) if gang else self._try(pod))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kubeplace.model import tags
 from kubeplace.model.pods import Pod
+from kubeplace.model.quotas import QUOTA
 from kubeplace.simulation.autoscaler.fleet import Fleet
 from kubeplace.simulation.autoscaler.groups import Template
 from kubeplace.simulation.autoscaler.snapshot import Snapshot
@@ -45,8 +46,11 @@ class Outlook:
         """The pods of a line that fit nowhere yet. Of the nodes on order, only those `upcoming` are worth a try."""
         store = self._world.store
         keys = [key for key in line.pods if key not in self.promised] if self.promised else list(line.pods)
-        # The scheduler has just failed on the nodes that are there, unless it saw something that the autoscaler does not.
-        anywhere = bool(keys) and (keys[0] in self._lines.gangs or store.priority_floor < self._cutoff)
+        if store.all(QUOTA) and (stopped := self._world.scheduler.over_quota(line.sample.cls.namespace)):
+            keys = [key for key in keys if key not in stopped]
+        # The scheduler has just failed on the nodes that are there, which stands if both see the same.
+        differs = (line.swayed and bool(self.promised)) or store.priority_floor < self._cutoff
+        anywhere = bool(keys) and (differs or keys[0] in self._lines.gangs)
         for placed, key in enumerate(keys if anywhere or upcoming else ()):
             if not anywhere and not any(self._has_room(name, line) for name in upcoming):
                 return keys[placed:]

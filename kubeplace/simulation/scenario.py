@@ -1,0 +1,83 @@
+"""The scenario file of ``kubeplace simulate``. Files that open today must open for ever: only add to it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from kubeplace.errors import InputError
+from kubeplace.io import decode
+from kubeplace.simulation.actions import read_actions, refuse_unknown, within
+from kubeplace.simulation.autoscaler import Autoscaler, NodeGroup
+from kubeplace.simulation.autoscaler.flags import whole
+from kubeplace.simulation.autoscaler.node_group import SHAPE
+from kubeplace.simulation.clock import duration
+
+VERSION = 1
+
+_KEYS = ("version", "about", "actions", "until", "jobs", "autoscaler", "seed")
+_GROUP_KEYS = ("name", "template", "min", "max", "price", "zone", "boot", *SHAPE)
+
+
+def read_scenario(path: str) -> dict[str, Any]:
+    """The keyword arguments of `simulate`."""
+    with in_file(path):
+        if Path(path).is_dir():
+            raise InputError("is a folder. A scenario is one YAML or JSON file.")
+        documents = [document for document, _ in decode.objects(path)]
+        if documents and all("do" in document for document in documents):
+            documents = [{"actions": documents}]  # the file is a bare list of actions
+        if len(documents) != 1:
+            raise InputError("must be one map, with keys such as actions and until.")
+        given = {key: value for key, value in documents[0].items() if value is not None}
+        if (version := given.get("version", VERSION)) != VERSION or version is True:
+            raise InputError(f"is {version!r}, and this kubeplace reads version {VERSION}.", field="version")
+        refuse_unknown(documents[0], _KEYS, "A scenario")
+        read_actions(actions := _listed(given.get("actions", []), "actions"))
+        if not isinstance(jobs := given.get("jobs"), str | list | None):
+            raise InputError("must be the path of a CSV file, or a list of rows.", field="jobs")
+        return {
+            "actions": actions,
+            "until": duration(given["until"], "until") if "until" in given else None,
+            "jobs": Path(path).parent / jobs if isinstance(jobs, str) else jobs,
+            "autoscaler": _autoscaler(documents[0]["autoscaler"] or {}) if "autoscaler" in documents[0] else None,
+            "seed": whole(given.get("seed", 0), "seed"),
+        }
+
+
+@contextmanager
+def in_file(path: str | None, outer: str = "") -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise within(error, outer, path) from None
+
+
+def _autoscaler(given: object) -> Autoscaler:
+    with in_file(None, "autoscaler"):
+        settings = _mapped(given, ("groups", "boot", "flags"), "The autoscaler")
+        if not isinstance(flags := settings.get("flags", {}), dict) or {"groups", "boot", "self"} & flags.keys():
+            raise InputError("must be a map of the autoscaler's flags, such as scan-interval: 10s.", field="flags")
+        groups = [_group(i, group) for i, group in enumerate(_listed(settings.get("groups", []), "groups"))]
+        return Autoscaler(groups if "groups" in settings else None, settings.get("boot", 180), **flags)
+
+
+def _group(position: int, given: object) -> NodeGroup:
+    with in_file(None, f"groups[{position}]"):
+        settings = _mapped(given, _GROUP_KEYS, "A node group")
+        if "name" not in settings:
+            raise InputError("is required.", field="name")
+        return NodeGroup(**settings)
+
+
+def _mapped(given: object, keys: tuple[str, ...], what: str) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        raise InputError(f"must be a map. {what} takes {', '.join(keys)}.")
+    refuse_unknown(given, keys, what)
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def _listed(given: object, field: str) -> list[Any]:
+    if not isinstance(given, list):
+        raise InputError("must be a list.", field=field)
+    return given
