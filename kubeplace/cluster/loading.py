@@ -26,11 +26,16 @@ def load_into(store: Store, source: Source, *, max_bytes: int = LARGEST_FILE) ->
     """Add or replace objects. What came from a cluster goes in first, and manifests are applied over it."""
     if isinstance(max_bytes, bool) or not isinstance(max_bytes, int | float) or not max_bytes > 0:
         raise InputError("must be a number of bytes above 0.", field="max_bytes")
+    notes: list[str] = []
+    load_documents(store, read(source, notes, max_bytes=max_bytes, exists=partial(_exists, store)), notes)
+
+
+def load_documents(store: Store, documents: Iterator[Document], notes: list[str]) -> None:
+    """`notes` may grow while the documents are read."""
     with paused_collector():
-        notes: list[str] = []
-        documents = _gather(store, read(source, notes, max_bytes=max_bytes, exists=partial(_exists, store)), notes)
+        rest = _gather(store, documents, notes)
         store.notes = list(dict.fromkeys(store.notes + notes))
-        _put_all(store, documents)
+        _put_all(store, rest)
         if gc.get_count()[0] > _MANY_OBJECTS:
             gc.collect()  # or the next edit would pay for it
 

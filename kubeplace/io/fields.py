@@ -223,6 +223,10 @@ def ruled(reader: Reader, *rules: Rule) -> Reader:
     return Reader(read, reader.fields)
 
 
+def prepared(reader: Reader, prepare: Callable[[Any], Any]) -> Reader:
+    return Reader(lambda value, path, findings: reader.read(prepare(value), path, findings), reader.fields)
+
+
 def shared(reader: Reader, essence: Callable[[Any], Any] | None = None) -> Reader:
     """Read like values once, and let them share the result. Replicas are most of any cluster.
 

@@ -199,9 +199,9 @@ _spec = struct(
     overhead=quantities,
     nodeName=name,
     nodeSelector=labels,
-    affinity=struct(nodeAffinity=node_affinity, podAffinity=_pod_affinity, podAntiAffinity=_pod_affinity),
+    affinity=shared(struct(nodeAffinity=node_affinity, podAffinity=_pod_affinity, podAntiAffinity=_pod_affinity)),
     tolerations=tolerations,
-    topologySpreadConstraints=_spread,
+    topologySpreadConstraints=shared(_spread),
     priority=between(-(2**31)),
     priorityClassName=name,
     preemptionPolicy=preemption_policy,
@@ -249,9 +249,8 @@ def _read_spec(spec: Any, path: Path, findings: Findings) -> Any:
 pod_spec = Reader(_read_spec, _spec.fields)
 template = struct("spec", metadata=metadata_with(text), spec=pod_spec)
 
-_container_statuses = shared(
-    structs("", None, name=text, resources=struct("", None, requests=amounts), allocatedResources=amounts),
-    lambda statuses: [(s.get("name"), s.get("resources"), s.get("allocatedResources")) for s in statuses],
+_container_statuses = structs(
+    "", None, name=text, resources=struct("", None, requests=amounts), allocatedResources=amounts
 )
 pod_status = struct(
     "",
@@ -266,3 +265,22 @@ pod_status = struct(
     containerStatuses=_container_statuses,
     initContainerStatuses=_container_statuses,
 )
+
+
+def without_echoes(pod: Any) -> Any:
+    """Container statuses matter only during a resize. In all other pods they repeat the spec's requests."""
+    try:
+        status = pod["status"]
+        for part, statuses in (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")):
+            for reported in status.get(statuses, ()):
+                if "resources" in reported:
+                    container = next(c for c in pod["spec"][part] if c["name"] == reported["name"])
+                    asked = container["resources"].get("requests")
+                    if (
+                        reported["resources"].get("requests") != asked
+                        or reported.get("allocatedResources", asked) != asked
+                    ):
+                        return pod
+        return pod | {"status": status | {"containerStatuses": None, "initContainerStatuses": None}}
+    except (AttributeError, LookupError, StopIteration, TypeError, ValueError):  # not of the usual shape
+        return pod

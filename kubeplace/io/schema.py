@@ -18,6 +18,7 @@ from kubeplace.io.fields import (
     list_of,
     map_of,
     one_of,
+    prepared,
     quantity,
     ruled,
     shared,
@@ -146,8 +147,10 @@ _volume = struct(
 _phase = struct("", None, phase=text)
 _STORAGE = "storage.k8s.io/v1"
 
+_pod = _kind("v1", "spec", namespaced=True, spec=pod.pod_spec, status=pod.pod_status)
+
 KINDS = {
-    "Pod": _kind("v1", "spec", namespaced=True, spec=pod.pod_spec, status=pod.pod_status),
+    "Pod": _pod._replace(reader=prepared(_pod.reader, pod.without_echoes)),
     "Node": _kind(
         "v1",
         "",
