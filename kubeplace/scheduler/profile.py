@@ -11,6 +11,9 @@ from kubeplace.scheduler.plugins import DEFAULT_PLUGINS
 _PLUGINS = {plugin.name: plugin for plugin in DEFAULT_PLUGINS}
 _POST_FILTERS = ("DynamicResources", "DefaultPreemption")
 _WITHOUT_EFFECT = ("SchedulingGates", "PrioritySort", "NodeName", "DefaultBinder")
+# Without their earlier step, these fail with an internal error.
+_NEED_PRE_SCORE = ("TaintToleration", "PodTopologySpread", "InterPodAffinity")
+_NEED_PRE_FILTER = ("NodePorts", "NodeResourcesFit", "VolumeRestrictions", "VolumeBinding", *_NEED_PRE_SCORE[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +23,7 @@ class Profile:
     weights: dict[type[Plugin], int]
     args: dict[str, Obj]
     post_filters: list[str]
-    not_modelled: list[str]  # plugins and extenders from outside kube-scheduler
+    not_modelled: list[str]  # plugins and extenders from outside kube-scheduler, and plugins only half turned on
 
 
 def profiles_of(config: Obj) -> dict[str, Profile]:
@@ -44,13 +47,18 @@ def _profile(profile: Obj, extenders: list[str]) -> Profile:
     args = {entry["name"]: entry.get("args", {}) for entry in profile.get("pluginConfig", ())}
     _check(args)
     known = (*_PLUGINS, *_POST_FILTERS, *_WITHOUT_EFFECT)
+    steps = ((filters, "preFilter", _NEED_PRE_FILTER), (scores, "preScore", _NEED_PRE_SCORE))
+    broken = [
+        f"{n} without its {step}" for used, step, needy in steps for n in needy if n in used and n not in at(step)
+    ]
+    foreign = [name for name in at("preFilter") | filters | scores | at("postFilter") if name not in known]
     return Profile(
         pre_filters=[_PLUGINS[name] for name in at("preFilter") if name in _PLUGINS],
         filters=[_PLUGINS[name] for name in filters if name in _PLUGINS],
         weights={p: weight or 1 for name, weight in scores.items() if (p := _PLUGINS.get(name)) and DEFAULT_PLUGINS[p]},
         args=args,
         post_filters=[name for name in at("postFilter") if name in _POST_FILTERS],
-        not_modelled=[name for name in filters | scores | at("postFilter") if name not in known] + extenders,
+        not_modelled=foreign + broken + extenders,
     )
 
 

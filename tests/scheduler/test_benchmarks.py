@@ -1,0 +1,27 @@
+"""The benchmarks run. Their figures are not judged here."""
+
+import importlib
+import re
+
+import pytest
+
+from benchmarks.support.measure import Options
+from conformance.binaries import Unavailable
+
+
+@pytest.mark.parametrize(
+    ("name", "figure"),
+    [
+        ("fleet", r"ratio: \d+x"),
+        ("growth", r"ratio: \d"),
+        ("load", r"snapshot\.yaml.* peak"),
+        ("edit", r"must preempt \(preempts\): median"),
+        ("preemption", r"\d+ preempted"),
+    ],
+)
+def test_a_benchmark_reports_at_a_small_size(name, figure, unavailable):
+    try:
+        report = "\n".join(importlib.import_module(f"benchmarks.{name}").run(Options(scale=0.003)))
+    except Unavailable as error:
+        unavailable(str(error))
+    assert re.search(figure, report)
