@@ -11,7 +11,7 @@ _BROKEN = ["missing", "immediate", "lost", "deleted", "orphan", "half-bound", "c
 
 
 def objects(dice: Dice) -> list[Obj]:
-    found = [*_classes(dice), *(_drivers(dice, node) for node in dice.nodes if dice.chance(0.9))]
+    found = [*_classes(dice), *(_drivers(dice, node) for node in dice.nodes)]
     for name in BOUND:
         found += _bound_pair(dice, name)
     for name in WAITING:

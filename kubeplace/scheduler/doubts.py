@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kubeplace.io.findings import doubts_from_loading
 from kubeplace.io.schema import IN_TREE_DISKS
 from kubeplace.model import storage
 from kubeplace.model.objects import dig
@@ -35,7 +36,7 @@ def doubts_about(store: Store, pod: Pod, profiles: dict[str, Profile]) -> list[D
     keys = {rule.key for term in pod.spec.terms for rule in term.namespace_selector.requirements}
     if keys - {"", "kubernetes.io/metadata.name"} and store.is_snapshot() and store.lacks("Namespace"):
         found.append(Doubt("Not checked: the pod's namespaceSelector, as no Namespace is loaded."))
-    return found
+    return found + [Doubt(text) for text in doubts_from_loading(store.notes, pod)]
 
 
 def _storage_doubts(store: Store, pod: Pod) -> list[Doubt]:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from kubeplace.model.pods import Pod, PodClass
-from kubeplace.scheduler.doubts import doubts_about
+from kubeplace.io.findings import TAKEN
+from kubeplace.model.pods import Pod
+from kubeplace.scheduler.doubts import Doubt, doubts_about
 from kubeplace.scheduler.scheduler import Scheduler
 
 
@@ -21,8 +22,11 @@ def queue_order(pod: Pod) -> tuple[int, float]:
     return -pod.cls.spec.priority, pod.created
 
 
-def place_all(scheduler: Scheduler, on_bound: Callable[[], object] = lambda: None) -> Outcome:
-    """Go through the queue again and again until a pass binds nothing, since a binding can help a stuck pod."""
+def place_all(scheduler: Scheduler, on_bound: Callable[[], object] = lambda: None, *, messages: bool = True) -> Outcome:
+    """Go through the queue again and again until a pass binds nothing, since a binding can help a stuck pod.
+
+    Without `messages`, those of the pods that fit no node are left empty.
+    """
     outcome = Outcome()
     waiting = [pod for pod in scheduler.store.pods.values() if pod.waiting]
     for namespace in dict.fromkeys(pod.cls.namespace for pod in waiting):
@@ -32,26 +36,31 @@ def place_all(scheduler: Scheduler, on_bound: Callable[[], object] = lambda: Non
     while version != scheduler.state.version:
         version = scheduler.state.version
         queue = _one_pass(scheduler, sorted(queue, key=queue_order), outcome, on_bound)
-    messages: dict[object, str] = {}
+    said: dict[object, str] = {}
     for pod in queue:
-        if (alike := _likeness(pod)) not in messages:
-            messages[alike] = scheduler.no_fit(pod).message
-        outcome.stuck[pod.key] = messages[alike]
+        if (alike := _likeness(pod)) not in said:
+            said[alike] = scheduler.no_fit(pod).message if messages else ""
+        outcome.stuck[pod.key] = said[alike]
     return outcome
 
 
 def _admitted(scheduler: Scheduler, pods: list[Pod], outcome: Outcome) -> list[Pod]:
     """The pods that this scheduler would try. The others are stuck with the reason."""
-    held: dict[PodClass, str] = {}
-    doubted: set[PodClass] = set()
-    for cls, pod in {pod.cls: pod for pod in pods}.items():
-        doubts = doubts_about(scheduler.store, pod, scheduler.profiles)
-        outcome.notes.update(dict.fromkeys(f"{cls.owner or pod.key}: {doubt.text}" for doubt in doubts))
-        doubted.update([cls] * bool(doubts))
-        held[cls] = " ".join(doubt.text for doubt in doubts if doubt.holds_back)
-    outcome.doubted.update(pod.key for pod in pods if pod.cls in doubted)
-    outcome.stuck.update((pod.key, held[pod.cls]) for pod in pods if held[pod.cls])
-    return [pod for pod in pods if not held[pod.cls]]
+    store, admitted = scheduler.store, []
+    faults = "".join(note for note in store.notes if TAKEN in note)  # these may be about one pod of a class
+    known: dict[object, list[Doubt]] = {}
+    for pod in pods:
+        alike = pod.key if faults and pod.key in faults else pod.cls
+        if (doubts := known.get(alike)) is None:
+            doubts = known[alike] = doubts_about(store, pod, scheduler.profiles)
+            outcome.notes.update(dict.fromkeys(f"{pod.cls.owner or pod.key}: {doubt.text}" for doubt in doubts))
+        if doubts:
+            outcome.doubted.add(pod.key)
+            if held := " ".join(doubt.text for doubt in doubts if doubt.holds_back):
+                outcome.stuck[pod.key] = held
+                continue
+        admitted.append(pod)
+    return admitted
 
 
 def _one_pass(scheduler: Scheduler, queue: list[Pod], outcome: Outcome, on_bound: Callable[[], object]) -> list[Pod]:
