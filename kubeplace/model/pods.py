@@ -96,7 +96,7 @@ class Pod:
     healthy: bool = field(init=False)  # as disruption budgets see it; worked out at once, as they ask of many pods
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "healthy", self.ready and not self.terminating)
+        object.__setattr__(self, "healthy", (self.status is _RUNNING or self.ready) and not self.terminating)
 
     @staticmethod
     def of(manifest: Obj) -> "Pod":

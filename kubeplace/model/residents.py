@@ -19,7 +19,9 @@ class Residents(NamedTuple):
 
     def plus(self, pod: Pod) -> "Residents":
         demand = pod.demand
-        cpu, memory = min(demand.get(CPU, 0), BEYOND), min(demand.get(MEMORY, 0), BEYOND)
+        cpu, memory = demand.get(CPU, 0), demand.get(MEMORY, 0)
+        if cpu + memory > BEYOND:
+            cpu, memory = min(cpu, BEYOND), min(memory, BEYOND)
         figures = self.figures + _RECORD.pack(pod.cls.spec.priority, pod.started, cpu, memory)
         return Residents((*self.pods, pod), _added(self.requested, demand, 1), figures)
 

@@ -97,23 +97,36 @@ class Plan:
 
     def scores(self, rows: Ints) -> dict[str, Ints | int]:
         """Each plugin's weighted score."""
-        return {plugin.name: plugin.score(rows) * weight for plugin, weight in self.scorers}
+        return {plugin.name: np.multiply(plugin.score(rows), w, dtype=np.int64) for plugin, w in self.scorers}
 
     def best(self, rows: Ints) -> Ints:
         """Those of the feasible rows that share the highest total."""
+        return rows.take(self.leading(rows))
+
+    def leading(self, rows: Ints) -> Ints:
+        """Their places in `rows`."""
         if len(rows) < 2:
-            return rows
+            return np.arange(len(rows))
         if rows is not self._steady_rows:
-            self._steady_rows, self._steady_scores = rows, _telling(self._steady, rows)
+            self._steady_rows, self._steady_scores = rows, self._telling(self._steady, rows)
         total = self._fullness.at(rows)
-        for scores in self._steady_scores + _telling(self._moving, rows):
+        for scores in self._steady_scores + self._telling(self._moving, rows) if self._moving else self._steady_scores:
             total += scores
-        best: Ints = rows.take((total == total[total.argmax()]).nonzero()[0])
-        return best
+        places: Ints = (total == total[total.argmax()]).nonzero()[0]
+        return places
 
     @cached_property
     def _fullness(self) -> Fullness:
-        return fullness(self.state, tuple((plugin.need, weight) for plugin, weight in self.scorers if plugin.need))
+        needs = tuple((plugin.need, weight) for plugin, weight in self.scorers if plugin.need)
+        return fullness(self.state, needs, self.profile.total_type)
+
+    def _telling(self, scorers: list[tuple[Plugin, int]], rows: Ints) -> list[Ints]:
+        """The weighted scores, less those that are one number for all nodes."""
+        found = []
+        for plugin, weight in scorers:
+            if not isinstance(scores := plugin.score(rows), int):
+                found.append(scores.astype(self.profile.total_type, copy=False) * weight)
+        return found
 
     def rejections(self, pod: Pod, trials: Trials = ()) -> Rejections:
         """Every failing check. kube-scheduler itself stops at a node's first failing plugin."""
@@ -144,15 +157,6 @@ class Plan:
         if nominees != self._nominees:
             self._nominees, self._arriving = nominees, [arriving(self.state, nominees)] if nominees else []
         return [[*trials, *self._arriving], trials] if nominees else [trials]
-
-
-def _telling(scorers: list[tuple[Plugin, int]], rows: Ints) -> list[Ints]:
-    """The weighted scores, less those that are one number for all nodes."""
-    found = []
-    for plugin, weight in scorers:
-        if not isinstance(scores := plugin.score(rows), int):
-            found.append(scores * weight)
-    return found
 
 
 def unavailable(total: int, counts: Counter[str]) -> str:

@@ -32,11 +32,11 @@ class Need(NamedTuple):
 class Fullness:
     """The weighted sum of some gauges on each node, worked out again only for the nodes that changed."""
 
-    def __init__(self, state: State, needs: tuple[tuple[Need, int], ...]) -> None:
+    def __init__(self, state: State, needs: tuple[tuple[Need, int], ...], kind: type) -> None:
         self._state, self._version = state, state.version
         self._totals, self._capacity, self._parts = _layout(state, tuple((need.gauge, w) for need, w in needs))
         self._need = np.array([[amount] for need, _ in needs for amount in need.amounts], dtype=np.int64).reshape(-1, 1)
-        self._scores = np.zeros(len(state.table), dtype=np.int64)
+        self._scores: Ints = np.zeros(len(state.table), dtype=kind)
         self._update(np.arange(len(state.table)))
 
     def at(self, rows: Ints) -> Ints:

@@ -1,8 +1,10 @@
 """Thousands of nodes fall into a few groups that look alike to topology spread, so each group is scored once."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kubeplace.scheduler.counting import Tally
 from kubeplace.scheduler.state import State, remembered
@@ -42,8 +44,9 @@ class Peers:
         return self._present
 
     def per_row(self, per_group: Sequence[int]) -> Ints:
-        """Give each of the rows last asked about its group's value."""
-        return np.array(per_group, dtype=np.int64).take(self._of_rows, mode="clip")
+        """Give each of the rows last asked about its group's score."""
+        scores: NDArray[Any] = np.array(per_group, dtype=np.int16).take(self._of_rows, mode="clip")
+        return scores
 
     def _regroup(self, row: int, among_rows: bool) -> None:
         old = self._groups.item(row)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
 from kubeplace.scheduler.fullness import Need, fullness
@@ -85,7 +87,7 @@ class Plugin:
         """From 0 to 100 for each feasible node, or one number for them all. The rows are sorted."""
         if self.need is None:
             raise NotImplementedError
-        return fullness(self.state, ((self.need, 1),)).at(rows)
+        return fullness(self.state, ((self.need, 1),), np.int64).at(rows)
 
     def reserve(self, row: int) -> None:
         """Take what the pod needs, other than its requests, on the node chosen."""

@@ -1,11 +1,14 @@
 """Which plugins a scheduler runs, in which order and with which weights and arguments."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from kubeplace.errors import InputError
 from kubeplace.model.objects import Obj, dig
 from kubeplace.model.pods import DEFAULT_SCHEDULER
-from kubeplace.scheduler.plugin import Plugin
+from kubeplace.scheduler.plugin import TOP_SCORE, Plugin
 from kubeplace.scheduler.plugins import DEFAULT_PLUGINS
 
 _PLUGINS = {plugin.name: plugin for plugin in DEFAULT_PLUGINS}
@@ -24,6 +27,11 @@ class Profile:
     args: dict[str, Obj]
     post_filters: list[str]
     not_modelled: list[str]  # plugins and extenders from outside kube-scheduler, and plugins only half turned on
+
+    @cached_property
+    def total_type(self) -> type:
+        """A type that holds any total score. Arrays of the narrow one are several times faster."""
+        return np.int16 if TOP_SCORE * sum(self.weights.values()) < 2**15 else np.int64
 
 
 def profiles_of(config: Obj) -> dict[str, Profile]:

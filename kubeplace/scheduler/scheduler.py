@@ -68,8 +68,10 @@ class Scheduler:
     def choose(self, pod: Pod) -> str | None:
         """One of the top-scoring nodes for an unbound pod, or None if none passes the filters."""
         plan = self.plan(pod)
-        best = plan.best(plan.feasible(pod))
-        return self.state.table.nodes[best.item(self._draw(len(best)))].name if len(best) else None
+        if not len(rows := plan.feasible(pod)):
+            return None
+        places = plan.leading(rows)
+        return self.state.table.nodes[rows.item(places.item(self._draw(len(places))))].name
 
     def bind(self, pod: Pod, node: str) -> Pod:
         """Put the pod on a node that passes the filters, and return it as Running."""

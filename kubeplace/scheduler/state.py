@@ -95,7 +95,7 @@ class State:
             self.forget()
 
     def _moved(self, pod: Pod, sign: int) -> None:
-        if (row := self.row_of(pod)) is None:
+        if (row := self.table.rows.get(pod.home or "")) is None:
             return
         totals, least_free = self.store.requested(pod.node or ""), self.least_free
         for name in pod.demand:

@@ -28,7 +28,7 @@ class NodeResourcesFit(Plugin):
         self._limits, failures = [], []
         for name in self._asked:
             row, need = self.table.resource_row(name), min(self.spec.demand[name], BEYOND)
-            self._limits.append((name, row, self.state.free[row], need))
+            self._limits.append((name, row, need, self.state.free[row], np.array(need)))
             never = name != PODS and self.table.allocatable[row] < need
             failures.append(
                 Failure(Reason.RESOURCES, "Too many pods" if name == PODS else f"Insufficient {name}", never)
@@ -44,9 +44,9 @@ class NodeResourcesFit(Plugin):
 
     def filter(self, trials: Trials) -> list[Mask]:
         if trials:
-            return [shifted(-free, trials, name) > -need for name, _, free, need in self._limits]
+            return [shifted(-free, trials, name) > -need for name, _, need, free, _ in self._limits]
         least_free, nowhere = self.state.least_free, self.table.nowhere
-        return [nowhere if need <= least_free[row] else free < need for _, row, free, need in self._limits]
+        return [nowhere if need <= least_free[row] else free < bar for _, row, need, free, bar in self._limits]
 
     def describe(self, failure: int, row: int) -> list[str]:
         name, node = self._asked[failure], self.table.nodes[row]

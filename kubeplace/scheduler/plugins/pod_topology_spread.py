@@ -67,7 +67,8 @@ class PodTopologySpread(Plugin):
             for counts, domain, weight, slack in terms:
                 crowding += counts[domain] * weight + slack
             raw[group] = int(crowding + 0.5)
-        least, most = min(raw.values(), default=0), max(raw.values(), default=0)
+        ranked = sorted(raw.values()) or [0]
+        least, most = ranked[0], ranked[-1]
         if least == most and len(raw) == len(groups):
             return TOP_SCORE
         scores = [0] * len(self._peers.traits)
