@@ -10,6 +10,10 @@ from kubeplace.model.store import Store
 
 _LAST = ("LimitRange", QUOTA)  # created any earlier, they would alter or refuse pods that are older than they are
 _JOB_UID = ("controller-uid", "batch.kubernetes.io/controller-uid")
+_NODE_INFO = (
+    *("architecture", "bootID", "containerRuntimeVersion", "kernelVersion", "kubeProxyVersion", "kubeletVersion"),
+    *("machineID", "operatingSystem", "osImage", "systemUUID"),
+)
 
 
 def manifests_of(store: Store) -> list[Obj]:
@@ -22,13 +26,20 @@ def manifests_of(store: Store) -> list[Obj]:
     first = next((i for i, pod in enumerate(pods) if pod["spec"].get("priorityClassName") in names), len(pods))
     ordered = [
         *(obj for obj in others if obj["kind"] not in _LAST and not obj.get("globalDefault")),
-        *(node.manifest for node in store.nodes.values()),
+        *(_node(node.manifest) for node in store.nodes.values()),
         *pods[:first],
         *defaults,
         *pods[first:],
         *(obj for obj in others if obj["kind"] in _LAST),
     ]
     return list(map(deep_copy, ordered))
+
+
+def _node(node: Obj) -> Obj:
+    """kubectl takes a nodeInfo only with all of its fields."""
+    if "nodeInfo" not in dig(node, "status"):
+        return node
+    return replaced(node, "status", "nodeInfo", value=dict.fromkeys(_NODE_INFO, "") | node["status"]["nodeInfo"])
 
 
 def _pod(pod: Obj) -> Obj:

@@ -128,7 +128,7 @@ def _apply_runtime_class(spec: Obj, store: Store) -> None:
     if name not in classes:
         hint = suggestion(name, classes, "Load it too.")
         raise Refused(f"there is no RuntimeClass {name!r}.{hint}", ("spec", "runtimeClassName"))
-    overhead = dig(classes[name], "overhead", "podFixed")
+    overhead: Obj = dig(classes[name], "overhead", "podFixed")
     if overhead and amounts(spec.setdefault("overhead", overhead)) != amounts(overhead):
         raise Refused(f"differs from that of RuntimeClass {name!r}. Leave it out.", ("spec", "overhead"))
     for key, value in dig(classes[name], "scheduling", "nodeSelector").items():

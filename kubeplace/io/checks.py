@@ -155,6 +155,11 @@ def requests_within_limits(resources: Obj) -> Found:
             yield Finding(("requests", resource), f"{text} is above its limit of {limits[resource]}.")
 
 
+def sidecar_policy(policy: str) -> Found:
+    if policy not in ("Always", "OnFailure", "Never"):
+        yield Finding((), f"{quoted(policy)} does not make a sidecar. Did you mean 'Always'?", Fault.SUSPECT)
+
+
 def pod_level_resources(spec: Obj) -> Found:
     if not spec.get("resources"):
         return

@@ -12,11 +12,8 @@ from kubeplace.io import json_stream, yaml_stream
 from kubeplace.io.limits import DEEPEST, LARGEST_FILE, TOO_DEEP
 from kubeplace.io.origin import NOWHERE, Origin, Parsed
 from kubeplace.io.schema import KINDS
-from kubeplace.io.text import as_text as as_text
 from kubeplace.io.text import blocks, check_size
 from kubeplace.model.objects import Obj
-
-_text = as_text
 
 
 class _ClientObject(Protocol):

@@ -16,6 +16,14 @@ Check: TypeAlias = Callable[[Any], str | None]  # what is wrong with a value, if
 Rule: TypeAlias = Callable[[Any], Iterable[Finding]]  # what is wrong between the parts of a value, by relative path
 
 _TYPES = {str: "text", int: "a whole number", float: "a number", bool: "true or false", list: "a list", dict: "a map"}
+_ALIKE: dict[type, Any] = {list: list | tuple, dict: Mapping}
+_CURES: dict[tuple[type, type], str] = {
+    (list, dict): " Start each entry with a dash.",
+    (dict, list): " Write key: value, with no dashes.",
+    (dict, str): " Is the space after a colon missing?",
+    (int, str): " Write it without quotes.",
+    (bool, str): " Write it without quotes.",
+}
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
 _MOST_REMEMBERED = 20_000
 
@@ -35,26 +43,19 @@ def quoted(text: str) -> str:
     return f"{shown} (with curly quotes: type straight ones)" if re.search("[\u2018-\u201d]", text) else shown
 
 
-def _converted(value: Any, wanted: type, path: Path, findings: Findings) -> Any:
+def _converted(value: Any, wanted: Any, path: Path, findings: Findings) -> Any:
     """A value that is not of the very type wanted: NumPy's numbers, tuples and the like, or a fault."""
-    if type(value).__module__ == "numpy":
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, {list: list | tuple, dict: Mapping}.get(wanted, wanted)) and type(value) is not bool:  # type: ignore[arg-type]
-        return "".join(value) if wanted is str else wanted(value)
     if type(value) is wanted or (wanted is int and type(value) is float and value.is_integer()):
         return wanted(value)
+    if isinstance(value, _ALIKE.get(wanted, wanted)) and not isinstance(value, bool):
+        return "".join(value) if wanted is str else wanted(value)
     problem = f"must be {_TYPES[wanted]}, but is {_TYPES.get(type(value), f'a {type(value).__name__}')}."
     if wanted is str and isinstance(value, bool | float | int):
         findings.append(Finding(path, f"{problem} Put it in quotes."))
         return key_text(value) if abs(value) < 1e100 else None
-    cures = {
-        (list, dict): " Start each entry with a dash.",
-        (dict, list): " Write key: value, with no dashes.",
-        (dict, str): " Is the space after a colon missing?",
-        (int, str): " Write it without quotes.",
-        (bool, str): " Write it without quotes.",
-    }
-    findings.append(Finding(path, problem + cures.get((wanted, type(value)), ""), Fault.UNREADABLE))
+    findings.append(Finding(path, problem + _CURES.get((wanted, type(value)), ""), Fault.UNREADABLE))
     return None
 
 

@@ -1,7 +1,7 @@
 """What is found wrong in an object, and what that means for the answers."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from kubeplace.model.pods import Pod
 # How a note ends if the object came from a cluster and so was loaded in spite of the fault.
 LEFT_OUT = "The value is left out"
 TAKEN = "The object is taken as it is"
+NOT_LISTED = "Not loaded, as "  # how the note on the kinds that a live cluster withheld starts
 
 
 class Fault(Enum):
@@ -43,8 +44,8 @@ def _short(key: str) -> str:
     return key if key.isprintable() else ascii(key)[1:-1]
 
 
-def doubts_from_loading(notes: Iterable[str], pod: Pod) -> list[str]:
-    """What a hand-edited snapshot leaves open for a pod: faults in it, in its owner, or in what it must fit among."""
+def doubts_from_loading(notes: Collection[str], pod: Pod) -> list[str]:
+    """What the load leaves open for a pod: kinds withheld, and faults in it, its owner or what it must fit among."""
     own = tuple(f" {name})" for name in (f"Pod/{pod.key}", pod.cls.owner, pod.cls.controller) if name)
     faults = [
         note
@@ -52,4 +53,9 @@ def doubts_from_loading(notes: Iterable[str], pod: Pod) -> list[str]:
         if LEFT_OUT in note or (TAKEN in note and (note.endswith(own) or f"{TAKEN}. (in Node/" in note))
     ]
     more = f" The cluster's notes have {len(faults) - 1:,} more." if len(faults) > 1 else ""
-    return [f"Not checked: what Kubernetes would refuse in the snapshot. {faults[0]}{more}"] if faults else []
+    doubts = [f"Not checked: what Kubernetes would refuse in the snapshot. {faults[0]}{more}"] if faults else []
+    needed = ("pods",) if "uid" in pod.metadata else ("pods", "limitranges", "resourcequotas")
+    withheld = " ".join(note for note in notes if note.startswith(NOT_LISTED))
+    return doubts + [
+        f"Not checked: the cluster's {kind}, which were not listed." for kind in needed if kind in withheld
+    ]

@@ -9,8 +9,10 @@ from kubeplace.io.fields import Reader
 from kubeplace.io.findings import spell
 from kubeplace.io.schema import KINDS
 from kubeplace.io.yaml import Path
+from kubeplace.model.quantities import CPU, MEMORY, STORAGE
 
-_NEAR = 0.8
+_NEAR, _NEARER = 0.8, 0.9
+_RESOURCES = (CPU, MEMORY, STORAGE, "gpu", "storage")
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = _NEAR) -> str | None:
@@ -28,10 +30,14 @@ def cure_for(path: Path, root: Reader, kind: str | None = None) -> str | None:
         reader = reader.fields[step] or reader
     if "\xa0" in key:
         return "It has no-break spaces, as from a web page. Type plain ones."
-    if near := nearest(key, reader.fields):
-        return f"Did you mean {near!r}?"
     homes = _homes(kind) if kind else _homes_in(root)
-    if meant := key if key in homes else nearest(key, homes, 0.9):
+    if near := nearest(key, reader.fields, _NEARER if key in homes else _NEAR):
+        return f"Did you mean {near!r}?"
+    if "matchLabels" in reader.fields and key not in homes:
+        return "Labels belong under matchLabels."
+    if key in _RESOURCES or ("requests" in reader.fields and "/" in key):
+        return f"Amounts belong under {'status.allocatable' if kind == 'Node' else 'resources.requests or limits'}."
+    if meant := key if key in homes else nearest(key, homes, _NEARER):
         home = max(homes[meant], key=lambda home: (_shared_steps(home, around), -len(home)))
         return f"{'It' if meant == key else repr(meant)} belongs {f'under {spell(home)}' if home else 'at the top'}."
     if not re.fullmatch("[a-z][A-Za-z0-9]*", key):

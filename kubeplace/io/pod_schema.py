@@ -36,9 +36,8 @@ def _is_used(annotation: str) -> bool:
     return annotation in _ANNOTATIONS or annotation.startswith(("cluster-autoscaler.kubernetes.io/", "kubeplace.dev/"))
 
 
-label_key, label_value, name, short_name = map(
-    string, (checks.label_key, checks.label_value, checks.name, checks.short_name)
-)
+label_key, label_value = string(checks.label_key), string(checks.label_value)
+name, short_name = string(checks.name), string(checks.short_name)
 texts, labels = list_of(text), shared(map_of(label_value, keys=checks.map_key))
 amounts = map_of(quantity, "0")
 quantities = ruled(amounts, checks.whole_devices, checks.likely_units)
@@ -124,7 +123,6 @@ tolerations = shared(list_of(ruled(_toleration, checks.toleration), {}))
 
 _asked = ruled(map_of(quantity, "0", keys=checks.container_resource), checks.whole_devices, checks.likely_units)
 _resources = shared(ruled(struct("", "claims", requests=_asked, limits=_asked), checks.requests_within_limits))
-_restart_policy = one_of("", "Always", "OnFailure", "Never")
 _containers = structs(
     "name image",
     "args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe resizePolicy restartPolicyRules"
@@ -133,7 +131,7 @@ _containers = structs(
     name=short_name,
     image=text,
     resources=_resources,
-    restartPolicy=_restart_policy,
+    restartPolicy=ruled(text, checks.sidecar_policy),
     ports=structs(
         "containerPort",
         "name",
@@ -210,7 +208,7 @@ _spec = struct(
     schedulingGates=structs("name", name=label_key),
     resourceClaims=structs("name", name=text, resourceClaimName=text, resourceClaimTemplateName=text),
     hostNetwork=flag,
-    restartPolicy=_restart_policy,
+    restartPolicy=one_of("", "Always", "OnFailure", "Never"),
     terminationGracePeriodSeconds=integer,
     activeDeadlineSeconds=between(1),
     volumes=_volumes,

@@ -19,6 +19,8 @@ from kubeplace.model.objects import Obj, controller_of, is_stored, reference_to
 from kubeplace.model.workloads import suffix
 
 _MOST_PER_OBJECT = 20  # notes, and unknown keys looked into
+# What could not be kept leaves an annotation with its place, so that the doubt outlives a save.
+_LOST = {Fault.UNREADABLE: "kubeplace.dev/unreadable", Fault.UNKNOWN_KEY: "kubeplace.dev/misspelt"}
 _NEWER = "is no field of Kubernetes 1.34, and is ignored."
 
 
@@ -105,6 +107,8 @@ class _Reading:
             document = Document(seal.unsealed(kept), origin, seal.is_intact(obj))
         else:
             document = Document(kept, origin)
+        if "annotations" in metadata:
+            findings += _lost_before(metadata["annotations"])
         if findings:
             self._report(document)
         if origin.piece.repeats:
@@ -138,8 +142,11 @@ class _Reading:
             for found in sorted(findings, key=lambda found: found.fault is not Fault.UNKNOWN_KEY):
                 if found.fault is not Fault.SUSPECT:
                     raise document.error(found.path, found.problem)
+        metadata = document.obj["metadata"]
+        if lost := {_LOST[found.fault]: spell(found.path) for found in findings if found.fault in _LOST}:
+            metadata["annotations"] = lost | metadata.get("annotations", {})
         if kind == "Pod" and owner:  # one note stands for all its replicas
-            family = f"{owner.get('kind')}/{document.obj['metadata']['namespace']}/{owner.get('name')}"
+            family = f"{owner.get('kind')}/{metadata['namespace']}/{owner.get('name')}"
         else:
             family = reference_to(document.obj)
         for path, problem, fault in sorted(findings, key=lambda found: found.fault.value)[:_MOST_PER_OBJECT]:
@@ -151,8 +158,8 @@ class _Reading:
                 self._notes.append(f"{document.error(path, problem + outcome)}{replicas}")
 
     def _with_cures(self, kind: str) -> Iterator[Finding]:
-        unknown = [found for found in self._findings if found.fault is Fault.UNKNOWN_KEY]
-        yield from (found for found in self._findings if found.fault is not Fault.UNKNOWN_KEY)
+        unknown = [found for found in self._findings if not found.problem]
+        yield from (found for found in self._findings if found.problem)
         for found in unknown[:_MOST_PER_OBJECT]:
             if (place := (kind, _field(found.path))) not in self._cures:
                 self._cures[place] = keys.cure_for(found.path, KINDS[kind].reader, kind)
@@ -162,6 +169,13 @@ class _Reading:
                 yield Finding(found.path, _NEWER, Fault.SUSPECT)
         if len(unknown) > _MOST_PER_OBJECT:
             yield unknown[_MOST_PER_OBJECT]._replace(problem=f"is one of {len(unknown):,} unknown fields.")
+
+
+def _lost_before(annotations: Mapping[str, str]) -> Iterator[Finding]:
+    for fault, key in _LOST.items():
+        if key in annotations:
+            problem = f"{annotations[key][:400]!r} was lost in an earlier load. Restore it, and remove this annotation."
+            yield Finding(("metadata", "annotations", key), problem, fault)
 
 
 def _field(path: Path) -> Path:

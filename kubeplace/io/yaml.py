@@ -188,6 +188,8 @@ class Builder:
         mark = error.context_mark if began_earlier else error.problem_mark
         line = mark.line if mark else 0
         source = self._source(line)
+        if "nesting depth" in problem:  # newer parsers have a limit too, and may look ahead to it
+            return InputError(TOO_DEEP, file=self.file, line=self._first_line + line)
         if "{{" in source:
             cure = UNRENDERED
         elif "\t" in source:

@@ -1,0 +1,34 @@
+"""Save what the scheduler needs from a live cluster, without Secrets, env values or commands.
+
+It only lists. Notes, such as a kind that you may not list, go to standard error.
+
+Exit codes: 0 saved, 2 the cluster could not be read or the file not written.
+"""
+
+import argparse
+import sys
+
+from kubeplace.cli.common import FINE, printable, show
+from kubeplace.cluster.live import from_kubeconfig
+from kubeplace.io.save import as_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", required=True, metavar="FILE", help=".json or .yaml, packed with .gz; - prints JSON"
+    )
+    parser.add_argument("--kubeconfig", metavar="FILE", help="by default $KUBECONFIG, or ~/.kube/config")
+    parser.add_argument("--context", metavar="NAME", help="by default the current one")
+    parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each answer (default: 60)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    cluster = from_kubeconfig(arguments.kubeconfig, arguments.context, timeout=arguments.timeout)
+    for note in cluster.notes:
+        print(printable(f"note: {note}"), file=sys.stderr)
+    if arguments.output == "-":
+        show("".join(as_json(cluster.manifests())).rstrip())
+    else:
+        cluster.save(arguments.output)
+        show(f"Saved {repr(cluster).removeprefix('<Cluster: ').removesuffix('>')} to {arguments.output}")
+    return FINE

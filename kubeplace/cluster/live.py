@@ -1,0 +1,53 @@
+"""A snapshot of a live cluster."""
+
+import os
+
+from kubeplace.cluster.cluster import Cluster
+from kubeplace.cluster.loading import load_documents, paused_collector
+from kubeplace.errors import KubeplaceError
+from kubeplace.io.client import Unlisted, connect, plural
+from kubeplace.io.findings import NOT_LISTED
+from kubeplace.io.schema import KINDS
+from kubeplace.io.validate import Document, read
+from kubeplace.model.store import Store
+
+
+def from_kubeconfig(
+    path: str | os.PathLike[str] | None = None, context: str | None = None, *, timeout: float = 60
+) -> Cluster:
+    """Read what the scheduler needs from a live cluster. Needs ``pip install 'kubeplace[live]'``.
+
+    It only lists, in pages, and never asks for Secrets. A kind that you may not list becomes a note.
+
+    Parameters
+    ----------
+    path
+        A kubeconfig. By default those in ``KUBECONFIG``, or else ``~/.kube/config``.
+    context
+        By default the current one.
+    timeout
+        Seconds to wait for each answer from the server.
+
+    Raises
+    ------
+    InputError
+        If the kubeconfig or the context cannot be used.
+    KubeplaceError
+        If the server cannot be reached, refuses the credentials, or lets you list neither nodes nor pods.
+    """
+    store = Store()
+    documents: list[Document] = []
+    unlisted: dict[str, list[str]] = {}
+    with connect(path, context, timeout) as client, paused_collector():
+        for kind in KINDS:
+            try:
+                documents += client.all_of(kind, lambda page: list(read(page, store.notes)))
+            except Unlisted as reason:
+                unlisted.setdefault(str(reason), []).append(plural(kind))
+    if {"nodes", "pods"} <= {name for names in unlisted.values() for name in names}:
+        raise KubeplaceError(
+            "These credentials can list neither nodes nor pods. docs/inputs.md has the role to ask for."
+        )
+    store.notes += (f"{NOT_LISTED}{reason}: {', '.join(names)}." for reason, names in unlisted.items())
+    load_documents(store, iter(documents), [])
+    return Cluster(store)

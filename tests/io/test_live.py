@@ -1,0 +1,154 @@
+"""A live cluster: a real API server on loopback."""
+
+import json
+import re
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from builders import node, pod, workload
+
+import kubeplace as kp
+from conformance.controlplane import wait_for
+from kubeplace.cli import main
+from kubeplace.io import client
+from kubeplace.io.schema import KINDS
+
+DOCS = (Path(__file__).parents[2] / "docs/inputs.md").read_text()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def objects(plane):
+    plane.create(node("n"))
+    plane.create(workload("Deployment", "web", 2))
+    for i in range(7):
+        manifest = pod(f"p{i}", cpu="3", **({"nodeName": "n"} if i == 0 else {}))
+        manifest["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": "hunter2"}]
+        plane.create(manifest)
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """The method and URL of each request, with pages of three."""
+    from kubernetes.client.rest import RESTClientObject
+
+    made, send = [], RESTClientObject.request
+
+    def recording(self, method, url, *more, **options):
+        made.append(f"{method} {url}")
+        return send(self, method, url, *more, **options)
+
+    monkeypatch.setattr(RESTClientObject, "request", recording)
+    monkeypatch.setattr(client, "_PAGE", 3)
+    return made
+
+
+def kubeconfig(plane, folder, user=None, server=None):
+    """The control plane's own, with a second context called "other"."""
+    config = json.loads(plane.kubeconfig.read_text())
+    cluster = config["clusters"][0]["cluster"] | ({"server": server} if server else {})
+    config["clusters"].append({"name": "other", "cluster": cluster})
+    config["users"].append({"name": "other", "user": user or config["users"][0]["user"]})
+    config["contexts"].append({"name": "other", "context": {"cluster": "other", "user": "other"}})
+    (folder / "kubeconfig").write_text(json.dumps(config))
+    return folder / "kubeconfig"
+
+
+def token_with_role(plane, name, role):
+    plane.kubectl("create", "serviceaccount", name)
+    plane.kubectl("create", "clusterrolebinding", name, f"--clusterrole={role}", f"--serviceaccount=default:{name}")
+    asking = ("auth", "can-i", "list", "pods", f"--as=system:serviceaccount:default:{name}")
+    wait_for(lambda: plane.kubectl(*asking).returncode == 0, "role", seconds=10)
+    return plane.kubectl("create", "token", name).stdout.strip()
+
+
+def test_only_lists_in_pages_and_never_secrets(plane, requests):
+    cluster = kp.from_kubeconfig(plane.kubeconfig)
+    assert len(cluster.pods) == 9 and cluster.notes == []
+    assert "Insufficient cpu" in kp.explain(cluster, "p1").message
+    assert all(re.match(r"GET .*[?&]limit=3\b", request) and "secret" not in request for request in requests)
+    assert sum("/pods?" in request for request in requests) == 3
+    assert all("fieldSelector" in request for request in requests if "configmaps" in request)
+
+
+def test_expired_page_token_restarts_the_list(plane, requests, monkeypatch):
+    get = client.Client._get
+
+    def overtaken(self, kind, options):
+        if kind == "Pod" and "_continue" in options and options["limit"] == 3:
+            revision = plane.call("DELETE", "/api/v1/namespaces/default/pods/gone")["metadata"]["resourceVersion"]
+            subprocess.run([plane.bin / "etcdctl", f"--endpoints={plane.etcd}", "compact", revision], check=True)
+        return get(self, kind, options)
+
+    plane.create(pod("gone"))
+    monkeypatch.setattr(client.Client, "_get", overtaken)
+    pods = list(kp.from_kubeconfig(plane.kubeconfig).pods["pod"])
+    assert len(pods) == 9 and "default/gone" not in pods
+    assert sum("/pods?" in request for request in requests) == 3
+
+
+def test_documented_role_is_enough_also_through_exec_credentials(plane, tmp_path):
+    (tmp_path / "role.yaml").write_text(re.search(r"```yaml\n(apiVersion: rbac.*?)```", DOCS, re.DOTALL)[1])
+    assert plane.kubectl("create", "-f", str(tmp_path / "role.yaml")).returncode == 0
+    version = "client.authentication.k8s.io/v1"
+    token = token_with_role(plane, "reader", "kubeplace-reader")
+    answer = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}})
+    user = {"exec": {"apiVersion": version, "command": sys.executable, "args": ["-c", f"print({answer!r})"]}}
+    cluster = kp.from_kubeconfig(kubeconfig(plane, tmp_path, user), "other")
+    assert cluster.notes == [] and len(cluster.pods) == 9
+
+
+def test_documented_kubectl_line_gives_the_same_snapshot(plane, tmp_path):
+    line = re.search(r"^kubectl (get .*) > snapshot.json", DOCS, re.MULTILINE)[1]
+    (tmp_path / "snapshot.json").write_text(plane.kubectl(*shlex.split(line)).stdout)
+    assert len(line.split()[1].split(",")) == len(KINDS) - 1  # all but the one ConfigMap
+    manifests = (kp.load(tmp_path / "snapshot.json").manifests(), kp.from_kubeconfig(plane.kubeconfig).manifests())
+    ours, theirs = (sorted(json.dumps(obj, sort_keys=True) for obj in each) for each in manifests)
+    assert ours == theirs
+
+
+def test_forbidden_kind_becomes_a_note(plane, tmp_path):
+    plane.kubectl("create", "clusterrole", "few", "--verb=list", "--resource=pods,nodes")
+    path = kubeconfig(plane, tmp_path, {"token": token_with_role(plane, "few", "few")})
+    cluster = kp.from_kubeconfig(path, "other")
+    (note,) = cluster.notes
+    assert len(cluster.pods) == 7 and "may not list" in note and "persistentvolumes" in note
+    assert any("resourcequotas" in note for note in kp.explain(cluster.apply(pod("new")), "new").notes)
+
+
+def test_wrong_credentials_and_context(plane, tmp_path):
+    path = kubeconfig(plane, tmp_path, {"token": "expired"})
+    with pytest.raises(kp.KubeplaceError, match="does not accept your credentials"):
+        kp.from_kubeconfig(path, "other")
+    with pytest.raises(kp.InputError, match="Did you mean 'other'"):
+        kp.from_kubeconfig(path, "othr")
+
+
+def test_silent_server_times_out(plane, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        path = kubeconfig(plane, tmp_path, server=f"https://127.0.0.1:{silent.getsockname()[1]}")
+        with pytest.raises(kp.KubeplaceError, match=r"No answer from .*timed out"):
+            kp.from_kubeconfig(path, "other", timeout=0.2)
+
+
+@pytest.mark.parametrize("text", [None, "", "users: [{token: hunter2", "- hunter2", "kind: Config"])
+def test_unusable_kubeconfig_is_not_quoted(text, tmp_path):
+    if text is not None:
+        (tmp_path / "kubeconfig").write_text(text)
+    with pytest.raises(kp.InputError, match="kubeconfig") as caught:
+        kp.from_kubeconfig(tmp_path / "kubeconfig")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_snapshot_command(plane, tmp_path, monkeypatch, capsys):
+    path = tmp_path / "snapshot.yaml"
+    assert main(["snapshot", "-o", str(path)]) == 2
+    assert "no such kubeconfig" in capsys.readouterr().err and not path.exists()
+    monkeypatch.setenv("KUBECONFIG", str(plane.kubeconfig))
+    assert main(["snapshot", "-o", str(path)]) == 0
+    assert "9 pods" in capsys.readouterr().out and "hunter2" not in path.read_text()
+    assert main(["snapshot", "-o", "-"]) == 0
+    assert json.loads(capsys.readouterr().out)["items"] == kp.load(path).manifests()

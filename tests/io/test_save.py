@@ -1,0 +1,92 @@
+"""A saved cluster loads back as it was, and kubectl can create it."""
+
+import os
+
+import pytest
+from builders import CASES, HOST, REQUIRED, node, pod, priority_class, workload
+
+import kubeplace as kp
+from kubeplace.io.save import save
+
+LIMIT_RANGE = {
+    "apiVersion": "v1",
+    "kind": "LimitRange",
+    "metadata": {"name": "late", "namespace": "typed"},
+    "spec": {"limits": [{"type": "Container", "max": {"cpu": "50m", "ephemeral-storage": "1Gi"}}]},
+}
+
+
+def edited_dump():
+    cluster = kp.load(CASES / "inputs/dump.json.gz", CASES / "inputs/helm-template.yaml")
+    return kp.schedule(cluster.resize("spot", 9).scale("deployment/airflow/airflow-worker", 20)).cluster
+
+
+def typed_with_late_policies():
+    term = {"topologyKey": HOST, "labelSelector": {}, "matchLabelKeys": ["app"]}
+    kinds = ("Deployment", "StatefulSet", "Job", "ReplicaSet")
+    cluster = kp.load(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "typed"}},
+        [node(name, labels={"y": "1e3", "on": "010"}) for name in ("a", "b")],
+        [workload(kind, kind.lower(), 3, "typed", affinity={"podAntiAffinity": {REQUIRED: [term]}}) for kind in kinds],
+        workload("DaemonSet", "agent", namespace="typed", hostNetwork=True),
+        workload("Deployment", "emptied", 1, "typed"),
+    )
+    emptied = next(key for key in cluster.pods["pod"] if "emptied" in key)
+    cluster = kp.schedule(cluster.delete(f"pod/{emptied}")).cluster
+    return cluster.apply(LIMIT_RANGE, priority_class("usual", 5, globalDefault=True))
+
+
+@pytest.fixture(scope="module", params=[edited_dump, typed_with_late_policies])
+def cluster(request):
+    return request.param()
+
+
+@pytest.mark.parametrize("name", ["saved.yaml", "saved.json.gz"])
+def test_loads_back_to_the_same_answers(cluster, name, tmp_path):
+    cluster.save(tmp_path / name)
+    again = kp.load(tmp_path / name)
+    assert again.notes == [] and again.manifests() == cluster.manifests()
+    assert again.pods.equals(cluster.pods) and again.nodes.equals(cluster.nodes)
+    for key in cluster.pods["pod"][::25]:
+        before, after = kp.explain(cluster, key), kp.explain(again, key)
+        assert before.message == after.message and before.scores.equals(after.scores)
+    assert kp.schedule(again).pods.equals(kp.schedule(cluster).pods)
+
+
+def test_kubectl_creates_it(cluster, plane, tmp_path):
+    cluster.save(tmp_path / "saved.yaml")
+    done = plane.kubectl("create", "--validate=strict", "-o", "name", "-f", str(tmp_path / "saved.yaml"))
+    errors = [line for line in done.stderr.splitlines() if not line.startswith("Warning")]
+    assert [line for line in errors if "AlreadyExists" not in line] == []
+    assert len(done.stdout.splitlines()) + len(errors) == len(cluster.manifests())
+
+
+def test_a_saved_pod_that_is_edited_is_admitted_again():
+    (saved,) = kp.load(pod("a")).manifests()
+    saved["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": 1}
+    assert kp.load(saved).pods["gpu"][0] == 1
+    saved["spec"]["toleration"] = []
+    with pytest.raises(kp.InputError, match="tolerations"):
+        kp.load(saved)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path):
+    path = tmp_path / "saved.json"
+    path.write_text("old")
+    with pytest.raises(TypeError):
+        save([pod("a"), {"not JSON": object()}], path)
+    assert path.read_text() == "old" and os.listdir(tmp_path) == ["saved.json"]
+
+
+def test_a_link_and_the_permissions_stay(tmp_path):
+    path, link = tmp_path / "saved.yaml", tmp_path / "link.yaml"
+    path.touch(0o600)
+    link.symlink_to(path)
+    kp.load().save(link)
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600 and kp.load(path).manifests() == []
+
+
+@pytest.mark.parametrize("name", ["missing/saved.json", "."])
+def test_a_place_that_cannot_be_written(tmp_path, name):
+    with pytest.raises(kp.InputError, match="cannot be written"):
+        kp.load(pod("a")).save(tmp_path / name)
