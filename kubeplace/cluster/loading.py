@@ -10,6 +10,7 @@ from kubeplace.errors import InputError
 from kubeplace.io.admit import Refused, admit_claim, admit_pod
 from kubeplace.io.decode import Source
 from kubeplace.io.limits import LARGEST_FILE, MOST_NODES, MOST_PODS
+from kubeplace.io.seal import WITHOUT_PODS
 from kubeplace.io.validate import Document, read
 from kubeplace.io.yaml import Path
 from kubeplace.model import storage, tags, workloads
@@ -55,7 +56,7 @@ def _gather(store: Store, documents: Iterator[Document], notes: list[str]) -> li
         obj = document.obj
         if obj["kind"] == "Pod" and document.admitted:
             store.put_pod(Pod.of(obj))
-        elif is_stored(obj):
+        elif document.admitted:
             stored.append(document._replace(origin=document.origin.without_text()))
         else:
             earlier = typed.get(reference := reference_to(obj))
@@ -137,10 +138,15 @@ def _put_workloads(store: Store, documents: list[Document], running: set[str]) -
     for reference, old in before.items():
         workload = controllers.workload_of(store, reference)
         if not controllers.has_pods(store, workload):
-            if not latest[reference].sealed:  # it was saved without pods
+            if latest[reference].seal != WITHOUT_PODS:
                 controllers.reconcile(store, workload)
-        elif reference in running and (old or not is_stored(workload)):
+        elif reference in running and (old or not _came_with_its_pods(store, latest[reference])):
             _update(store, workload, old)
+
+
+def _came_with_its_pods(store: Store, workload: Document) -> bool:
+    pods = store.pods_of(reference_to(workload.obj)) if workload.seal else ()
+    return is_stored(workload.obj) or (workload.admitted and not any(p.active and "uid" in p.metadata for p in pods))
 
 
 def _check_room(store: Store, documents: dict[str, Document]) -> None:

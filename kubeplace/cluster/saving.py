@@ -1,7 +1,7 @@
 """A store as manifests that kubectl can create in order, and that load back as they were."""
 
 from kubeplace.cluster import controllers
-from kubeplace.io.seal import sealed
+from kubeplace.io.seal import WITHOUT_PODS, sealed
 from kubeplace.model import storage, workloads
 from kubeplace.model.objects import Obj, deep_copy, dig, is_stored, replaced
 from kubeplace.model.quotas import QUOTA
@@ -65,5 +65,6 @@ def _other(store: Store, obj: Obj) -> Obj:
         obj = replaced(obj, "spec", "template", "metadata", "labels", value=own)
     if obj["kind"] in workloads.WORKLOADS:
         wants_pods = obj["kind"] == "DaemonSet" or workloads.replicas_wanted(obj)
-        return sealed(obj) if wants_pods and not controllers.has_pods(store, obj) else obj
-    return sealed(obj) if obj["kind"] == storage.CLAIM and not is_stored(obj) else obj
+        if wants_pods and not controllers.has_pods(store, obj):
+            return sealed(obj, WITHOUT_PODS)
+    return sealed(obj) if obj["kind"] in (storage.CLAIM, *workloads.WORKLOADS) and not is_stored(obj) else obj

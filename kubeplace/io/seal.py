@@ -8,29 +8,30 @@ import json
 
 from kubeplace.model.objects import Obj, replaced
 
-_SEAL = "kubeplace.dev/saved"
+SAVED = "kubeplace.dev/saved"
+WITHOUT_PODS = "kubeplace.dev/saved-without-pods"  # for a workload whose pods must not come back
+_SEALS = (SAVED, WITHOUT_PODS)
 
 
-def sealed(obj: Obj) -> Obj:
-    return replaced(obj, "metadata", "annotations", _SEAL, value=_digest(obj))
+def sealed(obj: Obj, seal: str = SAVED) -> Obj:
+    return replaced(obj, "metadata", "annotations", seal, value=_digest(obj))
 
 
-def has_seal(obj: Obj) -> bool:
-    """For an object that has been read."""
-    return _SEAL in obj["metadata"].get("annotations", ())
+def opened(kept: Obj, as_written: Obj) -> tuple[Obj, str | None]:
+    """What was kept of an object, without its seal; and that seal, if it is intact."""
+    annotations = kept["metadata"].get("annotations", {})
+    for seal in (seal for seal in _SEALS if seal in annotations):
+        try:
+            return _unsealed(kept), seal if annotations[seal] == _digest(as_written) else None
+        except (RecursionError, TypeError, ValueError):  # not plain data, so not as we wrote it
+            return _unsealed(kept), None
+    return kept, None
 
 
-def is_intact(as_written: Obj) -> bool:
-    try:
-        return bool(as_written["metadata"]["annotations"][_SEAL] == _digest(as_written))
-    except (RecursionError, TypeError, ValueError):  # not plain data, so not as we wrote it
-        return False
-
-
-def unsealed(obj: Obj) -> Obj:
-    others = {key: value for key, value in obj["metadata"].get("annotations", {}).items() if key != _SEAL}
+def _unsealed(obj: Obj) -> Obj:
+    others = {key: value for key, value in obj["metadata"].get("annotations", {}).items() if key not in _SEALS}
     return replaced(obj, "metadata", "annotations", value=others or None)
 
 
 def _digest(obj: Obj) -> str:
-    return hashlib.sha256(json.dumps(unsealed(obj), sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(_unsealed(obj), sort_keys=True).encode()).hexdigest()[:16]

@@ -29,11 +29,11 @@ class Document(NamedTuple):
 
     obj: Obj
     origin: Origin = NOWHERE
-    sealed: bool = False  # whether it is as kubeplace saved it
+    seal: str | None = None  # if it is as kubeplace saved it
 
     @property
     def admitted(self) -> bool:
-        return self.sealed or is_stored(self.obj)
+        return self.seal is not None or is_stored(self.obj)
 
     def error(self, path: Path, problem: str, line: int | None = None) -> InputError:
         line = line or self.origin.line(*path)
@@ -103,12 +103,11 @@ class _Reading:
         prefix = metadata.pop("generateName", None)
         if not metadata.get("name"):
             self._name(kept, prefix)
-        if "annotations" in metadata and seal.has_seal(kept):
-            document = Document(seal.unsealed(kept), origin, seal.is_intact(obj))
-        else:
-            document = Document(kept, origin)
+        intact = None
         if "annotations" in metadata:
             findings += _lost_before(metadata["annotations"])
+            kept, intact = seal.opened(kept, obj)
+        document = Document(kept, origin, intact)
         if findings:
             self._report(document)
         if origin.piece.repeats:

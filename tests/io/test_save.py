@@ -70,6 +70,14 @@ def test_a_saved_pod_that_is_edited_is_admitted_again():
         kp.load(saved)
 
 
+def test_a_saved_workload_alone_or_edited():
+    saved = kp.schedule(kp.load(node("a"), workload("Deployment", "web", 2))).cluster.manifests()
+    assert len(kp.load(saved[0]).pods) == 2
+    assert kp.load(saved, workload("Deployment", "web", 2)).pods["node"].notna().all()
+    saved[0]["spec"]["template"]["spec"]["nodeSelector"] = {"pool": "gpu"}
+    assert kp.load(saved).pods["node"].isna().all()
+
+
 def test_a_failed_save_leaves_the_old_file(tmp_path):
     path = tmp_path / "saved.json"
     path.write_text("old")
