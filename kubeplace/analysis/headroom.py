@@ -34,6 +34,7 @@ class Headroom(NamedTuple):
     limits: list[str]  # the resource that runs out, or the reason that the node takes no more
     shut_out: Mask  # whether the node is not for this pod at all
     ranks: Ints  # 0 for the node that comes closest to taking the pod
+    doubts: list[str]
 
     @property
     def main_limit(self) -> str:
@@ -42,7 +43,9 @@ class Headroom(NamedTuple):
         return Counter(self.limits[row] for row in np.flatnonzero(self.counts)).most_common(1)[0][0]
 
     def among(self, rows: list[int]) -> "Headroom":
-        return Headroom(self.counts[rows], [self.limits[row] for row in rows], self.shut_out[rows], self.ranks[rows])
+        return Headroom(
+            self.counts[rows], [self.limits[row] for row in rows], self.shut_out[rows], self.ranks[rows], []
+        )
 
 
 def headroom(scheduler: Scheduler, shape: Shape, only: str | None = None) -> Headroom:
@@ -63,7 +66,7 @@ def headroom(scheduler: Scheduler, shape: Shape, only: str | None = None) -> Hea
     else:
         counts, last = _one_by_one(scheduler, shape, pods, None if only is None else table.rows[only])
         limits = _limits(Diagnosis(scheduler, last))
-    return Headroom(counts, limits, shut_out, ranks)
+    return Headroom(counts, limits, shut_out, ranks, [doubt.text for doubt in first.doubts])
 
 
 def _by_division(diagnosis: Diagnosis) -> tuple[Ints, list[str]]:

@@ -51,7 +51,7 @@ class Capacity:
         limits = {shape.name: room.main_limit for shape, room in self._rooms}
         self.count: Any = counts if _several else counts[_shapes[0].name]
         self.limited_by: Any = limits if _several else limits[_shapes[0].name]
-        self._doubts = [f"{shape.name}: {doubt.text}" for shape in _shapes for doubt in _scheduler.doubts(shape.pod)]
+        self._doubts = [f"{shape.name}: {doubt}" for shape, room in self._rooms for doubt in room.doubts]
         self.notes = [*self._doubts, *_notes, *self._caveats(_scheduler.store)]
 
     @cached_property
@@ -138,7 +138,7 @@ class Capacity:
     def _headlines(self) -> list[str]:
         lines = []
         for shape, room in self._rooms:
-            count, verb = int(room.counts.sum()), "pass the checks made" if self._scheduler.doubts(shape.pod) else "fit"
+            count, verb = int(room.counts.sum()), "pass the checks made" if room.doubts else "fit"
             where = f" on {counted(int((room.counts > 0).sum()), 'node')}" * bool(count)
             lines.append(f"{shape.name}: {count:,} more {verb}{where}; limited by {room.main_limit}")
         return lines

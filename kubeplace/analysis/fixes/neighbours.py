@@ -65,7 +65,7 @@ def raise_priority(now: Situation) -> Iterator[Step]:
     above = max(min(max(pod.spec.priority for pod in pods) for pods in choices), now.pod.spec.priority - 1)
     classes = now.store.all("PriorityClass")
     known = {name: c.get("value", 0) for name, c in classes.items() if c.get("preemptionPolicy") != "Never"}
-    known |= dict([_NODE_CRITICAL])
+    known = {name: value for name, value in known.items() if value <= _HIGHEST_USER_PRIORITY} | dict([_NODE_CRITICAL])
     name = min((name for name, value in known.items() if above < value <= ceiling), key=known.__getitem__, default="")
     new: tuple[AddPriorityClass, ...] = ()
     if not name:

@@ -67,7 +67,9 @@ def loosen_affinity(now: Situation) -> Iterator[Step]:
         wishes = listed(f"{sides[kind]} {Selector.of(term.get('labelSelector'))}" for kind, _, term in terms)
         effects = (f"It may then run where it is not {wishes}.",)
         step = Step("affinity", f"prefer, not require, to be {wishes}", 6.5 + len(terms), changes, side_effects=effects)
-        yield from _if_it_helps(now, Reason.POD_AFFINITY, step)
+        # Its siblings carry the same terms and will lose them too, which a probe of the one pod does not see.
+        is_shared = len(now.siblings) > 1 and _blocked(now, Reason.POD_AFFINITY).any()
+        yield from [step] if is_shared else _if_it_helps(now, Reason.POD_AFFINITY, step)
 
 
 def change_port(now: Situation) -> Iterator[Step]:

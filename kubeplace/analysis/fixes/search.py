@@ -65,7 +65,7 @@ def find_fixes(diagnosis: Diagnosis) -> list[Proof] | str:
     with paused_collector():
         # The pods that can be placed will have been, by the time that anybody pastes a command.
         settled = rebuilt(diagnosis.scheduler, diagnosis.store.copy())
-        if diagnosis.pod.key in place_all(settled).bound:
+        if diagnosis.pod.key in place_all(settled, messages=False).bound:
             return "The pod fits once the other Pending pods are placed."
         found = _Search(Situation(diagnosis.store, Diagnosis(settled, diagnosis.pod))).run()
     return found or "No change that kubeplace knows of gets the pod placed."
@@ -123,8 +123,8 @@ class _Search:
                 edit.apply(store)
             verdict = Diagnosis(rebuilt(now.scheduler, store), verdict.pod)
         then = Situation(now.base, verdict, (*now.steps, step))
-        # A lower request may fit only once the pod's siblings have shrunk too, which a probe does not see.
-        if len(verdict.rows) or (step.kind == "request" and len(now.siblings) > 1):
+        # These may help only once the pod's siblings have changed too, which a probe does not see.
+        if len(verdict.rows) or (step.kind in ("request", "affinity") and len(now.siblings) > 1):
             self._try(then.steps)
         if not len(verdict.rows):
             self._expand(then, index + (step.kind != "claim"))

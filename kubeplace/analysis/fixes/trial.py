@@ -53,7 +53,7 @@ class Attempt:
         for edit in (edit for step in steps for edit in step.after):
             self._make(edit, store)
         self.scheduler = rebuilt(root.scheduler, store)
-        self.outcome = place_all(self.scheduler)
+        self.outcome = place_all(self.scheduler, messages=False)
         self.pod = store.pods.get(root.pod.key)
 
     @cached_property
