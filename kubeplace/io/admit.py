@@ -7,7 +7,7 @@ from kubeplace.errors import InputError, suggestion
 from kubeplace.io import checks, limit_ranges
 from kubeplace.io.findings import spell
 from kubeplace.io.limit_ranges import fill
-from kubeplace.io.pod_schema import DEFAULT_CLASS
+from kubeplace.io.shared_schema import DEFAULT_CLASS
 from kubeplace.io.yaml import Path
 from kubeplace.model import storage
 from kubeplace.model.objects import Labels, Obj, deep_copy, dig, is_stored, replaced

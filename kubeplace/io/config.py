@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from kubeplace.errors import InputError
 from kubeplace.io import checks, decode, keys
-from kubeplace.io import pod_schema as pod
+from kubeplace.io import shared_schema as parts
 from kubeplace.io.fields import Reader, between, count, flag, list_of, one_of, ruled, string, struct, structs, text
 from kubeplace.io.findings import Fault, Finding, Findings, spell
 from kubeplace.io.origin import Origin
@@ -30,13 +30,13 @@ _ARGUMENTS = {
             resources=_weights,
             requestedToCapacityRatio=struct("shape", shape=structs(utilization=between(0, 100), score=between(0, 10))),
         ),
-        ignoredResources=pod.texts,
-        ignoredResourceGroups=pod.texts,
+        ignoredResources=parts.texts,
+        ignoredResourceGroups=parts.texts,
     ),
     "NodeResourcesBalancedAllocation": _arguments(resources=_weights),
-    "NodeAffinity": _arguments(addedAffinity=pod.node_affinity),
+    "NodeAffinity": _arguments(addedAffinity=parts.node_affinity),
     "PodTopologySpread": _arguments(
-        defaultingType=one_of("System", "List"), defaultConstraints=list_of(pod.spread_constraint, {})
+        defaultingType=one_of("System", "List"), defaultConstraints=list_of(parts.spread_constraint, {})
     ),
     "InterPodAffinity": _arguments(hardPodAffinityWeight=between(0, 100), ignorePreferredTermsOfExistingPods=flag),
     "DefaultPreemption": _arguments("minCandidateNodesPercentage minCandidateNodesAbsolute"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubeplace.io.findings import Finding
-from kubeplace.io.pod_schema import LIMIT_RANGER
+from kubeplace.io.shared_schema import LIMIT_RANGER
 from kubeplace.io.yaml import Path
 from kubeplace.model.objects import Obj, dig
 from kubeplace.model.quantities import Amounts, amounts, parse, readable

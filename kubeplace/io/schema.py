@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kubeplace.io import checks
 from kubeplace.io import pod_schema as pod
+from kubeplace.io import shared_schema as parts
 from kubeplace.io.fields import (
     Reader,
     Rule,
@@ -26,9 +27,10 @@ from kubeplace.io.fields import (
     structs,
     text,
 )
-from kubeplace.io.pod_schema import DEFAULT_CLASS as DEFAULT_CLASS
 from kubeplace.io.pod_schema import IN_TREE_DISKS as IN_TREE_DISKS
-from kubeplace.io.pod_schema import amounts, labels, quantities, selector, template, texts
+from kubeplace.io.pod_schema import template
+from kubeplace.io.shared_schema import DEFAULT_CLASS as DEFAULT_CLASS
+from kubeplace.io.shared_schema import amounts, labels, quantities, selector, texts
 from kubeplace.model import storage
 from kubeplace.model.taints import EFFECTS
 
@@ -47,10 +49,10 @@ def _kind(
     dropped: str = "",
     *rules: Rule,
     namespaced: bool = False,
-    name: Reader = pod.name,
+    name: Reader = parts.name,
     **fields: Reader,
 ) -> Kind:
-    reader = struct(required, dropped, apiVersion=text, kind=text, metadata=pod.metadata_with(name), **fields)
+    reader = struct(required, dropped, apiVersion=text, kind=text, metadata=parts.metadata_with(name), **fields)
     return Kind(api_version, namespaced, ruled(reader, *rules) if rules else reader)
 
 
@@ -67,7 +69,7 @@ def _strategy(other_type: str) -> Reader:
 
 _conditions = structs("", None, type=text, status=text, reason=text)
 _taints = ruled(
-    structs("key effect", "timeAdded", key=pod.label_key, value=pod.label_value, effect=one_of(*EFFECTS)),
+    structs("key effect", "timeAdded", key=parts.label_key, value=parts.label_value, effect=one_of(*EFFECTS)),
     checks.distinct("key and effect", lambda taint: (taint["key"], taint["effect"])),
 )
 _node_status = struct(
@@ -79,16 +81,24 @@ _node_status = struct(
     images=list_of(shared(struct(names=texts, sizeBytes=between(-1, 2**53))), {}),
     nodeInfo=struct("", None, kubeletVersion=text),
 )
+_failure_rules = structs(
+    "action",
+    action=one_of("FailJob", "FailIndex", "Ignore", "Count"),
+    onPodConditions=structs("type", type=text, status=text),
+    onExitCodes=struct(containerName=text, operator=text, values=list_of(integer, 0)),
+)
 _job = struct(
     "template",
-    "activeDeadlineSeconds backoffLimitPerIndex managedBy manualSelector maxFailedIndexes podFailurePolicy"
-    " podReplacementPolicy selector successPolicy ttlSecondsAfterFinished",
+    "activeDeadlineSeconds managedBy manualSelector maxFailedIndexes selector successPolicy ttlSecondsAfterFinished",
     template=template,
     parallelism=count,
     completions=count,
     completionMode=one_of("NonIndexed", "Indexed"),
     suspend=flag,
     backoffLimit=count,
+    backoffLimitPerIndex=count,
+    podReplacementPolicy=one_of("TerminatingOrFailed", "Failed"),
+    podFailurePolicy=struct(rules=_failure_rules),
 )
 _service = struct(
     "",
@@ -128,8 +138,8 @@ _volume = struct(
     accessModes=pod.access_modes,
     capacity=quantities,
     claimRef=struct("", None, namespace=text, name=text, uid=text),
-    nodeAffinity=struct(required=pod.node_selector),
-    storageClassName=pod.name,
+    nodeAffinity=struct(required=parts.node_selector),
+    storageClassName=parts.name,
     volumeAttributesClassName=text,
     volumeMode=pod.volume_mode,
     # Of each source, what the API server cannot do without.
@@ -159,7 +169,7 @@ KINDS = {
         spec=struct("", "configSource externalID podCIDR podCIDRs providerID", unschedulable=flag, taints=_taints),
         status=_node_status,
     ),
-    "Namespace": _kind("v1", "", "spec status", name=pod.short_name),
+    "Namespace": _kind("v1", "", "spec status", name=parts.short_name),
     "ConfigMap": _kind("v1", "", "binaryData immutable", namespaced=True, data=map_of(text, keep="priorities".__eq__)),
     "Deployment": _app(
         "progressDeadlineSeconds revisionHistoryLimit", replicas=count, strategy=_strategy("Recreate"), paused=flag
@@ -187,9 +197,9 @@ KINDS = {
         "spec",
         namespaced=True,
         spec=ruled(_job, checks.restarts("Never", "OnFailure")),
-        status=struct("", None, succeeded=count, conditions=_conditions),
+        status=struct("", None, succeeded=count, failed=count, conditions=_conditions),
     ),
-    "Service": _kind("v1", "", "status", namespaced=True, name=pod.short_name, spec=_service),
+    "Service": _kind("v1", "", "status", namespaced=True, name=parts.short_name, spec=_service),
     "PodDisruptionBudget": _kind(
         "policy/v1",
         "",
@@ -219,7 +229,7 @@ KINDS = {
         "node.k8s.io/v1",
         handler=text,
         overhead=struct(podFixed=quantities),
-        scheduling=struct(nodeSelector=labels, tolerations=pod.tolerations),
+        scheduling=struct(nodeSelector=labels, tolerations=parts.tolerations),
     ),
     "LimitRange": _kind("v1", namespaced=True, spec=struct(limits=list_of(_limit, {}))),
     "ResourceQuota": _kind(
@@ -236,7 +246,7 @@ KINDS = {
         "allowVolumeExpansion mountOptions parameters reclaimPolicy",
         provisioner=text,
         volumeBindingMode=one_of("Immediate", "WaitForFirstConsumer"),
-        allowedTopologies=structs(matchLabelExpressions=structs("key values", key=pod.label_key, values=texts)),
+        allowedTopologies=structs(matchLabelExpressions=structs("key values", key=parts.label_key, values=texts)),
     ),
     "CSINode": _kind(
         _STORAGE,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from builders import node, pod, workload
+from urllib3 import HTTPConnectionPool
 
 import kubeplace as kp
 from conformance.controlplane import wait_for
@@ -33,15 +34,13 @@ def objects(plane):
 @pytest.fixture
 def requests(monkeypatch):
     """The method and URL of each request, with pages of three."""
-    from kubernetes.client.rest import RESTClientObject
-
-    made, send = [], RESTClientObject.request
+    made, send = [], HTTPConnectionPool.urlopen
 
     def recording(self, method, url, *more, **options):
         made.append(f"{method} {url}")
         return send(self, method, url, *more, **options)
 
-    monkeypatch.setattr(RESTClientObject, "request", recording)
+    monkeypatch.setattr(HTTPConnectionPool, "urlopen", recording)
     monkeypatch.setattr(client, "_PAGE", 3)
     return made
 
