@@ -2,50 +2,52 @@
 
 from kubeplace.analysis.beginner import schedulable_nodes
 from kubeplace.cluster.cluster import Cluster, load
+from kubeplace.cluster.frames import from_frames
+from kubeplace.cluster.live import from_kubeconfig
 from kubeplace.errors import InputError, KubeplaceError
+from kubeplace.results.capacity import Capacity, capacity
+from kubeplace.results.comparison import Comparison, compare
 from kubeplace.results.examples import example, examples
 from kubeplace.results.explanation import Explanation, explain
+from kubeplace.results.fixes import Fix
 from kubeplace.results.placement import Placement, schedule
 from kubeplace.results.report import report
+from kubeplace.results.run import Run, simulate
+from kubeplace.results.sweep import sweep
+from kubeplace.results.triage import audit, pending
+from kubeplace.simulation.actions import at
+from kubeplace.simulation.autoscaler import Autoscaler, NodeGroup
 from kubeplace.views.graph import graph
 from kubeplace.widgets.explore import explore
 
 __all__ = [
+    "Autoscaler",
+    "Capacity",
     "Cluster",
+    "Comparison",
     "Explanation",
+    "Fix",
     "InputError",
     "KubeplaceError",
+    "NodeGroup",
     "Placement",
+    "Run",
+    "at",
+    "audit",
+    "capacity",
+    "compare",
     "example",
     "examples",
     "explain",
     "explore",
+    "from_frames",
+    "from_kubeconfig",
     "graph",
     "load",
+    "pending",
     "report",
     "schedulable_nodes",
     "schedule",
+    "simulate",
+    "sweep",
 ]
-
-_LAZY = {
-    "from_kubeconfig": "cluster.live",
-    "from_frames": "cluster.frames",
-    "simulate": "results.run",
-    "Run": "results.run",
-    "Autoscaler": "simulation.autoscaler",
-    "NodeGroup": "simulation.autoscaler",
-    "at": "simulation.actions",
-    "pending": "results.triage",
-    "audit": "results.triage",
-    "capacity": "results.capacity",
-    "compare": "results.comparison",
-    "sweep": "results.sweep",
-}
-
-
-def __getattr__(name: str) -> object:
-    import importlib
-
-    if name not in _LAZY:
-        raise AttributeError(f"module 'kubeplace' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"kubeplace.{_LAZY[name]}"), name)

@@ -11,10 +11,11 @@ from kubeplace.cluster.loading import load_into
 from kubeplace.cluster.names import Nodes
 from kubeplace.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
 from kubeplace.cluster.pod_edits import SetNodeSelector, SetRequests, Tolerate, Untolerate
+from kubeplace.cluster.saving import manifests_of
 from kubeplace.errors import InputError
 from kubeplace.io.decode import Source
+from kubeplace.io.limits import LARGEST_FILE
 from kubeplace.io.save import save
-from kubeplace.model.objects import deep_copy
 from kubeplace.model.store import Store
 
 if TYPE_CHECKING:
@@ -48,23 +49,19 @@ class Cluster:
 
     def manifests(self) -> list[dict[str, Any]]:
         """Every object, with only the fields that bear on scheduling, in a form that `load` and kubectl take."""
-        store = self._store
-        others = sorted(store.others(), key=lambda obj: obj["kind"] != "Namespace")
-        return deep_copy(
-            [*others, *(n.manifest for n in store.nodes.values()), *(p.manifest for p in store.pods.values())]
-        )
+        return manifests_of(self._store)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `manifests` to a ``.yaml`` or ``.json`` file, packed if the name ends in ``.gz``."""
         save(self.manifests(), Path(path).expanduser())
 
-    def apply(self, *sources: Source) -> "Cluster":
+    def apply(self, *sources: Source, max_bytes: int = LARGEST_FILE) -> "Cluster":
         """Add or replace objects, from anything that `load` takes.
 
         If a workload's template changes, its pods become Pending with the new spec and their old names.
         """
         store = self._store.copy()
-        load_into(store, sources)
+        load_into(store, sources, max_bytes=max_bytes)
         return Cluster(store)
 
     def delete(self, target: str) -> "Cluster":
@@ -136,7 +133,7 @@ class Cluster:
         return f'<div class="tex2jax_ignore mathjax_ignore"><b>{repr(self)[1:-1]}</b>{table}<ul>{notes}</ul></div>'
 
 
-def load(*sources: Source) -> Cluster:
+def load(*sources: Source, max_bytes: int = LARGEST_FILE) -> Cluster:
     """Read a cluster from snapshots and manifests.
 
     Objects that came from a cluster (they have a ``metadata.uid``) are taken as they are. All others are
@@ -147,13 +144,15 @@ def load(*sources: Source) -> Cluster:
     ----------
     *sources
         YAML or JSON files (gzip too), folders of them, open files, dicts, or lists of any of these.
+    max_bytes : int
+        The most to read from one file, after decompression.
 
     Raises
     ------
     InputError
         If a file cannot be read, or Kubernetes would refuse a manifest.
     """
-    return Cluster(Store()).apply(*sources)
+    return Cluster(Store()).apply(*sources, max_bytes=max_bytes)
 
 
 def store_of(cluster: Cluster) -> Store:

@@ -32,8 +32,8 @@ def make_pods(store: Store, workload: Obj, names: Iterable[tuple[str, str | None
 
 def make_claims(store: Store, pod: Pod, workload: Obj | None = None) -> None:
     """Add the claims that come from a pod's ephemeral volumes and its StatefulSet's templates."""
-    if not pod.cls.claims or not store.all(storage.CLASS):
-        return  # with no StorageClass to go by, the claims stay absent and are noted as not checked
+    if not pod.cls.claims or not (store.all(storage.CLASS) or store.all(storage.CLAIM)):
+        return  # with no storage to go by, the claims stay absent and are noted as not checked
     templates = {
         f"{dig(template, 'metadata').get('name')}-{pod.name}": template
         for template in dig(workload or {}, "spec", "volumeClaimTemplates")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from kubeplace.errors import InputError, suggestion
 from kubeplace.io.schema import KINDS
 from kubeplace.model.nodes import Node
+from kubeplace.model.objects import controller_of
 from kubeplace.model.pods import Pod
 from kubeplace.model.selectors import Selector
 from kubeplace.model.store import Store
@@ -63,6 +64,9 @@ def find_reference(store: Store, target: str) -> str:
         if found := _matches(store, kinds, name):
             if len(found) > 1:
                 raise InputError(f"{target!r} could be {' or '.join(found[:5])}. Say which.")
+            owner = controller_of(store.find(found[0]) or {"metadata": {}}) or {}
+            if owner.get("kind") == "Deployment" and found[0].startswith("ReplicaSet/"):
+                raise InputError(f"{found[0]} follows its Deployment, {owner.get('name')}. Name that instead.")
             return found[0]
     kind, name = (kind, rest) if kind else ("Pod", target)
     listed = "cluster.pods lists them." if kind == "Pod" else ""

@@ -4,24 +4,28 @@ from typing import TYPE_CHECKING
 
 from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.names import find_pod
+from kubeplace.errors import InputError
 from kubeplace.io.config import Config, read_config
+from kubeplace.results.run import Run
 from kubeplace.views.scene import View
 
 if TYPE_CHECKING:
     from kubeplace.widgets.explorer import Explorer
+    from kubeplace.widgets.timeline import Timeline
 
 
 def explore(
-    cluster: Cluster, pod: str | None = None, *, group_by: str | None = None, config: Config = None
-) -> "Explorer":
+    cluster: Cluster | Run, pod: str | None = None, *, group_by: str | None = None, config: Config = None
+) -> "Explorer | Timeline":
     """A live pod-node graph, on which taints, tolerations and more can be changed. It needs no network.
 
     The widget's `cluster` is what the user has made of it, and `to_svg()` gives its picture.
 
     Parameters
     ----------
-    cluster : Cluster
-        Left unchanged.
+    cluster : Cluster or Run
+        Left unchanged. A run shows as its timelines, with a slider for the graph at any moment; that widget's
+        `time` is the slider's seconds, and its `cluster` the cluster then.
     pod : str, optional
         The pod or workload to select; the first Pending one when left out.
     group_by : str, optional
@@ -29,6 +33,12 @@ def explore(
     config : path or dict, optional
         A KubeSchedulerConfiguration.
     """
+    if isinstance(cluster, Run):
+        if (pod, group_by, config) != (None, None, None):
+            raise InputError("A run takes no pod, group_by or config. Explore one moment of it, as run.at('5m').")
+        from kubeplace.widgets.timeline import timeline
+
+        return timeline(cluster)
     from kubeplace.widgets.explorer import Explorer
 
     store = store_of(cluster)

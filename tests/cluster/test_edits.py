@@ -173,3 +173,8 @@ def test_a_cluster_cannot_be_changed_through_what_it_returns(platform):
         obj["metadata"].get("labels", {}).clear()
     platform.notes.append("mine")
     assert (platform.manifests(), platform.notes) == (before.manifests(), before.notes)
+
+
+def test_a_deployments_replica_set_is_not_edited_behind_its_back():
+    with pytest.raises(kp.InputError, match="follows its Deployment, redis"):
+        kp.load(CASES / "inputs/dump.json.gz").scale("rs/web/redis-6797cb77db", 1)
