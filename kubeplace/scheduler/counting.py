@@ -1,10 +1,11 @@
 """Counts of pods that stay up to date as pods come and go."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from kubeplace.model.pods import Pod
+from kubeplace.model.pods import Pod, PodClass
 from kubeplace.model.tags import Tag
 from kubeplace.scheduler.state import State
 from kubeplace.scheduler.table import Column, Ints
@@ -23,7 +24,8 @@ class Tally:
         self.followers: list[set[int]] = []  # each is told the rows on which a counted pod came or went
         self._counts, self._weight = self.counts.data, 0
         self._last: object = None
-        state.watch(self.measure.any_of, self._count)
+        self._fill(state.store.tagged(*self.measure.any_of))
+        state.follow(self.measure.any_of, self._count)
 
     def around(self, trials: Trials = ()) -> Ints:
         """The sum in each node's domain, 0 for a node in none."""
@@ -42,6 +44,21 @@ class Tally:
             return [pod for pod in state.store.pods_on(state.table.nodes[row].name) if weigh(pod)]
         homes = ((pod, state.row_of(pod)) for pod in state.store.tagged(*any_of))
         return [pod for pod, at in homes if at is not None and (row is None or index[at] == index[row]) and weigh(pod)]
+
+    def _fill(self, pods: list[Pod]) -> None:
+        rows, weigh = self._state.table.rows, self.measure.weigh
+        homes: defaultdict[tuple[PodClass, bool], list[int]] = defaultdict(list)
+        samples = {}
+        for pod in pods:
+            if pod.node in rows and (pod.healthy or pod.home):  # `healthy` is the quick way to know both of these
+                likeness = pod.cls, not pod.healthy and pod.terminating
+                homes[likeness].append(rows[pod.node or ""])
+                samples[likeness] = pod
+        weights = [int(weigh(pod)) for pod in samples.values()]
+        if any(weights):
+            domains = self.domains.index[[row for each in homes.values() for row in each]]
+            np.add.at(self.counts, domains, np.repeat(weights, [len(each) for each in homes.values()]))
+            self.counts[-1] = 0
 
     def _count(self, pod: Pod, row: int, sign: int) -> None:
         if (likeness := (pod.cls, pod.terminating)) != self._last:

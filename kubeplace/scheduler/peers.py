@@ -19,14 +19,14 @@ class Peers:
     """The nodes, grouped by their traits. A binding moves one node to another group."""
 
     def __init__(self, state: State, topologies: tuple[Column[str], ...], tallies: tuple[Tally, ...]) -> None:
-        traits, groups = _when_empty(state, topologies)
+        self._per_node = [(i, tally) for i, tally in enumerate(tallies) if topologies[i].is_solitary]
+        counts = {i: tally.around() for i, tally in self._per_node if tally.counts.any()}
+        traits, groups = _grouped(topologies, counts) if counts else _when_empty(state, topologies)
         self.traits, self._groups = list(traits), groups.copy()
         self._numbers = {each: number for number, each in enumerate(traits)}
-        self._per_node = [(i, tally) for i, tally in enumerate(tallies) if topologies[i].is_solitary]
         self._changed: set[int] = set()
         for _, tally in self._per_node:
             tally.followers.append(self._changed)
-            self._changed.update(tally.around().nonzero()[0].tolist())
         self._rows = self._of_rows = np.zeros(0, dtype=np.int64)
         self.sizes: list[int] = []
         self._present: list[int] | None = None
@@ -71,9 +71,17 @@ peers = remembered(Peers)
 
 @remembered
 def _when_empty(state: State, topologies: tuple[Column[str], ...]) -> tuple[list[Traits], Ints]:
-    columns = [np.where(column.present, 0 if column.is_solitary else column.index, -1) for column in topologies]
-    groups = samples = np.zeros(len(state.table), dtype=np.int64)
+    return _grouped(topologies, {})
+
+
+def _grouped(topologies: tuple[Column[str], ...], counts: dict[int, Ints]) -> tuple[list[Traits], Ints]:
+    """The distinct traits, and each node's place among them."""
+    columns = [
+        np.where(c.present, counts.get(i, 0) if c.is_solitary else c.index, -1) for i, c in enumerate(topologies)
+    ]
+    groups = samples = np.zeros(len(columns[0]), dtype=np.int64)
     for column in columns:
-        _, samples, groups = np.unique(groups * (len(groups) + 1) + column, return_index=True, return_inverse=True)
+        codes = groups * (column.max(initial=0) + 2) + column
+        _, samples, groups = np.unique(codes, return_index=True, return_inverse=True)
     traits = zip(*(column[samples].tolist() for column in columns), strict=True)
     return [tuple(None if trait < 0 else trait for trait in each) for each in traits], groups

@@ -2,7 +2,6 @@
 
 import copy
 import random
-from numbers import Integral
 from typing import NamedTuple
 
 from kubeplace.errors import InputError
@@ -26,7 +25,7 @@ class Scheduler:
     """Judges the pods of a store, and changes that store when it binds one: give it a copy."""
 
     def __init__(self, store: Store, config: Obj, seed: int = 0) -> None:
-        if not isinstance(seed, Integral):
+        if not hasattr(seed, "__index__"):
             raise InputError(f"must be a whole number, not {seed!r}.", field="seed")
         self.store, self.profiles = store, profiles_of(config)
         self.state = State(store)

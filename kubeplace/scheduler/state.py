@@ -6,6 +6,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
+from kubeplace.model import tags
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import BEYOND
 from kubeplace.model.rules import PodTerm
@@ -35,7 +36,6 @@ class State:
         self.memo: dict[Hashable, Any] = {}
         self._memo_limit = min(_MEMO_CELLS // (len(self.table) + 1), 20_000)
         self._watchers: dict[Tag, list[Watcher]] = {}
-        self._terms: set[PodTerm] = set()
         # The rows last changed, as a ring that is written twice so that any stretch of it is a slice.
         self._size, self._journal = len(self.table), np.zeros(2 * len(self.table), dtype=np.int64)
         # Single cells are several times faster to reach through a memoryview.
@@ -46,11 +46,11 @@ class State:
 
     def put(self, pod: Pod) -> None:
         """Add, bind or replace a pod."""
-        old = self.store.put_pod(pod)
-        self.edits += 1
-        if (old is None or old.cls is not pod.cls) and not self._terms.issuperset(pod.spec.terms):
-            self._terms.update(pod.spec.terms)
+        old = self.store.pods.get(pod.key)
+        if (old is None or old.cls is not pod.cls) and not all(map(self._is_carried, pod.spec.terms)):
             self.forget()  # a new affinity term may bear on any class of pod
+        self.store.put_pod(pod)
+        self.edits += 1
         if old and old.node:
             self._moved(old, -1)
         if pod.node:
@@ -93,6 +93,13 @@ class State:
     def bound_memo(self) -> None:
         if len(self.memo) > self._memo_limit:
             self.forget()
+
+    def _is_carried(self, term: PodTerm) -> bool:
+        """Whether a pod in the store has the term. If so, no plan was compiled without a look at it."""
+        if not (any_of := tags.covering(term.selector)[0]):
+            return True  # it selects nothing
+        carriers = self.store.keys(tags.with_term_on(any_of[0]))
+        return any(term in self.store.pods[key].spec.terms for key in carriers)
 
     def _moved(self, pod: Pod, sign: int) -> None:
         if (row := self.table.rows.get(pod.home or "")) is None:

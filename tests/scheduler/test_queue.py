@@ -4,6 +4,8 @@ import pytest
 from builders import HOST, REQUIRED, ZONE, node, pod, priority_class, workload
 
 import kubeplace as kp
+from kubeplace.cluster.cluster import store_of
+from kubeplace.scheduler.scheduler import Scheduler
 
 CLASSES = [priority_class("low", 1), priority_class("high", 9), priority_class("polite", 9, preemptionPolicy="Never")]
 
@@ -84,6 +86,18 @@ def test_a_deployment_spreads_by_default():
     nodes = [node(f"n{i}", cpu="64" if i == 0 else "16", labels={ZONE: f"z{i}"}) for i in range(3)]
     done = kp.schedule(kp.load(nodes, workload("Deployment", "web", 6)))
     assert done.pods["node"].value_counts().tolist() == [2, 2, 2]
+
+
+def test_an_anti_affinity_term_counts_again_when_its_pod_returns():
+    apart = {"podAntiAffinity": {REQUIRED: [{"labelSelector": {"matchLabels": {"app": "a"}}, "topologyKey": HOST}]}}
+    store = store_of(kp.load(node("n"), pod("loner", nodeName="n", affinity=apart), pod("a", {"app": "a"}))).copy()
+    scheduler = Scheduler(store, {})
+    for _ in range(2):
+        loner = scheduler.state.remove("default/loner")
+        scheduler.state.forget()
+        assert scheduler.choose(store.pods["default/a"]) == "n"
+        scheduler.state.put(loner)
+        assert scheduler.choose(store.pods["default/a"]) is None
 
 
 def test_the_seed_breaks_ties():
