@@ -57,7 +57,7 @@ def gpu_cluster(nodes: int, tasks: int, seed: int) -> Iterator[Obj]:
     """Tasks of 150 shapes ask for more GPUs than there are, and a third of them for particular models."""
     rng = random.Random(seed)
     for i in range(nodes):
-        gpus = rng.choices([0, 2, 4, 8], [20, 35, 5, 40])[0]
+        gpus = rng.choices([0, 2, 4, 8], [24, 35, 5, 36])[0]
         cores = rng.choice([64, 96, 104, 128])
         yield _gpu_node(f"node-{i:04}", str(cores), f"{cores * rng.choice([4, 8])}Gi", gpus, rng.choice(PRODUCTS))
     shapes = [

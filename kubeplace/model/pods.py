@@ -212,8 +212,8 @@ def _owner(controller: str | None, labels: Labels) -> str | None:
 
 
 def _condition(status: Obj, kind: str) -> Obj:
-    condition: Obj
-    for condition in status.get("conditions", ()):
+    conditions: list[Obj] = status.get("conditions", [])
+    for condition in conditions:
         if condition.get("type") == kind:
             return condition
     return {}

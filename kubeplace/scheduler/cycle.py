@@ -110,7 +110,7 @@ class Plan:
         if rows is not self._steady_rows:
             self._steady_rows, self._steady_scores = rows, self._telling(self._steady, rows)
         total = self._fullness.at(rows)
-        for scores in self._steady_scores + self._telling(self._moving, rows) if self._moving else self._steady_scores:
+        for scores in self._steady_scores + self._telling(self._moving, rows):
             total += scores
         places: Ints = (total == total[total.argmax()]).nonzero()[0]
         return places
@@ -122,7 +122,7 @@ class Plan:
 
     def _telling(self, scorers: list[tuple[Plugin, int]], rows: Ints) -> list[Ints]:
         """The weighted scores, less those that are one number for all nodes."""
-        found = []
+        found: list[Ints] = []
         for plugin, weight in scorers:
             if not isinstance(scores := plugin.score(rows), int):
                 found.append(scores.astype(self.profile.total_type, copy=False) * weight)
