@@ -166,6 +166,8 @@ def _as_dict(value: Any, origin: Origin) -> Any:
         return _from_client(value)
     if re.match(r"\s*(NAMESPACE|NAME|Name:)\s", origin.piece.text):
         cure = "This looks like kubectl's table. Add -o json or -o yaml to the command."
+    elif origin.piece.text.lstrip().startswith(("//", "/*")):
+        cure = "JSON cannot have comments."
     else:
         cure = "Each needs apiVersion, kind and metadata."
     raise InputError(f"holds something that is no Kubernetes object. {cure}", file=origin.file, line=origin.line())

@@ -15,7 +15,7 @@ from kubeplace.model.quantities import parse
 Check: TypeAlias = Callable[[Any], str | None]  # what is wrong with a value, if anything
 Rule: TypeAlias = Callable[[Any], Iterable[Finding]]  # what is wrong between the parts of a value, by relative path
 
-_TYPES = {str: "text", int: "a whole number", float: "a number", bool: "true or false", list: "a list", dict: "a map"}
+_TYPES = {str: "text", int: "a whole number", float: "a decimal", bool: "true or false", list: "a list", dict: "a map"}
 _ALIKE: dict[type, Any] = {list: list | tuple, dict: Mapping}
 _CURES: dict[tuple[type, type], str] = {
     (list, dict): " Start each entry with a dash.",

@@ -192,6 +192,8 @@ class Builder:
             return InputError(TOO_DEEP, file=self.file, line=self._first_line + line)
         if "{{" in source:
             cure = UNRENDERED
+        elif source.startswith("```"):
+            cure = "Remove the Markdown fence around the manifest."
         elif "\t" in source:
             cure = "Indent with spaces, not tabs."
         elif "\xa0" in source:

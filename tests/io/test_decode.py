@@ -131,6 +131,8 @@ def test_folder_that_needs_rendering(tmp_path, name, cure):
         (b"kind: Pod", "io.BytesIO"),
         (pd.DataFrame({"name": ["a"]}), "from_frames"),
         (None, "NoneType"),
+        (io.StringIO("```yaml\nkind: Pod\n```\n"), "Markdown fence"),
+        (io.StringIO('// pods\n{"kind":"Pod"}'), "cannot have comments"),
         (io.StringIO("NAME   READY   STATUS\nweb    1/1     Running\n"), "-o json"),
         (io.BytesIO(gzip.compress(TEXTS[0])[:-20]), "incomplete gzip"),
         (io.StringIO("kind: Secret\nstringData:\n  password: *hunter2\n"), "line 3"),
