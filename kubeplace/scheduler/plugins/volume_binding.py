@@ -21,6 +21,7 @@ class _Prospects:
 
     claim: Obj
     existing: list[tuple[Obj, Mask]]
+    elsewhere: Mask  # the nodes other than the one for which it is being provisioned
     no_volume: Mask
     no_space: Mask
 
@@ -36,7 +37,7 @@ class VolumeBinding(Plugin):
         if not self.pod.cls.claims:
             return
         claims = storage.claims_of(store, self.pod.cls.claims)
-        unbound = sorted((claim for claim in claims if not storage.is_bound(claim)), key=storage.size_wanted)
+        unbound = sorted((claim for claim in claims if not storage.is_bound(claim)), key=_turn)
         self.refusal, self.reusable = self._unusable() or self._not_yet_bound(unbound), not unbound
         self._volumes = [v for claim in claims if storage.is_bound(claim) and (v := storage.volume_of(store, claim))]
         self._taken: dict[str, Mask] = {}
@@ -47,6 +48,8 @@ class VolumeBinding(Plugin):
         out_of_reach, no_volume, no_space = (self.table.everywhere(False) for _ in self.failures)
         for volume in self._volumes:
             out_of_reach |= ~self.table.matching(storage.reach_of(volume))
+        for prospects in self._prospects:
+            no_volume |= prospects.elsewhere
         for prospects in self._prospects:  # upstream stops at the first claim that cannot be provisioned
             no_volume |= prospects.no_volume & ~no_space
             no_space |= prospects.no_space & ~no_volume
@@ -113,7 +116,8 @@ class VolumeBinding(Plugin):
         storage_class = storage.class_of(store, claim)
         offered = table.matching(storage.allowed_topologies(storage_class)) & storage.provisions(storage_class)
         no_volume = unserved & (~offered | elsewhere)
-        return _Prospects(claim, existing, no_volume, unserved & ~no_volume & ~self._has_space(claim, storage_class))
+        no_space = unserved & ~no_volume & ~self._has_space(claim, storage_class)
+        return _Prospects(claim, existing, elsewhere, no_volume, no_space)
 
     def _has_space(self, claim: Obj, storage_class: Obj) -> Mask:
         store = self.state.store
@@ -135,6 +139,11 @@ class VolumeBinding(Plugin):
         if terms := storage.allowed_topologies(storage_class):
             return f"{wants}, which provisions only in {' or '.join(map(str, terms))}"
         return f"{wants}, which provisions nothing, and no free volume that suits it is within the node's reach"
+
+
+def _turn(claim: Obj) -> int:
+    """Claims that are being provisioned come first, and then the others from the smallest up."""
+    return -1 if storage.selected_node(claim) else storage.size_wanted(claim)
 
 
 def missing_claim(plugin: str, key: str) -> Refusal:
