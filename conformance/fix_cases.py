@@ -13,7 +13,7 @@ class Case(NamedTuple):
     stages: list[list[Obj]]
     stuck: str
     fix: str  # words from the summary of the fix
-    kinds: str = "deployments,replicasets,statefulsets,daemonsets,jobs,priorityclasses,pvc,storageclasses"
+    kinds: str = "deployments,replicasets,statefulsets,daemonsets,jobs,priorityclasses,pvc,pv,storageclasses"
 
 
 def node(name: str, cpu: int = 4, gpus: int = 0, taint: str = "", cordoned: bool = False, **labels: str) -> Obj:
@@ -56,6 +56,24 @@ def _requiring(key: str, value: str) -> Obj:
     return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
 
 
+def _storage(claim: str, storage_class: str) -> list[Obj]:
+    """A node, a local disk in the class "local", and a claim."""
+    modes, size = {"accessModes": ["ReadWriteOnce"]}, {"storage": "1Gi"}
+    local = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    disk = modes | {"capacity": size, "storageClassName": "local", "hostPath": {"path": "/disk"}}
+    wish = modes | {"resources": {"requests": size}, "storageClassName": storage_class}
+    return [
+        node("a"),
+        {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "local"}, **local},
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": disk},
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": claim}, "spec": wish},
+    ]
+
+
+_MOUNT = [
+    {"name": "settings", "configMap": {"name": "c"}},
+    {"name": "v", "persistentVolumeClaim": {"claimName": "datasets"}},
+]
 _WEB = {"labelSelector": {"matchLabels": {"app": "web"}}}
 _APART = {"podAntiAffinity": {REQUIRED: [_WEB | {"topologyKey": HOSTNAME}]}}
 _SPREAD = [_WEB | {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]
@@ -155,5 +173,24 @@ CASES = [
         [[node("a", pool="cpu", zone="a"), app("Pod", "far", nodeSelector={ZONE: "b"})]],
         "far",
         "to pool cpu in b",
+    ),
+    Case("label", [[node("a"), app("Pod", "web", nodeSelector={"team": "ml"})]], "web", "Label a with team=ml"),
+    Case(
+        "claim's class",
+        [_storage("datasets", "locals"), [app("Pod", "web", volumes=_MOUNT)]],
+        "web",
+        "StorageClass local in",
+    ),
+    Case(
+        "claim's name",
+        [_storage("dataset", "local"), [app("Deployment", "web", volumes=_MOUNT)]],
+        "deployment/web",
+        "Mount the claim",
+    ),
+    Case(
+        "missing claim",
+        [_storage("other", "none"), [app("Pod", "web", volumes=_MOUNT)]],
+        "web",
+        "Create the missing claim",
     ),
 ]

@@ -21,11 +21,12 @@ from kubeplace.cluster.cluster import store_of
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
 
-_CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job"
+_CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job,persistentvolume-binder,pvc-protection,pv-protection"
 _PODS = "/api/v1/namespaces/default/pods"
 _OWNERS = ("deployments", "replicasets", "statefulsets", "daemonsets", "controllerrevisions")
+_STORAGE = ("/api/v1/namespaces/default/persistentvolumeclaims", "/api/v1/persistentvolumes")
 _RUNNING = {"phase": "Running", "conditions": [{"type": kind, "status": "True"} for kind in ("PodScheduled", "Ready")]}
-_PATIENCE_SECONDS = 40
+_PATIENCE_SECONDS = 90  # the scheduler looks for pods to retry every 30
 
 
 def main(cases: Sequence[Case] = CASES) -> int:
@@ -43,7 +44,9 @@ def main(cases: Sequence[Case] = CASES) -> int:
 @contextmanager
 def running_cluster() -> Iterator[ControlPlane]:
     with ControlPlane() as plane:
-        plane.start_scheduler({"podInitialBackoffSeconds": 1, "podMaxBackoffSeconds": 1})
+        # No event retries a pod that only another pod's anti-affinity kept out. It waits for this, 5m by default.
+        retry = "--pod-max-in-unschedulable-pods-duration=1s"
+        plane.start_scheduler({"podInitialBackoffSeconds": 1, "podMaxBackoffSeconds": 1}, retry)
         plane.start_controllers(f"--controllers={_CONTROLLERS},garbagecollector", "--kube-api-qps=500")
         done = threading.Event()
         kubelet = threading.Thread(target=_play_kubelets, args=(plane, done))
@@ -126,9 +129,10 @@ def _is_observed(owner: Obj) -> bool:
 def _clear(plane: ControlPlane) -> None:
     def is_empty() -> bool:
         paths = [f"/apis/apps/v1/namespaces/default/{kind}" for kind in _OWNERS]
-        for path in (*paths, "/apis/batch/v1/namespaces/default/jobs", _PODS, "/api/v1/nodes"):
+        paths += ["/apis/batch/v1/namespaces/default/jobs", _PODS, "/api/v1/nodes", *_STORAGE]
+        for path in paths:
             plane.call("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"})
-        return not _pods(plane)
+        return not any(plane.call("GET", path)["items"] for path in (_PODS, *_STORAGE))
 
     wait_for(lambda: is_empty() and is_empty(), "empty cluster", _PATIENCE_SECONDS, 0.1)
 

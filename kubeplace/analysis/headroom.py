@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kubeplace.analysis.common import rebuilt, short_of
 from kubeplace.analysis.explain import Diagnosis
-from kubeplace.analysis.fixes.steps import rebuilt, short_of
 from kubeplace.cluster import controllers
+from kubeplace.io.limits import MOST_PODS
 from kubeplace.model import tags
 from kubeplace.model.objects import Obj, dig, replaced
 from kubeplace.model.pods import Pod
@@ -93,7 +94,7 @@ def _one_by_one(scheduler: Scheduler, shape: Shape, pods: Iterator[Pod], only: i
                 node = scheduler.choose(pod)
             else:
                 node = None if scheduler.plan(pod).failing(pod)[only] else table.nodes[only].name
-            if node is None or len(scheduler.store.pods) >= controllers.MOST_PODS:
+            if node is None or len(scheduler.store.pods) >= MOST_PODS:
                 return counts, pod
             scheduler.bind(pod, node)
             counts[table.rows[node]] += 1

@@ -26,7 +26,7 @@ _SET_BY_ADMISSION = dict.fromkeys(("priority", "preemptionPolicy"))
 _JOB_UIDS = dict.fromkeys(("controller-uid", "batch.kubernetes.io/controller-uid"))
 
 
-def setting(*path: str | int, value: object) -> Change:
+def setting(*path: str | int, value: object) -> Callable[[Obj], Obj]:
     """The change of one field. None removes it, and with it whatever that leaves empty."""
     return partial(_with, path=path, value=value)
 

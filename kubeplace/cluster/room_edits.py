@@ -43,7 +43,7 @@ class Evict(Edit):
             lines += [kubectl("cordon", *nodes), *delete_commands(owned), pause, kubectl("uncordon", *nodes)]
         if bare:
             target = kubectl_object(f"Pod/{self.waiting}")
-            placed = kubectl("wait", "--for=condition=PodScheduled", *target, "--timeout=2m")
+            placed = kubectl("wait", "--for=condition=PodScheduled", *target, "--timeout=6m")
             lines.append(placed if self.waiting else f"sleep {3 * _SECONDS_TO_SETTLE}")
         return "\n".join(lines + [kubectl("create", "-f", file) for file in files])
 

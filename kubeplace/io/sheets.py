@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from kubeplace.errors import InputError, suggestion
 from kubeplace.io.text import as_text
@@ -42,9 +42,9 @@ class Sheet:
     def column(self, name: str) -> dict[int, str]:
         return {row: cells[name] for row, cells in self.rows.items() if name in cells}
 
-    def get(self, row: int, column: str, parse: Callable[[str], T], default: T) -> T:
+    def get(self, row: int, column: str, parse: Callable[[str], T], default: Any) -> T:
         if (text := self.rows[row].get(column)) is None:
-            return default
+            return cast("T", default)
         with self.at(row, column):
             return parse(text)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kubeplace.errors import InputError
 from kubeplace.io.cells import Cells, flag
+from kubeplace.io.limits import MOST_NODES
 from kubeplace.io.sheets import Sheet, Table, read_sheet
 from kubeplace.model.nodes import POOL_LABELS
 from kubeplace.model.objects import HOSTNAME, ZONE, Obj, dig
@@ -24,7 +25,7 @@ _REQUIRED = ("name", "cpu", "memory")
 _SHAPE = ("cpu", "memory", "gpu", "priority", "tolerations", "node_selector")
 _OF_PODS = ("replicas", "namespace", "labels", *_SHAPE[2:])
 _EFFECT = re.compile(rf":\s*({'|'.join(EFFECTS)})$", re.I)
-_MOST_NODES, _HIGHEST_PRIORITY, _LONGEST_NAME = 100_000, 1_000_000_000, 52  # the rest of 63 is for suffixes
+_HIGHEST_PRIORITY, _LONGEST_NAME = 1_000_000_000, 52  # the rest of 63 is for suffixes
 
 
 class JobRow(NamedTuple):
@@ -60,11 +61,11 @@ def read_nodes(source: Table) -> tuple[list[Obj], list[str]]:
     """The manifests, and notes on what is suspect."""
     optional = ("count", "gpu", "pods", "pool", "zone", "labels", "taints", "price")
     sheet = read_sheet(source, "node", _REQUIRED, optional)
-    cells, rows, nodes = Cells(sheet), dict[str, int](), []
+    cells, rows, nodes = Cells(sheet), dict[str, int](), list[Obj]()
     for row in sheet.rows:
         stem, count = sheet.get(row, "name", _name, ""), sheet.get(row, "count", cells.count, 1)
-        if len(nodes) + count > _MOST_NODES:
-            raise sheet.error(row, "count", f"would take the cluster past {_MOST_NODES:,} nodes.")
+        if len(nodes) + count > MOST_NODES:
+            raise sheet.error(row, "count", f"would take the cluster past {MOST_NODES:,} nodes.")
         labels, shared = _node_labels(sheet, row, stem), _node_body(sheet, cells, row)
         price = sheet.get(row, "price", lambda text: {"annotations": {PRICE: repr(cells.price(text))}}, {})
         for name in [stem] if count == 1 else [f"{stem}-{i + 1}" for i in range(count)]:

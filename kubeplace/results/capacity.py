@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from kubeplace.analysis.fixes.steps import rebuilt
+from kubeplace.analysis.common import rebuilt
 from kubeplace.analysis.headline import counted
 from kubeplace.analysis.headroom import Headroom, Shape, headroom
 from kubeplace.analysis.notes import notes_on_cluster

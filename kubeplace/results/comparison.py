@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from kubeplace.analysis.fixes.steps import listed
+from kubeplace.analysis.common import listed, workload_name
 from kubeplace.analysis.headline import counted
 from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.tables import frame
@@ -15,6 +15,7 @@ from kubeplace.io.config import Config, read_config
 from kubeplace.io.tables import price_of
 from kubeplace.model.pods import Pod
 from kubeplace.results.placement import Placement, schedule
+from kubeplace.results.run import Run
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.views import html
 from kubeplace.views.bars import bars
@@ -22,8 +23,6 @@ from kubeplace.views.bars import bars
 if TYPE_CHECKING:
     import altair as alt
     import pandas as pd
-
-    from kubeplace.results.run import Run
 
 _CHARTED = {
     "running": "Pods running",
@@ -43,14 +42,14 @@ _CHARTED = {
 class _Scenario:
     """The end state of a cluster that has been scheduled, or of a run."""
 
-    def __init__(self, name: str, given: Any, config: Config) -> None:
+    def __init__(self, name: str, given: object, config: Config) -> None:
         if isinstance(given, Cluster):
             given = schedule(given, config)
-        if not hasattr(given, "summary") or not hasattr(given, "notes"):
+        if not isinstance(given, Placement | Run):
             raise InputError(f"is a {type(given).__name__}, not a cluster or a run.", field=name)
         self.name, self.store = name, store_of(given.cluster)
         self.scheduler = Scheduler(self.store, read_config(config))
-        self.figures = dict(given.summary) if isinstance(given.summary, Mapping) else {}
+        self.figures = dict(given.summary) if isinstance(given, Run) else {}
         self.waiting = [pod for pod in self.store.pods.values() if pod.waiting]
         outcome = given._outcome if isinstance(given, Placement) else None
         self.messages = outcome.stuck if outcome else {}
@@ -166,17 +165,17 @@ class Comparison:
 
     def _newly_stuck(self, other: _Scenario) -> list[Pod]:
         """Replicas change their names, so a workload is worse off only by the number that it has stuck."""
-        excused, known = Counter(map(_workload, self._first.waiting)), {pod.key for pod in self._first.waiting}
+        excused, known = Counter(map(workload_name, self._first.waiting)), {pod.key for pod in self._first.waiting}
         new = []
         for pod in sorted(other.waiting, key=lambda pod: pod.key not in known):
-            excused[_workload(pod)] -= 1
-            new += [pod] * (excused[_workload(pod)] < 0)
+            excused[workload_name(pod)] -= 1
+            new += [pod] * (excused[workload_name(pod)] < 0)
         return new
 
     def _problems(self, other: _Scenario) -> Iterator[str]:
         groups: dict[str, list[Pod]] = {}
         for pod in self._newly_stuck(other):
-            groups.setdefault(_workload(pod), []).append(pod)
+            groups.setdefault(workload_name(pod), []).append(pod)
         for name, pods in groups.items():
             yield f"{name} has {counted(len(pods), 'more pod')} stuck: {other.message(pods[0])}"
         gone = (pod for pod, _ in self._moves(other) if pod.key not in other.store.pods and not pod.cls.owner)
@@ -190,12 +189,12 @@ class Comparison:
                 yield f"{words}: {after:,.0f} against {before:,.0f}."
         before_pods = self._first.store.pods
         placed = (p for p in other.store.pods.values() if p.home and not _is_unchanged(p, before_pods.get(p.key)))
-        for pod in {_workload(pod): pod for pod in placed}.values():
+        for pod in {workload_name(pod): pod for pod in placed}.values():
             for doubt in other.scheduler.doubts(pod)[:1]:
-                yield f"{_workload(pod)} may not fit. {doubt.text}"
+                yield f"{workload_name(pod)} may not fit. {doubt.text}"
 
 
-def compare(scenarios: Mapping[str, "Cluster | Placement | Run"], *, config: Config = None) -> Comparison:
+def compare(scenarios: Mapping[str, Cluster | Placement | Run], *, config: Config = None) -> Comparison:
     """Put clusters or runs side by side: what moved, what got stuck, and what it costs.
 
     Parameters
@@ -208,10 +207,6 @@ def compare(scenarios: Mapping[str, "Cluster | Placement | Run"], *, config: Con
     if not isinstance(scenarios, Mapping) or len(scenarios) < 2:
         raise InputError("Give two or more scenarios by name, like {'today': cluster, 'plan': changed}.")
     return Comparison([_Scenario(str(name), given, config) for name, given in scenarios.items()])
-
-
-def _workload(pod: Pod) -> str:
-    return pod.cls.owner or f"Pod/{pod.key}"
 
 
 def _is_unchanged(pod: Pod, before: Pod | None) -> bool:

@@ -25,4 +25,5 @@ def bars(rows: Iterable[tuple[str, str, float]], title: str) -> "alt.FacetChart"
     panels = alt.Facet("panel:N", title=None, sort=list(data["panel"].unique()), header=alt.Header(labelAnchor="start"))
     layers = alt.layer(bar, text, base.mark_point(opacity=0).encode(x="end:Q"), data=data)
     chart = layers.facet(panels, columns=4, title=title).resolve_scale(x="independent")
-    return offline(chart.configure_view(stroke=None))
+    framed: alt.FacetChart = chart.configure_view(stroke=None)
+    return offline(framed)

@@ -94,8 +94,7 @@ def test_field_reports(case, name, best):
 def test_every_stuck_workload_of_a_real_snapshot():
     cluster = kp.load(CASES / "inputs" / "dump.json.gz")
     stuck = kp.pending(cluster).query("cause != 'not_checked'")["pod"]
-    unfixed = [name for name in stuck if not checked(cluster, name)]
-    assert unfixed == ["notebooks/jupyter-lost-home"]  # its claim is gone, and no other has a name like it
+    assert len(stuck) == 14 and [name for name in stuck if not checked(cluster, name)] == []
 
 
 BEST = {
@@ -278,7 +277,7 @@ def test_no_fix_aims_at_the_control_plane_or_a_failing_node(barred):
 
 def test_the_gpu_is_never_dropped():
     found = fixes(node("a", gpu=2), node("b"), pod("p", gpu=4))
-    assert found == [] and "No change" in repr(found)
+    assert found == [] and "the largest node offers 2" in repr(found)
 
 
 @pytest.mark.parametrize("nodes", [2, 150])

@@ -1,4 +1,7 @@
-"""The commands of the fixes, on a real API server with the real scheduler and controllers."""
+"""The commands of the fixes, on a real API server with the real scheduler and controllers.
+
+Every other case is tried here. ``python -m conformance.fixes`` tries them all.
+"""
 
 from contextlib import ExitStack
 
@@ -19,6 +22,6 @@ def plane(unavailable):
         yield plane
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES[::2], ids=lambda case: case.name)
 def test_the_command_does_what_was_foretold(plane, case):
     assert confirm(plane, case) is None

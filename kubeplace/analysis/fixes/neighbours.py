@@ -6,7 +6,8 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from kubeplace.analysis.fixes.steps import Situation, Step, listed, short_of
+from kubeplace.analysis.common import listed, short_of
+from kubeplace.analysis.fixes.steps import Situation, Step
 from kubeplace.analysis.headline import counted
 from kubeplace.cluster.room_edits import AddPriorityClass, Evict
 from kubeplace.model import budgets
@@ -32,7 +33,7 @@ def move_neighbours(now: Situation) -> Iterator[Step]:
 
     def lands(pod: Pod) -> bool:
         samples.setdefault(pod.cls, pod)
-        return int(elsewhere(pod.cls).sum()) > elsewhere(pod.cls)[now.table.rows[pod.node or ""]]
+        return int(elsewhere(pod.cls).sum()) > int(elsewhere(pod.cls)[now.table.rows[pod.node or ""]])
 
     def may_go(pod: Pod) -> bool:
         is_held = dig(pod.metadata, "annotations").get(_SAFE_TO_EVICT) == "false" or pod.belongs_to_node
@@ -42,11 +43,9 @@ def move_neighbours(now: Situation) -> Iterator[Step]:
         return pod.active and runs_there and not (is_held or ignores_cordon or is_sibling or limits.forbid([pod]))
 
     samples, limits = dict[PodClass, Pod](), _Budgets(now)
-    candidates, choices = _candidates(now, may_go), []
-    for sign in (1, -1):  # many small pods, or few large ones
-        choices += _in_the_way(
-            now, candidates, lambda pod, sign=sign: (lands(pod), -pod.spec.priority, sign * _size(now, pod))
-        )
+    candidates = _candidates(now, may_go)
+    few_large = _in_the_way(now, candidates, lambda pod: (lands(pod), -pod.spec.priority, _size(now, pod)))
+    choices = few_large + _in_the_way(now, candidates, lambda pod: (lands(pod), -pod.spec.priority, -_size(now, pod)))
     # A controller would send a pod that fits nowhere else straight back, to race for its old place.
     fair = [pods for pods in choices if not limits.forbid(pods) and all(lands(p) or not p.is_replaced for p in pods)]
     steps = {step.summary: step for step in (_moving(now, pods, lands) for pods in fair)}

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
+from kubeplace.analysis.common import rebuilt
 from kubeplace.analysis.explain import Diagnosis
-from kubeplace.analysis.fixes.steps import Situation, Step, failing, is_control_plane, rebuilt
+from kubeplace.analysis.fixes.steps import Situation, Step, failing, is_control_plane
 from kubeplace.analysis.headline import counted
 from kubeplace.analysis.spare import copies, unlisted_daemons, with_spares
 from kubeplace.cluster.room_edits import AddNodes

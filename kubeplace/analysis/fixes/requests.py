@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kubeplace.analysis.fixes.steps import Situation, Step, closest, listed, short_of
+from kubeplace.analysis.common import listed, short_of
+from kubeplace.analysis.fixes.steps import Situation, Step, closest
 from kubeplace.cluster.pod_edits import SetRequests
 from kubeplace.cluster.respec import Change, changed, setting
 from kubeplace.model.objects import HOSTNAME, Obj, dig
@@ -74,7 +75,7 @@ def _shares(now: Situation, rooms: dict[str, Ints], short: list[str], open_nodes
     demand, homes, needed = now.pod.demand, open_nodes.copy(), 1
     if not now.pod.belongs_to_node:
         running = [pod for pod in now.siblings if pod.node]
-        homes[[now.table.rows[pod.node] for pod in running if pod.node in now.table.rows]] = True
+        homes[[now.table.rows[pod.node] for pod in running if pod.node and pod.node in now.table.rows]] = True
         needed = max(len(running), [pod.key for pod in now.siblings].index(now.pod.key)) + 1
     apart = any(not term.attracts and term.weight is None and term.topology == HOSTNAME for term in now.pod.spec.terms)
     most = 1 if apart or now.pod.spec.ports else needed
@@ -122,8 +123,8 @@ def _lowering(now: Situation, figures: dict[str, int], opens: Mask) -> Step | No
 
 def _cuts(now: Situation, resource: str, figure: int) -> Iterator[tuple[Change, str, int, int]]:
     """The changes that bring the pod's total down to `figure`, each with its place and its old and new amount."""
-    spec, workload = now.pod.spec.manifest, now.base.find(now.target)
-    own = {c["name"] for _, _, c in _containers(dig(workload, "spec", "template", "spec") if workload else spec)}
+    spec = now.pod.spec.manifest
+    own = {c["name"] for _, _, c in _containers(now.written)}
     figure -= amounts(spec.get("overhead", {})).get(resource, 0)
     whole = requests_of(spec).get(resource)
     held = {c["name"]: requests_of(c).get(resource, 0) for _, _, c in _containers(spec)}

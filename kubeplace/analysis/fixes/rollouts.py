@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from kubeplace.analysis.fixes.steps import Situation, Step, listed
+from kubeplace.analysis.common import listed
+from kubeplace.analysis.fixes.steps import Situation, Step
 from kubeplace.analysis.headline import counted
 from kubeplace.cluster.controllers import first_to_go
 from kubeplace.cluster.edits import Delete
 from kubeplace.cluster.room_edits import SetMaxUnavailable
-from kubeplace.model import budgets
 from kubeplace.model.objects import dig, replaced
 from kubeplace.model.pods import TEMPLATE_HASH, Pod
+from kubeplace.model.rollouts import rollout_limits
 from kubeplace.model.selectors import Selector
 from kubeplace.model.store import Store
 from kubeplace.scheduler.scheduler import Scheduler
@@ -77,10 +78,4 @@ def _limits(store: Store, deployment: str) -> tuple[int, int, int]:
     pods = [pod for pod in store.pods_of(deployment) if pod.active]
     is_rolling = len({pod.cls.controller for pod in pods}) > 1
     replicas = spec.get("replicas", 1) if spec else len(pods) * 4 // 5 if is_rolling else len(pods)
-    surge, unavailable = (
-        dig(spec, "strategy", "rollingUpdate").get(name, "25%") for name in ("maxSurge", "maxUnavailable")
-    )
-    surge = budgets.share(surge, replicas)
-    if isinstance(unavailable, str):  # unlike the surge, this rounds down
-        unavailable = int(unavailable.removesuffix("%")) * replicas // 100
-    return replicas, surge, unavailable or int(not surge)
+    return replicas, *rollout_limits(spec, replicas)

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from kubeplace.analysis.fixes.steps import Situation, Step, failing, listed
+from kubeplace.analysis.common import listed
+from kubeplace.analysis.fixes.steps import Situation, Step, failing
 from kubeplace.cluster.respec import Change, setting
 from kubeplace.model import tags
 from kubeplace.model.objects import PREFERRED, REQUIRED, Obj, dig

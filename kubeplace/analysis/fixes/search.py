@@ -8,13 +8,15 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
+from kubeplace.analysis.common import rebuilt
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.fixes import claims, neighbours, nodes, requests, rollouts, rules, selectors, taints
-from kubeplace.analysis.fixes.steps import Proposer, Situation, Step, rebuilt
+from kubeplace.analysis.fixes.steps import Proposer, Situation, Step
 from kubeplace.analysis.fixes.trial import Attempt, Proof
 from kubeplace.cluster.loading import paused_collector
 from kubeplace.cluster.room_edits import AddNodes
 from kubeplace.errors import InputError
+from kubeplace.model.quantities import is_extended
 from kubeplace.scheduler.queue import place_all
 
 MOST_FIXES = 5
@@ -48,7 +50,7 @@ _KINDS = (
 _MAKING_ROOM = len(_KINDS) - 3
 
 
-def why_none_is_sought(diagnosis: Diagnosis) -> str | None:
+def _why_none_is_sought(diagnosis: Diagnosis) -> str | None:
     if not diagnosis.subject.waiting:
         return "The pod is not waiting for a node."
     if held := [doubt.text for doubt in diagnosis.doubts if doubt.holds_back]:
@@ -60,7 +62,7 @@ def why_none_is_sought(diagnosis: Diagnosis) -> str | None:
 
 def find_fixes(diagnosis: Diagnosis) -> list[Proof] | str:
     """Fixes that work, best first, or the reason that there are none."""
-    if reason := why_none_is_sought(diagnosis):
+    if reason := _why_none_is_sought(diagnosis):
         return reason
     with paused_collector():
         # The pods that can be placed will have been, by the time that anybody pastes a command.
@@ -68,7 +70,16 @@ def find_fixes(diagnosis: Diagnosis) -> list[Proof] | str:
         if diagnosis.pod.key in place_all(settled, messages=False).bound:
             return "The pod fits once the other Pending pods are placed."
         found = _Search(Situation(diagnosis.store, Diagnosis(settled, diagnosis.pod))).run()
-    return found or "No change that kubeplace knows of gets the pod placed."
+    return found or f"No change that kubeplace knows of gets the pod placed.{_lacking(diagnosis)}"
+
+
+def _lacking(diagnosis: Diagnosis) -> str:
+    table = diagnosis.table
+    for name in filter(is_extended, diagnosis.pod.demand):
+        need, most = diagnosis.pod.demand[name], int(table.allocatable[table.resource_row(name)].max(initial=0))
+        if need > most:
+            return f" It needs {need} {name} and the largest node offers {most}. No fix takes a device from a pod."
+    return ""
 
 
 class _Search:
@@ -77,8 +88,9 @@ class _Search:
         self._tasks: list[tuple[float, int, tuple[Step, ...], Callable[[], None]]] = []
         self._order, self._proven = count(), Counter[frozenset[str]]()
         # Work is counted, not timed, so that the same cluster always gets the same fixes.
-        size = len(root.table) + len(root.store.pods) // 30 + sum(pod.waiting for pod in root.base.pods.values()) // 2
-        self._allowance = self._work_left = max(min(450_000 // (size + 1), 1500), 30)
+        queue = [pod.cls for pod in root.base.pods.values() if pod.waiting]
+        size = len(root.table) + len(root.store.pods) // 30 + 25 * len(set(queue)) + len(queue) + 3 * len(root.siblings)
+        self._allowance = self._work_left = max(min(450_000 // (size + 1), 1500), 24)
 
     def run(self) -> list[Proof]:
         self._expand(self._root, 0)
@@ -124,7 +136,8 @@ class _Search:
             verdict = Diagnosis(rebuilt(now.scheduler, store), verdict.pod)
         then = Situation(now.base, verdict, (*now.steps, step))
         # These may help only once the pod's siblings have changed too, which a probe does not see.
-        if len(verdict.rows) or (step.kind in ("request", "affinity") and len(now.siblings) > 1):
+        is_placed = len(verdict.rows) or verdict.scheduler.no_fit(verdict.pod).evictions
+        if is_placed or (step.kind in ("request", "affinity") and len(now.siblings) > 1):
             self._try(then.steps)
         if not len(verdict.rows):
             self._expand(then, index + (step.kind != "claim"))

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from kubeplace.analysis.fixes.steps import Situation, Step, closest, failing, is_control_plane, listed
+from kubeplace.analysis.common import listed
+from kubeplace.analysis.fixes.steps import Situation, Step, closest, failing, is_control_plane
 from kubeplace.cluster.node_edits import SetLabels
 from kubeplace.cluster.pod_edits import SetNodeSelector
 from kubeplace.cluster.respec import Change, setting

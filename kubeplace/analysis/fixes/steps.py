@@ -8,10 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from kubeplace.analysis.common import short_of
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.cluster.edits import Edit
 from kubeplace.cluster.respec import Change, changed
 from kubeplace.model.nodes import Node
+from kubeplace.model.objects import Obj, dig
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
 from kubeplace.model.workloads import WORKLOADS
@@ -19,7 +21,7 @@ from kubeplace.scheduler.cycle import Rejection
 from kubeplace.scheduler.plugin import Reason
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.table import Ints, Mask, NodeTable
 
 _CONTROL_PLANE = tuple(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "controlplane", "master", "etcd")
@@ -45,8 +47,10 @@ class Situation:
 
     def __init__(self, base: Store, diagnosis: Diagnosis, steps: tuple[Step, ...] = ()) -> None:
         self.base, self.diagnosis, self.steps = base, diagnosis, steps
-        self.pod, self.store, self.table = diagnosis.pod, diagnosis.store, diagnosis.table
-        self.scheduler, self.target = diagnosis.scheduler, target_of(diagnosis.pod)
+        self.pod: Pod = diagnosis.pod
+        self.scheduler: Scheduler = diagnosis.scheduler
+        self.table: NodeTable = diagnosis.table
+        self.store, self.target = diagnosis.store, target_of(diagnosis.pod)
         self.focus: Mask = self.table.everywhere(True)
         for step in steps:
             self.focus &= step.opens if np.shape(step.opens) in ((), self.focus.shape) else True
@@ -88,6 +92,13 @@ class Situation:
         rows = np.flatnonzero(among & self.usable & ~self.too_small)
         return [int(row) for row in rows[np.argsort(distance[rows], kind="stable")]]
 
+    @property
+    def written(self) -> Obj:
+        """The spec as its author wrote it: the template's, or failing that the pod's own."""
+        workload = self.base.find(self.target)
+        spec: Obj = dig(workload, "spec", "template", "spec") if workload else self.pod.spec.manifest
+        return spec
+
     @cached_property
     def siblings(self) -> list[Pod]:
         """The pods that a change of spec reaches, the stuck one among them."""
@@ -103,23 +114,8 @@ def target_of(pod: Pod) -> str:
     return owner if owner.partition("/")[0] in WORKLOADS else f"Pod/{pod.key}"
 
 
-def rebuilt(scheduler: Scheduler, store: Store) -> Scheduler:
-    """A scheduler with the same profiles on another store, with the seed that `schedule` has by default."""
-    other = Scheduler(Store(), {})
-    other.store, other.profiles = store, scheduler.profiles
-    other.state = State(store, scheduler.state.table if store.nodes == scheduler.store.nodes else None)
-    return other
-
-
 def failing(diagnosis: Diagnosis, *reasons: Reason) -> Mask:
     return _any_of(diagnosis, lambda rejection: rejection.failure.reason in reasons)
-
-
-def short_of(rejection: Rejection) -> str | None:
-    """The resource that the nodes lack, if that is their failure."""
-    if rejection.failure.reason is not Reason.RESOURCES:
-        return None
-    return rejection.failure.message.removeprefix("Insufficient ").removeprefix("Too many ")
 
 
 def is_control_plane(node: Node) -> bool:
@@ -133,15 +129,8 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     return spellings[near[0]] if near else None
 
 
-def listed(names: Iterable[object], most: int = 4) -> str:
-    *others, last = map(str, names)
-    if len(others) >= most:
-        others, last = others[:most], f"{len(others) + 1 - most} more"
-    return f"{', '.join(others)} and {last}" if others else last
-
-
 def _any_of(diagnosis: Diagnosis, test: Callable[[Rejection], Mask | bool]) -> Mask:
-    nodes = diagnosis.table.everywhere(False)
+    nodes: Mask = diagnosis.table.everywhere(False)
     for rejection in diagnosis.rejections:
         nodes |= rejection.nodes & test(rejection)
     return nodes

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
-from kubeplace.analysis.fixes.steps import Situation, Step, closest, is_control_plane, listed
+from kubeplace.analysis.common import listed
+from kubeplace.analysis.fixes.steps import Situation, Step, closest, is_control_plane
 from kubeplace.analysis.headline import counted
 from kubeplace.cluster.node_edits import Cordon
 from kubeplace.cluster.pod_edits import Tolerate, Untolerate
-from kubeplace.model.objects import dig
 from kubeplace.model.quantities import gpus
 from kubeplace.model.taints import BUILT_IN, CORDON, NO_EXECUTE, Taint, Toleration, untolerated
 from kubeplace.scheduler.plugin import Reason
@@ -88,9 +88,7 @@ def _tolerating(now: Situation, taints: tuple[Taint, ...], rows: list[int]) -> S
 
 def _slips(now: Situation, taints: tuple[Taint, ...]) -> list[Toleration]:
     """The pod's tolerations that were meant for one of the taints, and cover none in the cluster."""
-    workload = now.base.find(now.target)
-    spec = dig(workload, "spec", "template", "spec") if workload else now.pod.spec.manifest
-    own = [Toleration.of(entry) for entry in spec.get("tolerations", ())]
+    own = [Toleration.of(entry) for entry in now.written.get("tolerations", ())]
     alike = [t for t in own if not t.key.startswith(BUILT_IN) and closest(t.key, (x.key for x in taints), 0.8)]
     present = {taint for node in now.table.nodes for taint in node.taints} if alike else set()
     return [toleration for toleration in alike if not any(map(toleration.tolerates, present))]

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from kubeplace.analysis.common import listed, rebuilt
 from kubeplace.analysis.fixes.rollouts import unstalling
-from kubeplace.analysis.fixes.steps import Situation, Step, listed, rebuilt
+from kubeplace.analysis.fixes.steps import Situation, Step
 from kubeplace.analysis.fixes.taints import is_trouble
 from kubeplace.analysis.headline import counted
 from kubeplace.cluster.edits import Edit
@@ -15,6 +16,7 @@ from kubeplace.io.admit import admit_pod
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import gpus
 from kubeplace.model.store import Store
+from kubeplace.scheduler.cycle import Rejection
 from kubeplace.scheduler.queue import place_all
 
 _MOST_DAEMONS = 100
@@ -138,6 +140,8 @@ class Attempt:
 
     def _on_others(self) -> Iterator[str]:
         outcome = self.outcome
+        if any(step.kind in ("affinity", "move") for step in self.steps) and self.root.any_of(_is_avoided).any():
+            yield "kube-scheduler 1.34 can take five minutes to retry a pod that another's anti-affinity kept out."
         for pod in self._evicted:
             yield (
                 f"{pod.key} goes to {outcome.bound[pod.key]}."
@@ -163,3 +167,7 @@ class Attempt:
         helped = (key for key in outcome.bound if key in self.root.store.pods and self.root.store.pods[key].waiting)
         if others := [key for key in helped if key != self.root.pod.key]:
             yield f"It also places {listed(others)}."
+
+
+def _is_avoided(rejection: Rejection) -> bool:
+    return "existing pods anti-affinity" in rejection.failure.message
