@@ -34,6 +34,7 @@ class State:
         self.version = 0  # counts the pods that came to a node or left one
         self.edits = 0  # counts all changes to pods
         self.memo: dict[Hashable, Any] = {}
+        self._from_taints: dict[Hashable, Any] = {}  # the part of the memo that `retaint` drops
         self._memo_limit = min(_MEMO_CELLS // (len(self.table) + 1), 20_000)
         self._watchers: dict[Tag, list[Watcher]] = {}
         # The rows last changed, as a ring that is written twice so that any stretch of it is a slice.
@@ -88,10 +89,16 @@ class State:
 
     def forget(self) -> None:
         """Drop all that was worked out. Needed after a change to a Service, a controller or storage."""
-        self.memo, self._watchers = {}, {}
+        self.memo, self._from_taints, self._watchers = {}, {}, {}
+
+    def retaint(self) -> None:
+        """Follow the store after a change to nothing but the nodes' taints, cordons and conditions."""
+        self.table = self.table.retainted(self.store.nodes)
+        self.memo = {key: result for key, result in self.memo.items() if isinstance(key, tuple)}  # no Plan
+        self._from_taints = {}
 
     def bound_memo(self) -> None:
-        if len(self.memo) > self._memo_limit:
+        if len(self.memo) + len(self._from_taints) > self._memo_limit:
             self.forget()
 
     def _is_carried(self, term: PodTerm) -> bool:
@@ -127,8 +134,11 @@ def remembered(build: Callable[Concatenate[State, P], T]) -> Callable[Concatenat
     def recall(state: State, /, *arguments: P.args, **options: P.kwargs) -> T:
         key = build, *arguments, *options.items()
         result: T | None = state.memo.get(key)
-        if result is None:
-            result = state.memo[key] = build(state, *arguments, **options)
+        if result is None and (result := state._from_taints.get(key)) is not None:
+            state.table.taint_reads += 1
+        elif result is None:
+            reads, result = state.table.taint_reads, build(state, *arguments, **options)
+            (state.memo if reads == state.table.taint_reads else state._from_taints)[key] = result
         return result
 
     return recall

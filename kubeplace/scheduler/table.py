@@ -1,5 +1,6 @@
 """What does not change about the nodes during a run, as columns. A node is its row, in name order."""
 
+import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,8 +87,17 @@ class NodeTable:
         self.resource_rows = {name: row for row, name in enumerate(self.resources)}
         self.allocatable = np.minimum(self.matrix([node.allocatable for node in self.nodes]), MOST)
         self._taints = Column.of(node.taints for node in self.nodes)
+        self.taint_reads = 0  # lets a state tell which of its results depend on taints
         self._images = [(row, node.images) for row, node in enumerate(self.nodes) if node.images]
         self._labels: dict[str, Column[str]] = {}
+
+    def retainted(self, nodes: Mapping[str, Node]) -> "NodeTable":
+        """The table for the same nodes, when only their taints, cordons and conditions have changed."""
+        table = copy.copy(self)
+        table.nodes = [nodes[node.name] for node in self.nodes]
+        table.cordoned = np.array([node.cordoned for node in table.nodes], dtype=bool)
+        table._taints = Column.of(node.taints for node in table.nodes)
+        return table
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -115,6 +125,7 @@ class NodeTable:
 
     def by_taints(self, judge: Callable[[tuple[Taint, ...]], int]) -> Ints:
         # Thousands of nodes share a few taint lists: judge each list once.
+        self.taint_reads += 1
         return self._taints.per_node(np.array([*map(judge, self._taints.codes), 0], dtype=np.int64))
 
     def admitted_by(self, rules: NodeRules) -> Mask:

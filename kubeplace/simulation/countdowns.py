@@ -1,5 +1,6 @@
 """The taint eviction controller: NoExecute taints against tolerationSeconds."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from kubeplace.model.nodes import Node
@@ -20,7 +21,7 @@ class Countdowns:
         self._alarm.set()
         world.pod_watchers.append(self._pod_changed)
         world.node_watchers.append(self._node_changed)
-        if any(self._time_left(world.store.pods[key])[0] for key in self._unjudged):
+        if any(time_left(pod, taints)[0] for name, taints in self._taints.items() for pod in world.store.pods_on(name)):
             world.note("Countdowns for NoExecute taints that were there before the run start at second 0.")
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -44,7 +45,7 @@ class Countdowns:
                 self._judge(pod)
 
     def _judge(self, pod: Pod) -> None:
-        seconds, taint = self._time_left(pod)
+        seconds, taint = time_left(pod, self._taints.get(pod.node or "", ()))
         if taint is None:
             if timer := self._running.pop(pod.key, None):
                 timer.cancel()
@@ -56,22 +57,23 @@ class Countdowns:
             self._running[pod.key] = self._world.clock.after(seconds, partial(self._evict, pod.key, cause))
             self._world.record("countdown_started", pod, detail=f"tolerates {taint} for {spelt(seconds)}")
 
-    def _time_left(self, pod: Pod) -> tuple[float | None, Taint | None]:
-        """The taint that will evict the pod, if any, and after how long; None if it is not tolerated at all."""
-        soonest: tuple[float | None, Taint | None] = None, None
-        if MIRROR in pod.metadata.get("annotations", ()):
-            return soonest  # its kubelet runs it from a file
-        for taint in self._taints.get(pod.node or "", ()):
-            first = next((toleration for toleration in pod.spec.tolerations if toleration.tolerates(taint)), None)
-            if first is None:
-                return None, taint
-            if first.seconds is not None and (soonest[0] is None or first.seconds < soonest[0]):
-                soonest = min(max(first.seconds, 0), LONGEST), taint
-        return soonest
-
     def _evict(self, key: str, cause: str) -> None:
         self._world.churn += 1
         self._kubelets.delete(key, cause)
+
+
+def time_left(pod: Pod, taints: Iterable[Taint]) -> tuple[float | None, Taint | None]:
+    """After how long a node's taints evict the pod, and which does. The time is None if that one is not tolerated."""
+    soonest: tuple[float | None, Taint | None] = None, None
+    if MIRROR in pod.metadata.get("annotations", ()):
+        return soonest  # its kubelet runs it from a file
+    for taint in (taint for taint in taints if taint.effect == NO_EXECUTE):
+        first = next((toleration for toleration in pod.spec.tolerations if toleration.tolerates(taint)), None)
+        if first is None:
+            return None, taint
+        if first.seconds is not None and (soonest[0] is None or first.seconds < soonest[0]):
+            soonest = min(max(first.seconds, 0), LONGEST), taint
+    return soonest
 
 
 def _evicting(node: Node) -> list[Taint]:

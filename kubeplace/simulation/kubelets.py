@@ -56,7 +56,7 @@ class Kubelets:
             elif pod.key in self._interrupted and not pod.finished:
                 self._interrupted.remove(pod.key)
                 self.unready_since.pop(pod.key, None)
-                started = pod.status.get("startTime") or self._world.date()
+                started = self._world.date() if pod.phase == "Pending" else pod.status.get("startTime")
                 self._world.put_pod(
                     with_status(with_condition(pod, "Ready", "True"), phase="Running", startTime=started)
                 )

@@ -112,7 +112,7 @@ class Replay:
         elif old.key not in job.done:
             if timer := self._timers.pop(old.key, None):
                 timer.cancel()
-                job.restarts += 1
+                job.restarts += not job.row.gang or not any(pod.key in self._timers for pod in job.pods)
             self._hurt[job] = None
             self._alarm.set()
 

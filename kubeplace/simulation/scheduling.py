@@ -89,7 +89,7 @@ class Scheduling:
         scheduler = self._world.scheduler
         if node := scheduler.choose(pod):
             self._bind(pod, node)
-        elif eviction := scheduler.make_room(pod):
+        elif self._may_preempt(pod) and (eviction := scheduler.make_room(pod)):
             self._preempt(pod, eviction)
         else:
             if pod.nominated and "terminating pod on the nominated node" not in scheduler.no_fit(pod).message:
@@ -105,12 +105,17 @@ class Scheduling:
         store = self._world.store
         if any(other.terminating for pod in pods if pod.nominated for other in store.pods_on(pod.nominated)):
             return False
-        evictions = self._room_for_all(pods) if may_find_victims(store, pods[0]) else []
+        evictions = self._room_for_all(pods) if self._may_preempt(pods[0]) else []
         for pod, eviction in zip(pods, evictions, strict=False):
             self._preempt(pod, eviction)
         for pod in () if evictions else pods:
             self._nominate(pod, None)
         return bool(evictions)
+
+    def _may_preempt(self, pod: Pod) -> bool:
+        if possible := may_find_victims(self._world.store, pod):
+            self._world.date_running_pods()
+        return possible
 
     def _places_for_all(self, pods: list[Pod]) -> list[str]:
         scheduler, nodes = self._world.scheduler, list[str]()

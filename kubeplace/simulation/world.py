@@ -31,8 +31,8 @@ class World:
         self.node_watchers: list[NodeWatcher] = []
         self.object_watchers: list[ObjectWatcher] = []
         self._epoch, self._born = _latest_date(store), dict[str, float]()
-        self._date_running_pods()
-        self._scheduler, self._stale = Scheduler(store, config, seed), False
+        self._all_dated = False
+        self._scheduler, self._stale, self._retainted = Scheduler(store, config, seed), False, False
         self.profiles = self._scheduler.profiles
         self.history = History(store.copy(), groups={n.name: n.pool for n in store.nodes.values() if n.pool})
 
@@ -41,7 +41,9 @@ class World:
         """Its node table is built again only when it is next needed, however many nodes have changed."""
         if self._stale:
             self._scheduler.nodes_changed()
-            self._stale = False
+        elif self._retainted:
+            self._scheduler.state.retaint()
+        self._stale = self._retainted = False
         return self._scheduler
 
     def note(self, text: str) -> None:
@@ -67,6 +69,14 @@ class World:
         if pod.key not in self._born:
             self._born[pod.key] = min(pod.created - self._epoch, 0)
         return self._born[pod.key]
+
+    def date_running_pods(self) -> None:
+        """Preemption spares the older pod, so those that ran at the start must be older than those started since."""
+        if not self._all_dated:
+            self._all_dated, state = True, self.scheduler.state
+            for pod in [pod for pod in self.store.pods.values() if pod.phase == "Running"]:
+                if "startTime" not in pod.status:
+                    state.put(with_status(pod, startTime=_date(self._epoch)))
 
     # Pods
 
@@ -145,7 +155,8 @@ class World:
             watcher(old, new)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        self._stale = True
+        alike = old and new and (old.labels, old.allocatable, old.images) == (new.labels, new.allocatable, new.images)
+        self._stale, self._retainted = self._stale or not alike, True
         self.history.changes.append(Change(self.clock.now, old, new))
         for watcher in self.node_watchers:
             watcher(old, new)
@@ -160,11 +171,6 @@ class World:
         for claim in storage.claims_of(self.store, pod.cls.claims) if pod.cls.claims else ():
             for obj in filter(None, (claim, storage.volume_of(self.store, claim))):
                 self.history.changes.append(Change(self.clock.now, None, obj))
-
-    def _date_running_pods(self) -> None:
-        """Preemption spares the older pod, so those that run now must be older than those that start later."""
-        for pod in [pod for pod in self.store.pods.values() if pod.node and "startTime" not in pod.status]:
-            self.store.put_pod(with_status(pod, startTime=self.date()))
 
 
 def with_status(pod: Pod, **fields: object) -> Pod:

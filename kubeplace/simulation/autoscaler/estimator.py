@@ -46,8 +46,8 @@ def estimate(snapshot: Snapshot, group: Group, template: Template, pods: list[Po
             last_is_empty &= opened[node] != len(opened) - 1
         else:
             hopeless.add(pod.cls)
-    for name in opened:
-        snapshot.take_out(name)
     for pod, _ in placed:
         snapshot.put(pod)
+    for name in opened:
+        snapshot.take_out(name)
     return Option(group, template, len(opened) - last_is_empty, placed)

@@ -48,9 +48,7 @@ class Outlook:
         keys = [key for key in line.pods if key not in self.promised] if self.promised else list(line.pods)
         if store.all(QUOTA) and (stopped := self._world.scheduler.over_quota(line.sample.cls.namespace)):
             keys = [key for key in keys if key not in stopped]
-        # The scheduler has just failed on the nodes that are there, which stands if both see the same.
-        differs = (line.swayed and bool(self.promised)) or store.priority_floor < self._cutoff
-        anywhere = bool(keys) and (differs or keys[0] in self._lines.gangs)
+        anywhere = bool(keys) and (self.differs_for(line) or keys[0] in self._lines.gangs)
         for placed, key in enumerate(keys if anywhere or upcoming else ()):
             if not anywhere and not any(self._has_room(name, line) for name in upcoming):
                 return keys[placed:]
@@ -58,6 +56,10 @@ class Outlook:
                 return keys[placed:]
             self.promise(key, node)
         return [] if anywhere or upcoming else keys
+
+    def differs_for(self, line: Line) -> bool:
+        """Whether the autoscaler may judge a node that is there otherwise than the scheduler just has."""
+        return (line.swayed and bool(self.promised)) or self._world.store.priority_floor < self._cutoff
 
     def promise(self, key: str, node: str) -> None:
         (self.fitting if node in self._world.store.nodes else self.promised)[key] = node

@@ -3,17 +3,17 @@
 import random
 from collections import Counter
 from contextlib import suppress
-from weakref import WeakKeyDictionary
 
 from kubeplace.errors import InputError
 from kubeplace.model.objects import dig
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU, MEMORY, gpus
 from kubeplace.simulation.autoscaler import expanders
-from kubeplace.simulation.autoscaler.estimator import Option, estimate, spare
-from kubeplace.simulation.autoscaler.fleet import KUBE_PROXY, Fleet
+from kubeplace.simulation.autoscaler.estimator import Option, estimate
+from kubeplace.simulation.autoscaler.fleet import Fleet
 from kubeplace.simulation.autoscaler.groups import PREFIX, Group, Template
 from kubeplace.simulation.autoscaler.outlook import Outlook
+from kubeplace.simulation.autoscaler.verdicts import Verdicts
 from kubeplace.simulation.clock import duration
 from kubeplace.simulation.lines import Line
 
@@ -25,12 +25,15 @@ class ScaleUp:
         self.told: dict[str, str] = {}  # why no group grew, for each pod
         self._fleet, self._outlook, self._world, self._flags = fleet, outlook, fleet.world, fleet.flags
         self._dice = random.Random(fleet.world.seed)
-        self._verdicts: WeakKeyDictionary[Line, dict[Group, tuple[int, Template, list[str]]]] = WeakKeyDictionary()
+        self._verdicts = Verdicts(fleet, outlook)
         self._templates: dict[Group, Template] = {}
 
     def run(self) -> str:
         """Returns "grew", "waiting" if the pods are too young to act on, or nothing."""
-        self._templates = {group: self._fleet.template(group) for group in self._fleet.groups}
+        groups = self._fleet.groups
+        templates = {group: self._fleet.template(group) for group in groups}  # each is remembered, needed now or not
+        skipped = {group: why for group in groups if (why := self._obstacle(group))}
+        self._templates = {group: templates[group] for group in groups if group.orders or group not in skipped}
         needy = {line: keys for line in self._outlook.unhelped() if (keys := self._old_enough(self._left_over(line)))}
         if not needy:
             return "grew" if self._flags.enforce_node_group_min_size and self._reach_minimums() else ""
@@ -40,7 +43,6 @@ class ScaleUp:
             for keys in needy.values():
                 self._tell(keys, "max total nodes in cluster reached")
             return ""
-        skipped = {group: why for group in self._fleet.groups if (why := self._obstacle(group))}
         fitting = {
             group: [line for line in needy if not self._objections(line, group)]
             for group in self._fleet.groups
@@ -87,7 +89,7 @@ class ScaleUp:
     def _cluster_room(self, group: Group) -> dict[str, int]:
         """How many of the group's nodes each cluster-wide limit has room for."""
         limits = {CPU: self._flags.cores_total[1] * 1000, MEMORY: self._flags.memory_total[1] * 2**30}
-        capacity = self._templates[group].capacity
+        capacity = self._fleet.template(group).capacity
         return {
             name: (most - self._fleet.total[name]) // max(capacity.get(name, 0), 1) for name, most in limits.items()
         }
@@ -99,24 +101,7 @@ class ScaleUp:
         return min(in_groups, in_cluster, at_once, *self._cluster_room(groups[0]).values())
 
     def _objections(self, line: Line, group: Group) -> list[str]:
-        """Why the line's pods fail on a new node of the group. The verdict stands until something bears on it."""
-        verdicts, template = self._verdicts.setdefault(line, {}), self._templates[group]
-        known = verdicts.get(group)
-        if not known or known[0] != line.version or known[1] is not template:
-            snapshot, new = self._outlook.snapshot(), spare(template, 0)
-            if new.node.name not in snapshot.store.nodes and not snapshot.exacting:
-                usable = (other for other in self._fleet.groups if other.orders or not self._obstacle(other))
-                snapshot.expect(spare(self._templates[other], 0) for other in usable)
-            snapshot.add(new)
-            known = verdicts[group] = line.version, template, snapshot.objections(line.sample, new.node.name)
-            snapshot.take_out(new.node.name)
-            short = line.sample.demand.get(CPU, 0) - template.free.get(CPU, 0)
-            if known[2] == ["Insufficient cpu"] and KUBE_PROXY in template.pods and short <= KUBE_PROXY.demand[CPU]:
-                self._world.note(
-                    f"The autoscaler keeps 100m of CPU for kube-proxy on a group that it has not seen a node of,"
-                    f" and so finds {group.name} just too small for some pods."
-                )
-        return known[2]
+        return self._verdicts.objections(line, group, self._templates)
 
     def _option(self, group: Group, fitting: dict[Group, list[Line]], needy: dict[Line, list[str]]) -> Option:
         pods = [self._world.store.pods[key] for line in fitting[group] for key in needy[line]]

@@ -17,7 +17,7 @@ from kubeplace.simulation.hints import Hints
 class Snapshot:
     """Building the scheduler's node table is dear, so it may hold ghosts: nodes that are not, or no longer, there.
 
-    They hold no pods and take none. Only a pod whose spread they would skew has the table built without them.
+    They take no pods. Only a pod whose spread they would skew has the table built without them.
     """
 
     def __init__(self, scheduler: Scheduler, hints: Hints) -> None:
@@ -47,13 +47,20 @@ class Snapshot:
         for pod in template.pods:
             self.put(pod)
 
-    def take_out(self, name: str) -> Template:
-        """Remove a node with its pods. `add` puts them back."""
-        pods = self.store.pods_on(name)
-        for pod in pods:
+    def take_out(self, name: str) -> None:
+        """Undo `add`."""
+        for pod in self.store.pods_on(name):
             self.remove(pod.key)
         self._ghosts[name] = None
-        return Template(self.store.nodes[name], pods, None)
+
+    def vacate(self, name: str, pods: list[Pod]) -> list[Pod]:
+        """Remove a node, and return the given pods of it as Pending. Its other pods bear on no other node."""
+        unbound = [pod.unbound() for pod in pods]
+        for pod in unbound:
+            self.put(pod)
+        if name in self.store.nodes:
+            self._ghosts[name] = None
+        return unbound
 
     def put(self, pod: Pod) -> None:
         self.store.put_pod(pod) if self._stale else self._scheduler.state.put(pod)

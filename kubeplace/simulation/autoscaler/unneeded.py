@@ -8,11 +8,12 @@ from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU, MEMORY, is_gpu
 from kubeplace.simulation.autoscaler.blockers import Blockers, is_daemon, is_mirror
 from kubeplace.simulation.autoscaler.fleet import Fleet
-from kubeplace.simulation.autoscaler.groups import PREFIX
+from kubeplace.simulation.autoscaler.groups import PREFIX, Template
 from kubeplace.simulation.autoscaler.outlook import Outlook
 from kubeplace.simulation.autoscaler.snapshot import Snapshot
 
 MOVES_PER_SCAN = 100  # a trial that moves more pods than this is spread over as many scans as it would take
+_OUTDATED = -1
 
 
 class Unneeded:
@@ -81,7 +82,11 @@ class Unneeded:
 
     def _still_unremovable(self, name: str, version: int) -> bool:
         recheck, expires, judged = self._unremovable[name]
-        due = recheck if judged != version else max(recheck, expires)
+        period = self._flags.unremovable_node_recheck_timeout
+        if judged not in (version, _OUTDATED):  # the rechecks that were skipped would have kept to their beat
+            recheck += math.ceil(max(self._world.clock.now - recheck, 0) / period) * period if period else 0
+            self._unremovable[name] = recheck, expires, (judged := _OUTDATED)
+        due = recheck if judged == _OUTDATED else max(recheck, expires)
         if due == math.inf or self._fleet.before(due):
             return True
         del self._unremovable[name]
@@ -160,20 +165,19 @@ class Unneeded:
         """Pods on nodes that are being removed need their room first."""
         snapshot = self._outlook.new_snapshot()
         for name in empty:
-            snapshot.take_out(name)
+            snapshot.vacate(name, [])
         for name in (name for group in self._fleet.groups for name in sorted(group.deleting) if name in group.nodes):
-            for pod in snapshot.take_out(name).pods:
-                if pod.active and self._blockers.must_move(pod):
-                    snapshot.place(pod.unbound(), but=closed)
+            pods = [pod for pod in snapshot.store.pods_on(name) if pod.active and self._blockers.must_move(pod)]
+            for pod in snapshot.vacate(name, pods):
+                snapshot.place(pod, but=closed)
         return snapshot
 
     def _move(self, snapshot: Snapshot, name: str, pods: list[Pod], closed: set[str]) -> int:
         """How many of the pods find a place. Unless all do, the snapshot is left as it was."""
-        node = snapshot.take_out(name)
-        for moved, pod in enumerate(pods):
-            snapshot.put(unbound := pod.unbound())
-            if not (home := snapshot.place(unbound, but=closed, hint=self._hints.get(pod.key, ""))):
-                snapshot.add(node)
+        node, unbound = snapshot.store.nodes[name], snapshot.vacate(name, pods)
+        for moved, pod in enumerate(unbound):
+            if not (home := snapshot.place(pod, but=closed, hint=self._hints.get(pod.key, ""))):
+                snapshot.add(Template(node, pods, None))
                 return moved
             self._hints[pod.key] = home
         return len(pods)

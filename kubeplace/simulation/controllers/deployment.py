@@ -1,8 +1,8 @@
 """Deployments: a ReplicaSet for each revision, and the rollout from the old ones to the new."""
 
-from kubeplace.model.budgets import share
 from kubeplace.model.objects import dig
 from kubeplace.model.pods import TEMPLATE_HASH
+from kubeplace.model.rollouts import rollout_limits
 from kubeplace.simulation.controllers.base import Controller
 
 
@@ -32,7 +32,7 @@ class Deployment(Controller):
 
     def _scale(self) -> None:
         """A new number of replicas is shared between the revisions in proportion to their sizes."""
-        sizes, most = self._sizes, self.wanted + self._limits()[0] if self.wanted else 0
+        sizes, most = self._sizes, self.wanted + rollout_limits(self.spec, self.wanted)[0] if self.wanted else 0
         live = sorted((revision for revision in reversed(sizes) if sizes[revision]), key=lambda r: -sizes[r])
         if len(live) < 2:
             sizes[live[0] if live else self.current] = self.wanted
@@ -58,7 +58,7 @@ class Deployment(Controller):
         self.alarm.set()
 
     def _roll(self) -> None:
-        sizes, wanted, (surge, unavailable) = self._sizes, self.wanted, self._limits()
+        sizes, wanted, (surge, unavailable) = self._sizes, self.wanted, rollout_limits(self.spec, self.wanted)
         self._most_then = wanted + surge
         new = sizes.setdefault(self.current, 0)
         if step := min(max(wanted + surge - sum(sizes.values()), 0), wanted - new):
@@ -77,12 +77,3 @@ class Deployment(Controller):
         for revision in old:
             step = min(spare, sizes[revision])
             sizes[revision], spare = sizes[revision] - step, spare - step
-
-    def _limits(self) -> tuple[int, int]:
-        """maxSurge and maxUnavailable as numbers of pods."""
-        if dig(self.spec, "strategy").get("type") == "Recreate":
-            return 0, 0
-        settings, wanted = dig(self.spec, "strategy", "rollingUpdate"), self.wanted
-        surge, missing = share(settings.get("maxSurge", "25%"), wanted), settings.get("maxUnavailable", "25%")
-        unavailable = missing if isinstance(missing, int) else int(missing.removesuffix("%")) * wanted // 100
-        return surge, min(unavailable or int(not surge), wanted)

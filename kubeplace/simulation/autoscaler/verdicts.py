@@ -1,0 +1,71 @@
+"""Whether some Pending pods would fit a new node of a group. A verdict stands until something bears on it."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from kubeplace.model.objects import HOSTNAME
+from kubeplace.model.quantities import CPU
+from kubeplace.simulation.autoscaler.estimator import spare
+from kubeplace.simulation.autoscaler.fleet import KUBE_PROXY, Fleet
+from kubeplace.simulation.autoscaler.groups import Group, Template
+from kubeplace.simulation.autoscaler.outlook import Outlook
+from kubeplace.simulation.lines import Line
+
+_OF_THE_NODE_ALONE = ("untolerated taint", "node affinity/selector", "Insufficient")
+_SKEWED = "node(s) didn't match pod topology spread constraints"
+
+
+class _Verdict(NamedTuple):
+    objections: list[str]
+    template: Template
+    version: int | None  # of the line; None if no other pod or node can change it
+
+
+class Verdicts:
+    def __init__(self, fleet: Fleet, outlook: Outlook) -> None:
+        self._fleet, self._outlook, self._world = fleet, outlook, fleet.world
+        self._known: WeakKeyDictionary[Line, dict[Group, _Verdict]] = WeakKeyDictionary()
+
+    def objections(self, line: Line, group: Group, templates: dict[Group, Template]) -> list[str]:
+        """`templates` holds that of each group that may be asked about in this scan."""
+        verdicts, template = self._known.setdefault(line, {}), templates[group]
+        verdict = verdicts.get(group)
+        if not verdict or verdict.template is not template:
+            verdict = self._judge(line, group, templates)
+        elif verdict.version not in (None, line.version):
+            stands = verdict.objections == [_SKEWED] and self._skews_on_model(line, group)
+            verdict = verdict._replace(version=line.version) if stands else self._judge(line, group, templates)
+        verdicts[group] = verdict
+        return verdict.objections
+
+    def _judge(self, line: Line, group: Group, templates: dict[Group, Template]) -> _Verdict:
+        snapshot, template = self._outlook.snapshot(), templates[group]
+        new = spare(template, 0)
+        if new.node.name not in snapshot.store.nodes and not snapshot.exacting:
+            snapshot.expect(spare(other, 0) for other in templates.values())
+        snapshot.add(new)
+        texts = snapshot.objections(line.sample, new.node.name)
+        snapshot.take_out(new.node.name)
+        if texts == ["Insufficient cpu"] and KUBE_PROXY in template.pods:
+            self._mention_proxy(group, line.sample.demand[CPU] - template.free[CPU])
+        lasting = bool(texts) and any(words in texts[0] for words in _OF_THE_NODE_ALONE)
+        return _Verdict(texts, template, None if lasting else line.version)
+
+    def _skews_on_model(self, line: Line, group: Group) -> bool:
+        """A new node shares its model's zone, so the real scheduler's view of that can save building a snapshot."""
+        rules = line.sample.spec.spread
+        if not group.model or not rules or self._outlook.differs_for(line):
+            return False
+        if any(rule.topology == HOSTNAME or rule.honors_taints or rule.min_domains > 1 for rule in rules if rule.hard):
+            return False
+        scheduler = self._world.scheduler
+        rejections = scheduler.plan(line.sample).rejections(line.sample).each
+        row = scheduler.state.table.rows[group.model]
+        return any(rejection.failure.message == _SKEWED and rejection.nodes[row] for rejection in rejections)
+
+    def _mention_proxy(self, group: Group, short: int) -> None:
+        if short <= KUBE_PROXY.demand[CPU]:
+            self._world.note(
+                "The autoscaler keeps 100m of CPU for kube-proxy in a group that it has seen no node of,"
+                f" and so finds {group.name} just too small for some pods."
+            )
