@@ -186,24 +186,26 @@ def struct(required: str = "", dropped: str | None = "", /, **fields: Reader) ->
     `required` and `dropped` are names with spaces between them. If `dropped` is None, any other key is dropped.
     """
     needed = required.split()
-    readers = dict.fromkeys((dropped or "").split()) | {key: reader.read for key, reader in fields.items()}
+    known = None if dropped is None else set(dropped.split())
+    readers = {key: reader.read for key, reader in fields.items()}
+    spellings = {key: key for key in fields}  # so that all objects share one copy of each key
 
     def read(value: Any, path: Path, findings: Findings) -> Any:
         if type(value) is not dict and (value := _converted(value, dict, path, findings)) is None:
             return None
         kept: Obj = {}
         for key, item in value.items():
-            if read_field := readers.get(key):
-                if item is not None and (item := read_field(item, (*path, key), findings)) is not None:
-                    kept[key if type(key) is str else str(key)] = item
-            elif dropped is not None and key not in readers:
+            if key in readers:
+                if item is not None and (item := readers[key](item, (*path, key), findings)) is not None:
+                    kept[spellings[key]] = item
+            elif known is not None and key not in known:
                 findings.append(Finding((*path, key_text(key)), "", Fault.UNKNOWN_KEY))
         for key in needed:
-            if value.get(key) is None or (key in kept and kept[key] in ("", []) and not len(value[key])):
+            if not kept.get(key) and (value.get(key) is None or (kept.get(key) in ("", []) and not len(value[key]))):
                 findings.append(Finding((*path, key), "is required, and cannot be empty."))
         return kept
 
-    return Reader(read, dict.fromkeys(readers) | fields)
+    return Reader(read, dict.fromkeys((dropped or "").split()) | fields)
 
 
 def structs(required: str = "", dropped: str | None = "", /, **fields: Reader) -> Reader:

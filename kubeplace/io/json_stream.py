@@ -57,6 +57,8 @@ class _Stream:
 
     def peek(self) -> str:
         """The next character that is not white space; nothing at the end."""
+        if (found := self._text[self._at : self._at + 1]) not in " \t\n":
+            return found
         while (end := _SPACE.match(self._text, self._at).end()) == len(self._text):  # type: ignore[union-attr]
             if not self._read_more():
                 return ""

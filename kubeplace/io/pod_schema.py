@@ -132,12 +132,15 @@ _spec = struct(
 )
 
 
+_BULK = dict.fromkeys(("env", "volumeMounts", "livenessProbe", "readinessProbe", "securityContext"))
+
+
 def _spec_essence(spec: Obj) -> Obj:
-    """Each pod's token volume has a random name, and its env may be its own."""
+    """Each pod's token volume has a random name, and its env may be its own. Probes only take time."""
     essence = spec | {"hostname": None}
     for part in ("containers", "initContainers"):
         if part in spec:
-            essence[part] = [container | {"volumeMounts": None, "env": None} for container in spec[part]]
+            essence[part] = [container | _BULK for container in spec[part]]
     if "volumes" in spec:
         essence["volumes"] = [
             None if len(volume) == 2 and "projected" in volume and volume["name"][:-5] == "kube-api-access-" else volume
@@ -175,7 +178,7 @@ pod_status = struct(
     nominatedNodeName=text,
     conditions=shared(
         structs("", None, type=text, status=text, reason=text, message=text),
-        lambda conditions: [(c.get("type"), c.get("status"), c.get("reason"), c.get("message")) for c in conditions],
+        lambda conditions: [(c["type"], c["status"], c.get("reason"), c.get("message")) for c in conditions],
     ),
     containerStatuses=_container_statuses,
     initContainerStatuses=_container_statuses,
@@ -187,15 +190,13 @@ def without_echoes(pod: Any) -> Any:
     try:
         status = pod["status"]
         for part, statuses in (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")):
-            for reported in status.get(statuses, ()):
-                if "resources" in reported:
-                    container = next(c for c in pod["spec"][part] if c["name"] == reported["name"])
-                    asked = container["resources"].get("requests")
-                    if (
-                        reported["resources"].get("requests") != asked
-                        or reported.get("allocatedResources", asked) != asked
-                    ):
-                        return pod
+            if statuses in status:
+                resources = {container["name"]: container["resources"] for container in pod["spec"][part]}
+                for reported in status[statuses]:
+                    if "resources" in reported:
+                        asked, held = resources[reported["name"]].get("requests"), reported["resources"].get("requests")
+                        if held != asked or reported.get("allocatedResources", asked) != asked:
+                            return pod
         return pod | {"status": status | {"containerStatuses": None, "initContainerStatuses": None}}
-    except (AttributeError, LookupError, StopIteration, TypeError, ValueError):  # not of the usual shape
+    except (AttributeError, LookupError, TypeError, ValueError):  # not of the usual shape
         return pod

@@ -1,5 +1,7 @@
 """The parts that many kinds share: metadata, selectors, placement rules and tolerations."""
 
+from functools import lru_cache
+
 from kubeplace.io import checks
 from kubeplace.io.fields import (
     Reader,
@@ -31,6 +33,7 @@ _ANNOTATIONS = {
 }
 
 
+@lru_cache(maxsize=4096)
 def _is_used(annotation: str) -> bool:
     return annotation in _ANNOTATIONS or annotation.startswith(("cluster-autoscaler.kubernetes.io/", "kubeplace.dev/"))
 

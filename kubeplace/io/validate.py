@@ -104,7 +104,9 @@ class _Reading:
         if not metadata.get("name"):
             self._name(kept, prefix)
         intact = None
-        if "annotations" in metadata:
+        if not metadata.get("annotations"):
+            metadata.pop("annotations", None)  # mostly none is kept, and an empty dict for each pod adds up
+        else:
             findings += _lost_before(metadata["annotations"])
             kept, intact = seal.opened(kept, obj)
         document = Document(kept, origin, intact)
