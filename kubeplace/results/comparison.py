@@ -160,7 +160,7 @@ class Comparison:
     def _moves(self, other: _Scenario) -> Iterator[tuple[Pod, str | None]]:
         for pod in self._first.store.pods.values() if other is not self._first else ():
             now = other.store.pods.get(pod.key)
-            if pod.home and (after := now.node if now else None) != pod.node:
+            if pod.home and not pod.belongs_to_node and (after := now.node if now else None) != pod.node:
                 yield pod, after
 
     def _newly_stuck(self, other: _Scenario) -> list[Pod]:

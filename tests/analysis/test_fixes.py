@@ -151,6 +151,14 @@ BEST = {
         namespaced("LimitRange", "l", spec={"limits": [{"type": "Container", "default": {"cpu": "6"}}]}),
         workload("Deployment", "p", containers=[{"name": "app", "image": "app"}]),
     ],
+    "Lower the cpu request from 500 to 500m": [node("n"), pod("p", cpu="500")],
+    "Lower the memory request from 512Gi to 512Mi": [node("n"), workload("Job", "p", memory="512Gi")],
+    "Remove the request for hugepages-2Mi": [
+        node("n"),
+        pod(
+            "p", containers=[{"name": "c", "image": "app", "resources": {"limits": {"cpu": 1, "hugepages-2Mi": "4Mi"}}}]
+        ),
+    ],
     "Uncordon n": [node("n") | {"spec": {"unschedulable": True}}, pod("p")],
     "Move default/old off a": [
         node("a", gpu=1),
@@ -222,6 +230,12 @@ def test_the_best_fix(best):
 def test_a_smaller_pod_and_a_moved_neighbour_are_combined():
     objects = [node("a", gpu=2), node("b", gpu=1), pod("other", gpu=1, nodeName="a"), pod("p", gpu=2, cpu="5")]
     assert summaries(*objects)[0] == "Lower the cpu request from 5 to 4; move default/other off a"
+
+
+def test_a_pod_that_may_not_preempt_keeps_its_priority():
+    classes = [priority_class("calm", 50, preemptionPolicy="Never"), priority_class("firm", 50)]
+    objects = [node("n", gpu=1), pod("other", gpu=1, nodeName="n"), pod("p", gpu=1, priorityClassName="calm")]
+    assert "Let it preempt with the PriorityClass firm" in summaries(*classes, *objects)
 
 
 def test_a_fix_outlasts_the_pods_ahead_in_the_queue():

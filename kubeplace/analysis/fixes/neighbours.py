@@ -71,9 +71,10 @@ def raise_priority(now: Situation) -> Iterator[Step]:
         name, value = f"preempts-below-{above + 1}".replace("--", "-minus-"), above + 1
         kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
         known[name], new = value, (AddPriorityClass(({**kind, "metadata": {"name": name}, "value": value},)),)
+    change = f"raise the priority to {known[name]}" if known[name] > now.pod.spec.priority else "let it preempt"
     yield Step(
         "priority",
-        f"raise the priority to {known[name]} with {'a new' if new else 'the'} PriorityClass {name}",
+        f"{change} with {'a new' if new else 'the'} PriorityClass {name}",
         5 if now.pod.belongs_to_node else 8,
         (partial(_with_priority, name=name, value=known[name]),),
         before=new,

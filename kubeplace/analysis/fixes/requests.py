@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from kubeplace.model.quantities import CPU, MEMORY, STORAGE, amount, amounts, is
 from kubeplace.model.requests import is_sidecar, requests_of
 from kubeplace.scheduler.table import Ints, Mask
 
-_SMALLEST_SHARE = 0.05  # a pod with less of its request than this is another pod
+_SMALLEST_SHARE = 0.05  # a pod with less of its request than this is another pod, unless no node is that big
 _RISKS = {
     CPU: "It gets a smaller share of the CPU when the node is busy.",
     MEMORY: "If it uses more memory than it requests, it is the first to be evicted when the node runs short.",
@@ -25,6 +26,7 @@ def lower_requests(now: Situation) -> Iterator[Step]:
     short = [name for name in map(short_of, now.diagnosis.rejections) if name and _can_shrink(name)]
     if not short:
         return
+    yield from _slips(now, short)
     rooms = {name: _room(now, name) for name in now.pod.demand if name in now.table.resources and "(" not in name}
     open_nodes = now.usable & ~now.any_of(lambda rejection: short_of(rejection) not in short)
     if step := _lowering(now, _shares(now, rooms, short, open_nodes), open_nodes):
@@ -46,15 +48,35 @@ def rename_device(now: Situation) -> Iterator[Step]:
     for old in (name for name in now.pod.demand if is_extended(name) and name not in offered):
         # Another vendor's device, or a slice in place of a whole GPU, is not the same thing misspelt.
         if not is_gpu(old) and (new := closest(old, offered, 0.8)):
-            changes = [
-                setting(part, i, "resources", side, name, value=value)
-                for part, i, container in _containers(now.pod.spec.manifest)
-                for side, given in container.get("resources", {}).items()
-                if old in given
-                for name, value in ((new, given[old]), (old, None))
-            ]
             effects = (f"No node offers {old}. Check that {new} is the device that it needs.",)
-            yield Step("device", f"request {new} in place of {old}", 3, tuple(changes), side_effects=effects)
+            yield Step("device", f"request {new} in place of {old}", 3, _renaming(now, old, new), side_effects=effects)
+
+
+def _slips(now: Situation, short: list[str]) -> Iterator[Step]:
+    """Requests that no node could ever meet: 500 for 500m, 512Gi for 512Mi, or a resource that is not set up."""
+    demand, everywhere = now.pod.demand, now.table.everywhere(True)
+    huge = (name for name in short if demand[name] > 8 * _largest(now, name) > 0)
+    factors = {name: 1000 if name == CPU or demand[name] % 2**30 else 1024 for name in huge}
+    if step := _lowering(now, {name: demand[name] // factor for name, factor in factors.items()}, everywhere):
+        yield replace(step, harm=2, side_effects=("The request looks like a slip in its unit.", *step.side_effects))
+    for name in (name for name in short if name not in (CPU, MEMORY) and not _largest(now, name)):
+        effects = (f"No node offers {name}, so it must do without.",)
+        yield Step("request", f"remove the request for {name}", 8, _renaming(now, name, None), side_effects=effects)
+
+
+def _renaming(now: Situation, old: str, new: str | None) -> tuple[Change, ...]:
+    return tuple(
+        setting(part, i, "resources", side, name, value=value)
+        for part, i, container in _containers(now.pod.spec.manifest)
+        for side, given in container.get("resources", {}).items()
+        if old in given
+        for name, value in ((new, given[old]), (old, None))
+        if name
+    )
+
+
+def _largest(now: Situation, resource: str) -> int:
+    return int(now.table.allocatable[now.table.resource_row(resource)].max(initial=0))
 
 
 def _can_shrink(resource: str) -> bool:
@@ -104,7 +126,7 @@ def _lowering(now: Situation, figures: dict[str, int], opens: Mask) -> Step | No
         figures[name] -= figures[name] % amount(name, name.removeprefix("hugepages-"))
     figures = {name: figure for name, figure in figures.items() if figure < demand[name]}
     share = min((figure / demand[name] for name, figure in figures.items()), default=0)
-    if share < _SMALLEST_SHARE:
+    if any(f <= 0 or (f < _SMALLEST_SHARE * demand[n] and demand[n] <= _largest(now, n)) for n, f in figures.items()):
         return None
     for name, figure in figures.items():
         for change, where, old, new in _cuts(now, name, figure):

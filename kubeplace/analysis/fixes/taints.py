@@ -79,6 +79,9 @@ def _tolerating(now: Situation, taints: tuple[Taint, ...], rows: list[int]) -> S
     if gpus(nodes[0].allocatable) and not gpus(now.pod.demand):
         harm += 6
         effects.append("It uses no GPU, and takes CPU and memory that GPU pods may need.")
+    if any(taint.key == "CriticalAddonsOnly" for taint in taints):
+        harm += 6
+        effects.append("It competes with the cluster's own add-ons.")
     if is_control_plane(nodes[0]):
         effects.append("It shares a node with the control plane, as the cluster has no other.")
     if evicting := [taint for taint in taints if taint.effect == NO_EXECUTE]:
