@@ -12,7 +12,7 @@ from kubeplace.io.yaml import Path
 from kubeplace.model import storage
 from kubeplace.model.objects import Labels, Obj, deep_copy, dig, is_stored, replaced
 from kubeplace.model.pods import DEFAULT_SCHEDULER
-from kubeplace.model.quantities import CPU, MEMORY, amounts, quantity
+from kubeplace.model.quantities import CPU, MEMORY, Amounts, amounts, quantity
 from kubeplace.model.requests import containers_total
 from kubeplace.model.specs import containers_of, placed_containers, rules_with_selectors
 from kubeplace.model.store import Store
@@ -66,10 +66,16 @@ def _default(spec: Obj) -> None:
             port.setdefault("protocol", "TCP")
             if spec.get("hostNetwork") and not port.get("hostPort"):
                 port["hostPort"] = port.get("containerPort", 0)
-    if limits := dig(spec, "resources", "limits"):
-        total = containers_total(spec)
-        summed = {resource: quantity(resource, total[resource]) for resource in (CPU, MEMORY) if resource in total}
-        fill(spec["resources"], "requests", limits | summed)
+    if any(dig(spec, "resources").values()):
+        _default_pod_level(spec["resources"], containers_total(spec))
+
+
+def _default_pod_level(resources: Obj, total: Amounts) -> None:
+    summed = {name: quantity(name, value) for name, value in total.items()}
+    huge = (name for name in summed if name.startswith("hugepages-") and name not in resources.get("requests", ()))
+    fill(resources, "limits", {name: summed[name] for name in huge})
+    if limits := resources.get("limits"):
+        fill(resources, "requests", limits | {name: summed[name] for name in (CPU, MEMORY) if name in summed})
 
 
 def _apply_limit_ranges(pod: Obj, store: Store) -> None:

@@ -108,7 +108,7 @@ class _Lines:
 
 
 class _Quick:
-    """yaml-rs is five times as fast as the builder, but is YAML 1.2 and crashes on deep nesting.
+    """yaml-rs more than halves the time of a load, but is YAML 1.2 and crashes on deep nesting.
 
     So it gets only the entries in which it types each word as kubectl does, and that are plain in all else.
     """

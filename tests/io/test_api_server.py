@@ -138,6 +138,15 @@ def test_same_manifests_are_refused(plane, manifest):
     assert bool(loaded(manifest)) == bool(created(plane, manifest, dry=True))
 
 
+@pytest.mark.parametrize("whole", [{"requests": {"memory": "6Gi"}}, {"limits": {"cpu": "2"}}, {}])
+@pytest.mark.parametrize("limits", [None, {"hugepages-2Mi": "128Mi"}])
+def test_pod_level_defaults(plane, whole, limits):
+    manifest = asking({"cpu": "500m", "memory": "4Gi"}, limits, resources=whole)
+    assert (
+        kp.load(manifest).manifests()[0]["spec"]["resources"] == created(plane, manifest, dry=True)["spec"]["resources"]
+    )
+
+
 @pytest.mark.parametrize(
     "rule",
     [
