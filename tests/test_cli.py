@@ -66,5 +66,5 @@ def test_standard_input_is_read_and_a_name_cannot_drive_the_terminal():
     done = subprocess.run(
         [sys.executable, "-m", "kubeplace", "explain", "-"], input=text, capture_output=True, text=True
     )
-    assert done.returncode == 0
+    assert done.returncode == 3  # no real node has such a name
     assert "n\\x1b[2J scores" in done.stdout and "\x1b" not in done.stdout

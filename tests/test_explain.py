@@ -29,6 +29,11 @@ def test_a_snapshots_stuck_pods_get_the_real_message(dump, key, real):
         assert "fits" not in {edge["reason"] for edge in kp.graph(dump)[key].values()}
 
 
+def test_a_cordon_and_its_taint_count_as_one_obstacle(dump):
+    (cordoned,) = dump.nodes.query("cordoned")["node"]
+    assert kp.explain(dump, "web/debug-cordoned").summary.endswith(f"only a cordon keeps it off {cordoned}")
+
+
 def test_reasons_hold_every_failing_check_with_unwanted_nodes_last():
     nodes = [
         node("a-unwanted", cpu="64"),
@@ -58,7 +63,7 @@ def test_a_running_pod_does_not_stand_in_its_own_way():
     cluster = kp.load(node("a"), node("b", cpu="8"), pod("p", cpu="3", nodeName="a"))
     why = kp.explain(cluster, "p")
     assert why.scores.equals(kp.explain(cluster.apply(pod("p", cpu="3")), "p").scores)
-    assert why.summary == "default/p: 2 of 2 nodes fit; it runs on a; today b scores highest"
+    assert why.summary == "default/p: 2 of 2 nodes fit; it runs on a; if it were made again, b scores highest"
     assert list(cluster.nodes["cpu_requested"]) == [3, 0]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
+from kubeplace.model.taints import CORDON, untolerated
 from kubeplace.scheduler.cycle import Plan, Rejection
 from kubeplace.scheduler.plugin import Reason
 from kubeplace.scheduler.scheduler import NoFit, Scheduler
@@ -16,7 +17,8 @@ REASONS = list(Reason)
 _UNWANTED = (Reason.NODE_AFFINITY, Reason.NODE_NAME)
 # How far a lasting failure puts a node from fitting, where being full now is 2: a cordon is meant to be
 # lifted, a taint is meant to stay, and nothing makes a node bigger.
-_DISTANCES = {Reason.CORDONED: 1, Reason.TAINT: 7, Reason.RESOURCES: 100}
+CORDON_DISTANCE = 1
+_DISTANCES = {Reason.CORDONED: CORDON_DISTANCE, Reason.TAINT: 7, Reason.RESOURCES: 100}
 
 
 class Finding(NamedTuple):
@@ -100,14 +102,24 @@ class Diagnosis:
         return unwanted
 
     @cached_property
-    def ranking(self) -> Ints:
-        """All rows: those that fit by falling score, then near misses, and last those that the pod never wanted."""
-        distance, total = np.zeros((2, len(self.table)), dtype=np.int64)
+    def distances(self) -> Ints:
+        """How far each node is from fitting, 0 if it does."""
+        distances = np.zeros(len(self.table), dtype=np.int64)
+        cordon_only = self.table.by_taints(lambda taints: untolerated(taints, self.pod.spec.tolerations) == [CORDON])
         for rejection in self.rejections:
             reason, _, final = rejection.failure
-            distance += rejection.nodes * np.where(final, _DISTANCES.get(reason, 10), 2)
+            counted = (
+                ~(self.table.cordoned & (cordon_only > 0)) if reason is Reason.TAINT else True
+            )  # a cordon brings it
+            distances += (rejection.nodes & counted) * np.where(final, _DISTANCES.get(reason, 10), 2)
+        return distances
+
+    @cached_property
+    def ranking(self) -> Ints:
+        """All rows: those that fit by falling score, then near misses, and last those that the pod never wanted."""
+        total = np.zeros(len(self.table), dtype=np.int64)
         total[self.rows] = self.totals + 1
-        return np.lexsort((-total, distance, self.unwanted))
+        return np.lexsort((-total, self.distances, self.unwanted))
 
     def findings(self, row: int) -> list[Finding]:
         """Every check that a node fails, in kube-scheduler's order."""

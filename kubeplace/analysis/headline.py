@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from kubeplace.analysis.explain import REASONS, Diagnosis
+from kubeplace.analysis.explain import CORDON_DISTANCE, REASONS, Diagnosis
 from kubeplace.model.objects import replaced
 from kubeplace.model.pods import Pod
 from kubeplace.model.taints import BUILT_IN, Taint, Toleration, untolerated
@@ -20,7 +20,8 @@ def headline(diagnosis: Diagnosis) -> tuple[str, str]:
     pod, passing = diagnosis.subject, diagnosis.passing
     verb = "pass the checks made" if diagnosis.doubts and passing else "fit"
     count = f"{passing:,} of {counted(len(diagnosis.table), 'node')} {verb}"
-    return f"{pod.key}: {count}", _remark(diagnosis)
+    remark = _remark(diagnosis)
+    return f"{pod.key}: {count}", f"it runs on {pod.home}; if it were made again, {remark}" if pod.home else remark
 
 
 def sentence(diagnosis: Diagnosis) -> str:
@@ -37,21 +38,24 @@ def _remark(diagnosis: Diagnosis) -> str:
         top = (
             f"{best[0]} scores highest" if len(best) == 1 else f"{len(best):,} tie for the top score, such as {best[0]}"
         )
-        if pod.home:
-            return f"it runs on {pod.home}; today {top}"
         rivals = sum(other.waiting and other is not pod for other in diagnosis.store.pods_of(pod.cls.owner or ""))
-        return f"{top}; its workload has {rivals:,} more Pending, which may not all fit" if rivals else top
+        return (
+            f"{top}; its workload has {rivals:,} more Pending, which may not all fit"
+            if rivals and not pod.home
+            else top
+        )
     if no_fit.evictions:
         node, victims, _ = no_fit.evictions[0]
         return f"it would preempt {counted(len(victims), 'pod')} on {node}"
-    if opening := _best_toleration(diagnosis):
-        return opening
     if not len(diagnosis.table):
         return "the cluster has no nodes"
     row = int(diagnosis.ranking[0])
     nearest = diagnosis.findings(row)[0]
-    detail = nearest.detail.partition("; from ")[0]
-    return detail if diagnosis.plan.refusal else f"closest is {nearest.node}: {detail}"
+    if diagnosis.plan.refusal:
+        return nearest.detail
+    if diagnosis.distances[row] == CORDON_DISTANCE:
+        return f"only a cordon keeps it off {nearest.node}"
+    return _best_toleration(diagnosis) or f"closest is {nearest.node}: {nearest.detail.partition('; from ')[0]}"
 
 
 def _best_toleration(diagnosis: Diagnosis) -> str | None:

@@ -110,7 +110,12 @@ def _name(diagnosis: Diagnosis, row: int) -> str:
 def _finding(finding: Finding) -> str:
     look = LOOKS[finding.reason]
     mark = tag("span", cls=f"kp-mark kp-{finding.reason}", style="border-top-style:dashed" if look.dashes else None)
-    return tag("div", mark, tag("b", f"{look.label}: "), escape(finding.detail.removeprefix(f"{look.label} ")))
+    return tag("div", mark, tag("b", f"{look.label}: "), escape(particulars(finding)))
+
+
+def particulars(finding: Finding) -> str:
+    """The detail, to stand after its reason's label."""
+    return finding.detail.removeprefix(f"{LOOKS[finding.reason].label} ")
 
 
 def _room(diagnosis: Diagnosis, row: int) -> str:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def block(*parts: str) -> str:
     """Wrap finished HTML. The classes stop Jupyter from reading a ``$`` in a name as mathematics."""
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.4">{"".join(parts)}</div>'
 
 
 def headline(text: str) -> str:

@@ -5,7 +5,7 @@ import textwrap
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.headline import counted, sentence
 from kubeplace.analysis.notes import notes_on
-from kubeplace.views.detail import preemption_words
+from kubeplace.views.detail import particulars, preemption_words
 from kubeplace.views.palette import LOOKS
 
 _MOST_NODES = 5
@@ -39,7 +39,7 @@ def _failures(diagnosis: Diagnosis, most: int | None) -> str:
     alike: dict[str, list[str]] = {}
     failing = diagnosis.ranking[diagnosis.plan.failing(diagnosis.pod)[diagnosis.ranking]]
     for row in failing.tolist():
-        words = "\n".join(f"{LOOKS[found.reason].label}: {found.detail}" for found in diagnosis.findings(row))
+        words = "\n".join(f"{LOOKS[found.reason].label}: {particulars(found)}" for found in diagnosis.findings(row))
         if words not in alike and len(alike) == most:
             break
         alike.setdefault(words, []).append(diagnosis.table.nodes[row].name)
