@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kubeplace.cluster.cluster import Cluster, store_of
+from kubeplace.cluster.loading import paused_collector
 from kubeplace.cluster.tables import frame
 from kubeplace.errors import InputError, suggestion
 from kubeplace.io.config import Config, read_config
@@ -56,7 +57,7 @@ class Run:
 
     @cached_property
     def evicted(self) -> "pd.DataFrame":
-        """A row per pod taken from its owner, with the `cause`, the `outcome` and the `downtime` until its replacement."""
+        """A row per pod taken from its owner, with the `cause`, the `outcome` and the `downtime`."""
         rows = (
             (*(t.time, t.pod, t.owner, t.node, t.detail), f.outcome, f.replacement, f.node, _less(f.back, t.time))
             for f in self._fates
@@ -74,7 +75,7 @@ class Run:
 
     @cached_property
     def jobs(self) -> "pd.DataFrame":
-        """A row per job: `job`, `submit`, `start`, `end`, `wait`, `node`, `restarts`, and the `reason` if it has no end."""
+        """Per job: `job`, `submit`, `start`, `end`, `wait`, `node`, `restarts`, and if it has no end, `reason`."""
         rows = (
             (
                 *(job.row.name, job.row.submit, job.start, job.end, _less(job.start, job.row.submit)),
@@ -205,7 +206,8 @@ def simulate(
         raise InputError(f"must be a kp.Autoscaler, not a {type(autoscaler).__name__}.", field="autoscaler")
     store, end = store_of(cluster), None if until is None else duration(until, "until")
     steps, table = read_actions(actions), None if jobs is None else read_jobs(jobs)
-    return Run(play(store.copy(), steps, end, table, autoscaler, read_config(config), seed))
+    with paused_collector():
+        return Run(play(store.copy(), steps, end, table, autoscaler, read_config(config), seed))
 
 
 def _less(later: float | None, earlier: float) -> float | None:

@@ -88,7 +88,7 @@ class at:
         return self._do("restart", target=target)
 
     def use(self, target: str, spec: str) -> dict[str, Any]:
-        """A pod, or each pod that a workload has then, comes to use ``"memory=6Gi"`` or ``"ephemeral-storage=90Gi"``."""
+        """A pod, or each pod that a workload has then, uses ``"memory=6Gi"`` or ``"ephemeral-storage=90Gi"``."""
         return self._do("use", target=target, spec=spec)
 
     def apply(self, source: Mapping[str, Any] | str | os.PathLike[str]) -> list[dict[str, Any]]:

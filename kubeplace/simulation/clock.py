@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from datetime import timedelta
 from enum import IntEnum
+from functools import lru_cache
 from itertools import count
 from numbers import Real
 
@@ -116,6 +117,7 @@ def duration(value: object, field: str) -> float:
     return seconds
 
 
+@lru_cache(maxsize=1024)
 def spelt(seconds: float) -> str:
     """A duration for people.
 

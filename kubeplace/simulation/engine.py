@@ -1,5 +1,6 @@
 """Put the parts together, and let time pass."""
 
+import gc
 from dataclasses import dataclass
 from functools import partial
 
@@ -107,10 +108,24 @@ def play(
     )
 
 
+class _Sweeper:
+    """Python's own full collections walk the whole cluster again and again. A run's garbage is nearly all young."""
+
+    def __init__(self) -> None:
+        self._sweeps = 0
+
+    def step(self) -> None:
+        if gc.get_count()[0] > 200_000:
+            self._sweeps += 1
+            gc.collect(0 if self._sweeps % 20 else 2)
+
+
 def _advance(world: World, until: float | None, last_action: float, replay: Replay, most_churn: int) -> bool:
     """Let time pass, and say whether nothing was left to happen."""
     clock, history = world.clock, world.history
+    sweeper = _Sweeper()
     while (time := clock.peek()) is not None:
+        sweeper.step()
         if time > (limit := max(last_action, replay.last_due) + HORIZON if until is None else until):
             history.end = limit
             if until is None:

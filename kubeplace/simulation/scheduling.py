@@ -76,7 +76,7 @@ class Scheduling:
         world = self._world
         pod, was_awake, line.awake = world.store.pods[next(iter(line.pods))], line.awake, False
         if was_awake or world.store.all(QUOTA):
-            doubts = world.scheduler.doubts(pod)
+            doubts = world.scheduler_for(pod).doubts(pod)
             line.held = any(doubt.holds_back for doubt in doubts)
             for doubt in (doubt for doubt in doubts if not doubt.holds_back):  # the others are its message
                 world.note(f"{pod.cls.owner or pod.key}: {doubt.text}")
@@ -86,13 +86,13 @@ class Scheduling:
         return served
 
     def _try(self, pod: Pod) -> bool:
-        scheduler = self._world.scheduler
-        if node := scheduler.choose(pod):
+        world = self._world
+        if node := world.scheduler_for(pod).choose(pod):
             self._bind(pod, node)
-        elif self._may_preempt(pod) and (eviction := scheduler.make_room(pod)):
+        elif self._may_preempt(pod) and (eviction := world.scheduler.make_room(pod)):
             self._preempt(pod, eviction)
         else:
-            if pod.nominated and "terminating pod on the nominated node" not in scheduler.no_fit(pod).message:
+            if pod.nominated and "terminating pod on the nominated node" not in world.scheduler.no_fit(pod).message:
                 self._nominate(pod, None)
             return False
         return True

@@ -12,6 +12,7 @@ from kubeplace.model.objects import Obj, reference_to, seconds
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
 from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.simulation.backlog import Backlog
 from kubeplace.simulation.clock import Clock
 from kubeplace.simulation.history import Change, Event, History
 
@@ -32,19 +33,24 @@ class World:
         self.object_watchers: list[ObjectWatcher] = []
         self._epoch, self._born = _latest_date(store), dict[str, float]()
         self._all_dated = False
-        self._scheduler, self._stale, self._retainted = Scheduler(store, config, seed), False, False
+        self._scheduler = Scheduler(store, config, seed)
+        self._backlog = Backlog(self._scheduler)
         self.profiles = self._scheduler.profiles
         self.history = History(store.copy(), groups={n.name: n.pool for n in store.nodes.values() if n.pool})
 
     @property
     def scheduler(self) -> Scheduler:
         """Its node table is built again only when it is next needed, however many nodes have changed."""
-        if self._stale:
-            self._scheduler.nodes_changed()
-        elif self._retainted:
-            self._scheduler.state.retaint()
-        self._stale = self._retainted = False
+        self._backlog.tell()
         return self._scheduler
+
+    def scheduler_for(self, pod: Pod) -> Scheduler:
+        """Right about which nodes pass for this pod and how they score, but perhaps about nothing else."""
+        return self.scheduler if self._backlog.shows_to(pod) else self._scheduler
+
+    def fork(self) -> tuple[Scheduler, bool]:
+        """A scheduler on a copy of the store, and whether it has yet to be told that nodes have changed."""
+        return self._scheduler.fork(), bool(self._backlog)
 
     def note(self, text: str) -> None:
         self.notes[text] = None
@@ -94,21 +100,21 @@ class World:
         self.put_pod(pod)
 
     def bind(self, pod: Pod, node: str) -> None:
-        bound = self.scheduler.bind(pod, node)
+        bound = self.scheduler_for(pod).bind(pod, node)
         self._record_storage(pod)
         self.record("bound", bound)
         self._changed(pod, bound)
 
     def put_pod(self, pod: Pod) -> None:
         old = self.store.pods.get(pod.key)
-        if self._stale:
+        if self._backlog.shows_to_all:
             self.store.put_pod(pod)
         else:
             self._scheduler.state.put(pod)
         self._changed(old, pod)
 
     def remove_pod(self, key: str) -> None:
-        pod = self.store.remove_pod(key) if self._stale else self._scheduler.state.remove(key)
+        pod = self.store.remove_pod(key) if self._backlog.shows_to_all else self._scheduler.state.remove(key)
         self._born.pop(key, None)
         for volume in pod.spec.manifest.get("volumes", ()):
             if "ephemeral" in volume and (claim := self.store.find(f"{storage.CLAIM}/{key}-{volume.get('name')}")):
@@ -155,8 +161,7 @@ class World:
             watcher(old, new)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        alike = old and new and (old.labels, old.allocatable, old.images) == (new.labels, new.allocatable, new.images)
-        self._stale, self._retainted = self._stale or not alike, True
+        self._backlog.add(old, new)
         self.history.changes.append(Change(self.clock.now, old, new))
         for watcher in self.node_watchers:
             watcher(old, new)

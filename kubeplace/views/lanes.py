@@ -75,7 +75,7 @@ def node_steps(history: History) -> list[Step]:
 
 
 def pod_lanes(history: History, steps: list[Step], end: float) -> list[Row]:
-    """A lane per pod if few are involved, and otherwise one per workload. Those to which nothing happens are left out."""
+    """A lane per pod if few are involved, and otherwise one per workload. Quiet ones are left out."""
     involved = {event.owner or event.pod for event in history.events if event.event in _POD_STATE_AFTER}
     involved |= {step.family for step in steps if step.state == PENDING}
     steps = [step for step in steps if step.family in involved] or steps

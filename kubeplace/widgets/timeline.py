@@ -17,6 +17,7 @@ from kubeplace.views.picture import picture
 from kubeplace.widgets.canvas import Canvas
 
 _MOST_EVENTS = 6
+_EMBEDDING = {"renderer": "svg", "actions": False}  # the menu links to an editor on the web
 
 
 class Timeline(ipywidgets.VBox):  # type: ignore[misc]
@@ -25,7 +26,9 @@ class Timeline(ipywidgets.VBox):  # type: ignore[misc]
     def __init__(self, run: Run) -> None:
         self._run, self._events = run, run._outcome.history.events
         self._times = [event.time for event in self._events]
-        self._chart = _offline_chart_class()(timelines.chart(run._outcome.history, cursor=True))
+        self._chart = _offline_chart_class()(
+            timelines.chart(run._outcome.history, cursor=True), embed_options=_EMBEDDING
+        )
         self._graph, self._caption = Canvas(), ipywidgets.HTML()
         self._slider = ipywidgets.FloatSlider(
             max=max(run.end, 1), step=1, description="seconds", readout_format=",.0f", continuous_update=False

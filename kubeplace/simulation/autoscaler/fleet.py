@@ -68,7 +68,9 @@ class Fleet:
             if model:
                 pods = [pod for pod in store.pods_on(model.name) if pod.belongs_to_node and pod.active]
                 drivers = store.all("CSINode").get(model.name)
-                group.model, group.remembered = model.name, Template(fresh(model, group.launch.name), pods, drivers)
+                group.model, template = model.name, Template(fresh(model, group.launch.name), pods, drivers)
+                if not group.remembered or group.remembered.traits != template.traits:  # else its verdicts stand
+                    group.remembered = template
         if not group.remembered:
             node = fresh(group.launch, group.launch.name)
             pods = list(filter(None, (daemon_set.pod_for(node) for daemon_set in self._controllers.daemon_sets)))

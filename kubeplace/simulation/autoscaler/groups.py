@@ -37,6 +37,10 @@ class Template(NamedTuple):
         room = self.node.allocatable
         return {name: value - sum(pod.demand.get(name, 0) for pod in self.pods) for name, value in room.items()}
 
+    @property
+    def traits(self) -> object:
+        return self.node.manifest, [(pod.cls, pod.demand) for pod in self.pods], self.drivers
+
     def named(self, name: str) -> "Template":
         drivers = self.drivers and replaced(self.drivers, "metadata", value={"name": name})
         return Template(fresh(self.node, name), [copied_to(pod, name) for pod in self.pods], drivers)

@@ -72,7 +72,7 @@ class Outlook:
 
     def new_snapshot(self) -> Snapshot:
         store = self._world.store
-        snapshot = Snapshot(self._world.scheduler.fork(), self._lines.hints)
+        snapshot = Snapshot(*self._world.fork(), self._lines.hints)
         for template in self._orders().values():
             snapshot.add(template)
         for pod in store.pods.values() if store.priority_floor < self._cutoff else ():

@@ -59,7 +59,7 @@ class ScaleUp:
         return "grew"
 
     def _left_over(self, line: Line) -> list[str]:
-        if all(key in self._outlook.promised for key in reversed(line.pods)):
+        if self._outlook.promised and all(key in self._outlook.promised for key in reversed(line.pods)):
             return []
         ordered = (group for group in self._fleet.groups if group.orders and not self._objections(line, group))
         return self._outlook.left_over(line, [name for group in ordered for name in group.orders])

@@ -56,7 +56,7 @@ def groups_for(autoscaler: Autoscaler, store: Store, notes: list[str]) -> list[G
         notes.append(
             "Nodes do not tell their groups' limits: each group is taken to go from 0 to twice its size, or to 10."
             if declared
-            else "No node has a pool label that Cluster Autoscaler could go by, so it has no group. Give it kp.NodeGroup."
+            else "No node has a pool label to go by, so the autoscaler has no group. Give it kp.NodeGroup."
         )
     if "priority" in autoscaler._flags.expander and not priorities_in(store):
         notes.append("The priority expander's ConfigMap is not loaded, so it prefers no group.")

@@ -20,11 +20,11 @@ class Snapshot:
     They take no pods. Only a pod whose spread they would skew has the table built without them.
     """
 
-    def __init__(self, scheduler: Scheduler, hints: Hints) -> None:
+    def __init__(self, scheduler: Scheduler, stale: bool, hints: Hints) -> None:
         self.store, self.exacting = scheduler.store, False
         self._scheduler, self._hints = scheduler, hints
         self._ghosts: dict[str, None] = {}
-        self._stale, self._last = False, -1
+        self._stale, self._last = stale, -1
 
     @property
     def scheduler(self) -> Scheduler:

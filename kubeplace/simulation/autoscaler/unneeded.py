@@ -115,8 +115,12 @@ class Unneeded:
         ignoring = (flags.ignore_daemonsets_utilization, flags.ignore_mirror_pods_utilization)
         ignored = [pod for pod in pods if any(ignoring) and any(map(min, ignoring, (is_daemon(pod), is_mirror(pod))))]
 
+        store = self._world.store
+        total = store.requested(node.name) if len(pods) == len(store.pods_on(node.name)) else None
+
         def share(resource: str) -> float:
-            used, aside = (sum(pod.demand.get(resource, 0) for pod in some) for some in (pods, ignored))
+            used = total.get(resource, 0) if total else sum(pod.demand.get(resource, 0) for pod in pods)
+            aside = sum(pod.demand.get(resource, 0) for pod in ignored)
             return (used - aside) / max(node.allocatable.get(resource, 0) - aside, 1)
 
         resource = gpu or max((MEMORY, CPU), key=share)

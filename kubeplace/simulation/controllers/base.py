@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import count
 from typing import ClassVar
 
@@ -38,6 +39,7 @@ class Controller:
             self._file(pod)
         self._found = sum(map(len, self.active.values()))
         self._molds: dict[str, Obj | None] = {}
+        self._twins: dict[str, Pod] = {}  # where a revision's pods differ only in name, one is parsed
         self._templates: list[tuple[object, str]] = []
         revisions = dict.fromkeys(map(self.revision_of, pods))
         self._samples = {r: _typical([pod for pod in pods if self.revision_of(pod) == r]) for r in revisions}
@@ -59,10 +61,10 @@ class Controller:
         return workloads.replicas_wanted(self.workload) if self.workload else self._found
 
     def sync(self) -> None:
-        pods = self.pods()
-        for _ in range(self.wanted - len(pods)):
+        surplus = sum(map(len, self.active.values())) - self.wanted
+        for _ in range(-surplus):
             self.create(self.current)
-        self.shed(pods, len(pods) - self.wanted, "scaled down")
+        self.shed(self.pods() if surplus > 0 else (), surplus, "scaled down")
 
     def lost(self, pod: Pod) -> None:
         """Somebody else has taken one of its pods."""
@@ -109,9 +111,14 @@ class Controller:
 
     def create(self, revision: str, name: str | None = None, node: str | None = None) -> None:
         """Make a pod. `node` is for a DaemonSet's."""
-        if mold := self.mold(revision):
+        if (mold := self.mold(revision)) and (twin := self._twins.get(revision)):
+            name = self.fresh_name(mold)
+            self.launch(replace(twin, key=f"{twin.cls.namespace}/{name}", metadata=twin.metadata | {"name": name}))
+        elif mold:
             workload = self.workload or {"kind": self.reference.partition("/")[0]}
-            self.launch(Pod.of(workloads.replica(workload, mold, name or self.fresh_name(mold), node)))
+            self.launch(pod := Pod.of(workloads.replica(workload, mold, name or self.fresh_name(mold), node)))
+            if not (name or node or pod.cls.claims):
+                self._twins[revision] = pod
 
     def launch(self, pod: Pod) -> None:
         self.world.create_pod(pod, self.workload)

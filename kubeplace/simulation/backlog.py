@@ -1,0 +1,94 @@
+"""Node changes that the scheduler has not been told of.
+
+Telling it costs all that it has worked out. While a zone dies a node changes every few seconds, but most pods
+were shut out of those nodes already, and so get the same answer from the old table.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from kubeplace.model.nodes import Node
+from kubeplace.model.objects import HOSTNAME
+from kubeplace.model.pods import Pod, PodClass
+from kubeplace.model.taints import Taint, Toleration, untolerated
+from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.simulation.hints import Hints
+
+
+class _Change(NamedTuple):
+    old: Node
+    new: Node | None
+    left_behind: list[Pod]  # the pods of a removed node that still count towards a spread
+
+
+class Backlog:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.shows_to_all = False  # whether the table is of no use to any pod, and need not follow the pods
+        self._scheduler, self._store = scheduler, scheduler.store
+        self._hints = Hints(scheduler.store, scheduler.profiles)
+        self._changes: list[_Change] = []
+        self._kinds: set[object] = set()  # one change of taints stands for all like it
+        self._hidden: dict[PodClass, int] = {}  # how many of the changes are known to be hidden from each class
+        self._has_images = any(node.images for node in self._store.nodes.values())
+        filters = ([plugin.name for plugin in profile.filters] for profile in scheduler.profiles.values())
+        self._taints_shut_out = all("TaintToleration" in names for names in filters)
+
+    def __bool__(self) -> bool:
+        return self.shows_to_all or bool(self._changes)
+
+    def add(self, old: Node | None, new: Node | None) -> None:
+        if old and new and (old.labels, old.allocatable, old.images) == (new.labels, new.allocatable, new.images):
+            if (kind := (old.taints, new.taints)) not in self._kinds:
+                self._kinds.add(kind)
+                self._changes.append(_Change(old, new, []))
+        elif old and not new and not self._has_images:  # ImageLocality goes by the number of nodes
+            pods = self._store.pods_on(old.name)
+            self._changes.append(_Change(old, None, [pod for pod in pods if not pod.terminating]))
+            self.shows_to_all |= not all(map(_minds_only_its_own_node, pods))
+        else:
+            self.shows_to_all, self._has_images = True, self._has_images or bool(new and new.images)
+
+    def tell(self) -> None:
+        if self.shows_to_all or any(change.new is None for change in self._changes):
+            self._scheduler.nodes_changed()
+        elif self._changes:
+            self._scheduler.state.retaint()
+        else:
+            return
+        self.shows_to_all, self._changes, self._kinds, self._hidden = False, [], set(), {}
+
+    def shows_to(self, pod: Pod) -> bool:
+        """Whether the changes could alter which nodes pass for the pod, or their scores."""
+        if self.shows_to_all or any(self._shows(c, pod) for c in self._changes[self._hidden.get(pod.cls, 0) :]):
+            return True
+        if self._changes:
+            self._hidden[pod.cls] = len(self._changes)
+        return False
+
+    def _shows(self, change: _Change, pod: Pod) -> bool:
+        old, new, left_behind = change
+        if not (self._taints_shut_out and _shut_out(old.taints, (new or old).taints, pod.spec.tolerations)):
+            return True
+        return not new and (
+            bool(pod.cls.claims)
+            or not _minds_only_its_own_node(pod)
+            or any(_may_count(other, pod) for other in left_behind)
+            or self._hints.shifts_domains(pod, old, None)
+        )
+
+
+@lru_cache(maxsize=1024)
+def _shut_out(before: tuple[Taint, ...], after: tuple[Taint, ...], tolerations: tuple[Toleration, ...]) -> bool:
+    return bool(untolerated(before, tolerations) and untolerated(after, tolerations))
+
+
+def _minds_only_its_own_node(pod: Pod) -> bool:
+    return all(term.topology == HOSTNAME and not term.attracts for term in pod.spec.terms)
+
+
+def _may_count(other: Pod, pod: Pod) -> bool:
+    """A default spread counts the pods behind the same Service or controller, which share a label."""
+    labels = other.cls.labels
+    if pod.spec.spread:
+        return any(rule.selector.matches(labels) for rule in pod.spec.spread)
+    return bool(labels.items() & pod.cls.labels.items())
