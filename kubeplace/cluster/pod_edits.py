@@ -1,15 +1,13 @@
 """Edits of a pod's spec. A target is a pod, or a workload whose template changes."""
 
-import json
-import shlex
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
 
 from kubeplace.cluster import controllers
-from kubeplace.cluster.edits import Edit, call, check_count, kubectl, kubectl_object
+from kubeplace.cluster.edits import Edit, call, check_count
 from kubeplace.cluster.names import find_reference
 from kubeplace.cluster.node_edits import label_changes
+from kubeplace.cluster.patches import patch_commands
 from kubeplace.errors import InputError, suggestion
 from kubeplace.model import quantities
 from kubeplace.model.objects import Obj, dig, replaced
@@ -24,7 +22,10 @@ from kubeplace.model.workloads import WORKLOADS
 class SpecEdit(Edit):
     target: str
 
-    in_place: ClassVar[bool] = False  # whether Kubernetes lets a pod that exists be changed so
+    @property
+    def in_place(self) -> bool:
+        """Whether Kubernetes lets a pod that exists be changed so."""
+        return False
 
     @abstractmethod
     def change(self, spec: Obj) -> Obj:
@@ -50,16 +51,9 @@ class SpecEdit(Edit):
 
     def kubectl(self, store: Store) -> str:
         reference = self._reference(store)
-        workload, is_pod = store.find(reference), reference.startswith("Pod/")
+        workload = store.find(reference)
         old = dig(workload, "spec", "template", "spec") if workload else self._pods(store, reference)[0].spec.manifest
-        patch = _json_patch(old, self.change(old), "/spec" if is_pod else "/spec/template/spec")
-        options, target = ["--type=json", "-p"], kubectl_object(reference)
-        if not reference.startswith(("Pod/", "Job/")) or (is_pod and self.in_place):
-            return kubectl("patch", *target, *options, json.dumps(patch))
-        # A pod's spec and a Job's template are immutable, so the object is made again.
-        patch += _fields_to_clear(is_pod, is_bound=is_pod and self._pods(store, reference)[0].node is not None)
-        patched = shlex.join(["patch", "--local", "-f", "-", "-o", "json", *options, json.dumps(patch)])
-        return f"{kubectl('get', *target, '-o', 'json')} | kubectl {patched} | kubectl replace --force -f -"
+        return patch_commands(store, reference, old, self.change(old), self.in_place)
 
     def _reference(self, store: Store) -> str:
         reference = find_reference(store, self.target)
@@ -80,7 +74,9 @@ class Tolerate(SpecEdit):
     specs: tuple[str, ...]
     seconds: int | None = None
 
-    in_place: ClassVar[bool] = True
+    @property
+    def in_place(self) -> bool:
+        return True
 
     def change(self, spec: Obj) -> Obj:
         added = _tolerations(self.specs, self.seconds)
@@ -188,35 +184,3 @@ def _with_request(container: Obj, resource: str, text: str) -> Obj:
     if resource not in (CPU, MEMORY, STORAGE) or (limit and quantities.parse(limit) < value):
         container = replaced(container, "resources", "limits", resource, value=text)
     return replaced(container, "resources", "requests", resource, value=text)
-
-
-def _json_patch(old: object, new: object, path: str) -> list[Obj]:
-    """The smallest patch, so that it leaves alone the fields that kubeplace dropped at load."""
-    if old == new:
-        return []
-    if isinstance(old, dict) and isinstance(new, dict):
-        steps = {key: f"{path}/{key.replace('~', '~0').replace('/', '~1')}" for key in old | new}
-        patch = [{"op": "remove", "path": steps[key]} for key in old if key not in new]
-        for key, value in new.items():
-            patch += _json_patch(old[key], value, steps[key]) if key in old else [_add(steps[key], value)]
-        return patch
-    if isinstance(old, list) and isinstance(new, list) and old:
-        if len(old) == len(new):
-            return [step for i, entry in enumerate(new) for step in _json_patch(old[i], entry, f"{path}/{i}")]
-        if new[: len(old)] == old:
-            return [_add(f"{path}/-", entry) for entry in new[len(old) :]]
-    return [{"op": "replace" if old else "add", "path": path, "value": new}]
-
-
-def _fields_to_clear(is_pod: bool, is_bound: bool) -> list[Obj]:
-    """What the server set on the old object and would refuse, or should choose again, on the new one."""
-    if is_pod:
-        paths = ["/spec/nodeName"] * is_bound + ["/spec/priority", "/spec/preemptionPolicy"]
-    else:
-        uids = ("controller-uid", "batch.kubernetes.io~1controller-uid")
-        paths = ["/spec/selector", *(f"/spec/template/metadata/labels/{label}" for label in uids)]
-    return [{"op": "remove", "path": path} for path in paths]
-
-
-def _add(path: str, value: object) -> Obj:
-    return {"op": "add", "path": path, "value": value}

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from kubeplace.cluster.edits import Apply, Edit, call, kubectl, kubectl_object
-from kubeplace.cluster.respec import delete_commands, fresh_copy
+from kubeplace.cluster.patches import delete_commands, fresh_copy
 from kubeplace.errors import InputError
 from kubeplace.model.objects import Obj, replaced
 from kubeplace.model.pods import Pod

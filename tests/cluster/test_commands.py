@@ -71,6 +71,12 @@ def test_each_command_has_the_effect_of_its_edit(plane):
         plane.create(obj)
     own = {"PATH": f"{plane.bin}{os.pathsep}{os.defpath}", "KUBECONFIG": str(plane.kubeconfig), "HOME": str(plane.dir)}
     cluster = snapshot()
+    only_pods = kp.load([obj for obj in cluster.manifests() if obj["kind"] == "Pod"])
+    plain = Tolerate("job/once", ("gpu",)).kubectl(
+        store_of(only_pods)
+    )  # its pods have tolerations; its template has none
+    assert subprocess.run(["bash", "-o", "pipefail", "-c", plain], env=own, capture_output=True).returncode == 0
+    cluster = snapshot()
     for edit in EDITS:
         command, expected = edit.kubectl(store_of(cluster)), edited(cluster, edit)
         done = subprocess.run(["bash", "-o", "pipefail", "-c", command], env=own, capture_output=True, text=True)

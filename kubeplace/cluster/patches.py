@@ -1,0 +1,81 @@
+"""The kubectl commands that change a pod's spec, or a workload's template, in a real cluster."""
+
+import json
+from collections.abc import Sequence
+
+from kubeplace.cluster.edits import kubectl, kubectl_object
+from kubeplace.model.objects import Obj, dig, replaced
+from kubeplace.model.pods import Pod
+from kubeplace.model.store import Store
+
+_MERGE_KEYS = {
+    "containers": "name",
+    "initContainers": "name",
+    "volumes": "name",
+    "ports": "containerPort",
+    "topologySpreadConstraints": "topologyKey",
+}
+_SET_BY_ADMISSION = dict.fromkeys(("priority", "preemptionPolicy"))
+_JOB_UIDS = dict.fromkeys(("controller-uid", "batch.kubernetes.io/controller-uid"))
+
+
+def remakes(reference: str, in_place: bool) -> bool:
+    """Whether the object must be deleted and made again, as most of a Pod and a Job is immutable."""
+    return reference.startswith("Job/") or (reference.startswith("Pod/") and not in_place)
+
+
+def patch_commands(store: Store, reference: str, old: Obj, new: Obj, in_place: bool) -> str:
+    spec = {name: value for name, value in _patch(old, new).items() if name not in _SET_BY_ADMISSION}
+    patch: Obj = {"spec": spec} if reference.startswith("Pod/") else {"spec": {"template": {"spec": spec}}}
+    if remakes(reference, in_place):
+        return f"{fresh_copy(reference, patch)} | {kubectl('replace', '--force', '-f', '-')}"
+    workload = store.find(reference) or {}
+    lines = [kubectl("patch", *kubectl_object(reference), "-p", json.dumps(patch))]
+    if dig(workload, "spec").get("paused"):
+        lines.append(kubectl("rollout", "resume", *kubectl_object(reference)))
+    stale = [pod for pod in store.pods_of(reference) if pod.waiting and _keeps_old_pods(reference, workload)]
+    return "\n".join(lines + delete_commands(stale))
+
+
+def fresh_copy(reference: str, patch: Obj) -> str:
+    """A command that prints a live Pod or Job, patched, without what the server must choose afresh."""
+    if reference.startswith("Pod/"):
+        patch = {"spec": patch.get("spec", {}) | _SET_BY_ADMISSION | {"nodeName": None}}
+    elif reference.startswith("Job/"):
+        patch = replaced(patch, "spec", "template", "metadata", value={"labels": _JOB_UIDS})
+        patch = {"metadata": {"labels": _JOB_UIDS}, "spec": patch["spec"] | {"selector": None}}
+    patched = kubectl("patch", "--local", "-f", "-", "-o", "json", "-p", json.dumps(patch))
+    return f"{kubectl('get', *kubectl_object(reference), '-o', 'json')} | {patched}"
+
+
+def delete_commands(pods: Sequence[Pod]) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for pod in pods:
+        names.setdefault(pod.cls.namespace, []).append(f"pod/{pod.name}")
+    return [kubectl("delete", *each, "-n", namespace) for namespace, each in names.items()]
+
+
+def _keeps_old_pods(reference: str, workload: Obj) -> bool:
+    """Whether the controller would leave a Pending pod as it is. A StatefulSet waits for it to be Ready first."""
+    on_delete = dig(workload, "spec", "updateStrategy").get("type") == "OnDelete"
+    return on_delete or reference.startswith(("StatefulSet/", "ReplicaSet/", "ReplicationController/"))
+
+
+def _patch(old: Obj, new: Obj) -> Obj:
+    """A strategic merge patch. It finds containers by name, and leaves alone the fields dropped at load."""
+    patch: Obj = {name: None for name in old if name not in new}
+    for name, value in ((name, value) for name, value in new.items() if value != old.get(name)):
+        if isinstance(value, dict):
+            value = _patch(old.get(name, {}), value)
+        elif name in _MERGE_KEYS:
+            value = _merged(old.get(name, []), value, _MERGE_KEYS[name])
+        patch[name] = value
+    return patch
+
+
+def _merged(old: list[Obj], new: list[Obj], key: str) -> list[Obj]:
+    before, after = ({entry.get(key): entry for entry in entries} for entries in (old, new))
+    if len(before) < len(old):
+        return [*new, {"$patch": "replace"}]
+    gone = [{key: name, "$patch": "delete"} for name in before if name not in after]
+    return gone + [{key: name} | _patch(before.get(name, {}), e) for name, e in after.items() if e != before.get(name)]
