@@ -6,6 +6,7 @@ from collections import Counter
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from kubeplace.analysis.notes import notes_on_cluster
 from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.loading import paused_collector
 from kubeplace.cluster.tables import frame
@@ -47,7 +48,8 @@ class Run:
     def __init__(self, _outcome: Outcome) -> None:
         self._outcome = _outcome
         self.cluster, self.end = Cluster(_outcome.store), _outcome.history.end
-        self.kept, self.drains, self.notes = _outcome.kept, _outcome.drains, _outcome.notes
+        self.kept, self.drains, start = _outcome.kept, _outcome.drains, _outcome.history.start
+        self.notes = [*_outcome.notes, *notes_on_cluster(start, len(start.nodes))]
 
     @cached_property
     def events(self) -> "pd.DataFrame":
@@ -153,7 +155,7 @@ class Run:
 
     def _report(self) -> blast.Report:
         unfinished = [(job.row.name, self._reason(job) or "") for job in self._outcome.jobs or () if job.start is None]
-        return blast.report(self._outcome, self.summary, self._fates, unfinished)
+        return blast.report(self._outcome, self.summary, self._fates, unfinished)._replace(notes=self.notes)
 
     def _reason(self, job: Job) -> str | None:
         if job.end is not None:

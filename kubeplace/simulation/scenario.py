@@ -30,7 +30,7 @@ def read_scenario(path: str) -> dict[str, Any]:
         if len(documents) != 1:
             raise InputError("must be one map, with keys such as actions and until.")
         given = {key: value for key, value in documents[0].items() if value is not None}
-        if (version := given.get("version", VERSION)) != VERSION or version is True:
+        if str(version := given.get("version", VERSION)) != str(VERSION):
             raise InputError(f"is {version!r}, and this kubeplace reads version {VERSION}.", field="version")
         refuse_unknown(documents[0], _KEYS, "A scenario")
         read_actions(actions := _listed(given.get("actions", []), "actions"))
