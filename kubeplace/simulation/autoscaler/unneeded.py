@@ -12,7 +12,7 @@ from kubeplace.simulation.autoscaler.groups import PREFIX, Template
 from kubeplace.simulation.autoscaler.outlook import Outlook
 from kubeplace.simulation.autoscaler.snapshot import Snapshot
 
-MOVES_PER_SCAN = 100  # a trial that moves more pods than this is spread over as many scans as it would take
+MOVES_PER_SCAN = 50  # after a trial that moved many pods, the next waits a scan for each so many
 _OUTDATED = -1
 
 

@@ -5,7 +5,6 @@ from weakref import WeakKeyDictionary
 
 from kubeplace.model.objects import HOSTNAME
 from kubeplace.model.quantities import CPU
-from kubeplace.scheduler.cycle import Rejection
 from kubeplace.simulation.autoscaler.estimator import spare
 from kubeplace.simulation.autoscaler.fleet import KUBE_PROXY, Fleet
 from kubeplace.simulation.autoscaler.groups import Group, Template
@@ -26,8 +25,6 @@ class Verdicts:
     def __init__(self, fleet: Fleet, outlook: Outlook) -> None:
         self._fleet, self._outlook, self._world = fleet, outlook, fleet.world
         self._known: WeakKeyDictionary[Line, dict[Group, _Verdict]] = WeakKeyDictionary()
-        self._asked: object = None
-        self._rejections: list[Rejection] = []
 
     def objections(self, line: Line, group: Group, templates: dict[Group, Template]) -> list[str]:
         """`templates` holds that of each group that may be asked about in this scan."""
@@ -62,10 +59,13 @@ class Verdicts:
         if any(rule.topology == HOSTNAME or rule.honors_taints or rule.min_domains > 1 for rule in rules if rule.hard):
             return False
         scheduler = self._world.scheduler_for(line.sample)
-        if self._asked != (asked := (line, line.version, scheduler.state.table)):
-            self._asked, self._rejections = asked, scheduler.plan(line.sample).rejections(line.sample).each
-        row = scheduler.state.table.rows[group.model]
-        return any(rejection.failure.message == _SKEWED and rejection.nodes[row] for rejection in self._rejections)
+        row, filters = scheduler.state.table.rows[group.model], scheduler.plan(line.sample).filters
+        return any(
+            failure.message == _SKEWED and nodes[row]
+            for plugin in filters
+            if plugin.name == "PodTopologySpread"
+            for failure, nodes in zip(plugin.failures, plugin.filter(()), strict=True)
+        )
 
     def _mention_proxy(self, group: Group, short: int) -> None:
         if short <= KUBE_PROXY.demand[CPU]:
