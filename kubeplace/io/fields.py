@@ -226,6 +226,11 @@ def ruled(reader: Reader, *rules: Rule) -> Reader:
     return Reader(read, reader.fields)
 
 
+def only(reader: Reader, wanted: Callable[[Any], object]) -> Reader:
+    """A list with only the entries that are wanted. With none of them, it is absent."""
+    return Reader(lambda *given: list(filter(wanted, reader.read(*given) or ())) or None, reader.fields)
+
+
 def prepared(reader: Reader, prepare: Callable[[Any], Any]) -> Reader:
     return Reader(lambda value, path, findings: reader.read(prepare(value), path, findings), reader.fields)
 

@@ -11,6 +11,7 @@ from kubeplace.io.fields import (
     list_of,
     map_of,
     one_of,
+    only,
     quantity,
     ruled,
     shared,
@@ -97,10 +98,7 @@ _any_volumes = structs(
     hostPath=struct("", "type", path=text),
     **IN_TREE_DISKS,
 )
-_volumes = Reader(
-    lambda *given: [volume for volume in _any_volumes.read(*given) or () if volume.keys() - {"name"}] or None,
-    _any_volumes.fields,
-)
+_volumes = only(_any_volumes, lambda volume: volume.keys() - {"name"})
 
 preemption_policy = one_of("PreemptLowerPriority", "Never")
 _spec = struct(

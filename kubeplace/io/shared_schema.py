@@ -11,6 +11,7 @@ from kubeplace.io.fields import (
     list_of,
     map_of,
     one_of,
+    only,
     quantity,
     ruled,
     shared,
@@ -43,6 +44,7 @@ name, short_name = string(checks.name), string(checks.short_name)
 texts, labels = list_of(text), shared(map_of(label_value, keys=checks.map_key))
 amounts = map_of(quantity, "0")
 quantities = ruled(amounts, checks.whole_devices, checks.likely_units)
+_owners = structs("kind name", "blockOwnerDeletion", apiVersion=text, kind=text, name=text, uid=text, controller=flag)
 
 
 def metadata_with(name: Reader) -> Reader:
@@ -55,9 +57,7 @@ def metadata_with(name: Reader) -> Reader:
         uid=text,
         labels=labels,
         annotations=map_of(text, keep=_is_used),
-        ownerReferences=shared(
-            structs("kind name", "blockOwnerDeletion", apiVersion=text, kind=text, name=text, uid=text, controller=flag)
-        ),
+        ownerReferences=shared(only(_owners, lambda owner: owner.get("kind") and owner.get("name"))),
         creationTimestamp=timestamp,
         deletionTimestamp=timestamp,
         deletionGracePeriodSeconds=integer,

@@ -112,6 +112,13 @@ def test_a_resize_in_progress_holds_the_larger_request():
     assert [kp.load(node("n"), running(held)).nodes["cpu_requested"][0] for held in "13"] == [1, 3]
 
 
+def test_an_owner_with_no_name_is_noted_and_dropped():
+    orphan = stored(pod("a"))
+    orphan["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "controller": True}]
+    cluster = kp.load(orphan)
+    assert cluster.pods["owner"].isna().all() and "ownerReferences[0].name" in cluster.notes[0]
+
+
 def test_generate_name_makes_a_new_object_each_time():
     job = workload("Job", "x", 1) | {"metadata": {"generateName": "train-"}}
     cluster = kp.load(job, job).apply(job)
