@@ -67,6 +67,12 @@ def test_a_running_pod_does_not_stand_in_its_own_way():
     assert list(cluster.nodes["cpu_requested"]) == [3, 0]
 
 
+def test_an_operators_pods_are_noted_beside_the_answer():
+    spark = {"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication", "metadata": {"name": "etl"}}
+    (note,) = kp.explain(kp.load(node("a"), pod("p"), spark), "p").notes
+    assert "SparkApplication" in note
+
+
 def test_ties_are_shown_as_ties():
     why = kp.explain(kp.example("gpu-pools"), "prefers-a100")
     assert (why.best, len(why.feasible)) == (["a100-1", "a100-2"], 4)

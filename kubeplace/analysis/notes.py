@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kubeplace.analysis.devices import on_device_plugins
 from kubeplace.analysis.explain import Diagnosis
+from kubeplace.io.skipped import PODS_UNSEEN
 from kubeplace.model.objects import dig
 from kubeplace.model.store import Store
 
@@ -73,7 +74,7 @@ def _on_nodes(diagnosis: Diagnosis) -> Iterator[str]:
 
 
 def _from_loading(diagnosis: Diagnosis) -> Iterator[str]:
-    """The cluster's notes that name the pod or its owner."""
+    """The cluster's notes that name the pod or its owner, or tell of pods that may yet take its room."""
     pod = diagnosis.subject
     named = re.compile("(" + "|".join(map(re.escape, filter(None, (pod.key, pod.cls.owner)))) + r")(?![\w-])")
-    return (note for note in diagnosis.store.notes if named.search(note))
+    return (note for note in diagnosis.store.notes if PODS_UNSEEN in note or named.search(note))

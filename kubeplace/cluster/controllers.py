@@ -77,7 +77,7 @@ def reconcile(store: Store, workload: Obj) -> None:
     pods = [pod for pod in store.pods_of(reference_to(workload)) if pod.active]
     missing = workloads.replicas_wanted(workload) - len(pods)
     if missing > 0:
-        workload = _keeping_injected(workload, dig(workload, "spec", "template"), pods[0]) if pods else workload
+        workload = keeping_injected(workload, dig(workload, "spec", "template"), pods[0]) if pods else workload
         make_pods(store, workload, ((name, None) for name in fresh_names(store, workload, missing)))
     for pod in first_to_go(pods, workload["kind"])[: max(-missing, 0)]:
         store.remove_pod(pod.key)
@@ -142,13 +142,13 @@ def roll_out(store: Store, workload: Obj, old_template: Obj) -> None:
     if workload["kind"] == "DaemonSet":
         spec, homes = workloads.daemon_spec(workload), {workloads.daemon_node(pod) or "": pod.name for pod in old}
         names = [(homes[n], n) for n in homes if n in store.nodes and workloads.daemon_runs_on(spec, store.nodes[n])]
-    with_injected = _keeping_injected(workload, old_template, old[0])
+    with_injected = keeping_injected(workload, old_template, old[0])
     make_pods(store, with_injected, names)
     reconcile(store, with_injected)
     store.note(f"{reference} changed, so its pods are Pending with the new spec. kp.simulate shows the rollout.")
 
 
-def _keeping_injected(workload: Obj, old_template: Obj, old: Pod) -> Obj:
+def keeping_injected(workload: Obj, old_template: Obj, old: Pod) -> Obj:
     """Carry over the containers that a webhook added to the old pods, since it would add them again."""
     for part in ("containers", "initContainers"):
         own = list(dig(workload, "spec", "template", "spec", part))

@@ -16,6 +16,8 @@ _POD_MAKERS = {
 }
 _MOST_NAMED = 3
 
+PODS_UNSEEN = "would make are not modelled"  # marks the notes that bear on every answer
+
 
 class Skipped:
     def __init__(self) -> None:
@@ -42,7 +44,7 @@ class Skipped:
             named = ", ".join(self._names[kind]) + (f" and {more:,} more" if more else "")
             cure = " To try a run, load: kubectl create job NAME --from=cronjob/NAME --dry-run=client -o yaml"
             yield (
-                f"The pods that a {kind} would make are not modelled ({named}). Only those that are loaded count."
+                f"The pods that a {kind} {PODS_UNSEEN} ({named}). Only those that are loaded count."
                 + cure * (kind == "CronJob")
             )
 

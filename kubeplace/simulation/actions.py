@@ -121,7 +121,7 @@ class Action(NamedTuple):
     object: Obj | None = None
 
     def __str__(self) -> str:
-        obj = self.object and f"{self.object.get('kind')}/{self.object['metadata'].get('name')}"
+        obj = f"{self.object.get('kind')}/{self.object['metadata'].get('name')}" if self.object else ""
         count = str(self.replicas) if self.verb == "scale" else ""
         return " ".join(filter(None, (self.verb, self.node, self.target, obj, self.spec, count)))
 

@@ -90,6 +90,8 @@ class Scheduling:
         if node := world.scheduler_for(pod).choose(pod):
             self._bind(pod, node)
         elif self._may_preempt(pod) and (eviction := world.scheduler.make_room(pod)):
+            if pod.nominated == eviction.node and all(victim.terminating for victim in eviction.victims):
+                return False  # they were leaving anyway, so there is nothing to do but wait
             self._preempt(pod, eviction)
         else:
             if pod.nominated and "terminating pod on the nominated node" not in world.scheduler.no_fit(pod).message:

@@ -1,4 +1,4 @@
-"""Still pictures of the pod-node graph."""
+"""The scenes that are shown outside the explorer."""
 
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.grouping import MOST_GROUPS
@@ -12,11 +12,6 @@ from kubeplace.views.scene import Roster, Scene, View
 def scene_of(cluster: Cluster, config: Obj | None = None, view: View | None = None) -> Scene:
     store = store_of(cluster)
     return Scene(Judge(Scheduler(store, config or {})), Roster.of(store), view or View())
-
-
-def picture(cluster: Cluster, config: Obj | None = None) -> str:
-    """The whole cluster as SVG, with its first Pending pod selected."""
-    return scene_of(cluster, config).svg
 
 
 def scene_of_one(diagnosis: Diagnosis) -> Scene:

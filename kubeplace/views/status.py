@@ -18,6 +18,11 @@ def error(words: str) -> str:
     return html.block(tag("div", escape(words), role="alert", cls="kp-error"))
 
 
+def from_loading(notes: list[str]) -> str:
+    title = tag("summary", f"{counted(len(notes), 'note')} on the cluster")
+    return html.block(tag("details", title, html.notes(notes, most=50))) if notes else ""
+
+
 def change(before: Scene, after: Scene) -> str:
     """What an edit did for the selected pod."""
     if not (before.diagnosis and after.diagnosis and before.pod and after.pod and before.pod.key == after.pod.key):

@@ -61,6 +61,7 @@ class Explorer(ui.VBox):  # type: ignore[misc]
                 ui.HBox([self._canvas, self._panel], layout={"align_items": "flex-start"}),
                 self._code,
                 self._detail,
+                ui.HTML(status.from_loading(cluster.notes)),
             ]
         )
         self.add_class("kp-explorer")

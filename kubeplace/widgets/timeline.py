@@ -13,7 +13,8 @@ from kubeplace.errors import InputError
 from kubeplace.results.run import Run
 from kubeplace.simulation.clock import spelt
 from kubeplace.views import blast, html, timelines
-from kubeplace.views.picture import picture
+from kubeplace.views.picture import scene_of
+from kubeplace.views.scene import View
 from kubeplace.widgets.canvas import Canvas
 
 _MOST_EVENTS = 6
@@ -29,7 +30,8 @@ class Timeline(ipywidgets.VBox):  # type: ignore[misc]
         self._chart = _offline_chart_class()(
             timelines.chart(run._outcome.history, cursor=True), embed_options=_EMBEDDING
         )
-        self._graph, self._caption = Canvas(), ipywidgets.HTML()
+        self._graph, self._caption, self._view = Canvas(), ipywidgets.HTML(), View()
+        self._graph.on_act(self._look)
         self._slider = ipywidgets.FloatSlider(
             max=max(run.end, 1), step=1, description="seconds", readout_format=",.0f", continuous_update=False
         )
@@ -61,9 +63,14 @@ class Timeline(ipywidgets.VBox):  # type: ignore[misc]
     def _jump(self, index: int) -> None:
         self.time = 0 if index < 0 else self._times[index] if index < len(self._times) else self._run.end
 
+    def _look(self, act: str) -> None:
+        self._view = self._scene.after(act)
+        self._show()
+
     def _show(self) -> None:
         try:
-            self._graph.svg = picture(cluster := self.cluster, self._run._outcome.config)
+            self._scene = scene_of(cluster := self.cluster, self._run._outcome.config, self._view)
+            self._graph.svg = self._scene.svg
         except Exception as error:  # a callback's error would otherwise go to a log that nobody reads
             self._caption.value = html.block(html.headline(f"Could not draw {spelt(self.time)}: {error}"))
             return

@@ -37,3 +37,6 @@ def test_both_charts_are_drawn_and_the_slider_moves_the_graph(lab):
     expect(widget).to_contain_text("3 nodes, 2 pods, 0 Pending")
     expect(new_node.last).to_be_visible()
     expect(cursor).not_to_have_attribute("transform", start)
+
+    widget.locator("[data-act^='pod ']").last.click()
+    expect(widget.locator("[data-act^='pod ']").last).to_have_attribute("aria-pressed", "true")

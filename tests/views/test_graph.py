@@ -10,7 +10,7 @@ import kubeplace as kp
 from kubeplace.analysis.grouping import partition
 from kubeplace.cluster.cluster import store_of
 from kubeplace.scheduler.table import NodeTable
-from kubeplace.views.picture import picture
+from kubeplace.views.picture import scene_of
 
 
 def drawn_reasons(svg):
@@ -31,7 +31,9 @@ def test_the_graph_joins_each_pending_pod_to_every_node_and_each_bound_pod_to_it
 @pytest.mark.parametrize("name", ["dedicated-gpu", "gpu-pools", "nearly-full"])
 def test_a_small_cluster_is_drawn_edge_for_edge(name):
     cluster = kp.example(name)
-    assert drawn_reasons(picture(cluster)) == Counter(reason for *_, reason in kp.graph(cluster).edges(data="reason"))
+    assert drawn_reasons(scene_of(cluster).svg) == Counter(
+        reason for *_, reason in kp.graph(cluster).edges(data="reason")
+    )
 
 
 @pytest.mark.parametrize("label", ["pool", ZONE, "kubernetes.io/hostname"])

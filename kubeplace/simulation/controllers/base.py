@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import count
 from typing import ClassVar
 
-from kubeplace.cluster.controllers import _keeping_injected, first_to_go
+from kubeplace.cluster.controllers import first_to_go, keeping_injected
 from kubeplace.cluster.loading import _meaning
 from kubeplace.errors import InputError
 from kubeplace.io.admit import admit_pod
@@ -98,7 +98,7 @@ class Controller:
         self.current = workloads.template_hash(workload) if known is None else known
         if known is None:
             template = dig(old or workload, "spec", "template")
-            self._sources[self.current] = _keeping_injected(workload, template, sample) if sample else workload
+            self._sources[self.current] = keeping_injected(workload, template, sample) if sample else workload
 
     def revision_of(self, pod: Pod) -> str:
         return pod.cls.labels.get(self.revision_label, "")
