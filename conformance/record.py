@@ -25,6 +25,7 @@ _FLAGS = ["--logging-format=json", "-v=10"]
 _GATES = "--feature-gates=SchedulerAsyncPreemption=false,SchedulerPopFromBackoffQ=false"
 _ONE_TRY = {"podInitialBackoffSeconds": 3600, "podMaxBackoffSeconds": 3600}
 _SETTLE_SECONDS = 0.1  # for the scheduler's caches to see the last write; nothing tells when they have
+_WARM_UP_SECONDS = 0.5  # its volume cache fills a moment after it reports itself ready
 
 
 def record(scenario: Obj) -> Obj:
@@ -32,6 +33,8 @@ def record(scenario: Obj) -> Obj:
         stage = Stage(plane, scenario)
         snapshot, _ = stage.changes()
         log = _Log(plane.start_scheduler((scenario["config"] or {}) | _ONE_TRY, *_FLAGS, _GATES))
+        wait_for(lambda: _is_ready(plane), "scheduler", step=0.1)
+        time.sleep(_WARM_UP_SECONDS)
         steps = [step | _take(stage, log, step, number) for number, step in enumerate(scenario["steps"])]
     return scenario | {"recorded_with": f"Kubernetes {VERSION}", "snapshot": snapshot, "steps": steps}
 
@@ -48,6 +51,13 @@ class _Log:
             whole_lines = file.read().rpartition(b"\n")[0]
         self._position += len(whole_lines)
         return [json.loads(line) for line in whole_lines.splitlines() if line.startswith(b"{")]
+
+
+def _is_ready(plane: ControlPlane) -> bool:
+    try:
+        return plane.scheduler_get("/readyz") == "ok"
+    except OSError:
+        return False
 
 
 def _take(stage: Stage, log: _Log, step: Obj, number: int) -> Obj:

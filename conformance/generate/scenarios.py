@@ -36,6 +36,7 @@ def scenario(theme: str, seed: int, steps: int = 40) -> Obj:
     dice = Dice(f"{theme}-{seed}", topics, sizes)
     workloads = _workloads(dice) if "workloads" in topics else []
     running = [pods.running_pod(dice, number) for number in range(pods_per_node * len(dice.nodes))]
+    _part_ports(running)
     objects = [*_policies(dice), *(_node(dice, name) for name in dice.nodes), *workloads]
     objects += storage.objects(dice) if "storage" in topics else []
     objects += _owners(dice, running) if "owners" in topics else []
@@ -50,6 +51,15 @@ def scenario(theme: str, seed: int, steps: int = 40) -> Obj:
         "objects": objects + running,
         "steps": [step(number) for number in range(steps if dice.nodes else 1)],
     }
+
+
+def _part_ports(running: list[Obj]) -> None:
+    """Leave host ports to one pod per node. A kubelet would not run two that clash."""
+    holders: dict[str, Obj] = {}
+    for pod in running:
+        for container in pod["spec"]["containers"] + pod["spec"].get("initContainers", []):
+            if "ports" in container and holders.setdefault(pod["spec"]["nodeName"], pod) is not pod:
+                del container["ports"]
 
 
 def _node(dice: Dice, name: str) -> Obj:

@@ -70,10 +70,10 @@ class _Attachments:
         return overfull
 
     def _supposed(self, trials: Trials, tight: Mask) -> dict[int, Counter[str]]:
-        """The users of each volume on the nodes where the trials can matter. Away from `tight` ones, leaving cannot."""
+        """The users of each volume where the trials can matter: on `tight` nodes, and where pods arrive."""
         users: dict[int, Counter[str]] = {}
+        matters = tight | (sum((trial.signs > 0).sum(axis=0) for trial in trials) > 0)
         for trial in trials:
-            matters = tight | (trial.signs > 0).any(axis=0)
             for slot, row in np.argwhere(trial.roster.weights(_HAS_CLAIMS) * trial.signs * matters).tolist():
                 pod = trial.roster.pod(slot, row)
                 handles = self._held.get(pod.key) or self._handles(pod)
