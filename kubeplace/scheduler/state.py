@@ -134,11 +134,13 @@ def remembered(build: Callable[Concatenate[State, P], T]) -> Callable[Concatenat
     def recall(state: State, /, *arguments: P.args, **options: P.kwargs) -> T:
         key = build, *arguments, *options.items()
         result: T | None = state.memo.get(key)
-        if result is None and (result := state._from_taints.get(key)) is not None:
+        if result is not None:
+            return result
+        if (result := state._from_taints.get(key)) is not None:
             state.table.taint_reads += 1
-        elif result is None:
-            reads, result = state.table.taint_reads, build(state, *arguments, **options)
-            (state.memo if reads == state.table.taint_reads else state._from_taints)[key] = result
-        return result
+            return result
+        reads, built = state.table.taint_reads, build(state, *arguments, **options)
+        (state.memo if reads == state.table.taint_reads else state._from_taints)[key] = built
+        return built
 
     return recall
