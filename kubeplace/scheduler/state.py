@@ -136,9 +136,10 @@ def remembered(build: Callable[Concatenate[State, P], T]) -> Callable[Concatenat
         result: T | None = state.memo.get(key)
         if result is not None:
             return result
-        if (result := state._from_taints.get(key)) is not None:
+        tainted: T | None = state._from_taints.get(key)
+        if tainted is not None:
             state.table.taint_reads += 1
-            return result
+            return tainted
         reads, built = state.table.taint_reads, build(state, *arguments, **options)
         (state.memo if reads == state.table.taint_reads else state._from_taints)[key] = built
         return built
