@@ -8,7 +8,7 @@ from pathlib import Path
 import kubeplace as kp
 from benchmarks.support.clusters import gpu_cluster, gpu_trace
 from benchmarks.support.measure import Options, timed
-from benchmarks.support.race import _real_scheduler
+from benchmarks.support.race import real_scheduler
 from conformance.generate.dice import PRODUCT
 from kubeplace.model.objects import REQUIRED, Obj, dig
 from kubeplace.model.quantities import GPU
@@ -27,7 +27,7 @@ def run(options: Options) -> Iterator[str]:
     )
     scaled, figures = timed(lambda: kp.simulate(cluster, jobs=jobs, autoscaler=kp.Autoscaler()).summary)
     yield f"with the autoscaler: {scaled:.2f} s; {figures['nodes_added']:,} nodes added"
-    real, _ = _real_scheduler(objects, len(jobs))
+    real, _ = real_scheduler(objects, len(jobs))
     yield f"kube-scheduler, placing them once on the whole cluster: {real:.2f} s"
     yield f"ratio: {seconds / real:.2f} of its time ({scaled / real:.2f} with the autoscaler)"
 

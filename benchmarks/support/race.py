@@ -25,7 +25,7 @@ def race(objects: list[Obj]) -> Iterator[str]:
     objects = json.loads(json.dumps(objects))  # as in a file, no two pods share a dict
     nodes, pods = (sum(obj["kind"] == kind for obj in objects) for kind in ("Node", "Pod"))
     yield f"{nodes:,} nodes, {pods:,} pods"
-    real_seconds, real_bound = _real_scheduler(objects, pods)
+    real_seconds, real_bound = real_scheduler(objects, pods)
     yield f"kube-scheduler: {real_seconds:.2f} s, {real_bound:,} bound"
     load_seconds, cluster = timed(kp.load, objects)
     seconds, table = timed(lambda: kp.schedule(cluster).pods)
@@ -37,7 +37,7 @@ def race(objects: list[Obj]) -> Iterator[str]:
         yield f"ratio: {real_seconds / seconds:.0f}x ({real_seconds / (seconds + load_seconds):.0f}x with the load)"
 
 
-def _real_scheduler(objects: list[Obj], pods: int) -> tuple[float, int]:
+def real_scheduler(objects: list[Obj], pods: int) -> tuple[float, int]:
     """Seconds spent choosing nodes, for one attempt per pod, and the number of pods bound."""
     with ControlPlane() as plane:
         with ThreadPoolExecutor(4) as pool:

@@ -180,13 +180,13 @@ def _update(store: Store, workload: Obj, old: Obj | None) -> None:
     template = dig(workload, "spec", "template")
     if old is None:  # only its pods were loaded, so there is no template to compare with
         controllers.roll_out(store, workload, template)
-    elif _meaning(old, store) != _meaning(workload, store):
+    elif template_meaning(old, store) != template_meaning(workload, store):
         controllers.roll_out(store, workload, dig(old, "spec", "template"))
     elif workloads.replicas_wanted(old) != workloads.replicas_wanted(workload):
         controllers.reconcile(store, workload)
 
 
-def _meaning(workload: Obj, store: Store) -> object:
+def template_meaning(workload: Obj, store: Store) -> object:
     """A template apart from its spelling: a stored one has defaults filled in, and 1000m is 1."""
     template = dig(workload, "spec", "template")
     metadata = {

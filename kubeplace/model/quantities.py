@@ -18,6 +18,7 @@ MOST, BEYOND = 2**53, 2**54
 _PATTERN = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?")
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
+_ABSURD = 10**30  # the API server takes 1e999, which no float can hold
 _LONGEST = 100
 
 
@@ -36,7 +37,7 @@ def parse(text: str) -> Fraction:
 @lru_cache(maxsize=4096)
 def amount(resource: str, text: str) -> int:
     """A quantity in the scheduler's unit for `resource`, rounded up."""
-    return math.ceil(parse(text) * (1000 if resource == CPU else 1))
+    return min(math.ceil(parse(text) * (1000 if resource == CPU else 1)), _ABSURD)
 
 
 def amounts(quantities: Mapping[str, str]) -> Amounts:

@@ -58,7 +58,8 @@ def pool_chart(before: Store, after: Store) -> "alt.FacetChart":
     column = alt.Column("resource:N", title=None, sort=[title for title, _ in _UNITS.values()])
     cut = f", for the {_MOST_POOLS} largest of {len(pools):,} pools" if len(pools) > _MOST_POOLS else ""
     chart = alt.layer(bars, labels, data=data).facet(column=column, title=f"Requested against allocatable{cut}")
-    return offline(chart.resolve_scale(x="independent").configure_view(stroke=None))
+    styled: alt.FacetChart = chart.resolve_scale(x="independent").configure_view(stroke=None)
+    return offline(styled)
 
 
 def _offered(pools: "pd.DataFrame") -> list[str]:

@@ -1,6 +1,7 @@
 """A run's Altair charts, on one time axis: pods, nodes per group, and Pending pods."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import altair as alt
@@ -20,15 +21,17 @@ def chart(history: History, which: str | None = None, cursor: bool = False) -> a
     """All three, or one alone. With `cursor`, a rule follows the chart's parameter ``cursor``, in seconds."""
     axis = _Axis(history, cursor)
     pods = lanes.pod_steps(history) if which != "autoscaler" else []
-    makers = {
+    makers: dict[str, Callable[[], alt.LayerChart]] = {
         "evictions": lambda: _pods(axis, lanes.pod_lanes(history, pods, axis.end)),
         "autoscaler": lambda: _nodes(axis, lanes.node_lanes(lanes.node_steps(history), axis.end)),
         "pending": lambda: _pending(axis, lanes.pending_line(pods, axis.end)),
     }
     if which:
         return offline(makers[which]())
-    stacked = alt.vconcat(*(make() for make in makers.values())).resolve_scale(color="independent")
-    return offline(stacked.add_params(alt.param(name="cursor", value=0)) if cursor else stacked)
+    stacked: alt.VConcatChart = alt.vconcat(*(make() for make in makers.values())).resolve_scale(color="independent")
+    if cursor:
+        stacked = stacked.add_params(alt.param(name="cursor", value=0))
+    return offline(stacked)
 
 
 class _Axis:
@@ -54,8 +57,7 @@ class _Axis:
             now = self._plot([{"start": 0}]).transform_calculate(**{"from": f"cursor / {self._size}"})
             layers.append(now.mark_rule(color="#000", size=2, description="The slider's time"))
         heading = alt.Title(title, anchor="start", frame="group", offset=8)
-        layered: alt.LayerChart = alt.layer(*layers).properties(title=heading, width=_WIDTH, height=height)
-        return layered
+        return alt.LayerChart(layer=layers, title=heading, width=_WIDTH, height=height)
 
     def _plot(self, rows: list[Row]) -> alt.Chart:
         scaled = [row | {"from": row["start"] / self._size, "to": row.get("stop", 0) / self._size} for row in rows]

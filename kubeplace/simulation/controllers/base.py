@@ -7,7 +7,7 @@ from itertools import count
 from typing import ClassVar
 
 from kubeplace.cluster.controllers import first_to_go, keeping_injected
-from kubeplace.cluster.loading import _meaning
+from kubeplace.cluster.loading import template_meaning
 from kubeplace.errors import InputError
 from kubeplace.io.admit import admit_pod
 from kubeplace.model import workloads
@@ -91,8 +91,8 @@ class Controller:
         if workload is None or (old and dig(old, "spec", "template") == dig(workload, "spec", "template")):
             return
         if old:
-            self._templates.append((self._meaning(old), self.current))
-        meaning = self._meaning(workload)
+            self._templates.append((self.template_meaning(old), self.current))
+        meaning = self.template_meaning(workload)
         known = next((revision for other, revision in self._templates if other == meaning), None)
         sample = self._samples.get(self.current)
         self.current = workloads.template_hash(workload) if known is None else known
@@ -183,9 +183,9 @@ class Controller:
             self._sources[current] = workload
         return current
 
-    def _meaning(self, workload: Obj) -> object:
+    def template_meaning(self, workload: Obj) -> object:
         restarted = dig(workload, "spec", "template", "metadata", "annotations").get(RESTARTED_AT)
-        return _meaning(workload, self.world.store), restarted
+        return template_meaning(workload, self.world.store), restarted
 
     def _admitted(self, workload: Obj) -> Obj | None:
         try:
