@@ -97,6 +97,12 @@ class Fleet:
         if not arrives or name in world.store.nodes:
             self._back_off(group, name)
             return
+        zone = template.node.zone
+        beside = (
+            [node.ready for node in world.store.nodes.values() if node.zone == zone] if zone and self.unready else []
+        )
+        if beside and not any(beside):
+            world.note(f"New nodes came up in {zone} while all its others were down. In a real outage they may not.")
         if template.drivers:
             world.put_object(template.drivers)
         world.put_node(group.delivered(template.node))

@@ -162,6 +162,11 @@ class Unneeded:
                 cleared.append(name)
                 self._blockers.spend(pods)
         wait = moves // MOVES_PER_SCAN * self._flags.scan_interval
+        if wait > self._flags.scan_interval:
+            self._world.note(
+                "So many pods could move that scale-down was not tried at every scan."
+                " A node with pods may be found unneeded later than it really would."
+            )
         self._next_trial = max(self._next_trial, self._world.clock.now + wait)
         return cleared
 
