@@ -110,9 +110,9 @@ class Plan:
         if rows is not self._steady_rows:
             self._steady_rows, self._steady_scores = rows, self._telling(self._steady, rows)
         total = self._fullness.at(rows)
-        for scores in self._steady_scores + self._telling(self._moving, rows):
+        for scores in self._steady_scores + self._telling(self._moving, rows) if self._moving else self._steady_scores:
             total += scores
-        places: Ints = (total == total[total.argmax()]).nonzero()[0]
+        places: Ints = (total == total.item(total.argmax())).nonzero()[0]
         return places
 
     @cached_property

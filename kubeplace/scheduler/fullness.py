@@ -1,7 +1,7 @@
 """Scores that depend only on how full the pod would leave each node. A binding changes just one of them."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,13 +9,18 @@ from kubeplace.model.quantities import BEYOND
 from kubeplace.scheduler.state import State, remembered
 from kubeplace.scheduler.table import Ints
 
+Score: TypeAlias = Callable[[Any, Any], Any]
+
+_FEW = 8  # so many nodes are worked out sooner one by one than NumPy can start
+
 
 class Gauge(NamedTuple):
     """A score from the amounts used and the capacities, both as [resource, node]. None is used beyond capacity."""
 
     capacities: tuple[str, ...]
     totals: tuple[str, ...]  # for each of those resources, the total in `State.requested` that counts as used
-    score: Callable[[Ints, Ints], Ints]
+    score: Score
+    takes_numbers: bool = False  # whether `score` is plain arithmetic, and so works on one node's lists too
 
 
 class Need(NamedTuple):
@@ -38,11 +43,16 @@ class Fullness:
         self._need = np.array([[amount] for need, _ in needs for amount in need.amounts], dtype=np.int64).reshape(-1, 1)
         self._scores: Ints = np.zeros(len(state.table), dtype=kind)
         self._update(np.arange(len(state.table)))
+        self._few = _FEW if all(need.gauge.takes_numbers for need, _ in needs) else 0
+        self._cells = [
+            (state.requested[total].data, amount, capacity.data)
+            for total, amount, capacity in zip(self._totals, self._need.ravel().tolist(), self._capacity, strict=True)
+        ]
 
     def at(self, rows: Ints) -> Ints:
         """A new array, which the caller may write to."""
-        if self._version != self._state.version:
-            self._update(self._state.changed_since(self._version))
+        if lag := self._state.version - self._version:
+            (self._update_each if lag <= self._few else self._update)(self._state.changed_since(self._version))
             self._version = self._state.version
         return self._scores.take(rows, mode="clip")  # no row is out of range; this mode is the fastest
 
@@ -57,14 +67,22 @@ class Fullness:
             total = scores if total is None else total + scores
         self._scores[rows] = 0 if total is None else total
 
+    def _update_each(self, rows: Ints) -> None:
+        for row in rows.tolist():
+            used, capacity, total = [], [], 0
+            for requested, amount, capacities in self._cells:
+                capacity.append(most := capacities[row])
+                used.append(wanted if (wanted := requested[row] + amount) < most else most)
+            for score, part, weight in self._parts:
+                total += score(used[part], capacity[part]) * weight
+            self._scores[row] = total
+
 
 fullness = remembered(Fullness)
 
 
 @remembered
-def _layout(
-    state: State, gauges: tuple[tuple[Gauge, int], ...]
-) -> tuple[Ints, Ints, list[tuple[Callable[[Ints, Ints], Ints], slice, int]]]:
+def _layout(state: State, gauges: tuple[tuple[Gauge, int], ...]) -> tuple[Ints, Ints, list[tuple[Score, slice, int]]]:
     """The gauges' resources one after another, so that one array operation serves them all."""
     totals: list[int] = []
     capacities: list[int] = []

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 
 from kubeplace.model.objects import Obj
@@ -5,8 +7,6 @@ from kubeplace.scheduler.fullness import Gauge, Need
 from kubeplace.scheduler.plugin import TOP_SCORE, Plugin
 from kubeplace.scheduler.plugins.node_resources_fit import on_every_node, scored_resources
 from kubeplace.scheduler.table import Ints
-
-_TWO, _HALF_TOP = np.array(2.0), np.array(TOP_SCORE / 2)  # NumPy takes arrays faster than numbers
 
 
 class BalancedAllocation(Plugin):
@@ -18,14 +18,13 @@ class BalancedAllocation(Plugin):
         names = tuple(name for name, _ in scored_resources(args, self.spec.demand))
         if any(map(self.spec.demand.get, names)):
             score = _of_two if len(names) == 2 and on_every_node(self.state, names) else _of_any
-            self.scores, self.need = True, Need.of(Gauge(names, names, score), self.spec.demand)
+            self.scores, self.need = True, Need.of(Gauge(names, names, score, score is _of_two), self.spec.demand)
 
 
-def _of_two(used: Ints, capacity: Ints) -> Ints:
+def _of_two(used: Any, capacity: Any) -> Any:
     """Upstream's short cut: half the gap between two shares is their standard deviation."""
-    shares = used / capacity
-    scores: Ints = ((_TWO - abs(shares[0] - shares[1])) * _HALF_TOP).astype(np.int64)
-    return scores
+    scores = (2.0 - abs(used[0] / capacity[0] - used[1] / capacity[1])) * (TOP_SCORE / 2)
+    return int(scores) if type(scores) is float else scores.astype(np.int64)
 
 
 def _of_any(used: Ints, capacity: Ints) -> Ints:

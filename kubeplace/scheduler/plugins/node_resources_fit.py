@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,6 @@ from kubeplace.scheduler.table import Ints, Mask
 from kubeplace.scheduler.trials import Trials, shifted
 
 Shape = tuple[tuple[int, int], ...]
-
-_TOP = np.array(TOP_SCORE)  # NumPy takes arrays faster than numbers
 
 
 class NodeResourcesFit(Plugin):
@@ -91,14 +90,17 @@ def _ignored(name: str, args: Obj) -> bool:
 def _gauge(state: State, weighted: tuple[tuple[str, int], ...], strategy: str, shape: Shape) -> Gauge:
     names = tuple(name for name, _ in weighted)
     weights = np.array([weight for _, weight in weighted], dtype=np.int64)
-    total, curve = np.array(max(weights.sum(), 1)), _curve(shape)
+    listed, curve = list(enumerate(weights.tolist())), _curve(shape)
     complete, least = on_every_node(state, names), strategy == "LeastAllocated"
+    whole = max(int(weights.sum()), 1)
 
-    def floored_mean(used: Ints, capacity: Ints) -> Ints:
+    def floored_mean(used: Any, capacity: Any) -> Any:
         """A resource that a node lacks has no weight there."""
-        scores = (capacity - used if least else used) * _TOP // (capacity if complete else capacity.clip(1))
-        mean: Ints = weights.dot(scores) // (total if complete else weights.dot(capacity > 0).clip(1))
-        return mean
+        total, divisors = 0, capacity if complete else capacity.clip(1)
+        for i, weight in listed:
+            score = (capacity[i] - used[i] if least else used[i]) * TOP_SCORE // divisors[i]
+            total = total + (score if weight == 1 else score * weight)
+        return total // (whole if complete else weights.dot(capacity > 0).clip(1))
 
     def along_shape(used: Ints, capacity: Ints) -> Ints:
         """RequestedToCapacityRatio, which also leaves out resources that score 0, and rounds the mean."""
@@ -108,7 +110,9 @@ def _gauge(state: State, weighted: tuple[tuple[str, int], ...], strategy: str, s
         return mean
 
     totals = tuple(SCORED.get(name, name) for name in names)
-    return Gauge(names, totals, along_shape if strategy == "RequestedToCapacityRatio" else floored_mean)
+    if strategy == "RequestedToCapacityRatio":
+        return Gauge(names, totals, along_shape)
+    return Gauge(names, totals, floored_mean, takes_numbers=complete)
 
 
 def _curve(shape: Shape) -> Ints:
