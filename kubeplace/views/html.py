@@ -35,7 +35,8 @@ def table(frame: "pd.DataFrame", rows: int = 20, index: bool = False) -> str:
     import pandas as pd
 
     with pd.option_context("display.max_colwidth", None):
-        markup = frame.head(rows).astype(object).fillna("").to_html(index=index, border=0, justify="left")
+        shown = frame.head(rows).astype(object)
+        markup = shown.where(shown.notna(), "").to_html(index=index, border=0, justify="left")
     more = f"<p>and {len(frame) - rows:,} more rows</p>" if len(frame) > rows else ""
     return markup.replace("<td>", '<td style="text-align:left">') + more
 
