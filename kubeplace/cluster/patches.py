@@ -7,6 +7,7 @@ from kubeplace.cluster.edits import kubectl, kubectl_object
 from kubeplace.model.objects import Obj, dig, replaced
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
+from kubeplace.model.workloads import JOB_UID_LABELS
 
 _MERGE_KEYS = {
     "containers": "name",
@@ -16,7 +17,7 @@ _MERGE_KEYS = {
     "topologySpreadConstraints": "topologyKey",
 }
 _SET_BY_ADMISSION = dict.fromkeys(("priority", "preemptionPolicy"))
-_JOB_UIDS = dict.fromkeys(("controller-uid", "batch.kubernetes.io/controller-uid"))
+_JOB_UIDS = dict.fromkeys(JOB_UID_LABELS)
 
 
 def remakes(reference: str, in_place: bool) -> bool:

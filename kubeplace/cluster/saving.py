@@ -9,7 +9,6 @@ from kubeplace.model.specs import rules_with_selectors
 from kubeplace.model.store import Store
 
 _LAST = ("LimitRange", QUOTA)  # created any earlier, they would alter or refuse pods that are older than they are
-_JOB_UID = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _NODE_INFO = (
     *("architecture", "bootID", "containerRuntimeVersion", "kernelVersion", "kubeProxyVersion", "kubeletVersion"),
     *("machineID", "operatingSystem", "osImage", "systemUUID"),
@@ -60,8 +59,8 @@ def _drop_merged_keys(rule: Obj) -> None:
 
 def _other(store: Store, obj: Obj) -> Obj:
     labels = dig(obj, "spec", "template", "metadata", "labels") if obj["kind"] == "Job" else {}
-    if labels.keys() & _JOB_UID:  # a new Job gets a new uid, and is refused if it names the old one
-        own = {key: value for key, value in labels.items() if key not in _JOB_UID}
+    if labels.keys() & workloads.JOB_UID_LABELS:  # a new Job gets a new uid, and is refused if it names the old one
+        own = {key: value for key, value in labels.items() if key not in workloads.JOB_UID_LABELS}
         obj = replaced(obj, "spec", "template", "metadata", "labels", value=own)
     if obj["kind"] in workloads.WORKLOADS:
         wants_pods = obj["kind"] == "DaemonSet" or workloads.replicas_wanted(obj)

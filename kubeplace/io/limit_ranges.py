@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from kubeplace.io.findings import Finding
-from kubeplace.io.shared_schema import LIMIT_RANGER
 from kubeplace.io.yaml import Path
 from kubeplace.model.objects import Obj, dig
+from kubeplace.model.pods import LIMIT_RANGER
 from kubeplace.model.quantities import Amounts, amounts, parse, readable
 from kubeplace.model.requests import containers_total, requests_of
 from kubeplace.model.specs import containers_of, limits_of, placed_containers, pod_limits

@@ -23,10 +23,9 @@ from kubeplace.io.fields import (
 )
 from kubeplace.model import storage
 from kubeplace.model.objects import PREFERRED, REQUIRED
-from kubeplace.model.pods import MIRROR
+from kubeplace.model.pods import LIMIT_RANGER, MIRROR
 from kubeplace.model.taints import EFFECTS
 
-LIMIT_RANGER = "kubernetes.io/limit-ranger"
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _ANNOTATIONS = {
     *(MIRROR, LIMIT_RANGER, DEFAULT_CLASS, storage.BIND_COMPLETED, storage.SELECTED_NODE, storage.OLD_CLASS),

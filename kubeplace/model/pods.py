@@ -14,6 +14,8 @@ from kubeplace.model.taints import Toleration
 DEFAULT_SCHEDULER = "default-scheduler"
 TEMPLATE_HASH = "pod-template-hash"
 MIRROR = "kubernetes.io/config.mirror"
+LIMIT_RANGER = "kubernetes.io/limit-ranger"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 _PENDING, _RUNNING = {"phase": "Pending"}, {"phase": "Running"}
 _FINISHED = ("Succeeded", "Failed")

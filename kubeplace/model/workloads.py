@@ -14,8 +14,9 @@ from kubeplace.model.store import Store
 from kubeplace.model.taints import BUILT_IN, NO_EXECUTE, NO_SCHEDULE, Toleration, untolerated
 
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet", "ReplicationController")
+REVISION_HASH = "controller-revision-hash"
+JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 
-_REVISION_HASH = "controller-revision-hash"
 _ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own, which cannot spell words
 _DAEMON_TOLERATIONS = (
     *(Toleration(BUILT_IN + key, None, NO_EXECUTE) for key in ("not-ready", "unreachable")),
@@ -56,7 +57,7 @@ def revision(store: Store, workload: Obj) -> str:
     Kubernetes' own hash cannot be worked out from a snapshot, but a ReplicaSet or a pod may show it. A new replica
     must share it, or it would not be spread away from the others.
     """
-    label = TEMPLATE_HASH if workload["kind"] == "Deployment" else _REVISION_HASH
+    label = TEMPLATE_HASH if workload["kind"] == "Deployment" else REVISION_HASH
     for replica_set in store.all("ReplicaSet").values() if label == TEMPLATE_HASH else ():
         known = dig(replica_set, "spec", "template", "metadata", "labels").get(label)
         if known and key_of(replica_set) == f"{key_of(workload)}-{known}":
@@ -92,7 +93,7 @@ def blueprint(workload: Obj, revision: str | None = None) -> Obj:
     elif kind == "Job":
         labels |= {"job-name": name, "batch.kubernetes.io/job-name": name}
     elif kind in ("StatefulSet", "DaemonSet"):
-        labels[_REVISION_HASH] = revision or template_hash(workload)
+        labels[REVISION_HASH] = revision or template_hash(workload)
     if kind == "DaemonSet":
         spec = _with_daemon_tolerations(spec)
     metadata |= {"namespace": workload["metadata"]["namespace"], "labels": labels, "ownerReferences": [owner]}

@@ -6,17 +6,15 @@ from functools import partial
 
 from kubeplace.errors import InputError
 from kubeplace.io.admit import admit_pod
+from kubeplace.io.limits import MOST_PODS
 from kubeplace.io.tables import JobRow, JobTable
 from kubeplace.model.objects import Obj
-from kubeplace.model.pods import Pod
+from kubeplace.model.pods import SAFE_TO_EVICT, Pod
 from kubeplace.model.store import Store
-from kubeplace.simulation.autoscaler.blockers import SAFE_TO_EVICT
 from kubeplace.simulation.clock import Alarm, Timer, Turn
 from kubeplace.simulation.kubelets import Kubelets
 from kubeplace.simulation.lines import Lines
 from kubeplace.simulation.world import World
-
-_MOST_PODS = 2_000_000
 
 
 @dataclass(eq=False)
@@ -37,8 +35,8 @@ class Job:
 
 def admit_jobs(table: JobTable, store: Store) -> list[Job]:
     """The jobs with their pods. The table's PriorityClasses go into the store."""
-    if sum(row.replicas for row in table.rows) > _MOST_PODS:
-        raise InputError(f"the jobs come to more than {_MOST_PODS:,} pods.", field="replicas")
+    if sum(row.replicas for row in table.rows) > MOST_PODS:
+        raise InputError(f"the jobs come to more than {MOST_PODS:,} pods.", field="replicas")
     for priority_class in table.classes:
         store.put(priority_class)
     specs: dict[tuple[int, str], Obj | str] = {}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import NamedTuple
 
+from kubeplace.analysis.fixes.steps import target_of
 from kubeplace.analysis.headline import counted
 from kubeplace.cluster.edits import Edit
 from kubeplace.cluster.names import Nodes
@@ -28,8 +29,8 @@ class Switch(NamedTuple):
 
 def pod_target(pod: Pod) -> str:
     """What an edit aims at: the pod's workload, as a change to one of its pods would not last."""
-    kind, _, key = (pod.cls.owner or "").partition("/")
-    return f"{kind.lower()}/{key}" if kind in WORKLOADS else f"pod/{pod.key}"
+    kind, _, key = target_of(pod).partition("/")
+    return f"{kind.lower()}/{key}"
 
 
 def node_target(store: Store, nodes: list[Node]) -> Nodes:

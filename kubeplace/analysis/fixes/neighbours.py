@@ -12,7 +12,7 @@ from kubeplace.analysis.headline import counted
 from kubeplace.cluster.room_edits import AddPriorityClass, Evict
 from kubeplace.model import budgets
 from kubeplace.model.objects import Obj, dig
-from kubeplace.model.pods import Pod, PodClass
+from kubeplace.model.pods import SAFE_TO_EVICT, Pod, PodClass
 from kubeplace.model.quantities import PODS
 from kubeplace.model.residents import NOBODY, Residents
 from kubeplace.model.taints import CORDON
@@ -22,7 +22,6 @@ from kubeplace.scheduler.trials import Roster, Trial
 _MOST_TRIED, _MOST_COMPARED, _MOST_OFFERED = 200, 10, 3
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 _NODE_CRITICAL = "system-node-critical", 2_000_001_000
-_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 
 def move_neighbours(now: Situation) -> Iterator[Step]:
@@ -36,7 +35,7 @@ def move_neighbours(now: Situation) -> Iterator[Step]:
         return int(elsewhere(pod.cls).sum()) > int(elsewhere(pod.cls)[now.table.rows[pod.node or ""]])
 
     def may_go(pod: Pod) -> bool:
-        is_held = dig(pod.metadata, "annotations").get(_SAFE_TO_EVICT) == "false" or pod.belongs_to_node
+        is_held = dig(pod.metadata, "annotations").get(SAFE_TO_EVICT) == "false" or pod.belongs_to_node
         ignores_cordon = pod.is_replaced and any(t.tolerates(CORDON) for t in pod.spec.tolerations)
         is_sibling = pod.cls.owner == now.target
         runs_there = pod.key in now.base.pods and now.base.pods[pod.key].node == pod.node

@@ -10,9 +10,10 @@ from kubeplace.analysis.common import listed, short_of
 from kubeplace.analysis.fixes.steps import Situation, Step, closest
 from kubeplace.cluster.pod_edits import SetRequests
 from kubeplace.cluster.respec import Change, changed, setting
-from kubeplace.model.objects import HOSTNAME, Obj, dig
+from kubeplace.model.objects import HOSTNAME, Obj
 from kubeplace.model.quantities import CPU, MEMORY, STORAGE, amount, amounts, is_extended, is_gpu, quantity
 from kubeplace.model.requests import is_sidecar, requests_of
+from kubeplace.model.specs import limits_of, placed_containers
 from kubeplace.scheduler.table import Ints, Mask
 
 _SMALLEST_SHARE = 0.05  # a pod with less of its request than this is another pod, unless no node is that big
@@ -67,7 +68,7 @@ def _slips(now: Situation, short: list[str]) -> Iterator[Step]:
 def _renaming(now: Situation, old: str, new: str | None) -> tuple[Change, ...]:
     return tuple(
         setting(part, i, "resources", side, name, value=value)
-        for part, i, container in _containers(now.pod.spec.manifest)
+        for (part, i), container in placed_containers(now.pod.spec.manifest)
         for side, given in container.get("resources", {}).items()
         if old in given
         for name, value in ((new, given[old]), (old, None))
@@ -146,11 +147,11 @@ def _lowering(now: Situation, figures: dict[str, int], opens: Mask) -> Step | No
 def _cuts(now: Situation, resource: str, figure: int) -> Iterator[tuple[Change, str, int, int]]:
     """The changes that bring the pod's total down to `figure`, each with its place and its old and new amount."""
     spec = now.pod.spec.manifest
-    own = {c["name"] for _, _, c in _containers(now.written)}
+    own = {c["name"] for _, c in placed_containers(now.written)}
     figure -= amounts(spec.get("overhead", {})).get(resource, 0)
     whole = requests_of(spec).get(resource)
-    held = {c["name"]: requests_of(c).get(resource, 0) for _, _, c in _containers(spec)}
-    running = [c["name"] for part, _, c in _containers(spec) if part == "containers" or is_sidecar(c)]
+    held = {c["name"]: requests_of(c).get(resource, 0) for _, c in placed_containers(spec)}
+    running = [c["name"] for (part, _), c in placed_containers(spec) if part == "containers" or is_sidecar(c)]
     new, excess = dict(held), sum(held[name] for name in running) - figure
     ours = sorted((name for name in running if name in own and held[name]), key=lambda name: -held[name])
     if excess > 0 and ours:
@@ -167,7 +168,7 @@ def _cuts(now: Situation, resource: str, figure: int) -> Iterator[tuple[Change, 
             new[container["name"]] = min(held[container["name"]], figure - sidecars)
     if any(value <= 0 < held[name] for name, value in new.items()):
         return
-    for part, i, container in _containers(spec):
+    for (part, i), container in placed_containers(spec):
         if new[name := container["name"]] < held[name]:
             text, where = quantity(resource, new[name]), f" of container {name}" * (len(held) > 1)
             edit = SetRequests(now.target, ((resource, text),), name)
@@ -181,10 +182,6 @@ def _cuts(now: Situation, resource: str, figure: int) -> Iterator[tuple[Change, 
         yield setting("resources", "requests", resource, value=quantity(resource, figure)), " of the pod", whole, figure
 
 
-def _containers(spec: Obj) -> list[tuple[str, int, Obj]]:
-    return [(part, i, c) for part in ("containers", "initContainers") for i, c in enumerate(spec.get(part, ()))]
-
-
 def _is_guaranteed(spec: Obj) -> bool:
-    sides = ((requests_of(c), amounts(dig(c, "resources", "limits"))) for _, _, c in _containers(spec))
+    sides = ((requests_of(c), limits_of(c)) for _, c in placed_containers(spec))
     return all(name in limits and limits[name] == asked.get(name) for asked, limits in sides for name in (CPU, MEMORY))

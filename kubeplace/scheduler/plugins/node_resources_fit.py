@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kubeplace.model.objects import Obj, dig
+from kubeplace.model.pods import LIMIT_RANGER
 from kubeplace.model.quantities import BEYOND, CPU, MEMORY, PODS, STORAGE, is_extended, readable
 from kubeplace.model.requests import SCORED, demand_to_score, origin
 from kubeplace.scheduler.fullness import Gauge, Need
@@ -66,7 +67,7 @@ class NodeResourcesFit(Plugin):
         return [f"full now: {needs}, {show(free)} of {show(total)} free{promised}; {source}"]
 
     def _defaulted(self, name: str) -> str:
-        changes = dig(self.pod.metadata, "annotations").get("kubernetes.io/limit-ranger", "").split(";")
+        changes = dig(self.pod.metadata, "annotations").get(LIMIT_RANGER, "").split(";")
         return ", a LimitRange's default" if any(name in part and " request " in part for part in changes) else ""
 
 

@@ -4,13 +4,12 @@ from collections import Counter
 
 from kubeplace.model import budgets, workloads
 from kubeplace.model.objects import dig, key_of
-from kubeplace.model.pods import MIRROR, Pod
+from kubeplace.model.pods import MIRROR, SAFE_TO_EVICT, Pod
 from kubeplace.simulation.autoscaler.fleet import Fleet
 from kubeplace.simulation.autoscaler.groups import PREFIX
 from kubeplace.simulation.drain import budgets_over
 from kubeplace.simulation.kubelets import Kubelets
 
-SAFE_TO_EVICT = f"{PREFIX}safe-to-evict"
 _OVERDUE = 30  # past its grace period, after which a Terminating pod is ignored
 _REPLICATING = {
     "ReplicaSet": "replication controller",

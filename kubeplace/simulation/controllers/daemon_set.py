@@ -10,7 +10,7 @@ from kubeplace.simulation.controllers.base import Controller
 
 
 class DaemonSet(Controller):
-    revision_label = "controller-revision-hash"
+    revision_label = workloads.REVISION_HASH
 
     def prepare(self) -> None:
         nodes = self.world.store.nodes

@@ -2,11 +2,12 @@
 
 from kubeplace.model.objects import dig
 from kubeplace.model.pods import Pod
+from kubeplace.model.workloads import REVISION_HASH
 from kubeplace.simulation.controllers.base import Controller
 
 
 class StatefulSet(Controller):
-    revision_label = "controller-revision-hash"
+    revision_label = REVISION_HASH
 
     def prepare(self) -> None:
         self._first_seen = self._by_ordinal()
