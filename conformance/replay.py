@@ -8,7 +8,6 @@ Each question is put in three ways, and all three must agree:
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import kubeplace as kp
 from kubeplace.cluster.cluster import store_of
@@ -96,7 +95,7 @@ def _following(cluster: kp.Cluster, step: Obj, our_names: dict[str, str]) -> kp.
     for real in (Pod.of(obj) for obj in step["after"] if obj["kind"] == "Pod"):
         pod = store.pods[our_names.get(real.key, real.key)]
         metadata = replaced(pod.metadata, "deletionTimestamp", value=dig(real.metadata, "deletionTimestamp") or None)
-        store.put_pod(replace(pod, node=real.node, metadata=metadata, status=real.status))
+        store.put_pod(Pod(pod.key, pod.cls, real.node, pod.demand, metadata, real.status))
     for key in (reference.partition("/")[2] for reference in step["deleted"]):
         store.remove_pod(our_names.get(key, key))
     return kp.Cluster(store)

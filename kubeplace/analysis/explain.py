@@ -48,7 +48,8 @@ class Diagnosis:
         self.store: Store = scheduler.store
         self.table = scheduler.state.table
         self.plan: Plan = scheduler.plan(self.pod)
-        self.rows: Ints = self.plan.feasible(self.pod)
+        self._feasible = self.plan.feasible(self.pod)
+        self.rows = self._feasible.rows
         self.doubts = scheduler.doubts(self.pod)
 
     def names(self, rows: Ints) -> list[str]:
@@ -80,9 +81,9 @@ class Diagnosis:
     @cached_property
     def scores(self) -> dict[str, Ints]:
         """Each score plugin's weighted score on the feasible nodes. One that has nothing to say gives 0."""
-        given = self.plan.scores(self.rows) if len(self.rows) else {}
+        given = self.plan.scores(self._feasible) if len(self.rows) else {}
         zeros = np.zeros(len(self.rows), dtype=np.int64)
-        return {plugin.name: zeros + given.get(plugin.name, 0) for plugin in self.plan.profile.weights}
+        return {plugin.name: given.get(plugin.name, zeros) for plugin in self.plan.profile.weights}
 
     @cached_property
     def totals(self) -> Ints:
@@ -91,7 +92,7 @@ class Diagnosis:
     @cached_property
     def best(self) -> list[str]:
         """The top scorers, among which kube-scheduler picks at random."""
-        return self.names(self.plan.best(self.rows))
+        return self.names(self.rows[self.totals == self.totals.max(initial=0)])
 
     @cached_property
     def unwanted(self) -> Mask:

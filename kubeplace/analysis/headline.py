@@ -71,7 +71,7 @@ def _best_toleration(diagnosis: Diagnosis) -> str | None:
             wanted[missing] += nodes
     for missing, _ in wanted.most_common(3):
         pod = _tolerating(diagnosis.pod, missing)
-        if opened := len(diagnosis.scheduler.plan(pod).feasible(pod)):
+        if opened := len(diagnosis.scheduler.plan(pod).feasible(pod).rows):
             return f"tolerating {' and '.join(map(str, missing))} opens {opened:,}"
     return None
 

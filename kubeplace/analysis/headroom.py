@@ -75,9 +75,7 @@ def _by_division(diagnosis: Diagnosis) -> tuple[Ints, list[str]]:
     state, limits = diagnosis.scheduler.state, _limits(diagnosis)
     asked = [name for name in map(short_of, diagnosis.plan.rejections(diagnosis.pod).each) if name]
     needs = (min(diagnosis.pod.demand[name], 2**62) for name in asked)
-    each = np.array(
-        [state.free[state.table.resource_row(name)] // need for name, need in zip(asked, needs, strict=True)]
-    )
+    each = np.array([state.free(name) // need for name, need in zip(asked, needs, strict=True)])
     counts = np.where(diagnosis.plan.failing(diagnosis.pod), 0, each.min(axis=0))
     for row in np.flatnonzero(counts).tolist():
         limits[row] = asked[len(asked) - 1 - int(each[::-1, row].argmin())]

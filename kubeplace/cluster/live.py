@@ -3,12 +3,13 @@
 import os
 
 from kubeplace.cluster.cluster import Cluster
-from kubeplace.cluster.loading import load_documents, paused_collector
+from kubeplace.cluster.loading import load_documents
 from kubeplace.errors import KubeplaceError
 from kubeplace.io.client import Unlisted, connect, plural
 from kubeplace.io.findings import NOT_LISTED
 from kubeplace.io.schema import KINDS
 from kubeplace.io.validate import Document, read
+from kubeplace.model.memory import paused_collector
 from kubeplace.model.store import Store
 
 

@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 from kubeplace.cluster import controllers
@@ -14,6 +13,7 @@ from kubeplace.io.seal import WITHOUT_PODS
 from kubeplace.io.validate import Document, read
 from kubeplace.io.yaml import Path
 from kubeplace.model import storage, tags, workloads
+from kubeplace.model.memory import paused_collector
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj, dig, fingerprint, is_stored, key_of, reference_to, replaced
 from kubeplace.model.pods import Pod
@@ -93,18 +93,6 @@ def _put_all(store: Store, documents: list[Document]) -> None:
         controllers.add_daemons(
             store, controllers.workload_of(store, reference_to(daemon_set)), map(store.nodes.__getitem__, new)
         )
-
-
-@contextmanager
-def paused_collector() -> Iterator[None]:
-    """Making many long-lived objects sets off collections that find nothing and take most of the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _put_pods(store: Store, documents: list[Document]) -> None:

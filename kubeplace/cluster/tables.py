@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from kubeplace.model.memory import paused_collector
 from kubeplace.model.quantities import CPU, MEMORY, PODS, gpus
 from kubeplace.model.store import Store
 
@@ -14,11 +15,12 @@ _AMOUNTS = {"cpu": "float64", "memory": "int64", "gpu": "int64"}
 
 def frame(rows: Iterable[Sequence[Any]], **types: str) -> "pd.DataFrame":
     """A DataFrame with the columns and types given, even when it has no rows."""
-    import pandas as pd
+    with paused_collector():  # the first import of pandas would have it search a large cluster several times
+        import pandas as pd
 
-    columns = list(zip(*rows, strict=True)) or [()] * len(types)
-    typed = zip(types.items(), columns, strict=True)
-    return pd.DataFrame({name: pd.Series(values, dtype=kind) for (name, kind), values in typed})
+        columns = list(zip(*rows, strict=True)) or [()] * len(types)
+        typed = zip(types.items(), columns, strict=True)
+        return pd.DataFrame({name: pd.Series(values, dtype=kind) for (name, kind), values in typed})
 
 
 def node_table(store: Store) -> "pd.DataFrame":

@@ -1,7 +1,7 @@
 """Pods. Replicas share one `PodSpec` and one `PodClass`, so each is parsed and compiled once."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Final
 from weakref import WeakValueDictionary
 
 from kubeplace.model import tags
@@ -87,18 +87,25 @@ class PodClass:
         return parsed
 
 
-@dataclass(frozen=True, eq=False, slots=True)
 class Pod:
-    key: str  # "namespace/name"
-    cls: PodClass
-    node: str | None
-    demand: Amounts  # the spec's, unless a resize is under way
-    metadata: Obj
-    status: Obj
-    healthy: bool = field(init=False)  # as disruption budgets see it; worked out at once, as they ask of many pods
+    """Never changed. It is no frozen dataclass because every binding makes one, and those take thrice as long."""
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "healthy", (self.status is _RUNNING or self.ready) and not self.terminating)
+    __slots__ = ("cls", "demand", "healthy", "home", "key", "metadata", "node", "status")
+
+    def __init__(self, key: str, cls: PodClass, node: str | None, demand: Amounts, metadata: Obj, status: Obj) -> None:
+        self.key: Final = key  # "namespace/name"
+        self.cls: Final = cls
+        self.node: Final = node
+        self.demand: Final = demand  # the spec's, unless a resize is under way
+        self.metadata: Final = metadata
+        self.status: Final = status
+        # The node whose resources it holds. A finished pod holds none; a Terminating one still does.
+        self.home: Final = None if status.get("phase") in _FINISHED else node
+        # As disruption budgets see it. Worked out at once, as they ask of many pods.
+        self.healthy: Final = (status is _RUNNING or self.ready) and "deletionTimestamp" not in metadata
+
+    def __repr__(self) -> str:
+        return f"<Pod {self.key} on {self.node}>"
 
     @staticmethod
     def of(manifest: Obj) -> "Pod":
@@ -139,17 +146,12 @@ class Pod:
     @property
     def active(self) -> bool:
         """Whether its controller still counts it as a replica."""
-        return not self.finished and not self.terminating
+        return self.status.get("phase") not in _FINISHED and "deletionTimestamp" not in self.metadata
 
     @property
     def waiting(self) -> bool:
         """Whether it needs a node."""
         return self.node is None and self.active
-
-    @property
-    def home(self) -> str | None:
-        """The node whose resources it holds. A finished pod holds none; a Terminating one still does."""
-        return None if self.status.get("phase") in _FINISHED else self.node
 
     @property
     def nominated(self) -> str | None:
@@ -186,6 +188,10 @@ class Pod:
 
     def bound_to(self, node: str) -> "Pod":
         return Pod(self.key, self.cls, node, self.cls.spec.demand, self.metadata, _RUNNING)
+
+    def renamed(self, name: str) -> "Pod":
+        metadata = self.metadata | {"name": name}
+        return Pod(f"{self.cls.namespace}/{name}", self.cls, self.node, self.demand, metadata, self.status)
 
     def unbound(self) -> "Pod":
         """The pod as its controller would make it again."""

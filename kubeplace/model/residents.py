@@ -18,24 +18,22 @@ class Residents(NamedTuple):
     figures: bytes
 
     def plus(self, pod: Pod) -> "Residents":
-        demand = pod.demand
+        pods, requested, figures = self
+        demand, requested = pod.demand, requested.copy()
+        for resource in demand:
+            requested[resource] = requested.get(resource, 0) + demand[resource]
         cpu, memory = demand.get(CPU, 0), demand.get(MEMORY, 0)
-        if cpu + memory > BEYOND:
+        if cpu > BEYOND or memory > BEYOND:
             cpu, memory = min(cpu, BEYOND), min(memory, BEYOND)
-        figures = self.figures + _RECORD.pack(pod.cls.spec.priority, pod.started, cpu, memory)
-        return Residents((*self.pods, pod), _added(self.requested, demand, 1), figures)
+        return Residents(
+            (*pods, pod), requested, figures + _RECORD.pack(pod.cls.spec.priority, pod.started, cpu, memory)
+        )
 
     def minus(self, pod: Pod) -> "Residents":
         i = self.pods.index(pod)
         figures = self.figures[: i * _RECORD.size] + self.figures[(i + 1) * _RECORD.size :]
-        return Residents(self.pods[:i] + self.pods[i + 1 :], _added(self.requested, pod.demand, -1), figures)
+        requested = self.requested | {name: self.requested[name] - value for name, value in pod.demand.items()}
+        return Residents(self.pods[:i] + self.pods[i + 1 :], requested, figures)
 
 
 NOBODY = Residents((), {}, b"")
-
-
-def _added(total: Amounts, demand: Amounts, sign: int) -> Amounts:
-    total = total.copy()
-    for resource, value in demand.items():
-        total[resource] = total.get(resource, 0) + sign * value
-    return total

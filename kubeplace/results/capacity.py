@@ -12,9 +12,9 @@ from kubeplace.analysis.notes import notes_on_cluster
 from kubeplace.analysis.shapes import shapes_of
 from kubeplace.analysis.spare import copies, with_spares
 from kubeplace.cluster.cluster import Cluster, store_of
-from kubeplace.cluster.loading import paused_collector
 from kubeplace.cluster.tables import frame
 from kubeplace.io.config import Config, read_config
+from kubeplace.model.memory import paused_collector
 from kubeplace.model.nodes import Node
 from kubeplace.model.quantities import CPU, MEMORY, gpus, is_gpu, readable
 from kubeplace.model.store import Store

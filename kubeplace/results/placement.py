@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from kubeplace.analysis.headline import counted
 from kubeplace.analysis.notes import notes_on_cluster
 from kubeplace.cluster.cluster import Cluster, store_of
-from kubeplace.cluster.loading import paused_collector
 from kubeplace.cluster.tables import frame
 from kubeplace.io.config import Config, read_config
+from kubeplace.model.memory import paused_collector
 from kubeplace.scheduler.queue import Outcome, place_all
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.views import html
@@ -158,4 +158,5 @@ def schedule(cluster: Cluster, config: Config = None, seed: int = 0) -> Placemen
     with paused_collector(), progress("Placing", waiting, "pod") as step:
         scheduler = Scheduler(before.copy(), read_config(config), seed)
         outcome = place_all(scheduler, step)
+        scheduler.state.forget()  # its cycles would keep much memory until the next full collection
     return Placement(cluster, Cluster(scheduler.store), outcome)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from kubeplace.analysis.notes import notes_on_cluster
 from kubeplace.cluster.cluster import Cluster, store_of
-from kubeplace.cluster.loading import paused_collector
 from kubeplace.cluster.tables import frame
 from kubeplace.errors import InputError, suggestion
 from kubeplace.io.config import Config, read_config
 from kubeplace.io.tables import Table, read_jobs
+from kubeplace.model.memory import paused_collector
 from kubeplace.simulation import aftermath
 from kubeplace.simulation.actions import Actions, Time, read_actions
 from kubeplace.simulation.autoscaler import Autoscaler

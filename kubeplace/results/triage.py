@@ -8,9 +8,9 @@ from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.fixes.nodes import helpful_nodes, where
 from kubeplace.analysis.fixes.steps import Situation
 from kubeplace.cluster.cluster import Cluster, store_of
-from kubeplace.cluster.loading import paused_collector
 from kubeplace.cluster.tables import frame
 from kubeplace.io.config import Config, read_config
+from kubeplace.model.memory import paused_collector
 from kubeplace.model.pods import Pod
 from kubeplace.scheduler.plugin import Reason
 from kubeplace.scheduler.queue import place_all

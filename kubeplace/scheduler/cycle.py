@@ -9,12 +9,12 @@ import numpy as np
 
 from kubeplace.model import tags
 from kubeplace.model.pods import Pod
-from kubeplace.scheduler.fullness import Fullness, fullness
-from kubeplace.scheduler.plugin import Failure, Plugin
+from kubeplace.scheduler.plugin import Failure, Plugin, weighted
 from kubeplace.scheduler.plugins.node_affinity import NamedNodes, NodeAffinity
 from kubeplace.scheduler.profile import Profile
+from kubeplace.scheduler.ranking import Ranking
 from kubeplace.scheduler.state import State
-from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.table import Feasible, Ints, Mask
 from kubeplace.scheduler.trials import Trial, Trials, arriving
 
 
@@ -70,11 +70,6 @@ class Plan:
         for plugin in self.filters:
             for nodes in () if plugin.follows_pods else plugin.filter(()):
                 self._closed |= nodes
-        self._moving = [(plugin, weight) for plugin, weight in self.scorers if plugin.scores_follow_pods]
-        self._steady = [(p, weight) for p, weight in self.scorers if not p.scores_follow_pods and not p.need]
-        # Most bindings leave the feasible nodes as they were, and with them all that depends on nothing else.
-        self._failing, self._rows = b"", np.zeros(0, dtype=np.int64)
-        self._steady_rows, self._steady_scores = self._rows, list[Ints]()
         self._nominees, self._arriving = list[Pod](), list[Trial]()
 
     def failing(self, pod: Pod, trials: Trials = ()) -> Mask:
@@ -86,47 +81,28 @@ class Plan:
                         failing = failing | nodes
         return failing
 
-    def feasible(self, pod: Pod) -> Ints:
-        """The rows of the nodes to score. A nominated node that passes is taken without a look at the others."""
-        failing = self.failing(pod)
-        if pod.nominated and (row := self.state.table.rows.get(pod.nominated)) is not None and not failing[row]:
-            return np.array([row])
-        if (now := failing.tobytes()) != self._failing:
-            self._failing, self._rows = now, (~failing).nonzero()[0]
-        return self._rows
+    def feasible(self, pod: Pod) -> Feasible:
+        """The nodes to score. A nominated node that passes is taken without a look at the others."""
+        passing = ~self.failing(pod)
+        if pod.nominated and (row := self.state.table.rows.get(pod.nominated)) is not None and passing[row]:
+            passing = self.state.table.names.index == row
+        return Feasible(passing, passing.nonzero()[0])
 
-    def scores(self, rows: Ints) -> dict[str, Ints | int]:
-        """Each plugin's weighted score."""
-        return {plugin.name: np.multiply(plugin.score(rows), w, dtype=np.int64) for plugin, w in self.scorers}
+    def scores(self, feasible: Feasible) -> dict[str, Ints]:
+        """Each plugin's weighted score on the feasible nodes."""
+        everywhere = np.zeros(len(self.state.table), dtype=np.int64)
+        given = {plugin.name: weighted(plugin.score(feasible), np.array(weight)) for plugin, weight in self.scorers}
+        return {name: (everywhere + scores)[feasible.rows] for name, scores in given.items()}
 
-    def best(self, rows: Ints) -> Ints:
-        """Those of the feasible rows that share the highest total."""
-        return rows.take(self.leading(rows))
-
-    def leading(self, rows: Ints) -> Ints:
-        """Their places in `rows`."""
-        if len(rows) < 2:
-            return np.arange(len(rows))
-        if rows is not self._steady_rows:
-            self._steady_rows, self._steady_scores = rows, self._telling(self._steady, rows)
-        total = self._fullness.at(rows)
-        for scores in self._steady_scores + self._telling(self._moving, rows) if self._moving else self._steady_scores:
-            total += scores
-        places: Ints = (total == total.item(total.argmax())).nonzero()[0]
-        return places
+    def best(self, pod: Pod) -> Ints:
+        """The rows of the feasible nodes that share the highest total."""
+        if pod.nominated or self.state.store.keys(tags.NOMINATED):
+            return self._ranking.leaders(self.feasible(pod).mask)
+        return self._ranking.leaders()
 
     @cached_property
-    def _fullness(self) -> Fullness:
-        needs = tuple((plugin.need, weight) for plugin, weight in self.scorers if plugin.need)
-        return fullness(self.state, needs, self.profile.total_type)
-
-    def _telling(self, scorers: list[tuple[Plugin, int]], rows: Ints) -> list[Ints]:
-        """The weighted scores, less those that are one number for all nodes."""
-        found: list[Ints] = []
-        for plugin, weight in scorers:
-            if not isinstance(scores := plugin.score(rows), int):
-                found.append(scores.astype(self.profile.total_type, copy=False) * weight)
-        return found
+    def _ranking(self) -> Ranking:
+        return Ranking(self.state, self._closed, self._following, self.scorers, self.profile.total_type)
 
     def rejections(self, pod: Pod, trials: Trials = ()) -> Rejections:
         """Every failing check. kube-scheduler itself stops at a node's first failing plugin."""

@@ -1,26 +1,29 @@
-"""Scores that depend only on how full the pod would leave each node. A binding changes just one of them."""
+"""What depends only on how full a pod would leave each node. A binding changes that for just one node."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kubeplace.model.quantities import BEYOND
 from kubeplace.scheduler.state import State, remembered
 from kubeplace.scheduler.table import Ints
 
-Score: TypeAlias = Callable[[Any, Any], Any]
-
-_FEW = 8  # so many nodes are worked out sooner one by one than NumPy can start
+_MOST_LINES = 192
+_FEW = 3  # so many nodes are redone sooner one by one, as they may have twins
+_BATCH = 64  # so many nodes at a time stay in the processor's cache
 
 
 class Gauge(NamedTuple):
-    """A score from the amounts used and the capacities, both as [resource, node]. None is used beyond capacity."""
+    """A figure from the amounts wanted and the capacities, both as [resource, case]."""
 
     capacities: tuple[str, ...]
-    totals: tuple[str, ...]  # for each of those resources, the total in `State.requested` that counts as used
-    score: Score
-    takes_numbers: bool = False  # whether `score` is plain arithmetic, and so works on one node's lists too
+    totals: tuple[str, ...]  # for each of those resources, the total in `State.requested` that the pod adds to
+    read: Callable[[Ints, Ints], NDArray[Any]]
+
+
+Gauges: TypeAlias = tuple[tuple[Gauge, int], ...]  # each with its weight
 
 
 class Need(NamedTuple):
@@ -30,65 +33,105 @@ class Need(NamedTuple):
     amounts: tuple[int, ...]
 
     @classmethod
-    def of(cls, gauge: Gauge, demand: Mapping[str, int]) -> "Need":
-        return cls(gauge, tuple(min(demand.get(name, 0), BEYOND) for name in gauge.totals))
+    def of(cls, gauge: Gauge, demand: Mapping[str, int], unasked: int = 0) -> "Need":
+        return cls(gauge, tuple([min(demand.get(name, unasked), BEYOND) for name in gauge.totals]))
+
+    def on_each_node(self, state: State) -> Ints:
+        return _Meter(state, ((self.gauge, 1),)).read_all(np.array([self.amounts], dtype=np.int64).T)
 
 
-class Fullness:
-    """The weighted sum of some gauges on each node, worked out again only for the nodes that changed."""
+class Board:
+    """The weighted sum of some gauges, with a line per size of pod and a column per node.
 
-    def __init__(self, state: State, needs: tuple[tuple[Need, int], ...], kind: type) -> None:
-        self._state, self._version = state, state.version
-        self._totals, self._capacity, self._parts = _layout(state, tuple((need.gauge, w) for need, w in needs))
-        self._need = np.array([[amount] for need, _ in needs for amount in need.amounts], dtype=np.int64).reshape(-1, 1)
-        self._scores: Ints = np.zeros(len(state.table), dtype=kind)
-        self._update(np.arange(len(state.table)))
-        self._few = _FEW if all(need.gauge.takes_numbers for need, _ in needs) else 0
-        self._cells = [
-            (state.requested[total].data, amount, capacity.data)
-            for total, amount, capacity in zip(self._totals, self._need.ravel().tolist(), self._capacity, strict=True)
-        ]
+    A changed node is redone for all sizes at once, which costs NumPy hardly more than for one. If another node has
+    the same capacity and the same requests, its column is copied.
+    """
 
-    def at(self, rows: Ints) -> Ints:
-        """A new array, which the caller may write to."""
-        if lag := self._state.version - self._version:
-            (self._update_each if lag <= self._few else self._update)(self._state.changed_since(self._version))
-            self._version = self._state.version
-        return self._scores.take(rows, mode="clip")  # no row is out of range; this mode is the fastest
+    def __init__(self, state: State, gauges: Gauges, kind: type) -> None:
+        self._state, self._meter, self._version = state, _Meter(state, gauges), state.version
+        self._room: Ints = np.empty((_MOST_LINES, len(state.table)), dtype=kind)
+        self._sums = self._room[:0]
+        self._sizes: Ints = np.zeros((sum(len(gauge.totals) for gauge, _ in gauges), 0), dtype=np.int64)
+        self._places = self._sizes  # those of the meter, once for each size
+        self._looks: dict[int, bytes] = {}
+        self._looking_so: dict[bytes, int] = {}
 
-    def _update(self, rows: Ints) -> None:
-        capacity = self._capacity.take(rows, 1)
-        used = self._state.requested.take(rows, 1).take(self._totals, 0)
-        used = np.minimum(used + self._need.repeat(len(rows), 1), capacity)
-        total = None
-        for score, part, weight in self._parts:
-            scores = score(used[part], capacity[part])
-            scores = scores if weight == 1 else scores * weight
-            total = scores if total is None else total + scores
-        self._scores[rows] = 0 if total is None else total
+    @property
+    def is_full(self) -> bool:
+        return len(self._sums) == _MOST_LINES
 
-    def _update_each(self, rows: Ints) -> None:
-        for row in rows.tolist():
-            used, capacity, total = [], [], 0
-            for requested, amount, capacities in self._cells:
-                capacity.append(most := capacities[row])
-                used.append(wanted if (wanted := requested[row] + amount) < most else most)
-            for score, part, weight in self._parts:
-                total += score(used[part], capacity[part]) * weight
-            self._scores[row] = total
+    def add(self, amounts: list[int]) -> Ints:
+        """A line for one more size of pod. `refresh` keeps it up to date, and nothing else may write to it."""
+        self.refresh()
+        size = np.array([amounts], dtype=np.int64).T
+        self._sizes, self._sums = np.hstack([self._sizes, size]), self._room[: len(self._sums) + 1]
+        self._places = self._meter.places[:, None].repeat(len(self._sums), 1)
+        line: Ints = self._sums[-1]
+        line[:] = self._meter.read_all(size)
+        return line
 
+    def refresh(self) -> None:
+        rows = self._state.changed_since(self._version)
+        self._version = self._state.version
+        if len(rows) <= _FEW:
+            for row in rows:
+                self._redo(row)
+            return
+        rows = list(set(rows))
+        for row in rows:
+            self._forget(row)
+        for start in range(0, len(rows), _BATCH):
+            batch = np.array(rows[start : start + _BATCH])
+            levels = self._state.levels.take(batch, 0).T[self._meter.places].repeat(len(self._sums), 1)
+            self._sums[:, batch] = self._meter.read(levels, np.tile(self._sizes, len(batch))).reshape(len(batch), -1).T
 
-fullness = remembered(Fullness)
+    def _redo(self, row: int) -> None:
+        self._forget(row)
+        look = self._looks[row] = self._state.levels[row].tobytes()
+        twin, sums = self._looking_so.get(look), self._sums
+        sums[:, row] = (
+            self._meter.read(self._state.levels[row].take(self._places), self._sizes) if twin is None else sums[:, twin]
+        )
+        self._looking_so[look] = row
+
+    def _forget(self, row: int) -> None:
+        if self._looking_so.get(look := self._looks.get(row, b"")) == row:
+            del self._looking_so[look]
 
 
 @remembered
-def _layout(state: State, gauges: tuple[tuple[Gauge, int], ...]) -> tuple[Ints, Ints, list[tuple[Score, slice, int]]]:
-    """The gauges' resources one after another, so that one array operation serves them all."""
-    totals: list[int] = []
-    capacities: list[int] = []
-    parts = []
-    for gauge, weight in gauges:
-        parts.append((gauge.score, slice(len(totals), len(totals) + len(gauge.totals)), weight))
-        totals += map(state.table.resource_row, gauge.totals)
-        capacities += map(state.table.resource_row, gauge.capacities)
-    return np.array(totals, dtype=np.int64), state.table.allocatable[capacities], parts
+def line_for(state: State, needs: tuple[tuple[Need, int], ...], kind: type) -> tuple[Board, Ints]:
+    """The weighted sum of some needs on each node, and the board that keeps it."""
+    gauges = tuple((need.gauge, weight) for need, weight in needs)
+    board: Board | None = state.memo.get((Board, gauges, kind))
+    if board is None or board.is_full:
+        board = state.memo[Board, gauges, kind] = Board(state, gauges, kind)
+    return board, board.add([amount for need, _ in needs for amount in need.amounts])
+
+
+class _Meter:
+    """Some gauges, with their resources one after another so that one array operation serves them all."""
+
+    def __init__(self, state: State, gauges: Gauges) -> None:
+        totals: list[int] = []
+        capacities: list[int] = []
+        self._parts = []
+        for gauge, weight in gauges:
+            part = slice(len(totals), len(totals) + len(gauge.totals))
+            self._parts.append((gauge.read, part, None if weight == 1 else np.array(weight)))
+            totals += map(state.table.resource_row, gauge.totals)
+            capacities += (len(state.requested) + state.table.resource_row(name) for name in gauge.capacities)
+        self._levels, self.places = state.levels, np.array(totals + capacities, dtype=np.int64)
+
+    def read_all(self, size: Ints) -> Ints:
+        return self.read(self._levels.T[self.places], size)
+
+    def read(self, levels: Ints, sizes: Ints) -> Ints:
+        """A sum for each column. `levels` holds what `State.levels` has at `places`."""
+        wanted, capacity = levels[: len(sizes)] + sizes, levels[len(sizes) :]
+        total = None
+        for read, part, weight in self._parts:
+            figures = read(wanted[part], capacity[part])
+            figures = figures if weight is None else figures * weight
+            total = figures if total is None else total + figures
+        return np.zeros(levels.shape[1], dtype=np.int64) if total is None else total

@@ -1,14 +1,10 @@
 """Thousands of nodes fall into a few groups that look alike to topology spread, so each group is scored once."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from kubeplace.scheduler.counting import Tally
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import Column, Ints
+from kubeplace.scheduler.table import Column, Feasible, Ints
 
 # For each topology, the nodes' domain. Where each node is a domain of its own, its count of pods instead.
 # None if the nodes lack the label.
@@ -22,44 +18,39 @@ class Peers:
         self._per_node = [(i, tally) for i, tally in enumerate(tallies) if topologies[i].is_solitary]
         counts = {i: tally.around() for i, tally in self._per_node if tally.counts.any()}
         traits, groups = _grouped(topologies, counts) if counts else _when_empty(state, topologies)
-        self.traits, self._groups = list(traits), groups.copy()
+        self.traits, self.groups = list(traits), groups.copy()
         self._numbers = {each: number for number, each in enumerate(traits)}
         self._changed: set[int] = set()
         for _, tally in self._per_node:
             tally.followers.append(self._changed)
-        self._rows = self._of_rows = np.zeros(0, dtype=np.int64)
+        self._feasible: Feasible | None = None
         self.sizes: list[int] = []
         self._present: list[int] | None = None
 
-    def among(self, rows: Ints) -> list[int]:
-        """The numbers of the groups with a node in the sorted `rows`. The same list, for as long as that holds."""
-        same_rows = rows is self._rows
+    def among(self, feasible: Feasible) -> list[int]:
+        """The numbers of the groups with a feasible node. The same list, for as long as that holds."""
+        as_before = feasible is self._feasible
         while self._changed:
-            self._regroup(self._changed.pop(), same_rows)
-        if not same_rows:
-            self._rows, self._of_rows, self._present = rows, self._groups.take(rows), None
-            self.sizes = np.bincount(self._of_rows, minlength=len(self.traits)).tolist()
+            row = self._changed.pop()
+            self._regroup(row, as_before and feasible.mask.item(row))
+        if not as_before:
+            self._feasible, self._present = feasible, None
+            self.sizes = np.bincount(self.groups.take(feasible.rows), minlength=len(self.traits)).tolist()
         if self._present is None:
             self._present = [number for number, size in enumerate(self.sizes) if size]
         return self._present
 
-    def per_row(self, per_group: Sequence[int]) -> Ints:
-        """Give each of the rows last asked about its group's score."""
-        scores: NDArray[Any] = np.array(per_group, dtype=np.int16).take(self._of_rows, mode="clip")
-        return scores
-
-    def _regroup(self, row: int, among_rows: bool) -> None:
-        old = self._groups.item(row)
+    def _regroup(self, row: int, is_counted: bool) -> None:
+        old = self.groups.item(row)
         traits = list(self.traits[old])
         for i, tally in self._per_node:
             if traits[i] is not None:
                 traits[i] = tally.counts.item(tally.domains.index.item(row))
-        new = self._groups[row] = self._numbers.setdefault(tuple(traits), len(self.traits))
+        new = self.groups[row] = self._numbers.setdefault(tuple(traits), len(self.traits))
         if new == len(self.traits):
             self.traits.append(tuple(traits))
             self.sizes.append(0)
-        if among_rows and (place := self._rows.searchsorted(row)) < len(self._rows) and self._rows.item(place) == row:
-            self._of_rows[place] = new
+        if is_counted:
             self.sizes[old] -= 1
             self.sizes[new] += 1
             if not self.sizes[old] or self.sizes[new] == 1:

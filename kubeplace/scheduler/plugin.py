@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
-from kubeplace.scheduler.fullness import Need, fullness
+from kubeplace.scheduler.fullness import Need
 from kubeplace.scheduler.state import State
-from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.table import Feasible, Ints, Mask
 from kubeplace.scheduler.trials import Trials
 
 TOP_SCORE = 100
@@ -50,6 +50,16 @@ class Refusal(NamedTuple):
     detail: str
 
 
+class ByGroup(NamedTuple):
+    """Scores that many nodes share."""
+
+    scores: Sequence[int] | Ints
+    groups: Ints  # each node's place in `scores`; one beyond either end counts as that end
+
+
+Scores: TypeAlias = Ints | ByGroup | int
+
+
 class Plugin:
     """An upstream plugin, compiled for one class of pod.
 
@@ -65,7 +75,9 @@ class Plugin:
     refusal: Refusal | None = None
     failures: Sequence[Failure] = ()
     scores = False
+    scores_alike = False  # whether all nodes get one score, whichever are feasible
     need: Need | None = None  # set in place of a `score` method, if the score depends on requests alone
+    limit: Need | None = None  # set if the filter depends on requests alone; it reads true where that fails
     reusable = True  # whether it stays right for the next pod of the class
 
     def __init__(self, state: State, pod: Pod, args: Obj) -> None:
@@ -83,17 +95,25 @@ class Plugin:
         """The particulars of one node's failure."""
         raise NotImplementedError
 
-    def score(self, rows: Ints) -> Ints | int:
-        """From 0 to 100 for each feasible node, or one number for them all. The rows are sorted."""
+    def score(self, feasible: Feasible) -> Scores:
+        """From 0 to 100 for each node, or one number for them all. Only the feasible nodes' scores mean anything."""
         if self.need is None:
             raise NotImplementedError
-        return fullness(self.state, ((self.need, 1),), np.int64).at(rows)
+        return self.need.on_each_node(self.state)
 
     def reserve(self, row: int) -> None:
         """Take what the pod needs, other than its requests, on the node chosen."""
 
 
-def scaled_to_top(raw: Ints) -> Ints | int:
+def weighted(scores: Scores, weight: Ints) -> Ints:
+    """In the type of `weight`, which is one number. So is the result, if all nodes have the same score."""
+    if isinstance(scores, ByGroup):
+        return (np.array(scores.scores, weight.dtype) * weight).take(scores.groups, mode="clip")
+    return np.asarray(scores, weight.dtype) * weight
+
+
+def scaled_to_top(raw: Ints, feasible: Feasible) -> Ints | int:
+    raw = raw * feasible.mask
     top = int(raw.max())
     return raw * TOP_SCORE // top if top else 0
 

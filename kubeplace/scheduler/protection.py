@@ -32,7 +32,7 @@ class Protection:
     def among(self, roster: Roster, lesser: Mask) -> Mask:
         """Those of the `lesser` residents that are protected, as [slot, node]."""
         state = self._state
-        rows = set(state.changed_since(self._version).tolist())
+        rows = set(state.changed_since(self._version))
         self._version = state.version
         while self._stale:
             key = self._stale.pop()

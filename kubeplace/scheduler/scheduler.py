@@ -66,11 +66,8 @@ class Scheduler:
 
     def choose(self, pod: Pod) -> str | None:
         """One of the top-scoring nodes for an unbound pod, or None if none passes the filters."""
-        plan = self.plan(pod)
-        if not len(rows := plan.feasible(pod)):
-            return None
-        places = plan.leading(rows)
-        return self.state.table.nodes[rows.item(places.item(self._draw(len(places))))].name
+        rows = self.plan(pod).best(pod)
+        return self.state.table.nodes[rows.item(self._draw(len(rows)))].name if len(rows) else None
 
     def bind(self, pod: Pod, node: str) -> Pod:
         """Put the pod on a node that passes the filters, and return it as Running."""

@@ -28,22 +28,25 @@ class State:
     def __init__(self, store: Store, table: NodeTable | None = None) -> None:
         self.store = store
         self.table = table if table is not None else NodeTable.of(store.nodes.values())
-        self.requested = self.table.matrix([store.requested(node.name) for node in self.table.nodes])
-        self.free = self.table.allocatable - self.requested
-        self.least_free: list[int] = self.free.min(axis=1, initial=BEYOND).tolist()  # no node has less of a resource
+        requested = self.table.matrix([store.requested(node.name) for node in self.table.nodes])
+        # Each node's requests and then its capacities, side by side, since a binding reads and writes just one node.
+        self.levels: Ints = np.vstack([requested, self.table.allocatable]).T.copy()
+        self.requested = self.levels.T[: len(requested)]  # [resource, node]
         self.version = 0  # counts the pods that came to a node or left one
         self.edits = 0  # counts all changes to pods
         self.memo: dict[Hashable, Any] = {}
         self._from_taints: dict[Hashable, Any] = {}  # the part of the memo that `retaint` drops
         self._memo_limit = min(_MEMO_CELLS // (len(self.table) + 1), 20_000)
         self._watchers: dict[Tag, list[Watcher]] = {}
-        # The rows last changed, as a ring that is written twice so that any stretch of it is a slice.
-        self._size, self._journal = len(self.table), np.zeros(2 * len(self.table), dtype=np.int64)
+        self._journal: list[int] = []  # the rows last changed
+        self._journal_limit = 2 * len(self.table)
         # Single cells are several times faster to reach through a memoryview.
-        self._cells = {
-            name: (row, self.requested[row].data, self.free[row].data, self.table.allocatable[row].data)
-            for name, row in self.table.resource_rows.items()
-        }
+        self._cells = {name: self.requested[row].data for name, row in self.table.resource_rows.items()}
+
+    def free(self, resource: str) -> Ints:
+        row = self.table.resource_row(resource)
+        free: Ints = self.table.allocatable[row] - self.requested[row]
+        return free
 
     def put(self, pod: Pod) -> None:
         """Add, bind or replace a pod."""
@@ -80,12 +83,10 @@ class State:
         for tag in any_of:
             self._watchers.setdefault(tag, []).append(watcher)
 
-    def changed_since(self, version: int) -> Ints:
+    def changed_since(self, version: int) -> Sequence[int]:
         """The rows that may have changed."""
-        if (count := self.version - version) >= self._size:
-            return np.arange(self._size)
-        start = version % self._size
-        return self._journal[start : start + count]
+        start = len(self._journal) - (self.version - version)
+        return self._journal[start:] if start >= 0 else range(len(self.table))
 
     def forget(self) -> None:
         """Drop all that was worked out. Needed after a change to a Service, a controller or storage."""
@@ -111,18 +112,15 @@ class State:
     def _moved(self, pod: Pod, sign: int) -> None:
         if (row := self.table.rows.get(pod.home or "")) is None:
             return
-        totals, least_free = self.store.requested(pod.node or ""), self.least_free
-        for name in pod.demand:
-            if cells := self._cells.get(name):
-                resource, requested, free, allocatable = cells
-                total = requested[row] = totals[name] if -BEYOND < totals[name] < BEYOND else BEYOND
-                left = free[row] = allocatable[row] - total
-                if left < least_free[resource]:
-                    least_free[resource] = left
-        place = self.version % self._size
-        self._journal[place] = self._journal[place + self._size] = row
+        cells = self._cells
+        for name, total in self.store.requested(pod.node or "").items():
+            if name in cells:
+                cells[name][row] = total if total < BEYOND else BEYOND
+        self._journal.append(row)
+        if len(self._journal) > self._journal_limit:
+            del self._journal[: len(self.table)]
         self.version += 1
-        for tag in pod.cls.tags:
+        for tag in pod.cls.tags if self._watchers else ():
             for watcher in self._watchers.get(tag, ()):
                 watcher(pod, row, sign)
 
@@ -132,7 +130,7 @@ def remembered(build: Callable[Concatenate[State, P], T]) -> Callable[Concatenat
 
     @wraps(build)
     def recall(state: State, /, *arguments: P.args, **options: P.kwargs) -> T:
-        key = build, *arguments, *options.items()
+        key = (build, arguments, *options.items()) if options else (build, arguments)
         result: T | None = state.memo.get(key)
         if result is not None:
             return result

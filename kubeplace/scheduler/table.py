@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +62,13 @@ class Column(Generic[V]):
         return self if nodes.all() else Column(self.codes, np.where(nodes, self.index, len(self.codes)))
 
 
+class Feasible(NamedTuple):
+    """The nodes to score, in two forms."""
+
+    mask: Mask
+    rows: Ints
+
+
 class NodeTable:
     _latest: ClassVar["NodeTable | None"] = None
 
@@ -82,10 +89,10 @@ class NodeTable:
         self.rows = self.names.codes
         self.nowhere = self.everywhere(False)  # a filter gives this very mask when it knows that no node fails
         self.cordoned: Mask = np.array([node.cordoned for node in self.nodes], dtype=bool)
-        offered = sorted({name for node in self.nodes for name, value in node.allocatable.items() if value})
-        self.resources = list(dict.fromkeys([PODS, CPU, MEMORY, *SCORED.values(), *offered]))
+        self.offered = sorted({name for node in self.nodes for name, value in node.allocatable.items() if value})
+        self.resources = list(dict.fromkeys([PODS, CPU, MEMORY, *SCORED.values(), *self.offered]))
         self.resource_rows = {name: row for row, name in enumerate(self.resources)}
-        self.allocatable = np.minimum(self.matrix([node.allocatable for node in self.nodes]), MOST)
+        self.allocatable = self.matrix([node.allocatable for node in self.nodes]).clip(0, MOST)
         self._taints = Column.of(node.taints for node in self.nodes)
         self.taint_reads = 0  # lets a state tell which of its results depend on taints
         self._images = [(row, node.images) for row, node in enumerate(self.nodes) if node.images]

@@ -157,7 +157,7 @@ def everybody(state: State) -> Roster:
     """All the pods on all the nodes. After the first call, only the nodes that changed are looked at again."""
     version, roster = state.memo.get(everybody) or (None, Roster(state, {}))
     if version != state.version:
-        rows = range(len(state.table)) if version is None else state.changed_since(version).tolist()
+        rows = range(len(state.table)) if version is None else state.changed_since(version)
         roster.seat({row: state.store.residents(state.table.nodes[row].name) for row in rows})
         state.memo[everybody] = state.version, roster
     return roster

@@ -172,6 +172,6 @@ class Scheduling:
             if not (node := trial.choose(member)):
                 return f"Only {placed} of the gang's {len(gang)} pods fit. {trial.no_fit(member).message}"
             trial.state.put(member.bound_to(node))
-        if gang or scheduler.plan(pod).feasible(pod).size:
+        if gang or scheduler.plan(pod).feasible(pod).rows.size:
             return "The run ended before the scheduler tried it."
         return scheduler.no_fit(pod).message

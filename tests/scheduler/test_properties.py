@@ -55,12 +55,13 @@ class Watched(Scheduler):
 
     def choose(self, pod):
         chosen, plan = super().choose(pod), self.afresh().plan(pod)
-        rows = plan.feasible(pod)
-        assert self.plan(pod).feasible(pod).tolist() == rows.tolist()
+        feasible = plan.feasible(pod)
+        rows = feasible.rows
+        assert self.plan(pod).feasible(pod).rows.tolist() == rows.tolist()
         if len(rows):
-            totals = sum(plan.scores(rows).values(), 0 * rows)
+            totals = sum(plan.scores(feasible).values(), 0 * rows)
             top = rows[totals == totals.max()].tolist()
-            assert self.plan(pod).best(self.plan(pod).feasible(pod)).tolist() == top
+            assert self.plan(pod).best(pod).tolist() == top
             assert self.state.table.rows[chosen] in top
         else:
             assert chosen is None

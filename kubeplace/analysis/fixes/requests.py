@@ -86,7 +86,7 @@ def _can_shrink(resource: str) -> bool:
 
 def _room(now: Situation, resource: str) -> Ints:
     """What is free on each node once the pod's siblings, which shrink with it, are off."""
-    room: Ints = now.scheduler.state.free[now.table.resource_row(resource)].copy()
+    room = now.scheduler.state.free(resource)
     for pod in (now.store.pods.get(sibling.key) for sibling in now.siblings if not sibling.belongs_to_node):
         if pod and (row := now.scheduler.state.row_of(pod)) is not None:
             room[row] += pod.demand.get(resource, 0)

@@ -13,9 +13,9 @@ from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.fixes import claims, neighbours, nodes, requests, rollouts, rules, selectors, taints
 from kubeplace.analysis.fixes.steps import Proposer, Situation, Step
 from kubeplace.analysis.fixes.trial import Attempt, Proof
-from kubeplace.cluster.loading import paused_collector
 from kubeplace.cluster.room_edits import AddNodes
 from kubeplace.errors import InputError
+from kubeplace.model.memory import paused_collector
 from kubeplace.model.quantities import is_extended
 from kubeplace.scheduler.queue import place_all
 

@@ -1,5 +1,3 @@
-from typing import Any
-
 import numpy as np
 
 from kubeplace.model.objects import Obj
@@ -7,6 +5,8 @@ from kubeplace.scheduler.fullness import Gauge, Need
 from kubeplace.scheduler.plugin import TOP_SCORE, Plugin
 from kubeplace.scheduler.plugins.node_resources_fit import on_every_node, scored_resources
 from kubeplace.scheduler.table import Ints
+
+_TWO, _HALF_TOP = np.array(2.0), np.array(TOP_SCORE / 2)  # NumPy takes these sooner than plain numbers
 
 
 class BalancedAllocation(Plugin):
@@ -18,18 +18,19 @@ class BalancedAllocation(Plugin):
         names = tuple(name for name, _ in scored_resources(args, self.spec.demand))
         if any(map(self.spec.demand.get, names)):
             score = _of_two if len(names) == 2 and on_every_node(self.state, names) else _of_any
-            self.scores, self.need = True, Need.of(Gauge(names, names, score, score is _of_two), self.spec.demand)
+            self.scores, self.need = True, Need.of(Gauge(names, names, score), self.spec.demand)
 
 
-def _of_two(used: Any, capacity: Any) -> Any:
+def _of_two(wanted: Ints, capacity: Ints) -> Ints:
     """Upstream's short cut: half the gap between two shares is their standard deviation."""
-    scores = (2.0 - abs(used[0] / capacity[0] - used[1] / capacity[1])) * (TOP_SCORE / 2)
-    return int(scores) if type(scores) is float else scores.astype(np.int64)
+    shares = np.minimum(wanted, capacity) / capacity
+    scores: Ints = ((_TWO - abs(shares[0] - shares[1])) * _HALF_TOP).astype(np.int64)
+    return scores
 
 
-def _of_any(used: Ints, capacity: Ints) -> Ints:
+def _of_any(wanted: Ints, capacity: Ints) -> Ints:
     """A resource that a node lacks is left out there."""
-    shares = used / np.where(capacity > 0, capacity, np.nan)
+    shares = np.minimum(wanted, capacity) / np.where(capacity > 0, capacity, np.nan)
     count = np.maximum((capacity > 0).sum(axis=0), 1)
     mean = np.nansum(shares, axis=0) / count
     half_gap = (np.fmax.reduce(shares) - np.fmin.reduce(shares)) / 2

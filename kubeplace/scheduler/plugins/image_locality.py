@@ -3,7 +3,7 @@ import numpy as np
 from kubeplace.model.objects import Obj
 from kubeplace.scheduler.plugin import TOP_SCORE, Plugin
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import Ints
+from kubeplace.scheduler.table import Feasible, Ints
 
 _LEAST, _MOST_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
 
@@ -16,9 +16,10 @@ class ImageLocality(Plugin):
 
     def prepare(self, args: Obj) -> None:
         self._scores = _scores(self.state, self.spec.images)
+        self.scores_alike = isinstance(self._scores, int)
 
-    def score(self, rows: Ints) -> Ints | int:
-        return self._scores if isinstance(self._scores, int) else self._scores.take(rows)
+    def score(self, feasible: Feasible) -> Ints | int:
+        return self._scores
 
 
 @remembered

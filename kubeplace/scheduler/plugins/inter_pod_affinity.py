@@ -10,9 +10,9 @@ from kubeplace.model.rules import PodTerm
 from kubeplace.model.selectors import NOTHING
 from kubeplace.model.store import Store
 from kubeplace.scheduler.counting import Tally
-from kubeplace.scheduler.plugin import TOP_SCORE, Failure, Plugin, Reason, naming
+from kubeplace.scheduler.plugin import TOP_SCORE, ByGroup, Failure, Plugin, Reason, Scores, naming
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.table import Feasible, Ints, Mask
 from kubeplace.scheduler.trials import Trials
 
 _ALONE = Failure(Reason.POD_AFFINITY, "node(s) didn't match pod affinity rules", final=True)
@@ -69,10 +69,19 @@ class InterPodAffinity(Plugin):
             return [f"keeps away from {term.selector}, and {domain} has {pods}"]
         return [f"{pods} in {domain} will not have {term.selector} near"]
 
-    def score(self, rows: Ints) -> Ints | int:
-        raw = reduce(np.add, [pull * tally.around() for pull, tally in self._pulls]).take(rows)
-        least, most = raw[raw.argmin()], raw[raw.argmax()]
-        return (TOP_SCORE * ((raw - least) / (most - least))).astype(np.int64) if least < most else 0
+    def score(self, feasible: Feasible) -> Scores:
+        raw = reduce(np.add, [pull * tally.around() for pull, tally in self._pulls])
+        among = raw.take(feasible.rows)
+        least, most = among.item(among.argmin()), among.item(among.argmax())
+        if least == most:
+            return 0
+        if (span := most - least) < len(raw):  # then there are fewer sums to scale than nodes
+            return ByGroup(_scaled(np.arange(span + 1), span), raw - least)
+        return _scaled((raw - least) * feasible.mask, span)
+
+
+def _scaled(above_least: Ints, span: int) -> Ints:
+    return (TOP_SCORE * (above_least / span)).astype(np.int64)
 
 
 def _forbids(term: PodTerm) -> bool:

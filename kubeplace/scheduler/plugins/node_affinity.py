@@ -6,7 +6,7 @@ from kubeplace.model.rules import NodeRules
 from kubeplace.model.selectors import NodeTerm, Requirement
 from kubeplace.scheduler.plugin import Failure, Plugin, Reason, Refusal, scaled_to_top
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.table import Feasible, Ints, Mask
 from kubeplace.scheduler.trials import Trials
 
 _ENFORCED = Failure(Reason.NODE_AFFINITY, "node(s) didn't match scheduler-enforced node affinity", final=True)
@@ -39,8 +39,8 @@ class NodeAffinity(Plugin):
             unmet.append(f"{whose} {'; or else '.join(alternatives)}")
         return unmet
 
-    def score(self, rows: Ints) -> Ints | int:
-        return scaled_to_top(self._weights.take(rows))
+    def score(self, feasible: Feasible) -> Ints | int:
+        return scaled_to_top(self._weights, feasible)
 
 
 class NamedNodes(Plugin):

@@ -1,6 +1,5 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -25,15 +24,12 @@ class NodeResourcesFit(Plugin):
 
     def prepare(self, args: Obj) -> None:
         self._asked = [name for name in self.spec.demand if name not in SCORED.values() and not _ignored(name, args)]
-        self._limits, failures = [], []
-        for name in self._asked:
-            row, need = self.table.resource_row(name), min(self.spec.demand[name], BEYOND)
-            self._limits.append((name, row, need, self.state.free[row], np.array(need)))
-            never = name != PODS and self.table.allocatable[row] < need
-            failures.append(
-                Failure(Reason.RESOURCES, "Too many pods" if name == PODS else f"Insufficient {name}", never)
-            )
-        self.failures = failures
+        asked = {name: min(self.spec.demand[name], BEYOND) for name in self._asked}
+        self._limits = [_limit(self.state, name, need) for name, need in asked.items()]
+        self.failures = [failure for failure, _ in self._limits]
+        # All pods share one gauge, whatever they ask for, so that one board serves them all.
+        names = tuple(dict.fromkeys([*self.table.offered, *asked]))
+        self.limit = Need.of(Gauge(names, names, _any_short), asked, unasked=-2 * BEYOND)
 
         strategy = args.get("scoringStrategy", {})
         demand = demand_to_score(self.spec.manifest) if "resources" in self.spec.manifest else self.spec.demand
@@ -43,10 +39,7 @@ class NodeResourcesFit(Plugin):
         self.need = Need.of(gauge, demand)
 
     def filter(self, trials: Trials) -> list[Mask]:
-        if trials:
-            return [shifted(-free, trials, name) > -need for name, _, need, free, _ in self._limits]
-        least_free, nowhere = self.state.least_free, self.table.nowhere
-        return [nowhere if need <= least_free[row] else free < bar for _, row, need, free, bar in self._limits]
+        return [short(trials) for _, short in self._limits]
 
     def describe(self, failure: int, row: int) -> list[str]:
         name, node = self._asked[failure], self.table.nodes[row]
@@ -71,6 +64,24 @@ class NodeResourcesFit(Plugin):
         return ", a LimitRange's default" if any(name in part and " request " in part for part in changes) else ""
 
 
+@remembered
+def _limit(state: State, name: str, need: int) -> tuple[Failure, Callable[[Trials], Mask]]:
+    row, amount = state.table.resource_row(name), np.array(need)
+    requested, allocatable = state.requested[row], state.table.allocatable[row]
+    message, never = ("Too many pods", False) if name == PODS else (f"Insufficient {name}", _short(amount, allocatable))
+    failure = Failure(Reason.RESOURCES, message, never)
+    return failure, lambda trials: _short(shifted(requested, trials, name) + amount, allocatable)
+
+
+def _short(wanted: Ints, capacity: Ints) -> Mask:
+    return wanted > capacity
+
+
+def _any_short(wanted: Ints, capacity: Ints) -> Mask:
+    short: Mask = np.logical_or.reduce(_short(wanted, capacity))
+    return short
+
+
 def scored_resources(args: Obj, demand: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
     """The configured resources with their weights, less the extended ones that the pod does not ask for."""
     listed = [(r["name"], r.get("weight") or 1) for r in args.get("resources", ())] or [(CPU, 1), (MEMORY, 1)]
@@ -91,29 +102,25 @@ def _ignored(name: str, args: Obj) -> bool:
 def _gauge(state: State, weighted: tuple[tuple[str, int], ...], strategy: str, shape: Shape) -> Gauge:
     names = tuple(name for name, _ in weighted)
     weights = np.array([weight for _, weight in weighted], dtype=np.int64)
-    listed, curve = list(enumerate(weights.tolist())), _curve(shape)
-    complete, least = on_every_node(state, names), strategy == "LeastAllocated"
-    whole = max(int(weights.sum()), 1)
+    curve, complete, least = _curve(shape), on_every_node(state, names), strategy == "LeastAllocated"
+    top, whole = np.array(TOP_SCORE), np.array(max(weights.sum(), 1))
 
-    def floored_mean(used: Any, capacity: Any) -> Any:
+    def floored_mean(wanted: Ints, capacity: Ints) -> Ints:
         """A resource that a node lacks has no weight there."""
-        total, divisors = 0, capacity if complete else capacity.clip(1)
-        for i, weight in listed:
-            score = (capacity[i] - used[i] if least else used[i]) * TOP_SCORE // divisors[i]
-            total = total + (score if weight == 1 else score * weight)
-        return total // (whole if complete else weights.dot(capacity > 0).clip(1))
+        used = np.minimum(wanted, capacity)
+        scores = (capacity - used if least else used) * top // (capacity if complete else capacity.clip(1))
+        mean: Ints = weights.dot(scores) // (whole if complete else weights.dot(capacity > 0).clip(1))
+        return mean
 
-    def along_shape(used: Ints, capacity: Ints) -> Ints:
+    def along_shape(wanted: Ints, capacity: Ints) -> Ints:
         """RequestedToCapacityRatio, which also leaves out resources that score 0, and rounds the mean."""
-        scores = curve[used * 100 // capacity.clip(1)] * (capacity > 0)
+        scores = curve[np.minimum(wanted, capacity) * 100 // capacity.clip(1)] * (capacity > 0)
         counted = weights.dot(scores > 0).clip(1)
         mean: Ints = (2 * weights.dot(scores) + counted) // (2 * counted)
         return mean
 
     totals = tuple(SCORED.get(name, name) for name in names)
-    if strategy == "RequestedToCapacityRatio":
-        return Gauge(names, totals, along_shape)
-    return Gauge(names, totals, floored_mean, takes_numbers=complete)
+    return Gauge(names, totals, along_shape if strategy == "RequestedToCapacityRatio" else floored_mean)
 
 
 def _curve(shape: Shape) -> Ints:

@@ -12,11 +12,11 @@ from kubeplace.model.selectors import Selector
 from kubeplace.model.taints import Toleration
 from kubeplace.scheduler.counting import Tally
 from kubeplace.scheduler.peers import Peers, peers
-from kubeplace.scheduler.plugin import TOP_SCORE, Failure, Plugin, Reason
+from kubeplace.scheduler.plugin import TOP_SCORE, ByGroup, Failure, Plugin, Reason, Scores
 from kubeplace.scheduler.plugins.node_affinity import admitted_by
 from kubeplace.scheduler.plugins.taint_toleration import tainted_against
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import Column, Ints, Mask
+from kubeplace.scheduler.table import Column, Feasible, Mask
 from kubeplace.scheduler.trials import Count, Trials, shifted
 
 _SKEWED = Failure(Reason.SPREAD, "node(s) didn't match pod topology spread constraints", final=False)
@@ -58,8 +58,8 @@ class PodTopologySpread(Plugin):
             f" and the emptiest holds {count.lowest()}{few}; maxSkew is {rule.max_skew}"
         ]
 
-    def score(self, rows: Ints) -> Ints | int:
-        if (groups := self._peers.among(rows)) is not self._groups:
+    def score(self, feasible: Feasible) -> Scores:
+        if (groups := self._peers.among(feasible)) is not self._groups:
             self._groups, self._terms = groups, self._terms_of(groups)
         raw = {}
         for group, terms in self._terms.items():
@@ -74,7 +74,7 @@ class PodTopologySpread(Plugin):
         scores = [0] * len(self._peers.traits)
         for group, crowded in raw.items():
             scores[group] = TOP_SCORE * (most + least - crowded) // most if most else TOP_SCORE
-        return self._peers.per_row(scores)
+        return ByGroup(scores, self._peers.groups)
 
     @cached_property
     def _peers(self) -> Peers:
@@ -97,7 +97,7 @@ class PodTopologySpread(Plugin):
             weight = math.log(choices + 2)  # a pod weighs more where there are more domains to choose from
             for group in terms:
                 if (domain := traits[group][i]) is not None:
-                    terms[group].append((counts, domain, weight, count.rule.max_skew - 1))
+                    terms[group].append((counts, domain, weight, max(count.rule.max_skew - 1, 0)))
         return terms
 
     def _count(self, rule: Spread, together: list[Spread]) -> "_Count":

@@ -1,8 +1,10 @@
+import numpy as np
+
 from kubeplace.model.objects import Obj
 from kubeplace.model.taints import HARD_EFFECTS, PREFER_NO_SCHEDULE, Taint, Toleration, untolerated
 from kubeplace.scheduler.plugin import TOP_SCORE, Failure, Plugin, Reason, scaled_to_top
 from kubeplace.scheduler.state import State, remembered
-from kubeplace.scheduler.table import Ints, Mask
+from kubeplace.scheduler.table import Feasible, Ints, Mask
 from kubeplace.scheduler.trials import Trials
 
 
@@ -15,7 +17,7 @@ class TaintToleration(Plugin):
 
     def prepare(self, args: Obj) -> None:
         self._soft = _untolerated_count(self.state, self.spec.tolerations, (PREFER_NO_SCHEDULE,))
-        self._any_soft = self._soft.any()
+        self.scores_alike = not np.count_nonzero(self._soft)
 
     def filter(self, trials: Trials) -> list[Mask]:
         return [tainted_against(self.state, self.spec.tolerations)]
@@ -24,8 +26,8 @@ class TaintToleration(Plugin):
         taints = untolerated(self.table.nodes[row].taints, self.spec.tolerations)
         return [f"does not tolerate {taint}{self._near_miss(taint)}" for taint in taints]
 
-    def score(self, rows: Ints) -> Ints | int:
-        return TOP_SCORE - scaled_to_top(self._soft.take(rows)) if self._any_soft else TOP_SCORE
+    def score(self, feasible: Feasible) -> Ints | int:
+        return TOP_SCORE - scaled_to_top(self._soft, feasible)
 
     def _near_miss(self, taint: Taint) -> str:
         for toleration in self.spec.tolerations:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import count
 from typing import ClassVar
 
@@ -112,8 +111,7 @@ class Controller:
     def create(self, revision: str, name: str | None = None, node: str | None = None) -> None:
         """Make a pod. `node` is for a DaemonSet's."""
         if (mold := self.mold(revision)) and (twin := self._twins.get(revision)):
-            name = self.fresh_name(mold)
-            self.launch(replace(twin, key=f"{twin.cls.namespace}/{name}", metadata=twin.metadata | {"name": name}))
+            self.launch(twin.renamed(self.fresh_name(mold)))
         elif mold:
             workload = self.workload or {"kind": self.reference.partition("/")[0]}
             self.launch(pod := Pod.of(workloads.replica(workload, mold, name or self.fresh_name(mold), node)))
