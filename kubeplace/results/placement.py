@@ -1,6 +1,7 @@
 """`schedule` and its result."""
 
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from kubeplace.analysis.headline import counted
@@ -57,7 +58,7 @@ class Placement:
         doubted = self._outcome.doubted
         bound = ((pod, node, None, pod not in doubted) for pod, node in self._outcome.bound.items())
         stuck = ((pod, None, message, pod not in doubted) for pod, message in self._outcome.stuck.items())
-        return frame([*bound, *stuck], pod="string", node="string", message="string", checked="bool")
+        return frame(chain(bound, stuck), pod="string", node="string", message="string", checked="bool")
 
     @cached_property
     def preempted(self) -> "pd.DataFrame":

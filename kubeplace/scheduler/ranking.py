@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kubeplace.scheduler.fullness import line_for
+from kubeplace.scheduler.board import line_for
 from kubeplace.scheduler.plugin import Plugin, weighted
 from kubeplace.scheduler.state import State
 from kubeplace.scheduler.table import Feasible, Ints, Mask
