@@ -3,19 +3,8 @@
 from collections.abc import Iterable
 
 from kubeplace.model.pods import Pod
-from kubeplace.model.store import Store
 from kubeplace.scheduler.cycle import Rejection
 from kubeplace.scheduler.plugin import Reason
-from kubeplace.scheduler.scheduler import Scheduler
-from kubeplace.scheduler.state import State
-
-
-def rebuilt(scheduler: Scheduler, store: Store) -> Scheduler:
-    """A scheduler with the same profiles on another store, with the seed that `schedule` has by default."""
-    other = Scheduler(Store(), {})
-    other.store, other.profiles = store, scheduler.profiles
-    other.state = State(store, scheduler.state.table if store.nodes == scheduler.store.nodes else None)
-    return other
 
 
 def short_of(rejection: Rejection) -> str | None:

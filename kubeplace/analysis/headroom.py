@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubeplace.analysis.common import rebuilt, short_of
+from kubeplace.analysis.common import short_of
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.cluster import controllers
 from kubeplace.io.limits import MOST_PODS
@@ -54,7 +54,7 @@ def headroom(scheduler: Scheduler, shape: Shape, only: str | None = None) -> Hea
     store = scheduler.store.copy()
     for obj in shape.objects:
         store.put(obj)
-    scheduler, pods = rebuilt(scheduler, store), _replicas(shape)
+    scheduler, pods = scheduler.on(store), _replicas(shape)
     first = Diagnosis(scheduler, _with_claims(scheduler, shape, [next(pods)])[0])
     table, plan = first.table, first.plan
     shut_out = table.everywhere(plan.refusal is not None)

@@ -52,7 +52,7 @@ class Node:
     def zone(self) -> str | None:
         return self.labels.get(ZONE) or self.labels.get(OLD_ZONE)
 
-    @property
+    @cached_property
     def ready(self) -> bool:
         conditions = dig(self.manifest, "status", "conditions")
         return all(c.get("status") == "True" for c in conditions if c.get("type") == "Ready")

@@ -1,6 +1,6 @@
 """The placement rules that a pod spec can carry, other than tolerations and requests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import and_, or_
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import PREFERRED, REQUIRED, Labels, Obj
 from kubeplace.model.selectors import NOTHING, NodeTerm, Requirement, Selector, node_terms
+from kubeplace.model.taints import Toleration, untolerated
 
 ANY_ADDRESS = "0.0.0.0"
 
@@ -72,6 +73,22 @@ def pod_terms(affinity: Obj, namespace: str) -> tuple[PodTerm, ...]:
     return tuple(terms)
 
 
+class Scope(NamedTuple):
+    """The nodes whose pods a spread constraint counts, and the label that sorts them into domains."""
+
+    topology: str
+    labels: tuple[str, ...]  # those that a node must have
+    rules: NodeRules
+    tolerations: tuple[Toleration, ...] | None  # None if taints do not matter
+
+    def takes_in(self, node: Node) -> bool:
+        return (
+            all(key in node.labels for key in self.labels)
+            and self.rules.admit(node)
+            and (self.tolerations is None or not untolerated(node.taints, self.tolerations))
+        )
+
+
 class Spread(NamedTuple):
     """One topology spread constraint."""
 
@@ -95,6 +112,15 @@ class Spread(NamedTuple):
             honors_affinity=constraint.get("nodeAffinityPolicy") != "Ignore",
             honors_taints=constraint.get("nodeTaintsPolicy") == "Honor",
             label_keys=tuple(constraint.get("matchLabelKeys", ())),
+        )
+
+    def scope(self, together: Iterable["Spread"], rules: NodeRules, tolerations: tuple[Toleration, ...]) -> Scope:
+        """For a pod with these node rules and tolerations. A node must have the label of each rule `together`."""
+        return Scope(
+            self.topology,
+            tuple([other.topology for other in together]),
+            NodeRules(rules.selector, rules.required) if self.honors_affinity else NodeRules(),
+            tolerations if self.honors_taints else None,
         )
 
     def narrowed_to(self, labels: Labels) -> "Spread":

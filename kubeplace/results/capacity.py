@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from kubeplace.analysis.common import rebuilt
 from kubeplace.analysis.headline import counted
 from kubeplace.analysis.headroom import Headroom, Shape, headroom
 from kubeplace.analysis.notes import notes_on_cluster
@@ -107,7 +106,7 @@ class Capacity:
             model = min(nodes, key=lambda node: (not node.ready, zones[node.zone]))
             manifests = copies(store, model, model.zone)
             grown, name = (
-                rebuilt(self._scheduler, with_spares(store, [(model, manifests)])),
+                self._scheduler.on(with_spares(store, [(model, manifests)])),
                 manifests[0]["metadata"]["name"],
             )
             row, free = grown.state.table.rows[name], _amounts(_free(grown.store, grown.store.nodes[name]))

@@ -44,20 +44,20 @@ class Board:
         return line
 
     def refresh(self) -> None:
-        rows = self._state.changed_since(self._version)
-        self._version = self._state.version
+        state, sums = self._state, self._sums
+        rows, self._version = set(state.changed_since(self._version)), state.version
         if len(rows) > _FEW:
-            self._redo_all(list(set(rows)))
+            self._redo_all(list(rows))
             return
         for row in rows:
-            self._forget(row)
-            levels, sums = self._state.levels[row], self._sums
-            look = self._looks[row] = levels.tobytes()
-            if (twin := self._twins.get(look)) is None:
+            levels = state.levels[row]
+            twin = self._twins.get(look := levels.tobytes())
+            if twin is None:
                 sums[:, row] = self._meter.read(levels.take(self._places, mode="clip"), self._sizes)
             else:
                 sums[:, row] = sums[:, twin]
-            self._twins[look] = row
+            self._forget(row)
+            self._looks[row], self._twins[look] = look, row
 
     def _redo_all(self, rows: list[int]) -> None:
         for row in rows:

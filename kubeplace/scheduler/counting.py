@@ -1,11 +1,10 @@
 """Counts of pods that stay up to date as pods come and go."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from kubeplace.model.pods import Pod, PodClass
+from kubeplace.model.pods import Pod
 from kubeplace.model.tags import Tag
 from kubeplace.scheduler.state import State
 from kubeplace.scheduler.table import Column, Ints
@@ -46,18 +45,14 @@ class Tally:
         return [pod for pod, at in homes if at is not None and (row is None or index[at] == index[row]) and weigh(pod)]
 
     def _fill(self, pods: list[Pod]) -> None:
-        rows, weigh = self._state.table.rows, self.measure.weigh
-        homes: defaultdict[tuple[PodClass, bool], list[int]] = defaultdict(list)
-        samples = {}
-        for pod in pods:
-            if pod.node in rows and (pod.healthy or pod.home):  # `healthy` is the quick way to know both of these
-                likeness = pod.cls, not pod.healthy and pod.terminating
-                homes[likeness].append(rows[pod.node or ""])
-                samples[likeness] = pod
-        weights = [int(weigh(pod)) for pod in samples.values()]
-        if any(weights):
-            domains = self.domains.index[[row for each in homes.values() for row in each]]
-            np.add.at(self.counts, domains, np.repeat(weights, [len(each) for each in homes.values()]))
+        placed = [pod for pod in pods if pod.home]
+        kinds = [pod.cls if pod.healthy else (pod.cls, pod.terminating) for pod in placed]
+        weights = {kind: self.measure.weigh(pod) for kind, pod in dict(zip(kinds, placed, strict=True)).items()}
+        if len(self._state.table) and any(weights.values()):
+            row_of = self._state.table.rows.get
+            rows = np.array([row_of(pod.home or "", -1) for pod in placed])
+            each = np.fromiter(map(weights.get, kinds), np.int64, len(kinds)) * (rows >= 0)
+            np.add.at(self.counts, self.domains.index.take(rows), each)
             self.counts[-1] = 0
 
     def _count(self, pod: Pod, row: int, sign: int) -> None:

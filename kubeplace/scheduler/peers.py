@@ -70,9 +70,18 @@ def _grouped(topologies: tuple[Column[str], ...], counts: dict[int, Ints]) -> tu
     columns = [
         np.where(c.present, counts.get(i, 0) if c.is_solitary else c.index, -1) for i, c in enumerate(topologies)
     ]
-    groups = samples = np.zeros(len(columns[0]), dtype=np.int64)
+    groups = np.zeros(len(columns[0]), dtype=np.int64)
     for column in columns:
-        codes = groups * (column.max(initial=0) + 2) + column
-        _, samples, groups = np.unique(codes, return_index=True, return_inverse=True)
+        groups = _renumbered(groups * (column.max(initial=0) + 2) + column + 1)
+    samples = np.zeros(groups.max(initial=-1) + 1, dtype=np.int64)
+    samples[groups] = np.arange(len(groups))
     traits = zip(*(column[samples].tolist() for column in columns), strict=True)
     return [tuple(None if trait < 0 else trait for trait in each) for each in traits], groups
+
+
+def _renumbered(codes: Ints) -> Ints:
+    """The codes from 0 up, without gaps."""
+    if codes.max(initial=0) > 4 * len(codes):  # too sparse to count, so sort
+        return np.unique(codes, return_inverse=True)[1]
+    numbers: Ints = (np.bincount(codes) > 0).cumsum() - 1
+    return numbers.take(codes)

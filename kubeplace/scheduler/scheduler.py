@@ -33,10 +33,13 @@ class Scheduler:
 
     def fork(self) -> "Scheduler":
         """A scheduler like this one, on a copy of the store."""
-        fork = copy.copy(self)
-        fork.store, fork._random = self.store.copy(), copy.copy(self._random)
-        fork.state = State(fork.store, self.state.table)
-        return fork
+        return self._twin(State(self.store.copy(), self.state.table), copy.copy(self._random))
+
+    def on(self, store: Store) -> "Scheduler":
+        """A scheduler with the same profiles on another store, with the seed that `schedule` has by default."""
+        table = self.state.table
+        same = store.nodes == {node.name: node for node in table.nodes}
+        return self._twin(State(store, table if same else None), random.Random(0))
 
     def nodes_changed(self) -> None:
         """Start afresh from the store, after any change to it that did not go through `state`."""
@@ -105,6 +108,11 @@ class Scheduler:
                 return NoFit(message, outcome)
             remarks.append(f"preemption: {outcome}" if outcome else "no new claims to deallocate")
         return NoFit(f"{message} {', '.join(remarks)}".rstrip(), [])
+
+    def _twin(self, state: State, dice: random.Random) -> "Scheduler":
+        twin = copy.copy(self)
+        twin.store, twin.state, twin._random = state.store, state, dice
+        return twin
 
     def _draw(self, ties: int) -> int:
         return int(self._random.random() * ties)

@@ -44,6 +44,11 @@ class Column(Generic[V]):
         return self.index < len(self.codes)
 
     @cached_property
+    def in_use(self) -> Ints:
+        """The codes of the values that some node has."""
+        return np.bincount(self.index[self.present]).nonzero()[0]
+
+    @cached_property
     def is_per_node(self) -> bool:
         """Whether each node has a value of its own, as with hostnames."""
         return len(self.codes) == len(self.index) and bool(self.present.all())

@@ -4,12 +4,14 @@ Telling it costs all that it has worked out. While a zone dies a node changes ev
 were shut out of those nodes already, and so get the same answer from the old table.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import HOSTNAME
 from kubeplace.model.pods import Pod, PodClass
+from kubeplace.model.rules import Scope
 from kubeplace.model.taints import Taint, Toleration, untolerated
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.simulation.hints import Hints
@@ -19,6 +21,7 @@ class _Change(NamedTuple):
     old: Node
     new: Node | None
     left_behind: list[Pod]  # the pods of a removed node that still count towards a spread
+    shifts: Callable[[Scope], bool]  # whether it alters the domains in a scope
 
 
 class Backlog:
@@ -40,10 +43,11 @@ class Backlog:
         if old and new and (old.labels, old.allocatable, old.images) == (new.labels, new.allocatable, new.images):
             if (kind := (old.taints, new.taints)) not in self._kinds:
                 self._kinds.add(kind)
-                self._changes.append(_Change(old, new, []))
+                self._changes.append(_Change(old, new, [], self._hints.shifted_by(old, new)))
         elif old and not new and not self._has_images:  # ImageLocality goes by the number of nodes
             pods = self._store.pods_on(old.name)
-            self._changes.append(_Change(old, None, [pod for pod in pods if not pod.terminating]))
+            left_behind = [pod for pod in pods if not pod.terminating]
+            self._changes.append(_Change(old, None, left_behind, self._hints.shifted_by(old, None)))
             self.shows_to_all |= not all(map(_minds_only_its_own_node, pods))
         else:
             self.shows_to_all, self._has_images = True, self._has_images or bool(new and new.images)
@@ -66,14 +70,14 @@ class Backlog:
         return False
 
     def _shows(self, change: _Change, pod: Pod) -> bool:
-        old, new, left_behind = change
+        old, new, left_behind, shifts = change
         if not (self._taints_shut_out and _shut_out(old.taints, (new or old).taints, pod.spec.tolerations)):
             return True
         return not new and (
             bool(pod.cls.claims)
             or not _minds_only_its_own_node(pod)
             or any(_may_count(other, pod) for other in left_behind)
-            or self._hints.shifts_domains(pod, old, None)
+            or any(map(shifts, self._hints.scopes(pod)))
         )
 
 

@@ -1,16 +1,16 @@
 """Which changes could help a stuck pod. Like kube-scheduler's queueing hints, they may say yes in vain, never no."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import cache, partial
 
 from kubeplace.model import tags
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import dig
-from kubeplace.model.pods import Pod
+from kubeplace.model.pods import Pod, PodSpec
 from kubeplace.model.quantities import Amounts
 from kubeplace.model.requests import SCORED
-from kubeplace.model.rules import Spread
+from kubeplace.model.rules import Scope, Spread
 from kubeplace.model.store import Store
-from kubeplace.model.taints import untolerated
 from kubeplace.scheduler.profile import Profile
 
 
@@ -19,6 +19,7 @@ class Hints:
         self._store = store
         configured = (dig(profile.args, "PodTopologySpread", "defaultConstraints") for profile in profiles.values())
         self._default_spread = [rule for listed in configured for rule in map(Spread.of, listed) if rule.hard]
+        self._scopes: dict[PodSpec, list[Scope]] = {}
         self._every_request_counts = all(map(_checks_every_request, profiles.values()))
 
     def likeness(self, pod: Pod) -> Hashable:
@@ -26,8 +27,12 @@ class Hints:
         cls = pod.cls
         return cls if self._default_spread else (cls.spec, cls.claims, *cls.labels.items())
 
-    def hard_spread(self, pod: Pod) -> list[Spread]:
-        return [rule for rule in pod.spec.spread if rule.hard] if pod.spec.spread else self._default_spread
+    def scopes(self, pod: Pod) -> list[Scope]:
+        """Those of the pod's hard spread constraints."""
+        if (scopes := self._scopes.get(spec := pod.cls.spec)) is None:
+            hard = [rule for rule in spec.spread if rule.hard] if spec.spread else self._default_spread
+            scopes = self._scopes[spec] = [rule.scope(hard, spec.node_rules, spec.tolerations) for rule in hard]
+        return scopes
 
     def neighbours(self, pod: Pod) -> list[tags.Tag]:
         """The tags of the pods that can open a node for this one by coming to, or leaving, another node."""
@@ -51,26 +56,17 @@ class Hints:
                 taken[name] -= value
         return {name: value - taken.get(name, 0) for name, value in node.allocatable.items()}
 
-    def shifts_domains(self, pod: Pod, old: Node | None, new: Node | None) -> bool:
-        """Whether the node's change could alter which domains the pod's hard spread rules compare."""
-        rules, node = self.hard_spread(pod), old or new
+    def shifted_by(self, old: Node | None, new: Node | None) -> Callable[[Scope], bool]:
+        """Whether the node's change could alter which domains a spread constraint compares."""
+        return cache(partial(self._shifts, old, new))
+
+    def _shifts(self, old: Node | None, new: Node | None, scope: Scope) -> bool:
         if old and new:
-            return old.taints != new.taints and any(rule.honors_taints for rule in rules)
-        for rule in rules:
-            if node and _counts(node, pod, rule, rules):
-                value = node.labels[rule.topology]
-                peers = (n for n in self._store.nodes.values() if n.labels.get(rule.topology) == value and n is not new)
-                if not any(_counts(peer, pod, rule, rules) for peer in peers):
-                    return True
-        return False
-
-
-def _counts(node: Node, pod: Pod, rule: Spread, rules: list[Spread]) -> bool:
-    return (
-        all(other.topology in node.labels for other in rules)
-        and (not rule.honors_affinity or pod.spec.node_rules.admit(node))
-        and not (rule.honors_taints and untolerated(node.taints, pod.spec.tolerations))
-    )
+            return old.taints != new.taints and scope.tolerations is not None
+        if not (node := old or new) or not scope.takes_in(node):
+            return False
+        value, nodes = node.labels[scope.topology], self._store.nodes.values()
+        return not any(n.labels.get(scope.topology) == value and n is not new and scope.takes_in(n) for n in nodes)
 
 
 def _checks_every_request(profile: Profile) -> bool:

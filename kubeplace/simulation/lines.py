@@ -9,6 +9,7 @@ from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
 from kubeplace.model.quotas import QUOTA
+from kubeplace.model.rules import Scope
 from kubeplace.model.taints import HARD_EFFECTS
 from kubeplace.model.workloads import WORKLOADS
 from kubeplace.simulation.hints import Hints
@@ -19,6 +20,7 @@ from kubeplace.simulation.world import World
 class Line:
     sample: Pod
     need: list[tuple[str, int]]
+    scopes: list[Scope]
     watches: list[tags.Tag]
     pods: dict[str, tuple[float, int]] = field(default_factory=dict)  # each with its place in the queue, in order
     awake: bool = True  # whether any node may have opened, and not only those in `Lines.freed`
@@ -63,7 +65,7 @@ class Lines:
             watches = self.hints.neighbours(pod)
             if pod.nominated:
                 watches = list(dict.fromkeys([*watches, tags.EVERY_POD if gang else tags.on_node(pod.nominated)]))
-            line = self.all[alike] = Line(pod, self.hints.need(pod), watches)
+            line = self.all[alike] = Line(pod, self.hints.need(pod), self.hints.scopes(pod), watches)
             for tag in watches:
                 self._watching.setdefault(tag, {})[line] = None
             self.stirred[line] = None
@@ -104,7 +106,8 @@ class Lines:
             return
         if new and (not old or _opens(old, new)):
             self.freed[new.name] = None
-        self._stir([line for line in self.all.values() if self.hints.shifts_domains(line.sample, old, new)])
+        shifts = self.hints.shifted_by(old, new)
+        self._stir([line for line in self.all.values() if line.scopes and any(map(shifts, line.scopes))])
         self._stir(list(self._watching.get(tags.on_node(node.name), ())))
         for pod in () if old and new else self._world.store.pods_on(node.name):
             self._stir_neighbours(pod, node.name)

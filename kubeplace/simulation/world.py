@@ -48,9 +48,8 @@ class World:
         """Right about which nodes pass for this pod and how they score, but perhaps about nothing else."""
         return self.scheduler if self._backlog.shows_to(pod) else self._scheduler
 
-    def fork(self) -> tuple[Scheduler, bool]:
-        """A scheduler on a copy of the store, and whether it has yet to be told that nodes have changed."""
-        return self._scheduler.fork(), bool(self._backlog)
+    def scheduler_on(self, store: Store) -> Scheduler:
+        return self._scheduler.on(store)
 
     def note(self, text: str) -> None:
         self.notes[text] = None

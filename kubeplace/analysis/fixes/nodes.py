@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from kubeplace.analysis.common import rebuilt
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.fixes.steps import Situation, Step, failing, is_control_plane
 from kubeplace.analysis.headline import counted
@@ -61,7 +60,7 @@ def _judged(now: Situation, options: tuple[Option, ...]) -> tuple[Diagnosis, lis
     known, scheduler, rows = now.scheduler.state.memo.get(_judged, (None, None, None))
     if known != options:
         spares = [(node, copies(now.store, node, zone, stem=f"spare-{i}")) for i, (node, zone) in enumerate(options)]
-        scheduler = rebuilt(now.scheduler, with_spares(now.store, spares))
+        scheduler = now.scheduler.on(with_spares(now.store, spares))
         rows = [scheduler.state.table.rows[manifests[0]["metadata"]["name"]] for _, manifests in spares]
         now.scheduler.state.memo[_judged] = options, scheduler, rows
     return Diagnosis(scheduler, now.pod), rows

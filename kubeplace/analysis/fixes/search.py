@@ -8,7 +8,6 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-from kubeplace.analysis.common import rebuilt
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.fixes import claims, neighbours, nodes, requests, rollouts, rules, selectors, taints
 from kubeplace.analysis.fixes.steps import Proposer, Situation, Step
@@ -66,7 +65,7 @@ def find_fixes(diagnosis: Diagnosis) -> list[Proof] | str:
         return reason
     with paused_collector():
         # The pods that can be placed will have been, by the time that anybody pastes a command.
-        settled = rebuilt(diagnosis.scheduler, diagnosis.store.copy())
+        settled = diagnosis.scheduler.on(diagnosis.store.copy())
         if diagnosis.pod.key in place_all(settled, messages=False).bound:
             return "The pod fits once the other Pending pods are placed."
         found = _Search(Situation(diagnosis.store, Diagnosis(settled, diagnosis.pod))).run()
@@ -133,7 +132,7 @@ class _Search:
             store = now.store.copy()
             for edit in step.before:
                 edit.apply(store)
-            verdict = Diagnosis(rebuilt(now.scheduler, store), verdict.pod)
+            verdict = Diagnosis(now.scheduler.on(store), verdict.pod)
         then = Situation(now.base, verdict, (*now.steps, step))
         # These may help only once the pod's siblings have changed too, which a probe does not see.
         is_placed = len(verdict.rows) or verdict.scheduler.no_fit(verdict.pod).evictions

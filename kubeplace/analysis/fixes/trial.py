@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from kubeplace.analysis.common import listed, rebuilt
+from kubeplace.analysis.common import listed
 from kubeplace.analysis.fixes.rollouts import unstalling
 from kubeplace.analysis.fixes.steps import Situation, Step
 from kubeplace.analysis.fixes.taints import is_trouble
@@ -54,7 +54,7 @@ class Attempt:
             self._respec(self.respec, store)
         for edit in (edit for step in steps for edit in step.after):
             self._make(edit, store)
-        self.scheduler = rebuilt(root.scheduler, store)
+        self.scheduler = root.scheduler.on(store)
         self.outcome = place_all(self.scheduler, messages=False)
         self.pod = store.pods.get(root.pod.key)
 
@@ -125,7 +125,7 @@ class Attempt:
         for edit in (edit for edit in self.edits if edit is not self.respec):
             edit.apply(store)
         new = [pod for pod in self.scheduler.store.pods_of(target) if pod.node and pod.active]
-        return unstalling(rebuilt(self.scheduler, store), target, new)
+        return unstalling(self.scheduler.on(store), target, new)
 
     def _on_owner(self) -> Iterator[str]:
         if not self.respec:

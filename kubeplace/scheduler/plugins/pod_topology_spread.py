@@ -7,9 +7,8 @@ import numpy as np
 
 from kubeplace.model.objects import HOSTNAME, ZONE, Labels, Obj, dig
 from kubeplace.model.pods import TEMPLATE_HASH, Pod, PodClass
-from kubeplace.model.rules import NodeRules, Spread
+from kubeplace.model.rules import Scope, Spread
 from kubeplace.model.selectors import Selector
-from kubeplace.model.taints import Toleration
 from kubeplace.scheduler.counting import Tally
 from kubeplace.scheduler.peers import Peers, peers
 from kubeplace.scheduler.plugin import TOP_SCORE, ByGroup, Failure, Plugin, Reason, Scores
@@ -101,16 +100,10 @@ class PodTopologySpread(Plugin):
         return terms
 
     def _count(self, rule: Spread, together: list[Spread]) -> "_Count":
-        domains = _domains(
-            self.state,
-            rule.topology,
-            tuple(other.topology for other in together),
-            self.spec.node_rules._replace(preferred=()) if rule.honors_affinity else NodeRules(),
-            self.spec.tolerations if rule.honors_taints else (Toleration(),),
-        )
         if not rule.hard and rule.topology == HOSTNAME:
-            domains = _hosts(self.state)
-        return _Count(self.state, rule, self.pod, domains)
+            return _Count(self.state, rule, self.pod, _hosts(self.state))
+        scope = rule.scope(together, self.spec.node_rules, self.spec.tolerations)
+        return _Count(self.state, rule, self.pod, domains_in(self.state, scope))
 
 
 class _Count:
@@ -123,7 +116,7 @@ class _Count:
         self.own = int(rule.selector.matches(pod.cls.labels))
         if rule.hard:
             self.unlabelled = state.table.nowhere if self.topology.present.all() else ~self.topology.present
-            self._eligible = np.bincount(domains.index[domains.present]).nonzero()[0]
+            self._eligible = domains.in_use
             # Unlike the count itself, upstream's adjustment for preemption takes in Terminating pods.
             self._moves = Count(
                 tuple(state.store.narrowest(rule.selector)), partial(_is_selected, namespace, rule.selector)
@@ -158,17 +151,11 @@ def _tally(state: State, namespace: str, selector: Selector, domains: Column[str
 
 
 @remembered
-def _labelled(state: State, keys: tuple[str, ...]) -> Mask:
-    return reduce(and_, (state.table.label(key).present for key in keys), state.table.everywhere(True))
-
-
-@remembered
-def _domains(
-    state: State, key: str, needed: tuple[str, ...], rules: NodeRules, tolerations: tuple[Toleration, ...]
-) -> Column[str]:
-    """The domains of the nodes whose pods count."""
-    eligible = _labelled(state, needed) & admitted_by(state, rules) & ~tainted_against(state, tolerations)
-    return state.table.label(key).only(eligible)
+def domains_in(state: State, scope: Scope) -> Column[str]:
+    """The domains of the nodes whose pods count: `Scope.takes_in`, for all nodes at once."""
+    masks = [admitted_by(state, scope.rules), *(state.table.label(key).present for key in scope.labels)]
+    masks += [] if scope.tolerations is None else [~tainted_against(state, scope.tolerations)]
+    return state.table.label(scope.topology).only(reduce(and_, masks))
 
 
 @remembered

@@ -30,7 +30,7 @@ class Outlook:
         if orders.keys() != self._ordered:  # a node on order may be a new domain for a pod to spread over
             self._ordered = set(orders)
             for line in self._lines.all.values():
-                line.version += bool(self._lines.hints.hard_spread(line.sample))
+                line.version += bool(line.scopes)
 
     def is_expendable(self, pod: Pod) -> bool:
         return pod.spec.priority < self._cutoff
@@ -72,7 +72,7 @@ class Outlook:
 
     def new_snapshot(self) -> Snapshot:
         store = self._world.store
-        snapshot = Snapshot(*self._world.fork(), self._lines.hints)
+        snapshot = Snapshot(store.copy(), self._world.scheduler_on, self._lines.hints)
         for template in self._orders().values():
             snapshot.add(template)
         for pod in store.pods.values() if store.priority_floor < self._cutoff else ():

@@ -3,6 +3,8 @@
 import random
 from collections import Counter
 from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
 
 from kubeplace.errors import InputError
 from kubeplace.model.objects import dig
@@ -43,15 +45,14 @@ class ScaleUp:
             for keys in needy.values():
                 self._tell(keys, "max total nodes in cluster reached")
             return ""
-        fitting = {
-            group: [line for line in needy if not self._objections(line, group)]
-            for group in self._fleet.groups
-            if group not in skipped
-        }
+        able = [group for group in groups if group not in skipped]
+        objections = {line: self._verdicts.objections(line, able, self._templates) for line in needy}
+        hopeful = [line for line in needy if not all(objections[line].values())]
+        fitting = {group: [line for line in hopeful if not objections[line][group]] for group in able}
         options = [self._option(group, fitting, needy) for group, lines in fitting.items() if lines]
-        for line in (line for line in needy if not any(line in lines for lines in fitting.values())):
-            reasons = Counter([*skipped.values(), *(why for group in fitting for why in self._objections(line, group))])
-            self._tell(needy[line], ", ".join(sorted(f"{n} {why}" for why, n in reasons.items())) or "no node group")
+        for line, against in objections.items():
+            if all(against.values()):
+                self._tell(needy[line], _summary(*skipped.values(), *chain.from_iterable(against.values())))
         if not (options := [option for option in options if option.nodes]):
             return ""
         best = expanders.choose(options, self._flags.expander, self._world.store, self._dice)
@@ -61,8 +62,9 @@ class ScaleUp:
     def _left_over(self, line: Line) -> list[str]:
         if self._outlook.promised and all(key in self._outlook.promised for key in reversed(line.pods)):
             return []
-        ordered = (group for group in self._fleet.groups if group.orders and not self._objections(line, group))
-        return self._outlook.left_over(line, [name for group in ordered for name in group.orders])
+        growing = [group for group in self._fleet.groups if group.orders]
+        against = self._verdicts.objections(line, growing, self._templates) if growing else {}
+        return self._outlook.left_over(line, [name for group in growing if not against[group] for name in group.orders])
 
     def _old_enough(self, keys: list[str]) -> list[str]:
         pods, delay = self._world.store.pods, self._flags.new_pod_scale_up_delay
@@ -99,9 +101,6 @@ class ScaleUp:
         in_groups = sum(group.max - group.size for group in groups)
         at_once = self._flags.max_nodes_per_scaleup or 2**31
         return min(in_groups, in_cluster, at_once, *self._cluster_room(groups[0]).values())
-
-    def _objections(self, line: Line, group: Group) -> list[str]:
-        return self._verdicts.objections(line, group, self._templates)
 
     def _option(self, group: Group, fitting: dict[Group, list[Line]], needy: dict[Line, list[str]]) -> Option:
         pods = [self._world.store.pods[key] for line in fitting[group] for key in needy[line]]
@@ -145,6 +144,11 @@ class ScaleUp:
         for key in [key for key in keys if self.told.get(key) != text]:
             self.told[key] = text
             self._world.record("no_scale_up", self._world.store.pods[key], detail=text)
+
+
+@lru_cache(maxsize=256)
+def _summary(*reasons: str) -> str:
+    return ", ".join(sorted(f"{n} {why}" for why, n in Counter(reasons).items())) or "no node group"
 
 
 def _delay(pod: Pod, least: float) -> float:

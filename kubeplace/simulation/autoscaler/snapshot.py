@@ -1,13 +1,13 @@
 """The autoscaler's sandbox: a copy of the cluster in which nodes come and go, and only filters run."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
 from kubeplace.model.pods import Pod
+from kubeplace.model.store import Store
 from kubeplace.model.taints import untolerated
-from kubeplace.scheduler.plugins.node_affinity import admitted_by
-from kubeplace.scheduler.plugins.taint_toleration import tainted_against
+from kubeplace.scheduler.plugins.pod_topology_spread import domains_in
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.scheduler.table import Mask
 from kubeplace.simulation.autoscaler.groups import Template
@@ -20,24 +20,23 @@ class Snapshot:
     They take no pods. Only a pod whose spread they would skew has the table built without them.
     """
 
-    def __init__(self, scheduler: Scheduler, stale: bool, hints: Hints) -> None:
-        self.store, self.exacting = scheduler.store, False
-        self._scheduler, self._hints = scheduler, hints
+    def __init__(self, store: Store, scheduler_on: Callable[[Store], Scheduler], hints: Hints) -> None:
+        self.store, self.exacting = store, False
+        self._scheduler_on, self._hints = scheduler_on, hints
+        self._built: Scheduler | None = None
         self._ghosts: dict[str, None] = {}
-        self._stale, self._last = stale, -1
+        self._last = -1
 
     @property
     def scheduler(self) -> Scheduler:
-        if self._stale:
-            self._scheduler.nodes_changed()
-            self._stale = False
-        return self._scheduler
+        self._built = self._built or self._scheduler_on(self.store)
+        return self._built
 
     def expect(self, templates: Iterable[Template]) -> None:
         """Put nodes that may be added later into the table."""
         for node, _, drivers in templates:
             if node.name not in self.store.nodes:
-                self.store.nodes[node.name], self._ghosts[node.name], self._stale = node, None, True
+                self.store.nodes[node.name], self._ghosts[node.name], self._built = node, None, None
                 if drivers:
                     self.store.put(drivers)
 
@@ -63,17 +62,17 @@ class Snapshot:
         return unbound
 
     def put(self, pod: Pod) -> None:
-        self.store.put_pod(pod) if self._stale else self._scheduler.state.put(pod)
+        self._built.state.put(pod) if self._built else self.store.put_pod(pod)
 
     def remove(self, key: str) -> None:
-        self.store.remove_pod(key) if self._stale else self._scheduler.state.remove(key)
+        self._built.state.remove(key) if self._built else self.store.remove_pod(key)
 
     def place(
         self, pod: Pod, among: Collection[str] | None = None, *, but: Collection[str] = (), hint: str = ""
     ) -> str:
         """Bind the pod to the hinted node, or to the next that passes after the last one used. Empty if none does."""
         failing = self._failing(pod)
-        table = self._scheduler.state.table
+        table = self.scheduler.state.table
 
         def allowed(name: str) -> bool:
             return name not in self._ghosts and name not in but and (among is None or name in among)
@@ -91,7 +90,7 @@ class Snapshot:
     def objections(self, pod: Pod, name: str) -> list[str]:
         """The scheduler's reasons against one node, in the words of the scheduler inside the autoscaler."""
         failing = self._failing(pod)
-        plan, row = self._scheduler.plan(pod), self._scheduler.state.table.rows[name]
+        plan, row = self.scheduler.plan(pod), self.scheduler.state.table.rows[name]
         if not failing[row]:
             return []
         if plan.refusal:
@@ -102,27 +101,20 @@ class Snapshot:
         return list(dict.fromkeys(texts))
 
     def _passing(self, names: Collection[str], failing: Mask) -> np.ndarray:
-        known = self._scheduler.state.table.rows
+        known = self.scheduler.state.table.rows
         rows = np.sort(np.array([known[name] for name in names if name in known], dtype=np.int64))
         return rows[~failing[rows]]
 
     def _failing(self, pod: Pod) -> Mask:
-        if self._ghosts and self._hints.hard_spread(pod) and self._ghosts_add_a_domain(pod):
+        if self._ghosts and self._hints.scopes(pod) and self._ghosts_add_a_domain(pod):
             for name in self._ghosts:
                 del self.store.nodes[name]
-            self._ghosts, self._stale, self.exacting = {}, True, True
+            self._ghosts, self._built, self.exacting = {}, None, True
         return self.scheduler.plan(pod).failing(pod)
 
     def _ghosts_add_a_domain(self, pod: Pod) -> bool:
-        state, rules = self.scheduler.state, self._hints.hard_spread(pod)
-        ghostly = state.table.everywhere(False)
-        ghostly[[state.table.rows[name] for name in self._ghosts]] = True
-        labelled = np.logical_and.reduce([state.table.label(rule.topology).present for rule in rules])
-        for rule in rules:
-            counted = labelled & admitted_by(state, pod.spec.node_rules) if rule.honors_affinity else labelled
-            counted = counted & ~tainted_against(state, pod.spec.tolerations) if rule.honors_taints else counted
-            domains = state.table.label(rule.topology).index
-            real = np.bincount(domains[counted & ~ghostly], minlength=len(domains) + 1)
-            if not real[domains[counted & ghostly]].all():
-                return True
-        return False
+        state = self.scheduler.state
+        real = state.table.everywhere(True)
+        real[[state.table.rows[name] for name in self._ghosts]] = False
+        columns = (domains_in(state, scope) for scope in self._hints.scopes(pod))
+        return any(len(domains.only(real).in_use) < len(domains.in_use) for domains in columns)

@@ -94,7 +94,7 @@ class Unneeded:
 
     def _look(self, name: str) -> tuple[str, bool, float]:
         look = self._looks.get(name)
-        if not look or (look[2] != math.inf and not self._fleet.before(look[2])):
+        if not look or (look[2] != math.inf and self._world.clock.reached(look[2])):
             pods = [pod for pod in self._world.store.pods_on(name) if not self._outlook.is_expendable(pod)]
             ends = {pod.key: self._blockers.overdue_at(pod) for pod in pods if pod.terminating}
             pods = [pod for pod in pods if pod.key not in ends or not self._world.clock.reached(ends[pod.key])]

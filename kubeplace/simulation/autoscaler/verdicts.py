@@ -26,17 +26,19 @@ class Verdicts:
         self._fleet, self._outlook, self._world = fleet, outlook, fleet.world
         self._known: WeakKeyDictionary[Line, dict[Group, _Verdict]] = WeakKeyDictionary()
 
-    def objections(self, line: Line, group: Group, templates: dict[Group, Template]) -> list[str]:
+    def objections(self, line: Line, groups: list[Group], templates: dict[Group, Template]) -> dict[Group, list[str]]:
         """`templates` holds that of each group that may be asked about in this scan."""
-        verdicts, template = self._known.setdefault(line, {}), templates[group]
-        verdict = verdicts.get(group)
-        if not verdict or verdict.template is not template:
-            verdict = self._judge(line, group, templates)
-        elif verdict.version not in (None, line.version):
-            stands = verdict.objections == [_SKEWED] and self._skews_on_model(line, group)
-            verdict = verdict._replace(version=line.version) if stands else self._judge(line, group, templates)
-        verdicts[group] = verdict
-        return verdict.objections
+        verdicts = self._known.setdefault(line, {})
+        for group in groups:
+            verdict = verdicts.get(group)
+            if not verdict or verdict.template is not templates[group]:
+                verdicts[group] = self._judge(line, group, templates)
+            elif verdict.version is not None and verdict.version != line.version:
+                if verdict.objections == [_SKEWED] and self._skews_on_model(line, group):
+                    verdicts[group] = verdict._replace(version=line.version)
+                else:
+                    verdicts[group] = self._judge(line, group, templates)
+        return {group: verdicts[group].objections for group in groups}
 
     def _judge(self, line: Line, group: Group, templates: dict[Group, Template]) -> _Verdict:
         snapshot, template = self._outlook.snapshot(), templates[group]
