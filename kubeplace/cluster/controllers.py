@@ -122,7 +122,7 @@ def remove_nodes(store: Store, names: list[str]) -> None:
         del store.nodes[name]
         if drivers := store.all("CSINode").get(name):
             store.remove(drivers)
-        for pod in store.tagged(tags.on_node(name)):
+        for pod in store.assigned_to(name):
             if pod.is_replaced and not pod.belongs_to_node:
                 store.put_pod(pod.unbound())
             elif store.remove_pod(pod.key).active and not pod.belongs_to_node:

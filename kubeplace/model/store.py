@@ -83,14 +83,12 @@ class Store:
             self._untag(pod.key, old.cls.tags if old else ())
             self._tag(pod.key, pod.cls.tags)
             self.priority_floor = min(self.priority_floor, pod.spec.priority)
-        if old:
+        if old and (old.node or old.nominated):
             self._leave(old)
-        if pod.node:
-            self._writable(tags.on_node(pod.node))[pod.key] = None
-            if pod.home:
-                self._residents[pod.node] = self._residents.get(pod.node, NOBODY).plus(pod)
-        elif pod.nominated:
-            self._tag(pod.key, (tags.NOMINATED,))
+        if pod.home:
+            self._residents[pod.home] = self._residents.get(pod.home, NOBODY).plus(pod)
+        else:
+            self._tag(pod.key, _whereabouts(pod))
         return old
 
     def remove_pod(self, key: str) -> Pod:
@@ -116,6 +114,10 @@ class Store:
         """The pods that hold resources on a node."""
         return list(self.residents(node).pods)
 
+    def assigned_to(self, node: str) -> list[Pod]:
+        """The pods on a node, and then those that have finished there."""
+        return self.pods_on(node) + self.tagged(tags.finished_on(node))
+
     def pods_of(self, owner: str) -> list[Pod]:
         return self.tagged(tags.owned_by(owner))
 
@@ -130,12 +132,10 @@ class Store:
         return candidates if selected == classes else [pod for pod in candidates if pod.cls in selected]
 
     def _leave(self, pod: Pod) -> None:
-        if pod.node:
-            self._untag(pod.key, (tags.on_node(pod.node),))
-            if pod.home:
-                self._residents[pod.node] = self._residents[pod.node].minus(pod)
-        elif pod.nominated:
-            self._untag(pod.key, (tags.NOMINATED,))
+        if pod.home:
+            self._residents[pod.home] = self._residents[pod.home].minus(pod)
+        else:
+            self._untag(pod.key, _whereabouts(pod))
 
     def _tag(self, key: str, each: Iterable[Tag]) -> None:
         for tag in each:
@@ -154,3 +154,8 @@ class Store:
             self._index[tag] = self._index.get(tag, {}).copy()
             self._unshared.add(tag)
         return self._index[tag]
+
+
+def _whereabouts(pod: Pod) -> tuple[Tag, ...]:
+    """The tags of a pod that holds no resources."""
+    return (tags.finished_on(pod.node),) if pod.node else (tags.NOMINATED,) if pod.nominated else ()

@@ -14,7 +14,12 @@ NOMINATED: Tag = ("nominated",)
 
 
 def on_node(name: str) -> Tag:
+    """Not in the index, as the store keeps each node's residents anyway. The simulation watches under it."""
     return "node", name
+
+
+def finished_on(node: str) -> Tag:
+    return "finished", node
 
 
 def owned_by(owner: str) -> Tag:

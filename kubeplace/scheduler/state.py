@@ -55,15 +55,16 @@ class State:
             self.forget()  # a new affinity term may bear on any class of pod
         self.store.put_pod(pod)
         self.edits += 1
-        if old and old.node:
-            self._moved(old, -1)
-        if pod.node:
-            self._moved(pod, 1)
+        if old and old.home:
+            self._moved(old, old.home, -1)
+        if pod.home:
+            self._moved(pod, pod.home, 1)
 
     def remove(self, key: str) -> Pod:
         pod = self.store.remove_pod(key)
         self.edits += 1
-        self._moved(pod, -1)
+        if pod.home:
+            self._moved(pod, pod.home, -1)
         return pod
 
     def row_of(self, pod: Pod) -> int | None:
@@ -109,11 +110,11 @@ class State:
         carriers = self.store.keys(tags.with_term_on(any_of[0]))
         return any(term in self.store.pods[key].spec.terms for key in carriers)
 
-    def _moved(self, pod: Pod, sign: int) -> None:
-        if (row := self.table.rows.get(pod.home or "")) is None:
+    def _moved(self, pod: Pod, node: str, sign: int) -> None:
+        if (row := self.table.rows.get(node)) is None:
             return
         cells = self._cells
-        for name, total in self.store.requested(pod.node or "").items():
+        for name, total in self.store.requested(node).items():
             if name in cells:
                 cells[name][row] = total if total < BEYOND else BEYOND
         self._journal.append(row)

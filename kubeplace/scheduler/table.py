@@ -115,7 +115,7 @@ class NodeTable:
         return len(self.nodes)
 
     def everywhere(self, value: bool) -> Mask:
-        return np.full(len(self), value)
+        return np.ones(len(self.nodes), dtype=bool) if value else np.zeros(len(self.nodes), dtype=bool)
 
     def matrix(self, held: list[Mapping[str, int]]) -> Ints:
         """Amounts as [resource, entry]. The last row, always 0, stands for resources that no node offers."""

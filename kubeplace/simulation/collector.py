@@ -52,7 +52,7 @@ class Collector:
 
     def _free_orphans(self, node: str) -> None:
         store = self._world.store
-        for pod in () if node in store.nodes else store.tagged(tags.on_node(node)):
+        for pod in () if node in store.nodes else store.assigned_to(node):
             if pod.terminating:
                 self._kubelets.remove(pod.key)
             else:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from kubeplace.model import budgets, tags
+from kubeplace.model import budgets
 from kubeplace.model.objects import Obj, dig, key_of
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
@@ -42,7 +42,7 @@ class Drain:
     def __init__(self, world: World, kubelets: Kubelets, node: str) -> None:
         self.node = node
         self.refused: dict[str, str] = {}
-        self.left = {p.key: None for p in world.store.tagged(tags.on_node(node)) if not p.belongs_to_node}
+        self.left = {p.key: None for p in world.store.assigned_to(node) if not p.belongs_to_node}
         self._world, self._kubelets, self._began = world, kubelets, world.clock.now
         self._alarm = Alarm(world.clock, partial(self._ask, retry=True), Turn.POLL)
         if self.left:

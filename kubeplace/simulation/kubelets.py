@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from kubeplace.model import tags
 from kubeplace.model.pods import Pod
 from kubeplace.simulation.world import World, with_condition, with_status
 
@@ -50,7 +49,7 @@ class Kubelets:
     def catch_up(self, node: str) -> None:
         """The kubelet is back."""
         self.down.discard(node)
-        for pod in self._world.store.tagged(tags.on_node(node)):
+        for pod in self._world.store.assigned_to(node):
             if pod.terminating:
                 self._stop(pod.key)
             elif pod.key in self._interrupted and not pod.finished:

@@ -19,7 +19,8 @@ class NodeAffinity(Plugin):
     name = "NodeAffinity"
 
     def prepare(self, args: Obj) -> None:
-        own, enforced = self.spec.node_rules, NodeRules.of({}, args.get("addedAffinity", {}))
+        own = self.spec.node_rules
+        enforced = NodeRules.of({}, args["addedAffinity"]) if "addedAffinity" in args else NodeRules()
         hard = ((_ENFORCED, enforced), (_OWN, own))
         self._hard = {f: rules for f, rules in hard if rules.selector.requirements or rules.required is not None}
         self.failures = list(self._hard)

@@ -23,9 +23,8 @@ class NodeResourcesFit(Plugin):
     follows_pods = reports_all = scores = True
 
     def prepare(self, args: Obj) -> None:
-        self._asked = [name for name in self.spec.demand if name not in SCORED.values() and not _ignored(name, args)]
-        asked = {name: min(self.spec.demand[name], BEYOND) for name in self._asked}
-        self._limits = [_limit(self.state, name, need) for name, need in asked.items()]
+        asked = {name: min(need, BEYOND) for name, need in self.spec.demand.items() if _is_checked(name, args)}
+        self._asked, self._limits = list(asked), [_limit(self.state, name, need) for name, need in asked.items()]
         self.failures = [failure for failure, _ in self._limits]
         # All pods share one gauge, whatever they ask for, so that one board serves them all.
         names = tuple(dict.fromkeys([*self.table.offered, *asked]))
@@ -93,9 +92,11 @@ def on_every_node(state: State, names: tuple[str, ...]) -> bool:
     return bool((state.table.allocatable[[state.table.resource_row(name) for name in names]] > 0).all())
 
 
-def _ignored(name: str, args: Obj) -> bool:
-    groups = args.get("ignoredResourceGroups", ())
-    return is_extended(name) and (name in args.get("ignoredResources", ()) or name.partition("/")[0] in groups)
+def _is_checked(name: str, args: Obj) -> bool:
+    if not is_extended(name):
+        return name not in SCORED.values()
+    group = name.partition("/")[0]
+    return name not in args.get("ignoredResources", ()) and group not in args.get("ignoredResourceGroups", ())
 
 
 @remembered

@@ -37,6 +37,7 @@ class TaintToleration(Plugin):
         return ""
 
 
+@remembered
 def tainted_against(state: State, tolerations: tuple[Toleration, ...]) -> Mask:
     return _untolerated_count(state, tolerations, HARD_EFFECTS) > 0
 

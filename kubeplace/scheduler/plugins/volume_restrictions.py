@@ -24,6 +24,8 @@ class VolumeRestrictions(Plugin):
 
     def prepare(self, args: Obj) -> None:
         store, keys = self.state.store, self.pod.cls.claims
+        if not keys:
+            return
         mounted = (
             dig(volume, "persistentVolumeClaim").get("claimName") for volume in self.spec.manifest.get("volumes", ())
         )
