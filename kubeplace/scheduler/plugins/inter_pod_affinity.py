@@ -1,4 +1,4 @@
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from operator import or_
 
 import numpy as np
@@ -38,11 +38,15 @@ class InterPodAffinity(Plugin):
         self._apart += [(_AVOIDED, term, _carriers(state, term)) for term in theirs if _forbids(term)]
         self.failures = [_ALONE] * len(needed) + [failure for failure, _, _ in self._apart]
 
-        self._pulls = [(_pull(t, 0), _selected(state, (t,), t.topology)) for t in own if t.weight]
+        self._pulls = [(_pull(t, 0), partial(_selected, state, (t,), t.topology)) for t in own if t.weight]
         if self._pulls or not args.get("ignorePreferredTermsOfExistingPods"):
             pulls = ((_pull(term, args.get("hardPodAffinityWeight", 1)), term) for term in theirs)
-            self._pulls += [(pull, _carriers(state, term)) for pull, term in pulls if pull]
+            self._pulls += [(pull, partial(_carriers, state, term)) for pull, term in pulls if pull]
         self.scores = bool(self._pulls)
+
+    @cached_property
+    def _counted_pulls(self) -> list[tuple[int, Tally]]:
+        return [(pull, count()) for pull, count in self._pulls]
 
     def filter(self, trials: Trials) -> list[Mask]:
         if trials and not self._near and not any(k is _AVOIDS or t.counts.any() for k, _, t in self._apart):
@@ -70,7 +74,7 @@ class InterPodAffinity(Plugin):
         return [f"{pods} in {domain} will not have {term.selector} near"]
 
     def score(self, feasible: Feasible) -> Scores:
-        raw = reduce(np.add, [pull * tally.around() for pull, tally in self._pulls])
+        raw = reduce(np.add, [pull * tally.around() for pull, tally in self._counted_pulls])
         among = raw.take(feasible.rows)
         least, most = among.item(among.argmin()), among.item(among.argmax())
         if least == most:

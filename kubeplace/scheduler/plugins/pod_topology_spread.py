@@ -38,9 +38,8 @@ class PodTopologySpread(Plugin):
             rules = [rule._replace(selector=siblings) for rule in defaults]
         hard, soft = [rule for rule in rules if rule.hard], [rule for rule in rules if not rule.hard]
         self._hard = [self._count(rule, hard) for rule in hard]
-        self._soft = [self._count(rule, [] if lenient else soft) for rule in soft]
         self.failures, self.scores = [_UNLABELLED, _SKEWED] * len(hard), bool(soft)
-        self._lenient, self._groups = lenient, list[int]()
+        self._soft_rules, self._lenient, self._groups = soft, lenient, list[int]()
 
     def filter(self, trials: Trials) -> list[Mask]:
         return [mask for count in self._hard for mask in (count.unlabelled, count.skewed(trials))]
@@ -74,6 +73,11 @@ class PodTopologySpread(Plugin):
         for group, crowded in raw.items():
             scores[group] = TOP_SCORE * (most + least - crowded) // most if most else TOP_SCORE
         return ByGroup(scores, self._peers.groups)
+
+    @cached_property
+    def _soft(self) -> list["_Count"]:
+        """Counted only when asked for, as the autoscaler and a stuck pod need no scores."""
+        return [self._count(rule, [] if self._lenient else self._soft_rules) for rule in self._soft_rules]
 
     @cached_property
     def _peers(self) -> Peers:
