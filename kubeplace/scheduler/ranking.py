@@ -35,6 +35,8 @@ class Ranking:
 
     def leaders(self, among: Mask | None = None) -> Ints:
         """The rows that share the highest total. `among` are the feasible nodes, if they are known already."""
+        if not len(self._closed):
+            return _NONE
         self._board.refresh()
         total = self._fullness | (self._closed if among is None else ~among * self._sign)
         for plugin in self._filters if among is None else ():
@@ -43,7 +45,7 @@ class Ranking:
                     total |= nodes * self._sign
         if self._moving or self._steady:
             self._add_relative_scores(total)
-        if not len(total) or total.item(top := total.argmax()) < 0:
+        if total.item(top := total.argmax()) < 0:
             return _NONE
         rows: Ints = (total == total[top, ...]).nonzero()[0]
         return rows

@@ -17,6 +17,7 @@ from kubeplace.io.config import read_config
 from kubeplace.model.requests import SCORED
 from kubeplace.model.taints import EFFECTS
 from kubeplace.scheduler import state
+from kubeplace.scheduler.plugins.pod_topology_spread import domains_in
 from kubeplace.scheduler.queue import place_all
 from kubeplace.scheduler.scheduler import Scheduler
 
@@ -97,6 +98,16 @@ def test_a_toleration_never_shuts_a_node(taint_lists, held, another):
     nodes = [node(f"n{i}", taints=each) for i, each in enumerate(taint_lists)]
     cluster = kp.load(nodes, pod("fewer", tolerations=held), pod("more", tolerations=[*held, another]))
     assert set(kp.explain(cluster, "default/fewer").feasible) <= set(kp.explain(cluster, "default/more").feasible)
+
+
+@settings(max_examples=20)
+@given(seed=seeds)
+def test_spread_takes_in_the_same_nodes_one_by_one_as_all_at_once(seed):
+    store = store_of(kp.load(queued("neighbours", seed)[0]))
+    state = Scheduler(store.copy(), {}).state
+    for spec in {each.spec for each in store.pods.values()}:
+        for scope in (rule.scope(spec.spread, spec.node_rules, spec.tolerations) for rule in spec.spread):
+            assert domains_in(state, scope).present.tolist() == [*map(scope.takes_in, state.table.nodes)]
 
 
 def test_the_result_is_the_same_under_any_hash_seed():
