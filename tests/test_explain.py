@@ -93,6 +93,15 @@ def test_the_summary_offers_only_a_toleration_that_works_and_is_wise():
     assert "tolerating" not in kp.explain(cluster, "p").summary
 
 
+@pytest.mark.parametrize(
+    "key",
+    ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "node.cloudprovider.kubernetes.io/uninitialized"],
+)
+def test_the_summary_never_sends_a_pod_to_a_node_in_trouble(key):
+    cluster = kp.load(node("going", taints=[f"{key}:NoSchedule"]), pod("p"))
+    assert "tolerating" not in kp.explain(cluster, "p").summary
+
+
 def test_a_large_cluster_says_that_the_real_scheduler_samples():
     for size, noted in ((100, False), (101, True)):
         notes = kp.explain(kp.load([node(f"n{i}") for i in range(size)], pod("p")), "p").notes

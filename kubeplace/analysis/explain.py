@@ -108,7 +108,7 @@ class Diagnosis:
         distances = np.zeros(len(self.table), dtype=np.int64)
         cordon_only = self.table.by_taints(lambda taints: untolerated(taints, self.pod.spec.tolerations) == [CORDON])
         for rejection in self.rejections:
-            reason, _, final = rejection.failure
+            reason, _, final, _ = rejection.failure
             counted = (
                 ~(self.table.cordoned & (cordon_only > 0)) if reason is Reason.TAINT else True
             )  # a cordon brings it
@@ -129,7 +129,7 @@ class Diagnosis:
             found.append(Finding(node, refusal.plugin, refusal.reason, refusal.detail, refusal.message, lasting=True))
         for rejection in self.rejections:
             if rejection.nodes[row]:
-                plugin, (reason, message, final) = rejection.plugin, rejection.failure
+                plugin, (reason, message, final, _) = rejection.plugin, rejection.failure
                 lasting = final if isinstance(final, bool) else bool(final[row])
                 details = plugin.describe(rejection.check, row)
                 found += [Finding(node, plugin.name, reason, detail, message, lasting) for detail in details]

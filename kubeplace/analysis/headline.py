@@ -5,14 +5,11 @@ from collections import Counter
 from kubeplace.analysis.explain import CORDON_DISTANCE, REASONS, Diagnosis
 from kubeplace.model.objects import replaced
 from kubeplace.model.pods import Pod
-from kubeplace.model.taints import BUILT_IN, Taint, Toleration, untolerated
+from kubeplace.model.taints import BUILT_IN, Taint, Toleration, is_trouble, untolerated
+from kubeplace.model.words import counted
 from kubeplace.scheduler.plugin import Reason
 
 _NOT_FOR_ORDINARY_PODS = (BUILT_IN, "node-role.kubernetes.io/", "CriticalAddonsOnly")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def headline(diagnosis: Diagnosis) -> tuple[str, str]:
@@ -67,7 +64,7 @@ def _best_toleration(diagnosis: Diagnosis) -> str | None:
     wanted: Counter[tuple[Taint, ...]] = Counter()
     for taints, nodes in lists.items():
         missing = tuple(untolerated(taints, diagnosis.pod.spec.tolerations))
-        if not any(taint.key.startswith(_NOT_FOR_ORDINARY_PODS) for taint in missing):
+        if not any(is_trouble(taint) or taint.key.startswith(_NOT_FOR_ORDINARY_PODS) for taint in missing):
             wanted[missing] += nodes
     for missing, _ in wanted.most_common(3):
         pod = _tolerating(diagnosis.pod, missing)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubeplace.analysis.common import short_of
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.cluster import controllers
 from kubeplace.io.limits import MOST_PODS
@@ -73,7 +72,7 @@ def headroom(scheduler: Scheduler, shape: Shape, only: str | None = None) -> Hea
 def _by_division(diagnosis: Diagnosis) -> tuple[Ints, list[str]]:
     """Where only resources can run out, no node depends on another."""
     state, limits = diagnosis.scheduler.state, _limits(diagnosis)
-    asked = [name for name in map(short_of, diagnosis.plan.rejections(diagnosis.pod).each) if name]
+    asked = [name for each in diagnosis.plan.rejections(diagnosis.pod).each if (name := each.failure.resource)]
     needs = (min(diagnosis.pod.demand[name], 2**62) for name in asked)
     each = np.array([state.free(name) // need for name, need in zip(asked, needs, strict=True)])
     counts = np.where(diagnosis.plan.failing(diagnosis.pod), 0, each.min(axis=0))
@@ -102,7 +101,7 @@ def _limits(diagnosis: Diagnosis) -> list[str]:
     refusal = diagnosis.plan.refusal
     limits = np.full(len(diagnosis.table), refusal.reason.value if refusal else "", dtype=object)
     for rejection in () if refusal else diagnosis.rejections:
-        limits[rejection.reported] = short_of(rejection) or rejection.failure.reason.value
+        limits[rejection.reported] = rejection.failure.resource or rejection.failure.reason.value
     return list(limits)
 
 

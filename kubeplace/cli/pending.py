@@ -10,8 +10,8 @@ exit codes:
 import argparse
 from typing import Any
 
-from kubeplace.analysis.headline import counted
 from kubeplace.cli import common
+from kubeplace.model.words import counted
 from kubeplace.results.triage import pending
 
 

@@ -10,7 +10,7 @@ from kubeplace.cluster.loading import load_into
 from kubeplace.cluster.names import find_reference
 from kubeplace.errors import InputError
 from kubeplace.model import workloads
-from kubeplace.model.objects import Obj, reference_to, replaced
+from kubeplace.model.objects import Obj, reference_to
 from kubeplace.model.store import Store
 
 
@@ -96,8 +96,7 @@ class Scale(Edit):
         kind = reference.partition("/")[0]
         if kind not in workloads.WORKLOADS or kind == "DaemonSet":
             raise InputError(f"{reference} cannot be scaled. Name a Deployment, StatefulSet, ReplicaSet or Job.")
-        field = "parallelism" if kind == "Job" else "replicas"
-        workload = replaced(controllers.workload_of(store, reference), "spec", field, value=int(self.replicas))
+        workload = workloads.scaled(controllers.workload_of(store, reference), self.replicas)
         store.put(workload)
         controllers.reconcile(store, workload)
 

@@ -29,9 +29,9 @@ def node_table(store: Store) -> "pd.DataFrame":
             node.name,
             node.pool,
             node.zone,
-            *_amounts(node.allocatable),
+            *amount_cells(node.allocatable),
             min(node.allocatable.get(PODS, 0), 2**63 - 1),
-            *_amounts(store.requested(node.name)),
+            *amount_cells(store.requested(node.name)),
             store.requested(node.name).get(PODS, 0),
             node.ready,
             node.cordoned,
@@ -52,7 +52,7 @@ def pod_table(store: Store) -> "pd.DataFrame":
             pod.cls.owner,
             pod.node,
             pod.phase,
-            *_amounts(pod.demand),
+            *amount_cells(pod.demand),
             pod.spec.priority,
             pod.cls.namespace,
             pod.terminating,
@@ -71,5 +71,7 @@ def pool_table(store: Store) -> "pd.DataFrame":
     return by_pool[["nodes", *amounts]].sum().reset_index()
 
 
-def _amounts(held: Mapping[str, int]) -> tuple[float, int, int]:
-    return min(held.get(CPU, 0), 2**63) / 1000, min(held.get(MEMORY, 0), 2**63 - 1), min(gpus(held), 2**63 - 1)
+def amount_cells(held: Mapping[str, int]) -> tuple[float, int, int]:
+    """Cores, bytes and GPUs, within what a column can hold."""
+    cpu, memory, gpu = (max(min(n, 2**63 - 1), 0) for n in (held.get(CPU, 0), held.get(MEMORY, 0), gpus(held)))
+    return cpu / 1000, memory, gpu

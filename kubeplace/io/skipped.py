@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubeplace.model.objects import Obj
+from kubeplace.model.words import abridged
 
 # Their pods are described in words of their own. Most other makers of pods embed a list of containers.
 _POD_MAKERS = {
@@ -40,8 +41,7 @@ class Skipped:
             counts = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._counts.items()))
             yield f"Skipped, as kinds that kubeplace does not model: {counts}."
         for kind, count in sorted(self._makers.items()):
-            more = count - len(self._names[kind])
-            named = ", ".join(self._names[kind]) + (f" and {more:,} more" if more else "")
+            named = abridged(list(self._names[kind]), None, count)
             cure = " To try a run, load: kubectl create job NAME --from=cronjob/NAME --dry-run=client -o yaml"
             yield (
                 f"The pods that a {kind} {PODS_UNSEEN} ({named}). Only those that are loaded count."

@@ -3,7 +3,7 @@
 import math
 
 from kubeplace.model.objects import Obj, dig
-from kubeplace.model.pods import Pod
+from kubeplace.model.pods import Pod, PodClass
 from kubeplace.model.selectors import Selector
 from kubeplace.model.store import Store
 
@@ -16,6 +16,12 @@ def selector_of(budget: Obj) -> Selector:
 
 def covered_by(store: Store, budget: Obj) -> list[Pod]:
     return store.select(budget["metadata"]["namespace"], selector_of(budget))
+
+
+def over(store: Store, pods: PodClass) -> list[Obj]:
+    """The budgets that cover a class of pods."""
+    nearby = (budget for budget in store.all(BUDGET).values() if budget["metadata"]["namespace"] == pods.namespace)
+    return [budget for budget in nearby if selector_of(budget).matches(pods.labels)]
 
 
 def disruptions_allowed(store: Store, budget: Obj, covered: list[Pod] | None = None) -> int:

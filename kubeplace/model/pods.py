@@ -132,6 +132,11 @@ class Pod:
         return self.cls.spec
 
     @property
+    def workload(self) -> str:
+        """``Kind/namespace/name`` of its owner. A bare pod is its own."""
+        return self.cls.owner or f"Pod/{self.key}"
+
+    @property
     def phase(self) -> str:
         return self.status.get("phase") or ("Running" if self.node else "Pending")
 

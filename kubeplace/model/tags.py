@@ -13,11 +13,6 @@ WITH_CLAIMS: Tag = ("claims",)
 NOMINATED: Tag = ("nominated",)
 
 
-def on_node(name: str) -> Tag:
-    """Not in the index, as the store keeps each node's residents anyway. The simulation watches under it."""
-    return "node", name
-
-
 def finished_on(node: str) -> Tag:
     return "finished", node
 

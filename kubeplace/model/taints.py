@@ -11,6 +11,14 @@ NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE = EFFECTS = ("NoSchedule", "PreferNo
 HARD_EFFECTS = (NO_SCHEDULE, NO_EXECUTE)
 BUILT_IN = "node.kubernetes.io/"
 
+_TROUBLE_PREFIXES = (
+    BUILT_IN,
+    "node.cloudprovider.kubernetes.io/",
+    "aws-node-termination-handler/",
+    "readiness.k8s.io/",
+)
+_TROUBLE_WORDS = ("notready", "unhealthy", "unregistered", "tobedeleted", "disrupt", "impending", "terminat", "drain")
+
 
 class Taint(NamedTuple):
     key: str
@@ -85,3 +93,9 @@ def untolerated(
 ) -> list[Taint]:
     """The taints with one of `effects` that no toleration covers."""
     return [taint for taint in taints if taint.effect in effects and not any(t.tolerates(taint) for t in tolerations)]
+
+
+def is_trouble(taint: Taint) -> bool:
+    """Whether the taint marks a node that is failing, not yet set up, or on its way out."""
+    squeezed = taint.key.lower().replace("-", "")
+    return taint != CORDON and (taint.key.startswith(_TROUBLE_PREFIXES) or any(w in squeezed for w in _TROUBLE_WORDS))

@@ -136,6 +136,10 @@ def daemon_runs_on(spec: PodSpec, node: Node) -> bool:
     return named == node.name and spec.node_rules.admit(node) and not untolerated(node.taints, spec.tolerations)
 
 
+def scaled(workload: Obj, replicas: int) -> Obj:
+    return replaced(workload, "spec", "parallelism" if workload["kind"] == "Job" else "replicas", value=int(replicas))
+
+
 def daemon_node(pod: Pod) -> str | None:
     """The node that a DaemonSet's pod is on, or is meant for."""
     pins: list[Requirement] = [rule for term in pod.spec.node_rules.required or () for rule in term.on_name]

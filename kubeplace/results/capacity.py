@@ -1,22 +1,22 @@
 """`capacity` and its result."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from kubeplace.analysis.headline import counted
 from kubeplace.analysis.headroom import Headroom, Shape, headroom
 from kubeplace.analysis.notes import notes_on_cluster
 from kubeplace.analysis.shapes import shapes_of
 from kubeplace.analysis.spare import copies, with_spares
 from kubeplace.cluster.cluster import Cluster, store_of
-from kubeplace.cluster.tables import frame
+from kubeplace.cluster.tables import amount_cells, frame
 from kubeplace.io.config import Config, read_config
 from kubeplace.model.memory import paused_collector
 from kubeplace.model.nodes import Node
-from kubeplace.model.quantities import CPU, MEMORY, gpus, is_gpu, readable
+from kubeplace.model.quantities import CPU, MEMORY, is_gpu, readable
 from kubeplace.model.store import Store
+from kubeplace.model.words import counted
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.views import html
 from kubeplace.views.bars import bars
@@ -74,7 +74,7 @@ class Capacity:
         for shape, pool, room, idle in self._pools():
             count = int(room.counts.sum())
             left = {name: free - count * shape.pod.demand.get(name, 0) for name, free in idle.items()}
-            rows.append((shape.name, pool, count, room.main_limit, *_amounts(idle), *_amounts(left)))
+            rows.append((shape.name, pool, count, room.main_limit, *amount_cells(idle), *amount_cells(left)))
         amounts = {f"{name}_{part}": kind for part in ("idle", "stranded") for name, kind in _ROOM.items()}
         return frame(rows, pod="string", pool="string", count="int64", limited_by="string", **amounts)
 
@@ -109,7 +109,7 @@ class Capacity:
                 self._scheduler.on(with_spares(store, [(model, manifests)])),
                 manifests[0]["metadata"]["name"],
             )
-            row, free = grown.state.table.rows[name], _amounts(_free(grown.store, grown.store.nodes[name]))
+            row, free = grown.state.table.rows[name], amount_cells(_free(grown.store, grown.store.nodes[name]))
             for shape, _ in self._rooms:
                 room = headroom(grown, shape, only=name)
                 rows.append((shape.name, pool, int(room.counts[row]), room.limits[row], *free))
@@ -208,8 +208,3 @@ def capacity(cluster: Cluster, pod: Any, *, config: Config = None) -> Capacity:
 def _free(store: Store, node: Node) -> dict[str, int]:
     requested = store.requested(node.name)
     return {name: max(total - requested.get(name, 0), 0) for name, total in node.allocatable.items()}
-
-
-def _amounts(held: Mapping[str, int]) -> tuple[float, int, int]:
-    cpu, memory, gpu = (max(min(n, 2**63 - 1), 0) for n in (held.get(CPU, 0), held.get(MEMORY, 0), gpus(held)))
-    return cpu / 1000, memory, gpu

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from kubeplace.analysis.common import listed, workload_name
-from kubeplace.analysis.headline import counted
 from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.tables import frame
 from kubeplace.errors import InputError
 from kubeplace.io.config import Config, read_config
 from kubeplace.io.tables import price_of
 from kubeplace.model.pods import Pod
+from kubeplace.model.words import counted, listed
 from kubeplace.results.placement import Placement, schedule
 from kubeplace.results.run import Run
 from kubeplace.scheduler.scheduler import Scheduler
@@ -165,17 +164,18 @@ class Comparison:
 
     def _newly_stuck(self, other: _Scenario) -> list[Pod]:
         """Replicas change their names, so a workload is worse off only by the number that it has stuck."""
-        excused, known = Counter(map(workload_name, self._first.waiting)), {pod.key for pod in self._first.waiting}
+        waiting = self._first.waiting
+        excused, known = Counter(pod.workload for pod in waiting), {pod.key for pod in waiting}
         new = []
         for pod in sorted(other.waiting, key=lambda pod: pod.key not in known):
-            excused[workload_name(pod)] -= 1
-            new += [pod] * (excused[workload_name(pod)] < 0)
+            excused[pod.workload] -= 1
+            new += [pod] * (excused[pod.workload] < 0)
         return new
 
     def _problems(self, other: _Scenario) -> Iterator[str]:
         groups: dict[str, list[Pod]] = {}
         for pod in self._newly_stuck(other):
-            groups.setdefault(workload_name(pod), []).append(pod)
+            groups.setdefault(pod.workload, []).append(pod)
         for name, pods in groups.items():
             yield f"{name} has {counted(len(pods), 'more pod')} stuck: {other.message(pods[0])}"
         gone = (pod for pod, _ in self._moves(other) if pod.key not in other.store.pods and not pod.cls.owner)
@@ -189,9 +189,9 @@ class Comparison:
                 yield f"{words}: {after:,.0f} against {before:,.0f}."
         before_pods = self._first.store.pods
         placed = (p for p in other.store.pods.values() if p.home and not _is_unchanged(p, before_pods.get(p.key)))
-        for pod in {workload_name(pod): pod for pod in placed}.values():
+        for pod in {pod.workload: pod for pod in placed}.values():
             for doubt in other.scheduler.doubts(pod)[:1]:
-                yield f"{workload_name(pod)} may not fit. {doubt.text}"
+                yield f"{pod.workload} may not fit. {doubt.text}"
 
 
 def compare(scenarios: Mapping[str, Cluster | Placement | Run], *, config: Config = None) -> Comparison:

@@ -4,12 +4,12 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from kubeplace.analysis.headline import counted
 from kubeplace.analysis.notes import notes_on_cluster
 from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.tables import frame
 from kubeplace.io.config import Config, read_config
 from kubeplace.model.memory import paused_collector
+from kubeplace.model.words import abridged, and_more, counted
 from kubeplace.scheduler.queue import Outcome, place_all
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.views import html
@@ -87,8 +87,8 @@ def placement_text(done: Placement, most: int | None) -> str:
     """`most` bounds the length of each list. None tells of every pod."""
 
     def listed(title: str, lines: list[str]) -> str:
-        more = [f"and {len(lines) - most:,} more"] if most and len(lines) > most else []
-        return "\n  ".join([f"{title}:", *lines[:most], *more]) if lines else ""
+        shown = lines[:most]
+        return "\n  ".join([f"{title}:", *shown, *and_more(len(lines) - len(shown))]) if lines else ""
 
     outcome, store = done._outcome, store_of(done.cluster)
     alike = _stuck_alike(outcome)
@@ -98,14 +98,14 @@ def placement_text(done: Placement, most: int | None) -> str:
         pool_summary(store).to_string(index=False, max_rows=most and 30) if store.nodes else "",
         listed("Placed", [f"{pod} -> {node}" for pod, node in outcome.bound.items()]),
         listed("Preempted", [f"{v.key} on {v.node}, by {by}{fates[v.is_replaced]}" for v, by in outcome.preempted]),
-        listed("Left Pending", [f"{_naming(pods, most and 3)}\n    {message}" for message, pods in alike.items()]),
+        listed("Left Pending", [f"{abridged(pods, most and 3)}\n    {message}" for message, pods in alike.items()]),
         listed("Notes", done.notes),
     ]
     return "\n\n".join(filter(None, parts))
 
 
 def _tables(done: Placement) -> dict[str, "pd.DataFrame"]:
-    stuck = ((_naming(pods, 3), message) for message, pods in _stuck_alike(done._outcome).items())
+    stuck = ((abridged(pods, 3), message) for message, pods in _stuck_alike(done._outcome).items())
     tables = {
         "Left Pending": frame(stuck, pods="string", message="string"),
         "Preempted": done.preempted,
@@ -120,10 +120,6 @@ def _stuck_alike(outcome: Outcome) -> dict[str, list[str]]:
     for pod, message in outcome.stuck.items():
         alike.setdefault(message, []).append(pod)
     return dict(sorted(alike.items(), key=lambda entry: -len(entry[1])))
-
-
-def _naming(pods: list[str], most: int | None) -> str:
-    return ", ".join(pods[:most]) + (f" and {len(pods) - most:,} more" if most and len(pods) > most else "")
 
 
 def schedule(cluster: Cluster, config: Config = None, seed: int = 0) -> Placement:

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 from kubeplace.analysis.audit import judge
-from kubeplace.analysis.common import workload_name
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.fixes.nodes import helpful_nodes, where
 from kubeplace.analysis.fixes.steps import Situation
@@ -42,7 +41,7 @@ def pending(cluster: Cluster, *, config: Config = None) -> "pd.DataFrame":
         scheduler = Scheduler(before.copy(), read_config(config))
         stuck, groups = place_all(scheduler).stuck, dict[str, list[Pod]]()
         for pod in (before.pods[key] for key in stuck if before.pods[key].waiting):
-            groups.setdefault(workload_name(pod), []).append(pod)
+            groups.setdefault(pod.workload, []).append(pod)
         rows = [
             (name, len(pods), *_cause(Diagnosis(scheduler, pods[0])), pods[0].key, stuck[pods[0].key])
             for name, pods in sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
+from kubeplace.model.words import abridged
 from kubeplace.scheduler.fullness import Need
 from kubeplace.scheduler.state import State
 from kubeplace.scheduler.table import Feasible, Ints, Mask
@@ -39,6 +40,7 @@ class Failure(NamedTuple):
     reason: Reason
     message: str  # kube-scheduler's own words
     final: bool | Mask  # whether, or on which nodes, evicting pods cannot cure it
+    resource: str | None = None  # the one that the node lacks
 
 
 class Refusal(NamedTuple):
@@ -118,6 +120,5 @@ def scaled_to_top(raw: Ints, feasible: Feasible) -> Ints | int:
     return raw * TOP_SCORE // top if top else 0
 
 
-def naming(pods: Sequence[Pod], most: int = 3) -> str:
-    more = f" and {len(pods) - most} more" if len(pods) > most else ""
-    return ", ".join(pod.key for pod in pods[:most]) + more or "a pod nominated for this node"
+def naming(pods: Sequence[Pod]) -> str:
+    return abridged([pod.key for pod in pods], 3) or "a pod nominated for this node"

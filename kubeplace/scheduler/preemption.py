@@ -55,12 +55,17 @@ def may_find_victims(store: Store, pod: Pod) -> bool:
 def _ineligible(plan: Plan, pod: Pod, hopeless: Mask) -> str | None:
     if pod.spec.manifest.get("preemptionPolicy") == "Never":
         return "preemptionPolicy=Never"
+    return "a terminating pod on the nominated node" if awaits_victims(plan, pod, hopeless) else None
+
+
+def awaits_victims(plan: Plan, pod: Pod, hopeless: Mask) -> bool:
+    """Whether pods that were preempted are still leaving the node that the pod is nominated for."""
     row = plan.state.table.rows.get(pod.nominated or "")
     for other in plan.state.store.pods_on(pod.nominated or "") if row is not None and not hopeless[row] else ():
         preempted = other.terminating and other.condition("DisruptionTarget").get("reason") == "PreemptionByScheduler"
         if preempted and other.spec.priority < pod.spec.priority:
-            return "a terminating pod on the nominated node"
-    return None
+            return True
+    return False
 
 
 def _least_harmful(plan: Plan, pod: Pod, trial: Trial, lesser: Mask, draw: Draw | None) -> list[Eviction]:

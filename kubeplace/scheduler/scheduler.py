@@ -11,7 +11,7 @@ from kubeplace.model.quotas import stopped_by_quota
 from kubeplace.model.store import Store
 from kubeplace.scheduler.cycle import Plan, unavailable
 from kubeplace.scheduler.doubts import Doubt, doubts_about
-from kubeplace.scheduler.preemption import Draw, Eviction, may_find_victims, preempt
+from kubeplace.scheduler.preemption import Draw, Eviction, awaits_victims, may_find_victims, preempt
 from kubeplace.scheduler.profile import profiles_of
 from kubeplace.scheduler.state import State
 
@@ -85,6 +85,11 @@ class Scheduler:
         """Whom to evict for a pod that no node fits, if that would help. Nothing is evicted yet."""
         evictions = self._no_fit(pod, self._draw).evictions if may_find_victims(self.store, pod) else []
         return evictions[0] if evictions else None
+
+    def awaits_victims(self, pod: Pod) -> bool:
+        """Whether a pod that no node fits keeps its nomination, as room is still being made for it."""
+        plan = self.plan(pod)
+        return not plan.refusal and awaits_victims(plan, pod, plan.rejections(pod).final)
 
     def no_fit(self, pod: Pod) -> NoFit:
         """kube-scheduler's verdict on a pod that no node fits."""

@@ -6,7 +6,7 @@ from kubeplace.cluster.node_edits import SetLabels, SetTaints
 from kubeplace.errors import InputError, suggestion
 from kubeplace.io.admit import admit_claim, admit_pod
 from kubeplace.io.validate import read
-from kubeplace.model import storage
+from kubeplace.model import storage, workloads
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj, dig, reference_to, replaced
 from kubeplace.model.pods import Pod
@@ -41,9 +41,7 @@ def reported(action: Action) -> dict[str, str]:
 
 
 def scaled(store: Store, action: Action) -> Obj:
-    workload = workload_of(store, find_reference(store, action.target))
-    field = "parallelism" if workload["kind"] == "Job" else "replicas"
-    return replaced(workload, "spec", field, value=int(action.replicas))
+    return workloads.scaled(workload_of(store, find_reference(store, action.target)), action.replicas)
 
 
 def restarted(store: Store, action: Action) -> Obj:

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from kubeplace.model import tags
 from kubeplace.model.nodes import Node
 from kubeplace.model.pods import Pod
 from kubeplace.model.taints import BUILT_IN
@@ -46,7 +45,7 @@ class Collector:
         clock.at(clock.next_tick(_PERIOD) + _QUARANTINE, partial(self._free_orphans, node), Turn.POLL)
 
     def _free_terminating(self) -> None:
-        for pod in self._world.store.tagged(*map(tags.on_node, self._out_of_service)):
+        for pod in [pod for node in self._out_of_service for pod in self._world.store.assigned_to(node)]:
             if pod.terminating:
                 self._kubelets.remove(pod.key)
 

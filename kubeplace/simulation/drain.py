@@ -3,9 +3,10 @@
 from functools import partial
 
 from kubeplace.model import budgets
-from kubeplace.model.objects import Obj, dig, key_of
+from kubeplace.model.objects import dig, key_of
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
+from kubeplace.model.words import abridged
 from kubeplace.simulation.clock import Alarm, Turn
 from kubeplace.simulation.kubelets import Kubelets
 from kubeplace.simulation.world import World
@@ -13,17 +14,9 @@ from kubeplace.simulation.world import World
 _RETRY = 5
 
 
-def budgets_over(store: Store, pod: Pod) -> list[Obj]:
-    return [
-        budget
-        for budget in store.all(budgets.BUDGET).values()
-        if budget["metadata"]["namespace"] == pod.cls.namespace and budgets.selector_of(budget).matches(pod.cls.labels)
-    ]
-
-
 def objection(store: Store, pod: Pod) -> str | None:
     """Why the eviction API would refuse the pod."""
-    covering = budgets_over(store, pod) if pod.active and pod.phase != "Pending" else []
+    covering = budgets.over(store, pod.cls) if pod.active and pod.phase != "Pending" else []
     if len(covering) > 1:
         return f"it is under more than one PodDisruptionBudget ({', '.join(map(key_of, covering))})"
     for budget in covering:
@@ -110,6 +103,4 @@ def _hold_up(drain: Drain) -> str:
     by_reason: dict[str, list[str]] = {}
     for key in drain.left:
         by_reason.setdefault(drain.refused.get(key, "still Terminating"), []).append(key)
-    return "; ".join(
-        f"{keys[0]}{f' and {len(keys) - 1} more' if keys[1:] else ''}: {why}" for why, keys in by_reason.items()
-    )
+    return "; ".join(f"{abridged(keys, 1)}: {why}" for why, keys in by_reason.items())

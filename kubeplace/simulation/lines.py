@@ -64,7 +64,7 @@ class Lines:
         if not (line := self.all.get(alike)):
             watches = self.hints.neighbours(pod)
             if pod.nominated:
-                watches = list(dict.fromkeys([*watches, tags.EVERY_POD if gang else tags.on_node(pod.nominated)]))
+                watches = list(dict.fromkeys([*watches, tags.EVERY_POD if gang else _on_node(pod.nominated)]))
             line = self.all[alike] = Line(pod, self.hints.need(pod), self.hints.scopes(pod), watches)
             for tag in watches:
                 self._watching.setdefault(tag, {})[line] = None
@@ -108,7 +108,7 @@ class Lines:
             self.freed[new.name] = None
         shifts = self.hints.shifted_by(old, new)
         self._stir([line for line in self.all.values() if line.scopes and any(map(shifts, line.scopes))])
-        self._stir(list(self._watching.get(tags.on_node(node.name), ())))
+        self._stir(list(self._watching.get(_on_node(node.name), ())))
         for pod in () if old and new else self._world.store.pods_on(node.name):
             self._stir_neighbours(pod, node.name)
 
@@ -117,7 +117,7 @@ class Lines:
             self._stir(list(self.all.values()))
 
     def _stir_neighbours(self, pod: Pod, node: str) -> None:
-        for tag in (*pod.cls.tags, tags.on_node(node)):
+        for tag in (*pod.cls.tags, _on_node(node)):
             if lines := self._watching.get(tag):
                 self._stir(list(lines))
 
@@ -125,6 +125,11 @@ class Lines:
         for line in lines:
             line.awake, self.stirred[line] = True, None
             line.version += 1
+
+
+def _on_node(name: str) -> tags.Tag:
+    """What a line watches to hear of any change on a node."""
+    return "node", name
 
 
 def _presence(pod: Pod | None) -> tuple[str, object, bool, bool] | None:

@@ -94,7 +94,7 @@ class Scheduling:
                 return False  # they were leaving anyway, so there is nothing to do but wait
             self._preempt(pod, eviction)
         else:
-            if pod.nominated and "terminating pod on the nominated node" not in world.scheduler.no_fit(pod).message:
+            if pod.nominated and not world.scheduler.awaits_victims(pod):
                 self._nominate(pod, None)
             return False
         return True

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from typing import NamedTuple
 
+from kubeplace.model.words import abridged, and_more
 from kubeplace.simulation.aftermath import Fate
 from kubeplace.simulation.clock import spelt
 from kubeplace.simulation.engine import Outcome
@@ -96,11 +97,10 @@ def _grouped(pairs: Iterable[tuple[str, str]], by: Callable[[str], str] = str) -
         names.setdefault(by(why), Counter())[name] += 1
     lines = []
     for why, counts in sorted(names.items(), key=lambda item: -item[1].total()):
-        listed = ", ".join(name if n == 1 else f"{name} (x{n:,})" for name, n in counts.most_common(3))
-        more = f" and {len(counts) - 3:,} more" if len(counts) > 3 else ""
-        lines.append(f"{listed}{more}: {why}".removesuffix(": "))
+        named = [name if n == 1 else f"{name} (x{n:,})" for name, n in counts.most_common()]
+        lines.append(f"{abridged(named, 3)}: {why}".removesuffix(": "))
     return _capped(lines)
 
 
 def _capped(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= _MOST_LINES + 1 else [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES:,} more"]
+    return lines if len(lines) <= _MOST_LINES + 1 else lines[:_MOST_LINES] + and_more(len(lines) - _MOST_LINES)

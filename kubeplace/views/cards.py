@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kubeplace.analysis.headline import counted
 from kubeplace.model.quantities import CPU, MEMORY, readable
 from kubeplace.model.taints import CORDON
+from kubeplace.model.words import counted
 from kubeplace.views.palette import LOOKS
 from kubeplace.views.svg import shortened, tag, text, width_of
 

@@ -1,10 +1,10 @@
 """The particulars under the picture, as HTML: each node's failing checks, need against free, and the scores."""
 
 from kubeplace.analysis.explain import REASONS, Diagnosis, Finding
-from kubeplace.analysis.headline import counted
 from kubeplace.analysis.notes import notes_on
 from kubeplace.model.quantities import CPU, PODS, readable
 from kubeplace.model.requests import SCORED
+from kubeplace.model.words import abridged, counted
 from kubeplace.scheduler.preemption import Eviction
 from kubeplace.scheduler.table import Ints
 from kubeplace.views import html
@@ -70,11 +70,10 @@ def _verdict(diagnosis: Diagnosis) -> str:
 
 def preemption_words(evictions: list[Eviction]) -> str:
     (node, victims, violations), *ties = evictions
-    names = ", ".join(pod.key for pod in victims[:_MOST_VICTIMS])
-    more = f" and {len(victims) - _MOST_VICTIMS} more" if len(victims) > _MOST_VICTIMS else ""
+    names = abridged([pod.key for pod in victims], _MOST_VICTIMS)
     budget = f", {violations} of them against a disruption budget" if violations else ""
     tied = f" It could as well pick any of {counted(len(ties), 'other node')}, which tie." if ties else ""
-    return f"Preemption would evict {names}{more} from {node}{budget}.{tied}"
+    return f"Preemption would evict {names} from {node}{budget}.{tied}"
 
 
 def _scores(diagnosis: Diagnosis, positions: list[int]) -> str:

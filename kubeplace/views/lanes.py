@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kubeplace.model.pods import Pod
+from kubeplace.model.words import and_more
 from kubeplace.simulation.clock import spelt
 from kubeplace.simulation.history import History
 
@@ -185,4 +186,4 @@ def _state_of(pod: Pod) -> str:
 
 
 def _listed(texts: list[str]) -> str:
-    return "; ".join(texts[:3]) + (f"; and {len(texts) - 3} more" if len(texts) > 3 else "")
+    return "; ".join(texts[:3] + and_more(len(texts) - 3))

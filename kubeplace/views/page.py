@@ -2,7 +2,8 @@
 
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.grouping import PodGroup, group_id, roster
-from kubeplace.analysis.headline import counted, sentence
+from kubeplace.analysis.headline import sentence
+from kubeplace.model.words import counted
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.views import html
 from kubeplace.views.detail import detail

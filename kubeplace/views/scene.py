@@ -7,8 +7,9 @@ import numpy as np
 
 from kubeplace.analysis.explain import REASONS, Diagnosis
 from kubeplace.analysis.grouping import MOST_GROUPS, NodeGroup, PodGroup, group_id, partition, roster
-from kubeplace.analysis.headline import counted, headline
+from kubeplace.analysis.headline import headline
 from kubeplace.model.store import Store
+from kubeplace.model.words import counted
 from kubeplace.scheduler.table import Ints
 from kubeplace.views.drawing import Captions, Link, draw
 from kubeplace.views.graph import Judge, fill

@@ -1,7 +1,7 @@
 """What the explorer says after each event, as HTML."""
 
-from kubeplace.analysis.headline import counted
 from kubeplace.model.pods import Pod
+from kubeplace.model.words import and_more, counted
 from kubeplace.views import html
 from kubeplace.views.scene import Scene
 from kubeplace.views.svg import escape, tag
@@ -40,7 +40,7 @@ def evictions(exposed: list[tuple[Pod, float]]) -> str:
         + ("" if pod.is_replaced else "; no controller would make it again")
         for pod, left in exposed[:_MOST_PODS]
     ]
-    lines += [f"and {len(exposed) - _MOST_PODS:,} more"] * (len(exposed) > _MOST_PODS)
+    lines += and_more(len(exposed) - _MOST_PODS)
     listed = tag("ul", *(tag("li", escape(line)) for line in lines))
     later = "The picture will keep them in place; kp.simulate plays the evictions out."
     return said(f"This taint would evict {counted(len(exposed), 'pod')}:") + html.block(listed, later)

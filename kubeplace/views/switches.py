@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 from kubeplace.analysis.fixes.steps import target_of
-from kubeplace.analysis.headline import counted
 from kubeplace.cluster.edits import Edit
 from kubeplace.cluster.names import Nodes
 from kubeplace.cluster.node_edits import Cordon, SetTaints
@@ -16,6 +15,7 @@ from kubeplace.model.pods import Pod
 from kubeplace.model.selectors import is_label_key, is_label_value
 from kubeplace.model.store import Store
 from kubeplace.model.taints import BUILT_IN, CORDON, EFFECTS, Taint, Toleration, untolerated
+from kubeplace.model.words import counted
 from kubeplace.model.workloads import WORKLOADS
 
 

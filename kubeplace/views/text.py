@@ -3,8 +3,9 @@
 import textwrap
 
 from kubeplace.analysis.explain import Diagnosis
-from kubeplace.analysis.headline import counted, sentence
+from kubeplace.analysis.headline import sentence
 from kubeplace.analysis.notes import notes_on
+from kubeplace.model.words import abridged, and_more, counted
 from kubeplace.views.detail import particulars, preemption_words
 from kubeplace.views.palette import LOOKS
 
@@ -31,7 +32,7 @@ def _scores(diagnosis: Diagnosis, most: int | None) -> str:
     for i in order[:most] + [i for i in order[most or len(order) :] if names[i] == diagnosis.subject.home]:
         parts = " + ".join(f"{plugin} {scores[i]}" for plugin, scores in diagnosis.scores.items() if scores[i])
         lines.append(f"{names[i]} scores {diagnosis.totals[i]}: {parts}")
-    return "\n".join(lines + [f"and {len(order) - len(lines):,} more"] * (len(order) > len(lines)))
+    return "\n".join(lines + and_more(len(order) - len(lines)))
 
 
 def _failures(diagnosis: Diagnosis, most: int | None) -> str:
@@ -45,7 +46,6 @@ def _failures(diagnosis: Diagnosis, most: int | None) -> str:
         alike.setdefault(words, []).append(diagnosis.table.nodes[row].name)
     lines = []
     for words, names in alike.items():
-        more = f" and {len(names) - _MOST_NODES:,} more" if most and len(names) > _MOST_NODES else ""
-        lines += [", ".join(names[: most and _MOST_NODES]) + more, textwrap.indent(words, "    ")]
+        lines += [abridged(names, most and _MOST_NODES), textwrap.indent(words, "    ")]
     left = len(failing) - sum(map(len, alike.values()))
     return "\n".join(lines + [f"and {counted(left, 'more node')}, further from fitting"] * bool(left))

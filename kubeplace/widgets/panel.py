@@ -5,7 +5,6 @@ from typing import Any
 
 import ipywidgets as ui
 
-from kubeplace.analysis.headline import counted
 from kubeplace.cluster.edits import Edit, Scale
 from kubeplace.cluster.names import Nodes
 from kubeplace.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
@@ -13,6 +12,7 @@ from kubeplace.cluster.pod_edits import SetNodeSelector, SetRequests, Tolerate
 from kubeplace.errors import InputError
 from kubeplace.model.store import Store
 from kubeplace.model.taints import EFFECTS
+from kubeplace.model.words import counted
 from kubeplace.views.scene import Scene
 from kubeplace.views.svg import escape
 from kubeplace.views.switches import Switch, node_target, pod_target, taint_switches, toleration_switches

@@ -10,6 +10,7 @@ import ipywidgets
 
 from kubeplace.cluster.cluster import Cluster
 from kubeplace.errors import InputError
+from kubeplace.model.words import and_more
 from kubeplace.results.run import Run
 from kubeplace.simulation.clock import spelt
 from kubeplace.views import blast, html, timelines
@@ -78,7 +79,7 @@ class Timeline(ipywidgets.VBox):  # type: ignore[misc]
         stop = bisect_right(self._times, self.time)
         latest = self._events[bisect_left(self._times, self._times[stop - 1]) : stop] if stop else []
         lines = [" ".join(filter(None, (e.event, e.pod, e.node, e.detail))) for e in latest[:_MOST_EVENTS]]
-        lines += [f"and {len(latest) - _MOST_EVENTS:,} more"] * (len(latest) > _MOST_EVENTS)
+        lines += and_more(len(latest) - _MOST_EVENTS)
         since = f"Last events, at {spelt(latest[0].time)}: {'; '.join(lines)}" if latest else "No event yet."
         headline = f"At {spelt(self.time)}: {repr(cluster).removeprefix('<Cluster: ').removesuffix('>')}"
         self._caption.value = html.block(html.headline(headline), f'<p style="line-height:1.4">{escape(since)}</p>')

@@ -6,16 +6,15 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from kubeplace.analysis.common import listed, short_of
 from kubeplace.analysis.fixes.steps import Situation, Step
-from kubeplace.analysis.headline import counted
 from kubeplace.cluster.room_edits import AddPriorityClass, Evict
 from kubeplace.model import budgets
-from kubeplace.model.objects import Obj, dig
+from kubeplace.model.objects import Obj, dig, key_of
 from kubeplace.model.pods import SAFE_TO_EVICT, Pod, PodClass
 from kubeplace.model.quantities import PODS
 from kubeplace.model.residents import NOBODY, Residents
 from kubeplace.model.taints import CORDON
+from kubeplace.model.words import counted, listed
 from kubeplace.scheduler.table import Mask
 from kubeplace.scheduler.trials import Roster, Trial
 
@@ -92,7 +91,7 @@ def _candidates(now: Situation, may_go: Callable[[Pod], bool]) -> list[list[Pod]
     """The pods that may go, on each of a few nodes where that would be enough, nearest to fitting first."""
     state, gap = now.scheduler.state, np.zeros(len(now.table))
     for rejection in now.diagnosis.rejections:
-        name = short_of(rejection)
+        name = rejection.failure.resource
         gap += rejection.nodes * (1 - state.free(name) / now.pod.demand[name] if name else 1)
     rows = np.flatnonzero(now.crowded)
     wanted = [term.selector for term in now.pod.spec.terms if term.attracts and term.weight is None]
@@ -162,14 +161,9 @@ class _Budgets:
     """The cluster's disruption budgets, each worked out when a pod that it covers is first asked about."""
 
     def __init__(self, now: Situation) -> None:
-        self._selectors = {key: budgets.selector_of(each) for key, each in now.base.all(budgets.BUDGET).items()}
         self._allowed = cache(lambda key: budgets.disruptions_allowed(now.base, now.base.all(budgets.BUDGET)[key]))
-        self._covering = cache(self._find)
+        self._covering = cache(lambda pods: [*map(key_of, budgets.over(now.base, pods))])
 
     def forbid(self, pods: list[Pod]) -> bool:
         spent = Counter(key for pod in pods for key in self._covering(pod.cls))
         return any(count > self._allowed(key) for key, count in spent.items())
-
-    def _find(self, cls: PodClass) -> list[str]:
-        own = (key for key in self._selectors if key.startswith(f"{cls.namespace}/"))
-        return [key for key in own if self._selectors[key].matches(cls.labels)]

@@ -7,7 +7,6 @@ from itertools import islice
 
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.fixes.steps import Situation, Step, failing, is_control_plane
-from kubeplace.analysis.headline import counted
 from kubeplace.analysis.spare import copies, unlisted_daemons, with_spares
 from kubeplace.cluster.room_edits import AddNodes
 from kubeplace.io.tables import price_of
@@ -16,6 +15,7 @@ from kubeplace.model.nodes import Node
 from kubeplace.model.objects import ZONE, dig
 from kubeplace.model.quantities import CPU, MEMORY, gpus
 from kubeplace.model.selectors import NodeTerm
+from kubeplace.model.words import counted
 from kubeplace.scheduler.plugin import Reason
 from kubeplace.scheduler.state import State, remembered
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from kubeplace.analysis.common import listed, short_of
 from kubeplace.analysis.fixes.steps import Situation, Step, closest
 from kubeplace.cluster.pod_edits import SetRequests
 from kubeplace.cluster.respec import Change, changed, setting
@@ -14,6 +13,7 @@ from kubeplace.model.objects import HOSTNAME, Obj
 from kubeplace.model.quantities import CPU, MEMORY, STORAGE, amount, amounts, is_extended, is_gpu, quantity
 from kubeplace.model.requests import is_sidecar, requests_of
 from kubeplace.model.specs import limits_of, placed_containers
+from kubeplace.model.words import listed
 from kubeplace.scheduler.table import Ints, Mask
 
 _SMALLEST_SHARE = 0.05  # a pod with less of its request than this is another pod, unless no node is that big
@@ -24,17 +24,17 @@ _RISKS = {
 
 
 def lower_requests(now: Situation) -> Iterator[Step]:
-    short = [name for name in map(short_of, now.diagnosis.rejections) if name and _can_shrink(name)]
+    short = [name for each in now.diagnosis.rejections if (name := each.failure.resource) and _can_shrink(name)]
     if not short:
         return
     yield from _slips(now, short)
     rooms = {name: _room(now, name) for name in now.pod.demand if name in now.table.resources and "(" not in name}
-    open_nodes = now.usable & ~now.any_of(lambda rejection: short_of(rejection) not in short)
+    open_nodes = now.usable & ~now.any_of(lambda rejection: rejection.failure.resource not in short)
     if step := _lowering(now, _shares(now, rooms, short, open_nodes), open_nodes):
         yield step
     # Where the pod is too big even for an empty node, other steps can only help once it is smaller.
-    too_big = now.any_of(lambda rejection: short_of(rejection) in short and rejection.failure.final)
-    lasting = now.any_of(lambda rejection: short_of(rejection) not in short and rejection.failure.final)
+    too_big = now.any_of(lambda rejection: rejection.failure.resource in short and rejection.failure.final)
+    lasting = now.any_of(lambda rejection: rejection.failure.resource not in short and rejection.failure.final)
     if not now.crowded.any() and (rows := np.flatnonzero(now.usable & too_big & ~lasting)).size:
         sizes = {name: now.table.allocatable[now.table.resource_row(name)] for name in short}
         row = int(rows[np.argmax(sum(np.minimum(sizes[name][rows] / now.pod.demand[name], 1) for name in short))])

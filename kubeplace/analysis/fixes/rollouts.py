@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubeplace.analysis.common import listed
 from kubeplace.analysis.fixes.steps import Situation, Step
-from kubeplace.analysis.headline import counted
 from kubeplace.cluster.controllers import first_to_go
 from kubeplace.cluster.edits import Delete
 from kubeplace.cluster.room_edits import SetMaxUnavailable
@@ -13,6 +11,7 @@ from kubeplace.model.pods import TEMPLATE_HASH, Pod
 from kubeplace.model.rollouts import rollout_limits
 from kubeplace.model.selectors import Selector
 from kubeplace.model.store import Store
+from kubeplace.model.words import counted, listed
 from kubeplace.scheduler.scheduler import Scheduler
 
 _MOST_RETIRED = 4

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from kubeplace.analysis.common import listed
 from kubeplace.analysis.fixes.steps import Situation, Step, failing
 from kubeplace.cluster.respec import Change, setting
 from kubeplace.model import tags
 from kubeplace.model.objects import PREFERRED, REQUIRED, Obj, dig
 from kubeplace.model.rules import HostPort
 from kubeplace.model.selectors import Selector
+from kubeplace.model.words import listed
 from kubeplace.scheduler.plugin import Reason
 from kubeplace.scheduler.table import Mask
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from kubeplace.analysis.common import listed
 from kubeplace.analysis.fixes.steps import Situation, Step, closest, failing, is_control_plane
 from kubeplace.cluster.node_edits import SetLabels
 from kubeplace.cluster.pod_edits import SetNodeSelector
@@ -11,6 +10,7 @@ from kubeplace.cluster.respec import Change, setting
 from kubeplace.model.nodes import POOL_LABELS, Node
 from kubeplace.model.objects import REQUIRED, Obj, dig
 from kubeplace.model.selectors import NodeTerm, Requirement
+from kubeplace.model.words import listed
 from kubeplace.scheduler.plugin import Reason
 
 Swaps = dict[Requirement, Requirement | None]  # what takes the place of each unmet requirement

@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kubeplace.analysis.common import short_of
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.cluster.edits import Edit
 from kubeplace.cluster.respec import Change, changed
@@ -76,7 +75,7 @@ class Situation:
     @cached_property
     def too_small(self) -> Mask:
         """The nodes that would lack a device even if empty. No fix takes a device from the pod."""
-        return self.any_of(lambda r: "/" in (short_of(r) or "") and r.failure.final)
+        return self.any_of(lambda r: "/" in (r.failure.resource or "") and r.failure.final)
 
     @cached_property
     def crowded(self) -> Mask:

@@ -4,29 +4,15 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
-from kubeplace.analysis.common import listed
 from kubeplace.analysis.fixes.steps import Situation, Step, closest, is_control_plane
-from kubeplace.analysis.headline import counted
 from kubeplace.cluster.node_edits import Cordon
 from kubeplace.cluster.pod_edits import Tolerate, Untolerate
 from kubeplace.model.quantities import gpus
-from kubeplace.model.taints import BUILT_IN, CORDON, NO_EXECUTE, Taint, Toleration, untolerated
+from kubeplace.model.taints import BUILT_IN, CORDON, NO_EXECUTE, Taint, Toleration, is_trouble, untolerated
+from kubeplace.model.words import counted, listed
 from kubeplace.scheduler.plugin import Reason
 
 _MOST_CHOICES = 4
-_TROUBLE_PREFIXES = (
-    BUILT_IN,
-    "node.cloudprovider.kubernetes.io/",
-    "aws-node-termination-handler/",
-    "readiness.k8s.io/",
-)
-_TROUBLE_WORDS = ("notready", "unhealthy", "unregistered", "tobedeleted", "disrupt", "impending", "terminat", "drain")
-
-
-def is_trouble(taint: Taint) -> bool:
-    """Whether the taint marks a node that is failing, not yet set up, or on its way out."""
-    squeezed = taint.key.lower().replace("-", "")
-    return taint != CORDON and (taint.key.startswith(_TROUBLE_PREFIXES) or any(w in squeezed for w in _TROUBLE_WORDS))
 
 
 def tolerate(now: Situation) -> Iterator[Step]:

@@ -4,11 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from kubeplace.analysis.common import listed
 from kubeplace.analysis.fixes.rollouts import unstalling
 from kubeplace.analysis.fixes.steps import Situation, Step
-from kubeplace.analysis.fixes.taints import is_trouble
-from kubeplace.analysis.headline import counted
 from kubeplace.cluster.edits import Edit
 from kubeplace.cluster.respec import Respec
 from kubeplace.cluster.room_edits import Evict
@@ -16,6 +13,8 @@ from kubeplace.io.admit import admit_pod
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import gpus
 from kubeplace.model.store import Store
+from kubeplace.model.taints import is_trouble
+from kubeplace.model.words import counted, listed
 from kubeplace.scheduler.cycle import Rejection
 from kubeplace.scheduler.queue import place_all
 

@@ -68,7 +68,7 @@ def _limit(state: State, name: str, need: int) -> tuple[Failure, Callable[[Trial
     row, amount = state.table.resource_row(name), np.array(need)
     requested, allocatable = state.requested[row], state.table.allocatable[row]
     message, never = ("Too many pods", False) if name == PODS else (f"Insufficient {name}", _short(amount, allocatable))
-    failure = Failure(Reason.RESOURCES, message, never)
+    failure = Failure(Reason.RESOURCES, message, never, name)
     return failure, lambda trials: _short(shifted(requested, trials, name) + amount, allocatable)
 
 

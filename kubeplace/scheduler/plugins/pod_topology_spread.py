@@ -18,8 +18,8 @@ from kubeplace.scheduler.state import State, remembered
 from kubeplace.scheduler.table import Column, Feasible, Mask
 from kubeplace.scheduler.trials import Count, Trials, shifted
 
-_SKEWED = Failure(Reason.SPREAD, "node(s) didn't match pod topology spread constraints", final=False)
-_UNLABELLED = Failure(Reason.SPREAD, f"{_SKEWED.message} (missing required label)", final=True)
+SKEWED = Failure(Reason.SPREAD, "node(s) didn't match pod topology spread constraints", final=False)
+_UNLABELLED = Failure(Reason.SPREAD, f"{SKEWED.message} (missing required label)", final=True)
 _SYSTEM_DEFAULTS = (Spread(HOSTNAME, 3, hard=False), Spread(ZONE, 5, hard=False))
 _NO_DOMAIN = 2**31 - 1
 
@@ -38,7 +38,7 @@ class PodTopologySpread(Plugin):
             rules = [rule._replace(selector=siblings) for rule in defaults]
         hard, soft = [rule for rule in rules if rule.hard], [rule for rule in rules if not rule.hard]
         self._hard = [self._count(rule, hard) for rule in hard]
-        self.failures, self.scores = [_UNLABELLED, _SKEWED] * len(hard), bool(soft)
+        self.failures, self.scores = [_UNLABELLED, SKEWED] * len(hard), bool(soft)
         self._soft_rules, self._lenient, self._groups = soft, lenient, list[int]()
 
     def filter(self, trials: Trials) -> list[Mask]:

@@ -7,7 +7,6 @@ from kubeplace.model.objects import dig, key_of
 from kubeplace.model.pods import MIRROR, SAFE_TO_EVICT, Pod
 from kubeplace.simulation.autoscaler.fleet import Fleet
 from kubeplace.simulation.autoscaler.groups import PREFIX
-from kubeplace.simulation.drain import budgets_over
 from kubeplace.simulation.kubelets import Kubelets
 
 _OVERDUE = 30  # past its grace period, after which a Terminating pod is ignored
@@ -41,7 +40,7 @@ class Blockers:
 
     def spend(self, pods: list[Pod]) -> None:
         """Count the pods against their budgets, for the nodes that are judged after theirs."""
-        self._spent.update(key_of(budget) for pod in pods for budget in budgets_over(self._store, pod))
+        self._spent.update(key_of(budget) for pod in pods for budget in budgets.over(self._store, pod.cls))
 
     def overdue_at(self, pod: Pod) -> float:
         return self._kubelets.deadlines.get(pod.key, float("inf")) + _OVERDUE
@@ -69,7 +68,7 @@ class Blockers:
         kind = (pod.cls.controller or "").partition("/")[0]
         if not kind or (flags.skip_nodes_with_custom_controller_pods and kind not in _REPLICATING):
             return f"{pod.key} is not replicated"
-        covering = budgets_over(self._store, pod)
+        covering = budgets.over(self._store, pod.cls)
         if flags.skip_nodes_with_system_pods and pod.cls.namespace == "kube-system" and not covering:
             old_enough = self._fleet.world.born(pod) + flags.blocking_system_pod_distruption_timeout
             if not self._fleet.world.clock.reached(old_enough):

@@ -7,6 +7,7 @@ import numpy as np
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
 from kubeplace.model.taints import untolerated
+from kubeplace.scheduler.plugin import Failure, Reason
 from kubeplace.scheduler.plugins.pod_topology_spread import domains_in
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.scheduler.table import Mask
@@ -87,18 +88,22 @@ class Snapshot:
         self.put(pod.bound_to(hint))
         return hint
 
-    def objections(self, pod: Pod, name: str) -> list[str]:
+    def objections(self, pod: Pod, name: str) -> list[Failure]:
         """The scheduler's reasons against one node, in the words of the scheduler inside the autoscaler."""
         failing = self._failing(pod)
         plan, row = self.scheduler.plan(pod), self.scheduler.state.table.rows[name]
         if not failing[row]:
             return []
         if plan.refusal:
-            return [plan.refusal.message]
-        texts = [rejection.failure.message for rejection in plan.rejections(pod).each if rejection.reported[row]]
-        for taint in untolerated(self.store.nodes[name].taints, pod.spec.tolerations)[:1]:
-            texts = [text.replace("taint(s)", f"taint {{{taint.key}: {taint.value}}}") for text in texts]
-        return list(dict.fromkeys(texts))
+            return [Failure(plan.refusal.reason, plan.refusal.message, final=True)]
+        found = {each.failure.message: each.failure for each in plan.rejections(pod).each if each.reported[row]}
+        for text, failure in found.items():
+            if failure.reason is Reason.TAINT:
+                taint = untolerated(self.store.nodes[name].taints, pod.spec.tolerations)[0]
+                found[text] = failure._replace(
+                    message=text.replace("taint(s)", f"taint {{{taint.key}: {taint.value}}}")
+                )
+        return list(found.values())
 
     def _passing(self, names: Collection[str], failing: Mask) -> np.ndarray:
         known = self.scheduler.state.table.rows

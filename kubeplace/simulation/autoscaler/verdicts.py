@@ -5,14 +5,15 @@ from weakref import WeakKeyDictionary
 
 from kubeplace.model.objects import HOSTNAME
 from kubeplace.model.quantities import CPU
+from kubeplace.scheduler.plugin import Reason
+from kubeplace.scheduler.plugins.pod_topology_spread import SKEWED, PodTopologySpread
 from kubeplace.simulation.autoscaler.estimator import spare
 from kubeplace.simulation.autoscaler.fleet import KUBE_PROXY, Fleet
 from kubeplace.simulation.autoscaler.groups import Group, Template
 from kubeplace.simulation.autoscaler.outlook import Outlook
 from kubeplace.simulation.lines import Line
 
-_OF_THE_NODE_ALONE = ("untolerated taint", "node affinity/selector", "Insufficient")
-_SKEWED = "node(s) didn't match pod topology spread constraints"
+_OF_THE_NODE_ALONE = (Reason.TAINT, Reason.NODE_AFFINITY, Reason.RESOURCES)
 
 
 class _Verdict(NamedTuple):
@@ -34,7 +35,7 @@ class Verdicts:
             if not verdict or verdict.template is not templates[group]:
                 verdicts[group] = self._judge(line, group, templates)
             elif verdict.version is not None and verdict.version != line.version:
-                if verdict.objections == [_SKEWED] and self._skews_on_model(line, group):
+                if verdict.objections == [SKEWED.message] and self._skews_on_model(line, group):
                     verdicts[group] = verdict._replace(version=line.version)
                 else:
                     verdicts[group] = self._judge(line, group, templates)
@@ -46,12 +47,12 @@ class Verdicts:
         if new.node.name not in snapshot.store.nodes and not snapshot.exacting:
             snapshot.expect(spare(other, 0) for other in templates.values())
         snapshot.add(new)
-        texts = snapshot.objections(line.sample, new.node.name)
+        failures = snapshot.objections(line.sample, new.node.name)
         snapshot.take_out(new.node.name)
-        if texts == ["Insufficient cpu"] and KUBE_PROXY in template.pods:
+        if [failure.resource for failure in failures] == [CPU] and KUBE_PROXY in template.pods:
             self._mention_proxy(group, line.sample.demand[CPU] - template.free[CPU])
-        lasting = bool(texts) and any(words in texts[0] for words in _OF_THE_NODE_ALONE)
-        return _Verdict(texts, template, None if lasting else line.version)
+        lasting = bool(failures) and failures[0].reason in _OF_THE_NODE_ALONE
+        return _Verdict([failure.message for failure in failures], template, None if lasting else line.version)
 
     def _skews_on_model(self, line: Line, group: Group) -> bool:
         """A new node shares its model's zone, so the real scheduler's view of that can save building a snapshot."""
@@ -63,9 +64,9 @@ class Verdicts:
         scheduler = self._world.scheduler_for(line.sample)
         row, filters = scheduler.state.table.rows[group.model], scheduler.plan(line.sample).filters
         return any(
-            failure.message == _SKEWED and nodes[row]
+            failure is SKEWED and nodes[row]
             for plugin in filters
-            if plugin.name == "PodTopologySpread"
+            if isinstance(plugin, PodTopologySpread)
             for failure, nodes in zip(plugin.failures, plugin.filter(()), strict=True)
         )
 
