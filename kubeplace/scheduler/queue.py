@@ -22,7 +22,7 @@ def queue_order(pod: Pod) -> tuple[int, float]:
     return -pod.cls.spec.priority, pod.created
 
 
-def place_all(scheduler: Scheduler, on_bound: Callable[[], object] = lambda: None, *, messages: bool = True) -> Outcome:
+def place_all(scheduler: Scheduler, on_turn: Callable[[], object] = lambda: None, *, messages: bool = True) -> Outcome:
     """Go through the queue again and again until a pass binds nothing, since a binding can help a stuck pod.
 
     Without `messages`, those of the pods that fit no node are left empty.
@@ -35,7 +35,7 @@ def place_all(scheduler: Scheduler, on_bound: Callable[[], object] = lambda: Non
     version = None
     while version != scheduler.state.version:
         version = scheduler.state.version
-        queue = _one_pass(scheduler, sorted(queue, key=queue_order), outcome, on_bound)
+        queue = _one_pass(scheduler, sorted(queue, key=queue_order), outcome, on_turn)
     said: dict[object, str] = {}
     for pod in queue:
         if (alike := _likeness(pod)) not in said:
@@ -63,10 +63,11 @@ def _admitted(scheduler: Scheduler, pods: list[Pod], outcome: Outcome) -> list[P
     return admitted
 
 
-def _one_pass(scheduler: Scheduler, queue: list[Pod], outcome: Outcome, on_bound: Callable[[], object]) -> list[Pod]:
+def _one_pass(scheduler: Scheduler, queue: list[Pod], outcome: Outcome, on_turn: Callable[[], object]) -> list[Pod]:
     left, state = [], scheduler.state
     failed_at: dict[object, int] = {}
     for pod in queue:
+        on_turn()
         if failed_at and failed_at.get(_likeness(pod)) == state.version:
             left.append(pod)
             continue
@@ -80,7 +81,6 @@ def _one_pass(scheduler: Scheduler, queue: list[Pod], outcome: Outcome, on_bound
         else:
             scheduler.bind(pod, node)
             outcome.bound[pod.key] = node
-            on_bound()
     return left
 
 

@@ -1,5 +1,6 @@
 """The few pieces of HTML from which results show themselves. Each escapes the text that it is given."""
 
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from html import escape
@@ -38,7 +39,7 @@ def table(frame: "pd.DataFrame", rows: int = 20, index: bool = False) -> str:
         shown = frame.head(rows).astype(object)
         markup = shown.where(shown.notna(), "").to_html(index=index, border=0, justify="left")
     more = f"<p>and {len(frame) - rows:,} more rows</p>" if len(frame) > rows else ""
-    return markup.replace("<td>", '<td style="text-align:left">') + more
+    return re.sub("<(t[dh])>", r'<\1 style="text-align:left">', markup) + more
 
 
 def notes(texts: Sequence[str], most: int = 10) -> str:

@@ -70,6 +70,13 @@ def test_the_bar_shows_only_on_a_long_run_in_a_terminal(monkeypatch, patience, s
     assert ("Placing" in sys.stderr.getvalue()) == shown
 
 
+def test_the_bar_shows_also_when_no_pod_fits(monkeypatch):
+    monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    kp.schedule(kp.load(NODES, PODS[-1]))
+    assert "Placing" in sys.stderr.getvalue()
+
+
 def test_an_interrupted_run_leaves_no_trace(monkeypatch):
     cluster = kp.load(NODES, [pod(f"p{i}") for i in range(9)])
     manifests, expected, bind = cluster.manifests(), kp.schedule(cluster).pods, Scheduler.bind
