@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import kubeplace as kp
-from benchmarks.support.measure import timed
+from benchmarks.support.measure import in_new_process, timed
 from conformance.controlplane import ControlPlane, wait_for
 from kubeplace.model.objects import Obj
 
@@ -22,19 +22,25 @@ _TOLERANCE = 0.03  # the two break ties differently, so they need not bind exact
 
 
 def race(objects: list[Obj]) -> Iterator[str]:
-    objects = json.loads(json.dumps(objects))  # as in a file, no two pods share a dict
     nodes, pods = (sum(obj["kind"] == kind for obj in objects) for kind in ("Node", "Pod"))
     yield f"{nodes:,} nodes, {pods:,} pods"
     real_seconds, real_bound = real_scheduler(objects, pods)
     yield f"kube-scheduler: {real_seconds:.2f} s, {real_bound:,} bound"
-    load_seconds, cluster = timed(kp.load, objects)
-    seconds, table = timed(lambda: kp.schedule(cluster).pods)
-    bound = int(table["node"].notna().sum())
-    yield f"kubeplace: {seconds:.3f} s, {bound:,} bound, after {load_seconds:.2f} s to load"
+    loading, first, second, bound = in_new_process(_kubeplace, json.dumps(objects))
+    yield f"kubeplace: {first:.3f} s, {bound:,} bound, after {loading:.2f} s to load; a second run takes {second:.3f} s"
     if abs(bound - real_bound) > _TOLERANCE * real_bound:
         yield "no ratio, as the two did not do the same work"
     else:
-        yield f"ratio: {real_seconds / seconds:.0f}x ({real_seconds / (seconds + load_seconds):.0f}x with the load)"
+        ratios = (real_seconds / seconds for seconds in (first, first + loading, second))
+        yield "ratio: {:.0f}x ({:.0f}x with the load, {:.0f}x for the second run)".format(*ratios)
+
+
+def _kubeplace(text: str) -> tuple[float, float, float, int]:
+    """Seconds to load, to schedule and to schedule again, and the pods bound. The first table imports pandas."""
+    loading, cluster = timed(kp.load, json.loads(text))  # as in a file, no two pods share a dict
+    first, table = timed(lambda: kp.schedule(cluster).pods)
+    second, _ = timed(lambda: kp.schedule(cluster).pods)
+    return loading, first, second, int(table["node"].notna().sum())
 
 
 def real_scheduler(objects: list[Obj], pods: int) -> tuple[float, int]:
