@@ -12,6 +12,7 @@ from kubeplace.io.origin import Origin, Parsed, Piece
 from kubeplace.io.yaml import Builder
 
 _SPACE = re.compile(r"[ \t\n]*")
+_USUAL_SIZE = 2**15  # few objects are longer
 _LONGEST_TOKEN = 32  # an error this near the end of what has been read may be no more than a cut
 
 
@@ -97,6 +98,8 @@ class _Stream:
         return InputError(f"not valid JSON: {problem}.{cure}", file=self.file, line=line)
 
     def _decoded(self) -> tuple[Any, int]:
+        if len(self._text) - self._at < _USUAL_SIZE:
+            self._read_more()  # a value that is cut short costs an error, and that counts all the lines of the block
         while True:
             try:
                 value, end = self._decode(self._text, self._at)
