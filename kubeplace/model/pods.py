@@ -90,7 +90,19 @@ class PodClass:
 class Pod:
     """Never changed. It is no frozen dataclass because every binding makes one, and those take thrice as long."""
 
-    __slots__ = ("cls", "demand", "healthy", "home", "key", "metadata", "node", "status")
+    __slots__ = (
+        "active",
+        "cls",
+        "demand",
+        "healthy",
+        "home",
+        "key",
+        "metadata",
+        "node",
+        "spec",
+        "status",
+        "terminating",
+    )
 
     def __init__(self, key: str, cls: PodClass, node: str | None, demand: Amounts, metadata: Obj, status: Obj) -> None:
         self.key: Final = key  # "namespace/name"
@@ -99,10 +111,13 @@ class Pod:
         self.demand: Final = demand  # the spec's, unless a resize is under way
         self.metadata: Final = metadata
         self.status: Final = status
-        # The node whose resources it holds. A finished pod holds none; a Terminating one still does.
-        self.home: Final = None if status.get("phase") in _FINISHED else node
-        # As disruption budgets see it. Worked out at once, as they ask of many pods.
-        self.healthy: Final = (status is _RUNNING or self.ready) and "deletionTimestamp" not in metadata
+        # The rest is worked out at once, as it is asked of many pods at a time.
+        finished = status.get("phase") in _FINISHED
+        self.spec: Final = cls.spec
+        self.terminating: Final = "deletionTimestamp" in metadata
+        self.active: Final = not finished and not self.terminating  # its controller still counts it as a replica
+        self.home: Final = None if finished else node  # whose resources it holds, even while Terminating
+        self.healthy: Final = self.active and (status is _RUNNING or self.ready)  # as disruption budgets see it
 
     def __repr__(self) -> str:
         return f"<Pod {self.key} on {self.node}>"
@@ -128,10 +143,6 @@ class Pod:
         return str(self.metadata["name"])
 
     @property
-    def spec(self) -> PodSpec:
-        return self.cls.spec
-
-    @property
     def workload(self) -> str:
         """``Kind/namespace/name`` of its owner. A bare pod is its own."""
         return self.cls.owner or f"Pod/{self.key}"
@@ -143,15 +154,6 @@ class Pod:
     @property
     def finished(self) -> bool:
         return self.status.get("phase") in _FINISHED
-
-    @property
-    def terminating(self) -> bool:
-        return "deletionTimestamp" in self.metadata
-
-    @property
-    def active(self) -> bool:
-        """Whether its controller still counts it as a replica."""
-        return self.status.get("phase") not in _FINISHED and "deletionTimestamp" not in self.metadata
 
     @property
     def waiting(self) -> bool:
@@ -192,7 +194,7 @@ class Pod:
         return _condition(self.status, kind)
 
     def bound_to(self, node: str) -> "Pod":
-        return Pod(self.key, self.cls, node, self.cls.spec.demand, self.metadata, _RUNNING)
+        return Pod(self.key, self.cls, node, self.spec.demand, self.metadata, _RUNNING)
 
     def renamed(self, name: str) -> "Pod":
         metadata = self.metadata | {"name": name}
@@ -201,7 +203,7 @@ class Pod:
     def unbound(self) -> "Pod":
         """The pod as its controller would make it again."""
         metadata = {name: value for name, value in self.metadata.items() if not name.startswith("deletion")}
-        return Pod(self.key, self.cls, None, self.cls.spec.demand, metadata, _PENDING)
+        return Pod(self.key, self.cls, None, self.spec.demand, metadata, _PENDING)
 
 
 def claim_names(pod_name: str, spec: Obj) -> list[str]:

@@ -25,9 +25,7 @@ class Residents(NamedTuple):
         cpu, memory = demand.get(CPU, 0), demand.get(MEMORY, 0)
         if cpu > BEYOND or memory > BEYOND:
             cpu, memory = min(cpu, BEYOND), min(memory, BEYOND)
-        return Residents(
-            (*pods, pod), requested, figures + _RECORD.pack(pod.cls.spec.priority, pod.started, cpu, memory)
-        )
+        return Residents((*pods, pod), requested, figures + _RECORD.pack(pod.spec.priority, pod.started, cpu, memory))
 
     def minus(self, pod: Pod) -> "Residents":
         i = self.pods.index(pod)

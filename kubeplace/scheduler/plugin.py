@@ -83,7 +83,7 @@ class Plugin:
     reusable = True  # whether it stays right for the next pod of the class
 
     def __init__(self, state: State, pod: Pod, args: Obj) -> None:
-        self.state, self.table, self.pod, self.spec = state, state.table, pod, pod.cls.spec
+        self.state, self.table, self.pod, self.spec = state, state.table, pod, pod.spec
         self.prepare(args)
 
     def prepare(self, args: Obj) -> None:

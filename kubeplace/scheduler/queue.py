@@ -19,7 +19,7 @@ class Outcome:
 
 
 def queue_order(pod: Pod) -> tuple[int, float]:
-    return -pod.cls.spec.priority, pod.created
+    return -pod.spec.priority, pod.created
 
 
 def place_all(scheduler: Scheduler, on_turn: Callable[[], object] = lambda: None, *, messages: bool = True) -> Outcome:

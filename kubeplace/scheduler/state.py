@@ -28,7 +28,7 @@ class State:
     def __init__(self, store: Store, table: NodeTable | None = None) -> None:
         self.store = store
         self.table = table if table is not None else NodeTable.of(store.nodes.values())
-        requested = self.table.matrix([store.requested(node.name) for node in self.table.nodes])
+        requested = self.table.matrix([store.residents(node.name).requested for node in self.table.nodes])
         # Each node's requests and then its capacities, side by side, since a binding reads and writes just one node.
         self.levels: Ints = np.vstack([requested, self.table.allocatable]).T.copy()
         self.requested = self.levels.T[: len(requested)]  # [resource, node]

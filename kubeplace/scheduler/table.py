@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kubeplace.model.nodes import Node
-from kubeplace.model.quantities import BEYOND, CPU, MEMORY, MOST, PODS
+from kubeplace.model.quantities import BEYOND, CPU, MEMORY, MOST, PODS, Amounts
 from kubeplace.model.requests import SCORED
 from kubeplace.model.rules import NodeRules
 from kubeplace.model.selectors import NodeTerm, Requirement
@@ -117,9 +118,12 @@ class NodeTable:
     def everywhere(self, value: bool) -> Mask:
         return np.ones(len(self.nodes), dtype=bool) if value else np.zeros(len(self.nodes), dtype=bool)
 
-    def matrix(self, held: list[Mapping[str, int]]) -> Ints:
+    def matrix(self, held: list[Amounts]) -> Ints:
         """Amounts as [resource, entry]. The last row, always 0, stands for resources that no node offers."""
-        return clamped([*([amounts.get(name, 0) for amounts in held] for name in self.resources), [0] * len(held)])
+        matrix = np.zeros((len(self.resources) + 1, len(held)), dtype=np.int64)
+        for row, name in enumerate(self.resources):
+            matrix[row] = clamped(list(map(dict.get, held, repeat(name), repeat(0))))
+        return matrix
 
     def resource_row(self, resource: str) -> int:
         return self.resource_rows.get(resource, len(self.resources))
@@ -152,7 +156,10 @@ class NodeTable:
 
 def clamped(amounts: list[Any]) -> Ints:
     """Amounts of any size as an array."""
-    return np.array(amounts).clip(-BEYOND, BEYOND).astype(np.int64)
+    try:
+        return np.array(amounts, dtype=np.int64).clip(-BEYOND, BEYOND)
+    except OverflowError:
+        return np.array(amounts, dtype=object).clip(-BEYOND, BEYOND).astype(np.int64)
 
 
 def _meeting(rule: Requirement, column: Column[str]) -> Mask:

@@ -5,7 +5,7 @@ were shut out of those nodes already, and so get the same answer from the old ta
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from kubeplace.model.nodes import Node
@@ -18,8 +18,8 @@ from kubeplace.simulation.hints import Hints
 
 
 class _Change(NamedTuple):
-    old: Node
-    new: Node | None
+    shuts_out: Callable[[tuple[Toleration, ...]], bool]  # whether the node is shut to a pod both before and after
+    is_removal: bool
     left_behind: list[Pod]  # the pods of a removed node that still count towards a spread
     shifts: Callable[[Scope], bool]  # whether it alters the domains in a scope
 
@@ -43,17 +43,18 @@ class Backlog:
         if old and new and (old.labels, old.allocatable, old.images) == (new.labels, new.allocatable, new.images):
             if (kind := (old.taints, new.taints)) not in self._kinds:
                 self._kinds.add(kind)
-                self._changes.append(_Change(old, new, [], self._hints.shifted_by(old, new)))
+                self._changes.append(_Change(_shutting_out(*kind), False, [], self._hints.shifted_by(old, new)))
         elif old and not new and not self._has_images:  # ImageLocality goes by the number of nodes
             pods = self._store.pods_on(old.name)
+            shuts_out = _shutting_out(old.taints, old.taints)
             left_behind = [pod for pod in pods if not pod.terminating]
-            self._changes.append(_Change(old, None, left_behind, self._hints.shifted_by(old, None)))
+            self._changes.append(_Change(shuts_out, True, left_behind, self._hints.shifted_by(old, None)))
             self.shows_to_all |= not all(map(_minds_only_its_own_node, pods))
         else:
             self.shows_to_all, self._has_images = True, self._has_images or bool(new and new.images)
 
     def tell(self) -> None:
-        if self.shows_to_all or any(change.new is None for change in self._changes):
+        if self.shows_to_all or any(change.is_removal for change in self._changes):
             self._scheduler.nodes_changed()
         elif self._changes:
             self._scheduler.state.retaint()
@@ -70,10 +71,10 @@ class Backlog:
         return False
 
     def _shows(self, change: _Change, pod: Pod) -> bool:
-        old, new, left_behind, shifts = change
-        if not (self._taints_shut_out and _shut_out(old.taints, (new or old).taints, pod.spec.tolerations)):
+        shuts_out, is_removal, left_behind, shifts = change
+        if not (self._taints_shut_out and shuts_out(pod.spec.tolerations)):
             return True
-        return not new and (
+        return is_removal and (
             bool(pod.cls.claims)
             or not _minds_only_its_own_node(pod)
             or any(_may_count(other, pod) for other in left_behind)
@@ -81,9 +82,8 @@ class Backlog:
         )
 
 
-@lru_cache(maxsize=1024)
-def _shut_out(before: tuple[Taint, ...], after: tuple[Taint, ...], tolerations: tuple[Toleration, ...]) -> bool:
-    return bool(untolerated(before, tolerations) and untolerated(after, tolerations))
+def _shutting_out(before: tuple[Taint, ...], after: tuple[Taint, ...]) -> Callable[[tuple[Toleration, ...]], bool]:
+    return cache(lambda tolerations: bool(untolerated(before, tolerations) and untolerated(after, tolerations)))
 
 
 def _minds_only_its_own_node(pod: Pod) -> bool:

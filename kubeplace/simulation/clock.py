@@ -47,7 +47,7 @@ class Clock:
         self._serial = count()
 
     def at(self, time: float, call: Callable[[], object], turn: Turn = Turn.TIMER) -> Timer:
-        timer = Timer(max(round(time, 6), self.now), call)
+        timer = Timer(max(_rounded(time), self.now), call)
         heapq.heappush(self._heap, (timer.time, turn, next(self._serial), timer))
         return timer
 
@@ -56,11 +56,11 @@ class Clock:
 
     def reached(self, time: float) -> bool:
         """Whether a timer set for `time` would have gone off by now."""
-        return round(time, 6) <= self.now
+        return _rounded(time) <= self.now
 
     def next_tick(self, period: float, start: float = 0) -> float:
         """When a loop that began at `start` next runs, after now."""
-        return start + (math.floor(round((self.now - start) / period, 6)) + 1) * period
+        return start + (math.floor(_rounded((self.now - start) / period)) + 1) * period
 
     def peek(self) -> float | None:
         """The time of the next thing to happen."""
@@ -74,6 +74,11 @@ class Clock:
             timer.call()
 
 
+def _rounded(time: float) -> float:
+    """To the microsecond, so that sums of fractions meet. Rounding is slow, and most times are whole."""
+    return round(time, 6) if time % 1 else time
+
+
 class Alarm:
     """Calls one function, once for each moment that it is set for."""
 
@@ -83,7 +88,7 @@ class Alarm:
 
     def set(self, time: float = 0) -> None:
         """A time that is past means now."""
-        time = max(round(time, 6), self._clock.now) if time else self._clock.now
+        time = max(_rounded(time), self._clock.now) if time else self._clock.now
         if time not in self._times:
             self._times.add(time)
             self._clock.at(time, self._ring, self._turn)

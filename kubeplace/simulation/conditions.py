@@ -47,7 +47,7 @@ def with_conditions(node: Node, changes: dict[str, str]) -> Node:
 
 def is_evicting(taint: Taint) -> bool:
     """Whether it is one of the two NoExecute taints that the node monitor sets."""
-    return taint._replace(value="") in EVICTING.values()
+    return (taint.key, "", taint.effect) in EVICTING.values()
 
 
 def is_managed(taint: Taint) -> bool:

@@ -29,7 +29,7 @@ class Hints:
 
     def scopes(self, pod: Pod) -> list[Scope]:
         """Those of the pod's hard spread constraints."""
-        if (scopes := self._scopes.get(spec := pod.cls.spec)) is None:
+        if (scopes := self._scopes.get(spec := pod.spec)) is None:
             hard = [rule for rule in spec.spread if rule.hard] if spec.spread else self._default_spread
             scopes = self._scopes[spec] = [rule.scope(hard, spec.node_rules, spec.tolerations) for rule in hard]
         return scopes

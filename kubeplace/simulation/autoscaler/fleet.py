@@ -128,8 +128,10 @@ class Fleet:
         return node.ready and not node.cordoned and not young
 
     def _is_starting(self, name: str) -> bool:
+        if name in self._ready_at:
+            return False
         date = self.world.store.nodes[name].manifest["metadata"].get("creationTimestamp")
-        return bool(date) and name not in self._ready_at and self.before(self.world.time_of(date) + _STARTING_FOR)
+        return bool(date) and self.before(self.world.time_of(date) + _STARTING_FOR)
 
     def _count(self, node: Node, sign: int) -> None:
         for resource in self.total:

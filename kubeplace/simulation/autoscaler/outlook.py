@@ -1,6 +1,7 @@
 """Steps 1 to 4 of a scan: the cluster as it will be when the nodes on order are there, and who is left over."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from kubeplace.model import tags
 from kubeplace.model.pods import Pod
@@ -34,6 +35,10 @@ class Outlook:
 
     def is_expendable(self, pod: Pod) -> bool:
         return pod.spec.priority < self._cutoff
+
+    def valued(self, pods: list[Pod]) -> list[Pod]:
+        """Those that are not expendable."""
+        return pods if self._world.store.priority_floor >= self._cutoff else [*filterfalse(self.is_expendable, pods)]
 
     def unhelped(self) -> Iterator[Line]:
         """The lines of Pending pods that the autoscaler cares for, most important first."""

@@ -95,10 +95,10 @@ class Unneeded:
     def _look(self, name: str) -> tuple[str, bool, float]:
         look = self._looks.get(name)
         if not look or (look[2] != math.inf and self._world.clock.reached(look[2])):
-            pods = [pod for pod in self._world.store.pods_on(name) if not self._outlook.is_expendable(pod)]
-            ends = {pod.key: self._blockers.overdue_at(pod) for pod in pods if pod.terminating}
-            pods = [pod for pod in pods if pod.key not in ends or not self._world.clock.reached(ends[pod.key])]
-            until = min((ends[pod.key] for pod in pods if pod.key in ends), default=math.inf)
+            pods, until = self._outlook.valued(self._world.store.pods_on(name)), math.inf
+            if ends := {pod.key: self._blockers.overdue_at(pod) for pod in pods if pod.terminating}:
+                pods = [pod for pod in pods if pod.key not in ends or not self._world.clock.reached(ends[pod.key])]
+                until = min((ends[pod.key] for pod in pods if pod.key in ends), default=math.inf)
             empty = not any(map(self._blockers.must_move, pods))
             look = self._looks[name] = self._why_busy(self._world.store.nodes[name], pods), empty, until
             if until != math.inf:
@@ -113,7 +113,7 @@ class Unneeded:
             return "scale-down of unready nodes is disabled"
         gpu = next((name for name, value in node.allocatable.items() if value and is_gpu(name)), None)
         ignoring = (flags.ignore_daemonsets_utilization, flags.ignore_mirror_pods_utilization)
-        ignored = [pod for pod in pods if any(ignoring) and any(map(min, ignoring, (is_daemon(pod), is_mirror(pod))))]
+        ignored = [p for p in pods if any(map(min, ignoring, (is_daemon(p), is_mirror(p))))] if any(ignoring) else []
 
         store = self._world.store
         total = store.requested(node.name) if len(pods) == len(store.pods_on(node.name)) else None
@@ -134,7 +134,7 @@ class Unneeded:
         """Even a DaemonSet's pod blocks, if its DaemonSet is gone."""
         if name in self.since:
             return True
-        pods = [pod for pod in self._world.store.pods_on(name) if not self._outlook.is_expendable(pod)]
+        pods = self._outlook.valued(self._world.store.pods_on(name))
         return not self.refuse(name, self._blockers.first_among(pods), version)
 
     def _try(self, occupied: list[str], empty: list[str], version: int) -> list[str]:
@@ -147,9 +147,7 @@ class Unneeded:
         }
         self._blockers.reset_budgets()
         for name in occupied:
-            pods = [
-                p for p in (snapshot.store if snapshot else store).pods_on(name) if not self._outlook.is_expendable(p)
-            ]
+            pods = self._outlook.valued((snapshot.store if snapshot else store).pods_on(name))
             if self.refuse(name, self._blockers.first_among(pods), version):
                 continue
             snapshot = snapshot or self._with_leavers_placed(empty, closed)

@@ -36,7 +36,7 @@ class Verdicts:
                 verdicts[group] = self._judge(line, group, templates)
             elif verdict.version is not None and verdict.version != line.version:
                 if verdict.objections == [SKEWED.message] and self._skews_on_model(line, group):
-                    verdicts[group] = verdict._replace(version=line.version)
+                    verdicts[group] = _Verdict(verdict.objections, verdict.template, line.version)
                 else:
                     verdicts[group] = self._judge(line, group, templates)
         return {group: verdicts[group].objections for group in groups}
