@@ -24,7 +24,7 @@ def demand_of(spec: Obj, request: Callable[[Obj], Amounts] = requests_of) -> Amo
     real = _pod_total(spec, request)
     scored = _pod_total(spec, lambda container: _UNSTATED | request(container)) | (real if requests_of(spec) else {})
     taken = {resource: value for resource, value in real.items() if value > 0}
-    return {PODS: 1} | taken | {name: max(scored.get(resource, 0), 0) for resource, name in SCORED.items()}
+    return {PODS: 1} | taken | {name: scored.get(resource, 0) for resource, name in SCORED.items()}
 
 
 def demand_to_score(spec: Obj) -> Amounts:

@@ -25,7 +25,7 @@ class NodeRules(NamedTuple):
     @classmethod
     def of(cls, node_selector: Labels, affinity: Obj) -> "NodeRules":
         preferred = tuple(
-            (max(p.get("weight", 0), 0), NodeTerm.of(p.get("preference", {}))) for p in affinity.get(PREFERRED, ())
+            (p.get("weight", 0), NodeTerm.of(p.get("preference", {}))) for p in affinity.get(PREFERRED, ())
         )
         return cls(Selector.exactly(node_selector), node_terms(affinity.get(REQUIRED)), preferred)
 

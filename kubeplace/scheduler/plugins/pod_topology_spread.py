@@ -100,7 +100,7 @@ class PodTopologySpread(Plugin):
             weight = math.log(choices + 2)  # a pod weighs more where there are more domains to choose from
             for group in terms:
                 if (domain := traits[group][i]) is not None:
-                    terms[group].append((counts, domain, weight, max(count.rule.max_skew - 1, 0)))
+                    terms[group].append((counts, domain, weight, count.rule.max_skew - 1))
         return terms
 
     def _count(self, rule: Spread, together: list[Spread]) -> "_Count":
