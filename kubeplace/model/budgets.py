@@ -2,6 +2,7 @@
 
 import math
 
+from kubeplace.model import tags
 from kubeplace.model.objects import Obj, dig
 from kubeplace.model.pods import Pod, PodClass
 from kubeplace.model.selectors import Selector
@@ -54,10 +55,14 @@ def share(count_or_percent: int | str, total: int) -> int:
 
 def _replicas_wanted(store: Store, pods: list[Pod]) -> int:
     """The sum of the owners' replica counts. Bare pods add nothing."""
-    wanted = 0
-    for owner in filter(None, {pod.cls.owner for pod in pods}):
+    wanted, owners = 0, {pod.cls.owner for pod in pods}
+    for owner in filter(None, owners):
         if owner.startswith(("DaemonSet/", "Job/")):
             return 0  # they have no scale, so the disruption controller gives up and allows nothing
         workload = store.find(owner)
-        wanted += dig(workload, "spec").get("replicas", 1) if workload else sum(p.active for p in store.pods_of(owner))
+        if workload:
+            wanted += dig(workload, "spec").get("replicas", 1)
+        else:
+            are_all_its_pods = len(owners) == 1 and len(pods) == len(store.keys(tags.owned_by(owner)))
+            wanted += sum([pod.active for pod in (pods if are_all_its_pods else store.pods_of(owner))])
     return wanted

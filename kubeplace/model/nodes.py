@@ -63,6 +63,10 @@ class Node:
         images = dig(self.manifest, "status", "images")
         return {name: image.get("sizeBytes", 0) for image in images for name in image.get("names", ())}
 
+    def is_built_as(self, other: "Node") -> bool:
+        """Whether the scheduler sees no difference but in taints and cordons."""
+        return all(getattr(self, part) == getattr(other, part) for part in ("name", "labels", "allocatable", "images"))
+
     def with_labels(self, labels: Labels) -> "Node":
         return Node.of(replaced(self.manifest, "metadata", "labels", value=dict(labels)))
 

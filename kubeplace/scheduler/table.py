@@ -82,11 +82,16 @@ class NodeTable:
     def of(cls, nodes: Iterable[Node]) -> "NodeTable":
         """One question usually follows another about much the same nodes, so what still holds of the last is kept."""
         latest, in_order = cls._latest, sorted(nodes, key=attrgetter("name"))
-        if latest is not None and latest.nodes == in_order:
-            return latest
-        table = cls._latest = cls(in_order)
-        if latest is not None and [node.labels for node in latest.nodes] == [node.labels for node in in_order]:
-            table._labels = latest._labels.copy()
+        if latest is None or len(latest) != len(in_order):
+            table = cls._latest = cls(in_order)
+            return table
+        changed = [(old, new) for old, new in zip(latest.nodes, in_order, strict=True) if old is not new]
+        if all(old.is_built_as(new) for old, new in changed):
+            table = latest.retainted({node.name: node for node in in_order}) if changed else latest
+        else:
+            table = cls(in_order)
+            table._labels = latest._labels.copy() if all(old.labels == new.labels for old, new in changed) else {}
+        cls._latest = table
         return table
 
     def __init__(self, nodes: Iterable[Node]) -> None:

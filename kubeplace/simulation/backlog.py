@@ -40,7 +40,7 @@ class Backlog:
         return self.shows_to_all or bool(self._changes)
 
     def add(self, old: Node | None, new: Node | None) -> None:
-        if old and new and (old.labels, old.allocatable, old.images) == (new.labels, new.allocatable, new.images):
+        if old and new and old.is_built_as(new):
             if (kind := (old.taints, new.taints)) not in self._kinds:
                 self._kinds.add(kind)
                 self._changes.append(_Change(_shutting_out(*kind), False, [], self._hints.shifted_by(old, new)))

@@ -93,3 +93,20 @@ def test_a_pod_with_preferences_stays_pending_where_there_is_no_node():
     wish = {"podAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": term}]}}
     [message] = kp.schedule(kp.load(pod("p", affinity=wish))).pods["message"]
     assert message == "no nodes available to schedule pods"
+
+
+def test_one_question_never_answers_for_the_nodes_of_the_one_before():
+    """The node table is carried from one cluster to the next where it can be."""
+    asking = pod("p", cpu="2", nodeSelector={"disk": "ssd"})
+    ssd = {"labels": {"disk": "ssd"}}
+    base = kp.load(node("a", **ssd), node("b", **ssd), asking)
+    variants = [
+        (base.taint("a", "x:NoSchedule"), ["b"]),
+        (base.cordon("b"), ["a"]),
+        (base.label("a", "disk-"), ["b"]),
+        (base.apply(node("b", cpu="1", **ssd)), ["a"]),
+        (base.delete("node/b").apply(node("c", **ssd)), ["a", "c"]),
+    ]
+    for cluster, feasible in variants:
+        assert kp.explain(base, "p").feasible == ["a", "b"]
+        assert kp.explain(cluster, "p").feasible == feasible
