@@ -13,10 +13,8 @@ import argparse
 import math
 
 from kubeplace.cli import common
-from kubeplace.errors import InputError
 from kubeplace.results.run import simulate
-from kubeplace.simulation.actions import within
-from kubeplace.simulation.scenario import read_scenario
+from kubeplace.simulation.scenario import in_file, read_scenario
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,10 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     scenario, cluster = read_scenario(arguments.scenario), common.load_files(arguments.files)
-    try:
+    with in_file(arguments.scenario):
         done = simulate(cluster, config=arguments.config, **scenario)
-    except InputError as error:
-        raise within(error, file=arguments.scenario) from None
     figures = done.summary
     if arguments.json:
         names = ["evicted", "pending", "jobs", "usage", *["events"] * arguments.events]

@@ -9,6 +9,7 @@ import argparse
 import sys
 
 from kubeplace.cli.common import FINE, printable, show
+from kubeplace.cluster.cluster import census
 from kubeplace.cluster.live import from_kubeconfig
 from kubeplace.io.save import as_json
 
@@ -30,5 +31,5 @@ def run(arguments: argparse.Namespace) -> int:
         show("".join(as_json(cluster.manifests())).rstrip())
     else:
         cluster.save(arguments.output)
-        show(f"Saved {repr(cluster).removeprefix('<Cluster: ').removesuffix('>')} to {arguments.output}")
+        show(f"Saved {census(cluster)} to {arguments.output}")
     return FINE

@@ -122,8 +122,7 @@ class Cluster:
         return edited(self, SetRequests(target, tuple(requests.items()), container))
 
     def __repr__(self) -> str:
-        waiting = sum(pod.waiting for pod in self._store.pods.values())
-        return f"<Cluster: {len(self._store.nodes):,} nodes, {len(self._store.pods):,} pods, {waiting:,} Pending>"
+        return f"<Cluster: {census(self)}>"
 
     def _repr_html_(self) -> str:
         pools = tables.pool_table(self._store)
@@ -160,6 +159,12 @@ def store_of(cluster: Cluster) -> Store:
     if not isinstance(cluster, Cluster):
         raise InputError(f"Expected a Cluster, not a {type(cluster).__name__}. kp.load(...) makes one.")
     return cluster._store
+
+
+def census(cluster: Cluster) -> str:
+    store = store_of(cluster)
+    waiting = sum(pod.waiting for pod in store.pods.values())
+    return f"{len(store.nodes):,} nodes, {len(store.pods):,} pods, {waiting:,} Pending"
 
 
 def edited(cluster: Cluster, *edits: Edit) -> Cluster:

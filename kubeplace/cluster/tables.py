@@ -10,7 +10,7 @@ from kubeplace.model.store import Store
 if TYPE_CHECKING:
     import pandas as pd
 
-_AMOUNTS = {"cpu": "float64", "memory": "int64", "gpu": "int64"}
+AMOUNT_TYPES = {"cpu": "float64", "memory": "int64", "gpu": "int64"}
 
 
 def frame(rows: Iterable[Sequence[Any]], **types: str) -> "pd.DataFrame":
@@ -39,7 +39,7 @@ def node_table(store: Store) -> "pd.DataFrame":
         )
         for node in store.nodes.values()
     )
-    room = _AMOUNTS | {"pods": "int64"}
+    room = AMOUNT_TYPES | {"pods": "int64"}
     requested = {f"{name}_requested": kind for name, kind in room.items()}
     names = {"node": "string", "pool": "string", "zone": "string"}
     return frame(rows, **names, **room, **requested, ready="bool", cordoned="bool", taints="string")
@@ -60,13 +60,13 @@ def pod_table(store: Store) -> "pd.DataFrame":
         for pod in store.pods.values()
     )
     names = dict.fromkeys(("pod", "owner", "node", "phase"), "string")
-    return frame(rows, **names, **_AMOUNTS, priority="int64", namespace="string", terminating="bool")
+    return frame(rows, **names, **AMOUNT_TYPES, priority="int64", namespace="string", terminating="bool")
 
 
 def pool_table(store: Store) -> "pd.DataFrame":
     """Allocatable and requested amounts, summed over each pool."""
     nodes = node_table(store)
-    amounts = [name + part for name in _AMOUNTS for part in ("", "_requested")]
+    amounts = [name + part for name in AMOUNT_TYPES for part in ("", "_requested")]
     by_pool = nodes.assign(nodes=1, pool=nodes["pool"].fillna("(no pool)")).groupby("pool")
     return by_pool[["nodes", *amounts]].sum().reset_index()
 

@@ -10,7 +10,7 @@ from kubeplace.analysis.notes import notes_on_cluster
 from kubeplace.analysis.shapes import shapes_of
 from kubeplace.analysis.spare import copies, with_spares
 from kubeplace.cluster.cluster import Cluster, store_of
-from kubeplace.cluster.tables import amount_cells, frame
+from kubeplace.cluster.tables import AMOUNT_TYPES, amount_cells, frame
 from kubeplace.io.config import Config, read_config
 from kubeplace.model.memory import paused_collector
 from kubeplace.model.nodes import Node
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NO_POOL, _MOST_POOLS = "(no pool)", 30
-_ROOM = {"cpu": "float64", "memory": "int64", "gpu": "int64"}
 
 
 class Capacity:
@@ -75,7 +74,7 @@ class Capacity:
             count = int(room.counts.sum())
             left = {name: free - count * shape.pod.demand.get(name, 0) for name, free in idle.items()}
             rows.append((shape.name, pool, count, room.main_limit, *amount_cells(idle), *amount_cells(left)))
-        amounts = {f"{name}_{part}": kind for part in ("idle", "stranded") for name, kind in _ROOM.items()}
+        amounts = {f"{name}_{part}": kind for part in ("idle", "stranded") for name, kind in AMOUNT_TYPES.items()}
         return frame(rows, pod="string", pool="string", count="int64", limited_by="string", **amounts)
 
     @cached_property
@@ -113,7 +112,7 @@ class Capacity:
             for shape, _ in self._rooms:
                 room = headroom(grown, shape, only=name)
                 rows.append((shape.name, pool, int(room.counts[row]), room.limits[row], *free))
-        return frame(rows, pod="string", pool="string", count="int64", limited_by="string", **_ROOM)
+        return frame(rows, pod="string", pool="string", count="int64", limited_by="string", **AMOUNT_TYPES)
 
     def chart(self) -> "alt.FacetChart":
         """How many more of each shape fit in each pool."""

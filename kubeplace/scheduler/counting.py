@@ -45,14 +45,13 @@ class Tally:
         return [pod for pod, at in homes if at is not None and (row is None or index[at] == index[row]) and weigh(pod)]
 
     def _fill(self, pods: list[Pod]) -> None:
-        placed = [pod for pod in pods if pod.home]
-        kinds = [pod.cls if pod.healthy else (pod.cls, pod.terminating) for pod in placed]
+        rows = self._state.table.rows
+        placed = [pod for pod in pods if pod.home in rows]
+        kinds = [(pod.cls, pod.terminating) for pod in placed]
         weights = {kind: self.measure.weigh(pod) for kind, pod in dict(zip(kinds, placed, strict=True)).items()}
-        if len(self._state.table) and any(weights.values()):
-            row_of = self._state.table.rows.get
-            rows = np.array([row_of(pod.home or "", -1) for pod in placed])
-            each = np.fromiter(map(weights.get, kinds), np.int64, len(kinds)) * (rows >= 0)
-            np.add.at(self.counts, self.domains.index.take(rows), each)
+        if any(weights.values()):
+            domains = self.domains.index.take([rows[pod.home or ""] for pod in placed])
+            np.add.at(self.counts, domains, np.fromiter(map(weights.get, kinds), np.int64, len(kinds)))
             self.counts[-1] = 0
 
     def _count(self, pod: Pod, row: int, sign: int) -> None:

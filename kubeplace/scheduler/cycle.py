@@ -136,5 +136,10 @@ class Plan:
 
 
 def unavailable(total: int, counts: Counter[str]) -> str:
-    """kube-scheduler's summary. It sorts the parts as text, counts and all."""
-    return f"0/{total} nodes are available: {', '.join(sorted(f'{n} {text}' for text, n in counts.items() if n))}."
+    """kube-scheduler's summary."""
+    return f"0/{total} nodes are available: {itemised(counts)}."
+
+
+def itemised(counts: Counter[str]) -> str:
+    """Upstream sorts the parts as text, counts and all."""
+    return ", ".join(sorted(f"{n} {text}" for text, n in counts.items() if n))

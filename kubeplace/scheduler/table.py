@@ -133,6 +133,10 @@ class NodeTable:
     def resource_row(self, resource: str) -> int:
         return self.resource_rows.get(resource, len(self.resources))
 
+    def largest(self, resource: str) -> int:
+        """The most of a resource that any node has."""
+        return int(self.allocatable[self.resource_row(resource)].max(initial=0))
+
     def label(self, key: str) -> Column[str]:
         if (column := self._labels.get(key)) is None:
             if len(self._labels) >= _MOST_LABELS:

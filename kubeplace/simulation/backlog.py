@@ -36,9 +36,6 @@ class Backlog:
         filters = ([plugin.name for plugin in profile.filters] for profile in scheduler.profiles.values())
         self._taints_shut_out = all("TaintToleration" in names for names in filters)
 
-    def __bool__(self) -> bool:
-        return self.shows_to_all or bool(self._changes)
-
     def add(self, old: Node | None, new: Node | None) -> None:
         if old and new and old.is_built_as(new):
             if (kind := (old.taints, new.taints)) not in self._kinds:

@@ -36,9 +36,9 @@ def explore(
     if isinstance(cluster, Run):
         if (pod, group_by, config) != (None, None, None):
             raise InputError("A run takes no pod, group_by or config. Explore one moment of it, as run.at('5m').")
-        from kubeplace.widgets.timeline import timeline
+        from kubeplace.widgets.timeline import Timeline
 
-        return timeline(cluster)
+        return Timeline(cluster)
     from kubeplace.widgets.explorer import Explorer
 
     store = store_of(cluster)

@@ -8,8 +8,7 @@ from typing import Any
 import altair as alt
 import ipywidgets
 
-from kubeplace.cluster.cluster import Cluster
-from kubeplace.errors import InputError
+from kubeplace.cluster.cluster import Cluster, census
 from kubeplace.model.words import and_more
 from kubeplace.results.run import Run
 from kubeplace.simulation.clock import spelt
@@ -81,19 +80,13 @@ class Timeline(ipywidgets.VBox):  # type: ignore[misc]
         lines = [" ".join(filter(None, (e.event, e.pod, e.node, e.detail))) for e in latest[:_MOST_EVENTS]]
         lines += and_more(len(latest) - _MOST_EVENTS)
         since = f"Last events, at {spelt(latest[0].time)}: {'; '.join(lines)}" if latest else "No event yet."
-        headline = f"At {spelt(self.time)}: {repr(cluster).removeprefix('<Cluster: ').removesuffix('>')}"
+        headline = f"At {spelt(self.time)}: {census(cluster)}"
         self._caption.value = html.block(html.headline(headline), f'<p style="line-height:1.4">{escape(since)}</p>')
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """A saved notebook has no kernel, and shows the run's summary and chart instead."""
         still = {"text/html": self._run._repr_html_(), "text/plain": repr(self._run)}
         return {**super()._repr_mimebundle_(**options), **still}
-
-
-def timeline(run: Run) -> Timeline:
-    if not isinstance(run, Run):
-        raise InputError(f"Expected a Run, not a {type(run).__name__}. kp.simulate(...) makes one.")
-    return Timeline(run)
 
 
 @cache

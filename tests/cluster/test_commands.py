@@ -8,8 +8,6 @@ import pytest
 from builders import node, pod, workload
 
 import kubeplace as kp
-from conformance.binaries import Unavailable
-from conformance.controlplane import ControlPlane
 from kubeplace.cluster.cluster import edited, store_of
 from kubeplace.cluster.edits import Apply, Delete, Scale
 from kubeplace.cluster.node_edits import Cordon, SetLabels, SetTaints
@@ -39,12 +37,8 @@ EDITS = [
 
 
 @pytest.fixture
-def plane(unavailable):
-    try:
-        plane = ControlPlane()
-    except Unavailable as error:
-        unavailable(str(error))
-    with plane:
+def plane(control_plane):
+    with control_plane() as plane:
         yield plane
 
 

@@ -1,6 +1,5 @@
 import pytest
 
-from conformance.binaries import Unavailable
 from conformance.controlplane import ControlPlane
 
 
@@ -21,10 +20,6 @@ def no_default_kubeconfig(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def plane(unavailable):
-    try:
-        plane = _Uncached()
-    except Unavailable as error:
-        unavailable(str(error))
-    with plane:
+def plane(control_plane):
+    with control_plane(_Uncached) as plane:
         yield plane

@@ -56,11 +56,11 @@ def rename_device(now: Situation) -> Iterator[Step]:
 def _slips(now: Situation, short: list[str]) -> Iterator[Step]:
     """Requests that no node could ever meet: 500 for 500m, 512Gi for 512Mi, or a resource that is not set up."""
     demand, everywhere = now.pod.demand, now.table.everywhere(True)
-    huge = (name for name in short if demand[name] > 8 * _largest(now, name) > 0)
+    huge = (name for name in short if demand[name] > 8 * now.table.largest(name) > 0)
     factors = {name: 1000 if name == CPU or demand[name] % 2**30 else 1024 for name in huge}
     if step := _lowering(now, {name: demand[name] // factor for name, factor in factors.items()}, everywhere):
         yield replace(step, harm=2, side_effects=("The request looks like a slip in its unit.", *step.side_effects))
-    for name in (name for name in short if name not in (CPU, MEMORY) and not _largest(now, name)):
+    for name in (name for name in short if name not in (CPU, MEMORY) and not now.table.largest(name)):
         effects = (f"No node offers {name}, so it must do without.",)
         yield Step("request", f"remove the request for {name}", 8, _renaming(now, name, None), side_effects=effects)
 
@@ -74,10 +74,6 @@ def _renaming(now: Situation, old: str, new: str | None) -> tuple[Change, ...]:
         for name, value in ((new, given[old]), (old, None))
         if name
     )
-
-
-def _largest(now: Situation, resource: str) -> int:
-    return int(now.table.allocatable[now.table.resource_row(resource)].max(initial=0))
 
 
 def _can_shrink(resource: str) -> bool:
@@ -127,7 +123,9 @@ def _lowering(now: Situation, figures: dict[str, int], opens: Mask) -> Step | No
         figures[name] -= figures[name] % amount(name, name.removeprefix("hugepages-"))
     figures = {name: figure for name, figure in figures.items() if figure < demand[name]}
     share = min((figure / demand[name] for name, figure in figures.items()), default=0)
-    if any(f <= 0 or (f < _SMALLEST_SHARE * demand[n] and demand[n] <= _largest(now, n)) for n, f in figures.items()):
+    if any(
+        f <= 0 or (f < _SMALLEST_SHARE * demand[n] and demand[n] <= now.table.largest(n)) for n, f in figures.items()
+    ):
         return None
     for name, figure in figures.items():
         for change, where, old, new in _cuts(now, name, figure):

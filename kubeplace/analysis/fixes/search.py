@@ -73,9 +73,8 @@ def find_fixes(diagnosis: Diagnosis) -> list[Proof] | str:
 
 
 def _lacking(diagnosis: Diagnosis) -> str:
-    table = diagnosis.table
     for name in filter(is_extended, diagnosis.pod.demand):
-        need, most = diagnosis.pod.demand[name], int(table.allocatable[table.resource_row(name)].max(initial=0))
+        need, most = diagnosis.pod.demand[name], diagnosis.table.largest(name)
         if need > most:
             return f" It needs {need} {name} and the largest node offers {most}. No fix takes a device from a pod."
     return ""

@@ -16,6 +16,7 @@ from kubeplace.model.store import Store
 from kubeplace.model.taints import is_trouble
 from kubeplace.model.words import counted, listed
 from kubeplace.scheduler.cycle import Rejection
+from kubeplace.scheduler.plugins.inter_pod_affinity import AVOIDED
 from kubeplace.scheduler.queue import place_all
 
 _MOST_DAEMONS = 100
@@ -169,4 +170,4 @@ class Attempt:
 
 
 def _is_avoided(rejection: Rejection) -> bool:
-    return "existing pods anti-affinity" in rejection.failure.message
+    return rejection.failure is AVOIDED

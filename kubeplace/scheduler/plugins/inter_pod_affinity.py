@@ -17,7 +17,7 @@ from kubeplace.scheduler.trials import Trials
 
 _ALONE = Failure(Reason.POD_AFFINITY, "node(s) didn't match pod affinity rules", final=True)
 _AVOIDS = Failure(Reason.POD_AFFINITY, "node(s) didn't match pod anti-affinity rules", final=False)
-_AVOIDED = Failure(Reason.POD_AFFINITY, "node(s) didn't satisfy existing pods anti-affinity rules", final=False)
+AVOIDED = Failure(Reason.POD_AFFINITY, "node(s) didn't satisfy existing pods anti-affinity rules", final=False)
 
 
 class InterPodAffinity(Plugin):
@@ -35,7 +35,7 @@ class InterPodAffinity(Plugin):
         self._near = [(term, _selected(state, needed, term.topology)) for term in needed]
         self._may_go_first = _selects(state.store, needed, self.pod)
         self._apart = [(_AVOIDS, t, _selected(state, (t,), t.topology)) for t in own if _forbids(t)]
-        self._apart += [(_AVOIDED, term, _carriers(state, term)) for term in theirs if _forbids(term)]
+        self._apart += [(AVOIDED, term, _carriers(state, term)) for term in theirs if _forbids(term)]
         self.failures = [_ALONE] * len(needed) + [failure for failure, _, _ in self._apart]
 
         self._pulls = [(_pull(t, 0), partial(_selected, state, (t,), t.topology)) for t in own if t.weight]

@@ -10,6 +10,7 @@ from kubeplace.errors import InputError
 from kubeplace.model.objects import dig
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU, MEMORY, gpus
+from kubeplace.scheduler.cycle import itemised
 from kubeplace.simulation.autoscaler import expanders
 from kubeplace.simulation.autoscaler.estimator import Option, estimate
 from kubeplace.simulation.autoscaler.fleet import Fleet
@@ -148,7 +149,7 @@ class ScaleUp:
 
 @lru_cache(maxsize=256)
 def _summary(*reasons: str) -> str:
-    return ", ".join(sorted(f"{n} {why}" for why, n in Counter(reasons).items())) or "no node group"
+    return itemised(Counter(reasons)) or "no node group"
 
 
 def _delay(pod: Pod, least: float) -> float:

@@ -97,13 +97,13 @@ class Snapshot:
         if plan.refusal:
             return [Failure(plan.refusal.reason, plan.refusal.message, final=True)]
         found = {each.failure.message: each.failure for each in plan.rejections(pod).each if each.reported[row]}
-        for text, failure in found.items():
-            if failure.reason is Reason.TAINT:
-                taint = untolerated(self.store.nodes[name].taints, pod.spec.tolerations)[0]
-                found[text] = failure._replace(
-                    message=text.replace("taint(s)", f"taint {{{taint.key}: {taint.value}}}")
-                )
-        return list(found.values())
+        return [self._naming_taint(failure, pod, name) for failure in found.values()]
+
+    def _naming_taint(self, failure: Failure, pod: Pod, name: str) -> Failure:
+        if failure.reason is not Reason.TAINT:
+            return failure
+        taint = untolerated(self.store.nodes[name].taints, pod.spec.tolerations)[0]
+        return failure._replace(message=failure.message.replace("taint(s)", f"taint {{{taint.key}: {taint.value}}}"))
 
     def _passing(self, names: Collection[str], failing: Mask) -> np.ndarray:
         known = self.scheduler.state.table.rows
