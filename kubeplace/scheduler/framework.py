@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -53,21 +52,32 @@ class Framework:
     """A profile's plugins, compiled for one class of pod. Ask for it again after any change to the state."""
 
     def __init__(self, state: State, pod: Pod, profiles: dict[str, SchedulerProfile]) -> None:
-        self.state, self._profiles = state, profiles
-        self.profile = profile = profile_for(pod, profiles)
-        named: list[type[FrameworkPlugin]] = [NamedNodes] if NodeAffinity in profile.pre_filters else []
-        plugins = {
-            kind: kind(state, pod, profile.args.get(kind.name, {}))
-            for kind in dict.fromkeys([*named, *profile.pre_filters, *profile.filters, *profile.weights])
-        }
+        self.state, self._pod, self._profiles = state, pod, profiles
+        self.profile = profile_for(pod, profiles)
+        self._plugins = {kind: self._compiled(kind) for kind in self.profile.plugins}
+        self.reusable = all(plugin.caching.per_class for plugin in self._plugins.values())
+        self._assemble()
+
+    def follow_taints(self) -> None:
+        """Catch up with a change to nothing but the nodes' taints, cordons and conditions."""
+        for kind, plugin in self._plugins.items():
+            if plugin.caching.reads_taints:
+                self._plugins[kind] = self._compiled(kind)
+        self._assemble()
+
+    def _compiled(self, kind: type[FrameworkPlugin]) -> FrameworkPlugin:
+        return kind(self.state, self._pod, self.profile.args.get(kind.name, {}))
+
+    def _assemble(self) -> None:
+        profile, plugins = self.profile, self._plugins
+        self.table = table = self.state.table
         before = (plugins[NamedNodes if kind is NodeAffinity else kind] for kind in profile.pre_filters)
         self.refusal = next((plugin.refusal for plugin in before if plugin.refusal), None)
-        self.filters = [plugins[kind] for kind in named + profile.filters if plugins[kind].failures]
+        self.filters = [plugins[kind] for kind in profile.checks if plugins[kind].failures]
         self.scorers = [(plugins[kind], weight) for kind, weight in profile.weights.items() if plugins[kind].scores]
-        self.reusable = all(plugin.caching.per_class for plugin in plugins.values())
 
         self._following: list[FrameworkPlugin] = []  # the filters to ask again after each binding
-        self._closed = state.table.everywhere(self.refusal is not None)  # the nodes that no binding can open
+        self._closed = table.everywhere(self.refusal is not None)  # the nodes that no binding can open
         for plugin in self.filters:
             if plugin.follows_pods:
                 self._following.append(plugin)
@@ -75,11 +85,12 @@ class Framework:
                 for nodes in plugin.filter(()):
                     self._closed |= nodes
         self._nominees, self._arriving = list[Pod](), list[DryRun]()
+        self._ranking: Ranking | None = None
 
         if error := next((plugin.score_error for plugin, _ in self.scorers if plugin.score_error), None):
             self.reusable = False
-            if len(self.feasible(pod).rows) > 1:  # a single node is taken without scoring
-                self.refusal, self._closed = error, state.table.everywhere(True)
+            if len(self.feasible(self._pod).rows) > 1:  # a single node is taken without scoring
+                self.refusal, self._closed = error, table.everywhere(True)
 
     def failing(self, pod: Pod, dry_runs: DryRuns = ()) -> Mask:
         failing, nowhere = self._closed, self.state.table.nowhere
@@ -105,13 +116,11 @@ class Framework:
 
     def best(self, pod: Pod) -> Ints:
         """The rows of the feasible nodes that share the highest total."""
+        if not self._ranking:
+            self._ranking = Ranking(self.state, self._closed, self._following, self.scorers, self.profile.total_type)
         if pod.nominated or self.state.store.keys(tags.NOMINATED):
             return self._ranking.leaders(self.feasible(pod).mask)
         return self._ranking.leaders()
-
-    @cached_property
-    def _ranking(self) -> Ranking:
-        return Ranking(self.state, self._closed, self._following, self.scorers, self.profile.total_type)
 
     def rejections(self, pod: Pod, dry_runs: DryRuns = ()) -> Rejections:
         """Every failing check. kube-scheduler itself stops at a node's first failing plugin."""

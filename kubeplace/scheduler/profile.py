@@ -14,6 +14,7 @@ from kubeplace.scheduler.events import QueueingHint, combined
 from kubeplace.scheduler.plugin import TOP_SCORE, FrameworkPlugin
 from kubeplace.scheduler.plugins import DEFAULT_PLUGINS
 from kubeplace.scheduler.plugins.custom import plugin_class
+from kubeplace.scheduler.plugins.node_affinity import NamedNodes, NodeAffinity
 
 _PLUGINS = {plugin.name: plugin for plugin in DEFAULT_PLUGINS}
 _POST_FILTERS = ("DynamicResources", "DefaultPreemption")
@@ -36,6 +37,16 @@ class SchedulerProfile:
         """The changes after which any of the filters may think better of the pod."""
         plugins = dict.fromkeys(self.filters + self.pre_filters)
         return combined(plugin.queueing_hint(pod, self.args.get(plugin.name, {})) for plugin in plugins)
+
+    @cached_property
+    def checks(self) -> list[type[FrameworkPlugin]]:
+        """The filters, after the part of NodeAffinity's PreFilter that rules nodes out by name."""
+        return [NamedNodes, *self.filters] if NodeAffinity in self.pre_filters else self.filters
+
+    @cached_property
+    def plugins(self) -> list[type[FrameworkPlugin]]:
+        """Each one once, whichever steps it takes part in."""
+        return list(dict.fromkeys([*self.pre_filters, *self.checks, *self.weights]))
 
     @cached_property
     def has_custom_filter(self) -> bool:

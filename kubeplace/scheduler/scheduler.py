@@ -19,7 +19,7 @@ from kubeplace.scheduler.framework import Framework, unavailable
 from kubeplace.scheduler.plugins.custom import CustomPlugin, verdict_of
 from kubeplace.scheduler.preemption import Draw, Eviction, awaits_victims, may_find_victims, preempt
 from kubeplace.scheduler.profile import profile_for, profiles_of
-from kubeplace.scheduler.unchecked import unchecked_for
+from kubeplace.scheduler.unchecked import holds_on, unchecked_for
 
 
 class NoFit(NamedTuple):
@@ -88,8 +88,7 @@ class Scheduler:
 
     def held_back(self, pod: Pod) -> Note | None:
         """Why the scheduler would not try the pod at all."""
-        holds = (note for note in self.unchecked(pod) if note.kind is NoteKind.HELD_BACK)
-        return self.not_admitted(pod) or next(holds, None)
+        return self.not_admitted(pod) or self.queued(pod) or next(holds_on(pod, self.profiles), None)
 
     def admit(self) -> tuple[tuple[Pod, str], ...]:
         """Let Kueue admit what its queues would. Returns the pods that it took off their nodes, each with for whom."""
@@ -142,6 +141,8 @@ class Scheduler:
             framework = Framework(state, pod, self.profiles)
             if framework.reusable:
                 state.frameworks[representative(state, pod.cls)] = framework
+        elif framework.table is not state.table:
+            framework.follow_taints()
         return framework
 
     def choose(self, pod: Pod) -> str | None:
@@ -151,12 +152,16 @@ class Scheduler:
 
     def bind(self, pod: Pod, node: str) -> Pod:
         """Put the pod on a node that passes the filters, and return it as Running."""
-        if pod.cls.claims:
-            for plugin in self.framework_for(pod).filters:
-                plugin.reserve(self.state.table.rows[node])
+        self.reserve(pod, node)
         bound = pod.bound_to(node)
         self.state.put(bound)
         return bound
+
+    def reserve(self, pod: Pod, node: str) -> None:
+        """Take what the pod needs on the node, other than its requests."""
+        if pod.cls.claims:
+            for plugin in self.framework_for(pod).filters:
+                plugin.reserve(self.state.table.rows[node])
 
     def make_room(self, pod: Pod) -> Eviction | None:
         """Whom to evict for a pod that no node fits, if that would help. Nothing is evicted yet."""

@@ -31,14 +31,18 @@ _READ_FOR_CLAIMS = (
 
 def unchecked_for(state: State, pod: Pod, profiles: dict[str, SchedulerProfile]) -> list[Note]:
     """The notes that keep a pod's verdict from being a plain fit. Those that hold the pod back come first."""
-    held = [Note(text, NoteKind.HELD_BACK, pod.workload) for text in _holds(pod, profiles)]
+    held = list(holds_on(pod, profiles))
     gaps = [*_not_modelled(pod, profiles), *_not_loaded(state, pod, profiles), *_from_loading(state.store, pod)]
     gaps += [*kueue.admission_gaps(state.store, pod), *_other_operating_system(state, pod)]
     return held + [Note(f"Not checked: {gap}", NoteKind.NOT_CHECKED, pod.workload) for gap in gaps]
 
 
-def _holds(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
+def holds_on(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[Note]:
     """What keeps the pod Pending however many nodes pass the filters."""
+    return (Note(text, NoteKind.HELD_BACK, pod.workload) for text in _holds(pod, profiles))
+
+
+def _holds(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
     spec = pod.spec.manifest
     names = (gate.get("name", "") for gate in spec.get("schedulingGates", ()))
     if gates := ", ".join(name for name in names if name != kueue.ADMISSION_GATE):

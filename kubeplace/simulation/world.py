@@ -114,12 +114,11 @@ class World:
                 self._record_storage(pod)
         self.put_pod(pod)
 
-    def bind(self, pod: Pod, node: str, start: Callable[[Pod], Pod] | None = None) -> None:
+    def bind(self, pod: Pod, node: str, start: Callable[[Pod], Pod]) -> None:
         """`start` gives the pod the status that its kubelet would, so that watchers hear of one change."""
         scheduler = self.scheduler_for(pod)
-        bound = scheduler.bind(pod, node)
-        if start:
-            scheduler.state.put(bound := start(bound))
+        scheduler.reserve(pod, node)
+        scheduler.state.put(bound := start(pod.bound_to(node)))
         self._record_storage(pod)
         self.record("bound", bound)
         self._changed(pod, bound)

@@ -99,7 +99,7 @@ class State:
     def retaint(self, changed: Iterable[Node]) -> None:
         """Follow the store after a change to nothing but some nodes' taints, cordons and conditions."""
         self.table = self.table.retainted(changed)
-        self.frameworks, self._from_taints = {}, {}
+        self._from_taints = {}
 
     def cached_entries(self) -> int:
         return len(self.frameworks) + len(self._memo) + len(self._from_taints)

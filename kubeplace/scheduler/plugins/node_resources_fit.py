@@ -28,7 +28,7 @@ class NodeResourcesFit(FrameworkPlugin):
 
     @classmethod
     def queueing_hint(cls, pod: Pod, args: Obj) -> QueueingHint:
-        requests = tuple((name, amount) for name, amount in pod.demand.items() if _is_checked(name, args))
+        requests = tuple((name, amount) for name, amount in pod.spec.demand.items() if _is_checked(name, args))
         return QueueingHint((ClusterEvent.POD_LEFT_NODE, ClusterEvent.NODE_ALLOCATABLE_CHANGED), requests=requests)
 
     def prepare(self, args: Obj) -> None:
@@ -92,7 +92,8 @@ def _limit(state: State, name: str, need: int) -> tuple[Failure, Callable[[DryRu
     if name not in state.table.resource_rows:
         # No node offers it. Pods may hold some from before their node lost it, but their leaving frees none.
         return failure, lambda dry_runs: _short(amount, allocatable)
-    return failure, lambda dry_runs: _short(shifted(requested, dry_runs, name) + amount, allocatable)
+    room = allocatable - amount
+    return failure, lambda dry_runs: _short(shifted(requested, dry_runs, name), room)
 
 
 def _short(wanted: Ints, capacity: Ints) -> Mask:

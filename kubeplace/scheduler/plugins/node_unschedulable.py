@@ -1,7 +1,7 @@
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
 from kubeplace.model.taints import CORDON, untolerated
-from kubeplace.scheduler.cache.opt_in import NODES_ONLY
+from kubeplace.scheduler.cache.opt_in import BY_TAINTS
 from kubeplace.scheduler.dry_run import DryRuns
 from kubeplace.scheduler.events import ClusterEvent, QueueingHint
 from kubeplace.scheduler.node_table import Mask
@@ -12,7 +12,7 @@ class NodeUnschedulable(FrameworkPlugin):
     """Keep a pod off cordoned nodes."""
 
     name = "NodeUnschedulable"
-    caching = NODES_ONLY
+    caching = BY_TAINTS
 
     @classmethod
     def queueing_hint(cls, pod: Pod, args: Obj) -> QueueingHint:

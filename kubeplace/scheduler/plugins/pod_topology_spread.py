@@ -50,6 +50,8 @@ class PodTopologySpread(FrameworkPlugin):
         if not rules and (siblings := _siblings(self.state, self.pod.cls)).requirements:
             defaults = _SYSTEM_DEFAULTS if lenient else map(Spread.of, args.get("defaultConstraints", ()))
             rules = [rule._replace(selector=siblings) for rule in defaults]
+        if any(rule.honors_taints for rule in rules):
+            self.caching = PER_CLASS._replace(reads_taints=True)
         hard, soft = [rule for rule in rules if rule.hard], [rule for rule in rules if not rule.hard]
         self._hard = [self._count(rule, hard) for rule in hard]
         self.failures, self.scores = [_UNLABELLED, SKEWED] * len(hard), bool(soft)

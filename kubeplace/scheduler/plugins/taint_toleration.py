@@ -3,7 +3,7 @@ import numpy as np
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
 from kubeplace.model.taints import HARD_EFFECTS, PREFER_NO_SCHEDULE, Taint, Toleration, untolerated
-from kubeplace.scheduler.cache.opt_in import CONSTANT_SCORE, NODES_ONLY
+from kubeplace.scheduler.cache.opt_in import BY_TAINTS
 from kubeplace.scheduler.cache.state import State, cached_on_state
 from kubeplace.scheduler.dry_run import DryRuns
 from kubeplace.scheduler.events import ClusterEvent, QueueingHint
@@ -11,6 +11,7 @@ from kubeplace.scheduler.node_table import Feasible, Ints, Mask
 from kubeplace.scheduler.plugin import TOP_SCORE, Failure, FrameworkPlugin, Reason, scaled_to_top
 
 _TAINTED = Failure(Reason.TAINT, "node(s) had untolerated taint(s)", unresolvable=True)
+_WITHOUT_SOFT_TAINTS = BY_TAINTS._replace(score_is_constant=True)
 
 
 class TaintToleration(FrameworkPlugin):
@@ -25,7 +26,7 @@ class TaintToleration(FrameworkPlugin):
 
     def prepare(self, args: Obj) -> None:
         self._soft = _untolerated_count(self.state, self.spec.tolerations, (PREFER_NO_SCHEDULE,))
-        self.caching = NODES_ONLY if np.count_nonzero(self._soft) else CONSTANT_SCORE
+        self.caching = BY_TAINTS if np.count_nonzero(self._soft) else _WITHOUT_SOFT_TAINTS
         if self.state.store.version.message_names_taint:
             self._refused = _by_first_taint(self.state, self.spec.tolerations)
         else:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import cache, partial
 
 from kubeplace.model.nodes import Node
-from kubeplace.model.pods import Pod, PodSpec
+from kubeplace.model.pods import Pod, PodClass, PodSpec
 from kubeplace.model.quantities import Amounts
 from kubeplace.model.rules import SpreadScope
 from kubeplace.model.store import Store
@@ -15,10 +15,13 @@ from kubeplace.scheduler.profile import SchedulerProfile, profile_for
 class QueueingHints:
     def __init__(self, store: Store, profiles: dict[str, SchedulerProfile]) -> None:
         self._store, self._profiles = store, profiles
+        self._hints: dict[PodClass, QueueingHint] = {}
         self._scopes: dict[PodSpec, list[SpreadScope]] = {}
 
     def hint(self, pod: Pod) -> QueueingHint:
-        return profile_for(pod, self._profiles).queueing_hint(pod)
+        if (hint := self._hints.get(pod.cls)) is None:
+            hint = self._hints[pod.cls] = profile_for(pod, self._profiles).queueing_hint(pod)
+        return hint
 
     def likeness(self, pod: Pod) -> Hashable:
         """Pods that are alike in this pass the same filters all through a run, whoever owns them."""
