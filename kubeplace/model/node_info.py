@@ -1,7 +1,7 @@
 """The pods that hold resources on one node."""
 
 import struct
-from typing import NamedTuple
+from typing import Final
 
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import BEYOND, CPU, MEMORY, Amounts
@@ -11,31 +11,48 @@ FIGURES = ("priority", "started", CPU, MEMORY)
 _RECORD = struct.Struct(f"{len(FIGURES)}d")
 
 
-class NodeInfo(NamedTuple):
-    pods: tuple[Pod, ...]
-    requested: Amounts  # the sum of their demands
-    # Each pod's `FIGURES` as floats. Preemption ranks all the pods of a cluster, and visiting each would be slow.
-    figures: bytes
+class NodeInfo:
+    """It never changes, so copies of a store share it."""
+
+    __slots__ = ("_figures", "pods", "requested")
+
+    def __init__(self, pods: tuple[Pod, ...], requested: Amounts) -> None:
+        self.pods: Final = pods
+        self.requested: Final = requested  # the sum of their demands
+        self._figures: bytes | None = None
+
+    @property
+    def figures(self) -> bytes:
+        """Each pod's `FIGURES` as floats. Preemption ranks all the pods of a cluster, too many to visit each time."""
+        if self._figures is None:
+            self._figures = b"".join(map(_record, self.pods))
+        return self._figures
 
     def plus(self, *added: Pod) -> "NodeInfo":
         """It copies what is here, so many pods are best added at once."""
-        pods, requested, figures = self
-        requested, records = requested.copy(), [figures]
+        requested = self.requested.copy()
         for pod in added:
-            demand = pod.demand
-            for resource in demand:
-                requested[resource] = requested.get(resource, 0) + demand[resource]
-            cpu, memory = demand.get(CPU, 0), demand.get(MEMORY, 0)
-            if cpu > BEYOND or memory > BEYOND:
-                cpu, memory = min(cpu, BEYOND), min(memory, BEYOND)
-            records.append(_RECORD.pack(pod.spec.priority, pod.started, cpu, memory))
-        return NodeInfo(pods + added, requested, b"".join(records))
+            for resource, amount in pod.demand.items():
+                requested[resource] = requested.get(resource, 0) + amount
+        return NodeInfo(self.pods + added, requested)
 
     def minus(self, pod: Pod) -> "NodeInfo":
-        i = self.pods.index(pod)
-        figures = self.figures[: i * _RECORD.size] + self.figures[(i + 1) * _RECORD.size :]
-        requested = self.requested | {name: self.requested[name] - value for name, value in pod.demand.items()}
-        return NodeInfo(self.pods[:i] + self.pods[i + 1 :], requested, figures)
+        pods, requested = list(self.pods), self.requested.copy()
+        pods.remove(pod)
+        for resource, amount in pod.demand.items():
+            requested[resource] -= amount
+        return NodeInfo(tuple(pods), requested)
+
+    def replacing(self, old: Pod, new: Pod) -> "NodeInfo":
+        """For two pods with the same demand."""
+        pods = list(self.pods)
+        pods[pods.index(old)] = new
+        return NodeInfo(tuple(pods), self.requested)
 
 
-NO_PODS = NodeInfo((), {}, b"")
+def _record(pod: Pod) -> bytes:
+    cpu, memory = pod.demand.get(CPU, 0), pod.demand.get(MEMORY, 0)
+    return _RECORD.pack(pod.spec.priority, pod.started, min(cpu, BEYOND), min(memory, BEYOND))
+
+
+NO_PODS = NodeInfo((), {})

@@ -1,6 +1,7 @@
 """Pods. Replicas share one `PodSpec` and one `PodClass`, so each is parsed and compiled once."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
@@ -10,6 +11,7 @@ from kubeplace.model.objects import Labels, Obj, controller_of, fingerprint, sec
 from kubeplace.model.quantities import Amounts
 from kubeplace.model.requests import demand_of, is_sidecar, resized_demand
 from kubeplace.model.rules import HostPort, NodeRules, PodTerm, Spread, pod_terms
+from kubeplace.model.tags import Tag
 from kubeplace.model.taints import Toleration
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -79,8 +81,13 @@ class PodClass:
     controller: str | None  # "Kind/namespace/name" of the direct owner
     owner: str | None  # the same, but the workload at the top: a Deployment in place of its ReplicaSet
     claims: tuple[str, ...]  # "namespace/name" of each PersistentVolumeClaim
-    tags: tuple[tags.Tag, ...]
+    tags: tuple[Tag, ...]
     refusal: str | None  # why admission refuses these pods, which then stand in for missing replicas
+
+    @cached_property
+    def indexed_by(self) -> list[Tag]:
+        """Its tags, but for the one that every pod has, which needs no index."""
+        return [tag for tag in self.tags if tag != tags.EVERY_POD]
 
     @classmethod
     def of(cls, pod: Obj, spec: PodSpec) -> "PodClass":

@@ -120,13 +120,17 @@ class Store:
         self.pods[pod.key] = pod
         self._has_replaced_pods |= old is not None
         if old is None or old.cls is not pod.cls:
-            self._untag(pod.key, old.cls.tags if old else ())
-            self._tag(pod.key, pod.cls.tags)
+            self._untag(pod.key, old.cls.indexed_by if old else ())
+            self._tag(pod.key, pod.cls.indexed_by)
             self.priority_floor = min(self.priority_floor, pod.spec.priority)
+        node = pod.occupied_node
+        if old and node and old.occupied_node == node and old.demand is pod.demand:
+            self._node_info[node] = self._node_info[node].replacing(old, pod)
+            return old
         if old and (old.node or old.nominated):
             self._leave(old)
-        if pod.occupied_node:
-            self._node_info[pod.occupied_node] = self._node_info.get(pod.occupied_node, NO_PODS).plus(pod)
+        if node:
+            self._node_info[node] = self._node_info.get(node, NO_PODS).plus(pod)
         else:
             self._tag(pod.key, _whereabouts(pod))
         return old
@@ -145,7 +149,7 @@ class Store:
                 self.put_pod(pod)
             else:
                 if pod.cls not in indexes:
-                    indexes[pod.cls] = [self._writable(tag) for tag in pod.cls.tags]
+                    indexes[pod.cls] = [self._writable(tag) for tag in pod.cls.indexed_by]
                     self.priority_floor = min(self.priority_floor, pod.spec.priority)
                 for keys in indexes[pod.cls]:
                     keys[pod.key] = None
@@ -160,7 +164,7 @@ class Store:
 
     def remove_pod(self, key: str) -> Pod:
         pod = self.pods.pop(key)
-        self._untag(key, pod.cls.tags)
+        self._untag(key, pod.cls.indexed_by)
         self._leave(pod)
         return pod
 
@@ -172,7 +176,7 @@ class Store:
         return self._node_info.get(node, NO_PODS)
 
     def keys(self, tag: Tag) -> Collection[str]:
-        return self._index.get(tag, ())
+        return self.pods if tag == tags.EVERY_POD else self._index.get(tag, ())
 
     def tagged(self, *any_of: Tag) -> list[Pod]:
         return [self.pods[key] for tag in any_of for key in self.keys(tag)]

@@ -53,5 +53,5 @@ def test_a_run_is_the_same_if_the_scheduler_hears_of_every_change_at_once(seed, 
 def test_a_scale_down_does_not_build_a_node_table_for_each_node_that_goes(monkeypatch):
     work, tables, build = CASES["scale_down"].prepare(60), [], NodeTable.__init__
     monkeypatch.setattr(NodeTable, "__init__", lambda *args, **options: tables.append(build(*args, **options)))
-    work()
-    assert 0 < len(tables) <= 5  # some forty nodes go
+    assert work()["nodes_removed"] > 30
+    assert len(tables) <= 2
