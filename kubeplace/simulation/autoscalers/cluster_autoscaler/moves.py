@@ -217,10 +217,18 @@ class SimulatedMoves:
                 self._remember(pod, name)
                 self._to_retry[key] = None
             else:
-                if any(each.key in self._moved for each in self.pods_on(name)) and not snapshot.passes(pod, name):
-                    self._suspect_guests_on(name)
+                self._make_room(pod, name)
                 snapshot.put(pod)
         return [each for each in (old, pod) if each and each.occupied_node]
+
+    def _make_room(self, pod: Pod, name: str) -> None:
+        """Turn guests out until the pod passes. The real autoscaler moves them in order, so the last ones lose."""
+        guests = [each.key for each in self._snapshot.store.node_info(name).pods if each.key in self._moved]
+        turned_out = []
+        while guests and not self._snapshot.passes(pod, name):
+            turned_out.append(guests.pop())
+            self._snapshot.remove(turned_out[-1])
+        self._to_retry.update(dict.fromkeys(reversed(turned_out)))
 
     def _follow_claims(self, pod: Pod) -> None:
         """Claims are made and bound along with their pods, and nobody is told."""
