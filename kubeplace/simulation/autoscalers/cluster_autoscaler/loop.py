@@ -46,7 +46,7 @@ class Loop:
         self._alarm = Alarm(world.clock, self._scan, Turn.AUTOSCALER)
         self._provider = CloudProvider(world, kubelets, controllers, groups, self._flags, self._alarm)
         self._upcoming_nodes = UpcomingNodes(self._provider, scheduling_queue)
-        self._up = ScaleUp(self._provider, self._upcoming_nodes)
+        self._up = ScaleUp(self._provider, self._upcoming_nodes, scheduling_queue.hints)
         self._down = ScaleDown(self._provider, self._upcoming_nodes, kubelets, scheduling_queue.hints)
         self._version = 1  # rises with every change to the cluster
         self._scanned = 0  # the version that the last scan saw

@@ -21,6 +21,7 @@ from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import PREFIX, G
 from kubeplace.simulation.autoscalers.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.simulation.autoscalers.cluster_autoscaler.verdicts import Verdicts
 from kubeplace.simulation.scheduling.queue import QueuedPods
+from kubeplace.simulation.scheduling.queueing_hints import QueueingHints
 
 _YOUNG, _YOUNG_WITH_GPU = 2, 30  # seconds in which more pods may be about to come
 
@@ -32,12 +33,12 @@ class ScaleUpStatus(Enum):
 
 
 class ScaleUp:
-    def __init__(self, provider: CloudProvider, upcoming_nodes: UpcomingNodes) -> None:
+    def __init__(self, provider: CloudProvider, upcoming_nodes: UpcomingNodes, hints: QueueingHints) -> None:
         self.told: dict[str, str] = {}  # why no group grew, for each pod
         self._provider, self._upcoming_nodes = provider, upcoming_nodes
         self._world, self._flags = provider.world, provider.flags
         self._dice = random.Random(provider.world.seed)
-        self._verdicts = Verdicts(provider, upcoming_nodes)
+        self._verdicts = Verdicts(provider, upcoming_nodes, hints)
         self._templates: dict[Group, Template] = {}
 
     def run(self) -> ScaleUpStatus:
@@ -45,6 +46,7 @@ class ScaleUp:
         templates = {group: self._provider.template(group) for group in groups}  # each is remembered, needed now or not
         skipped = {group: why for group in groups if (why := self._obstacle(group))}
         self._templates = {group: templates[group] for group in groups if group.upcoming or group not in skipped}
+        self._verdicts.begin_scan(self._templates)
         needy = {
             queued: keys
             for queued in self._upcoming_nodes.unhelped()
@@ -60,7 +62,7 @@ class ScaleUp:
                 self._tell(keys, "max total nodes in cluster reached")
             return ScaleUpStatus.NOTHING
         able = [group for group in groups if group not in skipped]
-        objections = {queued: self._verdicts.objections(queued, able, self._templates) for queued in needy}
+        objections = {queued: self._verdicts.objections(queued, able) for queued in needy}
         hopeful = [queued for queued in needy if not all(objections[queued].values())]
         fitting = {group: [queued for queued in hopeful if not objections[queued][group]] for group in able}
         options = [self._option(group, fitting, needy) for group, all_queued in fitting.items() if all_queued]
@@ -84,7 +86,7 @@ class ScaleUp:
         if self._upcoming_nodes.promised and all(key in self._upcoming_nodes.promised for key in reversed(queued.pods)):
             return []
         growing = [group for group in self._provider.groups if group.upcoming]
-        against = self._verdicts.objections(queued, growing, self._templates) if growing else {}
+        against = self._verdicts.objections(queued, growing) if growing else {}
         return self._upcoming_nodes.left_over(
             queued, [name for group in growing if not against[group] for name in group.upcoming]
         )

@@ -18,6 +18,8 @@ from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Template
 from kubeplace.simulation.scheduling.queueing_hints import QueueingHints
 
+Objections = list[tuple[FrameworkPlugin | None, Failure]]  # each with its filter, or None if no node was tried
+
 
 class Snapshot:
     """Building the scheduler's node table is slow, so it may hold placeholders: nodes that are not there yet, or gone.
@@ -140,8 +142,8 @@ class Snapshot:
         row = self.scheduler.state.table.rows.get(name)
         return row is not None and not failing[row]
 
-    def objections(self, pod: Pod, name: str) -> list[tuple[FrameworkPlugin | None, Failure]]:
-        """The reasons against one node in the autoscaler's words, each with its filter. None refuses every node."""
+    def objections(self, pod: Pod, name: str) -> Objections:
+        """The reasons against one node, in the autoscaler's words."""
         if self.passes(pod, name):
             return []
         framework, row = self.scheduler.framework_for(pod), self.scheduler.state.table.rows[name]

@@ -1,11 +1,15 @@
 """Whether some Pending pods would fit a new node of a group. A verdict stands until something bears on it."""
 
+from itertools import takewhile
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from kubeplace.model.objects import HOSTNAME
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU
+from kubeplace.model.rules import Spread
+from kubeplace.model.store import Store
+from kubeplace.model.tags import WITH_VOLUMES
 from kubeplace.scheduler.events import ClusterEvent
 from kubeplace.scheduler.plugin import FrameworkPlugin
 from kubeplace.scheduler.plugins.pod_topology_spread import SKEWED, PodTopologySpread
@@ -13,8 +17,10 @@ from kubeplace.scheduler.profile import profile_for
 from kubeplace.simulation.autoscalers.cluster_autoscaler.cloud_provider import KUBE_PROXY, CloudProvider
 from kubeplace.simulation.autoscalers.cluster_autoscaler.estimator import spare
 from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Group, Template
+from kubeplace.simulation.autoscalers.cluster_autoscaler.snapshot import Objections, Snapshot
 from kubeplace.simulation.autoscalers.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.simulation.scheduling.queue import QueuedPods
+from kubeplace.simulation.scheduling.queueing_hints import QueueingHints
 
 
 class _Verdict(NamedTuple):
@@ -24,64 +30,109 @@ class _Verdict(NamedTuple):
 
 
 class Verdicts:
-    def __init__(self, provider: CloudProvider, upcoming_nodes: UpcomingNodes) -> None:
-        self._provider, self._upcoming_nodes, self._world = provider, upcoming_nodes, provider.world
-        self._known: WeakKeyDictionary[QueuedPods, dict[Group, _Verdict]] = WeakKeyDictionary()
+    """A snapshot of the whole cluster is slow to build, so it is the last thing to be asked."""
 
-    def objections(
-        self, queued: QueuedPods, groups: list[Group], templates: dict[Group, Template]
-    ) -> dict[Group, list[str]]:
+    def __init__(self, provider: CloudProvider, upcoming_nodes: UpcomingNodes, hints: QueueingHints) -> None:
+        self._upcoming_nodes, self._hints, self._world = upcoming_nodes, hints, provider.world
+        self._known: WeakKeyDictionary[QueuedPods, dict[Group, _Verdict]] = WeakKeyDictionary()
+        self._templates: dict[Group, Template] = {}
+        self._apart: Snapshot | None = None  # holds the templates, and no other node
+
+    def begin_scan(self, templates: dict[Group, Template]) -> None:
         """`templates` holds that of each group that may be asked about in this scan."""
+        if templates != self._templates:
+            self._templates, self._apart = templates, None
+
+    def objections(self, queued: QueuedPods, groups: list[Group]) -> dict[Group, list[str]]:
         verdicts = self._known.setdefault(queued, {})
-        for group in groups:
-            verdict = verdicts.get(group)
-            if not verdict or verdict.template is not templates[group]:
-                verdicts[group] = self._judge(queued, group, templates)
-            elif verdict.version is not None and verdict.version != queued.version:
-                if verdict.objections == [SKEWED.message] and self._skews_on_model(queued, group):
-                    verdicts[group] = _Verdict(verdict.objections, verdict.template, queued.version)
-                else:
-                    verdicts[group] = self._judge(queued, group, templates)
+        if outdated := [group for group in groups if not self._stands(verdicts.get(group), queued, group)]:
+            skewed = self._skewed_on_their_models(queued, outdated)
+            for group in outdated:
+                verdicts[group] = self._judge(queued, group, verdicts.get(group), group in skewed)
         return {group: verdicts[group].objections for group in groups}
 
-    def _judge(self, queued: QueuedPods, group: Group, templates: dict[Group, Template]) -> _Verdict:
-        snapshot, template = self._upcoming_nodes.snapshot(), templates[group]
-        new = spare(template, 0)
+    def _stands(self, verdict: _Verdict | None, queued: QueuedPods, group: Group) -> bool:
+        return bool(
+            verdict and verdict.template is self._templates[group] and verdict.version in (None, queued.version)
+        )
+
+    def _judge(self, queued: QueuedPods, group: Group, earlier: _Verdict | None, is_skewed: bool) -> _Verdict:
+        pod, template = queued.sample, self._templates[group]
+        skewed = _Verdict([SKEWED.message], template, queued.version)
+        if earlier and earlier.template is template:
+            if is_skewed and earlier.objections == skewed.objections:
+                return skewed
+        elif WITH_VOLUMES not in pod.cls.tags:
+            objections = self._objections_apart(pod, template)
+            if self._are_lasting(objections, pod):
+                return self._worded(objections, queued, group)
+            if is_skewed and self._spread_speaks_next(pod):
+                return skewed
+        return self._worded(self._objections_in_cluster(pod, template), queued, group)
+
+    def _objections_apart(self, pod: Pod, template: Template) -> Objections:
+        """Only those of the filters that go by the node alone mean anything."""
+        if not self._apart:
+            store = Store()
+            store.version = self._world.store.version
+            self._apart = Snapshot(store, self._world.scheduler_on, self._hints)
+            for each in self._templates.values():
+                self._apart.add(spare(each, 0))
+        return self._apart.objections(pod, spare(template, 0).node.name)
+
+    def _objections_in_cluster(self, pod: Pod, template: Template) -> Objections:
+        snapshot, new = self._upcoming_nodes.snapshot(), spare(template, 0)
         if new.node.name not in snapshot.store.nodes and not snapshot.placeholders_matter:
-            snapshot.expect(spare(other, 0) for other in templates.values())
+            snapshot.expect(spare(other, 0) for other in self._templates.values())
         snapshot.add(new)
-        objections = snapshot.objections(queued.sample, new.node.name)
-        failures = [failure for _, failure in objections]
+        objections = snapshot.objections(pod, new.node.name)
         snapshot.take_out(new.node.name)
+        return objections
+
+    def _worded(self, objections: Objections, queued: QueuedPods, group: Group) -> _Verdict:
+        template, failures = self._templates[group], [failure for _, failure in objections]
         if [failure.resource for failure in failures] == [CPU] and KUBE_PROXY in template.pods:
             self._mention_proxy(group, queued.sample.demand[CPU] - template.free[CPU])
-        lasting = bool(objections) and self._goes_by_the_node_alone(objections[0][0], queued.sample)
-        return _Verdict([failure.message for failure in failures], template, None if lasting else queued.version)
+        version = None if self._are_lasting(objections, queued.sample) else queued.version
+        return _Verdict([failure.message for failure in failures], template, version)
 
-    def _goes_by_the_node_alone(self, plugin: FrameworkPlugin | None, pod: Pod) -> bool:
+    def _are_lasting(self, objections: Objections, pod: Pod) -> bool:
+        plugin = objections[0][0] if objections else None
+        return plugin is not None and self._goes_by_the_node_alone(plugin, pod)
+
+    def _goes_by_the_node_alone(self, plugin: FrameworkPlugin, pod: Pod) -> bool:
         """Whether the filter says that no other pod, node or object can change its mind."""
-        if plugin is None:
-            return False
         hint = plugin.queueing_hint(pod, profile_for(pod, self._world.profiles).args.get(plugin.name, {}))
         return not hint.pods and not hint.domains and ClusterEvent.OBJECT_CHANGED not in hint.events
 
-    def _skews_on_model(self, queued: QueuedPods, group: Group) -> bool:
-        """A new node shares its model's zone, so the real scheduler's view of that can save building a snapshot."""
-        rules = queued.sample.spec.spread
-        if not group.model or not rules or self._upcoming_nodes.differs_for(queued):
-            return False
-        if profile_for(queued.sample, self._world.profiles).has_custom_filter:
-            return False  # it may come before the spread, and have other words
-        if any(rule.topology == HOSTNAME or rule.honors_taints or rule.min_domains > 1 for rule in rules if rule.hard):
-            return False
-        scheduler = self._world.scheduler_for(queued.sample)
-        row, filters = scheduler.state.table.rows[group.model], scheduler.framework_for(queued.sample).filters
-        return any(
-            failure is SKEWED and nodes[row]
-            for plugin in filters
-            if isinstance(plugin, PodTopologySpread)
-            for failure, nodes in zip(plugin.failures, plugin.filter(()), strict=True)
-        )
+    def _spread_speaks_next(self, pod: Pod) -> bool:
+        """Whether every filter before the spread goes by the node alone."""
+        filters = self._world.scheduler_for(pod).framework_for(pod).filters
+        before = takewhile(lambda plugin: not isinstance(plugin, PodTopologySpread), filters)
+        return all(self._goes_by_the_node_alone(plugin, pod) for plugin in before)
+
+    def _skewed_on_their_models(self, queued: QueuedPods, groups: list[Group]) -> list[Group]:
+        """A new node shares its model's zone, so the real scheduler's view of that zone holds for it too."""
+        pod = queued.sample
+        rules = [rule for rule in pod.spec.spread if rule.hard]
+        if not rules or self._upcoming_nodes.differs_for(queued):
+            return []
+        if profile_for(pod, self._world.profiles).has_custom_filter:
+            return []  # it may come before the spread, and have other words
+        if any(rule.topology == HOSTNAME or rule.honors_taints or rule.min_domains > 1 for rule in rules):
+            return []
+        framework = self._world.scheduler_for(pod).framework_for(pod)
+        skewed = framework.table.everywhere(False)
+        for plugin in framework.filters:
+            if isinstance(plugin, PodTopologySpread):
+                for failure, nodes in zip(plugin.failures, plugin.filter(()), strict=True):
+                    skewed |= nodes if failure is SKEWED else False
+        rows = framework.table.rows
+        return [g for g in groups if g.model and skewed[rows[g.model]] and self._shares_domains(g, rules)]
+
+    def _shares_domains(self, group: Group, rules: list[Spread]) -> bool:
+        model, new = self._world.store.nodes[group.model].labels, self._templates[group].node.labels
+        return all(rule.topology in new and new[rule.topology] == model.get(rule.topology) for rule in rules)
 
     def _mention_proxy(self, group: Group, short: int) -> None:
         if short <= KUBE_PROXY.demand[CPU]:
