@@ -105,7 +105,7 @@ class CloudProvider:
         """The first settled member, unless it has a taint of its own and another has not."""
         first = None
         for name in group.nodes:
-            if self._is_settled(node := self.world.store.nodes[name]):
+            if name not in self.unready and self._is_settled(node := self.world.store.nodes[name]):
                 if template_taints(node.taints, self.flags) == list(group.launch.taints):
                     return node
                 first = first or node
@@ -165,7 +165,7 @@ class CloudProvider:
 
     def _is_settled(self, node: Node) -> bool:
         young = node.name in self._ready_at and self.before(self._ready_at[node.name] + _SETTLED_AFTER)
-        return node.name not in self.unready and not node.cordoned and not young
+        return not node.cordoned and not young
 
     def _is_starting(self, name: str) -> bool:
         if name in self._ready_at:

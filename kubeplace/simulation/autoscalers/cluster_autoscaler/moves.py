@@ -223,11 +223,12 @@ class SimulatedMoves:
 
     def _make_room(self, pod: Pod, name: str) -> None:
         """Turn guests out until the pod passes. The real autoscaler moves them in order, so the last ones lose."""
-        guests = [each.key for each in self._snapshot.store.node_info(name).pods if each.key in self._moved]
         turned_out = []
-        while guests and not self._snapshot.passes(pod, name):
-            turned_out.append(guests.pop())
-            self._snapshot.remove(turned_out[-1])
+        for guest in (each for each in reversed(self.pods_on(name)) if each.key in self._moved):
+            if self._snapshot.passes(pod, name):
+                break
+            self._snapshot.remove(guest.key)
+            turned_out.append(guest.key)
         self._to_retry.update(dict.fromkeys(reversed(turned_out)))
 
     def _follow_claims(self, pod: Pod) -> None:

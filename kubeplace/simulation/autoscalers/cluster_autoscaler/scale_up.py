@@ -40,6 +40,8 @@ class ScaleUp:
         self._dice = random.Random(provider.world.seed)
         self._verdicts = Verdicts(provider, upcoming_nodes, hints)
         self._templates: dict[Group, Template] = {}
+        self._hopeless: dict[tuple[QueuedPods, int], str] = {}  # why no group could take them, at that version
+        self._circumstances: object = None  # the groups as they were when that was found
 
     def run(self) -> ScaleUpStatus:
         groups = self._provider.groups
@@ -62,13 +64,9 @@ class ScaleUp:
                 self._tell(keys, "max total nodes in cluster reached")
             return ScaleUpStatus.NOTHING
         able = [group for group in groups if group not in skipped]
-        objections = {queued: self._verdicts.objections(queued, able) for queued in needy}
-        hopeful = [queued for queued in needy if not all(objections[queued].values())]
-        fitting = {group: [queued for queued in hopeful if not objections[queued][group]] for group in able}
+        hopeful = self._tell_the_hopeless(needy, able, skipped)
+        fitting = {group: [queued for queued in hopeful if not hopeful[queued][group]] for group in able}
         options = [self._option(group, fitting, needy) for group, all_queued in fitting.items() if all_queued]
-        for queued, against in objections.items():
-            if all(against.values()):
-                self._tell(needy[queued], _summary(*skipped.values(), *chain.from_iterable(against.values())))
         if not (options := [option for option in options if option.nodes]):
             return ScaleUpStatus.NOTHING
         if "priority" in self._flags.expander and len(options) > 1:
@@ -76,6 +74,24 @@ class ScaleUp:
         best = expanders.choose(options, self._flags.expander, self._world.store, self._dice)
         self._grow(best, balanced(self._peers(best.group, fitting), best.nodes))
         return ScaleUpStatus.GREW
+
+    def _tell_the_hopeless(
+        self, needy: dict[QueuedPods, list[str]], able: list[Group], skipped: dict[Group, str]
+    ) -> dict[QueuedPods, dict[Group, list[str]]]:
+        """Say why to the pods that no group can take. Returns the others, with each group's objections."""
+        circumstances, hopeful = (self._templates, skipped), {}
+        known = self._hopeless if circumstances == self._circumstances else {}
+        self._circumstances, self._hopeless = circumstances, {}
+        for queued, keys in needy.items():
+            if not (why := known.get((queued, queued.version))):
+                against = self._verdicts.objections(queued, able)
+                if not all(against.values()):
+                    hopeful[queued] = against
+                    continue
+                why = _summary(*skipped.values(), *chain.from_iterable(against.values()))
+            self._hopeless[queued, queued.version] = why
+            self._tell(keys, why)
+        return hopeful
 
     def _note_unmatched(self, names: list[str]) -> None:
         priorities = expanders.priorities_in(self._world.store)

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, insort
 
 from kubeplace.model.budgets import BUDGET
+from kubeplace.model.node_info import NO_PODS
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj, reference_to
 from kubeplace.model.pods import Pod
@@ -140,8 +141,10 @@ class Unneeded:
 
     def _may_go(self, name: str) -> bool:
         """Judge all but the moves. Returns whether those have yet to be tried."""
-        pods = self._counted_pods(name)
-        why = why_in_use(self._world.store.nodes[name], pods, self._flags)
+        store, pods = self._world.store, self._counted_pods(name)
+        every_pod = store.node_info(name)
+        counted = every_pod if len(pods) == len(every_pod.pods) else NO_PODS.plus(*pods)
+        why = why_in_use(store.nodes[name], counted, self._flags)
         if why or name in self._expecting:
             self._keep(name, why or "Pending pods are expected on it")
             return False

@@ -1,5 +1,6 @@
 """Whether a node is used too much to be removed, in the real autoscaler's words."""
 
+from kubeplace.model.node_info import NodeInfo
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import dig
 from kubeplace.model.pods import Pod
@@ -10,18 +11,18 @@ from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import PREFIX
 from kubeplace.simulation.autoscalers.cluster_autoscaler.readiness import gpu_type, is_ready
 
 
-def why_in_use(node: Node, pods: list[Pod], flags: Flags) -> str:
+def why_in_use(node: Node, counted: NodeInfo, flags: Flags) -> str:
     """Empty if the node may go, once its pods have a place elsewhere."""
     if dig(node.manifest, "metadata", "annotations").get(f"{PREFIX}scale-down-disabled") == "true":
         return "the node is marked as no scale down"
     if not flags.scale_down_unready_enabled and not is_ready(node, flags):
         return "scale-down of unready nodes is disabled"
-    ignored = [pod for pod in pods if _is_ignored(pod, flags)] if _ignores_any(flags) else []
+    ignored = [pod for pod in counted.pods if _is_ignored(pod, flags)] if _ignores_any(flags) else []
     if node.allocatable.get(GPU) or gpu_type(node) is not None:
         resources, threshold = [GPU], flags.scale_down_gpu_utilization_threshold
     else:
         resources, threshold = [MEMORY, CPU], flags.scale_down_utilization_threshold
-    shares = {resource: _share(node, resource, pods, ignored) for resource in resources}
+    shares = {resource: _share(node, resource, counted.requested.get(resource, 0), ignored) for resource in resources}
     resource = max(shares, key=shares.__getitem__)
     if shares[resource] < threshold:
         return ""
@@ -39,10 +40,9 @@ def _is_ignored(pod: Pod, flags: Flags) -> bool:
     return flags.ignore_mirror_pods_utilization and is_mirror(pod)
 
 
-def _share(node: Node, resource: str, pods: list[Pod], ignored: list[Pod]) -> float:
+def _share(node: Node, resource: str, requested: int, ignored: list[Pod]) -> float:
     """The ignored pods count neither as requested nor as allocatable. A node whose GPUs have not shown up is idle."""
     if not (allocatable := node.allocatable.get(resource, 0)):
         return 0.0
-    requested = sum([pod.demand.get(resource, 0) for pod in pods])
     aside = sum(pod.demand.get(resource, 0) for pod in ignored)
     return (requested - aside) / max(allocatable - aside, 1)
