@@ -42,8 +42,11 @@ class NodeLifecycle:
         self._silent: dict[str, Timer] = {}
         self._last_report: dict[str, dict[str, str]] = {}  # of the nodes whose conditions have become Unknown
         self._watched = {name: None for name, node in world.store.nodes.items() if not node.ready}
+        self._unsettled = set(self._watched)  # those that may not have the NoExecute taints that are due
         self._all_down = False
-        self._sizes = Counter(_zone_of(node) for node in world.store.nodes.values() if _is_counted(node))
+        counted = list(filter(_is_counted, world.store.nodes.values()))
+        self._sizes = Counter(map(_zone_of, counted))
+        self._unready = Counter(_zone_of(node) for node in counted if not node.ready)
         self._alarm = Alarm(world.clock, self._monitor, Turn.POLL)
         kubelets.down.update(self._watched)
         world.node_watchers.append(self._node_changed)
@@ -84,11 +87,14 @@ class NodeLifecycle:
         for node, sign in ((old, -1), (new, 1)):
             if node and _is_counted(node):
                 self._sizes[_zone_of(node)] += sign
+                self._unready[_zone_of(node)] += 0 if node.ready else sign
         if old and new and old.ready != new.ready:
             self._world.record("node_ready" if new.ready else "node_not_ready", node=new.name)
         unsettled = new is not None and _evicting(new) != _due(new)
         if new and (unsettled or not new.ready):
             self._watched[new.name] = None
+        if (node := new or old) and node.name in self._watched:
+            self._unsettled.add(node.name)
         regrouped = not old or not new or old.ready != new.ready or old.labels is not new.labels
         if self._watched and (unsettled or regrouped):
             self._alarm.set(self._world.clock.next_tick(_PERIOD))
@@ -98,23 +104,23 @@ class NodeLifecycle:
         self._set_paces()
         for zone in self._zones.values():
             zone.waiting.clear()
-        for name in list(self._watched):
+        for name in [name for name in self._watched if self._all_down or name in self._unsettled]:
             node = nodes.get(name)
             if node and (node.ready or self._all_down):
                 self._retaint(node, [])
             elif node and _evicting(node):
                 self._retaint(node, _due(node))  # one taint gives way to the other outside the rate limit
+                self._unsettled.discard(name)
             elif node:
                 self._zones.setdefault(_zone_of(node), _Zone()).waiting[name] = None
             if not node or node.ready:
                 del self._watched[name]
+                self._unsettled.discard(name)
         for zone in self._zones.values():
             self._taint_in_turn(zone)
 
     def _set_paces(self) -> None:
-        sizes = +self._sizes  # without the zones that are empty now
-        watched = filter(None, map(self._world.store.nodes.get, self._watched))
-        unready = Counter(_zone_of(node) for node in watched if not node.ready and _is_counted(node))
+        sizes, unready = +self._sizes, +self._unready  # without the zones that have none
         self._all_down = bool(sizes) and sizes == unready
         for key in dict.fromkeys([*sizes, *self._zones]):
             size, down = sizes[key], unready[key]

@@ -195,7 +195,7 @@ class SimulatedMoves:
             self._suspect_spreads()
 
     def _follow_pod(self, key: str) -> list[Pod]:
-        """Returns the pod as it was and as it is, if its change can bear on other pods."""
+        """Returns the pod, as it was or as it is, if its change can bear on other pods."""
         snapshot, pod = self._snapshot, self._store.pods.get(key)
         if pod and not pod.node and key in self._expected:
             pod = pod.bound_to(self._expected[key])
@@ -206,9 +206,9 @@ class SimulatedMoves:
             if pod and is_to_move and self._moved[key] == (name, pod.cls) and old and _presence(old) == _presence(pod):
                 return []
             self._forget(key)
-        elif old and pod and old.occupied_node == name and _presence(old) == _presence(pod):
+        elif old and pod and old.occupied_node == name and (old.cls, old.demand) == (pod.cls, pod.demand):
             snapshot.put(pod)
-            return []
+            return [pod] if name and old.terminating != pod.terminating else []
         if old:
             snapshot.remove(key)
         if pod and name:
@@ -225,7 +225,7 @@ class SimulatedMoves:
         """Turn guests out until the pod passes. The real autoscaler moves them in order, so the last ones lose."""
         turned_out = []
         for guest in (each for each in reversed(self.pods_on(name)) if each.key in self._moved):
-            if self._snapshot.passes(pod, name):
+            if self._snapshot.has_room(pod, name) and self._snapshot.passes(pod, name):
                 break
             self._snapshot.remove(guest.key)
             turned_out.append(guest.key)

@@ -35,13 +35,13 @@ class Snapshot:
         self._placeholders: set[str] = set()
         self.closed: set[str] = set()  # nodes that are there, and take no pods
         self._is_real = self._is_open = np.zeros(0, dtype=bool)  # the same for each row of the table
-        self._has_old_taints = False  # on closed nodes
+        self._retainted: dict[str, Node] = {}  # closed nodes whose taints are out of date in the table
         self._last_row = -1
 
     @property
     def scheduler(self) -> Scheduler:
         if not self._built:
-            self._built, self._has_old_taints = self._scheduler_on(self.store), False
+            self._built, self._retainted = self._scheduler_on(self.store), {}
             table = self._built.state.table
             self._is_real, self._is_open = table.everywhere(True), table.everywhere(True)
             for name in self._placeholders | self.closed:
@@ -90,10 +90,11 @@ class Snapshot:
         """The taints of a closed node matter only to a spread that honours them, so the table may keep the old ones."""
         if old := self.store.nodes.get(node.name):
             self.store.nodes[node.name] = node
-            if node.name in self.closed and old.is_built_as(node):
-                self._has_old_taints = True
-            else:
+            self._retainted[node.name] = node
+            if not old.is_built_as(node):
                 self._built = None
+            elif node.name not in self.closed:
+                self._tell_taints()
 
     # Pods and other objects
 
@@ -133,6 +134,11 @@ class Snapshot:
         free = state.free(CPU).clip(0) * self._is_open
         return int(free.sum() - free[state.table.rows[name]])
 
+    def has_room(self, pod: Pod, name: str) -> bool:
+        """A quick test of the requests alone, without which the pod cannot pass."""
+        room, taken = self.store.nodes[name].allocatable, self.store.requested(name)
+        return all(room.get(each, 0) - taken.get(each, 0) >= need for each, need in self._hints.hint(pod).requests)
+
     def likeness(self, pod: Pod) -> Hashable:
         return self._hints.likeness(pod)
 
@@ -157,6 +163,11 @@ class Snapshot:
             return failure
         return failure_naming(untolerated(self.store.nodes[name].taints, pod.spec.tolerations)[0])
 
+    def _tell_taints(self) -> None:
+        if self._built:
+            self._built.taints_changed(self._retainted.values())
+        self._retainted = {}
+
     def _update_masks(self, name: str) -> None:
         if self._built and (row := self._built.state.table.rows.get(name)) is not None:
             self._is_real[row] = name not in self._placeholders
@@ -169,8 +180,8 @@ class Snapshot:
 
     def _failing(self, pod: Pod) -> Mask:
         scopes = self._hints.scopes(pod)
-        if self._has_old_taints and any(scope.tolerations is not None for scope in scopes):
-            self._built = None
+        if self._retainted and any(scope.tolerations is not None for scope in scopes):
+            self._tell_taints()
         if scopes and self._placeholders and self._placeholders_add_a_domain(pod):
             for name in self._placeholders:
                 del self.store.nodes[name]

@@ -59,7 +59,7 @@ class UpcomingNodes:
         if not anywhere and not upcoming:
             return keys
         for placed, key in enumerate(keys):
-            if not anywhere and not any(self._has_room(name, queued) for name in upcoming):
+            if not anywhere and not any(self.snapshot().has_room(queued.sample, name) for name in upcoming):
                 return keys[placed:]
             if not (node := self.snapshot().place(store.pods[key], None if anywhere else upcoming)):
                 return keys[placed:]
@@ -102,8 +102,3 @@ class UpcomingNodes:
         store = self._world.store
         nominated = {key: store.pods[key].nominated or "" for key in store.keys(tags.NOMINATED)}
         return self.promised | self.fitting | nominated
-
-    def _has_room(self, name: str, queued: QueuedPods) -> bool:
-        store = self.snapshot().store
-        room, taken = store.nodes[name].allocatable, store.requested(name)
-        return all(room.get(resource, 0) - taken.get(resource, 0) >= value for resource, value in queued.need)
