@@ -56,6 +56,7 @@ class Scheduler:
 
     def nodes_changed(self) -> None:
         """Start afresh from the store, after any change to it that did not go through `state`."""
+        self.release_caches()
         self.state = State(self.store)
 
     def taints_changed(self, nodes: Iterable[Node]) -> None:

@@ -125,6 +125,7 @@ def play(
         caught = (key for key in pending if store.pods[key].cls.owner in deadlock.owners)
         pending |= {key: f"Deadlock: {deadlock.summary}. {pending[key]}" for key in caught}
     rollouts = controllers.unfinished_rollouts()  # this may add notes
+    world.release_caches()
     return RunRecord(
         store=store,
         history=world.history,

@@ -64,6 +64,9 @@ class World:
     def scheduler_on(self, store: Store) -> Scheduler:
         return self._scheduler.on(store)
 
+    def release_caches(self) -> None:
+        self._scheduler.release_caches()
+
     def note(self, text: str, kind: NoteKind = NoteKind.REMARK, scope: str = CLUSTER) -> None:
         self.notes[Note(text, kind, scope)] = None
 

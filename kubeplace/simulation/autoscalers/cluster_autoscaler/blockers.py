@@ -13,6 +13,7 @@ from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import PREFIX
 from kubeplace.simulation.nodes.kubelets import Kubelets
 
 _OVERDUE = 30  # past its grace period, after which a Terminating pod is ignored
+_DAEMON_MARK = f"{PREFIX}daemonset-pod"
 _REPLICATING = {
     "ReplicaSet": "replication controller",
     "ReplicationController": "replication controller",
@@ -23,11 +24,11 @@ _REPLICATING = {
 
 def is_daemon(pod: Pod) -> bool:
     own = (pod.cls.controller or "").startswith("DaemonSet/")
-    return own or dig(pod.metadata, "annotations").get(f"{PREFIX}daemonset-pod") == "true"
+    return own or pod.metadata.get("annotations", {}).get(_DAEMON_MARK) == "true"
 
 
 def is_mirror(pod: Pod) -> bool:
-    return MIRROR in dig(pod.metadata, "annotations")
+    return MIRROR in pod.metadata.get("annotations", ())
 
 
 class Blocker(NamedTuple):

@@ -5,6 +5,7 @@ and a scan tries again only those that some change bears on.
 """
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 from kubeplace.model import storage
 from kubeplace.model.budgets import BUDGET
@@ -62,6 +63,9 @@ class SimulatedMoves:
         elif not (kind == "CSINode" and old is None) and not (kind == storage.CLAIM and new is None):
             self.is_outdated = True
 
+    def release(self) -> None:
+        self._snapshot.release()
+
     def catch_up(self) -> None:
         """Bring the changes to the cluster into the snapshot. `retry` then mends the moves that they bear on."""
         self._follow_orders()
@@ -109,8 +113,9 @@ class SimulatedMoves:
 
     def lacks_room_for(self, name: str) -> bool:
         """A quick test that `clear` would fail: the pods ask for more CPU than all the other nodes have free."""
-        wanted = sum(pod.demand.get(CPU, 0) for pod in self.pods_on(name) if self._must_move(pod, name))
-        return wanted > self._snapshot.room_beside(name)
+        room = self._snapshot.room_beside(name)
+        wanted = (pod.demand.get(CPU, 0) for pod in self.pods_on(name) if self._must_move(pod, name))
+        return any(so_far > room for so_far in accumulate(wanted))
 
     def clear_anyway(self, name: str) -> None:
         """Take out a node that is empty or on its way out. `retry` finds places for the pods on it."""

@@ -1,9 +1,10 @@
 """Remove the nodes that have been unneeded for long enough."""
 
+import heapq
 import math
-from itertools import chain, islice
 
 from kubeplace.model.durations import format_duration
+from kubeplace.model.nodes import Node
 from kubeplace.simulation.autoscalers.cluster_autoscaler.blockers import Blockers
 from kubeplace.simulation.autoscalers.cluster_autoscaler.cloud_provider import CloudProvider
 from kubeplace.simulation.autoscalers.cluster_autoscaler.removal import CANDIDATE, Removal
@@ -24,7 +25,8 @@ class ScaleDown:
         self._removals: list[Removal] = []
         self._may_remove = True
         nodes = self._world.store.nodes
-        self._marked = {name for name, node in nodes.items() if any(t.key == CANDIDATE.key for t in node.taints)}
+        self._doubtful = {name for name in nodes if _is_marked(nodes[name])}  # the nodes whose mark may be wrong
+        self.unneeded.watchers.append(self._doubtful.add)
 
     def run(self, version: int, may_remove: bool) -> None:
         self._may_remove = may_remove
@@ -51,15 +53,14 @@ class ScaleDown:
     def soft_taint(self) -> None:
         """Steer new pods away from the unneeded nodes, a few nodes at a time."""
         nodes, since, most = self._world.store.nodes, self.unneeded.since, self._flags.max_bulk_soft_taint_count
-        differing = self._marked ^ since.keys()
-        self._marked -= {name for name in differing if name not in nodes}
-        wrong = {name for name in differing if name in nodes and name not in self._provider.deleting}
+        still_there = (nodes[name] for name in self._doubtful if name in nodes)
+        self._doubtful &= {node.name for node in still_there if _is_marked(node) != (node.name in since)}
+        wrong = self._doubtful - self._provider.deleting.keys()
         to_unmark = sorted(name for name in wrong if name not in since)
-        to_mark = (name for name in chain(self.unneeded.empty, self.unneeded.occupied) if name in wrong)
-        for name in islice(chain(to_unmark, to_mark), min(most, len(wrong))):
+        to_mark = heapq.nsmallest(most, wrong.difference(to_unmark), key=self.unneeded.turn_of)
+        for name in [*to_unmark, *to_mark][:most]:
             taints = [taint for taint in nodes[name].taints if taint.key != CANDIDATE.key]
             self._world.put_node(nodes[name].with_taints([*taints, CANDIDATE] if name in since else taints))
-            self._marked ^= {name}
         if 0 < most < len(wrong):
             self._provider.look_again()
 
@@ -100,3 +101,7 @@ class ScaleDown:
         alike = sum(removal.is_empty == is_empty for removal in self._removals)
         most = (flags.max_empty_bulk_delete or 2**31) if is_empty else flags.max_drain_parallelism
         return len(self._removals) < flags.max_scale_down_parallelism and alike < most
+
+
+def _is_marked(node: Node) -> bool:
+    return any(taint.key == CANDIDATE.key for taint in node.taints)

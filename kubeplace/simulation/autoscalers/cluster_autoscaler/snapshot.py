@@ -48,6 +48,12 @@ class Snapshot:
                 self._update_masks(name)
         return self._built
 
+    def release(self) -> None:
+        """Drop the table and all that was worked out from it. They are built again if they are needed."""
+        if self._built:
+            self._built.release_caches()
+        self._built = None
+
     # Nodes
 
     def expect(self, templates: Iterable[Template]) -> None:
@@ -56,7 +62,7 @@ class Snapshot:
             if node.name not in self.store.nodes:
                 self.store.nodes[node.name] = node
                 self._placeholders.add(node.name)
-                self._built = None
+                self.release()
                 if drivers:
                     self.store.put(drivers)
 
@@ -92,7 +98,7 @@ class Snapshot:
             self.store.nodes[node.name] = node
             self._retainted[node.name] = node
             if not old.is_built_as(node):
-                self._built = None
+                self.release()
             elif node.name not in self.closed:
                 self._tell_taints()
 
@@ -185,7 +191,8 @@ class Snapshot:
         if scopes and self._placeholders and self._placeholders_add_a_domain(pod):
             for name in self._placeholders:
                 del self.store.nodes[name]
-            self._placeholders, self._built, self.placeholders_matter = set(), None, True
+            self._placeholders, self.placeholders_matter = set(), True
+            self.release()
         return self.scheduler.framework_for(pod).failing(pod)
 
     def _placeholders_add_a_domain(self, pod: Pod) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left, insort
+from collections.abc import Callable
 
 from kubeplace.model.budgets import BUDGET
 from kubeplace.model.node_info import NO_PODS
@@ -27,9 +28,11 @@ class Unneeded:
         self.empty: list[str] = []  # those in `since` that have no pod to move, in the order of the groups' nodes
         self.occupied: list[str] = []  # the others
         self.reasons: dict[str, str] = {}
+        self.watchers: list[Callable[[str], None]] = []  # told of each node whose clock starts or stops
         self._provider, self._upcoming, self._blockers, self._hints = provider, upcoming, blockers, hints
         self._world, self._flags = provider.world, provider.flags
         self._began: dict[str, float] = {}  # `since` as it was at the end of the last scan
+        self._listed_anew: set[str] = set()  # the nodes that have entered or left `since` in this scan
         self._changed = set(self._world.store.nodes)  # the nodes to look at in the next scan
         self._overdue_at: dict[str, float] = {}  # when a node's Terminating pod stops counting
         self._unremovable = Unremovable(provider)
@@ -80,7 +83,7 @@ class Unneeded:
         if candidates or self._moves:
             self._try_moves(candidates)
         if not self.occupied:
-            self._moves = None  # following the cluster would cost more than a new snapshot
+            self._forget_moves()  # following the cluster would cost more than a new snapshot
         self._report()
 
     def forget_all(self, why: str) -> None:
@@ -88,16 +91,25 @@ class Unneeded:
         self._start_over()
         self._report()
 
+    def turn_of(self, name: str) -> tuple[bool, tuple[int, int]]:
+        """The order of the unneeded nodes: the empty ones come first."""
+        return self._is_occupied(name), self._provider.rank(name)
+
     def _refuse(self, name: str, why: str, expires: float = math.inf) -> None:
         """Keep the node, and do not look at it again before `unremovable_node_recheck_timeout`."""
         self._keep(name, why)
         self._unremovable.add(name, expires)
 
     def _start_over(self) -> None:
-        self._moves = None
+        self._forget_moves()
         self._changed.update(self.since)
         for name in [*self.since]:
             self._drop(name)
+
+    def _forget_moves(self) -> None:
+        if self._moves:
+            self._moves.release()
+        self._moves = None
 
     def _due(self, version: int) -> list[str]:
         """The nodes whose verdict may have changed."""
@@ -208,6 +220,7 @@ class Unneeded:
         """Count the node as unneeded. Its clock runs on if it was so at the last scan."""
         self._blockers.spend(name, pods)
         self._unlist(name)
+        self._listed_anew.add(name)
         self.since[name] = self._began.get(name, self._world.clock.now)
         insort(self.empty if is_empty else self.occupied, name, key=self._provider.rank)
 
@@ -224,16 +237,22 @@ class Unneeded:
     def _unlist(self, name: str) -> None:
         if name in self.since:
             del self.since[name]
+            self._listed_anew.add(name)
             names = self.occupied if self._is_occupied(name) else self.empty
             del names[bisect_left(names, self._provider.rank(name), key=self._provider.rank)]
 
     def _report(self) -> None:
         """Record the nodes whose clock has started or stopped in this scan."""
         rank, began = self._provider.rank, self._began
-        for name in sorted(began.keys() - self.since.keys(), key=rank):
+        changed = [name for name in self._listed_anew if (name in began) != (name in self.since)]
+        self._listed_anew.clear()
+        for name in sorted((name for name in changed if name in began), key=rank):
             del began[name]
             if name in self._world.store.nodes and name not in self._provider.deleting:
                 self._world.record("node_needed", node=name, detail=self.reasons.get(name, ""))
-        for name in sorted(self.since.keys() - began.keys(), key=lambda name: (self._is_occupied(name), rank(name))):
+        for name in sorted((name for name in changed if name in self.since), key=self.turn_of):
             began[name] = self.since[name]
             self._world.record("node_unneeded", node=name)
+        for name in changed:
+            for watcher in self.watchers:
+                watcher(name)

@@ -23,8 +23,9 @@ class UpcomingNodes:
 
     def begin_scan(self) -> None:
         pods, orders = self._world.store.pods, self.templates()
-        self._snapshot = None
-        self.fitting = {}
+        if self._snapshot:
+            self._snapshot.release()
+        self._snapshot, self.fitting = None, {}
         for key in [k for k, node in self.promised.items() if node not in orders or k not in pods or pods[k].node]:
             del self.promised[key]
             if key in pods:
