@@ -11,11 +11,9 @@ from kubeplace.model.objects import ZONE, Obj
 
 def run(options: Options) -> Iterator[str]:
     nodes, pods = options.size(1000), options.size(30_000)
-    cluster = kp.load(map(_owned, fleet(nodes, pods, options.seed)))
-    placing, placed = timed(kp.schedule, cluster)
+    placing, placed = timed(kp.schedule, unplaced(nodes, pods, options.seed))
     yield f"{nodes:,} nodes, {pods:,} pods: schedule takes {placing:.2f} s"
-    actions = [kp.at("1m").fail(f"{ZONE}={ZONES[0]}")]
-    seconds, done = timed(lambda: kp.simulate(placed.cluster, actions, until="1h", autoscaler=kp.Autoscaler()))
+    seconds, done = timed(lose_a_zone, placed.cluster, kp.Autoscaler())
     figures = done.summary
     yield (
         f"an hour with the autoscaler on takes {seconds:.2f} s: {len(done.events):,} events,"
@@ -23,6 +21,17 @@ def run(options: Options) -> Iterator[str]:
         f" {figures['nodes_added']:,} nodes added, {figures['nodes_removed']:,} removed"
     )
     yield f"ratio: {seconds / placing:.1f}x"
+    del done
+    seconds, _ = timed(lose_a_zone, placed.cluster, None)
+    yield f"with no autoscaler it takes {seconds:.2f} s: {seconds / placing:.1f}x"
+
+
+def unplaced(nodes: int, pods: int, seed: int) -> kp.Cluster:
+    return kp.load(map(_owned, fleet(nodes, pods, seed)))
+
+
+def lose_a_zone(cluster: kp.Cluster, autoscaler: kp.Autoscaler | None) -> kp.Run:
+    return kp.simulate(cluster, [kp.at("1m").fail(f"{ZONE}={ZONES[0]}")], until="1h", autoscaler=autoscaler)
 
 
 def _owned(obj: Obj) -> Obj:

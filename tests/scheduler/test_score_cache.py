@@ -8,6 +8,7 @@ from builders import PREFERRED, ZONE, node, pod
 import kubeplace as kp
 from kubeplace.cluster.cluster import store_of
 from kubeplace.io.config import read_config
+from kubeplace.model.taints import Taint
 from kubeplace.scheduler.cache import score_cache
 from kubeplace.scheduler.scheduler import Scheduler
 
@@ -62,6 +63,30 @@ def test_the_top_scorers_stay_right_as_pods_come_and_go(monkeypatch, config, mos
         for _ in range(min(dice.choices([0, 1, 6, 40], [85, 10, 4, 1])[0], len(running))):
             scheduler.state.remove(running.pop(dice.randrange(len(running))))
     assert 0 < stuck < 250
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_top_scorers_stay_right_as_nodes_are_tainted_and_cordoned(seed):
+    dice = random.Random(seed)
+    nodes = [node(f"n{i}", cpu="64", labels={ZONE: "abc"[i % 3]}) for i in range(6)]
+    spread = {"maxSkew": 1, "topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "a"}}}
+    specs = [{}, {"tolerations": [{"key": "x", "operator": "Exists"}]}] + [
+        {"topologySpreadConstraints": [spread | {"whenUnsatisfiable": strictness, "nodeTaintsPolicy": policy}]}
+        for strictness in ("DoNotSchedule", "ScheduleAnyway")
+        for policy in ("Honor", "Ignore")
+    ]
+    pods = [pod(f"p{i}", labels={"app": "a"}, **dice.choice(specs)) for i in range(150)]
+    scheduler = Scheduler(store_of(kp.load(nodes, pods)).copy(), {})
+    taints = [[], [], [Taint("x", effect="NoSchedule")], [Taint("x", effect="PreferNoSchedule")]]
+    for each in list(scheduler.store.pods.values()):
+        assert scheduler.framework_for(each).best(each).tolist() == top_scorers(scheduler, each)
+        if chosen := scheduler.choose(each):
+            scheduler.bind(each, chosen)
+        changed = scheduler.store.nodes[f"n{dice.randrange(6)}"]
+        changed = changed.with_taints(dice.choice(taints)).with_cordon(dice.random() < 0.1)
+        scheduler.store.nodes[changed.name] = changed
+        scheduler.taints_changed([changed])
+    assert len(scheduler.state.frameworks) == len(specs)
 
 
 def prefers(weight, zone):

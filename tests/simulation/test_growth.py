@@ -1,4 +1,4 @@
-"""The work of a drain or a rollout follows its events. Lines of Python are counted, which no other load can blur."""
+"""The work of a what-if follows its events. Lines of Python are counted, which no other load can blur."""
 
 import sys
 
@@ -29,3 +29,9 @@ def test_six_times_the_nodes_take_under_seven_times_the_work(name):
     CASES[name].prepare(4)()  # imports and caches
     small, large = (lines_run(CASES[name].prepare(nodes)) for nodes in (16, 96))
     assert 4 * small < large < 7 * small
+
+
+def test_a_scale_down_of_four_times_the_nodes_takes_under_five_times_the_work():
+    CASES["scale_down"].prepare(8)()
+    small, large = (lines_run(CASES["scale_down"].prepare(nodes)) for nodes in (40, 160))
+    assert 3 * small < large < 5 * small

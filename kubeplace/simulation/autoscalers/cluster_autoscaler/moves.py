@@ -101,7 +101,7 @@ class SimulatedMoves:
         pods = [pod for pod in self.pods_on(name) if self._must_move(pod, name)]
         self._snapshot.hide(name)
         for pod in pods:
-            self._snapshot.remove(pod.key)
+            self._snapshot.unbind(pod)
         for moved, pod in enumerate(pods):
             if not self._place(pod):
                 self._snapshot.add(Template(self._store.nodes[name], pods, None))
@@ -125,7 +125,7 @@ class SimulatedMoves:
             for pod in self.pods_on(name):
                 if self._must_move(pod, name):
                     self._remember(pod, name)
-                    self._snapshot.remove(pod.key)
+                    self._snapshot.unbind(pod)
                     self._to_retry[pod.key] = None
 
     def restore(self, name: str) -> None:
@@ -142,9 +142,14 @@ class SimulatedMoves:
         return self._blockers.must_move(pod) and (pod.active or name not in self._provider.deleting)
 
     def _move(self, key: str) -> bool:
-        if key in self._snapshot.store.pods:
-            self._snapshot.remove(key)
+        if pod := self._on_a_node(key):
+            self._snapshot.unbind(pod)
         return self._place(self._store.pods[key])
+
+    def _on_a_node(self, key: str) -> Pod | None:
+        """The pod as the snapshot has it, unless it is between two nodes there."""
+        pod = self._snapshot.store.pods.get(key)
+        return pod if pod and pod.node else None
 
     def _place(self, pod: Pod) -> bool:
         if place := self._snapshot.place(pod.unbound(), hint=self._last_places.get(pod.key, "")):
@@ -205,7 +210,7 @@ class SimulatedMoves:
         if pod and not pod.node and key in self._expected:
             pod = pod.bound_to(self._expected[key])
         name = pod.occupied_node if pod and not self._upcoming.is_expendable(pod) else None
-        old = snapshot.store.pods.get(key)
+        old = self._on_a_node(key)
         is_to_move = bool(pod and name in self._cleared and key not in self._expected and self._must_move(pod, name))
         if key in self._moved:
             if pod and is_to_move and self._moved[key] == (name, pod.cls) and old and _presence(old) == _presence(pod):
@@ -214,9 +219,9 @@ class SimulatedMoves:
         elif old and pod and old.occupied_node == name and (old.cls, old.demand) == (pod.cls, pod.demand):
             snapshot.put(pod)
             return [pod] if name and old.terminating != pod.terminating else []
-        if old:
-            snapshot.remove(key)
         if pod and name:
+            if old:
+                snapshot.unbind(old)
             self._follow_claims(pod)
             if is_to_move:
                 self._remember(pod, name)
@@ -224,6 +229,8 @@ class SimulatedMoves:
             else:
                 self._make_room(pod, name)
                 snapshot.put(pod)
+        elif key in snapshot.store.pods:
+            snapshot.remove(key)
         return [each for each in (old, pod) if each and each.occupied_node]
 
     def _make_room(self, pod: Pod, name: str) -> None:
@@ -232,7 +239,7 @@ class SimulatedMoves:
         for guest in (each for each in reversed(self.pods_on(name)) if each.key in self._moved):
             if self._snapshot.has_room(pod, name) and self._snapshot.passes(pod, name):
                 break
-            self._snapshot.remove(guest.key)
+            self._snapshot.unbind(guest)
             turned_out.append(guest.key)
         self._to_retry.update(dict.fromkeys(reversed(turned_out)))
 
@@ -256,7 +263,7 @@ class SimulatedMoves:
         """The moves to other nodes that a pod's coming or going bears on. One stands for its like in its domain."""
         theirs = _wide_topologies(changed)
         for cls in {cls: None for tag in changed.cls.tags for cls in self._watching.get(tag, ())}:
-            pods = [pod for key in self._moved_of[cls] if (pod := self._snapshot.store.pods.get(key))]
+            pods = [pod for key in self._moved_of[cls] if (pod := self._on_a_node(key))]
             if not pods:
                 continue
             topologies = [*theirs, *_wide_topologies(pods[0]), *(s.topology for s in self._hints.scopes(pods[0]))]
@@ -275,7 +282,7 @@ class SimulatedMoves:
         return alike.values()
 
     def _still_passes(self, pod: Pod) -> bool:
-        self._snapshot.remove(pod.key)
+        self._snapshot.unbind(pod)
         passes = self._snapshot.passes(pod, pod.node or "")
         self._snapshot.put(pod)
         return passes

@@ -116,6 +116,10 @@ class Snapshot:
         else:
             self.store.remove_pod(key)
 
+    def unbind(self, pod: Pod) -> None:
+        """For a pod that will be back. Removing the only one with some affinity term would cost all the caches."""
+        self.put(pod.unbound())
+
     def put_object(self, obj: Obj) -> None:
         self.store.put(obj)
         if self._built:

@@ -32,6 +32,7 @@ class Unneeded:
         self._provider, self._upcoming, self._blockers, self._hints = provider, upcoming, blockers, hints
         self._world, self._flags = provider.world, provider.flags
         self._began: dict[str, float] = {}  # `since` as it was at the end of the last scan
+        self._has_pods_to_move: set[str] = set()  # `occupied` as a set
         self._listed_anew: set[str] = set()  # the nodes that have entered or left `since` in this scan
         self._changed = set(self._world.store.nodes)  # the nodes to look at in the next scan
         self._overdue_at: dict[str, float] = {}  # when a node's Terminating pod stops counting
@@ -93,7 +94,7 @@ class Unneeded:
 
     def turn_of(self, name: str) -> tuple[bool, tuple[int, int]]:
         """The order of the unneeded nodes: the empty ones come first."""
-        return self._is_occupied(name), self._provider.rank(name)
+        return name in self._has_pods_to_move, self._provider.rank(name)
 
     def _refuse(self, name: str, why: str, expires: float = math.inf) -> None:
         """Keep the node, and do not look at it again before `unremovable_node_recheck_timeout`."""
@@ -161,7 +162,7 @@ class Unneeded:
             self._keep(name, why or "Pending pods are expected on it")
             return False
         is_empty = not any(map(self._blockers.must_move, pods))
-        if not is_empty and not self._is_occupied(name):
+        if not is_empty and name not in self._has_pods_to_move:
             self._drop(name)
             if self._moves:
                 self._moves.restore(name)
@@ -211,11 +212,6 @@ class Unneeded:
             else:
                 self._take(name, pods, is_empty=False)
 
-    def _is_occupied(self, name: str) -> bool:
-        rank = self._provider.rank
-        place = bisect_left(self.occupied, rank(name), key=rank)
-        return self.occupied[place : place + 1] == [name]
-
     def _take(self, name: str, pods: list[Pod], is_empty: bool) -> None:
         """Count the node as unneeded. Its clock runs on if it was so at the last scan."""
         self._blockers.spend(name, pods)
@@ -223,6 +219,8 @@ class Unneeded:
         self._listed_anew.add(name)
         self.since[name] = self._began.get(name, self._world.clock.now)
         insort(self.empty if is_empty else self.occupied, name, key=self._provider.rank)
+        if not is_empty:
+            self._has_pods_to_move.add(name)
 
     def _keep(self, name: str, why: str) -> None:
         self.reasons[name] = why
@@ -238,7 +236,8 @@ class Unneeded:
         if name in self.since:
             del self.since[name]
             self._listed_anew.add(name)
-            names = self.occupied if self._is_occupied(name) else self.empty
+            names = self.occupied if name in self._has_pods_to_move else self.empty
+            self._has_pods_to_move.discard(name)
             del names[bisect_left(names, self._provider.rank(name), key=self._provider.rank)]
 
     def _report(self) -> None:
