@@ -14,6 +14,7 @@ from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU
 from kubeplace.model.requests import SCORED
 from kubeplace.model.store import Store
+from kubeplace.model.tags import UNOWNED
 from kubeplace.scheduler.unchecked import default_spread_gaps
 from kubeplace.simulation.deadlock import deadlock_around
 
@@ -74,7 +75,7 @@ def _may_be_refused(store: Store) -> Iterator[Note]:
     pinned = [obj for obj in manifests if dig(obj, "spec", "template", "spec").get("nodeName")]
     pods = [pod for obj in pinned for pod in store.pods_of(reference_to(obj))]
     if store.is_snapshot():  # in a cluster that was written by hand, a pod with a node tells what runs there
-        pods += (pod for pod in store.pods.values() if "uid" not in pod.metadata and not pod.cls.owner)
+        pods += (pod for pod in store.tagged(UNOWNED) if "uid" not in pod.metadata)
     for workload, node in {pod.workload: pod.node for pod in pods if _is_turned_away(store, pod)}.items():
         text = f"{workload} names the node {node}, which is not there, does not match it or lacks the room."
         yield Note(text, NoteKind.PODS_NOT_MODELLED, workload)

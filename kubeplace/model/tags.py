@@ -10,6 +10,8 @@ Tag = tuple[object, ...]
 
 EVERY_POD: Tag = ("pod",)
 WITH_VOLUMES: Tag = ("volumes",)  # claims, or disks named in the pod itself
+WITH_TERMS: Tag = ("terms",)  # of pod affinity or anti-affinity
+UNOWNED: Tag = ("unowned",)
 NOMINATED: Tag = ("nominated",)
 
 
@@ -47,7 +49,7 @@ def covering(selector: Selector) -> list[list[Tag]]:
 def of_pod(
     labels: Labels,
     owner: str | None,
-    terms: Iterable[PodTerm],
+    terms: tuple[PodTerm, ...],
     ports: Iterable[HostPort],
     claims: tuple[str, ...],
     has_disks: bool,
@@ -56,5 +58,7 @@ def of_pod(
     found = [*labelled(labels), *map(using_port, ports), *map(using_claim, claims)]
     if claims or has_disks:
         found.append(WITH_VOLUMES)
+    if terms:
+        found.append(WITH_TERMS)
     found += [with_term_on(tag) for term in terms for tag in covering(term.selector)[0]]
-    return tuple(dict.fromkeys([*found, owned_by(owner)] if owner else found))
+    return tuple(dict.fromkeys([*found, owned_by(owner) if owner else UNOWNED]))

@@ -108,7 +108,7 @@ def _selects_namespaces(term: PodTerm) -> bool:
 
 @cached_on_state
 def _repelling_by_namespace(state: State) -> set[PodTerm]:
-    terms = (term for spec in {pod.spec for pod in state.store.pods.values()} for term in spec.terms)
+    terms = (term for spec in {pod.spec for pod in state.store.tagged(tags.WITH_TERMS)} for term in spec.terms)
     return {term for term in terms if term.weight is None and not term.attracts and _selects_namespaces(term)}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from kubeplace.model.objects import dig
 from kubeplace.model.pods import TEMPLATE_HASH, PodClass, PodSpec
 from kubeplace.model.selectors import Selector
+from kubeplace.model.tags import WITH_TERMS
 from kubeplace.scheduler.cache.state import State, cached_on_state
 
 
@@ -52,7 +53,7 @@ def _keys_read(state: State, spec: PodSpec, controller: str | None, owner: str |
 
 @cached_on_state
 def _keys_read_by_others(state: State) -> set[str]:
-    specs = {pod.spec for pod in state.store.pods.values()}
+    specs = {pod.spec for pod in state.store.tagged(WITH_TERMS)}
     keys = _keys_of(term.selector for spec in specs for term in spec.terms)
     return keys.union(*(dig(service, "spec", "selector") for service in state.store.all("Service").values()))
 
