@@ -1,11 +1,13 @@
 """The fields that the API server does not let an update change. A what-if may change them, but kubectl may not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from typing import TypeAlias
 
 from kubeplace.io.schema.parts import HOOK_ANNOTATIONS
 from kubeplace.model import storage
 from kubeplace.model.objects import Obj, dig
+from kubeplace.model.pods import Pod
+from kubeplace.model.requests import requests_of
 from kubeplace.model.selectors import Selector
 
 _Meaning: TypeAlias = Callable[[Obj], object]  # of a field, whatever its spelling and with its default filled in
@@ -48,15 +50,46 @@ _IMMUTABLE: dict[str, dict[str, _Meaning]] = {
     },
     storage.CLAIM: {"spec.accessModes": _access_modes, "spec.storageClassName": storage.class_name},
 }
+_NODE_RULES = ("spec.nodeSelector", "spec.affinity.nodeAffinity")
+MAKE_IT_AGAIN = "cannot be changed. It would have to be deleted and made again."
 
 
 def why_update_is_refused(old: Obj, new: Obj) -> str | None:
     for field, meaning in _IMMUTABLE.get(new["kind"], {}).items():
         if meaning(old) != meaning(new):
-            return f"{field} cannot be changed. It would have to be deleted and made again."
+            return f"{field} {MAKE_IT_AGAIN}"
     if new["kind"] == storage.CLAIM and storage.size_wanted(new) < storage.size_wanted(old):
         return "a claim's request for storage cannot be lowered."
     return None
+
+
+def fixed_field_beyond(pod: Pod, other: Pod, is_gated: bool) -> str | None:
+    """A field that no update may change, in which `pod` says something that `other` does not.
+
+    While a scheduling gate holds a pod, its nodes may still be narrowed down.
+    """
+    shared = set(_fixed_parts(other))
+    beyond = (field for field, value in _fixed_parts(pod) if (field, value) not in shared)
+    return next((field for field in beyond if not (is_gated and field in _NODE_RULES)), None)
+
+
+def _fixed_parts(pod: Pod) -> Iterator[tuple[str, Hashable]]:
+    spec, rules = pod.spec, pod.spec.node_rules
+    for field in ("initContainers", "containers"):
+        for container in spec.manifest.get(field, ()):
+            yield f"spec.{field}", container.get("name")
+            yield from ((f"spec.{field}", (container.get("name"), each)) for each in requests_of(container).items())
+    yield from (("spec.containers", port) for port in spec.ports)
+    yield from (("spec.resources", request) for request in requests_of(spec.manifest).items())
+    yield from (("spec.nodeSelector", rule) for rule in rules.selector.requirements)
+    yield from (("spec.affinity.nodeAffinity", term) for term in (*(rules.required or ()), *rules.preferred))
+    yield from (("spec.affinity", term) for term in spec.terms)
+    yield from (("spec.topologySpreadConstraints", rule) for rule in spec.spread)
+    yield from (("spec.volumes", claim) for claim in pod.cls.claims)
+    yield "spec.schedulerName", spec.scheduler
+    for field in ("priorityClassName", "runtimeClassName"):
+        if name := spec.manifest.get(field):
+            yield f"spec.{field}", name
 
 
 def is_hook(manifest: Obj) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from kubeplace import workloads
-from kubeplace.admission.immutable_fields import is_hook, why_update_is_refused
+from kubeplace.admission.immutable_fields import MAKE_IT_AGAIN, fixed_field_beyond, is_hook, why_update_is_refused
 from kubeplace.admission.object_quotas import refused_objects
 from kubeplace.admission.pod_security import LEVELS, enforced_level
 from kubeplace.admission.pods import admit_or_mark
@@ -18,8 +18,9 @@ from kubeplace.errors import InputError
 from kubeplace.io.files.decode import Source
 from kubeplace.model.notes import Note, NoteKind
 from kubeplace.model.objects import Obj, dig, reference_to
-from kubeplace.model.pods import REFUSED
+from kubeplace.model.pods import REFUSED, Pod
 from kubeplace.model.store import Store
+from kubeplace.model.tags import UNOWNED
 from kubeplace.model.words import counted
 from kubeplace.workloads import PodSet, WorkloadKind
 
@@ -50,6 +51,7 @@ class ProposedChange:
         change = cls(before, start, applied, [])
         change._scale_to_autoscalers()
         change._note_stricter_namespaces()
+        change._note_what_pods_leave_out()
         change.turned_away = turned_away(before, start, config)
         for reference in applied:
             if change._rolls_out(reference):
@@ -84,7 +86,10 @@ class ProposedChange:
                 yield reference, why
         for reference in self._with_new_templates():
             if reference.startswith("Job/") and not is_hook(self.start.find(reference) or {}):
-                yield reference, "spec.template cannot be changed. It would have to be deleted and made again."
+                yield reference, f"spec.template {MAKE_IT_AGAIN}"
+        for old_pod, new_pod in self._updated_pods():
+            if name := fixed_field_beyond(new_pod, old_pod, _is_gated(old_pod)):
+                yield new_pod.workload, f"{name} {MAKE_IT_AGAIN}"
 
     def remade(self) -> list[str]:
         """The operators' jobs that exist, and that take a new template only if they are made again."""
@@ -136,6 +141,23 @@ class ProposedChange:
                 text = f"Not checked: whether the workloads in {name} meet Pod Security's {level} level."
                 self.notes.append(Note(text, NoteKind.NOT_CHECKED, f"Namespace/{name}"))
 
+    def _updated_pods(self) -> Iterator[tuple[Pod, Pod]]:
+        """The bare Pods that exist, and to which the change gives another spec."""
+        for new in self.start.tagged(UNOWNED):
+            if (old := self.before.pods.get(new.key)) and old.spec is not new.spec and not is_hook(new.manifest):
+                yield old, new
+
+    def _note_what_pods_leave_out(self) -> None:
+        """kubectl removes only what an earlier manifest said, and keeps what admission has added."""
+        for old, new in self._updated_pods():
+            is_refused = fixed_field_beyond(new, old, _is_gated(old))
+            if not is_refused and (name := fixed_field_beyond(old, new, is_gated=False)):
+                text = (
+                    f"Not checked: the update of {new.workload}, whose manifest lacks part of its {name}."
+                    " The API server refuses that, unless it was admission that added the part."
+                )
+                self.notes.append(Note(text, NoteKind.NOT_CHECKED, new.workload))
+
     def _scale_to_autoscalers(self) -> None:
         for autoscaler in horizontal_autoscalers(self.start):
             if autoscaler.reference not in self.applied and autoscaler.target not in self.applied:
@@ -174,6 +196,10 @@ class ProposedChange:
         else:
             self.start.remove(new)
         self.rollouts[reference], self.rolled[reference] = _merge_patch(old or {}, new), new
+
+
+def _is_gated(pod: Pod) -> bool:
+    return bool(pod.spec.manifest.get("schedulingGates"))
 
 
 def _rolls(store: Store, reference: str) -> bool:

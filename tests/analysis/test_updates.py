@@ -4,7 +4,7 @@ import copy
 import json
 
 import pytest
-from builders import ZONE, node, priority_class, workload
+from builders import REQUIRED, ZONE, node, pod, priority_class, workload
 from node_pools import app, machine, placed, pool
 from quotas import team, with_teams
 
@@ -48,7 +48,9 @@ def relabelled(obj):
 
 API, AGENT = workload("Deployment", "api", 1), workload("DaemonSet", "agent")
 MIGRATION = workload("Job", "migrate", 1)
-EXISTING = [DISKS, MIGRATION, claim(), API, AGENT, database(), priority_class("gold", 1)]
+BARE, GATED = pod("bare"), pod("gated", schedulingGates=[{"name": "example.com/wait"}])
+APART = {"podAntiAffinity": {REQUIRED: [{"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "api"}}}]}}
+EXISTING = [DISKS, MIGRATION, claim(), API, AGENT, database(), priority_class("gold", 1), BARE, GATED]
 UPDATES = [  # each with a word of the refusal, if there is one
     (relabelled(API), "spec.selector"),
     (relabelled(AGENT), "spec.selector"),
@@ -62,6 +64,17 @@ UPDATES = [  # each with a word of the refusal, if there is one
     (priority_class("gold", 2), "value"),
     (DISKS | {"volumeBindingMode": "Immediate"}, "volumeBindingMode"),
     (DISKS | {"provisioner": "other.example.com"}, "provisioner"),
+    (pod("bare", cpu="200m"), "spec.containers"),
+    (with_spec(BARE, initContainers=[{"name": "setup", "image": "setup:1"}]), "spec.initContainers"),
+    (with_spec(BARE, nodeSelector={ZONE: "a"}), "spec.nodeSelector"),
+    (with_spec(BARE, affinity=APART), "spec.affinity"),
+    (with_spec(BARE, volumes=MOUNT), "spec.volumes"),
+    (with_spec(BARE, schedulerName="other"), "spec.schedulerName"),
+    (with_spec(BARE, priorityClassName="gold"), "spec.priorityClassName"),
+    (with_spec(GATED, affinity=APART), "spec.affinity"),
+    (with_spec(GATED, nodeSelector={ZONE: "a"}), None),
+    (with_spec(BARE, containers=[BARE["spec"]["containers"][0] | {"image": "app:2"}]), None),
+    (pod("bare", {"team": "red"}, cpu="0.1"), None),
     (database("1024Mi", podManagementPolicy="OrderedReady", replicas=2), None),
     (workload("Deployment", "api", 2, cpu="200m"), None),
     *((obj, None) for obj in EXISTING),
@@ -85,8 +98,9 @@ def test_the_real_api_server_refuses_the_same_updates(control_plane, tmp_path):
             (file := tmp_path / "object.json").write_text(json.dumps(obj))
             return plane.kubectl("apply", "-f", str(file), *flags).returncode == 0
 
+        plane.kubectl("create", "serviceaccount", "default")  # no controller runs to make it
         assert all(map(apply, EXISTING))
-        snapshot = plane.kubectl("get", "sc,pvc,deploy,ds,sts,jobs,pc", "-A", "-o", "json").stdout
+        snapshot = plane.kubectl("get", "sc,pvc,deploy,ds,sts,jobs,pc,pods", "-A", "-o", "json").stdout
         cluster = kp.load(node("n"), json.loads(snapshot))
         for update, word in UPDATES:
             assert apply(update, "--dry-run=server") == (not refusals(cluster, update)) == (not word), update
@@ -97,6 +111,18 @@ def test_a_job_that_exists_may_change_only_as_a_hook():
     assert not kp.check(cluster, changed).ok
     changed["metadata"]["annotations"] = {"helm.sh/hook": "pre-upgrade"}
     assert kp.check(cluster, changed).ok
+
+
+def test_a_bare_pod_may_change_only_as_a_hook():
+    cluster, changed = kp.schedule(kp.load(node("n"), BARE)).cluster, pod("bare", cpu="1")
+    assert not kp.check(cluster, changed).ok
+    changed["metadata"]["annotations"] = {"helm.sh/hook": "test"}
+    assert kp.check(cluster, changed).ok
+
+
+def test_a_bare_pod_that_loses_a_rule_is_not_cleared():
+    gate = kp.check(kp.load(node("n"), with_spec(BARE, nodeSelector={ZONE: "a"})), BARE)
+    assert not gate.problems and "lacks part of its spec.nodeSelector" in gate.unchecked[0]
 
 
 def test_a_node_pool_that_would_no_longer_take_its_pods_fails():
