@@ -45,10 +45,10 @@ def random_run(seed):
 def faults_of_the_moves(unneeded):
     """What a scheduler that starts afresh finds wrong with the places of the unneeded nodes' pods."""
     real, imagined = unneeded._world.store, unneeded._moves._snapshot.store
-    for name in unneeded.occupied:
+    for name in unneeded.listed.occupied:
         for pod in real.pods_on(name):
             place = imagined.pods[pod.key].node if pod.key in imagined.pods else None
-            if place is None or place in unneeded.since or real.nodes[place].cordoned:
+            if place is None or place in unneeded.listed.since or real.nodes[place].cordoned:
                 yield f"{pod.key} of {name} is moved to {place}"
                 continue
             fresh = Scheduler(imagined.copy(), {})
@@ -66,7 +66,7 @@ def test_every_scan_leaves_each_moved_pod_a_place(seed, monkeypatch):
 
     def update_and_check(unneeded, *arguments):
         update(unneeded, *arguments)
-        if unneeded.occupied:
+        if unneeded.listed.occupied:
             checked.append(list(faults_of_the_moves(unneeded)))
 
     monkeypatch.setattr(Unneeded, "update", update_and_check)

@@ -22,11 +22,12 @@ class ScaleDown:
         self._world, self._flags = provider.world, provider.flags
         self._blockers = Blockers(provider, kubelets)
         self.unneeded = Unneeded(provider, upcoming, self._blockers, hints)
+        self._listed = self.unneeded.listed
         self._removals: list[Removal] = []
         self._may_remove = True
         nodes = self._world.store.nodes
         self._doubtful = {name for name in nodes if _is_marked(nodes[name])}  # the nodes whose mark may be wrong
-        self.unneeded.watchers.append(self._doubtful.add)
+        self._listed.watchers.append(self._doubtful.add)
 
     def run(self, version: int, may_remove: bool) -> None:
         self._may_remove = may_remove
@@ -34,8 +35,8 @@ class ScaleDown:
         self._removals = [removal for removal in self._removals if not removal.over]
         self.unneeded.update(version, failures)
         earlier = len(self._removals)
-        self._begin_removals(self.unneeded.empty, is_empty=True)
-        self._begin_removals(self.unneeded.occupied, is_empty=False)
+        self._begin_removals(self._listed.empty, is_empty=True)
+        self._begin_removals(self._listed.occupied, is_empty=False)
         for removal in self._removals[earlier:]:
             group = self._provider.group_of[removal.name]
             self._provider.pause_scale_down(group, self._flags.scale_down_delay_after_delete)
@@ -43,21 +44,21 @@ class ScaleDown:
     def why_kept(self, name: str) -> str:
         if name in self._provider.deleting:
             return "it is being removed"
-        if name not in self.unneeded.since:
+        if name not in self._listed.since:
             return self.unneeded.reasons.get(name, "it has not been looked at yet")
-        since, ripe = self.unneeded.since[name], self._ripe_at(name)
+        since, ripe = self._listed.since[name], self._ripe_at(name)
         if not self._world.clock.reached(ripe):
             return f"unneeded since {format_duration(since)}, but not yet for {format_duration(ripe - since)}"
         return self._why_held(name) or "unneeded, and waiting for other removals to end"
 
     def soft_taint(self) -> None:
         """Steer new pods away from the unneeded nodes, a few nodes at a time."""
-        nodes, since, most = self._world.store.nodes, self.unneeded.since, self._flags.max_bulk_soft_taint_count
+        nodes, since, most = self._world.store.nodes, self._listed.since, self._flags.max_bulk_soft_taint_count
         still_there = (nodes[name] for name in self._doubtful if name in nodes)
         self._doubtful &= {node.name for node in still_there if _is_marked(node) != (node.name in since)}
         wrong = self._doubtful - self._provider.deleting.keys()
         to_unmark = sorted(name for name in wrong if name not in since)
-        to_mark = heapq.nsmallest(most, wrong.difference(to_unmark), key=self.unneeded.turn_of)
+        to_mark = heapq.nsmallest(most, wrong.difference(to_unmark), key=self._listed.turn_of)
         for name in [*to_unmark, *to_mark][:most]:
             taints = [taint for taint in nodes[name].taints if taint.key != CANDIDATE.key]
             self._world.put_node(nodes[name].with_taints([*taints, CANDIDATE] if name in since else taints))
@@ -81,7 +82,7 @@ class ScaleDown:
     def _ripe_at(self, name: str) -> float:
         flags = self._flags
         wait = flags.scale_down_unready_time if name in self._provider.unready else flags.scale_down_unneeded_time
-        return self.unneeded.since[name] + wait
+        return self._listed.since[name] + wait
 
     def _why_held(self, name: str) -> str:
         """What keeps a node that has been unneeded for long enough."""

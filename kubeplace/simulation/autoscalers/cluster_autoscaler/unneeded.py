@@ -1,8 +1,6 @@
-"""Which nodes are unneeded, since when, and why each other node stays. A scan looks only at the nodes that changed."""
+"""Which nodes are unneeded, and why each other node stays. A scan looks only at the nodes that changed."""
 
 import math
-from bisect import bisect_left, insort
-from collections.abc import Callable
 
 from kubeplace.model.budgets import BUDGET
 from kubeplace.model.node_info import NO_PODS
@@ -13,6 +11,7 @@ from kubeplace.simulation.autoscalers.cluster_autoscaler.blockers import Blocker
 from kubeplace.simulation.autoscalers.cluster_autoscaler.cloud_provider import CloudProvider
 from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Group
 from kubeplace.simulation.autoscalers.cluster_autoscaler.moves import SimulatedMoves
+from kubeplace.simulation.autoscalers.cluster_autoscaler.unneeded_list import UnneededList
 from kubeplace.simulation.autoscalers.cluster_autoscaler.unremovable import Unremovable
 from kubeplace.simulation.autoscalers.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.simulation.autoscalers.cluster_autoscaler.utilization import why_in_use
@@ -24,16 +23,10 @@ class Unneeded:
     def __init__(
         self, provider: CloudProvider, upcoming: UpcomingNodes, blockers: Blockers, hints: QueueingHints
     ) -> None:
-        self.since: dict[str, float] = {}
-        self.empty: list[str] = []  # those in `since` that have no pod to move, in the order of the groups' nodes
-        self.occupied: list[str] = []  # the others
+        self.listed = UnneededList(provider)
         self.reasons: dict[str, str] = {}
-        self.watchers: list[Callable[[str], None]] = []  # told of each node whose clock starts or stops
         self._provider, self._upcoming, self._blockers, self._hints = provider, upcoming, blockers, hints
         self._world, self._flags = provider.world, provider.flags
-        self._began: dict[str, float] = {}  # `since` as it was at the end of the last scan
-        self._has_pods_to_move: set[str] = set()  # `occupied` as a set
-        self._listed_anew: set[str] = set()  # the nodes that have entered or left `since` in this scan
         self._changed = set(self._world.store.nodes)  # the nodes to look at in the next scan
         self._overdue_at: dict[str, float] = {}  # when a node's Terminating pod stops counting
         self._unremovable = Unremovable(provider)
@@ -64,10 +57,10 @@ class Unneeded:
         obj = new or old or {}
         if obj["kind"] in WORKLOADS:
             self._changed.update(
-                pod.node for pod in self._world.store.pods_of(reference_to(obj)) if pod.node in self.since
+                pod.node for pod in self._world.store.pods_of(reference_to(obj)) if pod.node in self.listed.since
             )
         elif obj["kind"] == BUDGET:
-            self._changed.update(self.occupied)
+            self._changed.update(self.listed.occupied)
         if self._moves:
             self._moves.object_changed(old, new)
 
@@ -83,18 +76,14 @@ class Unneeded:
         candidates = self._sort_out(self._due(version))
         if candidates or self._moves:
             self._try_moves(candidates)
-        if not self.occupied:
+        if not self.listed.occupied:
             self._forget_moves()  # following the cluster would cost more than a new snapshot
-        self._report()
+        self.listed.end_scan(self.reasons)
 
     def forget_all(self, why: str) -> None:
-        self.reasons.update(dict.fromkeys(self.since, why))
+        self.reasons.update(dict.fromkeys(self.listed.since, why))
         self._start_over()
-        self._report()
-
-    def turn_of(self, name: str) -> tuple[bool, tuple[int, int]]:
-        """The order of the unneeded nodes: the empty ones come first."""
-        return name in self._has_pods_to_move, self._provider.rank(name)
+        self.listed.end_scan(self.reasons)
 
     def _refuse(self, name: str, why: str, expires: float = math.inf) -> None:
         """Keep the node, and do not look at it again before `unremovable_node_recheck_timeout`."""
@@ -103,8 +92,8 @@ class Unneeded:
 
     def _start_over(self) -> None:
         self._forget_moves()
-        self._changed.update(self.since)
-        for name in [*self.since]:
+        self._changed.update(self.listed.since)
+        for name in [*self.listed.since]:
             self._drop(name)
 
     def _forget_moves(self) -> None:
@@ -155,14 +144,13 @@ class Unneeded:
     def _may_go(self, name: str) -> bool:
         """Judge all but the moves. Returns whether those have yet to be tried."""
         store, pods = self._world.store, self._counted_pods(name)
-        every_pod = store.node_info(name)
-        counted = every_pod if len(pods) == len(every_pod.pods) else NO_PODS.plus(*pods)
-        why = why_in_use(store.nodes[name], counted, self._flags)
+        all_count = len(pods) == len(store.node_info(name).pods)  # then their requests are added up already
+        why = why_in_use(store.nodes[name], store.node_info(name) if all_count else NO_PODS.plus(*pods), self._flags)
         if why or name in self._expecting:
             self._keep(name, why or "Pending pods are expected on it")
             return False
         is_empty = not any(map(self._blockers.must_move, pods))
-        if not is_empty and name not in self._has_pods_to_move:
+        if not is_empty and not self.listed.has_as_occupied(name):
             self._drop(name)
             if self._moves:
                 self._moves.restore(name)
@@ -191,7 +179,7 @@ class Unneeded:
         """Nodes that were unneeded before keep their places. The moves add up, and a cleared node takes no pods."""
         if not self._moves:
             self._moves = SimulatedMoves(self._provider, self._upcoming, self._blockers, self._hints, self._last_places)
-            for name in self.empty:
+            for name in self.listed.empty:
                 self._moves.clear_anyway(name)
         for name in self._provider.deleting:
             if name in self._world.store.nodes:
@@ -199,10 +187,10 @@ class Unneeded:
         failed = self._moves.retry()
         for name in failed:
             self._drop(name)
-        for name in sorted(dict.fromkeys(failed + candidates), key=lambda name: name not in self._began):
+        for name in sorted(dict.fromkeys(failed + candidates), key=lambda name: not self.listed.had_at_last_scan(name)):
             pods = self._moves.pods_on(name)
             # While other nodes wait to be removed, more looks will follow, and only the last need count the pods.
-            if self.occupied and name in self._crowded_out and self._moves.lacks_room_for(name):
+            if self.listed.occupied and name in self._crowded_out and self._moves.lacks_room_for(name):
                 self._refuse(name, self._crowded_out[name])
             elif blocker := self._blockers.first_among(pods, name):
                 self._refuse(name, blocker.why, blocker.expires)
@@ -213,14 +201,8 @@ class Unneeded:
                 self._take(name, pods, is_empty=False)
 
     def _take(self, name: str, pods: list[Pod], is_empty: bool) -> None:
-        """Count the node as unneeded. Its clock runs on if it was so at the last scan."""
         self._blockers.spend(name, pods)
-        self._unlist(name)
-        self._listed_anew.add(name)
-        self.since[name] = self._began.get(name, self._world.clock.now)
-        insort(self.empty if is_empty else self.occupied, name, key=self._provider.rank)
-        if not is_empty:
-            self._has_pods_to_move.add(name)
+        self.listed.add(name, is_empty)
 
     def _keep(self, name: str, why: str) -> None:
         self.reasons[name] = why
@@ -230,28 +212,4 @@ class Unneeded:
 
     def _drop(self, name: str) -> None:
         self._blockers.refund(name)
-        self._unlist(name)
-
-    def _unlist(self, name: str) -> None:
-        if name in self.since:
-            del self.since[name]
-            self._listed_anew.add(name)
-            names = self.occupied if name in self._has_pods_to_move else self.empty
-            self._has_pods_to_move.discard(name)
-            del names[bisect_left(names, self._provider.rank(name), key=self._provider.rank)]
-
-    def _report(self) -> None:
-        """Record the nodes whose clock has started or stopped in this scan."""
-        rank, began = self._provider.rank, self._began
-        changed = [name for name in self._listed_anew if (name in began) != (name in self.since)]
-        self._listed_anew.clear()
-        for name in sorted((name for name in changed if name in began), key=rank):
-            del began[name]
-            if name in self._world.store.nodes and name not in self._provider.deleting:
-                self._world.record("node_needed", node=name, detail=self.reasons.get(name, ""))
-        for name in sorted((name for name in changed if name in self.since), key=self.turn_of):
-            began[name] = self.since[name]
-            self._world.record("node_unneeded", node=name)
-        for name in changed:
-            for watcher in self.watchers:
-                watcher(name)
+        self.listed.discard(name)

@@ -52,11 +52,12 @@ class Verdicts:
         return {group: verdicts[group].objections for group in groups}
 
     def _stands(self, verdict: _Verdict | None, queued: QueuedPods, group: Group) -> bool:
-        return bool(
-            verdict and verdict.template is self._templates[group] and verdict.version in (None, queued.version)
-        )
+        if verdict is None or verdict.template is not self._templates[group]:
+            return False
+        return verdict.version is None or verdict.version == queued.version
 
     def _judge(self, queued: QueuedPods, group: Group, earlier: _Verdict | None, is_skewed: bool) -> _Verdict:
+        """`is_skewed` says that the spread refuses the node. That is the verdict if no earlier filter does too."""
         pod, template = queued.sample, self._templates[group]
         skewed = _Verdict([SKEWED.message], template, queued.version)
         if earlier and earlier.template is template:
@@ -71,7 +72,7 @@ class Verdicts:
         return self._worded(self._objections_in_cluster(pod, template), queued, group)
 
     def _objections_apart(self, pod: Pod, template: Template) -> Objections:
-        """Only those of the filters that go by the node alone mean anything."""
+        """With no cluster around the node, so only those of the filters that go by the node alone are true."""
         if not self._apart:
             store = Store()
             store.version = self._world.store.version
