@@ -16,7 +16,7 @@ def examples_in(page):
 @pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=lambda page: page.name)
 def test_the_examples_on_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(examples_in(page)), page.name, "exec"), {"kp": kp})
+    exec(compile("\n".join(examples_in(page)), page.name, "exec"), {})
 
 
 @pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("notebooks/*.ipynb"))], ids=lambda page: page.name)
