@@ -17,8 +17,9 @@ from kubeplace.cluster.loading import load_into
 from kubeplace.errors import InputError
 from kubeplace.io.files.decode import Source
 from kubeplace.model.notes import Note, NoteKind
-from kubeplace.model.objects import Obj, dig, reference_to
+from kubeplace.model.objects import Obj, dig, is_stored, reference_to
 from kubeplace.model.pods import REFUSED, Pod
+from kubeplace.model.specs import merged_label_keys
 from kubeplace.model.store import Store
 from kubeplace.model.tags import UNOWNED
 from kubeplace.model.words import counted
@@ -142,20 +143,16 @@ class ProposedChange:
                 self.notes.append(Note(text, NoteKind.NOT_CHECKED, f"Namespace/{name}"))
 
     def _updated_pods(self) -> Iterator[tuple[Pod, Pod]]:
-        """The bare Pods that exist, and to which the change gives another spec."""
+        """The bare Pods that exist, and that the change applies again."""
         for new in self.start.tagged(UNOWNED):
-            if (old := self.before.pods.get(new.key)) and old.spec is not new.spec and not is_hook(new.manifest):
+            if (old := self.before.pods.get(new.key)) and old is not new and not is_hook(new.manifest):
                 yield old, new
 
     def _note_what_pods_leave_out(self) -> None:
         """kubectl removes only what an earlier manifest said, and keeps what admission has added."""
         for old, new in self._updated_pods():
-            is_refused = fixed_field_beyond(new, old, _is_gated(old))
-            if not is_refused and (name := fixed_field_beyond(old, new, is_gated=False)):
-                text = (
-                    f"Not checked: the update of {new.workload}, whose manifest lacks part of its {name}."
-                    " The API server refuses that, unless it was admission that added the part."
-                )
+            if not fixed_field_beyond(new, old, _is_gated(old)) and (doubt := _doubt_about_update(old, new)):
+                text = f"Not checked: the update of {new.workload}, {doubt}"
                 self.notes.append(Note(text, NoteKind.NOT_CHECKED, new.workload))
 
     def _scale_to_autoscalers(self) -> None:
@@ -200,6 +197,20 @@ class ProposedChange:
 
 def _is_gated(pod: Pod) -> bool:
     return bool(pod.spec.manifest.get("schedulingGates"))
+
+
+def _doubt_about_update(old: Pod, new: Pod) -> str | None:
+    if name := fixed_field_beyond(old, new, is_gated=False):
+        return (
+            f"whose manifest lacks part of its {name}."
+            " The API server refuses that, unless it was admission that added the part."
+        )
+    if not is_stored(new.manifest) and (keys := merged_label_keys(new.manifest)):
+        return (
+            f"into whose selector the API server wrote the label {keys[0]} when it made the pod."
+            " Applying the manifest again may take that out, which the API server refuses."
+        )
+    return None
 
 
 def _rolls(store: Store, reference: str) -> bool:

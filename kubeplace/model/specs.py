@@ -48,6 +48,13 @@ def with_label_keys_merged(pod: Obj) -> Obj:
     return pod | {"spec": spec}
 
 
+def merged_label_keys(pod: Obj) -> list[str]:
+    """The labels of the pod that the API server writes into its selectors."""
+    rules = (rule for rule in rules_with_selectors(pod["spec"]) if "labelSelector" in rule)
+    keys = (key for rule in rules for field in _LABEL_KEYS for key in rule.get(field, ()))
+    return [key for key in keys if key in dig(pod, "metadata", "labels")]
+
+
 def placed_containers(spec: Obj) -> list[tuple[tuple[str, int], Obj]]:
     """Each container, with its place in the spec."""
     return [((part, i), c) for part in ("containers", "initContainers") for i, c in enumerate(spec.get(part, ()))]

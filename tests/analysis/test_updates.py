@@ -125,6 +125,36 @@ def test_a_bare_pod_that_loses_a_rule_is_not_cleared():
     assert not gate.problems and "lacks part of its spec.nodeSelector" in gate.unchecked[0]
 
 
+def keyed_pods(key):
+    term = {"topologyKey": ZONE, "labelSelector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}}
+    spread = term | {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}
+    specs = [
+        {"affinity": {"podAntiAffinity": {REQUIRED: [term | {"matchLabelKeys": [key]}]}}},
+        {"affinity": {"podAntiAffinity": {REQUIRED: [term | {"mismatchLabelKeys": [key]}]}}},
+        {"topologySpreadConstraints": [spread | {"matchLabelKeys": [key]}]},
+    ]
+    return [pod(f"{key}-{i}", {"version": "1"}, **spec) for i, spec in enumerate(specs)]
+
+
+@pytest.mark.parametrize("keyed", keyed_pods("version"))
+def test_a_bare_pod_with_label_keys_is_cleared_only_the_first_time(keyed):
+    assert kp.check(kp.load(node("n")), keyed).ok
+    gate = kp.check(kp.load(node("n"), keyed), keyed)
+    assert not gate.ok and "wrote the label version" in gate.unchecked[0]
+    assert kp.check(kp.load(node("n"), keyed), API).ok
+
+
+def test_the_real_api_server_refuses_the_same_pods_with_label_keys(control_plane, tmp_path):
+    with control_plane() as plane:
+        plane.kubectl("create", "serviceaccount", "default")
+        for key, is_taken_again in (("version", False), ("absent", True)):
+            for keyed in keyed_pods(key):
+                (file := tmp_path / "pod.json").write_text(json.dumps(keyed))
+                first, again = (plane.kubectl("apply", "-f", str(file)).returncode == 0 for _ in range(2))
+                cluster = kp.load(node("n"), json.loads(plane.kubectl("get", "pods", "-o", "json").stdout))
+                assert first and again == kp.check(cluster, keyed).ok == is_taken_again, keyed
+
+
 def test_a_node_pool_that_would_no_longer_take_its_pods_fails():
     cluster = placed(pool(), machine("a"), app("web", 2))
     tainted = pool(template={"taints": [{"key": "team", "effect": "NoSchedule"}]})
