@@ -52,7 +52,7 @@ class ProposedChange:
         change = cls(before, start, applied, [])
         change._scale_to_autoscalers()
         change._note_stricter_namespaces()
-        change._note_what_pods_leave_out()
+        change._note_doubtful_pod_updates()
         change.turned_away = turned_away(before, start, config)
         for reference in applied:
             if change._rolls_out(reference):
@@ -148,7 +148,7 @@ class ProposedChange:
             if (old := self.before.pods.get(new.key)) and old is not new and not is_hook(new.manifest):
                 yield old, new
 
-    def _note_what_pods_leave_out(self) -> None:
+    def _note_doubtful_pod_updates(self) -> None:
         """kubectl removes only what an earlier manifest said, and keeps what admission has added."""
         for old, new in self._updated_pods():
             if not fixed_field_beyond(new, old, _is_gated(old)) and (doubt := _doubt_about_update(old, new)):

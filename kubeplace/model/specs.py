@@ -37,22 +37,26 @@ def with_label_keys_merged(pod: Obj) -> Obj:
     """The pod with the labels that `matchLabelKeys` names written into its selectors, as the API server does."""
     if not any(field in rule for rule in rules_with_selectors(pod["spec"]) for field in _LABEL_KEYS):
         return pod
-    spec, labels = deep_copy(pod["spec"]), dig(pod, "metadata", "labels")
-    for rule in rules_with_selectors(spec):
-        for field, operator in _LABEL_KEYS.items():
-            for key in rule.get(field, ()):
-                if key in labels and "labelSelector" in rule:
-                    expression = {"key": key, "operator": operator, "values": [labels[key]]}
-                    if expression not in (expressions := rule["labelSelector"].setdefault("matchExpressions", [])):
-                        expressions.append(expression)
-    return pod | {"spec": spec}
+    merged = pod | {"spec": deep_copy(pod["spec"])}
+    for selector, expression in _label_key_expressions(merged):
+        if expression not in (expressions := selector.setdefault("matchExpressions", [])):
+            expressions.append(expression)
+    return merged
 
 
 def merged_label_keys(pod: Obj) -> list[str]:
     """The labels of the pod that the API server writes into its selectors."""
-    rules = (rule for rule in rules_with_selectors(pod["spec"]) if "labelSelector" in rule)
-    keys = (key for rule in rules for field in _LABEL_KEYS for key in rule.get(field, ()))
-    return [key for key in keys if key in dig(pod, "metadata", "labels")]
+    return [expression["key"] for _, expression in _label_key_expressions(pod)]
+
+
+def _label_key_expressions(pod: Obj) -> Iterator[tuple[Obj, Obj]]:
+    """Each expression that a label key stands for, after the selector to which it belongs."""
+    labels = dig(pod, "metadata", "labels")
+    for rule in rules_with_selectors(pod["spec"]):
+        for field, operator in _LABEL_KEYS.items():
+            for key in rule.get(field, ()):
+                if key in labels and "labelSelector" in rule:
+                    yield rule["labelSelector"], {"key": key, "operator": operator, "values": [labels[key]]}
 
 
 def placed_containers(spec: Obj) -> list[tuple[tuple[str, int], Obj]]:
