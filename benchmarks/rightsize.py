@@ -17,7 +17,7 @@ def run(options: Options) -> Iterator[str]:
     types, gaps = instance_types(options.seed), []
     for seed in range(options.seed, options.seed + options.size(_SAMPLES)):
         seconds, plan = timed(kp.rightsize, kp.load(dozen_apps(seed)), types)
-        gaps.append(plan.gap)
+        gaps.append(plan.packed.gap)
         yield _line("a dozen apps", seconds, plan)
     yield f"worst gap: {max(gaps):.2%}"
     nodes, pods = options.size(1000), options.size(30_000)
@@ -72,5 +72,5 @@ def _workload(kind: str, app: str, spec: Obj, **more: int) -> Obj:
 def _line(what: str, seconds: float, plan: kp.FleetPlan) -> str:
     return (
         f"{what}, {len(plan.cluster.pods):,} pods: {len(plan.nodes):,} nodes at {plan.price:.3f},"
-        f" {plan.gap:.2%} above the bound, {len(plan.unplaced):,} pods without a node, in {seconds:.1f} s"
+        f" {plan.packed.gap:.2%} above the bound, {len(plan.unplaced):,} pods without a node, in {seconds:.1f} s"
     )

@@ -34,7 +34,8 @@ def test_json_is_one_object_for_a_pod_and_otherwise_a_list(capsys):
     main(["explain", DUMP, "ml/forgot-toleration", "--json"])
     one = json.loads(capsys.readouterr().out)
     main(["explain", DUMP, "--json"])
-    assert one in json.loads(capsys.readouterr().out)
+    (listed,) = (each for each in json.loads(capsys.readouterr().out) if each["pod"] == one["pod"])
+    assert one | {"problems": []} == listed | {"problems": []}  # in the list, they are those of its workload
     assert (one["message"], one["feasible"]) == (REAL["ml/forgot-toleration"]["message"], [])
     assert one["reasons"][0]["detail"] == "does not tolerate nvidia.com/gpu=present:NoSchedule"
 

@@ -36,3 +36,16 @@ def test_each_public_name_is_in_the_api_page():
     text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     names = [*kp.__all__, *(name for name in vars(kp.Cluster) if not name.startswith("_"))]
     assert [name for name in names if not re.search(rf"[.`]{name}\b", text)] == []
+
+
+def test_nothing_sends_people_to_a_package_index_for_this_project():
+    root = Path(__file__).parents[1]
+    files = [
+        root / "README.md",
+        *root.glob("docs/*.md"),
+        *root.glob("notebooks/*.ipynb"),
+        *root.glob("kubeplace/**/*.py"),
+    ]
+    assert [
+        file.name for file in files if re.search(r"pip install ['\"]?kubeplace", file.read_text(encoding="utf-8"))
+    ] == []

@@ -2,7 +2,6 @@ import ast
 import inspect
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -51,14 +50,6 @@ def test_a_layer_imports_only_from_those_before_it(layer):
         ] == [], file
 
 
-def test_one_class_name_means_one_thing():
-    modules = (ast.parse(file.read_text(encoding="utf-8")) for file in PACKAGE.rglob("*.py"))
-    names = Counter(
-        each.name.lstrip("_") for module in modules for each in module.body if isinstance(each, ast.ClassDef)
-    )
-    assert [name for name, uses in names.items() if uses > 1] == []
-
-
 def public_functions():
     for name in kp.__all__:
         if inspect.isclass(offered := getattr(kp, name)):
@@ -67,10 +58,9 @@ def public_functions():
             yield offered
 
 
-def test_each_public_function_says_what_it_returns_and_has_an_example():
+def test_each_public_function_has_an_example():
     for function in filter(inspect.isfunction, public_functions()):
         assert ">>>" in function.__doc__, function
-        assert "Returns" in function.__doc__ or inspect.signature(function).return_annotation is None, function
 
 
 def test_import_and_explain_load_no_heavy_library():

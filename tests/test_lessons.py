@@ -56,7 +56,7 @@ def test_the_dashboard_says_what_it_fails_with_or_without_zones(example, what):
 
 def test_only_a_quota_and_a_node_together_end_most_of_the_waiting():
     lesson = variables(cells_of("09"))
-    assert lesson["copies"].tolist() == [3, 4, 5]
+    assert lesson["copies"].tolist() == [2, 3, 4]
     assert repr(lesson["rush"]).startswith("Deadlock")
     queues = lesson["today"].queues.set_index("cluster_queue")
     assert (queues["wait_max"]["language"], queues["preemptions"]["vision"]) == (0, 2)

@@ -1,7 +1,7 @@
 """Classes, drivers, volumes and claims, in good health and in bad."""
 
 from conformance.generate.dice import ZONES, Dice, manifest, within
-from kubeplace.io.schema.kinds import DEFAULT_CLASS
+from kubeplace.io.schema.parts import DEFAULT_CLASS
 from kubeplace.model.objects import HOSTNAME, ZONE, Obj
 from kubeplace.model.storage import BIND_COMPLETED, CLAIM, CLASS, NO_PROVISIONER, SELECTED_NODE, VOLUME
 

@@ -30,7 +30,7 @@ class _Arrival(NamedTuple):
 def refused_objects(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj] = ()) -> Iterator[tuple[str, str]]:
     """Each object that would overdraw a quota of `before`, and why. They are created in their order.
 
-    `rolling_out` are workloads that exist, with their new templates. A rollback looks like any other rollout.
+    `rolling_out` are workloads that exist, with their new templates.
     """
     if not before.all(QUOTA):
         return

@@ -46,6 +46,15 @@ def namespace_selector(store: Store, namespace: str) -> Labels:
     return _annotated(store.all("Namespace").get(namespace, {})) or store.admission.seen_selectors.get(namespace, {})
 
 
+def with_optional_plugins(spec: Obj, store: Store, namespace: str) -> Obj:
+    """The spec as it would be if both plugins were on."""
+    selector = _annotated(store.all("Namespace").get(namespace, {})) or store.admission.seen_selectors.get(
+        namespace, {}
+    )
+    tolerations = [*spec.get("tolerations", ()), *(each.manifest() for each in device_tolerations(spec))]
+    return spec | {"nodeSelector": spec.get("nodeSelector", {}) | selector, "tolerations": tolerations}
+
+
 def active_plugins(store: Store) -> list[str]:
     namespaces = [*store.all("Namespace"), *store.admission.seen_selectors]
     is_active = store.admission.extended_resource_toleration, any(namespace_selector(store, n) for n in namespaces)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kubeplace.model.notes import Note, NoteKind
-from kubeplace.model.objects import Obj, dig, fingerprint
+from kubeplace.model.objects import Obj, dig, fingerprint, reference_to
 from kubeplace.model.store import Store
 
 POD_SECURITY = "PodSecurity"
@@ -79,11 +79,13 @@ def enforced_level(store: Store, namespace: str) -> str:
     return level if level in LEVELS else "restricted"
 
 
-def update_notes(store: Store, found: dict[str, dict[str, str]]) -> None:
-    """`found` has the breaches of each manifest that was just loaded, by its ``Kind/namespace/name``."""
-    store.notes = [note for note in store.notes if note.missing != POD_SECURITY or note.scope not in found]
-    for reference, by_level in found.items():
-        store.notes += notes_on(store, reference, by_level)
+def update_notes(store: Store, manifests: list[Obj]) -> None:
+    """For the pods and workloads that were just loaded, as they were written."""
+    applied, known = {reference_to(manifest): manifest for manifest in manifests}, KnownBreaches()
+    store.notes = [note for note in store.notes if note.missing != POD_SECURITY or note.scope not in applied]
+    for reference, manifest in applied.items():
+        if enforced_level(store, manifest["metadata"]["namespace"]) != "privileged":
+            store.notes += notes_on(store, reference, known.of(manifest))
 
 
 def notes_on(store: Store, reference: str, by_level: dict[str, str]) -> list[Note]:

@@ -4,6 +4,7 @@ Admitting an admitted pod again, under the same policies, changes nothing.
 """
 
 from kubeplace.admission import limit_ranges
+from kubeplace.admission.existence import missing_namespace, missing_service_account
 from kubeplace.admission.limit_ranges import fill
 from kubeplace.admission.optional_plugins import device_tolerations, namespace_selector
 from kubeplace.errors import InputError, suggestion
@@ -31,6 +32,10 @@ class Refused(InputError):
         self.problem, self.path = problem, path
 
 
+class Missing(Refused):
+    """The pod's namespace or ServiceAccount does not exist. A later manifest may make it."""
+
+
 def admit_pod(pod: Obj, store: Store) -> Obj:
     """The pod as it would be stored in a cluster that has the policies of `store`.
 
@@ -39,6 +44,8 @@ def admit_pod(pod: Obj, store: Store) -> Obj:
     namespace = pod["metadata"]["namespace"]
     if "deletionTimestamp" in dig(store.all("Namespace"), namespace, "metadata"):
         raise Refused(f"the namespace {namespace} is being terminated, and takes no new pods.")
+    if why := missing_namespace(store, namespace) or missing_service_account(store, namespace, dig(pod, "spec")):
+        raise Missing(why)
     pod = deep_copy(pod)
     spec = pod.setdefault("spec", {})
     if not store.version.pod_level_resources:

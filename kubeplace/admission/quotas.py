@@ -18,37 +18,62 @@ QUOTA = "ResourceQuota"
 def stopped_by_quota(store: Store, namespace: str) -> dict[str, str]:
     """The keys of the Pending pods in a namespace that a quota would refuse, each with a sentence that says why.
 
-    Pods that exist are charged first, then the others in the order that they were made. Those of a workload that
-    waits in one of Kueue's queues are not made yet, and so are not charged.
+    Pods that exist are charged first, then the others in the order that they were made.
+    """
+    accounts, existing, new = _charged(store, namespace)
+    stopped = {
+        pod.key: reason
+        for account in accounts
+        for pod in existing
+        if pod.waiting and (reason := account.overdrawn_by_edit(pod.spec))
+    }
+    made: set[str] = set()
+    for pod, claims in new:
+        claims = [claim for claim in claims if key_of(claim) not in made]
+        if reason := next(filter(None, (account.refusal(pod.spec, claims) for account in accounts)), None):
+            stopped[pod.key] = reason
+            continue
+        made.update(pod.cls.claims)
+        for account in accounts:
+            account.used.update(account.cost(pod.spec, claims))
+    return stopped
+
+
+def quotas_needed(store: Store, namespace: str, workload: str) -> dict[str, Amounts]:
+    """For each quota, the entries that are too low for all of a workload's pods and those made before them."""
+    accounts, _, new = _charged(store, namespace)
+    last = max((i for i, (pod, _) in enumerate(new) if pod.workload == workload), default=-1)
+    asked = {
+        name
+        for pod in store.pods_of(workload) or [store.pods[workload.partition("/")[2]]]
+        for name in _pod_usage(pod.spec)
+    }
+    made: set[str] = set()
+    for pod, claims in new[: last + 1]:
+        claims = [claim for claim in claims if key_of(claim) not in made]
+        made.update(pod.cls.claims)
+        asked.update(claim_usage(claims) if pod.workload == workload else ())
+        for account in accounts:
+            account.used.update(account.cost(pod.spec, claims))
+    return {account.name: over for account in accounts if (over := account.overdrawn(asked))}
+
+
+def _charged(store: Store, namespace: str) -> tuple[list["_Account"], list[Pod], list[tuple[Pod, list[Obj]]]]:
+    """The namespace's quotas with what exists charged to them, the pods that exist, and the others with their claims.
+
+    The pods of a workload that waits in one of Kueue's queues are not made yet, and are left out.
     """
     accounts = [_Account(quota) for quota in store.all(QUOTA).values() if quota["metadata"]["namespace"] == namespace]
     if not accounts:
-        return {}
+        return [], [], []
     pods = [pod for pod in store.pods.values() if pod.cls.namespace == namespace and not pod.finished]
-    existing_pods = [pod for pod in pods if _exists(pod)]
-    stand_ins = [pod for pod in pods if not _exists(pod)]
+    existing, new = [pod for pod in pods if _exists(pod)], [pod for pod in pods if not _exists(pod)]
     claims = {key: claim for key, claim in store.all(storage.CLAIM).items() if key.startswith(f"{namespace}/")}
-    unmade_claims = {key for pod in stand_ins for key in pod.cls.claims if key in claims and not is_stored(claims[key])}
-    existing_claims = [claim for key, claim in claims.items() if key not in unmade_claims]
-
-    stopped: dict[str, str] = {}
+    unmade = {key for pod in new for key in pod.cls.claims if key in claims and not is_stored(claims[key])}
     for account in accounts:
-        account.charge_existing(existing_pods, existing_claims)
-        for pod in existing_pods:
-            if pod.waiting and (reason := account.overdrawn_by_edit(pod.spec)):
-                stopped[pod.key] = reason
-    for pod in stand_ins:
-        if is_held(store, pod):
-            continue
-        own_claims = [claims[key] for key in pod.cls.claims if key in unmade_claims]
-        refusals = (account.refusal(pod.spec, own_claims) for account in accounts)
-        if reason := next(filter(None, refusals), None):
-            stopped[pod.key] = reason
-            continue
-        unmade_claims.difference_update(pod.cls.claims)
-        for account in accounts:
-            account.used.update(account.cost(pod.spec, own_claims))
-    return stopped
+        account.charge_existing(existing, [claim for key, claim in claims.items() if key not in unmade])
+    made_now = (pod for pod in new if not is_held(store, pod))
+    return accounts, existing, [(pod, [claims[key] for key in pod.cls.claims if key in unmade]) for pod in made_now]
 
 
 def stopped_replacements(store: Store, namespace: str) -> dict[str, str]:
@@ -74,7 +99,7 @@ class _Account:
 
     def __init__(self, quota: Obj) -> None:
         self.used: Counter[str] = Counter()
-        self._name = key_of(quota)
+        self.name = key_of(quota)
         self._hard = entry_amounts(dig(quota, "spec", "hard"))
         self._reported = entry_amounts(dig(quota, "status", "used"))
         self._scopes = _scopes_of(quota)
@@ -108,6 +133,9 @@ class _Account:
                 )
         return None
 
+    def overdrawn(self, among: set[str]) -> Amounts:
+        return {name: self.used[name] for name, most in self._hard.items() if name in among and self.used[name] > most}
+
     def overdrawn_by_edit(self, spec: PodSpec) -> str | None:
         """A pod from a cluster has passed its quota. Once edited it must be made again, and pass again."""
         for name, value in self._pod_cost(spec).items():
@@ -131,7 +159,7 @@ class _Account:
         return f"{readable(unit_of(name), self.used[name])} of {readable(unit_of(name), self._hard[name])}"
 
     def _because(self, reason: str) -> str:
-        return f"ResourceQuota {self._name} would stop the pod from being created: {reason}."
+        return f"ResourceQuota {self.name} would stop the pod from being created: {reason}."
 
 
 def claim_usage(claims: list[Obj]) -> Amounts:

@@ -1,29 +1,36 @@
 """A change to a cluster, split into what takes effect at once and the rollouts that take time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from kubeplace import workloads
+from kubeplace.admission.existence import missing_namespace
 from kubeplace.admission.immutable_fields import MAKE_IT_AGAIN, fixed_field_beyond, is_hook, why_update_is_refused
+from kubeplace.admission.manifests import newly_selecting
 from kubeplace.admission.object_quotas import refused_objects
 from kubeplace.admission.pod_security import LEVELS, enforced_level
-from kubeplace.admission.pods import admit_or_mark
 from kubeplace.admission.quotas import QUOTA, stopped_replacements
 from kubeplace.analysis.horizontal_autoscalers import HorizontalAutoscaler, horizontal_autoscalers
 from kubeplace.analysis.pinned import turned_away
-from kubeplace.cluster.applying import meaning_of
+from kubeplace.cluster.controllers import refusals_of
+from kubeplace.cluster.dry_run import DryRun
 from kubeplace.cluster.edits import Scale
-from kubeplace.cluster.loading import load_into
+from kubeplace.cluster.loading import load_documents, read_for
 from kubeplace.errors import InputError
 from kubeplace.io.files.decode import Source
+from kubeplace.io.live import Client
+from kubeplace.io.schema.admission import KINDS as HOOK_KINDS
+from kubeplace.io.schema.validate import read
 from kubeplace.model.notes import Note, NoteKind
-from kubeplace.model.objects import Obj, dig, is_stored, reference_to
-from kubeplace.model.pods import REFUSED, Pod
+from kubeplace.model.objects import Obj, dig, is_stored, reference_to, replaced
+from kubeplace.model.pods import Pod
 from kubeplace.model.specs import merged_label_keys
 from kubeplace.model.store import Store
 from kubeplace.model.tags import UNOWNED
-from kubeplace.model.words import counted
-from kubeplace.workloads import PodSet, WorkloadKind
+from kubeplace.model.templates import digest_of, same_template
+from kubeplace.model.words import abridged, counted
+from kubeplace.workloads.kind import WorkloadKind
+from kubeplace.workloads.ownership import parent_of
 
 _READ_BY_ADMISSION = ("LimitRange", "Namespace", "PriorityClass", "RuntimeClass")
 
@@ -39,17 +46,20 @@ class ProposedChange:
     autoscalers: list[HorizontalAutoscaler] = field(default_factory=list)  # those that the change holds or bears on
     turned_away: dict[str, str] = field(default_factory=dict)  # why a kubelet would refuse a workload's pod
 
+    refused: dict[str, str] = field(default_factory=dict)  # why the API server would not take an object or its pods
+
     @classmethod
-    def of(cls, before: Store, sources: Source, namespace: str | None, config: Obj) -> "ProposedChange":
-        start = before.copy()
-        start.notes = []
-        load_into(start, sources, namespace=namespace)
+    def of(cls, before: Store, start: Store, written: Iterable[Obj], config: Obj) -> "ProposedChange":
+        """`start` and `written` are as `applied_change` gives them."""
         applied = [reference_to(obj) for obj in start.others() if obj is not before.find(reference_to(obj))]
         has_nodes_or_pods = start.nodes != before.nodes or start.pods != before.pods
         if not (applied or has_nodes_or_pods or start.notes):
             raise InputError("The change holds no object. Did the command that renders it fail?")
 
         change = cls(before, start, applied, [])
+        change.refused = {note.scope: note for note in start.notes if note.kind is NoteKind.REFUSED}
+        change.refused |= _in_missing_namespaces(start, written)
+        change._note_new_hooks()
         change._scale_to_autoscalers()
         change._note_stricter_namespaces()
         change._note_doubtful_pod_updates()
@@ -64,20 +74,29 @@ class ProposedChange:
             if source in applied and rollout.reference in change.rollouts and source not in change.rollouts:
                 change._defer_rollout(source)
         # Applying remarks that a workload's pods are Pending at once, which is untrue of one that rolls out.
-        change.notes += (note for note in start.notes if note.is_unchecked or note.scope not in change.rollouts)
+        own = (note for note in start.notes if note.scope not in change.refused)
+        change.notes += (note for note in own if note.is_unchecked or note.scope not in change.rollouts)
         kept = [note for note in before.notes if note.scope not in applied]  # the change replaces those objects
         start.notes = list(dict.fromkeys(kept + change.notes))
         return change
 
-    def unchanged_templates(self) -> list[str]:
-        """The applied workloads that would roll out if their env or command, which are not kept, had changed."""
-        unchanged = (name for name in self.applied if name not in self.rollouts and self.before.find(name))
-        return [name for name in unchanged if _rolls(self.start, name) and not workloads.kind_of(name).is_custom]
+    def without_digest(self) -> list[WorkloadKind]:
+        """The applied workloads that look unchanged, but would roll out if their env or command had changed."""
+        found = []
+        for name in (name for name in self.applied if name not in self.rollouts and self.before.pods_of(name)):
+            old, new = workloads.find(self.before, name), workloads.find(self.start, name)
+            if (
+                new
+                and new.rolls_out
+                and not (old and all(digest_of(each.template) for each in (*old.pod_sets, *new.pod_sets)))
+            ):
+                found.append(new)
+        return found
 
-    def missing_namespaces(self) -> list[str]:
-        """Those that the change's objects name, and that a snapshot with Namespaces does not have."""
-        named = {reference.split("/")[1] for reference in self.applied if reference.count("/") == 2}
-        return [] if self.before.lacks("Namespace") else sorted(named - self.start.all("Namespace").keys())
+    def with_new_pods(self) -> set[str]:
+        """The workloads whose template has changed, so that all the pods that they make are the change's."""
+        pairs = ((workloads.find(self.before, name), workloads.find(self.start, name)) for name in self.applied)
+        return {*self.rollouts, *(new.reference for old, new in pairs if old and new and new.sets_changed_since(old))}
 
     def refused_updates(self) -> Iterator[tuple[str, str]]:
         """The change's objects that exist, and that the API server would not let it alter so."""
@@ -86,28 +105,23 @@ class ProposedChange:
             if old and new and (why := why_update_is_refused(old, new)):
                 yield reference, why
         for reference in self._with_new_templates():
-            if reference.startswith("Job/") and not is_hook(self.start.find(reference) or {}):
-                yield reference, f"spec.template {MAKE_IT_AGAIN}"
+            if not is_hook(self.start.find(reference) or {}):
+                yield (
+                    reference,
+                    f"{'spec.template' if reference.startswith('Job/') else 'its pod templates'} {MAKE_IT_AGAIN}",
+                )
         for old_pod, new_pod in self._updated_pods():
             if name := fixed_field_beyond(new_pod, old_pod, _is_gated(old_pod)):
                 yield new_pod.workload, f"{name} {MAKE_IT_AGAIN}"
-
-    def remade(self) -> list[str]:
-        """The operators' jobs that exist, and that take a new template only if they are made again."""
-        return [reference for reference in self._with_new_templates() if not reference.startswith("Job/")]
 
     def _with_new_templates(self) -> Iterator[str]:
         """Of the workloads that keep their template once they have started."""
         for reference in self.applied:
             old, new = workloads.find(self.before, reference), workloads.find(self.start, reference)
-            if old and new and old.is_immutable and not old.is_suspended and not old.queue:
-                before, after = ([self._spec_of(owner, each) for each in owner.pod_sets] for owner in (old, new))
-                if before != after:
-                    yield reference
-
-    def _spec_of(self, owner: WorkloadKind, pod_set: PodSet) -> object:
-        """Without the labels, to which the API server adds."""
-        return meaning_of({"spec": dig(pod_set.template, "spec")}, owner.namespace, self.start)
+            if not (old and new and old.is_immutable) or old.is_suspended or old.queue:
+                continue
+            if len(old.pod_sets) != len(new.pod_sets) or new.sets_changed_since(old):
+                yield reference
 
     def over_quota(self) -> Iterator[tuple[str, str]]:
         """The change's new objects that a quota would refuse, and why. A quota that it changes counts as changed."""
@@ -115,8 +129,17 @@ class ProposedChange:
         standing = self.before.copy()
         for key, quota in self.before.all(QUOTA).items():
             standing.put(quota | {"spec": dig(self.start.all(QUOTA), key, "spec")})
-        rolling_out = [obj for name, obj in self.rolled.items() if self.before.find(name)]
+        rolling_out = [
+            obj for name, obj in self.rolled.items() if self.before.find(name) and not self._is_rollback(obj)
+        ]
         return refused_objects(standing, new, rolling_out)
+
+    def _is_rollback(self, workload: Obj) -> bool:
+        """Whether a ReplicaSet has its new template already."""
+        label = workloads.kind_of(reference_to(workload)).revision_label
+        own = (each for each in self.before.all("ReplicaSet").values() if parent_of(each) == reference_to(workload))
+        templates = (replaced(dig(each, "spec", "template"), "metadata", "labels", label, value=None) for each in own)
+        return any(digest_of(each) and same_template(each, dig(workload, "spec", "template")) for each in templates)
 
     def newly_refused(self) -> Iterator[tuple[str, str]]:
         """The workloads outside the change whose next pod a changed policy would refuse, and why."""
@@ -128,9 +151,14 @@ class ProposedChange:
         for obj in self.before.others():
             reference = reference_to(obj)
             if obj["kind"] in workloads.WORKLOADS and reference not in self.applied and self.before.pods_of(reference):
-                why = _refusal(obj, self.start)
-                if why and not _refusal(obj, self.before):
+                why = next(filter(None, refusals_of(self.start, reference)), None)
+                if why and not any(refusals_of(self.before, reference)):
                     yield reference, why
+
+    def _note_new_hooks(self) -> None:
+        if any(reference.partition("/")[0] in ("Namespace", *HOOK_KINDS) for reference in self.applied):
+            running = (pod for pod in self.before.pods.values() if pod.is_replaced and pod.workload not in self.applied)
+            self.notes += newly_selecting(self.before, self.start, running)
 
     def _note_stricter_namespaces(self) -> None:
         """A snapshot keeps no securityContext, so the workloads that run there cannot be judged."""
@@ -195,6 +223,49 @@ class ProposedChange:
         self.rollouts[reference], self.rolled[reference] = _merge_patch(old or {}, new), new
 
 
+def applied_change(
+    before: Store, sources: Source, namespace: str | None, create_namespace: bool, server: Client | None
+) -> tuple[Store, list[Obj]]:
+    """A copy of the store that has the change and only the notes on it, and the change's manifests as written."""
+    start = before.copy()
+    withheld = [note for note in before.notes if note.kind is NoteKind.NOT_LOADED]
+    start.notes = withheld.copy()
+    found, notes, written = read_for(start, sources, namespace, is_change=True)
+    documents = list(found)
+    if create_namespace:
+        named = {namespace} if namespace else {obj["metadata"].get("namespace", "default") for obj in written.values()}
+        for name in sorted(
+            name for name in named if f"Namespace/{name}" not in written and missing_namespace(before, name)
+        ):
+            written[f"Namespace/{name}"] = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+            documents += read(written[f"Namespace/{name}"], notes)
+    answers = server and DryRun(server, before, documents, written)
+    if answers:
+        documents += read(answers.changed, notes)
+        start.dry_runs = answers.pods
+    load_documents(start, documents, notes, written)
+    start.notes = [note for note in start.notes if note not in withheld]
+    if answers:
+        judged = answers.accepted | {note.scope for note in answers.notes}
+        start.notes = [
+            n for n in start.notes if n.scope not in judged or n.kind is NoteKind.NOT_LOADED or not n.missing
+        ]
+        start.notes += answers.notes
+    return start, list(written.values())
+
+
+def _in_missing_namespaces(store: Store, manifests: Iterable[Obj]) -> dict[str, str]:
+    by_namespace: dict[str, list[str]] = {}
+    for manifest in (manifest for manifest in manifests if "namespace" in manifest["metadata"]):
+        by_namespace.setdefault(manifest["metadata"]["namespace"], []).append(reference_to(manifest))
+    return {
+        reference: f"The API server would refuse {abridged(references, 3)}: {why}"
+        for name, references in by_namespace.items()
+        if (why := missing_namespace(store, name))
+        for reference in references
+    }
+
+
 def _is_gated(pod: Pod) -> bool:
     return bool(pod.spec.manifest.get("schedulingGates"))
 
@@ -217,12 +288,6 @@ def _rolls(store: Store, reference: str) -> bool:
     """Whether a change of template sets off a rollout. Otherwise the pods are judged as they would next be made."""
     owner = workloads.find(store, reference)
     return bool(owner and owner.rolls_out)
-
-
-def _refusal(workload: Obj, store: Store) -> str | None:
-    owner = workloads.of(workload, store)
-    pods = (admit_or_mark(owner.pod_template(pod_set), store) for pod_set in owner.pod_sets)
-    return next(filter(None, (dig(pod, "metadata", "annotations").get(REFUSED) for pod in pods)), None)
 
 
 def _merge_patch(old: Obj, new: Obj) -> Obj:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kubeplace import workloads
 from kubeplace.admission.kueue import with_likely_flavors
 from kubeplace.analysis.admitted import after_admission
 from kubeplace.analysis.karpenter import Forecast, forecast_for
@@ -12,7 +13,7 @@ from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
 from kubeplace.model.taints import CORDON, untolerated
 from kubeplace.scheduler.framework import Framework, Rejection
-from kubeplace.scheduler.node_table import Ints, Mask
+from kubeplace.scheduler.node_table import Floats, Ints, Mask
 from kubeplace.scheduler.plugin import Reason
 from kubeplace.scheduler.scheduler import NoFit, Scheduler
 
@@ -44,6 +45,8 @@ class Diagnosis:
 
     def __init__(self, scheduler: Scheduler, pod: Pod) -> None:
         self.subject, self.pod = pod, pod.unbound() if pod.node else pod
+        if pod.node and pod.is_static:  # it exists on no other node
+            self.pod = Pod.of(workloads.pinned_to(self.pod.manifest, pod.node))
         self.origin = scheduler  # with the pod still where it is
         if pod.occupied_node:
             scheduler = scheduler.fork()
@@ -135,11 +138,22 @@ class Diagnosis:
         return distances
 
     @cached_property
+    def shortfall(self) -> Floats:
+        """For each node, the shares of the pod's requests that it lacks, added up. Any other failure counts 1."""
+        shortfall = np.zeros(len(self.table))
+        for rejection in self.rejections:
+            name = rejection.failure.resource
+            shortfall += rejection.nodes * (
+                1 - self.scheduler.state.free(name) / float(self.pod.demand[name]) if name else 1
+            )
+        return shortfall
+
+    @cached_property
     def ranking(self) -> Ints:
         """All rows: those that fit by falling score, then near misses, and last those that the pod never wanted."""
         total = np.zeros(len(self.table), dtype=np.int64)
         total[self.rows] = self.totals + 1
-        return np.lexsort((-total, self.distances, self.unwanted))
+        return np.lexsort((self.shortfall, -total, self.distances, self.unwanted))
 
     def failed_checks(self, row: int) -> list[FailedCheck]:
         """Every check that a node fails, in kube-scheduler's order."""

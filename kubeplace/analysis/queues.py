@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from kubeplace.admission.kueue import has_queues, names, records
+from kubeplace.admission.kueue import names, records
 from kubeplace.admission.kueue.admitting import waiting_notes
 from kubeplace.admission.kueue.entries import QueueEntry
 from kubeplace.admission.kueue.manager import QueueManager
+from kubeplace.admission.kueue.submissions import has_queues
 from kubeplace.model.notes import Note
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU

@@ -1,7 +1,7 @@
 """How one state of a cluster is worse than another."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from kubeplace import workloads
@@ -13,9 +13,12 @@ from kubeplace.model.words import counted
 from kubeplace.scheduler.scheduler import Scheduler
 
 
-def newly_stuck(before: Store, after: Store) -> list[Pod]:
-    """Replicas change their names, so a workload is worse off only by the number that it has stuck."""
-    waiting = [pod for pod in before.pods.values() if pod.waiting]
+def newly_stuck(before: Store, after: Store, remade: Container[str] = ()) -> list[Pod]:
+    """Replicas change their names, so a workload is worse off only by the number that it has stuck.
+
+    Every stuck pod of a workload that is `remade` is new.
+    """
+    waiting = [pod for pod in before.pods.values() if pod.waiting and pod.workload not in remade]
     excused, known = Counter(pod.workload for pod in waiting), {pod.key for pod in waiting}
     new = []
     for pod in sorted((pod for pod in after.pods.values() if pod.waiting), key=lambda pod: pod.key not in known):

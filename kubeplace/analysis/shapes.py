@@ -6,9 +6,10 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from kubeplace import workloads
-from kubeplace.admission.pods import Refused, admit_claim, admit_or_mark, admit_pod
+from kubeplace.admission.next_pod import PodAdmission
+from kubeplace.admission.pods import Refused, admit_claim, admit_pod
 from kubeplace.cluster.applying import check_workload
-from kubeplace.cluster.controllers import active_pods, with_injected, workload_of
+from kubeplace.cluster.controllers import workload_of
 from kubeplace.cluster.names import find_pod, find_target
 from kubeplace.errors import InputError
 from kubeplace.io.limits import MOST_PODS
@@ -55,11 +56,9 @@ def shapes_of(store: Store, given: Any, notes: list[Note], whole: bool = False) 
 
 def pods_of_set(store: Store, owner: WorkloadKind, pod_set: PodSet, number: int, like: str | None = None) -> list[Pod]:
     """The first pods of a set, after admission. `like` is a workload whose pods show what webhooks add."""
-    original = workloads.find(store, like)
-    if original and (models := active_pods(store, original, pod_set)):
-        pod_set = with_injected(pod_set, original.pod_set(pod_set.name).template, models[0])
-    revision = owner.revision(store, pod_set)
-    shared = admit_or_mark(owner.pod_template(pod_set, revision), store)
+    original, revision = workloads.find(store, like), owner.revision(store, pod_set)
+    mutations = PodAdmission(store).mutations(original or owner, pod_set, original)
+    shared = mutations.admitted(owner.pod_template(pod_set, revision), store)
     return [Pod.of(owner.pod(shared, owner.replica(pod_set, i, revision))).unbound() for i in range(number)]
 
 
@@ -96,7 +95,7 @@ class _ShapeReader:
             if pod_set:
                 raise InputError(f"{name} is one pod set, and whole counts whole workloads. Leave out :{pod_set}.")
             yield from self._from_workload(store, name, workloads.of(workload_of(store, reference), store), ())
-        elif owner and (isinstance(owner, Operated) or not store.pods_of(reference)):
+        elif owner and (isinstance(owner, Operated) or not any(pod.waiting for pod in store.pods_of(reference))):
             yield from self._from_workload(store, name.partition(":")[0], owner, (), pod_set)
         else:
             pod = find_pod(store, name)
@@ -117,7 +116,13 @@ class _ShapeReader:
             obj = document.obj
             if obj["kind"] == "Pod":
                 pod = replaced(obj, "spec", "nodeName", value=None)
-                yield Shape(key_of(obj), Pod.of(pod if is_stored(pod) else admit_pod(pod, store)).unbound(), others)
+                yield Shape(
+                    key_of(obj),
+                    Pod.of(
+                        pod if is_stored(pod) else admit_pod(PodAdmission(store).with_injected(pod), store)
+                    ).unbound(),
+                    others,
+                )
             elif obj["kind"] in workloads.WORKLOADS:
                 check_workload(store, Document(replaced(obj, "metadata", "uid", value=None), document.origin))
                 owner = workloads.of(obj, store)
@@ -132,7 +137,7 @@ class _ShapeReader:
         self, store: Store, name: str, owner: WorkloadKind, others: tuple[Obj, ...], only: str | None = None
     ) -> Iterator[Shape]:
         """A workload is counted as it starts, even if it is suspended or has finished."""
-        like = owner.reference if store.find(owner.reference) is owner.manifest else None
+        like = owner.reference
         owner = workloads.of(replaced(owner.manifest, "status", value=None), store)
         notes = tuple(owner.notes())
         pod_sets = [pod_set for pod_set in owner.pod_sets if only in (None, pod_set.name)]

@@ -1,6 +1,6 @@
 """Each workload that is stuck, or that could not be judged, with its main cause."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kubeplace.admission.kueue import admitted_by
@@ -9,15 +9,17 @@ from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.fixes.nodes import helpful_nodes, where
 from kubeplace.analysis.fixes.steps import Situation
 from kubeplace.analysis.karpenter import forecast_for_all
-from kubeplace.analysis.notes import unchecked_in_cluster
+from kubeplace.analysis.outcome import Outcome
 from kubeplace.analysis.regressions import by_workload
 from kubeplace.model.notes import NoteKind
 from kubeplace.model.pods import Pod
+from kubeplace.model.verdict import verdict_of
 from kubeplace.scheduler.plugin import Reason
-from kubeplace.scheduler.queue import QueueResult, place_all
+from kubeplace.scheduler.queue import QueueResult
 from kubeplace.scheduler.scheduler import Scheduler
 
 _NOT_ADMITTED = {NoteKind.REFUSED: "admission", NoteKind.OVER_QUOTA: "quota", NoteKind.QUEUED: "queue"}
+_PREEMPTED = "preempted"
 _NOT_CHECKED = Reason.NOT_CHECKED.value
 
 
@@ -34,12 +36,23 @@ class Trouble(NamedTuple):
     message: str | None = None
 
 
-def triage(scheduler: Scheduler) -> list[Trouble]:
-    """Run the queue. The stuck workloads come first, those with the most pods before the others."""
-    result = place_all(scheduler)
-    stuck = by_workload(scheduler.store.pods[key] for key in result.stuck)
-    by_size = sorted(stuck.items(), key=lambda group: (-len(group[1]), group[0]))
-    return [*(_stuck(scheduler, result, pods) for _, pods in by_size), *_unchecked(scheduler, result, set(stuck))]
+def triage(outcome: Outcome) -> list[Trouble]:
+    """The stuck workloads come first, those with the most pods before the others."""
+    stuck = (_stuck(outcome.scheduler, outcome.queue, pods) for pods in outcome.left.values())
+    return [*stuck, *_lost(outcome), *_unchecked(outcome)]
+
+
+def verdict_on(causes: Iterable[str]) -> str:
+    """From the causes of all the rows."""
+    found = set(causes)
+    return verdict_of(found - {_NOT_CHECKED}, found)
+
+
+def _lost(outcome: Outcome) -> Iterator[Trouble]:
+    preemptors = {victim.key: by for victim, by in outcome.lost}
+    for workload, pods in by_workload(victim for victim, _ in outcome.lost).items():
+        detail = f"{preemptors[pods[0].key]} preempts it on {pods[0].node}, and no controller makes it again"
+        yield Trouble(workload, len(pods), _PREEMPTED, detail, pod=pods[0].key)
 
 
 def _stuck(scheduler: Scheduler, result: QueueResult, pods: list[Pod]) -> Trouble:
@@ -76,11 +89,13 @@ def _with_karpenter(row: Trouble, diagnosis: Diagnosis, pods: list[Pod]) -> Trou
     return row._replace(new_node_helps=row.new_node_helps or None) if karpenter.comes is None else row
 
 
-def _unchecked(scheduler: Scheduler, result: QueueResult, stuck: set[str]) -> Iterator[Trouble]:
+def _unchecked(outcome: Outcome) -> Iterator[Trouble]:
     """The pods that got a node with something not checked, and the pods that we may not know of."""
+    scheduler, result = outcome.scheduler, outcome.queue
     placed = (scheduler.store.pods[key] for key in result.bound if key in result.unchecked_pods)
     for workload, pods in sorted(by_workload(placed).items()):
-        if workload not in stuck and (notes := scheduler.unchecked(pods[0])):
+        if workload not in outcome.left and (notes := scheduler.unchecked(pods[0])):
             yield Trouble(workload, len(pods), _NOT_CHECKED, str(notes[0]), pod=pods[0].key)
-    for note in unchecked_in_cluster(scheduler.store):
-        yield Trouble(note.scope or "(the cluster)", 0, _NOT_CHECKED, str(note))
+    for note in outcome.notes_on_cluster:
+        if not (outcome.problems and note.missing == "Pod"):  # pods that are missing only take more room
+            yield Trouble(note.scope or "(the cluster)", 0, _NOT_CHECKED, str(note))

@@ -44,14 +44,10 @@ def run(arguments: argparse.Namespace) -> int:
     shapes: list[Any] = [*arguments.pod, described] if described else arguments.pod
     if not shapes:
         raise InputError("Say which pod to count, with --pod, or with --cpu, --memory or --gpu.")
-    room = capacity(common.load_cluster(arguments), shapes, config=arguments.config, whole=arguments.whole)
-    if arguments.json:
-        plain = {name: getattr(room, name) for name in ("count", "limited_by", "stranded", "unchecked", "notes")}
-        tables = ["by_pool", "by_node", "empty_node"] if arguments.empty_node else ["by_pool", "by_node"]
-        common.show_json(plain | {name: common.records(getattr(room, name)) for name in tables})
-    else:
-        common.show(repr(room))
-        if arguments.empty_node and len(room.empty_node):
-            table = room.empty_node[["pod", "pool", "count", "limited_by"]].to_string(index=False)
-            common.show(f"\nOn a new node, after its DaemonSets:\n{table}")
-    return common.exit_code(stuck=0 in room.count.values(), unchecked=room.unchecked)
+    cluster = common.load_cluster(arguments)
+    room = capacity(cluster, shapes, config=arguments.config, whole=arguments.whole)
+    if not arguments.empty_node:
+        return common.answer(arguments, room, cluster, repr(room))
+    table = room.empty_node[["pod", "pool", "count", "limited_by"]].to_string(index=False)
+    text = f"{room!r}\n\nOn a new node, after its DaemonSets:\n{table}" if len(room.empty_node) else repr(room)
+    return common.answer(arguments, room, cluster, text, empty_node=room.empty_node)

@@ -5,20 +5,16 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Container, Sequence
 
 from kubeplace.cluster.cluster import Cluster, load
 from kubeplace.errors import KubeplaceError
 from kubeplace.io.files.decode import Source
-
-if TYPE_CHECKING:
-    import pandas as pd
+from kubeplace.model.verdict import EXIT_CODES
+from kubeplace.results.result import Result, plain
 
 FINE = 0
-STUCK = 1
 BAD_INPUT = 2
-NOT_CHECKED = 3
 INTERRUPTED = 130
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -37,6 +33,13 @@ def add_load_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAMES",
         help="which of PodNodeSelector,ExtendedResourceToleration are on (default: as the snapshot's pods show)",
     )
+    parser.add_argument(
+        "--trust-webhook",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="take this admission webhook to let everything through as it is; a name or a pattern, repeatable",
+    )
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -54,20 +57,12 @@ def load_cluster(arguments: argparse.Namespace, files: Sequence[str] | None = No
         namespace=arguments.namespace,
         kubernetes=arguments.kubernetes,
         admission_plugins=arguments.admission_plugins,
+        trust_webhooks=arguments.trust_webhook,
     )
 
 
 def sources(files: Sequence[str]) -> list[Source]:
     return [sys.stdin.buffer if file == "-" else file for file in files]
-
-
-def exit_code(*, stuck: object, unchecked: object) -> int:
-    return STUCK if stuck else NOT_CHECKED if unchecked else FINE
-
-
-def records(table: "pd.DataFrame") -> Any:
-    """A table as a list of dicts that `json` can write."""
-    return json.loads(table.to_json(orient="records"))
 
 
 def printable(text: str) -> str:
@@ -89,6 +84,19 @@ def show(text: str) -> None:
 def _discard_output() -> None:
     """Or Python would fail on the same text again when it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def answer(arguments: argparse.Namespace, result: Result, cluster: Cluster, text: str, **more: object) -> int:
+    """Print the result, as `text` or as JSON with `more` in it, and return its exit code."""
+    if arguments.json:
+        show_json(result.to_dict() | plain(more) | {"cluster_notes": cluster.notes})
+    else:
+        show(text)
+    return EXIT_CODES[result.verdict]
+
+
+def with_notes(text: str, cluster: Cluster, told: Container[str] = ()) -> str:
+    return "\n".join([text, *(f"Note: {note}" for note in cluster.notes if note not in told)])
 
 
 def show_json(value: object) -> None:

@@ -12,23 +12,20 @@ exit codes:
 
 import argparse
 import os
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.grouping import group_id
 from kubeplace.cli import common
 from kubeplace.cluster.cluster import store_of
 from kubeplace.cluster.names import find_pod
 from kubeplace.errors import InputError
 from kubeplace.io.config import read_config
-from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
-from kubeplace.results.explanation import Explanation
-from kubeplace.results.placement import schedule
+from kubeplace.model.verdict import EXIT_CODES
+from kubeplace.results.explanation import Explanation, explain, explanation_of, text_of
+from kubeplace.results.placement import Placement, outcome_of
 from kubeplace.scheduler.scheduler import Scheduler
-from kubeplace.views.text import explanation_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,57 +44,41 @@ def run(arguments: argparse.Namespace) -> int:
     cluster = common.load_cluster(arguments, files if named and not arguments.pod else arguments.files)
     store = store_of(cluster)
     waiting = {group_id(pod, singly=False): pod for pod in reversed(store.pods.values()) if pod.waiting}
-    pods = [_find(store, named, arguments.namespace)] if named else sorted(waiting.values(), key=lambda pod: pod.key)
-    scheduler = Scheduler(store, read_config(arguments.config))
-    diagnoses = [Diagnosis(scheduler, pod) for pod in pods]
-    answers = [Explanation(diagnosis) for diagnosis in diagnoses]
-    # Each pod is explained alone. Whether they all fit together is for the whole queue to say.
-    together = {pod.key for pod in _pods_meant(store, named, pods) if pod.waiting}
-    placement = schedule(cluster, arguments.config) if not named or len(together) > 1 else None
+    name = named and _full_name(store, named, arguments.namespace)
+    if name:
+        answers, placement = [explain(cluster, name, arguments.config)], None
+    else:
+        scheduler, outcome = Scheduler(store, read_config(arguments.config)), outcome_of(cluster, arguments.config)
+        answers = [explanation_of(scheduler, pod, outcome) for pod in sorted(waiting.values(), key=lambda pod: pod.key)]
+        placement = Placement(cluster, outcome)
     if arguments.json:
         plain = [_plain(answer, arguments.fixes) | {"cluster_notes": cluster.notes} for answer in answers]
         common.show_json(plain[0] if named else plain)
     else:
-        most = None if arguments.all_nodes else 8 if len(pods) == 1 else 2
-        texts = [explanation_text(diagnosis, most) for diagnosis in diagnoses] or ["No pod is Pending."]
+        most = None if arguments.all_nodes else 8 if len(answers) == 1 else 2
+        texts = [text_of(answer, most) for answer in answers] or ["No pod is Pending."]
         for i, answer in enumerate(answers):
-            texts[i] += f"\n\nFixes:\n{answer.fixes!r}" if arguments.fixes and not answer.feasible else ""
-        if placement and placement.verdict != "fits":
+            texts[i] += (
+                f"\n\nFixes:\n{answer.fixes!r}" if arguments.fixes and (answer.problems or not answer.feasible) else ""
+            )
+        if placement is not None and not placement.ok:
             texts.append(f"With all Pending pods together: {placement.summary}")
         told = {note for answer in answers for note in answer.notes}
-        others = dict.fromkeys([*cluster.notes, *(placement.unchecked if placement and not named else ())])
+        others = dict.fromkeys([*cluster.notes, *(() if placement is None else placement.unchecked)])
         notes = "\n".join(f"Note: {note}" for note in others if note not in told)
         common.show(f"\n\n{'-' * 80}\n\n".join(filter(None, [*texts, notes])))
-    verdicts = {answer.verdict for answer in answers}
-    stuck = "stuck" in verdicts or not all(answer.feasible for answer in answers)
-    unchecked = "not_checked" in verdicts
-    if placement:
-        rows = placement.pods[placement.pods["pod"].isin(together)]
-        stuck = (
-            stuck
-            or bool((rows["node"].isna() & rows["checked"]).any())
-            or bool(placement.preempted["by"].isin(together).any())
-        )
-        unchecked = unchecked or not rows["checked"].all() or (not named and bool(placement.unchecked))
-    return common.exit_code(stuck=stuck, unchecked=unchecked)
+    return EXIT_CODES[(answers[0] if placement is None else placement).verdict]
 
 
-def _pods_meant(store: Store, named: str | None, explained: list[Pod]) -> Iterable[Pod]:
-    """The pods that the question is about: all, those of a workload, or one."""
-    if not named:
-        return store.pods.values()
-    (pod,) = explained
-    return [pod] if named.rpartition("/")[2] == pod.name else store.pods_of(pod.workload)
-
-
-def _find(store: Store, name: str, namespace: str | None) -> Pod:
+def _full_name(store: Store, name: str, namespace: str | None) -> str:
     """As with kubectl, ``-n ml train`` and ``-n ml deployment/api`` name objects of that namespace."""
     if namespace and "/" not in name:
-        return find_pod(store, f"{namespace}/{name}")
+        return f"{namespace}/{name}"
     if namespace and name.count("/") == 1:
         with suppress(InputError):  # or else it is NAMESPACE/NAME
-            return find_pod(store, name.replace("/", f"/{namespace}/"))
-    return find_pod(store, name)
+            find_pod(store, within := name.replace("/", f"/{namespace}/"))
+            return within
+    return name
 
 
 def _is_file(word: str) -> bool:
@@ -106,14 +87,7 @@ def _is_file(word: str) -> bool:
 
 
 def _plain(answer: Explanation, with_fixes: bool) -> dict[str, Any]:
-    named = ("pod", "verdict", "summary", "message", "feasible", "best", "notes")
-    plain = {name: getattr(answer, name) for name in named}
-    if with_fixes:
-        plain["fixes"] = [
-            {name: getattr(fix, name) for name in ("summary", "command", "side_effects")} for fix in answer.fixes
-        ]
-    return plain | {
-        "preemption": answer.preemption and answer.preemption._asdict(),
-        "scores": common.records(answer.scores.reset_index()),
-        "reasons": common.records(answer.reasons),
-    }
+    if not with_fixes:
+        return answer.to_dict()
+    fields = ("summary", "command", "side_effects", "frees", "leaves", "destroys")
+    return answer.to_dict() | {"fixes": [{name: getattr(fix, name) for name in fields} for fix in answer.fixes]}

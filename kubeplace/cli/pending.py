@@ -10,8 +10,11 @@ exit codes:
 import argparse
 from typing import Any
 
+from kubeplace.analysis.triage import verdict_on
 from kubeplace.cli import common
+from kubeplace.model.verdict import EXIT_CODES
 from kubeplace.model.words import counted
+from kubeplace.results.result import plain
 from kubeplace.results.triage import pending
 
 
@@ -23,14 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     cluster = common.load_cluster(arguments)
-    rows = common.records(pending(cluster, config=arguments.config))
+    rows = plain(pending(cluster, config=arguments.config))
+    verdict = verdict_on(row["cause"] for row in rows)
     if arguments.json:
-        common.show_json({"workloads": rows, "notes": cluster.notes})
+        common.show_json({"verdict": verdict, "workloads": rows, "notes": cluster.notes})
     else:
-        lines = [_told(row) for row in rows] or ["No workload is stuck."]
-        common.show("\n".join([*lines, *(f"Note: {note}" for note in cluster.notes)]))
-    causes = {row["cause"] for row in rows}
-    return common.exit_code(stuck=causes - {"not_checked"}, unchecked=causes)
+        common.show(common.with_notes("\n".join(map(_told, rows)) or "No workload is stuck.", cluster))
+    return EXIT_CODES[verdict]
 
 
 def _told(row: dict[str, Any]) -> str:

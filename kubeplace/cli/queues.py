@@ -12,7 +12,9 @@ from typing import Any
 
 from kubeplace.analysis.queues import NOT_CHECKED, UNPLACED, WAITING
 from kubeplace.cli import common
+from kubeplace.model.verdict import EXIT_CODES, verdict_of
 from kubeplace.results.queues import queue_quotas, queues
+from kubeplace.results.result import plain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,17 +29,18 @@ def run(arguments: argparse.Namespace) -> int:
 
     cluster = common.load_cluster(arguments)
     table = queues(cluster, config=arguments.config)
-    rows, unchecked = common.records(table), table.attrs["unchecked"]
+    rows, unchecked = plain(table), table.attrs["unchecked"]
+    states = {row["state"] for row in rows}
+    verdict = verdict_of(states & {WAITING, UNPLACED}, NOT_CHECKED in states or unchecked)
     if arguments.json:
-        quotas = common.records(queue_quotas(cluster))
-        common.show_json({"workloads": rows, "quotas": quotas, "unchecked": unchecked, "notes": cluster.notes})
+        tables = {"workloads": rows, "quotas": plain(queue_quotas(cluster))}
+        common.show_json({"verdict": verdict, **tables, "unchecked": unchecked, "notes": cluster.notes})
     else:
         lines = [queue_words(table), *map(_told, rows)]
         if arguments.quotas:
             lines.append(f"\n{queue_quotas(cluster)!r}")
-        common.show("\n".join([*lines, *(f"Note: {note}" for note in cluster.notes)]))
-    states = {row["state"] for row in rows}
-    return common.exit_code(stuck=states & {WAITING, UNPLACED}, unchecked=NOT_CHECKED in states or unchecked)
+        common.show(common.with_notes("\n".join(lines), cluster))
+    return EXIT_CODES[verdict]
 
 
 def _told(row: dict[str, Any]) -> str:

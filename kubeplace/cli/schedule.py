@@ -12,7 +12,7 @@ exit codes:
 import argparse
 
 from kubeplace.cli import common
-from kubeplace.results.placement import placement_text, schedule
+from kubeplace.results.placement import schedule
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,11 +24,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     done = schedule(common.load_cluster(arguments), config=arguments.config, seed=arguments.seed)
-    if arguments.json:
-        tables = {"pods": common.records(done.pods), "preempted": common.records(done.preempted)}
-        notes = {"unchecked": done.unchecked, "notes": done.notes, "cluster_notes": done.cluster.notes}
-        common.show_json({"verdict": done.verdict, "summary": done.summary, **tables, **notes})
-    else:
-        others = (f"Note: {note}" for note in done.cluster.notes if note not in done.notes)
-        common.show("\n".join([placement_text(done, most=None), *others]))
-    return common.exit_code(stuck=done.verdict in ("stuck", "preempts"), unchecked=done.unchecked)
+    text = common.with_notes(done._document().text(most=None), done.cluster, done.notes)
+    return common.answer(arguments, done, done.cluster, text)

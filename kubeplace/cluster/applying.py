@@ -1,10 +1,10 @@
 """Apply workloads over a store as kubectl would, and give them the pods that they want."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+import operator
+from collections.abc import Iterable, Iterator
 
 from kubeplace import workloads
-from kubeplace.admission.pods import admit_pod
+from kubeplace.admission.manifests import after_edit
 from kubeplace.cluster import controllers
 from kubeplace.errors import InputError
 from kubeplace.io.limits import MOST_PODS
@@ -15,8 +15,8 @@ from kubeplace.io.schema.findings import spell
 from kubeplace.model import tags
 from kubeplace.model.notes import Note, NoteKind
 from kubeplace.model.objects import Obj, dig, is_stored, reference_to, replaced
-from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
+from kubeplace.model.templates import RESTARTED_AT
 from kubeplace.workloads import PodSet, WorkloadKind
 from kubeplace.workloads.ownership import adopt_pods
 
@@ -35,7 +35,7 @@ def put_workloads(store: Store, documents: list[Document], running: set[str]) ->
     forget_notes(store, filter(None, before.values()))
     for reference, earlier in before.items():
         if earlier and reference in latest and not latest[reference].admitted:
-            _resubmit_if_changed(store, earlier, partial(meaning_of, namespace=earlier.namespace, store=store))
+            _resubmit_if_changed(store, earlier)
     for document in latest.values():
         check_workload(store, document)
     running = running | adopt_pods(store)
@@ -61,11 +61,12 @@ def change_workload(store: Store, manifest: Obj) -> None:
         raise InputError(f"{problem} (in {reference_to(manifest)})", field=spell(path))
     before = _as_they_stand(store, [reference_to(manifest)])
     store.put(manifest)
+    store.notes = [after_edit(note) if note.scope == reference_to(manifest) else note for note in store.notes]
     for earlier in filter(None, before.values()):
-        _resubmit_if_changed(store, earlier, _as_written)
+        _resubmit_if_changed(store, earlier)
         owner = _owner(store, earlier.reference)
         forget_notes(store, [earlier])
-        follow(store, owner, earlier, _as_written)
+        _follow(store, owner, earlier)
         _add_notes(store, owner, not is_stored(owner.manifest))
 
 
@@ -143,16 +144,12 @@ def _as_they_stand(store: Store, references: Iterable[str]) -> dict[str, Workloa
     return owners
 
 
-def _resubmit_if_changed(store: Store, earlier: WorkloadKind, meaning: Callable[[Obj], object]) -> None:
+def _resubmit_if_changed(store: Store, earlier: WorkloadKind) -> None:
     owner = _owner(store, earlier.reference)
     if (again := owner.resubmitted()) != owner.manifest:
-        old, new = ([(s.name, s.size, meaning(s.template)) for s in each.pod_sets] for each in (earlier, owner))
-        if old != new:
+        sizes = ([(pod_set.name, pod_set.size) for pod_set in each.pod_sets] for each in (earlier, owner))
+        if operator.ne(*sizes) or owner.sets_changed_since(earlier):
             store.put(again)
-
-
-def _as_written(template: Obj) -> Obj:
-    return template
 
 
 def _came_with_its_pods(store: Store, workload: Document) -> bool:
@@ -184,9 +181,12 @@ def _put_merged(store: Store, new: Obj) -> None:
 
 
 def _merged(old: Obj, new: Obj) -> Obj:
-    """As with ``kubectl apply``, a manifest without `replicas` leaves the number to whoever set it."""
+    """As with ``kubectl apply``, a manifest leaves `replicas` and the time of a restart to whoever set them."""
     if "replicas" in dig(old, "spec") and "replicas" not in dig(new, "spec"):
         new = replaced(new, "spec", "replicas", value=old["spec"]["replicas"])
+    restarted = "spec", "template", "metadata", "annotations", RESTARTED_AT
+    if dig(old, *restarted) and dig(new, "spec", "template") and not dig(new, *restarted):
+        new = replaced(new, *restarted, value=dig(old, *restarted))
     if "status" in old and "status" not in new:
         new = new | {"status": old["status"]}
     return replaced(new, "metadata", "uid", value=new["metadata"].get("uid") or old["metadata"].get("uid"))
@@ -195,20 +195,18 @@ def _merged(old: Obj, new: Obj) -> Obj:
 def _update(store: Store, owner: WorkloadKind, old: WorkloadKind | None) -> None:
     if old is None:  # only its pods were loaded, so there is no template to compare with
         for pod_set in owner.pod_sets:
-            controllers.roll_out(store, owner, pod_set, pod_set)
+            controllers.roll_out(store, owner, pod_set, None)
     else:
-        follow(store, owner, old, partial(meaning_of, namespace=owner.namespace, store=store))
+        _follow(store, owner, old)
 
 
-def follow(store: Store, owner: WorkloadKind, old: WorkloadKind, meaning: Callable[[Obj], object]) -> None:
-    """Bring a workload's pods in line with a change of its manifest. `meaning` tells templates apart."""
-    before = {pod_set.name: pod_set for pod_set in old.pod_sets}
-    kept = [pod_set for pod_set in owner.pod_sets if pod_set.name in before]
-    changed = {each.name for each in kept if meaning(each.template) != meaning(before[each.name].template)}
+def _follow(store: Store, owner: WorkloadKind, old: WorkloadKind) -> None:
+    """Bring a workload's pods in line with a change of its manifest."""
+    before, changed = {pod_set.name: pod_set for pod_set in old.pod_sets}, owner.sets_changed_since(old)
     for pod_set in owner.pod_sets:
         earlier = before.pop(pod_set.name, None)
         if earlier and (pod_set.name in changed or (changed and owner.restarts_whole)):
-            controllers.roll_out(store, owner, pod_set, earlier)
+            controllers.roll_out(store, owner, pod_set, old)
         elif not earlier or owner.wanted(pod_set) != old.wanted(earlier) or _is_renumbered(owner, old, pod_set):
             controllers.reconcile_set(store, owner, pod_set)
     for dropped in before.values():
@@ -220,15 +218,3 @@ def _is_renumbered(owner: WorkloadKind, old: WorkloadKind, pod_set: PodSet) -> b
     """Two groups of three pods are as many as three groups of two, but not the same pods."""
     last = max(pod_set.size - 1, 0)
     return len({each.place_of(each.replica(pod_set, last, "").labels) for each in (owner, old)}) > 1
-
-
-def meaning_of(template: Obj, namespace: str, store: Store) -> object:
-    """A template apart from its spelling: a stored one has defaults filled in, and 1000m is 1."""
-    metadata = {"name": "", "namespace": namespace, "labels": dig(template, "metadata", "labels")}
-    try:
-        pod = Pod.of(admit_pod({"metadata": metadata, "spec": template.get("spec", {})}, store))
-    except InputError:
-        return template
-    unparsed = ("volumes", "schedulingGates", "resourceClaims", "preemptionPolicy", "terminationGracePeriodSeconds")
-    parsed = vars(pod.spec) | {"manifest": [pod.spec.manifest.get(field) for field in unparsed]}
-    return parsed, pod.cls.labels, pod.node

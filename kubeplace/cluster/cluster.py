@@ -335,6 +335,7 @@ def load(
     namespace: str | None = None,
     kubernetes: str | None = None,
     admission_plugins: Iterable[str] | None = None,
+    trust_webhooks: Iterable[str] = (),
     max_bytes: int = LARGEST_FILE,
 ) -> Cluster:
     """Read a cluster from snapshots and manifests.
@@ -353,6 +354,8 @@ def load(
         ``"1.32"``, ``"1.33"`` or ``"1.34"``. By default that of the nodes. Any other gets the nearest, with a note.
     admission_plugins : list of str, optional
         Which of ``PodNodeSelector`` and ``ExtendedResourceToleration`` are on. By default the snapshot's pods tell.
+    trust_webhooks : list of str
+        Admission webhooks and policies that are taken to let manifests through, and to add only what pods show.
     max_bytes : int
         The most to read from one file, after decompression.
 
@@ -373,7 +376,7 @@ def load(
     '1.34'
     """
     store = Store()
-    store.settings = settings_from(kubernetes, admission_plugins)
+    store.settings = settings_from(kubernetes, admission_plugins, trust_webhooks)
     load_into(store, sources, namespace=namespace, max_bytes=max_bytes)
     return Cluster(store)
 

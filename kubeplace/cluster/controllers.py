@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from itertools import count, islice
 
 from kubeplace import workloads
+from kubeplace.admission.mutations import Mutations, refusal_in
+from kubeplace.admission.next_pod import PodAdmission
 from kubeplace.admission.pods import admit_claim, admit_or_mark
+from kubeplace.cluster.new_nodes import NewNode, unloaded_daemons
 from kubeplace.errors import InputError
 from kubeplace.io.limits import MOST_PODS
 from kubeplace.model import storage, tags
@@ -20,13 +23,19 @@ from kubeplace.workloads.ownership import adopter_of
 
 
 def make_pods(
-    store: Store, owner: WorkloadKind, pod_set: PodSet, replicas: Iterable[tuple[Replica, str | None]]
+    store: Store,
+    owner: WorkloadKind,
+    pod_set: PodSet,
+    replicas: Iterable[tuple[Replica, str | None]],
+    mutations: Mutations | None = None,
 ) -> list[Pod]:
     """Add a Pending pod for each replica. With each goes a node if the workload is a DaemonSet.
 
-    Pods that the API server would refuse are marked so, and stay Pending.
+    Pods that the API server would refuse are marked so, and stay Pending. `mutations` are for a workload whose
+    template has changed; otherwise its pods show them.
     """
-    shared = admit_or_mark(owner.pod_template(pod_set, owner.revision(store, pod_set)), store)
+    mutations = mutations or PodAdmission(store).mutations(owner, pod_set, owner)
+    shared = mutations.admitted(owner.pod_template(pod_set, owner.revision(store, pod_set)), store)
     pods = [Pod.of(owner.pod(shared, replica, node)) for replica, node in replicas]
     for pod in pods:
         store.put_pod(pod)
@@ -55,12 +64,13 @@ def make_claims(store: Store, pod: Pod, workload: Obj | None = None) -> None:
 
 
 def fresh_replicas(store: Store, owner: WorkloadKind, pod_set: PodSet, number: int) -> list[Replica]:
-    """The first replicas whose names, and places in the set, are free."""
+    """The first replicas whose names, and places in the set, are free. A Terminating pod may still hold a name."""
     if len(store.pods) + number > MOST_PODS:
         raise InputError(f"{owner.reference} would take the cluster past {MOST_PODS:,} pods.", field="replicas")
     revision = owner.revision(store, pod_set)
     taken = {owner.place_of(pod.cls.labels) for pod in active_pods(store, owner, pod_set)} - {()}
-    replicas = (owner.replica(pod_set, index, revision) for index in count())
+    indexes = range(owner.wanted(pod_set)) if owner.has_fixed_places else count()
+    replicas = (owner.replica(pod_set, index, revision) for index in indexes)
     unnamed = (replica for replica in replicas if f"{owner.namespace}/{replica.name}" not in store.pods)
     return list(islice((replica for replica in unnamed if owner.place_of(replica.labels) not in taken), number))
 
@@ -87,19 +97,17 @@ def reconcile(store: Store, workload: Obj) -> None:
         reconcile_set(store, owner, pod_set)
 
 
-def reconcile_set(store: Store, owner: WorkloadKind, pod_set: PodSet) -> None:
+def reconcile_set(store: Store, owner: WorkloadKind, pod_set: PodSet, mutations: Mutations | None = None) -> None:
     if isinstance(owner, workloads.DaemonSet):
-        _add_daemons(store, owner, pod_set, store.nodes.values())
+        _add_daemons(store, owner, pod_set, store.nodes.values(), mutations)
         return
     for pod in owner.misplaced(pod_set, active_pods(store, owner, pod_set)):
         store.remove_pod(pod.key)
     pods = active_pods(store, owner, pod_set)
     missing = owner.wanted(pod_set) - len(pods)
     if missing > 0:
-        if pods:
-            pod_set = with_injected(pod_set, pod_set.template, pods[0])
         replicas = fresh_replicas(store, owner, pod_set, missing)
-        make_pods(store, owner, pod_set, ((replica, None) for replica in replicas))
+        make_pods(store, owner, pod_set, ((replica, None) for replica in replicas), mutations)
     elif missing < 0:
         for pod in owner.first_to_go(pods)[:-missing]:
             store.remove_pod(pod.key)
@@ -116,7 +124,9 @@ def add_daemons(store: Store, daemon_set: Obj, nodes: Iterable[Node]) -> list[Po
     return _add_daemons(store, owner, owner.pod_sets[0], nodes)
 
 
-def _add_daemons(store: Store, owner: WorkloadKind, pod_set: PodSet, nodes: Iterable[Node]) -> list[Pod]:
+def _add_daemons(
+    store: Store, owner: WorkloadKind, pod_set: PodSet, nodes: Iterable[Node], mutations: Mutations | None = None
+) -> list[Pod]:
     spec = workloads.daemon_spec(owner.manifest)
     wanted = [node.name for node in nodes if workloads.daemon_runs_on(spec, node)]
     if not wanted:
@@ -124,7 +134,7 @@ def _add_daemons(store: Store, owner: WorkloadKind, pod_set: PodSet, nodes: Iter
     served = {workloads.daemon_node(pod) for pod in store.pods_of(owner.reference) if not pod.finished}
     wanted = [name for name in wanted if name not in served]
     replicas = fresh_replicas(store, owner, pod_set, len(wanted))
-    return make_pods(store, owner, pod_set, zip(replicas, wanted, strict=True))
+    return make_pods(store, owner, pod_set, zip(replicas, wanted, strict=True), mutations)
 
 
 def put_nodes(store: Store, nodes: list[Node]) -> None:
@@ -135,6 +145,25 @@ def put_nodes(store: Store, nodes: list[Node]) -> None:
         spec = workloads.daemon_spec(daemon_set)
         opened = (n for n, old in zip(nodes, before, strict=True) if not (old and workloads.daemon_runs_on(spec, old)))
         add_daemons(store, daemon_set, opened)
+
+
+def add_nodes(store: Store, nodes: list[NewNode], *, running: bool = False) -> None:
+    """Their DaemonSets' pods are Pending. With `running`, those that run from the start are bound."""
+    before, unloaded = len(store.pods), unloaded_daemons(store)
+    for new in nodes:
+        if new.csi_node and not store.find(reference_to(new.csi_node)):
+            store.put(new.csi_node)
+        for pod in new.static_pods:
+            store.put_pod(pod)
+        for daemon in unloaded:
+            if daemon.runs_on(new.node):
+                named = daemon.pod.renamed(f"{daemon.pod.name}-{new.node.name}")
+                store.put_pod(Pod.of(workloads.pinned_to(named.manifest, new.node.name)))
+    put_nodes(store, [new.node for new in nodes])
+    starting = {(new.node.name, pod.cls.owner) for new in nodes if running for pod in new.pods}
+    for pod in list(islice(reversed(store.pods.values()), len(store.pods) - before)):
+        if pod.waiting and ((node := workloads.daemon_node(pod) or ""), pod.cls.owner) in starting:
+            store.put_pod(pod.bound_to(node))
 
 
 def remove_nodes(store: Store, names: list[str]) -> None:
@@ -163,19 +192,22 @@ def remove_nodes(store: Store, names: list[str]) -> None:
             store.note(f"{owner.reference} ends with {pod.key}, and takes {counted(len(others), 'other pod')} along.")
 
 
-def roll_out(store: Store, owner: WorkloadKind, pod_set: PodSet, old_set: PodSet) -> None:
-    """Make a set's pods Pending with its new template and their old names."""
+def roll_out(store: Store, owner: WorkloadKind, pod_set: PodSet, old_owner: WorkloadKind | None) -> None:
+    """Make a set's pods Pending with its new template and their old names. `old_owner` made them, if it was loaded."""
+    mutations = PodAdmission(store).mutations(owner, pod_set, old_owner)
     if old := active_pods(store, owner, pod_set):
-        pod_set = with_injected(pod_set, old_set.template, old[0])
-        _remake(store, owner, pod_set, old)
+        _remake(store, owner, pod_set, old, mutations)
         text = f"{owner.reference} changed, so its pods are Pending with the new spec. kp.simulate shows the rollout."
         store.note(text, scope=owner.reference)
-    has_grown = owner.is_elastic(pod_set) and pod_set.size == old_set.size < len(old)  # and would do so again
+    old_size = (old_owner or owner).pod_set(pod_set.name).size
+    has_grown = owner.is_elastic(pod_set) and pod_set.size == old_size < len(old)  # and would do so again
     if not (has_grown and owner.makes_pods):
-        reconcile_set(store, owner, pod_set)
+        reconcile_set(store, owner, pod_set, mutations)
 
 
-def _remake(store: Store, owner: WorkloadKind, pod_set: PodSet, old: list[Pod]) -> None:
+def _remake(
+    store: Store, owner: WorkloadKind, pod_set: PodSet, old: list[Pod], mutations: Mutations | None = None
+) -> None:
     for pod in old:
         store.remove_pod(pod.key)
     replicas: list[tuple[Replica, str | None]] = [(owner.successor(pod), None) for pod in old]
@@ -184,45 +216,32 @@ def _remake(store: Store, owner: WorkloadKind, pod_set: PodSet, old: list[Pod]) 
         by_node = {workloads.daemon_node(pod) or "": owner.successor(pod) for pod in old}
         nodes = [store.nodes[name] for name in by_node if name in store.nodes]
         replicas = [(by_node[node.name], node.name) for node in nodes if workloads.daemon_runs_on(spec, node)]
-    make_pods(store, owner, pod_set, replicas)
-
-
-def with_injected(pod_set: PodSet, old_template: Obj, old: Pod) -> PodSet:
-    """Carry over the containers that a webhook added to an old pod, since it would add them again."""
-    template = pod_set.template
-    for part in ("containers", "initContainers"):
-        own = list(dig(template, "spec", part))
-        named = {container.get("name") for container in [*own, *dig(old_template, "spec", part)]}
-        if injected := [c for c in old.spec.manifest.get(part, ()) if c.get("name") not in named]:
-            template = replaced(template, "spec", part, value=own + injected)
-    return pod_set._replace(template=template)
-
-
-def keeping_injected(workload: Obj, old_template: Obj, old: Pod) -> Obj:
-    """`with_injected` for a workload that has one template."""
-    pod_set = with_injected(workloads.of(workload).pod_sets[0], old_template, old)
-    return replaced(workload, "spec", "template", value=pod_set.template)
+    make_pods(store, owner, pod_set, replicas, mutations)
 
 
 @contextmanager
 def retrying_refused(store: Store) -> Iterator[None]:
     """Around a change of policies: controllers keep trying, so pods that admission refused are judged afresh."""
     owners = dict.fromkeys(pod.cls.owner for pod in store.pods.values() if pod.cls.refusal)
-    before = {reference: _refusals(store, reference) for reference in owners}
+    before = {reference: refusals_of(store, reference) for reference in owners}
     yield
+    for pod in store.tagged(tags.UNOWNED):
+        if pod.cls.refusal:
+            asked_for = replaced(pod.manifest, "metadata", "annotations", REFUSED, value=None)
+            store.put_pod(Pod.of(admit_or_mark(asked_for, store)))
     for reference, refusals in before.items():
-        if (owner := workloads.find(store, reference)) and _refusals(store, reference) != refusals:
+        if (owner := workloads.find(store, reference)) and refusals_of(store, reference) != refusals:
             for pod_set in owner.pod_sets:
                 if refused := [pod for pod in active_pods(store, owner, pod_set) if pod.cls.refusal]:
                     _remake(store, owner, pod_set, refused)
 
 
-def _refusals(store: Store, reference: str | None) -> list[str | None]:
-    """What admission says to each pod set of a workload."""
+def refusals_of(store: Store, reference: str | None) -> list[str | None]:
+    """What admission says to the next pod of each pod set of a workload."""
     if not (owner := workloads.find(store, reference)):
         return []
-    admitted = (admit_or_mark(owner.pod_template(pod_set), store) for pod_set in owner.pod_sets)
-    return [dig(pod, "metadata", "annotations").get(REFUSED) for pod in admitted]
+    admission = PodAdmission(store)
+    return [refusal_in(admission.next_pod(owner, pod_set)) for pod_set in owner.pod_sets]
 
 
 def workload_of(store: Store, reference: str) -> Obj:

@@ -89,6 +89,10 @@ class Delete(Edit):
             pods = [pod for pod in store.pods.values() if pod.cls.namespace == key]
         for pod in pods:
             store.remove_pod(pod.key)
+        if kind == "LimitRange" and any("uid" in pod.metadata for pod in store.pods.values()):
+            # The pods still show its defaults, which would be taken for those of one that is not loaded.
+            namespaces = sorted({*store.settings.get("deleted_limit_ranges", ()), key.partition("/")[0]})
+            store.settings = store.settings | {"deleted_limit_ranges": namespaces}
         forget_notes(store, (workloads.of(obj, store) for obj in objects if obj["kind"] in workloads.WORKLOADS))
         with controllers.retrying_refused(store):
             for obj in {reference_to(obj): obj for obj in objects}.values():

@@ -28,7 +28,7 @@ def from_kubeconfig(
     kubernetes: str | None = None,
     admission_plugins: Iterable[str] | None = None,
 ) -> Cluster:
-    """Read what the scheduler needs from a live cluster. Needs ``pip install 'kubeplace[live]'``.
+    """Read what the scheduler needs from a live cluster. Needs ``pip install kubernetes``.
 
     It only lists, in pages, and never asks for Secrets. A kind that you may not list becomes a note,
     and the answers that need it are not checked.
@@ -83,7 +83,7 @@ def from_kubeconfig(
                 raise _nothing_to_read(client, unlisted["Pod"])
     for kind, why in unlisted.items():
         notes.append(not_loaded(kind, str(why)))
-    load_documents(store, iter(documents), notes)
+    load_documents(store, iter(documents), notes, {})
     return Cluster(store)
 
 

@@ -1,16 +1,22 @@
 """Bring validated objects into a store, in an order that makes the order of the files irrelevant."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 
 from kubeplace import workloads
-from kubeplace.admission import kueue, pod_security
-from kubeplace.admission.pods import Refused, admit_claim, admit_pod
+from kubeplace.admission import kueue, manifests, pod_security
+from kubeplace.admission.existence import update_account_notes
+from kubeplace.admission.mutations import refusal_in
+from kubeplace.admission.next_pod import PodAdmission
+from kubeplace.admission.pods import Missing, Refused, admit_claim, admit_or_mark, admit_pod, marked_refused
+from kubeplace.admission.webhooks import mutating_hooks
 from kubeplace.cluster import controllers, settings
 from kubeplace.cluster.applying import TOO_MANY_PODS, put_workloads
+from kubeplace.cluster.coverage import update_coverage_notes
 from kubeplace.cluster.missing_pods import add_refused_pods
+from kubeplace.cluster.new_nodes import NewNodes
 from kubeplace.cluster.reapplying import reapplied
 from kubeplace.errors import InputError
 from kubeplace.io.files.decode import Source
@@ -28,64 +34,73 @@ from kubeplace.model.store import Store
 
 _MANY_OBJECTS = 200_000
 _MOST_REMEMBERED = 10_000
+_WITH_PODS = ("Pod", *workloads.WORKLOADS)
 
 
 def load_into(store: Store, source: Source, *, namespace: str | None = None, max_bytes: int = LARGEST_FILE) -> None:
     """Add or replace objects. What came from a cluster goes in first, and manifests are applied over it."""
     if isinstance(max_bytes, bool) or not isinstance(max_bytes, int | float) or not max_bytes > 0:
         raise InputError("must be a number of bytes above 0.", field="max_bytes")
+    load_documents(store, *read_for(store, source, namespace, max_bytes))
+
+
+def read_for(
+    store: Store, source: Source, namespace: str | None, max_bytes: int = LARGEST_FILE, is_change: bool = False
+) -> tuple[Iterator[Document], list[Note], dict[str, Obj]]:
+    """The documents, the notes on them, and the manifests that would be sent to the API server, as they were written.
+
+    The last two fill while the documents are read.
+    """
     notes: list[Note] = []
-    exists, restore = partial(_exists, store), partial(settings.restore, store)
-    documents = read(source, notes, namespace=namespace, max_bytes=max_bytes, exists=exists, on_settings=restore)
-    load_documents(store, documents, notes)
+    written: dict[str, Obj] = {}
+    has_namespaces = bool(store.all("Namespace"))
+
+    def keep(manifest: Obj) -> None:
+        # A pod with a node describes what runs there, unless it is applied to a cluster that has its namespaces.
+        is_running = manifest["kind"] == "Pod" and "nodeName" in manifest["spec"] and not has_namespaces
+        if manifest["kind"] != "Node" and not is_running:
+            written[reference_to(manifest)] = manifest
+
+    documents = read(
+        source,
+        notes,
+        namespace=namespace,
+        max_bytes=max_bytes,
+        exists=lambda reference: store.manifest(reference) is not None,
+        on_settings=partial(settings.restore, store),
+        on_manifest=keep,
+        is_change=is_change,
+    )
+    return documents, notes, written
 
 
-def load_documents(store: Store, documents: Iterator[Document], notes: list[Note]) -> None:
-    """`notes` may grow while the documents are read."""
+def load_documents(store: Store, documents: Iterable[Document], notes: list[Note], written: dict[str, Obj]) -> None:
     with paused_collector():
-        breaches: dict[str, dict[str, str]] = {}
         with store.adding_pods() as add_pod, progress("Loading", None, " objects") as advance:
-            documents = _judged_as_written(_counted(documents, advance), bool(store.all("Namespace")), breaches)
-            rest, has_admitted_pods = _gather(store, documents, notes, add_pod)
+            rest, has_admitted_pods = _gather(store, _counted(documents, advance), notes, add_pod)
         store.notes = list(dict.fromkeys(store.notes + notes))
         settings.choose_version(store, [Node.of(each.obj) for each in rest if each.obj["kind"] == "Node"])
-        admitted = {
-            reference_to(each.obj): each.obj for each in rest if each.admitted or each.obj["kind"] == "Namespace"
-        }
-        settings.choose_admission_plugins(store, admitted, has_admitted_pods)
+        admitted = {reference_to(each.obj): each.obj for each in rest if each.admitted}
+        namespaces = {reference_to(each.obj): each.obj for each in rest if each.obj["kind"] == "Namespace"}
+        settings.choose_admission_plugins(store, admitted | namespaces, has_admitted_pods)
+        old = {name: obj for name in written if (obj := admitted.get(name) or store.manifest(name))}
+        if admitted or has_admitted_pods:
+            update_coverage_notes(store, rest)
         _put_all(store, rest)
         if not store.version.resize_status and (has_admitted_pods or any(each.obj["kind"] == "Pod" for each in rest)):
             settings.forget_resizes(store)
         kueue.account_for_the_rest(store)
-        pod_security.update_notes(store, breaches)
+        pod_security.update_notes(store, [obj for obj in written.values() if obj["kind"] in _WITH_PODS])
+        manifests.update_notes(store, list(written.values()), old)
         if gc.get_count()[0] > _MANY_OBJECTS:
             gc.collect()  # or the next edit would pay for it
 
 
-def _counted(documents: Iterator[Document], advance: Advance) -> Iterator[Document]:
+def _counted(documents: Iterable[Document], advance: Advance) -> Iterator[Document]:
     for count, document in enumerate(documents):
         if count % 1000 == 0:
             advance(count)
         yield document
-
-
-def _judged_as_written(
-    documents: Iterator[Document], has_namespaces: bool, breaches: dict[str, dict[str, str]]
-) -> Iterator[Document]:
-    """Collect how each manifest of a new pod or a workload breaks Pod Security, and let its other fields go."""
-    known = pod_security.KnownBreaches()
-    for document in documents:
-        obj, written = document.obj, document.as_written
-        # A pod with a node describes what runs there, unless it is applied to a cluster that has its namespaces.
-        is_new_pod = obj["kind"] == "Pod" and (has_namespaces or "nodeName" not in obj.get("spec", ()))
-        if written and (is_new_pod or obj["kind"] in workloads.WORKLOADS):
-            breaches[reference_to(obj)] = known.of(written)
-        yield document._replace(as_written=None) if written else document
-
-
-def _exists(store: Store, reference: str) -> bool:
-    kind, _, key = reference.partition("/")
-    return key in (store.pods if kind == "Pod" else store.nodes if kind == "Node" else store.all(kind))
 
 
 def _gather(
@@ -95,7 +110,7 @@ def _gather(
 
     Returns all other documents, and whether there was any such pod.
     """
-    stored: list[Document] = []
+    stored: dict[str, Document] = {}
     typed: dict[str, Document] = {}
     first_replicas: dict[int, Pod] = {}
     new_nodes: set[str] = set()
@@ -108,7 +123,7 @@ def _gather(
             add_pod(_pod_of(document, first_replicas))
             has_admitted_pods = True
         elif document.admitted:
-            stored.append(document._replace(origin=document.origin.without_text()))
+            stored[reference_to(obj)] = document._replace(origin=document.origin.without_text())
         else:
             earlier = typed.get(reference := reference_to(obj))
             if earlier and earlier.obj != obj and document.origin.file:
@@ -123,7 +138,7 @@ def _gather(
         if len(store.pods) + new_pods > MOST_PODS:
             raise document.error((), TOO_MANY_PODS)
     store.sources = tuple(filter(None, files))
-    return [*stored, *typed.values()], has_admitted_pods
+    return [*stored.values(), *typed.values()], has_admitted_pods
 
 
 def _pod_of(document: Document, first_replicas: dict[int, Pod]) -> Pod:
@@ -148,21 +163,40 @@ def _put_all(store: Store, documents: list[Document]) -> None:
                 store.put(_as_applied(store, policy))
     for claim in claims:
         store.put(claim.obj if claim.admitted else admit_claim(_as_applied(store, claim), store))
+    typed = [each.obj for each in (*pods, *owners) if not each.admitted]
+    if store.is_snapshot() or any(is_stored(node.obj) for node in nodes):
+        update_account_notes(store, typed)
     running = {name for name in (reference_to(document.obj) for document in owners) if store.pods_of(name)}
     with store.adding_pods() as add_pod:
         for pod in _admitted_pods(store, pods):
             add_pod(pod)
             controllers.make_claims(store, pod)
-    new = [key_of(node.obj) for node in nodes if not is_stored(node.obj) and key_of(node.obj) not in store.nodes]
-    controllers.put_nodes(store, [Node.of(node.obj) for node in nodes])
+    # A manifest's node that joins a cluster gets what a new node does. Among its like, it describes one that exists.
+    has_cluster = bool(store.nodes) or any(is_stored(each.obj) for each in (*nodes, *owners))
+    joining = {key_of(node.obj): node.obj for node in nodes if has_cluster and not node.admitted}
+    joining = {name: obj for name, obj in joining.items() if name not in store.nodes and not store.pods_on(name)}
+    controllers.put_nodes(store, [Node.of(node.obj) for node in nodes if key_of(node.obj) not in joining])
     put_workloads(store, owners, running)
+    if joining:
+        new_nodes = NewNodes(store)
+        controllers.add_nodes(
+            store, [new_nodes.without_daemons(Node.of(obj))._replace(csi_node=None) for obj in joining.values()]
+        )
+    _inject(store, pods)
     from_cluster = [owner.obj for owner in owners if is_stored(owner.obj)]
-    replaced_by_manifests = {reference_to(owner.obj) for owner in owners if not owner.admitted}
-    add_refused_pods(store, [obj for obj in from_cluster if reference_to(obj) not in replaced_by_manifests])
-    for obj in from_cluster:
-        if new and obj["kind"] == "DaemonSet":  # the snapshot has no pods of it for the nodes that manifests add
-            daemon_set = controllers.workload_of(store, reference_to(obj))
-            controllers.add_daemons(store, daemon_set, [store.nodes[name] for name in new])
+    settled = {reference_to(owner.obj) for owner in owners if owner.saved_digest or not owner.admitted}
+    add_refused_pods(store, [obj for obj in from_cluster if reference_to(obj) not in settled])
+
+
+def _inject(store: Store, pods: list[Document]) -> None:
+    """New bare pods get what webhooks add. That is learnt from the workloads, and so must wait until those are in."""
+    if not mutating_hooks(store) and not store.dry_runs:
+        return
+    admission = PodAdmission(store.copy())
+    for document in pods:
+        injected = admission.with_injected(document.obj)
+        if injected is not document.obj and "nodeName" not in injected["spec"]:
+            store.put_pod(Pod.of(admit_or_mark(injected, store)))
 
 
 def _as_applied(store: Store, document: Document) -> Obj:
@@ -181,7 +215,10 @@ def _admitted_pods(store: Store, documents: list[Document]) -> Iterator[Pod]:
                 alike.clear()
             try:
                 admitted = alike[identity] = admit_pod(shape, store)
+            except Missing as refusal:
+                admitted = alike[identity] = marked_refused(shape, str(refusal))
             except Refused as refusal:
                 raise document.error(refusal.path, refusal.problem) from None
-        spec = admitted["spec"] | {"nodeName": spec["nodeName"]} if "nodeName" in spec else admitted["spec"]
+        is_bound = "nodeName" in spec and not refusal_in(admitted)
+        spec = admitted["spec"] | {"nodeName": spec["nodeName"]} if is_bound else admitted["spec"]
         yield Pod.of(document.obj | {"metadata": metadata | admitted["metadata"], "spec": spec})

@@ -8,6 +8,7 @@ from kubeplace.admission.pods import marked_refused
 from kubeplace.admission.quotas import stopped_by_quota
 from kubeplace.cluster import controllers
 from kubeplace.io.limits import MOST_PODS
+from kubeplace.model import storage
 from kubeplace.model.objects import Obj, controller_of, dig, reference_to
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
@@ -30,6 +31,7 @@ def add_refused_pods(store: Store, from_cluster: Iterable[Obj]) -> None:
             wanted_by_replica_sets[owner] = wanted_by_replica_sets.get(owner, 0) + dig(obj, "spec").get("replicas", 1)
 
     made: dict[str, list[Pod]] = {}
+    known_claims = set(store.all(storage.CLAIM))
     for obj in loaded:
         if (reference := reference_to(obj)) == _top_owner(store, obj):
             wanted = max(dig(obj, "spec").get("replicas", 1), wanted_by_replica_sets.get(reference, 0))
@@ -54,6 +56,8 @@ def add_refused_pods(store: Store, from_cluster: Iterable[Obj]) -> None:
         else:  # its controller is about to make them
             for pod in pods:
                 store.remove_pod(pod.key)
+                for claim in storage.claims_of(store, tuple(key for key in pod.cls.claims if key not in known_claims)):
+                    store.remove(claim)
 
 
 def _make_missing_sets(store: Store, owner: Operated) -> list[Pod]:
@@ -76,8 +80,6 @@ def _make_missing(store: Store, owner: WorkloadKind, pod_set: PodSet, wanted: in
     missing = min(max(wanted - len(active), int(has_failed)), MOST_PODS - len(store.pods))
     if missing <= 0 or has_stand_in:
         return []
-    if active:
-        pod_set = controllers.with_injected(pod_set, pod_set.template, active[0])
     replicas = controllers.fresh_replicas(store, owner, pod_set, missing)
     return controllers.make_pods(store, owner, pod_set, ((replica, None) for replica in replicas))
 

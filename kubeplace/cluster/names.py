@@ -137,6 +137,11 @@ def find_pod(store: Store, target: str) -> Pod:
     return min(pods, key=lambda pod: (not pod.waiting, not pod.active, pod.key))
 
 
+def names_pod(store: Store, target: str) -> bool:
+    """Whether the target is one pod, and not a workload or one of its pod sets."""
+    return _find(store, target.partition(":")[0]).startswith("Pod/")
+
+
 def target_of(store: Store, pod: Pod) -> str:
     """What an edit must name to change the pod's spec where it is written: its pod set, its workload or itself."""
     reference = pod.cls.owner or ""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from kubeplace.cluster import controllers
 from kubeplace.cluster.edits import Edit, call, check_count, kubectl
 from kubeplace.cluster.names import Nodes, find_nodes, is_selector, kubectl_nodes
-from kubeplace.cluster.node_templates import copy_drivers, copy_node, node_names
+from kubeplace.cluster.new_nodes import NewNodes
+from kubeplace.cluster.node_templates import copy_node, node_names
 from kubeplace.errors import InputError, suggestion
 from kubeplace.io.limits import MOST_NODES
 from kubeplace.model.nodes import Node
@@ -116,18 +117,12 @@ class Resize(Edit):
         models = {node.zone: node for node in sorted(nodes[::-1], key=lambda node: node.ready)}
         sizes = Counter(node.zone for node in nodes)
         names = node_names(nodes[0].pool, store.nodes)
-        added = []
+        added, new_nodes = [], NewNodes(store)
         for _ in range(self.size - len(nodes)):
             zone = min(sizes, key=lambda zone: (sizes[zone], zone or ""))
             sizes[zone] += 1
-            added.append(copy_node(models[zone], next(names)))
-            if drivers := copy_drivers(store, models[zone], added[-1].name):
-                store.put(drivers)
-        controllers.put_nodes(store, added)
-        if added and not store.all("DaemonSet") and any(pod.belongs_to_node for pod in store.pods_on(nodes[0].name)):
-            store.note(
-                "No DaemonSet is loaded, so new nodes lack the DaemonSet pods that would take some of their room."
-            )
+            added.append(new_nodes.without_daemons(copy_node(models[zone], next(names)), models[zone]))
+        controllers.add_nodes(store, added)
 
     def _members(self, store: Store) -> list[Node]:
         if members := [node for node in store.nodes.values() if node.pool and node.pool == self.pool]:

@@ -1,4 +1,4 @@
-"""The one way to make a new node and to name it. Edits, fixes, autoscalers and `rightsize` all come here."""
+"""The Node object of a new node: its name, labels and taints."""
 
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -10,7 +10,6 @@ from kubeplace.model.instance_types import InstanceType
 from kubeplace.model.nodes import INSTANCE_TYPE, OLD_LABELS, OLD_ZONE, POOL_LABELS, Node
 from kubeplace.model.objects import HOSTNAME, REGION, ZONE, Labels, Obj, dig, replaced
 from kubeplace.model.quantities import quantity
-from kubeplace.model.store import Store
 from kubeplace.model.taints import BUILT_IN, Taint
 
 STARTUP_PREFIXES = tuple(f"{kind}-taint.cluster-autoscaler.kubernetes.io/" for kind in ("startup", "ignore"))
@@ -60,12 +59,6 @@ def copy_node(model: Node, name: str, taints: Iterable[Taint] | None = None) -> 
     status = {part: size for part, size in dig(model.manifest, "status").items() if part in ("allocatable", "capacity")}
     taints = lasting_taints(model.taints) if taints is None else taints
     return _node(name, shared_labels(model, name), taints, status, price_of(model.manifest))
-
-
-def copy_drivers(store: Store, model: Node, name: str) -> Obj | None:
-    """The CSINode for a copy of `model`, if the model has one."""
-    drivers = store.all("CSINode").get(model.name)
-    return replaced(drivers, "metadata", value={"name": name}) if drivers else None
 
 
 def node_of_type(

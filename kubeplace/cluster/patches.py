@@ -9,7 +9,8 @@ from kubeplace.cluster.edits import custom_patch_command, kubectl, kubectl_objec
 from kubeplace.model.objects import Obj, dig, replaced
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
-from kubeplace.workloads import JOB_UID_LABELS, ray_cluster
+from kubeplace.model.templates import JOB_UID_LABELS
+from kubeplace.workloads import ray_cluster
 from kubeplace.workloads.ownership import parent_of
 
 _MERGE_KEYS = {

@@ -13,7 +13,7 @@ from kubeplace.cluster.patches import patch_commands, workload_commands
 from kubeplace.errors import InputError, suggestion
 from kubeplace.model import quantities
 from kubeplace.model.objects import Obj, dig, reference_to, replaced
-from kubeplace.model.pods import Pod
+from kubeplace.model.pods import MUTATED, Pod
 from kubeplace.model.quantities import CPU, GPU, MEMORY, STORAGE
 from kubeplace.model.store import Store
 from kubeplace.model.taints import NO_EXECUTE, Toleration
@@ -47,6 +47,8 @@ class SpecEdit(Edit):
             if spec != pod.spec.manifest:
                 before = (pod if self.in_place and reference.startswith("Pod/") else pod.unbound()).manifest
                 spec = replaced(spec, "nodeName", value=before["spec"].get("nodeName"))
+                if pod.cls.owner and reference.startswith("Pod/"):  # so that its siblings do not inherit the edit
+                    before = replaced(before, "metadata", "annotations", MUTATED, value="false")
                 store.put_pod(Pod.of(before | {"spec": spec}))
 
     def kubectl(self, store: Store) -> str:
@@ -207,6 +209,8 @@ def _with_request(container: Obj, resource: str, text: str) -> Obj:
     value, limit = quantities.parse(text), dig(container, "resources", "limits").get(resource)
     if value < 0 or (quantities.is_extended(resource) and value.denominator != 1):
         raise InputError(f"cannot be {text}: requests are 0 or more, and devices come whole.", field=resource)
+    if quantities.in_bytes(resource):
+        quantities.refuse_missing_unit(text, value, resource)
     if resource not in (CPU, MEMORY, STORAGE) or (limit and quantities.parse(limit) < value):
         container = replaced(container, "resources", "limits", resource, value=text)
     return replaced(container, "resources", "requests", resource, value=text)

@@ -9,7 +9,7 @@ from kubeplace.cluster.edits import Edit, call, kubectl
 from kubeplace.errors import InputError, suggestion
 from kubeplace.io.files.yaml import Path
 from kubeplace.model.objects import Obj, dig
-from kubeplace.model.quantities import is_gpu, parse
+from kubeplace.model.quantities import in_bytes, is_gpu, parse, refuse_missing_unit
 from kubeplace.model.store import Store
 from kubeplace.workloads.paths import with_value
 
@@ -51,6 +51,8 @@ class SetQuota(Edit):
             path, entry = self._entry(queue, resource)
             if parse(str(value)) < 0:
                 raise InputError("must be 0 or more.", field=resource)
+            if in_bytes(resource):
+                refuse_missing_unit(str(value), parse(str(value)), resource)
             if parse(str(value)) < parse(entry.get("lendingLimit", "0")):
                 raise InputError(f"must not be below the lendingLimit, {entry['lendingLimit']}.", field=resource)
             yield (*path, "nominalQuota"), str(value).strip()

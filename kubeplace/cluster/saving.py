@@ -7,13 +7,16 @@ from kubeplace.admission.quotas import QUOTA
 from kubeplace.cluster import controllers
 from kubeplace.io.saved_digest import WITHOUT_PODS, with_digest
 from kubeplace.io.saved_state import as_config_map
+from kubeplace.io.schema.admission import VALIDATING_POLICY, WEBHOOK_KINDS, with_webhooks_disabled
 from kubeplace.io.schema.kinds import KINDS
 from kubeplace.model import storage
-from kubeplace.model.objects import Obj, deep_copy, dig, is_stored, replaced
+from kubeplace.model.objects import Obj, deep_copy, dig, is_stored, reference_to, replaced
 from kubeplace.model.specs import rules_with_selectors
 from kubeplace.model.store import Store
+from kubeplace.model.templates import JOB_UID_LABELS
 
-_LAST = ("LimitRange", QUOTA)  # created any earlier, they would alter or refuse pods that are older than they are
+# Created any earlier, they would alter or refuse pods that are older than they are.
+_LAST = ("LimitRange", QUOTA, f"{VALIDATING_POLICY}Binding")
 _NODE_INFO = (
     *("architecture", "bootID", "containerRuntimeVersion", "kernelVersion", "kubeProxyVersion", "kubeletVersion"),
     *("machineID", "operatingSystem", "osImage", "systemUUID"),
@@ -24,7 +27,9 @@ def manifests_of(store: Store) -> list[Obj]:
     """Copies, which share nothing with the store or with each other."""
     kinds = sorted(KINDS, key=lambda kind: kind != "Namespace")  # not the order in which they happened to be loaded
     others = [_other(store, obj) for kind in kinds for obj in _keeping_order(store.all(kind).values())]
-    nodes = _keeping_order(_node(node.manifest) for node in store.nodes.values())
+    nodes = [_node(node.manifest) for node in store.nodes.values()]
+    if any(map(is_stored, (*nodes, *others))):  # or the next load would take the others for nodes that join
+        nodes = [node if is_stored(node) else with_digest(node) for node in nodes]
     pods = [_pod(pod.manifest) for pod in store.pods.values()]
     # A default class goes just before the first pod that has it, since it would claim the pods that have none.
     defaults = [obj for obj in others if obj.get("globalDefault")]
@@ -74,12 +79,17 @@ def _drop_merged_keys(rule: Obj) -> None:
 
 
 def _other(store: Store, obj: Obj) -> Obj:
+    if obj["kind"] in WEBHOOK_KINDS:
+        return with_webhooks_disabled(obj)
     labels = dig(obj, "spec", "template", "metadata", "labels") if obj["kind"] == "Job" else {}
-    if labels.keys() & workloads.JOB_UID_LABELS:  # a new Job gets a new uid, and is refused if it names the old one
-        own = {key: value for key, value in labels.items() if key not in workloads.JOB_UID_LABELS}
+    if labels.keys() & JOB_UID_LABELS:  # a new Job gets a new uid, and is refused if it names the old one
+        own = {key: value for key, value in labels.items() if key not in JOB_UID_LABELS}
         obj = replaced(obj, "spec", "template", "metadata", "labels", value=own)
     if obj["kind"] in workloads.WORKLOADS:
         wants_pods = obj["kind"] == "DaemonSet" or workloads.replicas_wanted(obj, store)
         if wants_pods and not controllers.has_pods(store, obj):
             return with_digest(obj, WITHOUT_PODS)
+        active = sum(pod.active for pod in store.pods_of(reference_to(obj)))
+        if 0 < active < wants_pods:  # or the next load would look for the reason, and make the missing pods
+            return with_digest(obj)
     return with_digest(obj) if obj["kind"] in (storage.CLAIM, *workloads.WORKLOADS) and not is_stored(obj) else obj

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from kubeplace.admission import optional_plugins
+from kubeplace.admission import optional_plugins, webhooks
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
@@ -10,19 +10,24 @@ from kubeplace.model.store import AdmissionPlugins, Store
 from kubeplace.model.version import minor_of, minor_of_nodes, nearest_version
 
 
-def settings_from(kubernetes: str | None, admission_plugins: Iterable[str] | None) -> Obj:
+def settings_from(
+    kubernetes: str | None, admission_plugins: Iterable[str] | None, trust_webhooks: Iterable[str] = ()
+) -> Obj:
     """The user's choices as plain data, for `Store.settings`."""
     settings: Obj = {}
     if kubernetes is not None:
         settings["kubernetes"] = f"1.{minor_of(kubernetes)}"
     if admission_plugins is not None:
         settings["admission_plugins"] = optional_plugins.checked_names(admission_plugins)
+    if trusted := webhooks.checked_names(trust_webhooks):
+        settings["trust_webhooks"] = trusted
     return settings
 
 
 def restore(store: Store, saved: Obj) -> None:
     """Take the settings that were saved with a cluster, where the user gives no others now."""
-    store.settings = settings_from(saved.get("kubernetes"), saved.get("admission_plugins")) | store.settings
+    chosen = settings_from(saved.get("kubernetes"), saved.get("admission_plugins"), saved.get("trust_webhooks", ()))
+    store.settings = saved | chosen | store.settings
 
 
 def choose_version(store: Store, new_nodes: list[Node]) -> None:

@@ -43,7 +43,7 @@ def log_in(path: str | os.PathLike[str] | None, context: str | None) -> Login:
     try:
         from kubernetes import client
     except ImportError:
-        raise KubeplaceError("Reading a live cluster needs the client: pip install 'kubeplace[live]'") from None
+        raise KubeplaceError("Reading a live cluster needs the client: pip install kubernetes") from None
     login = Login(client.Configuration())
     login.settings.host = ""  # or a cluster entry with no server would mean localhost
     names = kubeconfig_names(path)

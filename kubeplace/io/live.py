@@ -1,4 +1,4 @@
-"""List objects from a live cluster."""
+"""Ask a live cluster: list its objects, or try one with a dry run."""
 
 import json
 import os
@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from kubeplace.errors import InputError, KubeplaceError
 from kubeplace.io.kubeconfig import Login, log_in
 from kubeplace.io.schema.kinds import KINDS, PRIORITY_EXPANDER
 from kubeplace.io.schema.plurals import plural
-from kubeplace.model.objects import Obj
+from kubeplace.model.objects import Obj, replaced
 
 T = TypeVar("T")
 
@@ -40,10 +40,11 @@ class _NotServed(Exception):
 
 
 class Client:
-    """It can do nothing but list the kinds that kubeplace models, and ask which custom ones are installed."""
+    """It lists the kinds that kubeplace models, and makes dry runs. It can store nothing."""
 
     def __init__(self, pool: Any, login: Login, timeout: float) -> None:
         self._pool, self._login, self._timeout = pool, login, timeout
+        self._resources: dict[str, list[Obj]] = {}  # by apiVersion
 
     @property
     def host(self) -> str:
@@ -63,6 +64,23 @@ class Client:
         if KINDS[kind].is_custom:
             return read_pages(iter(()))
         raise Unlisted("the server does not have them")
+
+    def dry_run(self, method: str, obj: Obj) -> tuple[int, Obj]:
+        """The status and the body of the answer to a POST, a PUT, or a PATCH, which is a server-side apply."""
+        version, metadata = obj["apiVersion"], obj["metadata"]
+        if version not in self._resources:
+            self._resources[version] = _body(self._send("GET", _root(quote(version)))).get("resources") or []
+        served = (each for each in self._resources[version] if each["kind"] == obj["kind"] and "/" not in each["name"])
+        if not (resource := next(served, None)):
+            return HTTPStatus.NOT_FOUND, {"message": f"the server has no kind {obj['kind']} in {version}"}
+        namespace = metadata.get("namespace", "default") if resource["namespaced"] else None
+        steps = [*(("namespaces", namespace) if namespace else ()), resource["name"]]
+        steps += [] if method == "POST" else [metadata["name"]]
+        query = {"dryRun": "All", "fieldManager": "kubectl"} | ({"force": "true"} if method == "PATCH" else {})
+        path = "/".join([_root(quote(version)), *(quote(step, safe="") for step in steps)])
+        body = json.dumps(replaced(obj, "metadata", "namespace", value=namespace), default=str)
+        reply = self._send(method, f"{path}?{urlencode(query)}", body)
+        return reply.status, _body(reply)
 
     def _listed(self, kind: str, version: str, read_pages: Callable[[Iterator[Obj]], T]) -> T:
         """If the page token expires, the list starts again."""
@@ -91,7 +109,7 @@ class Client:
             namespace, name = PRIORITY_EXPANDER.split("/")
             path = f"{_root(version)}/namespaces/{namespace}/configmaps"
             query = query | {"fieldSelector": f"metadata.name={name}"}
-        reply = self._get(f"{path}?{urlencode(query)}")
+        reply = self._send("GET", f"{path}?{urlencode(query)}")
         body = _body(reply)
         if reply.status != HTTPStatus.OK:
             raise self._refusal(kind, version, reply, str(body.get("message") or "")[:300])
@@ -109,8 +127,6 @@ class Client:
                 return _NotServed()
             case HTTPStatus.FORBIDDEN:
                 return Unlisted("you may not list them", server_says)
-            case HTTPStatus.UNAUTHORIZED:
-                return KubeplaceError(f"{self.host} does not accept your credentials. Log in again, and try kubectl.")
             case HTTPStatus.TOO_MANY_REQUESTS:
                 problem = f"is too busy (429) to list {plural(kind)} within the timeout of {self._timeout:g} s."
                 return KubeplaceError(f"{self.host} {problem} Try again later, or with a longer one.")
@@ -120,32 +136,38 @@ class Client:
 
     def _may_serve(self, kind: str, version: str) -> bool:
         """The server checks rights first, so it also forbids a list of what it does not have."""
-        reply = self._get(_root(version))
+        reply = self._send("GET", _root(version))
         resources = _body(reply).get("resources")
         if not isinstance(resources, list):
             return bool(reply.status != HTTPStatus.NOT_FOUND)
         return any(isinstance(resource, dict) and resource.get("name") == plural(kind) for resource in resources)
 
-    def _get(self, path: str) -> Any:
+    def _send(self, method: str, path: str, body: str | None = None) -> Any:
         """A busy server is asked again for as long as the timeout allows."""
         deadline = time.monotonic() + self._timeout
         while True:
-            reply = self._request(path, max(deadline - time.monotonic(), _LEAST_WAIT))
+            reply = self._request(method, path, body, max(deadline - time.monotonic(), _LEAST_WAIT))
+            if reply.status == HTTPStatus.UNAUTHORIZED:
+                raise KubeplaceError(f"{self.host} does not accept your credentials. Log in again, and try kubectl.")
             wait = _wait_asked_for(reply)
             if wait is None or time.monotonic() + wait >= deadline:
                 return reply
             time.sleep(wait)
 
-    def _request(self, path: str, timeout: float) -> Any:
+    def _request(self, method: str, path: str, body: str | None, timeout: float) -> Any:
         from urllib3 import HTTPHeaderDict, Retry
         from urllib3.exceptions import HTTPError
 
         headers = HTTPHeaderDict({"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "kubeplace"})
         headers.extend(self._login.headers())
+        if body:
+            headers["Content-Type"] = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
         retries = Retry(1, respect_retry_after_header=False)
         try:
             url = self._login.settings.host + path
-            return self._pool.request("GET", url, headers=headers, timeout=timeout, retries=retries, redirect=False)
+            return self._pool.request(
+                method, url, body=body, headers=headers, timeout=timeout, retries=retries, redirect=False
+            )
         except (HTTPError, OSError) as error:
             reason = re.sub(r"<[^>]*>[:,] ", "", str(getattr(error, "reason", error)))
             raise KubeplaceError(f"No answer from {self.host}: {reason}") from None

@@ -5,6 +5,7 @@ The mark is a digest of the object. Once anybody edits the object, it is a manif
 
 import hashlib
 import json
+from collections.abc import Mapping
 
 from kubeplace.model.objects import Obj, replaced
 
@@ -15,6 +16,17 @@ _ANNOTATIONS = (SAVED, WITHOUT_PODS)
 
 def with_digest(obj: Obj, annotation: str = SAVED) -> Obj:
     return replaced(obj, "metadata", "annotations", annotation, value=_digest(obj))
+
+
+def may_be_saved(as_written: Obj) -> bool:
+    """Whether it has a uid or a mark, and no resourceVersion, which is never saved. It is not validated yet."""
+    metadata = as_written.get("metadata")
+    if not isinstance(metadata, Mapping) or metadata.get("resourceVersion"):
+        return False
+    annotations = metadata.get("annotations")
+    return bool(metadata.get("uid")) or (
+        isinstance(annotations, Mapping) and not annotations.keys().isdisjoint(_ANNOTATIONS)
+    )
 
 
 def opened(kept: Obj, as_written: Obj) -> tuple[Obj, str | None]:

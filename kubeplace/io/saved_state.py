@@ -11,7 +11,7 @@ from kubeplace.model.notes import Note, NoteKind
 from kubeplace.model.objects import Obj
 
 _METADATA = {"name": "kubeplace", "namespace": "kube-system"}
-_KEPT = (NoteKind.NOT_CHECKED, NoteKind.NOT_LOADED, NoteKind.PODS_NOT_MODELLED)
+_KEPT = (NoteKind.NOT_CHECKED, NoteKind.NOT_LOADED, NoteKind.PODS_NOT_MODELLED, NoteKind.REFUSED)
 
 
 class ObjectNote(Note):

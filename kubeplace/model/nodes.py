@@ -36,6 +36,7 @@ _VIRTUAL_LABELS = {
     "liqo.io/type": "virtual-node",
     INSTANCE_TYPE: "eklet",
 }
+_CONTROL_PLANE = {f"node-role.kubernetes.io/{role}" for role in ("control-plane", "controlplane", "master", "etcd")}
 _VIRTUAL_KEYS = ("virtual-kubelet.io/provider", "node-role.kubernetes.io/virtual-node")
 
 
@@ -82,6 +83,10 @@ class Node:
         """Whether it stands for a serverless service, such as Fargate or a virtual kubelet, and so has no copies."""
         marks = {*self.labels.items(), *((taint.key, taint.value) for taint in self.taints)}
         return any(key in _VIRTUAL_KEYS or _VIRTUAL_LABELS.get(key) == value for key, value in marks)
+
+    @property
+    def is_control_plane(self) -> bool:
+        return any(key in _CONTROL_PLANE for key in (*self.labels, *(taint.key for taint in self.taints)))
 
     @cached_property
     def ready(self) -> bool:

@@ -19,6 +19,8 @@ TEMPLATE_HASH = "pod-template-hash"
 MIRROR = "kubernetes.io/config.mirror"
 LIMIT_RANGER = "kubernetes.io/limit-ranger"
 REFUSED = "kubeplace.dev/refused"  # why the API server would not create the pod
+NOT_CHECKED = "kubeplace.dev/not-checked"  # what admission may do to the pod that kubeplace cannot tell
+MUTATED = "kubeplace.dev/mutated"  # "true" if it shows what webhooks add, as a cluster's pod does; "false" if edited
 OWNER = "kubeplace.dev/owner"  # "Kind/name" of the workload above the pod's controller, such as a Job's JobSet
 NOT_REPLACED = "kubeplace.dev/not-replaced"  # on a pod whose loss ends its workload, such as a Spark driver
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -83,6 +85,7 @@ class PodClass:
     claims: tuple[str, ...]  # "namespace/name" of each PersistentVolumeClaim
     tags: tuple[Tag, ...]
     refusal: str | None  # why admission refuses these pods, which then stand in for missing replicas
+    doubt: str | None  # what admission may do to them that is not known
 
     @cached_property
     def indexed_by(self) -> list[Tag]:
@@ -96,15 +99,15 @@ class PodClass:
         controller = f"{reference.get('kind')}/{namespace}/{reference.get('name')}" if reference else None
         claims = tuple(f"{namespace}/{name}" for name in claim_names(metadata["name"], spec.manifest))
         annotations = metadata.get("annotations", {})
-        refusal, marked_owner = annotations.get(REFUSED), annotations.get(OWNER)
-        identity = spec, controller, claims, refusal, marked_owner, *labels.items()
+        refusal, doubt, marked_owner = annotations.get(REFUSED), annotations.get(NOT_CHECKED), annotations.get(OWNER)
+        identity = spec, controller, claims, refusal, doubt, marked_owner, *labels.items()
         if known := _classes.get(identity):
             return known
         is_marked = controller and marked_owner and marked_owner.count("/") == 1
         owner = marked_owner.replace("/", f"/{namespace}/") if is_marked else _owner(controller, labels)
         has_disks = any(field in MIGRATED_DISKS for volume in spec.manifest.get("volumes", ()) for field in volume)
         found_by = tags.of_pod(labels, owner, spec.terms, spec.ports, claims, has_disks)
-        parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, found_by, refusal)
+        parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, found_by, refusal, doubt)
         return parsed
 
 
@@ -208,9 +211,17 @@ class Pod:
     @property
     def belongs_to_node(self) -> bool:
         """Whether it is a DaemonSet's or a static pod, which has no life on any other node."""
-        return (self.cls.owner or "").startswith(("DaemonSet/", "Node/")) or MIRROR in self.metadata.get(
-            "annotations", ()
-        )
+        return (self.cls.owner or "").startswith("DaemonSet/") or self.is_static
+
+    @property
+    def is_new_daemon(self) -> bool:
+        """Such a pod comes first among its priority, since it is placed while its node is not yet Ready for others."""
+        return "uid" not in self.metadata and (self.cls.owner or "").startswith("DaemonSet/")
+
+    @property
+    def is_static(self) -> bool:
+        """Whether its kubelet runs it from a file, and no scheduler ever sees it."""
+        return (self.cls.owner or "").startswith("Node/") or MIRROR in self.metadata.get("annotations", ())
 
     @property
     def is_replaced(self) -> bool:

@@ -48,6 +48,16 @@ def amounts(quantities: Mapping[str, str]) -> Amounts:
     return {resource: amount(resource, text) for resource, text in quantities.items()}
 
 
+def refuse_missing_unit(text: str, size: Fraction, field: str | None = None) -> None:
+    """For an amount of memory or disk that the user types for kubeplace. A manifest may ask for 30 bytes."""
+    if 0 < size < 2**20 and not re.search(r"[KkBb]", text):
+        number = text.rstrip("m")
+        problem = (
+            f"{text} is only {float(size):,g} bytes. Did you mean {number}{'Mi' if size < 1 or size > 512 else 'Gi'}?"
+        )
+        raise InputError(problem, field=field)
+
+
 def in_bytes(resource: str) -> bool:
     return resource in (MEMORY, STORAGE, "storage") or resource.startswith("hugepages-")
 
@@ -71,6 +81,21 @@ def quantity(resource: str, value: int) -> str:
         return f"{value}m" if value % 1000 else str(value // 1000)
     units = reversed(_BINARY.items()) if value and in_bytes(resource) else ()
     return next((f"{value // size}{suffix}" for suffix, size in units if value % size == 0), str(value))
+
+
+@lru_cache(maxsize=4096)
+def canonical(text: str) -> str:
+    """A quantity as the API server writes it.
+
+    >>> canonical("0.5"), canonical("1024Mi"), canonical("1.5Gi"), canonical("1000")
+    ('500m', '1Gi', '1536Mi', '1k')
+    """
+    value = parse(text)
+    units = [*reversed(_BINARY.items())] if text.strip().endswith("i") else []
+    for suffix, size in (*units, *reversed(_DECIMAL.items())):
+        if value and value % size == 0:
+            return f"{value // size}{suffix.strip()}"
+    return "0"
 
 
 def readable(resource: str, value: int, digits: int = 2) -> str:

@@ -13,6 +13,11 @@ def containers_of(spec: Obj) -> list[Obj]:
     return [*spec.get("containers", ()), *spec.get("initContainers", ())]
 
 
+def service_account_of(spec: Obj) -> str:
+    """Empty if it names none."""
+    return str(spec.get("serviceAccountName") or spec.get("serviceAccount") or "")
+
+
 def limits_of(holder: Obj) -> Amounts:
     return amounts(dig(holder, "resources", "limits"))
 

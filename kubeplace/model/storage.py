@@ -188,3 +188,12 @@ def suits(volume: Obj, claim: Obj) -> bool:
 def _refers_to(reference: Obj, claim: Obj) -> bool:
     same_name = f"{reference.get('namespace')}/{reference.get('name')}" == key_of(claim)
     return same_name and reference.get("uid") in (None, "", claim["metadata"].get("uid"))
+
+
+def binds_at_once(store: Store, claim: Obj) -> bool:
+    """Whether it is a new claim that does not wait for a pod. One from a cluster has had its chance."""
+    return not (is_stored(claim) or is_bound(claim) or waits_for_pod(store, claim))
+
+
+def can_provision(store: Store, claim: Obj) -> bool:
+    return not volume_name(claim) and "selector" not in dig(claim, "spec") and provisions(class_of(store, claim))

@@ -43,6 +43,7 @@ class Store:
         self.settings: Obj = {}  # what the user said of the cluster at load; replaced whole, never changed
         self.version: KubernetesVersion = NEWEST
         self.admission = AdmissionPlugins()
+        self.dry_runs: Mapping[tuple[str, str], Pod] = {}  # what a live API server made of a workload's pod set
         self.lineage = Lineage()
         self.priority_floor = 2**31  # no pod's priority is lower
         self._objects: dict[str, dict[str, Obj]] = {}
@@ -57,7 +58,7 @@ class Store:
         copy._objects = {kind: objects.copy() for kind, objects in self._objects.items()}
         copy._node_info, copy._index = self._node_info.copy(), self._index.copy()
         copy.settings, copy.version, copy.admission = self.settings, self.version, self.admission
-        copy.lineage, copy.sources = self.lineage, self.sources
+        copy.lineage, copy.sources, copy.dry_runs = self.lineage, self.sources, self.dry_runs
         copy.priority_floor = self.priority_floor
         copy._has_replaced_pods = self._has_replaced_pods
         self._unshared = set()
@@ -91,6 +92,14 @@ class Store:
         """The object called ``Kind/namespace/name``."""
         kind, _, key = (reference or "").partition("/")
         return self.all(kind).get(key)
+
+    def manifest(self, reference: str) -> Obj | None:
+        """As `find`, for pods and nodes too."""
+        kind, _, key = reference.partition("/")
+        if kind not in ("Pod", "Node"):
+            return self.find(reference)
+        found = self.pods.get(key) if kind == "Pod" else self.nodes.get(key)
+        return found.manifest if found else None
 
     def put(self, obj: Obj) -> None:
         self._objects.setdefault(obj["kind"], {})[key_of(obj)] = obj

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from kubeplace.analysis.headroom import Headroom, headroom, headroom_on
 from kubeplace.analysis.notes import notes_on_cluster
 from kubeplace.analysis.shapes import Shape, shapes_of
-from kubeplace.analysis.spare import copies, with_spares
 from kubeplace.cluster.cluster import Cluster, store_of
+from kubeplace.cluster.new_nodes import NewNodes
 from kubeplace.cluster.tables import AMOUNT_TYPES, amount_cells, frame
-from kubeplace.io.config import Config, read_config
+from kubeplace.io.config import Config
 from kubeplace.model.memory import paused_collector
 from kubeplace.model.nodes import Node
 from kubeplace.model.notes import Note, as_text
@@ -19,9 +19,11 @@ from kubeplace.model.progress import progress
 from kubeplace.model.quantities import CPU, MEMORY, is_gpu, readable
 from kubeplace.model.store import Store
 from kubeplace.model.words import counted
+from kubeplace.results.placement import outcome_of
+from kubeplace.results.result import Result
 from kubeplace.scheduler.scheduler import Scheduler
-from kubeplace.views import html
 from kubeplace.views.bars import bars
+from kubeplace.views.document import Document, Section, chart_image
 
 if TYPE_CHECKING:
     import altair as alt
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
 _NO_POOL, _MOST_POOLS = "(no pool)", 30
 
 
-class Capacity:
+class Capacity(Result):
     """How many more of each pod, or of each whole workload, fit. Each is counted alone, and preempts nothing.
 
     Attributes
@@ -40,11 +42,15 @@ class Capacity:
     limited_by : str
         What would buy more: a resource, such as ``cpu`` or ``pods``; a reason, such as ``spread``; ``quota`` for a
         ResourceQuota; or ``queue`` for Kueue's quota. For several shapes, a dict by their names.
+    problems : list of str
+        A sentence for each shape of which no more fit.
     unchecked : list of str
         What may yet stop the pods, and could not be judged. Unless it is empty, `count` may be too high.
     notes : list of str
         Those, and all else that is worth knowing.
     """
+
+    _exported = ("count", "limited_by", "stranded", "notes", "by_pool", "by_node")
 
     def __init__(
         self, _scheduler: Scheduler, _rooms: list[tuple[Shape, Headroom]], _several: bool, _notes: list[Note]
@@ -59,6 +65,7 @@ class Capacity:
         self._is_input_unread = any(note.is_unchecked for note in _notes)
         of_shapes = [f"{shape.name}: {gap}" for shape, room in _rooms for gap in room.unchecked]
         self.unchecked = as_text([*of_shapes, *(note for note in _notes if note.is_unchecked)])
+        self.problems = [line for line, (_, room) in zip(self._headlines(), _rooms, strict=True) if not room.total]
         self.notes = as_text([*self.unchecked, *_notes, *self._caveats(_scheduler.store)])
 
     @cached_property
@@ -105,16 +112,16 @@ class Capacity:
 
         The columns are `count`, `limited_by`, and the room left for pods: `cpu` (cores), `memory` (bytes), `gpu`.
         """
-        store, rows = self._scheduler.store, []
+        new_nodes, rows = NewNodes(self._scheduler.store), []
         for pool, members in self._members.items():
             nodes = [self._nodes[row] for row in members if not self._nodes[row].is_virtual]
             if not nodes:
                 continue
             zones = Counter(node.zone for node in nodes)
             model = min(nodes, key=lambda node: (not node.ready, zones[node.zone]))
-            manifests = copies(store, model, model.zone)
-            grown = self._scheduler.on(with_spares(store, [(model, manifests)]))
-            name = manifests[0]["metadata"]["name"]
+            (new,), store = new_nodes.copies(model, model.zone), self._scheduler.store.copy()
+            new.put_in(store)
+            grown, name = self._scheduler.on(store), new.node.name
             row, free = grown.state.table.rows[name], amount_cells(_free(grown.store, grown.store.nodes[name]))
             for shape, _ in self._rooms:
                 room = headroom_on(grown, shape, name)
@@ -139,17 +146,14 @@ class Capacity:
         rows = table[table["pool"].isin(largest)][["pod", "pool", "count"]].itertuples(index=False, name=None)
         return bars(rows, "More pods that fit")
 
-    def __repr__(self) -> str:
-        table = self._readable().to_string(index=False) if self._nodes else ""
-        lines = (self._headlines(), [table], self.stranded, [f"Note: {note}" for note in self.notes])
-        return "\n\n".join(filter(None, map("\n".join, lines)))
-
-    def _repr_html_(self) -> str:
-        from kubeplace.views.offline import to_svg
-
-        chart = html.image(to_svg(self.chart()), "More pods that fit in each pool") if self._nodes else ""
-        notes = html.notes(self.stranded), html.table(self._readable()), html.notes(self.notes)
-        return html.block(*map(html.headline, self._headlines()), chart, *notes)
+    def _document(self) -> Document:
+        sections = [
+            Section("Pools", table=self._readable() if self._nodes else None),
+            Section("Stranded", self.stranded, ".stranded"),
+            Section("Notes", self.notes, ".notes"),
+        ]
+        picture = chart_image(self.chart, "More pods that fit in each pool") if self._nodes else None
+        return Document(self._headlines(), sections, picture)
 
     def _headlines(self) -> list[str]:
         lines = []
@@ -201,8 +205,6 @@ class Capacity:
 
     def _caveats(self, store: Store) -> Iterator[str]:
         yield from notes_on_cluster(store, 0)
-        if waiting := sum(pod.waiting for pod in store.pods.values()):
-            yield f"No room is set aside for the cluster's {counted(waiting, 'Pending pod')}."
         for shape, room in self._rooms:
             yield from (note for note in shape.notes if not note.is_unchecked)
             if room.stopped_by:
@@ -217,7 +219,7 @@ def capacity(cluster: Cluster, pod: Any, *, config: Config = None, whole: bool =
     Parameters
     ----------
     cluster : Cluster
-        Left unchanged.
+        Left unchanged. Its Pending pods are placed first, as by `schedule`.
     pod : str, dict, path, DataFrame or list
         A pod or workload of the cluster (``"ml/train"``), a manifest or a file of them, a row as for
         `from_frames` (``{"cpu": 8, "memory": "64Gi", "gpu": 4}``), a table of rows, or a list of any of these.
@@ -249,7 +251,10 @@ def capacity(cluster: Cluster, pod: Any, *, config: Config = None, whole: bool =
     store, notes = store_of(cluster), list[Note]()
     shapes = shapes_of(store, pod, notes, bool(whole))
     several = len(shapes) > 1 or isinstance(pod, list | tuple) or hasattr(pod, "columns")
-    scheduler = Scheduler(store, read_config(config))
+    outcome = outcome_of(cluster, config)
+    scheduler = outcome.scheduler
+    if placed := len(outcome.queue.bound):
+        notes.append(Note(f"{counted(placed, 'Pending pod was', 'Pending pods were')} placed first."))
     with paused_collector(), progress("Counting", None, "pods") as advance:
         return Capacity(scheduler, [(shape, headroom(scheduler, shape, advance)) for shape in shapes], several, notes)
 

@@ -1,22 +1,32 @@
 """`check`, the gate for a change, and its result."""
 
-from kubeplace.cluster.cluster import Cluster
+from collections.abc import Iterable
+from contextlib import nullcontext
+from functools import partial
+from typing import Literal
+
+from kubeplace.admission.webhooks import checked_names
+from kubeplace.analysis.change import applied_change
+from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.errors import InputError
 from kubeplace.io.config import Config, read_config
 from kubeplace.io.files.decode import Source
+from kubeplace.io.live import connect
 from kubeplace.model.notes import as_text
 from kubeplace.model.words import counted
 from kubeplace.results.played_change import PlayedChange
-from kubeplace.views import html, markdown
+from kubeplace.results.result import Result
+from kubeplace.simulation.autoscalers.base import NodeAutoscaler
+from kubeplace.views.document import Document, Section
 
 
-class Check:
-    """What a change would make worse. It is true only if `ok` is.
+class Check(Result):
+    """Whether a change's pods would be created and placed, and what else it would make worse.
 
     Attributes
     ----------
     problems : list of str
-        Pods that would be stuck or lost, and rollouts that would stall.
+        Objects that would be refused, pods that would be stuck or lost, and rollouts that would stall.
     unchecked : list of str
         What could not be judged, and may yet make the change fail.
     warnings : list of str
@@ -27,17 +37,16 @@ class Check:
         The cluster once the change has played out.
     """
 
+    _exported = ("summary", "warnings", "notes")
+
     def __init__(self, _played: PlayedChange) -> None:
-        self.cluster = _played.run.cluster
         self.problems = as_text(_played.problems())
         self.unchecked = as_text(_played.unchecked())
         self.warnings = as_text(_played.warnings())
         self.notes = [note for note in as_text(_played.notes()) if note not in self.unchecked]
-
-    @property
-    def ok(self) -> bool:
-        """Whether there is no problem and nothing unchecked. In a test: ``assert gate.ok, gate``."""
-        return not self.problems and not self.unchecked
+        end = store_of(_played.run.cluster).copy()
+        end.dry_runs = {}  # they would outlast an edit of their workloads
+        self.cluster = Cluster(end)
 
     @property
     def summary(self) -> str:
@@ -46,48 +55,33 @@ class Check:
             return f"The change fails, with {counted(len(self.problems), 'problem')}."
         if self.unchecked:
             return f"The change cannot be cleared: {counted(len(self.unchecked), 'thing')} could not be checked."
-        return "The change passes" + (f", with {counted(len(self.warnings), 'warning')}." if self.warnings else ".")
+        warnings = f", with {counted(len(self.warnings), 'warning')}" if self.warnings else ""
+        return f"The change passes{warnings}: its pods would be created and placed."
 
-    def to_markdown(self) -> str:
-        """The result as a comment for a pull request.
-
-        Returns
-        -------
-        str
-
-        Examples
-        --------
-        >>> import kubeplace as kp
-        >>> namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}
-        >>> comment = kp.check(kp.example(), namespace).to_markdown()
-        """
-        return markdown.report(f"kubeplace: {self.summary}", self._sections())
-
-    def __bool__(self) -> bool:
-        return self.ok  # so that a forgotten `.ok` cannot make a test pass
-
-    def __repr__(self) -> str:
-        sections = ("\n  ".join([f"{title}:", *lines]) for title, lines in self._sections().items())
-        return "\n\n".join([self.summary, *sections])
-
-    def _repr_html_(self) -> str:
-        sections = (f"<p>{title}:</p>{html.notes(lines, most=len(lines))}" for title, lines in self._sections().items())
-        return html.block(html.headline(self.summary), *sections)
-
-    def _sections(self) -> dict[str, list[str]]:
-        sections = {
+    def _document(self) -> Document:
+        lists = {
             "Problems": self.problems,
             "Not checked": self.unchecked,
             "Warnings": self.warnings,
             "Notes": self.notes,
         }
-        return {title: lines for title, lines in sections.items() if lines}
+        return Document([self.summary], [Section(title, lines) for title, lines in lists.items()])
 
 
-def check(cluster: Cluster, *sources: Source, namespace: str | None = None, config: Config = None) -> Check:
-    """Apply a change to a copy of the cluster, play its rollouts, and report only what it makes worse.
+def check(
+    cluster: Cluster,
+    *sources: Source,
+    namespace: str | None = None,
+    config: Config = None,
+    autoscaler: NodeAutoscaler | Literal[False] | None = None,
+    create_namespace: bool = False,
+    trust_webhooks: Iterable[str] = (),
+    server: str | None = None,
+) -> Check:
+    """Apply a change to a copy of the cluster, play its rollouts, and say whether its pods would be created and placed.
 
     Pods that were stuck already do not fail it. A workload starts at its HorizontalPodAutoscaler's minimum.
+    Whether containers start is not known.
 
     Parameters
     ----------
@@ -99,6 +93,14 @@ def check(cluster: Cluster, *sources: Source, namespace: str | None = None, conf
         For the manifests that name none.
     config : path, dict or Profile, optional
         A KubeSchedulerConfiguration; kube-scheduler's defaults when left out.
+    autoscaler : Autoscaler, Karpenter or False, optional
+        What adds nodes. By default Karpenter, if NodePools are loaded. False for none.
+    create_namespace : bool
+        Make `namespace` if it does not exist, as Helm's flag does. Without one, make each that the change names.
+    trust_webhooks : list of str
+        Names or patterns of the admission webhooks that are taken to let the change through as it is.
+    server : str, optional
+        A kubeconfig's context. Its API server gets a dry run of each object and of its next pod, and stores nothing.
 
     Returns
     -------
@@ -107,7 +109,9 @@ def check(cluster: Cluster, *sources: Source, namespace: str | None = None, conf
     Raises
     ------
     InputError
-        If the change is empty or cannot be read, or the API server would refuse one of its objects.
+        If the change is empty, cannot be read, or has an object that is not valid.
+    KubeplaceError
+        If `server` cannot be reached.
 
     Examples
     --------
@@ -119,4 +123,13 @@ def check(cluster: Cluster, *sources: Source, namespace: str | None = None, conf
     """
     if not sources:
         raise InputError("Give a change to check, such as kp.check(cluster, 'rendered.yaml').")
-    return Check(PlayedChange(cluster, sources, namespace, read_config(config)))
+    if autoscaler is not False and not isinstance(autoscaler, NodeAutoscaler | None):
+        raise InputError("must be a kp.Autoscaler, a kp.Karpenter or False.", field="autoscaler")
+    store = store_of(cluster).copy()
+    if trusted := checked_names(trust_webhooks):
+        store.settings = store.settings | {"trust_webhooks": [*store.settings.get("trust_webhooks", ()), *trusted]}
+    with nullcontext() if server is None else connect(None, server or None, timeout=60) as client:
+        apply = partial(
+            applied_change, sources=sources, namespace=namespace, create_namespace=create_namespace, server=client
+        )
+        return Check(PlayedChange(Cluster(store), apply, read_config(config), autoscaler))

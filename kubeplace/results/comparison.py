@@ -15,10 +15,11 @@ from kubeplace.model.notes import as_text
 from kubeplace.model.pods import Pod
 from kubeplace.model.words import counted, listed
 from kubeplace.results.placement import Placement, schedule
-from kubeplace.results.run import Run
+from kubeplace.results.result import Result
+from kubeplace.results.run import Run, outages_of
 from kubeplace.scheduler.scheduler import Scheduler
-from kubeplace.views import html
 from kubeplace.views.bars import bars
+from kubeplace.views.document import Document, Section, chart_image
 
 if TYPE_CHECKING:
     import altair as alt
@@ -56,6 +57,7 @@ class _Scenario:
         self.lost = [pod.key for pod, _ in outcome.preempted if not pod.is_replaced] if outcome else []
         self.notes = list(given.notes)
         self.unchecked_in_run = given.unchecked if isinstance(given, Run) else []
+        self.outages = outages_of(given) if isinstance(given, Run) else {}
         self._verdicts: dict[object, str] = {}
 
     def message(self, pod: Pod) -> str:
@@ -66,29 +68,34 @@ class _Scenario:
         return self._verdicts[alike]
 
 
-class Comparison:
+class Comparison(Result):
     """Scenarios side by side, each held against the first.
 
     Attributes
     ----------
     problems : list of str
-        How later scenarios are worse than the first: workloads with more pods stuck, pods lost, more jobs that
-        never started, and whatever is new in them and could not be checked.
+        How later scenarios are worse than the first: workloads with more pods stuck, pods lost, outages, and more
+        jobs that never started.
+    unchecked : list of str
+        Whatever is new in them and could not be judged.
     notes : list of str
         What else bears on the answer.
     """
 
+    _exported = ("summary", "moved", "stuck", "notes")
+
     def __init__(self, _scenarios: list[_Scenario]) -> None:
         self._scenarios, self._first = _scenarios, _scenarios[0]
         self.problems = [f"{other.name}: {problem}" for other in _scenarios[1:] for problem in self._problems(other)]
+        self.unchecked = [f"{other.name}: {note}" for other in _scenarios[1:] for note in self._unchecked(other)]
         known = {*self._first.store.notes, *self._first.notes}
         later = ((s.name, note) for s in _scenarios[1:] for note in [*s.store.notes, *s.notes] if note not in known)
         self.notes = as_text([*self._first.notes, *(f"{name}: {note}" for name, note in later)])
 
     @property
     def fits(self) -> bool:
-        """Whether there are no `problems`. In a test: ``assert result.fits, result``."""
-        return not self.problems
+        """The same as `ok`."""
+        return self.ok
 
     @cached_property
     def summary(self) -> "pd.DataFrame":
@@ -142,25 +149,26 @@ class Comparison:
         rows = ((_CHARTED[name], str(label), value) for name in shown for label, value in self.summary[name].items())
         return bars(rows, "")
 
-    def __bool__(self) -> bool:
-        return self.fits  # so that a forgotten `.fits` cannot make a test pass
-
-    def __repr__(self) -> str:
-        notes = [f"Note: {note}" for note in self.notes]
-        parts = ([self._headline(), *self.problems], [self._figures().to_string()], notes)
-        return "\n\n".join(filter(None, map("\n".join, parts)))
-
-    def _repr_html_(self) -> str:
-        from kubeplace.views.offline import to_svg
-
-        chart = html.image(to_svg(self.chart()), "The scenarios' figures side by side")
-        moved = html.headline("Moved") + html.table(self.moved, rows=5, where=".moved") if len(self.moved) else ""
-        top = html.headline(self._headline()) + html.notes(self.problems, where=".problems")
-        return html.block(top, chart, html.table(self._figures(), 40, index=True), moved, html.notes(self.notes))
-
-    def _headline(self) -> str:
+    def _document(self) -> Document:
         found = counted(len(self.problems), "problem") if self.problems else "No problems"
-        return f"{found}, compared with {self._first.name}"
+        doubt = f"; {counted(len(self.unchecked), 'thing')} could not be checked" if self.unchecked else ""
+        sections = [
+            Section("Problems", self.problems, ".problems"),
+            Section("Not checked", self.unchecked, ".unchecked"),
+            Section("Figures", table=self._figures().reset_index(names="")),
+            Section(
+                "Moved",
+                [
+                    f"{row.scenario}: {row.pod} from {row.before} to {row.after}"
+                    for row in self.moved.fillna("no node").itertuples()
+                ],
+                ".moved",
+                is_folded=True,
+            ),
+            Section("Notes", self.notes, ".notes"),
+        ]
+        picture = chart_image(self.chart, "The scenarios' figures side by side")
+        return Document([f"{found}, compared with {self._first.name}{doubt}"], sections, picture)
 
     def _figures(self) -> "pd.DataFrame":
         figures = self.summary.dropna(axis="columns", how="all").T.rename_axis(columns=None)
@@ -173,8 +181,8 @@ class Comparison:
                 yield pod, after
 
     def _problems(self, other: _Scenario) -> Iterator[str]:
-        for name, pods in by_workload(newly_stuck(self._first.store, other.store)).items():
-            yield f"{name} has {counted(len(pods), 'more pod')} stuck: {other.message(pods[0])}"
+        yield from self._stuck(other, is_certain=True)
+        yield from (text for name, text in other.outages.items() if name not in self._first.outages)
         gone = (pod for pod, _ in self._moves(other) if pod.key not in other.store.pods and not pod.cls.owner)
         lost = [key for key in other.lost if key not in self._first.lost]
         lost += [pod.key for pod in gone if pod.active and pod.node not in other.store.nodes]
@@ -184,6 +192,14 @@ class Comparison:
             before, after = (each.figures.get(figure, 0) for each in (self._first, other))
             if after > before and not (figure == "lost" and lost):
                 yield f"{words}: {after:,.0f} against {before:,.0f}."
+
+    def _stuck(self, other: _Scenario, is_certain: bool) -> Iterator[str]:
+        for name, pods in by_workload(newly_stuck(self._first.store, other.store)).items():
+            if is_certain != other.scheduler.is_undecided(pods[0]):
+                yield f"{name} has {counted(len(pods), 'more pod')} stuck: {other.message(pods[0])}"
+
+    def _unchecked(self, other: _Scenario) -> Iterator[str]:
+        yield from self._stuck(other, is_certain=False)
         in_run = (note for note in other.unchecked_in_run if note not in self._first.unchecked_in_run)
         yield from as_text([*newly_unchecked(self._first.store, other.scheduler), *in_run])
 

@@ -6,13 +6,20 @@ from typing import TYPE_CHECKING, NamedTuple
 from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.headline import sentence
 from kubeplace.analysis.notes import notes_on
+from kubeplace.analysis.outcome import Outcome, WorkloadAnswer, workload_answer
 from kubeplace.cluster.cluster import Cluster, store_of
-from kubeplace.cluster.names import find_pod
+from kubeplace.cluster.names import find_pod, names_pod
 from kubeplace.cluster.tables import frame
 from kubeplace.io.config import Config, read_config
+from kubeplace.model.notes import as_text
+from kubeplace.model.pods import Pod
 from kubeplace.results.fixes import Fix, fixes_for
+from kubeplace.results.placement import outcome_of
+from kubeplace.results.result import Result
 from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.views import html
 from kubeplace.views.detail import detail
+from kubeplace.views.document import MOST_LINES, Document, Section
 from kubeplace.views.picture import scene_of_one, still
 from kubeplace.views.text import explanation_text
 
@@ -27,7 +34,7 @@ class Preemption(NamedTuple):
     victims: list[str]
 
 
-class Explanation:
+class Explanation(Result):
     """Where a pod can go and why it cannot go elsewhere. It shows as a picture in a notebook.
 
     Attributes
@@ -42,23 +49,30 @@ class Explanation:
         Whom the scheduler would evict, when no node fits and that would help.
     """
 
-    def __init__(self, _diagnosis: Diagnosis) -> None:
-        self._diagnosis, no_fit = _diagnosis, _diagnosis.no_fit
+    _exported = ("pod", "summary", "message", "feasible", "best", "notes", "preemption", "scores", "reasons")
+
+    def __init__(
+        self, _diagnosis: Diagnosis, _workload: WorkloadAnswer | None = None, _asked: Diagnosis | None = None
+    ) -> None:
+        """`_asked` is the pod in the user's own cluster, where `_diagnosis` is of one after the queue has run."""
+        self._diagnosis, self._workload, self._asked, no_fit = (
+            _diagnosis,
+            _workload,
+            _asked or _diagnosis,
+            _diagnosis.no_fit,
+        )
         self.pod = _diagnosis.pod.key
         self.feasible = _diagnosis.names(_diagnosis.rows)
         self.message = no_fit.message if no_fit else None
         eviction = no_fit.evictions[0] if no_fit and no_fit.evictions else None
         self.preemption = Preemption(eviction.node, [pod.key for pod in eviction.victims]) if eviction else None
 
-    @property
-    def verdict(self) -> str:
-        """``fits``, ``preempts``, ``stuck``, or ``not_checked`` if something in `notes` may yet stop the pod.
-
-        A pod that admission, a quota or a queue keeps out is ``stuck``, however many nodes would take it.
-        """
-        if self._diagnosis.not_admitted or not (self.feasible or self.preemption):
-            return "stuck"
-        return "not_checked" if self._diagnosis.unchecked else "fits" if self.feasible else "preempts"
+        if _workload:
+            self.problems, self.unchecked = _workload.problems, as_text([*_workload.unchecked, *_diagnosis.unchecked])
+        else:
+            is_stuck = _diagnosis.not_admitted or not (self.feasible or eviction or _diagnosis.held_back)
+            self.problems = [f"{self.pod}: {_diagnosis.not_admitted or self.message}"] if is_stuck else []
+            self.unchecked = as_text(_diagnosis.unchecked)
 
     @property
     def best(self) -> list[str]:
@@ -68,7 +82,7 @@ class Explanation:
     @cached_property
     def notes(self) -> list[str]:
         """What was not checked, and what else bears on the answer."""
-        return notes_on(self._diagnosis)
+        return as_text([*notes_on(self._diagnosis), *self.unchecked])
 
     @cached_property
     def reasons(self) -> "pd.DataFrame":
@@ -92,13 +106,13 @@ class Explanation:
 
     @cached_property
     def fixes(self) -> list[Fix]:
-        """Changes that get the pod placed, least harmful first. Each was tried on a copy of the cluster."""
-        return fixes_for(self._diagnosis)
+        """Changes that get its workload placed, the best first. Each was tried on a copy of the cluster."""
+        return fixes_for(self._asked)
 
     @property
     def summary(self) -> str:
         """The answer in one sentence."""
-        return sentence(self._diagnosis)
+        return self._lead() + sentence(self._diagnosis)
 
     def to_svg(self) -> str:
         """The picture, as the text of an SVG file.
@@ -116,13 +130,41 @@ class Explanation:
         return scene_of_one(self._diagnosis).svg
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Explanation, (self._diagnosis,)
+        return Explanation, (self._diagnosis, self._workload, self._asked)
 
     def __repr__(self) -> str:
-        return explanation_text(self._diagnosis)
+        return text_of(self, MOST_LINES)
 
     def _repr_html_(self) -> str:
-        return still(scene_of_one(self._diagnosis)) + detail(self._diagnosis, self._diagnosis.ranking)
+        lead = html.block(html.headline(self._lead())) if self._lead() else ""
+        return lead + still(scene_of_one(self._diagnosis)) + detail(self._diagnosis, self._diagnosis.ranking)
+
+    def _lead(self) -> str:
+        return f"{self._workload.remark} " if self._workload and self._workload.remark else ""
+
+    def _preempts(self) -> bool:
+        return self._workload.preempts if self._workload else bool(self.preemption and not self._diagnosis.held_back)
+
+    def _document(self) -> Document:
+        failures = self.reasons.groupby(["reason", "detail"], sort=False).size().reset_index(name="nodes")
+        sections = [Section("Failing checks", table=failures), Section("Notes", self.notes, ".notes")]
+        return Document([self.summary, *filter(None, [self.message])], sections)
+
+
+def text_of(answer: Explanation, most: int | None) -> str:
+    return answer._lead() + explanation_text(answer._diagnosis, most)
+
+
+def explanation_of(scheduler: Scheduler, pod: Pod, outcome: Outcome | None = None) -> Explanation:
+    """With the `outcome` of the queue, the answer is for all the Pending pods of the pod's workload."""
+    asked = Diagnosis(scheduler, pod)
+    if outcome is None:
+        return Explanation(asked)
+    answer = workload_answer(outcome, asked)
+    left = outcome.left.get(pod.workload, [])
+    if answer.problems and answer.remark:  # the pod fits alone, so the one to look at is the first that does not
+        return Explanation(Diagnosis(outcome.scheduler, left[0]), answer, asked)
+    return Explanation(asked, answer)
 
 
 def explain(cluster: Cluster, pod: str, config: Config = None) -> Explanation:
@@ -133,8 +175,8 @@ def explain(cluster: Cluster, pod: str, config: Config = None) -> Explanation:
     cluster : Cluster
         Left unchanged.
     pod : str
-        ``"namespace/name"``. A workload, as ``"deployment/ml/api"``, stands for its first Pending pod.
-        A running pod is judged as if it had been taken off its node.
+        ``"namespace/name"``. It is judged alone, and a running pod as if it had been taken off its node. For a
+        workload, such as ``"deployment/ml/api"``, the verdict is on all its Pending pods in the whole queue.
     config : path, dict or Profile, optional
         A KubeSchedulerConfiguration; kube-scheduler's defaults when left out.
 
@@ -154,4 +196,8 @@ def explain(cluster: Cluster, pod: str, config: Config = None) -> Explanation:
     'stuck'
     """
     store = store_of(cluster)
-    return Explanation(Diagnosis(Scheduler(store, read_config(config)), find_pod(store, pod)))
+    found = find_pod(store, pod)
+    is_about_queue = found.waiting and not names_pod(store, pod)
+    return explanation_of(
+        Scheduler(store, read_config(config)), found, outcome_of(cluster, config) if is_about_queue else None
+    )

@@ -1,4 +1,4 @@
-"""Changes that get a stuck pod placed, each tried before it is shown."""
+"""Changes that get a workload's stuck pods placed, each tried before it is shown."""
 
 from functools import cached_property
 from html import escape
@@ -8,11 +8,12 @@ from kubeplace.analysis.explain import Diagnosis
 from kubeplace.analysis.fixes.search import find_fixes
 from kubeplace.analysis.fixes.trial import Proof
 from kubeplace.cluster.cluster import Cluster, edited
+from kubeplace.model.words import abridged
 from kubeplace.views import html
 
 
 class Fix:
-    """A change after which `schedule` placed the pod, with all other Pending pods competing.
+    """A change after which `schedule` placed the workload's stuck pods, with all other Pending pods competing.
 
     Attributes
     ----------
@@ -27,11 +28,19 @@ class Fix:
         The pod that it gets placed. That is another of the workload if the one asked about fits as it is.
     node : str
         Where that pod then runs.
+    frees : int
+        How many stuck pods of the workload it gets placed.
+    leaves : int
+        How many stay stuck. It is 0 for a complete fix.
+    destroys : list of str
+        The running pods of other workloads that it evicts or preempts. They lose any work that is not saved.
     """
 
-    def __init__(self, _cluster: Cluster, _proof: Proof) -> None:
-        self._before, self._edits = _cluster, _proof.edits
-        self.pod, self.node = _proof.pod, _proof.node
+    def __init__(self, _cluster: Cluster, _proof: Proof, _asked: str) -> None:
+        self._before, self._edits, self._lost = _cluster, _proof.edits, _proof.lost
+        self.pod = _asked if _asked in _proof.placed else _proof.pod
+        self.node = _proof.placed[self.pod]
+        self.frees, self.leaves, self.destroys = len(_proof.placed), _proof.left, list(_proof.stopped)
         self._follows_schedule = _proof.follows_schedule
         self.summary, self.command, self.side_effects = _proof.summary, _proof.command, list(_proof.side_effects)
 
@@ -46,20 +55,32 @@ class Fix:
         first = ["cluster = kp.schedule(cluster).cluster"] if self._follows_schedule else []
         return "\n".join(first + [f"cluster = cluster.{edit.python()}" for edit in self._edits])
 
+    @property
+    def outcome(self) -> str:
+        """What it frees and what it destroys, in a few words."""
+        stuck = self.frees + self.leaves
+        frees = f"frees {self.frees:,} of {stuck:,} stuck pods" if self.leaves else f"frees all {stuck:,} stuck pods"
+        parts = [frees if stuck > 1 else f"then it runs on {self.node}"]
+        if restarted := [key for key in self.destroys if key not in self._lost]:
+            parts.append(f"restarts {abridged(restarted, 3)}")
+        if self._lost:
+            parts.append(f"stops {abridged(list(self._lost), 3)}")
+        return "; ".join(parts)
+
     def __repr__(self) -> str:
         effects = [f"  - {effect}" for effect in self.side_effects]
-        return "\n".join([f"{self.summary} (then it runs on {self.node})", *effects, indent(self.command, "  ")])
+        return "\n".join([f"{self.summary} ({self.outcome})", *effects, indent(self.command, "  ")])
 
     def _repr_html_(self) -> str:
         return html.block(self._markup())
 
     def _markup(self) -> str:
-        title = f"<b>{escape(self.summary)}</b> (then it runs on {escape(self.node)})"
+        title = f"<b>{escape(self.summary)}</b> ({escape(self.outcome)})"
         return title + html.notes(self.side_effects) + html.code(self.command)
 
 
 class Fixes(list[Fix]):
-    """A list of `Fix`, least harmful first. An empty one shows why it is empty."""
+    """A list of `Fix`: the complete ones first, and then by harm. An empty one shows why it is empty."""
 
     _why_none = ""
 
@@ -77,5 +98,5 @@ def fixes_for(diagnosis: Diagnosis) -> Fixes:
     if isinstance(found, str):
         fixes._why_none = found
     else:
-        fixes.extend(Fix(Cluster(proof.base), proof) for proof in found)
+        fixes.extend(Fix(Cluster(proof.base), proof, diagnosis.pod.key) for proof in found)
     return fixes

@@ -10,8 +10,9 @@ from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.instance_types import is_spot, type_name
 from kubeplace.cluster.tables import frame, node_table
 from kubeplace.model.instance_types import ON_DEMAND, SPOT
-from kubeplace.model.words import abridged, and_more, counted
-from kubeplace.views import html
+from kubeplace.model.words import abridged, counted
+from kubeplace.results.result import Result, plain
+from kubeplace.views.document import Document, Section, chart_image
 from kubeplace.views.fleets import fleet_chart
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _TRIM_COLUMNS = {
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class FleetPlan:
+class FleetPlan(Result):
     """The fleet that `rightsize` found. It shows as a chart and a table in a notebook.
 
     Attributes
@@ -42,12 +43,16 @@ class FleetPlan:
         Of an hour of the planned and of today's nodes. None where prices are not known.
     lower_bound : float
         No fleet for the same pods costs less. Without prices, no fleet has fewer nodes.
+    packed : FleetPlan
+        The tightest fleet that was found. It is the plan itself if the scheduler fills that.
     scheduler_pending : int
         How many pods the cluster's own scheduler would leave Pending if it had to fill the empty fleet.
     extra_nodes : int
         How many more nodes it would need for them.
     trimmed : FleetPlan or None
         With `usage`, the plan for the same pods with their requests trimmed.
+    problems : list of str
+        The pods that are `unplaced` or `at_risk`.
     unchecked : list of str
         What could not be judged, and may keep a pod from running on the fleet.
     notes : list of str
@@ -69,17 +74,34 @@ class FleetPlan:
     _at_risk: dict[str, str]
     _survive: str | None
     _never_scheduled: int  # of `scheduler_pending`, those that more nodes would not help
+    _packed: "FleetPlan | None" = None
     _trims: tuple[tuple[Any, ...], ...] = ()
 
-    @property
-    def verdict(self) -> str:
-        """``"stuck"`` with pods `unplaced` or `at_risk`, ``"not_checked"`` with any `unchecked`, else ``"fits"``."""
-        return "stuck" if self._unplaced or self._at_risk else "not_checked" if self.unchecked else "fits"
+    _exported = (
+        *("summary", "price", "today_price", "saving", "lower_bound", "gap", "scheduler_pending", "extra_nodes"),
+        *("notes", "types", "nodes", "unplaced", "at_risk", "over_requested", "trimmed"),
+    )
+
+    def __post_init__(self) -> None:
+        self.problems = _grouped(self._unplaced, "{pods}: {why}") + _grouped(
+            self._at_risk, "{pods} would not survive the loss of {why}."
+        )
 
     @property
-    def ok(self) -> bool:
-        """Whether the verdict is ``"fits"``."""
-        return self.verdict == "fits"
+    def packed(self) -> "FleetPlan":
+        """The tightest fleet that was found, which only a scheduler that packs its nodes may be able to fill."""
+        return self._packed if self._packed is not None else self
+
+    def to_dict(self) -> dict[str, Any]:
+        """As for every result. `packed` is None if it is the plan itself.
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> kp.rightsize(kp.example("nearly-full")).to_dict()["extra_nodes"]
+        0
+        """
+        return super().to_dict() | {"packed": plain(self._packed)}
 
     @property
     def gap(self) -> float:
@@ -167,29 +189,16 @@ class FleetPlan:
             today, self.nodes, "Today against the plan", None if self.price is None else self.lower_bound
         )
 
-    def __repr__(self) -> str:
-        sections = {
-            "Without a node": _grouped(self._unplaced, "{pods}\n    {why}"),
-            "At risk": _grouped(self._at_risk, "{pods}, after the loss of {why}"),
-            "Not checked": self.unchecked,
-            "Notes": self.notes,
-        }
-        parts = ["\n".join([self.summary, *self._findings()])]
-        parts += [table.to_string(index=False, max_rows=30, na_rep="") for table in self._tables().values()]
-        for title, lines in sections.items():
-            if lines:
-                parts.append("\n  ".join([f"{title}:", *lines[:_MOST_LINES], *and_more(len(lines) - _MOST_LINES)]))
-        return "\n\n".join(parts)
-
-    def _repr_html_(self) -> str:
-        from kubeplace.views.offline import to_svg
-
-        parts = [html.headline(self.summary), html.notes(list(self._findings()))]
-        if len(self.types):
-            parts.append(html.image(to_svg(self.chart()), "Today's fleet against the plan"))
-        tables = {"Without a node": self.unplaced, "At risk": self.at_risk, **self._tables()}
-        parts += [html.headline(title) + html.table(table, rows=12) for title, table in tables.items() if len(table)]
-        return html.block(*parts, html.notes(self.unchecked + self.notes))
+    def _document(self) -> Document:
+        sections = [
+            Section("Without a node", _grouped(self._unplaced, "{pods}\n{why}"), ".unplaced"),
+            Section("At risk", _grouped(self._at_risk, "{pods}, after the loss of {why}"), ".at_risk"),
+            *(Section(title, table=table) for title, table in self._tables().items()),
+            Section("Not checked", self.unchecked, ".unchecked"),
+            Section("Notes", self.notes, ".notes"),
+        ]
+        picture = chart_image(self.chart, "Today's fleet against the plan") if len(self.types) else None
+        return Document([self.summary, *self._findings()], sections, picture)
 
     def _reservations(self) -> Iterator[str]:
         if self._unplaced:
@@ -211,15 +220,20 @@ class FleetPlan:
         if self._survive and not self._at_risk:
             yield f"After the loss of any one {self._survive}, the scheduler finds a node for each of its pods."
         yield self._on_scheduler()
-        if self.trimmed:
+        if self.trimmed is not None:
             less = _cost(self) - _cost(self.trimmed)
             saving = counted(round(less), "more node") if self.price is None else f"another {_money(less)} an hour"
             workloads = counted(len({trim[0] for trim in self._trims}), "workload")
             yield f"Trimming the requests of {workloads} would save {saving if less > 1e-9 else 'nothing'}."
 
     def _on_scheduler(self) -> str:
+        if self._packed is not None and not self.scheduler_pending:
+            tight = counted(len(store_of(self._packed.cluster).nodes), "node")
+            price = "" if self._packed.price is None else f" for {_money(self._packed.price)}"
+            packing = f"One that packs its nodes may do with {tight}{price}: see .packed."
+            return f"The cluster's own scheduler fills this fleet. {packing}"
         if not self.scheduler_pending:
-            return "The cluster's own scheduler would fill this fleet too."
+            return "The cluster's own scheduler fills this fleet."
         pods = counted(self.scheduler_pending, "pod")
         text = f"Filling this fleet from empty, the cluster's own scheduler would leave {pods} Pending"
         if self.extra_nodes:

@@ -4,17 +4,19 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from kubeplace.analysis.notes import notes_on_cluster, unchecked_in_cluster
+from kubeplace.analysis.notes import notes_on_cluster
+from kubeplace.analysis.outcome import Outcome
 from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.tables import frame
 from kubeplace.io.config import Config, read_config
 from kubeplace.model.memory import paused_collector
 from kubeplace.model.notes import as_text
 from kubeplace.model.progress import progress
-from kubeplace.model.words import abridged, and_more, counted
-from kubeplace.scheduler.queue import QueueResult, place_all
+from kubeplace.model.words import abridged, counted
+from kubeplace.results.result import Result
+from kubeplace.scheduler.queue import QueueResult
 from kubeplace.scheduler.scheduler import Scheduler
-from kubeplace.views import html
+from kubeplace.views.document import Document, Section, chart_image
 from kubeplace.views.pools import pool_chart, pool_summary
 
 if TYPE_CHECKING:
@@ -22,31 +24,29 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Placement:
+class Placement(Result):
     """Where `schedule` put the Pending pods. It shows as a table and a chart in a notebook.
 
     Attributes
     ----------
     cluster : Cluster
         The cluster afterwards, with the pods that were bound Running.
+    problems : list of str
+        A sentence for each workload with a pod that is sure to be left Pending.
     unchecked : list of str
         What could not be judged, and may yet stop a pod or add some. It is part of `notes`.
     notes : list of str
         That, and what else bears on the answer.
     """
 
-    def __init__(self, _before: Cluster, _after: Cluster, _outcome: QueueResult) -> None:
-        self._before, self.cluster, self._outcome = _before, _after, _outcome
-        store = store_of(_after)
-        self.unchecked = as_text([*_outcome.notes, *unchecked_in_cluster(store)])
-        self.notes = as_text([*self.unchecked, *notes_on_cluster(store, len(store.nodes))])
+    _exported = ("summary", "pods", "preempted", "notes")
 
-    @property
-    def verdict(self) -> str:
-        """``stuck`` if a pod is sure to be left Pending, else ``preempts``, else ``not_checked``, else ``fits``."""
-        if self._outcome.stuck.keys() - self._outcome.held_back:
-            return "stuck"
-        return "preempts" if self._outcome.preempted else "not_checked" if self.unchecked else "fits"
+    def __init__(self, _before: Cluster, _outcome: Outcome) -> None:
+        store = _outcome.store
+        self._before, self.cluster, self._outcome = _before, Cluster(store), _outcome.queue
+        self._is_input_unchecked = bool(_outcome.notes_on_cluster)
+        self.problems, self.unchecked = list(_outcome.problems.values()), as_text(_outcome.unchecked)
+        self.notes = as_text([*self.unchecked, *notes_on_cluster(store, len(store.nodes))])
 
     @property
     def summary(self) -> str:
@@ -62,7 +62,7 @@ class Placement:
             parts.append(f"{len(self._outcome.held_back):,} of those for something that was not checked")
         if victims:
             parts.append(f"{victims:,} preempted")
-        if unchecked_in_cluster(store_of(self.cluster)):
+        if self._is_input_unchecked:
             parts.append("but part of the input was not checked")
         return ", ".join(parts) + "."
 
@@ -97,52 +97,23 @@ class Placement:
         """
         return pool_chart(store_of(self._before), store_of(self.cluster))
 
-    def __repr__(self) -> str:
-        return placement_text(self, most=8)
+    def _preempts(self) -> bool:
+        return bool(self._outcome.preempted)
 
-    def _repr_html_(self) -> str:
-        from kubeplace.views.offline import to_svg
-
-        parts = [html.headline(self.summary)]
-        if store_of(self.cluster).nodes:
-            parts.append(html.image(to_svg(self.chart()), "Requested against allocatable in each pool"))
-        for title, table in _tables(self).items():
-            where = ".preempted" if title == "Preempted" else ".pods"
-            parts.append(html.headline(title) + html.table(table, rows=10, where=where))
-        return html.block(*parts, html.notes(self.notes))
-
-
-def placement_text(done: Placement, most: int | None) -> str:
-    """`most` bounds the length of each list. None tells of every pod."""
-
-    def listed(title: str, lines: list[str], where: str) -> str:
-        shown = lines[:most]
-        return "\n  ".join([f"{title}:", *shown, *and_more(len(lines) - len(shown), where)]) if lines else ""
-
-    outcome, store = done._outcome, store_of(done.cluster)
-    alike = _stuck_alike(outcome)
-    fates = {True: "", False: ", and lost as no controller makes it again"}
-    preempted = [f"{v.key} on {v.node}, by {by}{fates[v.is_replaced]}" for v, by in outcome.preempted]
-    stuck = [f"{abridged(pods, most and 3)}\n    {message}" for message, pods in alike.items()]
-    parts = [
-        done.summary,
-        pool_summary(store).to_string(index=False, max_rows=most and 30) if store.nodes else "",
-        listed("Placed", [f"{pod} -> {node}" for pod, node in outcome.bound.items()], ".pods"),
-        listed("Preempted", preempted, ".preempted"),
-        listed("Left Pending", stuck, ".pods"),
-        listed("Notes", done.notes, ".notes"),
-    ]
-    return "\n\n".join(filter(None, parts))
-
-
-def _tables(done: Placement) -> dict[str, "pd.DataFrame"]:
-    stuck = ((abridged(pods, 3), message) for message, pods in _stuck_alike(done._outcome).items())
-    tables = {
-        "Left Pending": frame(stuck, pods="string", message="string"),
-        "Preempted": done.preempted,
-        "Placed": frame(done._outcome.bound.items(), pod="string", node="string"),
-    }
-    return {title: table for title, table in tables.items() if len(table)}
+    def _document(self) -> Document:
+        outcome, store = self._outcome, store_of(self.cluster)
+        endings = {True: "", False: ", and lost as no controller makes it again"}
+        preempted = [f"{v.key} on {v.node}, by {by}{endings[v.is_replaced]}" for v, by in outcome.preempted]
+        stuck = [f"{abridged(pods, 3)}\n{message}" for message, pods in _stuck_alike(outcome).items()]
+        sections = [
+            Section("Left Pending", stuck, ".pods"),
+            Section("Preempted", preempted, ".preempted"),
+            Section("Placed", [f"{pod} -> {node}" for pod, node in outcome.bound.items()], ".pods"),
+            Section("Pools", table=pool_summary(store) if store.nodes else None),
+            Section("Notes", self.notes, ".notes"),
+        ]
+        picture = chart_image(self.chart, "Requested against allocatable in each pool") if store.nodes else None
+        return Document([self.summary], sections, picture)
 
 
 def _stuck_alike(outcome: QueueResult) -> dict[str, list[str]]:
@@ -185,10 +156,12 @@ def schedule(cluster: Cluster, config: Config = None, seed: int = 0) -> Placemen
     >>> list(done.pods.columns)
     ['pod', 'node', 'message', 'checked']
     """
-    before = store_of(cluster)
-    waiting = sum(pod.waiting for pod in before.pods.values())
-    with paused_collector(), progress("Placing", waiting, "pod") as step:
-        scheduler = Scheduler(before.copy(), read_config(config), seed)
-        outcome = place_all(scheduler, step)
-        scheduler.release_caches()
-    return Placement(cluster, Cluster(scheduler.store), outcome)
+    return Placement(cluster, outcome_of(cluster, config, seed))
+
+
+def outcome_of(cluster: Cluster, config: Config, seed: int = 0) -> Outcome:
+    store = store_of(cluster)
+    with paused_collector(), progress("Placing", sum(pod.waiting for pod in store.pods.values()), "pod") as step:
+        outcome = Outcome(Scheduler(store.copy(), read_config(config), seed), step)
+        outcome.scheduler.release_caches()
+    return outcome

@@ -1,8 +1,9 @@
 """A change played out on a copy of the cluster, and all that `check` makes of it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from itertools import chain
+from typing import Literal, NamedTuple
 
 from kubeplace.analysis.change import ProposedChange
 from kubeplace.analysis.karpenter import forecast_for
@@ -11,18 +12,23 @@ from kubeplace.analysis.notes import notes_on_cluster
 from kubeplace.analysis.regressions import by_workload, newly_stuck, newly_unchecked, stalled_rollout
 from kubeplace.analysis.single_attach import contested_claims
 from kubeplace.cluster.cluster import Cluster, store_of
-from kubeplace.errors import suggestion
-from kubeplace.io.files.decode import Source
+from kubeplace.io.schema.admission import KINDS as HOOK_KINDS
 from kubeplace.model.notes import CLUSTER, NoteKind
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
+from kubeplace.model.templates import RESTARTED_AT
 from kubeplace.model.words import counted, listed
-from kubeplace.results.run import Run
+from kubeplace.results.run import Run, autoscaler_verdict, outages_of, unchecked_in_run
 from kubeplace.results.simulate import simulate
 from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.simulation.autoscalers.base import NodeAutoscaler
+from kubeplace.simulation.autoscalers.cluster_autoscaler.node_group import inferred
+from kubeplace.simulation.autoscalers.cluster_autoscaler.settings import Autoscaler
+from kubeplace.simulation.autoscalers.karpenter import Karpenter
 from kubeplace.simulation.autoscalers.karpenter.node_pool import NODE_POOL
-from kubeplace.simulation.autoscalers.karpenter.settings import LaunchingOnly
+from kubeplace.workloads.kind import WorkloadKind
+from kubeplace.workloads.paths import with_value
 
 
 class _Setback(NamedTuple):
@@ -32,87 +38,140 @@ class _Setback(NamedTuple):
     is_certain: bool  # false if something that is not modelled may yet place its pods
 
 
+class _End(NamedTuple):
+    run: Run
+    scheduler: Scheduler  # on the run's last state
+
+
 class PlayedChange:
-    def __init__(self, cluster: Cluster, sources: Source, namespace: str | None, config: Obj) -> None:
-        self._config = config
+    def __init__(
+        self,
+        cluster: Cluster,
+        apply: Callable[[Store], tuple[Store, list[Obj]]],
+        config: Obj,
+        autoscaler: NodeAutoscaler | Literal[False] | None,
+    ) -> None:
+        """`apply` is `applied_change` for the change."""
+        self._config, self._autoscaler = config, autoscaler
         # Whatever the cluster would come to by itself is not the change's doing.
         self._before = store_of(self._play(cluster).cluster)
-        self._change = ProposedChange.of(self._before, sources, namespace, config)
+        self._change = ProposedChange.of(self._before, *apply(self._before), config)
         rollouts = [{"at": 0, "do": "apply", "object": patch} for patch in self._change.rollouts.values()]
-        self.run = self._play(Cluster(self._change.start), *rollouts)
-        self._after = self._judge(self.run)
+        self._end = self._end_of(Cluster(self._change.start), *rollouts)
+        self.run, self._after = self._end
 
     def problems(self) -> Iterator[str]:
-        yield from (setback.text for setback in self._setbacks if setback.is_certain)
+        change = self._change
+        yield from change.refused.values()
+        yield from (setback.text for setback in self._setbacks.values() if setback.is_certain)
         lost = self.run.evicted[self.run.evicted["outcome"].isin(["lost", "waiting"])]
         for cause, pods in lost.groupby("cause", sort=False)["pod"]:
             yield f"Nothing would replace {listed(pods)}: {cause}."
-        yield from (f"{workload}: {why}" for workload, why in self._change.turned_away.items())
-        yield from (f"{reference}: {why}" for reference, why in self._change.over_quota())
-        for reference, why in self._change.refused_updates():
-            yield f"The API server would refuse {reference}: {why}"
-        for workload, why in self._change.newly_refused():
+        yield from (text for name, text in self._outages.items() if name not in change.rollouts)
+        reasons = chain(change.turned_away.items(), change.over_quota())
+        yield from (f"{reference}: {why}" for reference, why in reasons if reference not in change.refused)
+        for reference, why in change.refused_updates():
+            if reference not in change.refused:
+                yield f"The API server would refuse {reference}: {why}"
+        for workload, why in change.newly_refused():
             yield f"{workload} could make no more pods: {why}"
 
     def unchecked(self) -> Iterator[str]:
-        yield from (setback.text for setback in self._setbacks if not setback.is_certain)
-        on_input = [note for note in self._change.notes if note.is_unchecked or note.kind is NoteKind.NOT_LOADED]
-        refused = {*self._change.turned_away, *dict(self._change.over_quota())}  # those are problems
-        told = refused | {note.scope for note in on_input if note.scope != CLUSTER}
+        change = self._change
+        yield from (setback.text for setback in self._setbacks.values() if not setback.is_certain)
+        on_input = [note for note in change.notes if note.is_unchecked or note.kind is NoteKind.NOT_LOADED]
+        told = {*change.refused, *change.turned_away, *dict(change.over_quota())}  # those are problems
+        told |= {note.scope for note in on_input if note.scope != CLUSTER}
         yield from (note for note in newly_unchecked(self._before, self._after) if note.scope not in told)
         yield from on_input
         yield from self._contested_claims()
-        if self.run.summary["nodes_added"]:  # what was taken on trust about the nodes that Karpenter launched
-            yield from self.run.unchecked
-        if not self._before.nodes and not self._before.all(NODE_POOL):
+        yield from self._stalls_if_restarted()
+        if self.run.summary["nodes_added"]:  # what was taken on trust about the new nodes
+            yield from (note for note in unchecked_in_run(self.run) if note.scope not in told)
+        if not self._before.nodes and not self._before.all(NODE_POOL) and not self._autoscaler:
             yield "The cluster has no nodes. Give the snapshot first, and then the change."
         if self.run.cut_short:
             yield "The cluster does not come to rest after the change."
 
     def warnings(self) -> Iterator[str]:
+        for name, text in self._outages.items():
+            if name in self._change.rollouts:
+                yield f"{text} Its update strategy allows that."
+        for workload, pods in by_workload(pod for pod in self._after.store.pods.values() if pod.waiting).items():
+            if workload in self._change.applied and workload not in self._setbacks.keys() | self._change.refused:
+                yield f"{workload}: {counted(len(pods), 'pod is', 'pods are')} stuck, as before the change."
         yield from self._maximums_that_do_not_fit()
-        yield from self._stalls_if_restarted()
-        for workload in self._change.remade():
-            yield f"{workload} exists, and its pods would change. This passes only if it is deleted first."
-        for name in self._change.missing_namespaces() if self._before.is_snapshot() else ():
-            hint = suggestion(name, self._before.all("Namespace"))
-            yield f"The namespace {name} does not exist yet, and is taken to have no quota or other policy.{hint}"
         ordered = self.run.events[self.run.events["event"] == "node_ordered"]
         for pool, details in ordered.groupby("group")["detail"]:
             nodes = counted(len(details), "node")
-            yield f"Karpenter would launch {nodes} in NodePool {pool}, if the cloud has room: {details.iloc[0]}."
+            if isinstance(self._autoscaler, Autoscaler):
+                yield f"Cluster Autoscaler would add {nodes} to {pool}, if the cloud has room."
+            else:
+                yield f"Karpenter would launch {nodes} in NodePool {pool}, if the cloud has room: {details.iloc[0]}."
 
     def notes(self) -> Iterator[str]:
         yield from self._change.notes
         moved = self.run.evicted[self.run.evicted["outcome"] == "rescheduled"]
         if len(moved):
             yield f"The change evicts {listed(moved['pod'])}, whose replacements find a node."
-        if self._before.is_snapshot():
-            yield "Admission webhooks are not run. One in your cluster may add containers or rules to the new pods."
+        if self._autoscaler is None and self._setbacks and inferred(self._before):
+            yield "If Cluster Autoscaler runs here, name its groups with --node-group NAME=MAX, or give autoscaler=."
+        if self._before.is_snapshot() and all(map(self._before.lacks, HOOK_KINDS)) and not self._change.start.dry_runs:
+            yield "The snapshot shows no admission webhook or policy. kubeplace snapshot fetches any that there are."
         yield from notes_on_cluster(self._before, 0)
 
     def _play(self, cluster: Cluster, *actions: Obj) -> Run:
-        """Where NodePools are loaded, Karpenter launches the nodes that the pods need."""
-        karpenter = LaunchingOnly.if_installed(store_of(cluster))
-        return simulate(cluster, actions, autoscaler=karpenter, config=self._config)
+        """The autoscaler only adds nodes, since what it would remove is not the change's doing."""
+        has_karpenter = self._autoscaler is None and store_of(cluster).all(NODE_POOL)
+        autoscaler = Karpenter() if has_karpenter else self._autoscaler
+        return simulate(
+            cluster, actions, autoscaler=autoscaler._without_scale_down() if autoscaler else None, config=self._config
+        )
 
-    def _judge(self, run: Run) -> Scheduler:
+    def _end_of(self, cluster: Cluster, *actions: Obj) -> _End:
+        run = self._play(cluster, *actions)
         scheduler = Scheduler(store_of(run.cluster).copy(), self._config)
         scheduler.admit()  # nothing more is admitted, but it learns why each workload waits
-        return scheduler
+        return _End(run, scheduler)
 
     @cached_property
-    def _setbacks(self) -> list[_Setback]:
-        found = dict(_stuck_workloads(self._before, self._after, ""))
+    def _setbacks(self) -> dict[str, _Setback]:
+        found = dict(self._stuck_workloads(self._before, self._end, "", self._change.with_new_pods()))
         for workload in self._change.rollouts:
             if stall := stalled_rollout(self._before, self._after, workload):
-                found[workload] = _setback(self._after, workload, stall.text, stall.pod)
+                found[workload] = self._setback(self._end, workload, stall.text, stall.pod)
         for condition, actions in turnovers(self._before, self._after.store, self._change.applied):
             without_change = store_of(self._play(Cluster(self._before), *actions).cluster)
-            with_change = self._judge(self._play(self.run.cluster, *actions))
-            for workload, setback in _stuck_workloads(without_change, with_change, f"{condition}, "):
+            with_change = self._end_of(self.run.cluster, *actions)
+            for workload, setback in self._stuck_workloads(without_change, with_change, f"{condition}, "):
                 found.setdefault(workload, setback)
-        return list(found.values())
+        return {workload: setback for workload, setback in found.items() if workload not in self._change.refused}
+
+    @cached_property
+    def _outages(self) -> dict[str, str]:
+        """Those that end. A workload that stays down is a setback."""
+        told = self._setbacks.keys() | self._change.refused
+        return {workload: text for workload, text in outages_of(self.run).items() if workload not in told}
+
+    def _stuck_workloads(
+        self, before: Store, end: _End, condition: str, remade: Container[str] = ()
+    ) -> Iterator[tuple[str, _Setback]]:
+        for workload, pods in by_workload(newly_stuck(before, end.scheduler.store, remade)).items():
+            text = f"{condition}{counted(len(pods), 'pod')} would be stuck. {end.scheduler.why_pending(pods[0])}"
+            yield workload, self._setback(end, workload, text, pods[0])
+
+    def _setback(self, end: _End, workload: str, text: str, stuck: Pod | None) -> _Setback:
+        text = f"{workload}: {text}"
+        if stuck is None:
+            return _Setback(text, is_certain=True)
+        # Without the user's own instance types, Karpenter may know of one that kubeplace does not.
+        is_guessing = self._autoscaler is None or (
+            isinstance(self._autoscaler, Karpenter) and not self._autoscaler._types
+        )
+        if is_guessing and (karpenter := forecast_for(end.scheduler, stuck)):
+            return _Setback(f"{text} {karpenter.text}", is_certain=karpenter.comes is not None)
+        text = f"{text} {autoscaler_verdict(end.run, stuck.key)}".rstrip()
+        return _Setback(text, is_certain=not end.scheduler.is_undecided(stuck))
 
     def _contested_claims(self) -> Iterator[str]:
         """Of the workloads that the change gives new pods."""
@@ -125,34 +184,33 @@ class PlayedChange:
         for autoscaler in self._change.autoscalers:
             grown = store_of(self._play(self.run.cluster.scale(autoscaler.target, autoscaler.most)).cluster)
             pods = [pod for pod in grown.pods_of(autoscaler.target) if pod.active]
-            if stuck := [pod for pod in pods if pod.waiting]:
+            if (stuck := [pod for pod in pods if pod.waiting]) and autoscaler.target not in self._change.refused:
                 yield (
                     f"{autoscaler.target}: its autoscaler's maximum of {autoscaler.most:,} replicas would not fit,"
                     f" but only {len(pods) - len(stuck):,}. {Scheduler(grown, self._config).why_pending(stuck[0])}"
                 )
 
     def _stalls_if_restarted(self) -> Iterator[str]:
-        """A new env or command rolls a workload out too, and kubeplace keeps neither."""
-        names = self._change.unchanged_templates()
-        if not names:
+        owners = [
+            each
+            for each in self._change.without_digest()
+            if each.reference not in self._setbacks.keys() | self._change.refused
+        ]
+        if not owners:
             return
-        run = self._play(self.run.cluster, *({"at": 0, "do": "restart", "target": name} for name in names))
-        restarted = self._judge(run)
-        for name in names:
-            if stall := stalled_rollout(self._after.store, restarted, name):
-                yield f"{name}: if its env or command has changed, which kubeplace does not see, {stall.text}"
+        restarted = self._end_of(
+            self.run.cluster, *({"at": 0, "do": "apply", "object": _restarted(each)} for each in owners)
+        )
+        for name in (owner.reference for owner in owners):
+            if stall := stalled_rollout(self._after.store, restarted.scheduler, name):
+                yield (
+                    f"{name}: if its env or command has changed, {stall.text}"
+                    " A new snapshot would tell, as it keeps a digest of them."
+                )
 
 
-def _stuck_workloads(before: Store, after: Scheduler, condition: str) -> Iterator[tuple[str, _Setback]]:
-    for workload, pods in by_workload(newly_stuck(before, after.store)).items():
-        text = f"{condition}{counted(len(pods), 'pod')} would be stuck. {after.why_pending(pods[0])}"
-        yield workload, _setback(after, workload, text, pods[0])
-
-
-def _setback(after: Scheduler, workload: str, text: str, stuck: Pod | None) -> _Setback:
-    if stuck is None:
-        return _Setback(f"{workload}: {text}", is_certain=True)
-    if karpenter := forecast_for(after, stuck):
-        return _Setback(f"{workload}: {text} {karpenter.text}", is_certain=karpenter.comes is not None)
-    hold = after.held_back(stuck)
-    return _Setback(f"{workload}: {text}", is_certain=not (hold and hold.is_unchecked))
+def _restarted(owner: WorkloadKind) -> Obj:
+    manifest = owner.flattened()
+    for pod_set in owner.pod_sets:
+        manifest = with_value(manifest, (*pod_set.path, "metadata", "annotations", RESTARTED_AT), "now")
+    return manifest

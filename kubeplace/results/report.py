@@ -8,11 +8,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 from kubeplace.analysis.explain import Diagnosis
-from kubeplace.analysis.triage import triage
+from kubeplace.analysis.triage import Trouble, triage
 from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.errors import InputError
-from kubeplace.io.config import Config, read_config
-from kubeplace.io.files.overwriting import holds_data, refuse_overwriting
+from kubeplace.io.config import Config
+from kubeplace.io.files.overwriting import holds_other_than_html, refuse_overwriting
 from kubeplace.io.files.save import write_atomically
 from kubeplace.model.notes import as_text
 from kubeplace.model.progress import progress
@@ -20,10 +20,11 @@ from kubeplace.model.store import Store
 from kubeplace.model.words import counted, listed
 from kubeplace.results.explanation import explain
 from kubeplace.results.fixes import Fix
-from kubeplace.results.placement import Placement, schedule
+from kubeplace.results.placement import Placement, outcome_of
+from kubeplace.results.result import Result
 from kubeplace.scheduler.plugin import Reason
-from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.views import html
+from kubeplace.views.document import Document, Section
 from kubeplace.views.page import Contents, FixText, Stuck, page
 from kubeplace.views.svg import escape, tag
 from kubeplace.views.text import stuck_words
@@ -33,8 +34,8 @@ _MOST_IN_DEPTH = 100  # workloads that get fixes and a picture
 _DEFERRED = f"Only the first {_MOST_IN_DEPTH} workloads have fixes here. Run: kubeplace explain FILE {{pod}} --fixes"
 
 
-@dataclass(frozen=True, repr=False)
-class Report:
+@dataclass(repr=False)
+class Report(Result):
     """A report that has been written. It shows as a link in a notebook, and can be used as a path.
 
     Attributes
@@ -43,19 +44,28 @@ class Report:
         The file.
     summary : str
         Its headline.
-    verdict : str
-        ``stuck`` if a workload is, else ``preempts``, else ``not_checked`` if something was not, else ``fits``.
+    problems : list of str
+        A sentence for each workload that `pending` calls stuck.
+    unchecked : list of str
+        What could not be judged.
     """
 
     path: Path
     summary: str
-    verdict: str
+    problems: list[str]
+    unchecked: list[str]
+
+    _exported = ("summary",)
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     def __repr__(self) -> str:
         return f"{self.summary} The report is in {self.path}"
+
+    def _document(self) -> Document:
+        sections = [Section("Stuck", self.problems, ".problems"), Section("Not checked", self.unchecked, ".unchecked")]
+        return Document([self.summary], sections)
 
     def _repr_html_(self) -> str:
         try:  # Jupyter serves files by their path from the notebook's folder, where the kernel starts
@@ -76,7 +86,7 @@ def report(cluster: Cluster, path: str | os.PathLike[str], *, config: Config = N
     cluster : Cluster
         Left unchanged.
     path : path
-        The file to write. One that exists is replaced, unless it is a snapshot, a manifest or a table.
+        The file to write. One that exists is replaced only if it is an HTML file.
     config : path, dict or Profile, optional
         A KubeSchedulerConfiguration, or a profile with plugins of your own.
 
@@ -102,30 +112,22 @@ def report(cluster: Cluster, path: str | os.PathLike[str], *, config: Config = N
         raise InputError(f"must be a file's name, like 'report.html', not a {type(path).__name__}.", field="path")
     file = Path(path).expanduser()
     refuse_overwriting(file, store_of(cluster).sources)
-    if holds_data(file):
+    if holds_other_than_html(file):
         raise InputError(
-            "holds data, and would be overwritten. Give the report a name that ends in .html.", file=str(file)
+            "is no HTML file, and would be overwritten. Give the report a name that ends in .html.", file=str(file)
         )
-    contents, verdict = _contents(cluster, config)
+    contents, troubles = _contents(cluster, config)
     write_atomically(page(contents).encode(errors="replace"), file)
-    return Report(file.absolute(), contents.answer, verdict)
+    problems = [f"{each.workload}: {each.detail}" for each in troubles if each.cause != Reason.NOT_CHECKED]
+    return Report(file.absolute(), contents.answer, problems, contents.unchecked)
 
 
-def _contents(cluster: Cluster, config: Config) -> tuple[Contents, str]:
-    store, done = store_of(cluster), schedule(cluster, config)
-    settled = Scheduler(store.copy(), read_config(config))
-    troubles = triage(settled)
-    causes = {trouble.cause for trouble in troubles}
-    if causes - {Reason.NOT_CHECKED}:
-        verdict = "stuck"
-    elif len(done.preempted):
-        verdict = "preempts"
-    else:
-        verdict = "not_checked" if causes else "fits"
+def _contents(cluster: Cluster, config: Config) -> tuple[Contents, list[Trouble]]:
+    store, outcome = store_of(cluster), outcome_of(cluster, config)
+    done, settled, troubles = Placement(cluster, outcome), outcome.scheduler, triage(outcome)
     answer = stuck_words((trouble.pods, trouble.cause) for trouble in troubles)
-    if len(done.preempted):
-        answer += f" {counted(len(done.preempted), 'pod')} would be preempted."
-
+    if replaced := len(done.preempted) - len(outcome.lost):
+        answer += f" {counted(replaced, 'pod')} would be preempted."
     sizes = Counter(pod.workload for pod in store.pods.values() if pod.active)
     entries: list[Stuck] = []
     with progress("Finding fixes", len(troubles), "workload") as step:
@@ -146,11 +148,11 @@ def _contents(cluster: Cluster, config: Config) -> tuple[Contents, str]:
         "Pending now, and would get a node": _placed(store, done),
         "Notes": [note for note in as_text([*cluster.notes, *done.notes]) if note not in done.unchecked],
     }
-    return Contents(answer, _facts(cluster, config), done.unchecked, entries, lists), verdict
+    return Contents(answer, _facts(cluster, config), done.unchecked, entries, lists), troubles
 
 
 def _in_depth(entry: Stuck, diagnosis: Diagnosis, fixes: list[Fix]) -> Stuck:
-    remedies = [FixText(fix.summary, fix.side_effects, fix.command) for fix in fixes]
+    remedies = [FixText(f"{fix.summary} ({fix.outcome})", fix.side_effects, fix.command) for fix in fixes]
     return entry._replace(diagnosis=diagnosis, fixes=remedies, why_no_fix="" if fixes else repr(fixes))
 
 

@@ -21,12 +21,12 @@ from kubeplace.model.notes import Note, as_text
 from kubeplace.model.progress import progress
 from kubeplace.model.quantities import CPU, MEMORY
 from kubeplace.model.store import Store
-from kubeplace.model.words import listed
+from kubeplace.model.words import abridged, listed
 from kubeplace.results.fleet_plan import FleetPlan, Prices
 from kubeplace.scheduler.scheduler import Scheduler
 
 if TYPE_CHECKING:
-    from kubeplace.analysis.rightsize.search import Goal
+    from kubeplace.analysis.rightsize.search import FleetSearch, Goal
 
 _GIB_PER_CORE = 8  # about what a core costs in memory, to put the most wasteful workloads first
 
@@ -40,13 +40,14 @@ def rightsize(
     margin: float = 0,
     survive: str | None = None,
     spot: bool = False,
+    change_arch: bool = False,
     headroom: float = 0.2,
     seconds: float = 60,
 ) -> FleetPlan:
-    """Find the cheapest fleet that holds the cluster's pods under all their rules, with DaemonSets on each node.
+    """Find the cheapest fleet that the cluster's scheduler fills with its pods, with DaemonSets on each node.
 
     Without prices it finds the fewest nodes. New nodes get the labels and taints of one of the cluster's pools. The
-    search needs SciPy, which ``pip install 'kubeplace[rightsize]'`` brings, and shows a progress bar if it is long.
+    search needs SciPy, which ``pip install scipy`` brings, and shows a progress bar if it is long.
 
     Parameters
     ----------
@@ -65,6 +66,8 @@ def rightsize(
         Keep room for the pods of any one node or zone that is lost.
     spot : bool
         Let any pod go to a spot node. Otherwise only those go that are on one today, or that ask for one.
+    change_arch : bool
+        Let any pod go to another architecture. Otherwise only those go whose own rules name it.
     headroom : float
         The share that a trimmed request keeps above the usage.
     seconds : float
@@ -98,13 +101,14 @@ def rightsize(
     if survive not in (None, "node", "zone"):
         raise InputError(f"must be 'node' or 'zone', not {survive!r}.", field="survive")
     if not find_spec("scipy"):
-        raise KubeplaceError("rightsize needs SciPy. Install it with: pip install 'kubeplace[rightsize]'")
+        raise KubeplaceError("rightsize needs SciPy. Install it with: pip install scipy")
     from kubeplace.analysis.rightsize.remarks import remarks_on_usage
     from kubeplace.analysis.rightsize.search import Goal
 
     scheduler = Scheduler(store.copy(), read_config(config))
+    scheduler.admit()  # what Kueue lets through needs a node, and what it holds back does not
     types, priced, notes = _types(store, instance_types)
-    goal = Goal(types, priced, float(margin), survive, bool(spot))
+    goal = Goal(types, priced, float(margin), survive, bool(spot), bool(change_arch))
     used: Measured | None = None
     if usage is not None:
         readings, suspect = read_usage(usage)
@@ -117,7 +121,7 @@ def rightsize(
     )
     plan = _plan(scheduler, goal, notes, seconds, "Rightsizing")
     if trims:
-        plan.trimmed = _plan(scheduler.on(with_trimmed(store, trims)), goal, notes, seconds, "Trimming")
+        plan.trimmed = _plan(scheduler.on(with_trimmed(scheduler.store, trims)), goal, notes, seconds, "Trimming")
         plan._trims = tuple(map(_trim_row, trims))
     elif used:
         plan.notes.append("No workload asks for more than its usage and the headroom.")
@@ -125,13 +129,27 @@ def rightsize(
 
 
 def _plan(today: Scheduler, goal: "Goal", notes: list[Note], seconds: float, label: str) -> FleetPlan:
-    from kubeplace.analysis.rightsize import remarks, trials
     from kubeplace.analysis.rightsize.search import FleetSearch
     from kubeplace.analysis.rightsize.solver.problem import Deadline
 
     with paused_collector(), progress(label, math.ceil(seconds), "s") as advance:
-        search = FleetSearch(today, goal, Deadline(seconds, advance))
-        bound, shortfall = search.lower_bound(), trials.from_scratch(search.planner, search.fleet)
+        packed = FleetSearch(today, goal, Deadline(seconds, advance))
+        bound, filled = packed.lower_bound(), packed.filled()
+    plan = _described(today, goal, filled, bound, notes)
+    if packed.cost < filled.cost:
+        plan._packed = _described(today, goal, packed, bound, notes)
+    if left := filled.filling.shortfall.pending:
+        names = abridged(list(dict.fromkeys(pod.workload for pod in left)), 3)
+        plan.unchecked.append(
+            f"The pods of {names} fit as planned, but no fleet was found on which the scheduler places them all."
+        )
+    return plan
+
+
+def _described(today: Scheduler, goal: "Goal", search: "FleetSearch", bound: float, notes: list[Note]) -> FleetPlan:
+    from kubeplace.analysis.rightsize import remarks
+
+    shortfall = search.filling.shortfall
     store, kept = search.fleet.scheduler.store, search.start.kept
     prices, today_prices = _prices(store.nodes.values(), goal.types), _prices(today.store.nodes.values(), goal.types)
     price = today_price = None
@@ -179,7 +197,7 @@ def _types(store: Store, source: "Table | None") -> tuple[list[InstanceType], bo
             [*notes, Note(f"No price is known for {listed(unpriced)}, so this is the fleet with the fewest nodes.")],
         )
     if unpriced:
-        notes.append(Note(f"The plan does without {listed(unpriced)}, for want of a price."))
+        notes.append(Note(f"The plan leaves out {listed(unpriced)}, as the table gives no price."))
     return types, True, notes
 
 

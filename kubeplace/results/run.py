@@ -13,6 +13,7 @@ from kubeplace.cluster.tables import frame
 from kubeplace.errors import InputError, suggestion
 from kubeplace.model.durations import duration, format_duration
 from kubeplace.model.notes import Note, NoteKind, as_text
+from kubeplace.results.result import Result
 from kubeplace.results.run_queues import RunQueues
 from kubeplace.simulation import run_summary
 from kubeplace.simulation.actions.reading import Time
@@ -20,6 +21,7 @@ from kubeplace.simulation.engine import RunRecord
 from kubeplace.simulation.history import Event
 from kubeplace.simulation.replay import ReplayedJob
 from kubeplace.views import run_report
+from kubeplace.views.document import Document
 from kubeplace.views.queue_timeline import use_chart
 from kubeplace.views.timelines import layout
 from kubeplace.views.timelines.figure import Figure
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Run:
+class Run(Result):
     """What `simulate` saw happen. It shows as a summary and a timeline in a notebook. All times are in seconds.
 
     Attributes
@@ -65,8 +67,13 @@ class Run:
     >>> import kubeplace as kp
     >>> run = kp.simulate(kp.example(), [kp.at("1m").fail("general-2")])
     >>> run.evicted["downtime"].dropna().tolist()
-    [355.0, 355.0]
+    [385.0, 385.0]
     """
+
+    _exported = (
+        *("summary", "evicted", "pending", "availability", "replacements", "jobs", "usage"),
+        *("kept", "drains", "rollouts", "stranded", "notes"),
+    )
 
     def __init__(self, _outcome: RunRecord) -> None:
         self._outcome = _outcome
@@ -80,7 +87,8 @@ class Run:
         self.cut_short = _outcome.cut_short
         self.config = _outcome.config
         start = _outcome.history.start
-        self.unchecked = as_text(_unchecked(_outcome))
+        self._unchecked = list(_unchecked(_outcome))
+        self.unchecked = as_text(self._unchecked)
         self.notes = as_text([*_outcome.notes, *self.unchecked, *notes_on_cluster(start, len(start.nodes))])
 
     @cached_property
@@ -194,10 +202,10 @@ class Run:
         }
         return figures if outcome.jobs is None else figures | _job_figures(outcome.jobs)
 
-    @property
-    def problems(self) -> list[str]:
-        """What was wrong when the run ended, a sentence for each kind. Empty if every pod runs and all is done."""
-        return run_report.problems(self._outcome, self.summary)
+    @cached_property
+    def problems(self) -> list[str]:  # type: ignore[override]
+        """What was wrong when the run ended, and each outage, also one that was over by then."""
+        return run_report.problems(self._story, self.summary)
 
     def at(self, time: Time) -> Cluster:
         """The cluster at a moment of the run, once all that happens then has happened.
@@ -238,7 +246,7 @@ class Run:
         --------
         >>> import kubeplace as kp
         >>> kp.simulate(kp.example(), [kp.at("1m").fail("general-2")]).chart("evictions").title.text
-        ['general-2 fails at 1m: 3 pods go down, and 2 are back after 5m55s']
+        ['general-2 fails at 1m: 3 pods go down, and 2 are back after 6m25s']
         """
         from kubeplace.views.timelines import chart
 
@@ -281,11 +289,8 @@ class Run:
         """
         return Still(self._figure(which)).svg()
 
-    def __repr__(self) -> str:
-        return run_report.text(report_of(self))
-
-    def _repr_html_(self) -> str:
-        return run_report.page(report_of(self), Still(self._figure(None)).html())
+    def _document(self) -> Document:
+        return report_of(self)._replace(picture=lambda: Still(self._figure(None)).html())
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_outcome": self._outcome}
@@ -341,7 +346,19 @@ def story_of(run: Run) -> Story:
     return run._story
 
 
-def report_of(run: Run) -> run_report.RunReport:
+def unchecked_in_run(run: Run) -> list[Note]:
+    return run._unchecked
+
+
+def autoscaler_verdict(run: Run, pod: str) -> str:
+    return run._outcome.autoscaler_verdicts.get(pod, "")
+
+
+def outages_of(run: Run) -> dict[str, str]:
+    return run_report.outages(run._story)
+
+
+def report_of(run: Run) -> Document:
     return run_report.report(run._story, run.summary, run.unchecked, run.notes)
 
 

@@ -50,6 +50,6 @@ class RunQueues:
             if job.start is None and released <= self._end and not (wait and wait.is_waiting):
                 reasons.append(f"{lead} could not be placed.")
             elif job.start is not None and job.start > released and not (wait and wait.preemptions):
-                reasons.append(f"{lead} waited {format_duration(job.start - released)} for room on the nodes.")
+                reasons.append(f"{lead} waited {format_duration(job.start - released)} for its nodes.")
         why = " ".join(reasons) or None
         return (wait.cluster_queue, wait.wait, why) if wait else (None, None, why)

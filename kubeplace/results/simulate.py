@@ -16,7 +16,7 @@ from kubeplace.results.run import Run
 from kubeplace.simulation.actions.reading import Actions, Time, read_actions
 from kubeplace.simulation.autoscalers.base import NodeAutoscaler
 from kubeplace.simulation.engine import play
-from kubeplace.simulation.startup import read_startup
+from kubeplace.simulation.startup import Startup
 
 
 def simulate(
@@ -27,7 +27,7 @@ def simulate(
     autoscaler: NodeAutoscaler | None = None,
     config: Config = None,
     seed: int = 0,
-    startup: Time | Mapping[str, Time] = 0,
+    startup: Time | Mapping[str, Time] | None = None,
 ) -> Run:
     """Run a cluster in virtual time: the scheduler, the controllers, evictions, and perhaps the autoscaler.
 
@@ -48,9 +48,10 @@ def simulate(
         A KubeSchedulerConfiguration.
     seed : int
         Breaks the scheduler's and the autoscaler's ties.
-    startup : seconds, text or dict
+    startup : seconds, text or dict, optional
         How long a pod takes from its binding until it is Ready, which paces drains and rollouts. A dict gives it by
-        workload, with ``"*"`` for all others: ``{"statefulset/data/db": "5m", "*": 20}``.
+        workload, with ``"*"`` for all others: ``{"statefulset/data/db": "5m", "*": 20}``. By default, as long as the
+        snapshot shows for the pod's workload, or else 30 seconds.
 
     Returns
     -------
@@ -76,7 +77,7 @@ def simulate(
     end = None if until is None else duration(until, "until")
     steps = read_actions(actions)
     table = None if jobs is None else read_jobs(jobs, has_queues=has_queues(store))
-    delays = read_startup(startup, store)
+    delays = Startup(startup, store)
     with paused_collector(), progress("Simulating", math.ceil(end) if end else None, "s") as advance:
         return Run(
             play(store.as_if_loaded(), steps, end, table, autoscaler, read_config(config), seed, delays, advance)

@@ -9,6 +9,7 @@ from kubeplace.cluster.cluster import Cluster, store_of
 from kubeplace.cluster.tables import frame
 from kubeplace.io.config import Config, read_config
 from kubeplace.model.memory import paused_collector
+from kubeplace.results.placement import outcome_of
 from kubeplace.scheduler.scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -30,8 +31,9 @@ def pending(cluster: Cluster, *, config: Config = None) -> "pd.DataFrame":
     DataFrame
         `workload` (a bare pod is its own), `pods` (how many are stuck), `cause`, `detail`, `new_node_helps` (NA if
         not checked), `new_node` (which), and one such `pod` with the scheduler's `message`. The cause is a filter's
-        reason, or ``admission``, ``quota`` or ``queue`` for pods that never reach the scheduler. What could not be
-        judged has a row too, with the cause ``not_checked``, so an empty table is an all-clear.
+        reason, or ``admission``, ``quota`` or ``queue`` for pods that never reach the scheduler, or ``preempted`` for
+        one that is lost to preemption. What could not be judged has a row too, with the cause
+        ``not_checked``, so an empty table is an all-clear.
 
     Examples
     --------
@@ -42,7 +44,7 @@ def pending(cluster: Cluster, *, config: Config = None) -> "pd.DataFrame":
     from kubeplace.views.frames import PendingTable
 
     with paused_collector():
-        rows = triage(Scheduler(store_of(cluster).copy(), read_config(config)))
+        rows = triage(outcome_of(cluster, config))
     types = {"workload": "string", "pods": "int64", "cause": "string", "detail": "string", "new_node_helps": "boolean"}
     return PendingTable(frame(rows, **types, new_node="string", pod="string", message="string"))
 

@@ -18,6 +18,7 @@ from kubeplace.model.rules import NodeRules
 from kubeplace.model.selectors import NodeTerm, Requirement
 from kubeplace.model.taints import Taint
 
+Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
 Ints: TypeAlias = NDArray[np.int64]
 V = TypeVar("V", bound=Hashable)

@@ -1,5 +1,6 @@
 """Place every Pending pod, in the order and with the second chances that kube-scheduler's queue gives."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ from kubeplace.model.notes import Note
 from kubeplace.model.pods import Pod
 from kubeplace.scheduler.cache.equivalence import representative
 from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.scheduler.unchecked import denials
 
 
 @dataclass
@@ -21,7 +23,7 @@ class QueueResult:
 
 
 def queue_order(pod: Pod) -> tuple[int, float]:
-    return -pod.spec.priority, pod.created
+    return -pod.spec.priority, -math.inf if pod.is_new_daemon else pod.created
 
 
 def place_all(
@@ -50,16 +52,17 @@ def place_all(
 
 def _admitted(scheduler: Scheduler, pods: list[Pod], result: QueueResult) -> list[Pod]:
     """The pods that this scheduler would try. The others are stuck with the reason."""
-    admitted = []
+    admitted, denied = [], denials(scheduler.state)
     noted = {note.scope for note in scheduler.store.notes if note.scope.startswith("Pod/")}
     known: dict[object, tuple[list[Note], Note | None]] = {}
     for pod in pods:
         own = pod.key if noted and f"Pod/{pod.key}" in noted else representative(scheduler.state, pod.cls)
         queued = scheduler.queued(pod)
-        alike = own, queued, kueue.queue_marks(pod)
+        is_refused = bool(pod.cls.refusal) or ("uid" not in pod.metadata and pod.workload in denied)
+        alike = own, queued, is_refused, kueue.queue_marks(pod)
         if alike not in known:
             unchecked = scheduler.unchecked(pod)
-            known[alike] = unchecked, scheduler.held_back(pod) if unchecked or queued or pod.cls.refusal else None
+            known[alike] = unchecked, scheduler.held_back(pod) if unchecked or queued or is_refused else None
             result.notes.update((note.prefixed(pod.cls.owner or pod.key), None) for note in unchecked)
         unchecked, held = known[alike]
         if unchecked:

@@ -19,7 +19,7 @@ from kubeplace.scheduler.framework import Framework, unavailable
 from kubeplace.scheduler.plugins.custom import CustomPlugin, verdict_of
 from kubeplace.scheduler.preemption import Draw, Eviction, awaits_victims, may_find_victims, preempt
 from kubeplace.scheduler.profile import profile_for, profiles_of
-from kubeplace.scheduler.unchecked import holds_on, unchecked_for
+from kubeplace.scheduler.unchecked import denials, holds_on, unchecked_for
 
 
 class NoFit(NamedTuple):
@@ -48,11 +48,11 @@ class Scheduler:
         twin.admissions = self.admissions
         return twin
 
-    def on(self, store: Store) -> "Scheduler":
-        """A scheduler with the same profiles on another store, with the seed that `schedule` has by default."""
+    def on(self, store: Store, seed: int = 0) -> "Scheduler":
+        """A scheduler with the same profiles on another store."""
         table = self.state.table
         same = store.nodes == {node.name: node for node in table.nodes}
-        return self._twin(State(store, table if same else None), random.Random(0))
+        return self._twin(State(store, table if same else None), random.Random(seed))
 
     def nodes_changed(self) -> None:
         """Start afresh from the store, after any change to it that did not go through `state`."""
@@ -81,6 +81,8 @@ class Scheduler:
         """Why the pod would never reach the scheduler, if admission, a queue or a quota keeps it out."""
         if pod.cls.refusal:
             return Note(f"Kubernetes would refuse the pod: {pod.cls.refusal}", NoteKind.REFUSED, pod.workload)
+        if pod.waiting and "uid" not in pod.metadata and (denial := denials(self.state).get(pod.workload)):
+            return denial
         if queued := self.queued(pod):
             return None if queued.is_unchecked else queued
         if pod.waiting and (why := self.over_quota(pod.cls.namespace).get(pod.key)):
@@ -89,7 +91,12 @@ class Scheduler:
 
     def held_back(self, pod: Pod) -> Note | None:
         """Why the scheduler would not try the pod at all."""
-        return self.not_admitted(pod) or self.queued(pod) or next(holds_on(pod, self.profiles), None)
+        return self.not_admitted(pod) or self.queued(pod) or next(holds_on(self.store, pod, self.profiles), None)
+
+    def is_undecided(self, pod: Pod) -> bool:
+        """Whether a pod that has no node waits for something that is not modelled, and so is not known to be stuck."""
+        hold = self.held_back(pod)
+        return hold is not None and hold.is_unchecked
 
     def admit(self) -> tuple[tuple[Pod, str], ...]:
         """Let Kueue admit what its queues would. Returns the pods that it took off their nodes, each with for whom."""

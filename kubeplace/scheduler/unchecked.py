@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubeplace.admission import kueue
-from kubeplace.io.schema.kinds import IN_TREE_DISKS
+from kubeplace.io.schema.pod import IN_TREE_DISKS
 from kubeplace.model import storage, tags
 from kubeplace.model.csi_migration import MIGRATED_DISKS
 from kubeplace.model.nodes import OS
@@ -31,15 +31,17 @@ _READ_FOR_CLAIMS = (
 
 def unchecked_for(state: State, pod: Pod, profiles: dict[str, SchedulerProfile]) -> list[Note]:
     """The notes that keep a pod's verdict from being a plain fit. Those that hold the pod back come first."""
-    held = list(holds_on(pod, profiles))
+    held = list(holds_on(state.store, pod, profiles))
     gaps = [*_not_modelled(pod, profiles), *_not_loaded(state, pod, profiles), *_from_loading(state.store, pod)]
     gaps += [*kueue.admission_gaps(state.store, pod), *_other_operating_system(state, pod)]
     return held + [Note(f"Not checked: {gap}", NoteKind.NOT_CHECKED, pod.workload) for gap in gaps]
 
 
-def holds_on(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[Note]:
+def holds_on(store: Store, pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[Note]:
     """What keeps the pod Pending however many nodes pass the filters."""
-    return (Note(text, NoteKind.HELD_BACK, pod.workload) for text in _holds(pod, profiles))
+    return (
+        Note(text, NoteKind.HELD_BACK, pod.workload) for text in (*_holds(pod, profiles), *_unbound_claims(store, pod))
+    )
 
 
 def _holds(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
@@ -53,7 +55,21 @@ def _holds(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
         yield "Not checked: the pod's resourceClaims, as dynamic resource allocation is not modelled."
 
 
+def _unbound_claims(store: Store, pod: Pod) -> Iterator[str]:
+    for claim in storage.claims_of(store, pod.cls.claims):
+        if storage.binds_at_once(store, claim) and storage.can_provision(store, claim):
+            yield f"Not checked: the new claim {key_of(claim)} has yet to get its volume. kp.simulate binds it."
+
+
+@cached_on_state
+def denials(state: State) -> dict[str, Note]:
+    """The workloads whose manifests an admission policy denies."""
+    return {note.scope: note for note in state.store.notes if note.kind is NoteKind.REFUSED}
+
+
 def _not_modelled(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
+    if pod.cls.doubt:
+        yield pod.cls.doubt
     profile = profiles.get(pod.spec.scheduler)
     if profile and profile.not_modelled:
         yield f"the scheduler's {', '.join(profile.not_modelled)}, which kubeplace does not model."

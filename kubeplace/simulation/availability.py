@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from kubeplace import workloads
 from kubeplace.model.objects import Obj, reference_to
-from kubeplace.model.pods import MIRROR, Pod
+from kubeplace.model.pods import Pod
 from kubeplace.simulation.history import History
 from kubeplace.simulation.lives import Life, PodId, PodState, state_at_start
 from kubeplace.simulation.run_summary import Fate
 
-_SCALED_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+_SCALED_KINDS = tuple(name for name, kind in workloads.KINDS.items() if kind.has_scale)
 _LEFT = (PodState.TERMINATING, PodState.GONE)
 
 
@@ -24,6 +24,7 @@ class Level(NamedTuple):
     ready: int
     wanted: int
     lost: int  # of those that are wanted, the pods that once served and do not now
+    is_starting: bool = False  # whether it has lost none, and its first pods are on their way to being Ready
 
 
 @dataclass
@@ -38,13 +39,19 @@ class Service:
 
     @property
     def min_ready(self) -> int:
-        """The fewest that served, from the moment that it first wanted a pod."""
-        first = next((i for i, level in enumerate(self.levels) if level.wanted), 0)
+        """The fewest that served, from the moment that it first wanted a pod and its first pods had started."""
+        first = next((i for i, level in enumerate(self.levels) if level.wanted and not level.is_starting), -1)
         return min(level.ready for level in self.levels[first:])
 
     @property
     def outage(self) -> float:
-        return sum(stop - level.time for level, stop in self.stretches() if level.wanted and not level.ready)
+        down = ((level, stop) for level, stop in self.stretches() if level.wanted and not level.ready)
+        return sum(stop - level.time for level, stop in down if not level.is_starting)
+
+    @property
+    def went_down(self) -> bool:
+        """Whether it served, and then no pod did. A DaemonSet's pods come and go with their nodes."""
+        return self.worst_loss == 1 and not self.workload.startswith("DaemonSet/")
 
     @cached_property
     def worst_loss(self) -> float:
@@ -59,13 +66,14 @@ class Service:
 def is_service(pod: Pod) -> bool:
     """Whether it is meant to keep running. A job's pod is meant to end, and a static pod is part of its node."""
     runs_to_completion = pod.spec.manifest.get("restartPolicy") in ("Never", "OnFailure")
-    return not runs_to_completion and MIRROR not in pod.metadata.get("annotations", ())
+    return not runs_to_completion and not pod.is_static
 
 
 def services(history: History, lives: Mapping[PodId, Life], fates: list[Fate]) -> list[Service]:
     """The worst hit first. Without `spec.replicas`, a workload wants the pods that it has and those that it lost."""
     ready: dict[str, Counter[float]] = defaultdict(Counter)  # the changes in number, by workload and time
     kept: dict[str, Counter[float]] = defaultdict(Counter)
+    starting: dict[str, Counter[float]] = defaultdict(Counter)
     ready_before, kept_before = Counter[str](), Counter[str]()
     for pod in filter(is_service, history.start.pods.values()):
         state = state_at_start(history, pod)
@@ -75,7 +83,11 @@ def services(history: History, lives: Mapping[PodId, Life], fates: list[Fate]) -
         if is_service(life.pod):
             workload = life.pod.workload
             was = PodState.GONE if life.is_new else state_at_start(history, life.pod)
+            is_unstarted = was in (PodState.GONE, PodState.PENDING)
             for time, state, *_ in life.phases:
+                if is_unstarted:
+                    starting[workload][time] += (state is PodState.NOT_READY) - (was is PodState.NOT_READY)
+                    is_unstarted = state in (PodState.PENDING, PodState.NOT_READY)
                 ready[workload][time] += (state is PodState.RUNNING) - (was is PodState.RUNNING)
                 kept[workload][time] += (state not in _LEFT) - (was not in _LEFT)
                 was = state
@@ -90,19 +102,20 @@ def services(history: History, lives: Mapping[PodId, Life], fates: list[Fate]) -
     rescaled = _rescaled(history)
     found = []
     for workload in sorted({*ready_before, *ready}):
-        declared = _declared(history.start.find(workload))
+        declared = _declared(history.start.find(workload), history)
         scale = rescaled.get(workload, {})
         serving, having = ready_before[workload], kept_before[workload]
-        best = serving
+        best, booting = serving, 0
         was_wanted = having if declared is None else declared
         levels: list[Level] = []
         for time in sorted({0.0, *ready.get(workload, ()), *kept.get(workload, ()), *scale}):
+            booting += starting[workload][time]
             serving += ready[workload][time]
             having += kept[workload][time]
             declared = scale.get(time, declared)
             wanted = having if declared is None else declared
             best = max(min(best, wanted), serving)
-            level = Level(time, serving, wanted, lost=best - serving)
+            level = Level(time, serving, wanted, best - serving, is_starting=booting > 0 and not best)
             if not levels or level[1:] != levels[-1][1:]:
                 levels.append(level)
         if was_wanted or any(level.wanted for level in levels):
@@ -110,8 +123,10 @@ def services(history: History, lives: Mapping[PodId, Life], fates: list[Fate]) -
     return sorted(found, key=lambda service: (-service.worst_loss, -service.outage))
 
 
-def _declared(workload: Obj | None) -> int | None:
-    return workloads.replicas_wanted(workload) if workload and workload["kind"] in _SCALED_KINDS else None
+def _declared(workload: Obj | None, history: History) -> int | None:
+    return (
+        workloads.replicas_wanted(workload, history.start) if workload and workload["kind"] in _SCALED_KINDS else None
+    )
 
 
 def _rescaled(history: History) -> dict[str, dict[float, int | None]]:
@@ -119,5 +134,5 @@ def _rescaled(history: History) -> dict[str, dict[float, int | None]]:
     found: dict[str, dict[float, int | None]] = {}
     for time, old, new in history.changes:
         if isinstance(obj := new or old, dict) and obj["kind"] in _SCALED_KINDS:
-            found.setdefault(reference_to(obj), {})[time] = _declared(obj) if new else 0
+            found.setdefault(reference_to(obj), {})[time] = _declared(obj, history) if new else 0
     return found

@@ -63,6 +63,8 @@ class Clock:
         """The time of the next thing to happen, in a run that is known to last `until` then."""
         while self._heap and self._heap[0][3].call is None:
             heapq.heappop(self._heap)
+        while self._background and self._background[0][3].call is None:
+            heapq.heappop(self._background)
         if self._background and self._background[0][0] <= (self._heap[0][0] if self._heap else until or 0):
             heapq.heappush(self._heap, heapq.heappop(self._background))
         return self._heap[0][0] if self._heap else None

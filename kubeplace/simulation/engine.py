@@ -48,6 +48,8 @@ class RunRecord:
     history: History
     notes: list[Note]
     pending: dict[str, str]  # why each Pending pod is Pending
+    autoscaler_verdicts: dict[str, str]  # the part of that which is the autoscaler's
+    held_back: set[str]  # those of them that something which is not modelled may yet place
     stranded: list[str]  # pods that nothing has evicted from a node that is down
     drains: dict[str, str]  # what holds up each unfinished drain
     rollouts: dict[str, str]  # what is left of each that an action began
@@ -71,7 +73,7 @@ def play(
     autoscaler: NodeAutoscaler | None,
     config: Obj,
     seed: int,
-    startup: Startup | None = None,
+    startup: Startup,
     on_progress: Callable[[float], None] = lambda now: None,
 ) -> RunRecord:
     """Run on `store`, which becomes the end state."""
@@ -89,6 +91,7 @@ def play(
     world = World(store, config, seed)
     world.notes.update(dict.fromkeys(notes))
     world.pod_watchers.append(lambda old, new: on_progress(world.clock.now))
+    startup.at_once.update(job.owner for job in jobs if job.pods)
     kubelets = Kubelets(world, startup)
     scheduling_queue = SchedulingQueue(world)
     node_lifecycle = NodeLifecycle(world, kubelets)
@@ -102,7 +105,7 @@ def play(
     VolumeController(world)
     scheduling = Scheduling(world, kubelets, scheduling_queue)
     replay = Replay(world, kubelets, scheduling_queue, jobs)
-    loop = prepared.start(world, kubelets, scheduling_queue, controllers) if prepared else None
+    loop = prepared.start(world, kubelets, scheduling_queue) if prepared else None
     pressure = Pressure(world, kubelets, node_lifecycle)
     parts = Components(world, kubelets, node_lifecycle, controllers, drains, pressure, replacements)
     for action in actions:
@@ -118,19 +121,24 @@ def play(
         on_progress=on_progress,
     )
     _note_what_was_not_played(world, actions)
+    world.notes.update(dict.fromkeys(startup.notes()))
     pending = scheduling.messages() | kueue.messages()
+    held_back = scheduling.held_back() | kueue.held_back()
     deadlock = find_deadlock(world.scheduler) if pending and (settled or replay.is_at_rest) else None
     if deadlock:
         world.note(str(deadlock))
         caught = (key for key in pending if store.pods[key].cls.owner in deadlock.owners)
         pending |= {key: f"Deadlock: {deadlock.summary}. {pending[key]}" for key in caught}
     rollouts = controllers.unfinished_rollouts()  # this may add notes
+    verdicts = {key: loop.verdict_on(key) for key in pending} if loop else {}
     world.release_caches()
     return RunRecord(
         store=store,
         history=world.history,
         notes=list(world.notes),
-        pending={key: f"{why} {loop.verdict_on(key)}".rstrip() for key, why in pending.items()} if loop else pending,
+        pending={key: f"{why} {verdicts.get(key, '')}".rstrip() for key, why in pending.items()},
+        autoscaler_verdicts=verdicts,
+        held_back=held_back,
         stranded=[
             pod.key
             for node in sorted(kubelets.down)

@@ -1,11 +1,11 @@
 """Kueue in time: it admits a workload before the scheduler sees its pods, and suspends the workloads it preempts."""
 
 from kubeplace import workloads
-from kubeplace.admission.kueue import has_queues, names, records, submission_of
+from kubeplace.admission.kueue import names, records
 from kubeplace.admission.kueue.admitting import waiting_notes
 from kubeplace.admission.kueue.entries import QueueEntry
 from kubeplace.admission.kueue.manager import QueueManager
-from kubeplace.admission.kueue.submissions import Submission
+from kubeplace.admission.kueue.submissions import Submission, has_queues, submission_of
 from kubeplace.model.notes import NoteKind
 from kubeplace.model.objects import Obj, reference_to
 from kubeplace.model.pods import Pod
@@ -45,6 +45,13 @@ class Kueue:
             if note.kind is NoteKind.HELD_BACK:
                 self._world.note(f"{entry.submission.key}: {note}", NoteKind.NOT_CHECKED, note.scope)
         return found
+
+    def held_back(self) -> set[str]:
+        """Those of the waiting pods whose admission could not be judged."""
+        unchecked = (
+            (entry for entry, note in waiting_notes(self._manager) if note.is_unchecked) if self._manager else ()
+        )
+        return {pod.key for entry in unchecked for pod in entry.submission.pods(self._world.store) if pod.waiting}
 
     def _install(self) -> None:
         if not self._is_installed and has_queues(self._world.store):

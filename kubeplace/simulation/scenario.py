@@ -9,7 +9,8 @@ from kubeplace.errors import InputError
 from kubeplace.io.files import decode
 from kubeplace.model.durations import duration
 from kubeplace.model.objects import Obj
-from kubeplace.simulation.actions.reading import read_actions, refuse_unknown, within
+from kubeplace.simulation.actions.base import refuse_unknown
+from kubeplace.simulation.actions.reading import read_actions, within
 from kubeplace.simulation.autoscalers.base import NodeAutoscaler
 from kubeplace.simulation.autoscalers.cluster_autoscaler import Autoscaler, NodeGroup
 from kubeplace.simulation.autoscalers.cluster_autoscaler.flags import whole
@@ -45,7 +46,7 @@ def read_scenario(path: str) -> dict[str, Any]:
             "jobs": Path(path).parent / jobs if isinstance(jobs, str) else jobs,
             "autoscaler": _either_autoscaler(documents[0], Path(path).parent),
             "seed": whole(given.get("seed", 0), "seed"),
-            "startup": given.get("startup", 0),
+            "startup": given.get("startup"),
         }
 
 

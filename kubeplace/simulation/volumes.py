@@ -4,7 +4,7 @@ A claim from a cluster that is still unbound has had its chance, and is left as 
 """
 
 from kubeplace.model import storage
-from kubeplace.model.objects import Obj, dig, is_stored, key_of, replaced
+from kubeplace.model.objects import Obj, dig, key_of, replaced
 from kubeplace.model.pods import Pod
 from kubeplace.model.selectors import Selector
 from kubeplace.simulation.clock import Alarm, Turn
@@ -22,12 +22,9 @@ class VolumeController:
         world.object_watchers.append(self._object_changed)
 
     def _consider(self, claim: Obj) -> None:
-        if self._is_due(claim) and key_of(claim) not in self._unbound:
+        if storage.binds_at_once(self._store, claim) and key_of(claim) not in self._unbound:
             self._unbound[key_of(claim)] = None
             self._alarm.set()
-
-    def _is_due(self, claim: Obj) -> bool:
-        return not (is_stored(claim) or storage.is_bound(claim) or storage.waits_for_pod(self._store, claim))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and not old and new.cls.claims:  # a StatefulSet's claims are made with its pods
@@ -43,7 +40,7 @@ class VolumeController:
     def _sync(self) -> None:
         for key in list(self._unbound):
             claim = self._store.all(storage.CLAIM).get(key)
-            if not claim or not self._is_due(claim):
+            if not claim or not storage.binds_at_once(self._store, claim):
                 del self._unbound[key]
             elif volume := self._existing_volume(claim) or self._new_volume(claim):
                 del self._unbound[key]
@@ -64,7 +61,7 @@ class VolumeController:
 
     def _new_volume(self, claim: Obj) -> Obj | None:
         storage_class = storage.class_of(self._store, claim)
-        if storage.volume_name(claim) or "selector" in dig(claim, "spec") or not storage.provisions(storage_class):
+        if not storage.can_provision(self._store, claim):
             return None
         volume = storage.volume_for(claim, storage.driver_of(storage_class))
         if self._may_be_out_of_reach(storage.driver_of(storage_class)):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TypeAlias
 
+from kubeplace.admission.next_pod import PodAdmission
 from kubeplace.cluster.controllers import make_claims
 from kubeplace.io.tables.nodes import price_of
 from kubeplace.model import storage
@@ -17,13 +18,14 @@ from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.simulation.clock import Clock
 from kubeplace.simulation.disruption import DisruptionBudgets
 from kubeplace.simulation.history import Change, Event, History
+from kubeplace.simulation.nodes.zones import ZoneOutages
 from kubeplace.simulation.scheduling.deferred_nodes import DeferredNodeChanges
 
 PodWatcher: TypeAlias = Callable[[Pod | None, Pod | None], None]  # before and after
 NodeWatcher: TypeAlias = Callable[[Node | None, Node | None], None]
 ObjectWatcher: TypeAlias = Callable[[Obj | None, Obj | None], None]
 
-_POLICIES = ("LimitRange", "Namespace", "PriorityClass", "RuntimeClass")
+_POLICIES = ("LimitRange", "Namespace", "PriorityClass", "RuntimeClass", "ServiceAccount")
 _SOME_DAY = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # second 0 of a cluster that has no dates
 
 
@@ -45,6 +47,8 @@ class World:
         self._deferred = DeferredNodeChanges(self._scheduler)
         self.profiles = self._scheduler.profiles
         self.history = History(store.copy(), groups={n.name: n.pool for n in store.nodes.values() if n.pool})
+        self.zone_outages = ZoneOutages(store)
+        self.admission = PodAdmission(self.history.start)
         self.budgets = DisruptionBudgets(store, self.history.start, self.notes)
         self.prices: dict[str, float] = {}  # of each node, past or present, that has one
         for node in store.nodes.values():

@@ -17,6 +17,7 @@ _CAUSES = {
     "admission": "refused by admission",
     "quota": "over quota",
     "queue": "waiting in a queue",
+    "preempted": "lost to preemption",
     "plugin": "a plugin",
 }
 _STYLE = f"""

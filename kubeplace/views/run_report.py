@@ -4,33 +4,20 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from html import escape
-from typing import NamedTuple
 
 from kubeplace.model.durations import format_duration
-from kubeplace.model.words import abridged, and_more, counted
+from kubeplace.model.words import abridged, counted
 from kubeplace.simulation.engine import RunRecord
-from kubeplace.views import html
+from kubeplace.views.document import Document, Section
 from kubeplace.views.timelines.story import Story
 
-_MOST_LINES, _MOST_NAMES = 8, 3
+_MOST_NAMES = 3
 _FIGURE = re.compile(r"\d+(\.\d+)?%")
 
 Figures = Mapping[str, float]
 
 
-class Listing(NamedTuple):
-    title: str
-    lines: list[str]
-    is_folded: bool = False
-
-
-class RunReport(NamedTuple):
-    headlines: list[str]
-    sections: list[Listing]
-
-
-def report(story: Story, figures: Figures, unchecked: Sequence[str], notes: Sequence[str]) -> RunReport:
+def report(story: Story, figures: Figures, unchecked: Sequence[str], notes: Sequence[str]) -> Document:
     record, pods = story.record, story.record.store.pods
     never_started = [job for job in record.jobs or () if job.start is None]
     of_jobs = {pod.key for job in never_started for pod in job.pods}
@@ -41,20 +28,15 @@ def report(story: Story, figures: Figures, unchecked: Sequence[str], notes: Sequ
         return [(pods[key].cls.owner or key, record.pending[key]) for key in keys]
 
     drains = [f"{node}: {why}" for node, why in record.drains.items()]
-    outages = [
-        f"{service.workload}: no pod served "
-        + (f"for {format_duration(service.outage)}" if service.outage else "at the end")
-        for service in story.outages
-    ]
 
     def taken(outcome: str) -> list[tuple[str, str]]:
         events = (fate.taken for fate in story.fates if fate.outcome == outcome)
         return [(event.owner or event.pod or "", event.detail or "") for event in events]
 
     sections = [
-        _listed("Not checked", unchecked, ".unchecked"),
-        _listed("Outages", outages, ".availability"),
-        _listed("Drains that have not ended (each pod is in .events)", drains, ".drains"),
+        Section("Not checked", unchecked, ".unchecked"),
+        Section("Outages", list(outages(story).values()), ".availability"),
+        Section("Drains that have not ended (each pod is in .events)", drains, ".drains"),
         _grouped("Rollouts that have not ended", record.rollouts.items(), ".rollouts"),
         _grouped("Jobs that never started", [(j.row.name, story.reasons[j.row.name]) for j in never_started], ".jobs"),
         _grouped("Still Pending", pending(was_before=False), ".pending"),
@@ -65,18 +47,29 @@ def report(story: Story, figures: Figures, unchecked: Sequence[str], notes: Sequ
         ),
         _grouped("Still Pending, as before the run", pending(was_before=True), ".pending")._replace(is_folded=True),
         _grouped("Nodes that the autoscaler kept", record.kept.items(), ".kept")._replace(is_folded=True),
-        _listed("Notes", [note for note in notes if note not in unchecked], ".notes"),
+        Section("Notes", [note for note in notes if note not in unchecked], ".notes"),
     ]
     headlines = _headlines(record, figures)
+    if story.outages:
+        headlines[0] += f" {counted(len(story.outages), 'workload has', 'workloads have')} an outage."
     if unchecked:
         headlines[0] += f" {counted(len(unchecked), 'thing was', 'things were')} not checked."
-    return RunReport(headlines, [section for section in sections if section.lines])
+    return Document(headlines, sections)
 
 
-def problems(record: RunRecord, figures: Figures) -> list[str]:
-    """A sentence for each kind of thing that was wrong at the end."""
+def outages(story: Story) -> dict[str, str]:
+    """A sentence for each workload that served, and then had no pod that did."""
+    lengths = {
+        each.workload: f"for {format_duration(each.outage)}" if each.outage else "at the end" for each in story.outages
+    }
+    return {workload: f"{workload}: no pod served {length}." for workload, length in lengths.items()}
+
+
+def problems(story: Story, figures: Figures) -> list[str]:
+    """A sentence for each kind of thing that was wrong at the end, and for each outage."""
+    record = story.record
     counts = (
-        (figures["pending"], "pod", "still Pending"),
+        (figures["pending"] - len(record.held_back), "pod", "still Pending"),
         (figures["lost"], "pod", "lost for good"),
         (figures["not_replaced"], "pod", "not replaced"),
         (figures["stranded"], "pod", "stranded on a node that is down"),
@@ -89,23 +82,7 @@ def problems(record: RunRecord, figures: Figures) -> list[str]:
     found += [f"{counted(int(number), noun)} {words}." for number, noun, words in counts if number]
     if record.cut_short:
         found.append("The run never settles.")
-    return found
-
-
-def text(report: RunReport) -> str:
-    blocks = ("\n".join([f"{title}:", *(f"  {line}" for line in lines)]) for title, lines, _ in report.sections)
-    return "\n\n".join(["\n".join(report.headlines), *blocks])
-
-
-def page(report: RunReport, picture: str = "") -> str:
-    """`picture` is finished HTML."""
-    lines = [html.headline(line) for line in report.headlines[:1]]
-    lines += [f"<p>{escape(line)}</p>" for line in report.headlines[1:]]
-    sections = (
-        html.folded(title, html.bullets(lines)) if is_folded else f"<p>{escape(title)}:</p>{html.bullets(lines)}"
-        for title, lines, is_folded in report.sections
-    )
-    return html.block(*lines, picture, *sections)
+    return [*found, *outages(story).values()]
 
 
 def _headlines(record: RunRecord, figures: Figures) -> list[str]:
@@ -146,14 +123,7 @@ def _on_nodes(figures: Figures) -> str:
     return f"Nodes: {', '.join(parts)}, cost {figures['cost']:,.2f}."
 
 
-def _listed(title: str, lines: Sequence[str], rest: str) -> Listing:
-    """`rest` is the attribute of the run that has them all."""
-    if len(lines) <= _MOST_LINES + 1:
-        return Listing(title, list(lines))
-    return Listing(title, [*lines[:_MOST_LINES], *and_more(len(lines) - _MOST_LINES, rest)])
-
-
-def _grouped(title: str, pairs: Iterable[tuple[str, str]], rest: str) -> Listing:
+def _grouped(title: str, pairs: Iterable[tuple[str, str]], rest: str) -> Section:
     """One line for each reason, with the names that share it. Reasons that differ only in a percentage are one."""
     groups: dict[str, list[tuple[str, str]]] = {}
     for name, why in pairs:
@@ -167,4 +137,4 @@ def _grouped(title: str, pairs: Iterable[tuple[str, str]], rest: str) -> Listing
             why = f"as for {first}, {why}"
         lines.append(f"{abridged(names, _MOST_NAMES)}: {why}".removesuffix(": "))
         is_cut = is_cut or len(names) > _MOST_NAMES
-    return _listed(f"{title} (all are in {rest})" if is_cut else title, lines, rest)
+    return Section(f"{title} (all are in {rest})" if is_cut else title, lines, rest)

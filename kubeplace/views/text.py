@@ -31,6 +31,9 @@ def explanation_text(diagnosis: Diagnosis, most: int | None = 8) -> str:
 def stuck_words(rows: Iterable[tuple[int, str]]) -> str:
     """The answer of `pending` in a sentence, from the `pods` and the `cause` of each of its rows."""
     rows = list(rows)
+    if lost := sum(int(pods) for pods, cause in rows if cause == "preempted"):
+        others = [(pods, cause) for pods, cause in rows if cause != "preempted"]
+        return f"{counted(lost, 'pod')} would be preempted and lost. {stuck_words(others) if others else ''}".rstrip()
     stuck = [int(pods) for pods, cause in rows if cause != Reason.NOT_CHECKED]
     if not stuck:
         return "Nothing is known to be stuck, but not everything could be checked." if rows else "No workload is stuck."

@@ -187,7 +187,7 @@ class Explorer(WithStill, ui.VBox):  # type: ignore[misc]
             self._show(replace(self._scene.view, pod=fixes[0].pod, focus=None))
         title = status.said(words)
         self._saying = _Saying(
-            {_TOP: title + status.offers((fix.summary, fix.side_effects) for fix in fixes)},
+            {_TOP: title + status.offers((f"{fix.summary} ({fix.outcome})", fix.side_effects) for fix in fixes)},
             {f"fix {number}": partial(self._apply, fix) for number, fix in enumerate(fixes)},
         )
 

@@ -11,7 +11,7 @@ from kubeplace.cluster.cluster import Cluster
 from kubeplace.model.durations import duration, format_duration
 from kubeplace.results.run import Run, report_of, story_of
 from kubeplace.simulation.actions.reading import Time
-from kubeplace.views import html, run_report
+from kubeplace.views import html
 from kubeplace.views.picture import scene_of
 from kubeplace.views.timelines import layout, moment
 from kubeplace.views.timelines.panels import COMPACT
@@ -37,7 +37,7 @@ class Timeline(WithStill, ipywidgets.VBox):  # type: ignore[misc]
         self._caption = ipywidgets.HTML()
         self._graph = Canvas(layout=_BESIDE_THE_SLIDER)
         self._graph.on_act(self._look)
-        details = ipywidgets.HTML(run_report.page(report_of(run)))
+        details = ipywidgets.HTML(report_of(run).html())
         super().__init__([self._scrubber, self._caption, self._graph, details])
         self._lay_out(layout.WIDTH)
         self._show()

@@ -4,14 +4,12 @@ from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
 from kubeplace.model.requests import requests_of
 from kubeplace.model.store import Store
-from kubeplace.workloads.daemon_set import DaemonSet, daemon_node, daemon_runs_on, daemon_spec
+from kubeplace.workloads.daemon_set import DaemonSet, daemon_node, daemon_runs_on, daemon_spec, pinned_to
 from kubeplace.workloads.deployment import Deployment
-from kubeplace.workloads.job import JOB_UID_LABELS
 from kubeplace.workloads.kind import QUEUE_NAME, REVISION_HASH, PodSet, Replica, WorkloadKind
 from kubeplace.workloads.registry import KINDS, WORKLOADS, all_of, find, kind_of, of
 
 __all__ = [
-    "JOB_UID_LABELS",
     "KINDS",
     "QUEUE_NAME",
     "REVISION_HASH",
@@ -28,7 +26,7 @@ __all__ = [
     "kind_of",
     "of",
     "origins",
-    "pod_template",
+    "pinned_to",
     "replicas_wanted",
     "rollout_limits",
 ]
@@ -49,14 +47,6 @@ def origins(store: Store, pod: Pod) -> dict[str, str]:
     worked_out = requests_of(pod_set.template["spec"]["containers"][0])
     asked = [requests_of(container) for container in pod.spec.manifest.get("containers", ())]
     return {name: clause for name, clause in clauses.items() if any(a.get(name) == worked_out[name] for a in asked)}
-
-
-# Short ways for a workload that has one pod set.
-
-
-def pod_template(workload: Obj, revision: str | None = None) -> Obj:
-    owner = of(workload)
-    return owner.pod_template(owner.pod_sets[0], revision)
 
 
 def rollout_limits(spec: Obj, replicas: int) -> tuple[int, int]:

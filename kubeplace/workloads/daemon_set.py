@@ -32,10 +32,7 @@ class DaemonSet(WorkloadKind):
 
     def pod(self, shared: Obj, replica: Replica, node: str | None = None) -> Obj:
         pod = super().pod(shared, replica)
-        if not node:
-            return pod
-        pinned = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-        return replaced(pod, "spec", "affinity", "nodeAffinity", REQUIRED, value={"nodeSelectorTerms": [pinned]})
+        return pinned_to(pod, node) if node else pod
 
     @property
     def rolls_out(self) -> bool:
@@ -46,6 +43,12 @@ class DaemonSet(WorkloadKind):
         if surge := share(settings.get("maxSurge", 0), replicas):
             return surge, 0
         return 0, max(share(settings.get("maxUnavailable", 1), replicas), 1)
+
+
+def pinned_to(pod: Obj, node: str) -> Obj:
+    """The pod with the affinity by which the DaemonSet controller sends it to one node."""
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    return replaced(pod, "spec", "affinity", "nodeAffinity", REQUIRED, value={"nodeSelectorTerms": [term]})
 
 
 def daemon_spec(daemon_set: Obj) -> PodSpec:

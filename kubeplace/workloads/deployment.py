@@ -26,13 +26,15 @@ class Deployment(WorkloadKind):
 
     def pod_template(self, pod_set: PodSet, revision: str | None = None) -> Obj:
         shared = super().pod_template(pod_set, revision)
+        if revision == "":
+            return shared
         name = f"{self.name}-{shared['metadata']['labels'][self.revision_label]}"
         return replaced(
             shared, "metadata", "ownerReferences", value=[self.owner_reference("apps/v1", "ReplicaSet", name)]
         )
 
     def replica(self, pod_set: PodSet, index: int, revision: str) -> Replica:
-        return Replica(generated_name(f"{self.name}-{revision}", index))
+        return Replica(generated_name(f"{self.name}-{revision}".rstrip("-"), index))
 
     @property
     def rolls_out(self) -> bool:

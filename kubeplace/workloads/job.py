@@ -10,7 +10,6 @@ from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
 from kubeplace.workloads.kind import MAIN, PodSet, Replica, WorkloadKind, generated_name, with_labels
 
-JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 JOB_NAME = "batch.kubernetes.io/job-name"
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 _JOB_CONTROLLER = "kubernetes.io/job-controller"

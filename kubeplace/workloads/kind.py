@@ -15,6 +15,7 @@ from kubeplace.model.objects import Labels, Obj, dig, reference_to, replaced
 from kubeplace.model.pods import OWNER, Pod
 from kubeplace.model.specs import with_label_keys_merged
 from kubeplace.model.store import Store
+from kubeplace.model.templates import same_template
 from kubeplace.workloads.paths import value_at, with_value
 
 MAIN = "main"  # the name of a workload's only pod set, as in Kueue
@@ -51,6 +52,7 @@ class WorkloadKind:
     is_custom: ClassVar[bool] = False  # a custom resource, which takes no strategic merge patch
     keeps_old_pods: ClassVar[bool] = True  # whether pods stay as they are when the template changes
     is_immutable: ClassVar[bool] = False  # whether a new template takes effect only if the workload is made again
+    has_fixed_places: ClassVar[bool] = False  # whether its pods are numbered without gaps
     dispensable_set: ClassVar[str] = ""  # the pod set whose pods can be lost without the work that is done
     restarts_whole: ClassVar[bool] = False  # whether a change to one pod set makes all of them start again
 
@@ -93,6 +95,13 @@ class WorkloadKind:
         names = [pod_set.name for pod_set in self.pod_sets]
         hint = suggestion(name, names, f"It has {', '.join(names)}." if names else "")
         raise InputError(f"{self.reference} has no pod set {name!r}.{hint}")
+
+    def sets_changed_since(self, old: "WorkloadKind") -> set[str]:
+        """The names of the pod sets whose templates differ from those of an earlier version."""
+        before = {pod_set.name: pod_set.template for pod_set in old.pod_sets}
+        return {
+            name for name, _, template, *_ in self.pod_sets if not same_template(template, before.get(name, template))
+        }
 
     def set_name(self, labels: Labels) -> str:
         """The name of the pod set to which a pod with these labels belongs."""
@@ -222,15 +231,16 @@ class WorkloadKind:
         Kubernetes' own hash cannot be worked out from a snapshot, but a pod may show it. A new replica must share
         it, or it would not be spread away from the others.
         """
-        label = self.revision_label
-        marked = [pod for pod in store.pods_of(self.reference) if pod.active and label in pod.cls.labels]
-        return max(marked, key=lambda pod: pod.created).cls.labels[label] if marked else hash_of(pod_set.template)
+        label, pods = self.revision_label, [pod for pod in store.pods_of(self.reference) if pod.active]
+        if not label or not pods:
+            return hash_of(pod_set.template)
+        return max(pods, key=lambda pod: (label in pod.cls.labels, pod.created)).cls.labels.get(label, "")
 
     def pod_template(self, pod_set: PodSet, revision: str | None = None) -> Obj:
         """The manifest that all pods of the set share, before admission and without a name."""
         written = pod_set.template.get("metadata", {})
         labels = dict(written.get("labels", {}))
-        if self.revision_label:
+        if self.revision_label and revision != "":  # its other pods have no such label either
             labels[self.revision_label] = revision or hash_of(pod_set.template)
         annotations = written.get("annotations", {}) | self.marks(labels)
         metadata: Obj = {"annotations": annotations} if annotations else {}

@@ -22,7 +22,7 @@ _GANG_LABELS = (
 class Operated(WorkloadKind):
     name_label: ClassVar[str] = ""  # on each pod, with the workload's name
     place_labels: ClassVar[tuple[str, ...]] = ()  # number a pod within its set, the most significant first
-    has_fixed_places: ClassVar[bool] = True  # whether the numbers run from 0 without gaps
+    has_fixed_places: ClassVar[bool] = True
     failed_status: ClassVar[Obj] = {"conditions": [{"type": "Failed", "status": "True"}]}
 
     suspend_path: ClassVar[Path] = ("spec", "suspend")

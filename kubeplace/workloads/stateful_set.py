@@ -13,6 +13,11 @@ _LONGEST_NAME = 52  # a label's value holds 63 characters, and this one ends in 
 
 class StatefulSet(WorkloadKind):
     revision_label: ClassVar[str] = REVISION_HASH
+    has_fixed_places: ClassVar[bool] = True
+
+    def misplaced(self, pod_set: PodSet, pods: list[Pod]) -> list[Pod]:
+        names = {self.replica(pod_set, index, "").name for index in range(self.wanted(pod_set))}
+        return [pod for pod in pods if pod.name not in names and pod.name.rpartition("-")[2].isdecimal()]
 
     def replica(self, pod_set: PodSet, index: int, revision: str) -> Replica:
         return Replica(f"{self.name}-{dig(self.spec, 'ordinals').get('start', 0) + index}")

@@ -59,7 +59,7 @@ def test_a_rollout_with_no_room_to_surge_stalls():
     assert kp.check(today, changed(serve(), strategy={"rollingUpdate": {"maxUnavailable": 1}})).ok
 
     same = kp.check(today, serve())
-    assert same.ok and "if its env or command has changed" in same.warnings[0]
+    assert same.ok and not same.warnings
 
 
 def test_a_rollout_that_a_quota_stalls():

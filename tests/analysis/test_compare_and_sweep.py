@@ -36,10 +36,11 @@ def test_a_change_that_does_not_fit(today):
     assert "<helm>" not in result._repr_html_() and "&lt;helm&gt;" in result._repr_html_()
 
 
-def test_a_lost_pod_and_an_unchecked_one_are_problems(today):
+def test_a_lost_pod_is_a_problem_and_an_unchecked_one_is_not_checked(today):
     today = today.apply(pod("bare", nodeName="cpu-2"))
     claimed = pod("db", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
-    lost, unchecked = kp.compare({"today": today, "a": today.delete("node/cpu-2"), "b": today.apply(claimed)}).problems
+    both = kp.compare({"today": today, "a": today.delete("node/cpu-2"), "b": today.apply(claimed)})
+    (lost,), (unchecked,) = both.problems, both.unchecked
     assert lost.startswith("a: ") and "default/bare" in lost
     assert unchecked.startswith("b: Pod/default/db may not fit. Not checked")
 

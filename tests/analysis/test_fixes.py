@@ -24,12 +24,13 @@ def checked(cluster, name):
     before = cluster.pods.set_index("pod")
     for fix in why.fixes:
         after = kp.schedule(fix.cluster).cluster.pods.set_index("pod")
-        assert after["node"].notna()[why.pod], fix
-        assert after["gpu"][why.pod] >= before["gpu"][why.pod]
+        assert after["node"].notna()[fix.pod], fix
+        assert after["gpu"][fix.pod] >= before["gpu"][fix.pod]
+        assert fix.leaves or fix.pod == why.pod
         assert fix.command.strip() and fix.side_effects
         replayed = eval(".".join(["cluster", *(edit.python() for edit in fix._edits)]), {"cluster": cluster})
         assert replayed.pods.to_dict("records") == fix.cluster.pods.to_dict("records"), fix
-        assert kp.schedule(replayed).cluster.pods.set_index("pod")["node"].notna()[why.pod], fix
+        assert kp.schedule(replayed).cluster.pods.set_index("pod")["node"].notna()[fix.pod], fix
     return why.fixes
 
 
@@ -83,7 +84,7 @@ GP3 = namespaced(
         ("real-reason-buried-by-other-pools", "pretrain", "Lower the memory request from 1500Gi to 1300Gi"),
         ("rollout-blocked-by-anti-affinity", "proxy-new-1", "Delete default/proxy-old-3 of the old revision"),
         ("spark-drivers-starve-executors", "job-3-exec-1", "Lower the cpu request from 1 to 920m"),
-        ("spark-executor-memory-units", "rollup-exec-2", "Lower the memory request from 600Gi to 623876288Ki"),
+        ("spark-executor-memory-units", "rollup-exec-2", "Lower the memory request from 600Gi to 594Gi"),
         ("toleration-is-not-a-wildcard", "probe", f"Tolerate {CONTROL_PLANE}"),
     ],
 )

@@ -79,10 +79,11 @@ def test_names_stay_text():
 
 
 def test_suspect_memory_and_unread_columns_are_noted():
-    notes = kp.from_frames(io.StringIO("name,cpu,memory,taint\na,1,16,\nb,1,32,\nc,1,8GB,\n")).notes
+    notes = kp.from_frames(io.StringIO("name,cpu,memory,taint\na,1,16Gi,\nb,1,32Gi,\nc,1,8GB,\n")).notes
     assert "taint. Did you mean 'taints'?" in notes[0]
-    assert "row 2, column memory: 16 is 16 bytes" in notes[1] and "16Gi" in notes[1] and "1 more" in notes[1]
-    assert "row 4" in notes[2] and "1000" in notes[2]
+    assert "row 4" in notes[1] and "1000" in notes[1]
+    with pytest.raises(kp.InputError, match=r"row 2, column memory: 16 is only 16 bytes. Did you mean 16Gi\?"):
+        kp.from_frames(io.StringIO("name,cpu,memory\na,1,16\n"))
 
 
 @pytest.mark.parametrize(
@@ -176,3 +177,9 @@ def test_jobs_from_typed_columns():
     ]
     assert table.rows[0].spec is table.rows[1].spec
     assert [(c["metadata"]["name"], c["value"]) for c in table.classes] == [("priority-7", 7)]
+
+
+def test_long_names_and_long_cells_are_kept():
+    names = [f"{'a' * 55}-{i}" for i in range(2)]
+    rows = "".join(f"{name},4,16Gi,{'x' * 150_000}\n" for name in names)
+    assert list(kp.from_frames(io.StringIO(f"name,cpu,memory,comment\n{rows}")).nodes["node"]) == names

@@ -57,7 +57,12 @@ def test_audit_of_a_real_snapshot():
 
 def test_audit_notices_missing_pods():
     objects = [obj for obj in kp.load(DUMP).manifests() if not obj.get("spec", {}).get("nodeName")]
-    row = kp.audit(kp.load(objects)).set_index("pod").loc["ml/urgent-h100"]
+    assert "only some namespaces" in kp.audit(kp.load(objects)).set_index("pod")["note"]["ml/urgent-h100"]
+    row = (
+        kp.audit(kp.load([obj for obj in objects if obj["kind"] in ("Node", "Pod")]))
+        .set_index("pod")
+        .loc["ml/urgent-h100"]
+    )
     assert not row["agrees"] and "missing pods" in row["note"]
 
 

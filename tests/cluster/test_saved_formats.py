@@ -3,7 +3,7 @@
 import gzip
 
 import yaml
-from builders import CASES
+from builders import CASES, workload
 
 import kubeplace as kp
 
@@ -21,3 +21,13 @@ def test_a_version_1_cluster_opens_whole():
     assert cluster.notes == []
     assert cluster.pods.set_index("pod").loc["ml/train", ["cpu", "gpu", "phase"]].tolist() == [6, 2, "Running"]
     assert kp.explain(cluster, "data/kafka-2").summary.endswith("only a cordon keeps it off general-5")
+
+
+def test_a_version_2_cluster_opens_whole():
+    # It has settings, and a Deployment with no digest of its template and no room to surge.
+    path = CASES / "saved/version-2.yaml.gz"
+    written = yaml.safe_load(gzip.decompress(path.read_bytes()))["items"]
+    cluster = kp.load(path)
+    assert [obj["metadata"]["name"] for obj in cluster.manifests()] == [obj["metadata"]["name"] for obj in written]
+    assert (cluster.kubernetes, list(cluster.pods["phase"])) == ("1.33", ["Running", "Pending"])
+    assert kp.check(cluster, workload("Deployment", "api", 1, cpu="3")).verdict == "not_checked"

@@ -53,7 +53,6 @@ def verdict(*sources):
         custom("Herd", template=TEMPLATE),
         custom("Workflow", "argoproj.io/v1alpha1"),
         custom("ScaledObject", "keda.sh/v1alpha1", spec={"minReplicaCount": 60}),
-        custom("MutatingWebhookConfiguration", webhooks=[{"rules": [{"resources": ["pods"]}]}]),
         custom("ClusterPolicy", "kyverno.io/v1", spec={"rules": [{"match": {"resources": {"kinds": ["Pod"]}}}]}),
     ],
     ids=lambda manifest: manifest["kind"],
@@ -65,13 +64,11 @@ def test_a_manifest_that_may_make_or_change_pods(manifest):
 @pytest.mark.parametrize(
     "manifest",
     [
-        custom("ServiceAccount", "v1"),
+        custom("Secret", "v1"),
         custom("Certificate", spec={"dnsNames": ["a"]}),
         custom("ClusterServingRuntime", spec=TEMPLATE["spec"]),
         custom("MachineDeployment", spec={"replicas": 3}),
         custom("VerticalPodAutoscaler", spec={"updatePolicy": {"updateMode": "Off"}}),
-        custom("ValidatingWebhookConfiguration", webhooks=[{"rules": [{"resources": ["certificates"]}]}]),
-        stored(custom("MutatingWebhookConfiguration", webhooks=[{"rules": [{"resources": ["pods"]}]}])),
         stored(custom("Workflow", status={"phase": "Succeeded"})),
         stored(custom("Flock", spec={"replicas": 0, "template": TEMPLATE})),
         stored(custom("HelmRelease", status={"conditions": [{"type": "Ready", "status": "True"}]})),

@@ -117,7 +117,8 @@ def bundle(request, tmp_path):
 def test_real_layouts_load_and_count_what_they_skip(bundle, layout, skipped):
     cluster = kp.load(bundle(LAYOUTS[layout]))
     assert sorted(cluster.pods["pod"]) == ["default/a", "default/p"]
-    assert kp.explain(cluster, "p").verdict == "fits"
+    holds_some_namespaces = layout in ("must-gather", "cluster-info dump")
+    assert kp.explain(cluster, "p").verdict == ("not_checked" if holds_some_namespaces else "fits")
     assert any(note.startswith(f"Skipped {skipped} file") for note in cluster.notes)
 
 
@@ -266,7 +267,7 @@ class TestTerminalText:
         logs = LOGS.format(json.dumps(pod("logged")) + "\nError: \x1b[31m\x00\n" + "x" * 20_000)
         cluster = kp.load(io.StringIO(write(NODES) + logs + write(PODS) + LOGS.format("")))
         assert len(cluster.pods) == 2 and "logs of 2 containers" in cluster.notes[0]
-        assert kp.explain(cluster, "p").verdict == "fits"
+        assert "only some namespaces" in kp.explain(cluster, "p").unchecked[0]
         with pytest.raises(kp.InputError, match="cluster-info dump that is cut short"):
             kp.load(io.StringIO(write(NODES) + logs[:-100]))
 

@@ -60,7 +60,7 @@ def test_consolidate_after_starts_again_with_each_pod():
 def test_the_replacement_is_ready_before_a_pod_is_evicted():
     run = play(placed(eager(), machines(1), app("web", 2)), boot="2m")
     assert (times(run, "node_ordered"), times(run, "evicted"), fleet(run)) == ([15], [135, 135], {"compute-2": 1})
-    assert run.evicted["downtime"].tolist() == [0, 0]
+    assert run.evicted["downtime"].tolist() == [30, 30]  # only their start-up
 
 
 def test_a_replacement_that_is_late_is_given_up():
@@ -183,7 +183,7 @@ def test_expiry_heeds_no_budget_and_launches_no_node_first():
     cluster = placed(eager({"nodes": "0"}, template={"expireAfter": "1h"}), machines(2), app("web", 2))
     run = play(cluster, until="150m")
     assert times(run, "node_removed") == [3600, 3600, 7201]
-    assert run.evicted["downtime"].tolist()[:2] == [61, 61]
+    assert run.evicted["downtime"].tolist()[:2] == [91, 91]
     assert not play(cluster).cut_short  # a run with no end of its own does not wait for it
 
 

@@ -306,7 +306,10 @@ def test_a_pool_that_an_action_adds_is_used_and_judged():
     assert "static NodePool" in play(pod("p"), actions=kp.at(30).apply(pool(replicas=1))).unchecked[0]
 
 
-def test_a_node_that_comes_up_in_a_dead_zone_is_noted():
+def test_no_node_comes_in_a_zone_until_it_is_back():
     web = app("web", nodeSelector={ZONE: "a"})
-    run = play(pool(), machine("a"), machine("b", zone="b"), web, actions=[kp.at(1).fail("a")])
-    assert any("In a real outage they may not" in note for note in run.notes)
+    run = play(pool(), machine("a"), machine("b", zone="b"), web, actions=[kp.at(1).fail(f"{ZONE}=a")])
+    assert (run.summary["nodes_added"], len(run.pending)) == (0, 1)
+    actions = [kp.at(1).fail(f"{ZONE}=a"), kp.at("1h").recover(f"{ZONE}=a")]
+    back = play(pool(), machine("a"), machine("b", zone="b"), web, actions=actions)
+    assert back.pending.empty and not (back.events.query("event == 'node_added'")["time"] < 3600).any()

@@ -20,7 +20,7 @@ def test_the_lessons_claims():
     night = lesson["night"]
     assert (night.summary["nodes_removed"], night.events.query("event == 'scale_down'")["time"].min() // 3600) == (4, 2)
     services = night.availability.set_index("workload").filter(regex="web|api|ledger", axis=0)
-    assert (services["outage"].sum(), services["min_ready"]["Deployment/shop/web"] > 7) == (0, True)
+    assert (services["outage"].sum(), services["min_ready"]["Deployment/shop/web"]) == (0, 7)
     large = lesson["morning"].query("cpu > 15")["node"].map(night.kept).tolist()
     assert ("do-not-disrupt" in large[0], "shop/ledger" in large[1], len(large)) == (True, True, 2)
     assert list(lesson["prices"].values()) == sorted(set(lesson["prices"].values()), reverse=True)

@@ -29,7 +29,7 @@ def test_a_replay_gives_waits_and_gpu_hours_for_each_queue():
 def test_a_wait_for_room_is_told_apart_from_a_wait_for_quota():
     run = kp.simulate(with_teams(team("red", 8), gpus=2), jobs=[row("a", "red", 2), row("b", "red", 2)])
     assert (run.jobs["quota_wait"].tolist(), run.jobs["wait"].tolist()) == ([0, 0], [0, HOUR])
-    assert "room on the nodes" in run.jobs["why_waited"][1]
+    assert "for its nodes" in run.jobs["why_waited"][1]
 
 
 def test_a_lender_takes_its_quota_back_and_the_borrower_starts_again():

@@ -5,6 +5,8 @@ import pickle
 
 import pytest
 from builders import HOST, REQUIRED, ZONE, node, pod, workload
+from node_pools import pool as node_pool
+from quotas import job, team, with_teams
 
 import kubeplace as kp
 from kubeplace.cli import main
@@ -85,10 +87,17 @@ def test_no_spare_is_bought_for_a_pod_that_is_lost_with_its_disk():
     assert len(plan.nodes) <= 2 and list(plan.at_risk["pod"]) == ["default/db-0"]
 
 
-def test_it_says_when_the_scheduler_would_not_fill_the_fleet():
-    pods = [workload("Deployment", "a", 4, cpu="500m"), workload("Deployment", "b", 1, cpu="2")]
+def test_it_quotes_the_fleet_that_the_scheduler_fills():
+    pods = [*(pod(f"a-{i}", cpu="500m") for i in range(4)), pod("b", cpu="2")]
     plan = kp.rightsize(kp.load(pods), [SMALL])
-    assert (len(plan.nodes), plan.scheduler_pending, plan.extra_nodes) == (2, 1, 1)
+    assert (len(plan.packed.nodes), plan.packed.scheduler_pending, plan.packed.extra_nodes) == (2, 1, 1)
+    # The four small pods come first and take a node each, so the large one needs a fifth.
+    assert (len(plan.nodes), plan.scheduler_pending, plan.ok) == (5, 0, True)
+    assert "see .packed" in repr(plan) and plan.to_dict()["packed"]["price"] == plan.packed.price < plan.price
+    packing = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
+    config = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+    tight = kp.rightsize(kp.load(pods), [SMALL], config=config | {"profiles": [{"pluginConfig": [packing]}]})
+    assert len(tight.nodes) == 2 and tight.packed is tight
 
 
 def test_a_rule_of_the_users_own_holds():
@@ -126,3 +135,42 @@ def test_the_command(tmp_path, capsys, cpu, code):
     assert main(["rightsize", *map(str, arguments), "--json"]) == code
     assert json.loads(capsys.readouterr().out)["price"] == pytest.approx(0 if code else 0.2)
     assert len(kp.load(tmp_path / "plan.yaml").pods) == 4
+
+
+ARM = SMALL | {"name": "arm", "arch": "arm64", "price": 0.01}
+
+
+def test_a_pod_changes_its_architecture_only_when_asked_to_or_when_it_names_the_other():
+    def today(**rules):
+        return kp.schedule(
+            kp.load(node("n", labels={"kubernetes.io/arch": "amd64"}), workload("Deployment", "a", 1, **rules))
+        ).cluster
+
+    def chosen(cluster, **options):
+        return list(kp.rightsize(cluster, [SMALL, ARM], **options).nodes["instance_type"])
+
+    either = {"matchExpressions": [{"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64", "arm64"]}]}
+    assert chosen(today()) == [SMALL["name"]] and chosen(today(), change_arch=True) == ["arm"]
+    assert chosen(today(affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [either]}}})) == ["arm"]
+    assert "change_arch=True" in kp.rightsize(today(), [ARM]).problems[0]
+
+
+def test_daemons_that_want_one_host_port_do_not_both_run():
+    daemons = [workload("DaemonSet", name) for name in "ab"]
+    for daemon in daemons:
+        daemon["spec"]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    plan = kp.rightsize(kp.load(node("n"), daemons, pod("p")), [SMALL])
+    assert list(plan.unplaced["workload"]) == ["DaemonSet/default/b"] and "free ports" in plan.problems[0]
+
+
+def test_a_plan_above_a_node_pools_limit_is_no_all_clear():
+    verdicts = [
+        kp.rightsize(kp.load(node_pool(requirements=[], limits={"cpu": most}), pod("p")), [SMALL]).verdict
+        for most in (1, 99)
+    ]
+    assert verdicts == ["not_checked", "fits"]
+
+
+def test_what_kueue_admits_gets_a_node_and_what_it_holds_back_does_not():
+    cluster = with_teams(team("vision", 2), job("first", "vision", 2), job("second", "vision", 2))
+    assert list(kp.rightsize(cluster).unplaced["workload"]) == ["Job/default/second"]

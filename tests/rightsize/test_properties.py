@@ -144,4 +144,6 @@ def test_the_best_fleet_is_between_the_bound_and_the_plan(seed):
     ]
     table = [{"name": f"t{cpu}", "cpu": cpu, "memory": f"{memory}Gi", "price": price} for cpu, memory, price in types]
     plan, best = kp.rightsize(kp.load(pods), table), best_price(sizes, apart, types)
-    assert plan.lower_bound - 1e-9 <= best <= plan.price + 1e-9 <= 1.1 * best
+    assert plan.lower_bound - 1e-9 <= best <= plan.packed.price + 1e-9 <= 1.1 * best
+    nodes = [obj for obj in plan.cluster.manifests() if obj["kind"] == "Node"]
+    assert plan.price >= plan.packed.price and kp.schedule(kp.load(nodes, pods)).ok

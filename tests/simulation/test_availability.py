@@ -4,6 +4,7 @@ import math
 
 import pytest
 from builders import node, pod, workload
+from snapshots import pods_in, snapshot
 from timelines import on, running, with_spec
 
 import kubeplace as kp
@@ -21,8 +22,8 @@ def solo():
 
 def test_a_pod_is_down_from_the_moment_that_its_node_dies(solo):
     run = kp.simulate(solo, [at(60).fail("a")])
-    assert list(run.evicted["downtime"]) == [355]
-    assert levels(run) == {"Deployment/default/solo": (1, 0, 355)}
+    assert list(run.evicted["downtime"]) == [385]
+    assert levels(run) == {"Deployment/default/solo": (1, 0, 385)}
 
 
 def test_a_node_that_is_back_before_anybody_notices_was_still_down(solo):
@@ -33,22 +34,22 @@ def test_a_node_that_is_back_before_anybody_notices_was_still_down(solo):
 
 def test_an_earlier_failure_is_no_part_of_an_evictions_downtime(solo):
     run = kp.simulate(solo, [at(60).fail("a"), at(80).recover("a"), at(200).fail("a")])
-    assert list(run.evicted["downtime"]) == [355]
-    assert levels(run) == {"Deployment/default/solo": (1, 0, 375)}
+    assert list(run.evicted["downtime"]) == [385]
+    assert levels(run) == {"Deployment/default/solo": (1, 0, 405)}
 
 
 @pytest.mark.parametrize("action", [at(60).not_ready("a"), at(60).delete_node("a")])
 def test_a_node_that_is_not_ready_or_deleted_serves_nothing(solo, action):
     run = kp.simulate(solo, [action])
     (downtime,) = run.evicted["downtime"]
-    assert downtime == run.evicted["time"][0] - 60 > 0
+    assert downtime == run.evicted["time"][0] - 60 + 30
     assert levels(run) == {"Deployment/default/solo": (1, 0, downtime)}
 
 
 def test_a_replacement_sent_to_a_dead_node_does_not_end_the_downtime(solo):
     run = kp.simulate(solo, [at(0).fail("b"), at(10).drain("a"), at(20).apply(node("c"))])
-    assert list(run.evicted["downtime"]) == [345, 345]
-    assert levels(run) == {"Deployment/default/solo": (1, 0, 345)}
+    assert list(run.evicted["downtime"]) == [375, 375]
+    assert levels(run) == {"Deployment/default/solo": (1, 0, 375)}
 
 
 def test_a_stateful_pod_is_down_while_it_stops_and_a_bare_one_for_good():
@@ -56,11 +57,11 @@ def test_a_stateful_pod_is_down_while_it_stops_and_a_bare_one_for_good():
     run = kp.simulate(cluster.apply(workload("Deployment", "calm", 2, **on("b"))), [at(10).drain("a")], until=100)
     assert list(levels(run).items()) == [
         ("Pod/default/bare", (1, 0, 90)),
-        ("StatefulSet/default/db", (1, 0, 30)),
+        ("StatefulSet/default/db", (1, 0, 60)),
         ("Deployment/default/calm", (2, 2, 0)),
     ]
     downtime = dict(zip(run.evicted["pod"], run.evicted["downtime"], strict=True))
-    assert downtime["default/db-0"] == 30
+    assert downtime["default/db-0"] == 60
     assert math.isnan(downtime["default/bare"])
 
 
@@ -73,12 +74,12 @@ def test_a_recreate_rollout_is_an_outage_and_a_rolling_one_is_not():
     web = workload("Deployment", "web", 4)
     cluster = running([node("a")], with_spec(web, strategy={"type": "Recreate"}), workload("Deployment", "api", 4))
     run = kp.simulate(cluster, [at(10).restart("deployment/web"), at(10).restart("deployment/api")])
-    assert levels(run) == {"Deployment/default/web": (4, 0, 30), "Deployment/default/api": (4, 4, 0)}
+    assert levels(run) == {"Deployment/default/web": (4, 0, 60), "Deployment/default/api": (4, 3, 0)}
 
 
 def test_a_snapshot_of_pods_alone_gives_the_same_figures(solo):
     pods_alone = kp.load([obj for obj in solo.manifests() if obj["kind"] in ("Node", "Pod")])
-    assert levels(kp.simulate(pods_alone, [at(60).fail("a")])) == {"Deployment/default/solo": (1, 0, 355)}
+    assert levels(kp.simulate(pods_alone, [at(60).fail("a")])) == {"Deployment/default/solo": (1, 0, 385)}
 
 
 def test_a_daemon_set_loses_a_pod_to_a_dead_node_but_none_to_a_removed_one():
@@ -92,11 +93,28 @@ def test_a_daemon_set_loses_a_pod_to_a_dead_node_but_none_to_a_removed_one():
 def test_what_the_run_harmed_comes_before_what_never_ran(solo):
     run = kp.simulate(solo.apply(workload("Deployment", "huge", 1, cpu="99")), [at(60).fail("a")])
     assert list(levels(run).items()) == [
-        ("Deployment/default/solo", (1, 0, 355)),
-        ("Deployment/default/huge", (1, 0, 415)),
+        ("Deployment/default/solo", (1, 0, 385)),
+        ("Deployment/default/huge", (1, 0, 445)),
     ]
 
 
 def test_problems_say_what_was_wrong_at_the_end(solo):
-    assert kp.simulate(solo, [at(0).drain("a")]).problems == []
-    assert kp.simulate(solo, [at(0).cordon("b"), at(0).drain("a")]).problems == ["1 pod still Pending."]
+    assert kp.simulate(solo, [at(0).drain("a")], startup=0).problems == []
+    assert kp.simulate(solo, [at(0).drain("a")]).problems == ["Deployment/default/solo: no pod served for 30s."]
+    assert kp.simulate(solo, [at(0).cordon("b"), at(0).drain("a")]).problems[0] == "1 pod still Pending."
+
+
+def test_a_pod_takes_as_long_to_start_as_the_snapshot_shows(tmp_path):
+    objects = snapshot(node("a"), workload("Deployment", "solo", 1))
+    times = {"PodScheduled": "2026-03-01T10:00:00Z", "Ready": "2026-03-01T10:01:35Z"}
+    conditions = [{"type": kind, "status": "True", "lastTransitionTime": time} for kind, time in times.items()]
+    pods_in(objects)[0]["status"] = {"phase": "Running", "startTime": times["PodScheduled"], "conditions": conditions}
+    kp.load(objects, node("b")).save(tmp_path / "saved.json")
+    run = kp.simulate(kp.load(tmp_path / "saved.json"), at(0).drain("a"))
+    assert run.problems == ["Deployment/default/solo: no pod served for 1m35s."] and "1m35s" in str(run.notes)
+
+
+def test_jobs_daemons_and_a_first_start_are_no_outage():
+    cluster = running([node("a")], workload("Job", "once", 1), workload("DaemonSet", "agent", **on("a")), node("b"))
+    actions = [at(0).apply(workload("Deployment", "new", 1, **on("b"))), at(10).drain("a"), at(20).restart("ds/agent")]
+    assert kp.simulate(cluster, actions).problems == []

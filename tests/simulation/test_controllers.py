@@ -320,7 +320,7 @@ class TestBudgets:
         objects = snapshot([node("n1")], db, guard, node("n2"), change=adopt, without=["StatefulSet"])
         if status:
             next(obj for obj in objects if obj["kind"] == "PodDisruptionBudget")["status"] = status
-        return kp.simulate(kp.load(objects), at(0).drain("n1"))
+        return kp.simulate(kp.load(objects), at(0).drain("n1"), startup=0)
 
     def test_its_status_says_how_many_pods_it_expects(self):
         run = self.drained("StatefulSet", {"expectedPods": 3})
@@ -348,7 +348,7 @@ class TestBudgets:
 
     def test_scaling_its_owner_frees_a_drain(self):
         cluster = running([node("n1")], workload("Deployment", "web", 2), budget("web", minAvailable=2), node("n2"))
-        run = kp.simulate(cluster, [at(1).drain("n1"), at(62).scale("web", 3)])
+        run = kp.simulate(cluster, [at(1).drain("n1"), at(62).scale("web", 3)], startup=0)
         assert (seen(run, "evicted"), run.drains) == ([66, 71], {})
 
     def test_drains_that_began_apart_keep_their_own_rhythm(self):
@@ -357,7 +357,7 @@ class TestBudgets:
         }
         db = workload("StatefulSet", "db", 2, affinity=apart)
         cluster = running([node("n1"), node("n2")], db, budget("db", maxUnavailable=1), [node("n3"), node("n4")])
-        assert seen(kp.simulate(cluster, [at(0).drain("n1"), at(2).drain("n2")]), "evicted") == [0, 32]
+        assert seen(kp.simulate(cluster, [at(0).drain("n1"), at(2).drain("n2")], startup=0), "evicted") == [0, 32]
 
     def test_a_pod_that_leaves_its_budget_is_evicted(self):
         cluster = running([node("n1")], workload("StatefulSet", "db", 1, **on("n1")), budget("db", minAvailable=1))

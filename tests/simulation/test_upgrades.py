@@ -94,11 +94,11 @@ class TestReplaceNodes:
         run = kp.simulate(cluster, at(0).replace_nodes("general", surge=2, timeout=60, force=True))
         assert (seen(run, "evicted"), list(run.evicted["outcome"])) == ([240], ["rescheduled"])
         assert run.replacements[["replaced", "forced"]].values.tolist() == [[2, 1]]
-        assert ["default/db" in problem for problem in run.problems] == [True]
+        assert ["default/db" in problem for problem in run.problems] == [True, True]  # it was killed, and so was down
 
     def test_a_drain_that_ends_just_at_the_time_out_has_not_timed_out(self):
         cluster = running(pool(1), workload("Deployment", "web", 1))
-        assert kp.simulate(cluster, at(0).replace_nodes("general", timeout=30)).problems == []
+        assert kp.simulate(cluster, at(0).replace_nodes("general", timeout=30), startup=0).problems == []
         assert "still Terminating" in repr(kp.simulate(cluster, at(0).replace_nodes("general", timeout=29)))
 
     def test_a_run_that_ends_while_a_node_boots_is_no_all_clear(self):
@@ -171,7 +171,7 @@ class TestStartup:
         cluster = kp.load(pool(1), workload("StatefulSet", "db", 2))
         run = kp.simulate(cluster, [at(5).fail("n0"), at(40).recover("n0")], startup=20)
         assert seen(run, "ready", pod="default/db-0") == []
-        assert run.availability["outage"][0] == 40
+        assert run.availability["outage"][0] == 35  # from the failure
 
     @pytest.mark.parametrize(("startup", "words"), [(-1, "startup: must be from 0"), ({"wbe": 1}, "startup: No pod")])
     def test_a_bad_one_is_refused(self, startup, words):
@@ -308,7 +308,7 @@ class TestCommand:
         cluster = running(pool(1), workload("Deployment", "web", 1))
         scenario = "startup: 45s\nactions: [{at: 0, do: replace_nodes, node: general, boot: 1m, timeout: 15m}]"
         code, answer = command(cluster, scenario)
-        assert (code, answer["replacements"][0]["duration"], answer["availability"][0]["outage"]) == (0, 90, 45)
+        assert (code, answer["replacements"][0]["duration"], answer["availability"][0]["outage"]) == (1, 90, 45)
         code, answer = command(cluster.apply(budget("web", minAvailable=1)), scenario)
         assert (code, "default/web" in answer["replacements"][0]["stopped_by"]) == (1, True)
 

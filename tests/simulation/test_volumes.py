@@ -43,7 +43,7 @@ def test_a_claim_that_no_volume_suits_waits_for_one():
     cluster = kp.load(NODES, volume("small", "1Gi", "a"), claim(), APP)
     assert "unbound immediate" in kp.simulate(cluster).pending["message"][0]
     run = kp.simulate(cluster, [kp.at(60).apply(volume("late", "2Gi", "b"))])
-    assert list(run.cluster.pods["node"]) == ["b"] and run.end == 60
+    assert list(run.cluster.pods["node"]) == ["b"] and run.end == 90
 
 
 @pytest.mark.parametrize(("registered", "is_cleared"), [(drivers(), True), (drivers(ZONE), False), ([], False)])

@@ -89,16 +89,17 @@ def test_placing_says_how_many_it_placed_and_whom_it_preempted():
     assert "0 of 1 pod placed" in user.reads() and user.cluster is placed
 
 
-def test_a_request_names_its_container_and_warns_of_a_missing_unit():
+def test_a_request_names_its_container_and_needs_its_unit():
     api = workload("Deployment", "api", 1)
     api["spec"]["template"]["spec"]["containers"].append({"name": "proxy", "image": "proxy:1"})
     user = User(kp.load(node("n"), api))
     user.submit("request", container="proxy", memory="16")
-    assert "Container proxy now requests memory 16." in user.beside("request")
-    assert "16 is 16 bytes of memory. Did you mean 16Gi?" in user.beside("request")
-    assert user.cluster.pods["memory"].tolist() == [128 * 2**20 + 16]
-    user.submit("request", container="app", cpu="500", memory="512m")
-    assert "Did you mean 512Mi?" in user.beside("request") and "Did you mean 500m?" in user.beside("request")
+    assert "16 is only 16 bytes. Did you mean 16Gi?" in user.beside("request")
+    user.submit("request", container="proxy", memory="16Mi")
+    assert "Container proxy now requests memory 16Mi." in user.beside("request")
+    assert user.cluster.pods["memory"].tolist() == [144 * 2**20]
+    user.submit("request", container="app", cpu="500", memory="512Mi")
+    assert "Did you mean 500m?" in user.beside("request")
     user.submit("request", container="app", cpu="2", memory="16Gi")
     assert "Did you mean" not in user.reads()
 

@@ -53,7 +53,7 @@ def test_a_workload_of_which_some_pods_fit_is_stuck(tmp_path):
 def test_it_tells_of_pods_that_would_be_preempted(tmp_path):
     running = kp.schedule(kp.load(node("n1", cpu="2"), priority_class("high", 9), pod("batch", cpu="2"))).cluster
     result, top, _ = written(running.apply(pod("urgent", cpu="2", priorityClassName="high")), tmp_path)
-    assert result.verdict == "preempts"
+    assert result.verdict == "stuck"  # the victim is lost
     assert "1 pod would be preempted" in result.summary and "default/batch on n1, by default/urgent; lost" in top
 
 
@@ -112,8 +112,17 @@ def test_a_full_disk_gives_one_message_and_leaves_the_old_report(tmp_path, capsy
         (FARM, 3, "checked"),
     ],
 )
-def test_the_command_prints_the_verdict_and_with_strict_exits_by_it(tmp_path, capsys, obj, code, said):
+def test_the_command_prints_the_verdict_and_exits_by_it(tmp_path, capsys, obj, code, said):
     (tmp_path / "c.yaml").write_text(yaml.dump_all([node("n1"), obj]))
     command = ["report", str(tmp_path / "c.yaml"), "-o", str(tmp_path / "r.html")]
-    assert main(command) == 0 and said in capsys.readouterr().err
-    assert main([*command, "--strict"]) == code == main(["pending", command[1]])
+    assert main([*command, "--no-strict"]) == 0 and said in capsys.readouterr().err
+    assert main(command) == main([*command, "--strict"]) == code == main(["pending", command[1]])
+
+
+@pytest.mark.parametrize("name", ["study.ipynb", "notes"])
+def test_only_an_html_file_is_replaced(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(kp.InputError, match="no HTML file"):
+        kp.report(kp.load(node("n")), tmp_path / name)
+    assert (tmp_path / name).read_text() == "{}"
+    assert kp.report(kp.load(node("n")), kp.report(kp.load(node("n")), tmp_path / "report.html")).ok

@@ -57,7 +57,7 @@ def fleet():
 
 
 def test_a_dead_node_is_told_by_name_and_the_rest_is_a_count(dead_node):
-    assert title(dead_node) == "general-2 fails at 1m: 3 pods go down, and 2 are back after 5m55s"
+    assert title(dead_node) == "general-2 fails at 1m: 3 pods go down, and 2 are back after 6m25s"
     assert lane(dead_node, "web/redis-5") == [
         (0, "Running"),
         (60, "Down"),
@@ -67,7 +67,7 @@ def test_a_dead_node_is_told_by_name_and_the_rest_is_a_count(dead_node):
     shown = words(dead_node)
     assert set(dead_node.evicted["pod"]) <= set(shown)
     for new_node in dead_node.evicted["new_node"].dropna():
-        assert f"replaced on {new_node} · down 5m55s" in shown
+        assert f"replaced on {new_node} · down 6m25s" in shown
     assert {"21 others did not", "not replaced until the node is gone", "falls to 10 of 12"} <= set(shown)
     assert not any("node-exporter" in text for text in shown)
 
@@ -107,7 +107,7 @@ def test_one_lost_replica_of_many_is_still_visible():
 def test_the_autoscalers_chart_has_the_wait_the_order_the_boot_and_the_limit():
     autoscaler = kp.Autoscaler([kp.NodeGroup("general", max=5)], boot="3m")
     run = kp.simulate(kp.example("nearly-full"), autoscaler=autoscaler, until="6m")
-    assert title(run) == "default/web waits 3m10s; 1 node is added"
+    assert title(run) == "default/web waits 3m40s; 1 node is added"
     assert lane(run, "general-new-1") == [(10, "Booting"), (190, "New")]
     for which in (None, "autoscaler"):
         assert {"peak 3, limit 5", "limit 5", "2 Ready, 1 booting"} <= set(words(run, which))
@@ -164,7 +164,7 @@ def test_a_preemption_shows_the_victim_and_the_pod_that_waits_for_it():
     cluster = running([node("n1")], priority_class("high", 9), pod("victim", cpu="3"))
     run = kp.simulate(cluster, [at(10).apply(pod("urgent", cpu="3", priorityClassName="high"))])
     assert lane(run, "default/victim") == [(0, "Running"), (10, "Terminating"), (40, "Down")]
-    assert lane(run, "default/urgent") == [(10, "Pending"), (40, "New")]
+    assert lane(run, "default/urgent") == [(10, "Pending"), (40, "Starting"), (70, "New")]
 
 
 def test_only_a_long_wait_for_an_action_or_the_end_is_folded():
@@ -245,3 +245,16 @@ def test_availability_agrees_with_the_cluster_at_each_moment(scenario):
         serving = Counter(pod.workload for pod in store.pods.values() if pod.healthy and pod.node in alive)
         fewest = {name: min(fewest.get(name, serving[name]), serving[name]) for name in run.availability["workload"]}
     assert dict(zip(run.availability["workload"], run.availability["min_ready"], strict=True)) == fewest
+
+
+def test_a_title_does_not_deny_what_the_tables_show():
+    run = kp.simulate(kp.example("gpu-pools"), at(0).fail("a100-2"))
+    assert len(run.evicted) and "no pod is evicted" not in title(run)
+    unstarted = kp.load(node("n1"), node("n2"), workload("Deployment", "web", 2))
+    run = kp.simulate(unstarted, at(0).fail("n1"))
+    assert run.evicted["downtime"].max() == 385 and "1 pod waits 6m25s" in title(run)
+
+
+def test_a_pod_behind_a_cordon_is_not_said_to_lack_room():
+    run = kp.simulate(kp.load(node("n"), workload("Deployment", "web", 1)).cordon("n"), at(60).uncordon("n"))
+    assert "waits for a node" in words(run)

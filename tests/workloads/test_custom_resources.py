@@ -264,7 +264,7 @@ def test_one_from_a_cluster_owns_the_pods_that_are_there(case, with_owners_betwe
 def test_executors_that_a_pending_driver_has_yet_to_make_are_no_all_clear():
     objects = as_snapshot(kp.load(BIG_NODES, resource("spark-scala")))
     cluster = kp.load([obj for obj in objects if "exec" not in obj["metadata"]["name"]])
-    assert len(cluster.pods) == 1 and kp.explain(cluster, "app").verdict == "fits"
+    assert len(cluster.pods) == 1 and kp.explain(cluster, "app").verdict == "not_checked"
     assert kp.schedule(cluster).verdict == "not_checked" and cluster.delete("app").notes == []
     run = kp.simulate(cluster)
     assert len(run.cluster.pods) == 8 and run.unchecked == []

@@ -25,7 +25,9 @@ def losing(obj, *parts, every=100):
     """Delete the first pod whose name has each part, one after the other."""
     cluster = running(obj)
     victims = [next(pod for pod in cluster.pods["pod"] if part in pod) for part in parts]
-    return kp.simulate(cluster, [kp.at(10 + every * i).delete(f"pod/{pod}") for i, pod in enumerate(victims)])
+    return kp.simulate(
+        cluster, [kp.at(10 + every * i).delete(f"pod/{pod}") for i, pod in enumerate(victims)], startup=0
+    )
 
 
 def evicting(obj, part):
@@ -250,7 +252,7 @@ def test_actions_scale_one_pod_set_and_suspend():
 
 def test_refused_pods_are_admitted_when_their_class_comes():
     cluster = kp.load(BIG_NODES, resource("spark-scala", driver__priorityClassName="high"))
-    run = kp.simulate(cluster, [kp.at(50).apply(priority_class("high", 1))])
+    run = kp.simulate(cluster, [kp.at(50).apply(priority_class("high", 1))], startup=0)
     assert created(run)[0] == ("app-exec-1", 50) and len(run.pending) == 0
 
 

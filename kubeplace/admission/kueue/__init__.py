@@ -13,6 +13,7 @@ from kubeplace.admission.kueue.admitting import (
     with_likely_flavors,
 )
 from kubeplace.admission.kueue.names import ADMISSION_GATE
+from kubeplace.admission.kueue.pod_specs import without_its_flavors
 from kubeplace.admission.kueue.submissions import has_queues, is_held, submission_of
 from kubeplace.admission.kueue.unchecked import admission_gaps, queue_marks
 
@@ -29,4 +30,5 @@ __all__ = [
     "queue_marks",
     "submission_of",
     "with_likely_flavors",
+    "without_its_flavors",
 ]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from kubeplace.admission.kueue import names
 from kubeplace.model.objects import REQUIRED, Obj, dig, replaced
 from kubeplace.model.pods import Pod, PodClass, PodSpec
+from kubeplace.model.store import Store
 from kubeplace.model.taints import Toleration
 
 
@@ -50,6 +51,13 @@ def without_flavors(spec: Obj, original: Obj, flavors: Iterable[Obj]) -> Obj:
         if added := set(map(Toleration.of, dig(flavor, "spec", "tolerations"))) - own_tolerations:
             tolerations = [each for each in tolerations if Toleration.of(each) not in added]
     return replaced(replaced(spec, "nodeSelector", value=selector or None), "tolerations", value=tolerations or None)
+
+
+def without_its_flavors(store: Store, pod: Pod, original: Obj) -> Obj:
+    """The pod's spec without what Kueue has added to it, if it came through a queue."""
+    if not any(label.startswith("kueue.x-k8s.io/") for label in pod.cls.labels):
+        return pod.spec.manifest
+    return without_flavors(pod.spec.manifest, original, store.all(names.FLAVOR).values())
 
 
 def admitted(pod: Pod, spec: PodSpec, cluster_queue: str, pod_set: str) -> Pod:

@@ -7,7 +7,7 @@ from kubeplace.analysis.fixes.steps import Situation, Step, closest
 from kubeplace.cluster.edits import Apply
 from kubeplace.cluster.respec import setting
 from kubeplace.cluster.room_edits import ReplaceClaim
-from kubeplace.io.schema.kinds import DEFAULT_CLASS
+from kubeplace.io.schema.parts import DEFAULT_CLASS
 from kubeplace.model import storage, tags
 from kubeplace.model.objects import Obj, dig, key_of, replaced
 from kubeplace.scheduler.plugin import Reason

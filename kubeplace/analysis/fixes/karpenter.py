@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubeplace.analysis.fixes.steps import Situation, Step
+from kubeplace.analysis.fixes.steps import Situation, Step, rounded_up
 from kubeplace.analysis.karpenter import forecast
 from kubeplace.cluster.edits import Apply, kubectl
 from kubeplace.cluster.node_templates import copy_node, node_names
@@ -60,7 +60,7 @@ def _raising_limits(now: Situation, pool: NodePool) -> Iterator[Step]:
     for node in (*store.nodes.values(), *on_order, *nodes):
         if managed.pool_name(node) == pool.name and not managed.is_leaving(node):
             used.update({**node.capacity, NODES: 1})
-    if not (raised := {resource: used[resource] for resource, most in pool.limits.items() if used[resource] > most}):
+    if not (raised := {name: rounded_up(name, used[name]) for name, most in pool.limits.items() if used[name] > most}):
         return
     limits = pool.manifest["spec"]["limits"] | {resource: quantity(resource, most) for resource, most in raised.items()}
     amounts = listed(describe_amount(resource, most) for resource, most in raised.items())

@@ -89,10 +89,7 @@ def _with_priority(spec: Obj, name: str, value: int) -> Obj:
 
 def _candidates(now: Situation, may_go: Callable[[Pod], bool]) -> list[list[Pod]]:
     """The pods that may go, on each of a few nodes where that would be enough, nearest to fitting first."""
-    state, gap = now.scheduler.state, np.zeros(len(now.table))
-    for rejection in now.diagnosis.rejections:
-        name = rejection.failure.resource
-        gap += rejection.nodes * (1 - state.free(name) / float(now.pod.demand[name]) if name else 1)
+    gap = now.diagnosis.shortfall
     rows = np.flatnonzero(now.crowded)
     wanted = [term.selector for term in now.pod.spec.terms if term.attracts and term.weight is None]
     found: list[list[Pod]] = []
@@ -164,6 +161,10 @@ class _Budgets:
         self._allowed = cache(lambda key: budgets.disruptions_allowed(now.base, now.base.all(budgets.BUDGET)[key]))
         self._covering = cache(lambda pods: [*map(key_of, budgets.over(now.base, pods))])
 
+        self._evicted = [
+            pod for step in now.steps for edit in step.after if isinstance(edit, Evict) for pod in edit.pods
+        ]
+
     def forbid(self, pods: list[Pod]) -> bool:
-        spent = Counter(key for pod in pods for key in self._covering(pod.cls))
+        spent = Counter(key for pod in (*self._evicted, *pods) for key in self._covering(pod.cls))
         return any(count > self._allowed(key) for key, count in spent.items())

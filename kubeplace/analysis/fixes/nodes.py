@@ -1,22 +1,21 @@
 """The fix that costs money: another node, in the right pool and zone."""
 
 import math
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from kubeplace.analysis.explain import Diagnosis
-from kubeplace.analysis.fixes.steps import Situation, Step, failing, is_control_plane
+from kubeplace.analysis.fixes.steps import Situation, Step, failing
 from kubeplace.analysis.memory import kept_with_argument
-from kubeplace.analysis.spare import copies, unlisted_daemons, with_spares
+from kubeplace.cluster.new_nodes import NewNodes
 from kubeplace.cluster.room_edits import AddNodes
 from kubeplace.io.tables.nodes import price_of
 from kubeplace.model import storage
 from kubeplace.model.nodes import Node
-from kubeplace.model.objects import ZONE, dig
+from kubeplace.model.objects import ZONE, Obj, dig
 from kubeplace.model.quantities import CPU, MEMORY, gpus
 from kubeplace.model.selectors import NodeTerm
-from kubeplace.model.words import counted
+from kubeplace.model.words import counted, listed
 from kubeplace.scheduler.node_table import NodeTable
 from kubeplace.scheduler.plugin import Reason
 from kubeplace.scheduler.scheduler import Scheduler
@@ -29,10 +28,13 @@ _MOST_MODELS, _MOST_OFFERED = 60, 3
 
 
 def add_node(now: Situation) -> Iterator[Step]:
+    for model, zone in islice(to_buy(now), _MOST_OFFERED):
+        yield adding(now, [(model, zone, 1)])
+
+
+def to_buy(now: Situation) -> Iterator[Option]:
     pools = now.store.all(NODE_POOL)  # nobody but Karpenter adds a node to one of these
-    options = (option for option in helpful_nodes(now) if pool_name(option[0]) not in pools)
-    for model, zone in islice(options, _MOST_OFFERED):
-        yield _adding(now, model, zone, 1)
+    return (option for option in helpful_nodes(now) if pool_name(option[0]) not in pools)
 
 
 def helpful_nodes(now: Situation) -> Iterator[Option]:
@@ -59,6 +61,10 @@ def helpful_nodes(now: Situation) -> Iterator[Option]:
             yield option
 
 
+def is_same(one: Option, other: Option) -> bool:
+    return (_kind(one[0]), one[1]) == (_kind(other[0]), other[1])
+
+
 def where(model: Node, zone: str | None) -> str:
     return (f"in pool {model.pool}" if model.pool else f"like {model.name}") + (f" in {zone}" if zone else "")
 
@@ -67,9 +73,12 @@ def _judged(now: Situation, options: tuple[Option, ...]) -> tuple[Diagnosis, lis
     """The verdict with a spare node for each option, and their rows. The last such cluster is kept for the next pod."""
     last = _last_with_spares(now.scheduler)
     if options not in last:
-        spares = [(node, copies(now.store, node, zone, stem=f"spare-{i}")) for i, (node, zone) in enumerate(options)]
-        scheduler = now.scheduler.on(with_spares(now.store, spares))
-        rows = [scheduler.state.table.rows[manifests[0]["metadata"]["name"]] for _, manifests in spares]
+        store, new_nodes = now.store.copy(), NewNodes(now.store)
+        spares = [new_nodes.copies(node, zone, stem=f"spare-{i}")[0] for i, (node, zone) in enumerate(options)]
+        for spare in spares:
+            spare.put_in(store)
+        scheduler = now.scheduler.on(store)
+        rows = [scheduler.state.table.rows[spare.node.name] for spare in spares]
         last.clear()
         last[options] = scheduler, rows
     scheduler, rows = last[options]
@@ -99,7 +108,7 @@ def _alike(table: NodeTable) -> list[tuple[Node, list[int]]]:
     models = (
         (next((nodes[row] for row in rows if nodes[row].ready), nodes[rows[0]]), rows) for rows in groups.values()
     )
-    return [(model, rows) for model, rows in models if not is_control_plane(model) and not model.is_virtual]
+    return [(model, rows) for model, rows in models if not model.is_control_plane and not model.is_virtual]
 
 
 def _kind(node: Node) -> object:
@@ -128,22 +137,34 @@ def _cost(node: Node) -> tuple[float, int, int]:
     return math.inf if price is None else price, gpus(node.allocatable), node.allocatable.get(CPU, 0)
 
 
-def _adding(now: Situation, model: Node, zone: str | None, number: int) -> Step:
-    what = "a node" if number == 1 else counted(number, "node")
-    summary = f"add {what} {where(model, zone)}".replace(" in pool ", " to pool ", 1)
-    price = price_of(model.manifest)
-    effects = ["It costs money." if price is None else f"It costs {price * number:g} an hour."]
-    if zone != model.zone:
-        effects.append(f"No such node is in {zone} now. Check that your provider offers it there.")
-    if daemons := unlisted_daemons(now.store, model):
-        effects.append(f"Room is left for {counted(len(daemons), 'DaemonSet pod')} like those on {model.name}.")
-    wasteful = bool(gpus(model.allocatable)) and not gpus(now.pod.demand)
+def adding(now: Situation, groups: Iterable[tuple[Node, str | None, int]]) -> Step:
+    """Each group is a model, a zone and a number of nodes."""
+    merged: dict[object, tuple[Node, str | None, int]] = {}
+    for model, zone, number in groups:
+        first, _, earlier = merged.get((_kind(model), zone), (model, zone, 0))
+        merged[_kind(model), zone] = first, zone, earlier + number
+    store, manifests, words, effects = now.store.copy(), list[Obj](), [], []
+    for model, zone, number in merged.values():
+        words.append(
+            f"{'a node' if number == 1 else counted(number, 'node')} {where(model, zone)}".replace(
+                " in pool ", " to pool ", 1
+            )
+        )
+        for new in NewNodes(store).copies(model, zone, number):
+            store.nodes[new.node.name] = new.node
+            manifests += filter(None, (new.node.manifest, new.csi_node))
+        if zone != model.zone:
+            effects.append(f"No such node is in {zone} now. Check that your provider offers it there.")
+    prices = [price * number for model, _, number in merged.values() if (price := price_of(model.manifest)) is not None]
+    cost = f"It costs {sum(prices):g} an hour." if len(prices) == len(merged) else "It costs money."
+    is_wasteful = not gpus(now.pod.demand) and any(gpus(model.allocatable) for model, *_ in merged.values())
+    summary = f"add {listed(words)}"
     return Step(
         "node",
         summary,
-        6.5 + math.log2(number) / 2 + (zone != model.zone) + 4 * wasteful,
-        before=(AddNodes(tuple(copies(now.store, model, zone, number)), summary),),
-        side_effects=tuple(effects),
+        6.5 + math.log2(sum(number for *_, number in merged.values())) / 2 + bool(effects) + 4 * is_wasteful,
+        before=(AddNodes(tuple(manifests), summary),),
+        side_effects=(cost, *effects),
         complete=True,
-        times=partial(_adding, now, model, zone),
+        nodes=tuple(merged.values()),
     )

@@ -10,7 +10,18 @@ from kubeplace.analysis.fixes.steps import Situation, Step, closest
 from kubeplace.cluster.pod_edits import SetRequests
 from kubeplace.cluster.respec import Change, changed, setting
 from kubeplace.model.objects import HOSTNAME, Obj
-from kubeplace.model.quantities import CPU, MEMORY, STORAGE, amount, amounts, is_extended, is_gpu, quantity
+from kubeplace.model.quantities import (
+    CPU,
+    MEMORY,
+    STORAGE,
+    amount,
+    amounts,
+    in_bytes,
+    is_extended,
+    is_gpu,
+    quantity,
+    readable,
+)
 from kubeplace.model.requests import is_sidecar, requests_of
 from kubeplace.model.specs import limits_of, placed_containers
 from kubeplace.model.words import listed
@@ -30,18 +41,25 @@ def lower_requests(now: Situation) -> Iterator[Step]:
     yield from _slips(now, short)
     rooms = {name: _room(now, name) for name in now.pod.demand if name in now.table.resources and "(" not in name}
     open_nodes = now.usable & ~now.any_of(lambda rejection: rejection.failure.resource not in short)
-    if step := _lowering(now, _shares(now, rooms, short, open_nodes), open_nodes):
+    keys = [pod.key for pod in now.replicas]
+    in_turn = (
+        max(sum(bool(pod.node) for pod in now.replicas), keys.index(now.pod.key) if now.pod.key in keys else 0) + 1
+    )
+    # Room for all its replicas. If that would leave them too small, room for one more.
+    sizes = dict.fromkeys([1] if now.pod.belongs_to_node else [len(keys), in_turn])
+    steps = (_lowering(now, _shares(now, rooms, short, open_nodes, needed), open_nodes) for needed in sizes)
+    if step := next(filter(None, steps), None):
         yield step
     # Where the pod is too big even for an empty node, other steps can only help once it is smaller.
     too_big = now.any_of(lambda rejection: rejection.failure.resource in short and rejection.failure.unresolvable)
     lasting = now.any_of(lambda rejection: rejection.failure.resource not in short and rejection.failure.unresolvable)
     if not now.crowded.any() and (rows := np.flatnonzero(now.usable & too_big & ~lasting)).size:
-        sizes = {name: now.table.allocatable[now.table.resource_row(name)] for name in short}
+        largest = {name: now.table.allocatable[now.table.resource_row(name)] for name in short}
         row = int(
-            rows[np.argmax(sum(np.minimum(sizes[name][rows] / float(now.pod.demand[name]), 1) for name in short))]
+            rows[np.argmax(sum(np.minimum(largest[name][rows] / float(now.pod.demand[name]), 1) for name in short))]
         )
         fixed = [p for p in now.store.pods_on(now.table.nodes[row].name) if p.belongs_to_node]
-        figures = {name: int(sizes[name][row]) - sum(pod.demand.get(name, 0) for pod in fixed) for name in short}
+        figures = {name: int(largest[name][row]) - sum(pod.demand.get(name, 0) for pod in fixed) for name in short}
         if (other := _lowering(now, figures, too_big)) and not (step and step.summary == other.summary):
             yield other
 
@@ -87,20 +105,19 @@ def _can_shrink(resource: str) -> bool:
 def _room(now: Situation, resource: str) -> Ints:
     """What is free on each node once the pod's siblings, which shrink with it, are off."""
     room = now.scheduler.state.free(resource)
-    for sibling in now.siblings:
+    for sibling in now.replicas:
         pod = now.store.pods.get(sibling.key)
         if pod and not pod.belongs_to_node and (row := now.scheduler.state.row_of(pod)) is not None:
             room[row] += pod.demand.get(resource, 0)
     return np.maximum(room, 0)
 
 
-def _shares(now: Situation, rooms: dict[str, Ints], short: list[str], open_nodes: Mask) -> dict[str, int]:
-    """The largest requests with which the pod fits, together with the siblings that run or come before it."""
-    demand, hosts, needed = now.pod.demand, open_nodes.copy(), 1
+def _shares(now: Situation, rooms: dict[str, Ints], short: list[str], open_nodes: Mask, needed: int) -> dict[str, int]:
+    """The largest requests with which so many replicas fit."""
+    demand, hosts = now.pod.demand, open_nodes.copy()
     if not now.pod.belongs_to_node:
-        running = [pod for pod in now.siblings if pod.node]
-        hosts[[now.table.rows[pod.node] for pod in running if pod.node and pod.node in now.table.rows]] = True
-        needed = max(len(running), [pod.key for pod in now.siblings].index(now.pod.key)) + 1
+        running = (now.store.pods.get(pod.key, pod).node for pod in now.replicas)
+        hosts[[now.table.rows[node] for node in running if node and node in now.table.rows]] = True
     apart = any(not term.attracts and term.weight is None and term.topology == HOSTNAME for term in now.pod.spec.terms)
     most = 1 if apart or now.pod.spec.ports else needed
 
@@ -117,8 +134,7 @@ def _shares(now: Situation, rooms: dict[str, Ints], short: list[str], open_nodes
     figures = {name: demand[name] * (1000 - cut) // 1000 for name in short}
     for name in short:
         too_much = bisect_left(range(min(demand[name], 2**62) + 1), True, key=lambda n: not fits(figures | {name: n}))
-        is_split = needed > 1 and name != CPU and too_much <= demand[name]
-        figures[name] = (too_much - 1) // 2**20 * 2**20 if is_split else too_much - 1
+        figures[name] = too_much - 1
     return figures
 
 
@@ -127,7 +143,7 @@ def _lowering(now: Situation, figures: dict[str, int], opens: Mask) -> Step | No
     for name in figures:
         if name.startswith("hugepages-"):
             figures[name] -= figures[name] % amount(name, name.removeprefix("hugepages-"))
-    figures = {name: figure for name, figure in figures.items() if figure < demand[name]}
+    figures = {name: _rounded_down(name, figure) for name, figure in figures.items() if figure < demand[name]}
     share = min((figure / demand[name] for name, figure in figures.items()), default=0)
     if any(
         f <= 0 or (f < _SMALLEST_SHARE * demand[n] and demand[n] <= now.table.largest(n)) for n, f in figures.items()
@@ -136,7 +152,7 @@ def _lowering(now: Situation, figures: dict[str, int], opens: Mask) -> Step | No
     for name, figure in figures.items():
         for change, where, old, new in _cuts(now, name, figure):
             changes.append(change)
-            words.append(f"the {name} request{where} from {quantity(name, old)} to {quantity(name, new)}")
+            words.append(f"the {name} request{where} from {_spelt(name, old)} to {quantity(name, new)}")
         effects.append(_RISKS.get(name, f"It must make do with less {name}."))
     if not changes:
         return None
@@ -170,6 +186,7 @@ def _cuts(now: Situation, resource: str, figure: int) -> Iterator[tuple[Change, 
             sidecars += new[container["name"]]
         elif container["name"] in own:
             new[container["name"]] = min(held[container["name"]], figure - sidecars)
+    new = {name: _rounded_down(resource, value) if value < held[name] else value for name, value in new.items()}
     if any(value <= 0 < held[name] for name, value in new.items()):
         return
     for (part, i), container in placed_containers(spec):
@@ -184,6 +201,16 @@ def _cuts(now: Situation, resource: str, figure: int) -> Iterator[tuple[Change, 
             )
     if whole and figure > 0:
         yield setting("resources", "requests", resource, value=quantity(resource, figure)), " of the pod", whole, figure
+
+
+def _rounded_down(resource: str, value: int) -> int:
+    """To whole Mi, or Gi from 100Gi, as people write sizes."""
+    unit = 1 if not in_bytes(resource) or value < 2**20 else 2**20 if value < 100 * 2**30 else 2**30
+    return value // unit * unit
+
+
+def _spelt(resource: str, value: int) -> str:
+    return readable(resource, value) if in_bytes(resource) and value % 2**20 else quantity(resource, value)
 
 
 def _is_guaranteed(spec: Obj) -> bool:

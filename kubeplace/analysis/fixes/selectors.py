@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from kubeplace.analysis.fixes.steps import Situation, Step, closest, failing, is_control_plane
+from kubeplace.analysis.fixes.steps import Situation, Step, closest, failing
 from kubeplace.cluster.node_edits import SetLabels
 from kubeplace.cluster.pod_edits import SetNodeSelector
 from kubeplace.cluster.respec import Change, setting
@@ -25,7 +25,7 @@ def correct_selector(now: Situation) -> Iterator[Step]:
     """A DaemonSet's pod is left alone: its node is the point of it."""
     rows = [] if now.pod.belongs_to_node else now.nearest(now.failing(Reason.NODE_AFFINITY), Reason.NODE_AFFINITY)
     nodes = [now.table.nodes[row] for row in rows]
-    nodes = [node for node in nodes if not is_control_plane(node)] or nodes
+    nodes = [node for node in nodes if not node.is_control_plane] or nodes
     if not nodes:
         return
     typos = {rule: near for rule in _rules(now) if not _is_met(now, rule) and (near := _real_label(now, rule))}

@@ -18,16 +18,13 @@ from kubeplace.cluster.respec import Change, changed
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
+from kubeplace.model.quantities import CPU, in_bytes
 from kubeplace.model.store import Store
 from kubeplace.scheduler.framework import Rejection
 from kubeplace.scheduler.node_table import Ints, Mask, NodeTable
 from kubeplace.scheduler.plugin import Reason
 from kubeplace.scheduler.scheduler import Scheduler
 from kubeplace.workloads import WORKLOADS
-
-_CONTROL_PLANE = tuple(
-    f"node-role.kubernetes.io/{role}" for role in ("control-plane", "controlplane", "master", "etcd")
-)
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Step:
     side_effects: tuple[str, ...] = ()
     opens: Mask | bool = True  # the nodes that it helps, to which later steps keep
     complete: bool = False  # whether it is known to leave nothing in the way
-    times: "Callable[[int], Step] | None" = None  # the same step with that many nodes
+    nodes: tuple[tuple[Node, str | None, int], ...] = ()  # that it adds: each model, with a zone and a number
 
 
 class Situation:
@@ -107,9 +104,16 @@ class Situation:
             return [self.pod]
         pods = [pod for pod in self.base.pods_of(self.target) if pod.active]
         owner = workloads.find(self.base, self.target)
-        if not owner or not owner.is_custom or owner.restarts_whole:
-            return pods
-        return [pod for pod in pods if owner.set_name(pod.cls.labels) == owner.set_name(self.pod.cls.labels)]
+        return self.replicas if owner and owner.is_custom and not owner.restarts_whole else pods
+
+    @cached_property
+    def replicas(self) -> list[Pod]:
+        """The pods of its own template."""
+        if self.target.startswith("Pod/"):
+            return [self.pod]
+        owner, pods = workloads.find(self.base, self.target), self.base.pods_of(self.target)
+        own = owner and owner.set_name(self.pod.cls.labels)
+        return [pod for pod in pods if pod.active and (not owner or owner.set_name(pod.cls.labels) == own)]
 
     def target_for(self, changes: Iterable[Change]) -> str:
         """The pod's own pod set. If no pod of its workload gets a node, new tolerations are for all of them."""
@@ -132,8 +136,10 @@ def failing(diagnosis: Diagnosis, *reasons: Reason) -> Mask:
     return _any_of(diagnosis, lambda rejection: rejection.failure.reason in reasons)
 
 
-def is_control_plane(node: Node) -> bool:
-    return any(key in node.labels for key in _CONTROL_PLANE) or any(t.key in _CONTROL_PLANE for t in node.taints)
+def rounded_up(resource: str, value: int) -> int:
+    """A limit or a quota of at least that much, as people write one."""
+    unit = 2**30 if in_bytes(resource) else 1000 if resource == CPU else 1
+    return -(-value // unit) * unit
 
 
 def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

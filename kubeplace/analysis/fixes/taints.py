@@ -5,7 +5,7 @@ from functools import cache
 from itertools import islice
 
 from kubeplace.analysis.fixes.startup_taints import trouble_in
-from kubeplace.analysis.fixes.steps import Situation, Step, closest, is_control_plane
+from kubeplace.analysis.fixes.steps import Situation, Step, closest
 from kubeplace.cluster.node_edits import Cordon
 from kubeplace.cluster.pod_edits import Tolerate, Untolerate
 from kubeplace.model.quantities import gpus
@@ -22,7 +22,7 @@ def tolerate(now: Situation) -> Iterator[Step]:
         return tuple(taint for taint in untolerated(taints, now.pod.spec.tolerations) if taint != CORDON)
 
     nodes, groups = now.table.nodes, dict[tuple[Taint, ...], list[int]]()
-    has_workers = not all(map(is_control_plane, nodes))
+    has_workers = not all(node.is_control_plane for node in nodes)
     for row in now.nearest(now.failing(Reason.TAINT) & ~now.failing(Reason.NODE_AFFINITY), Reason.TAINT):
         groups.setdefault(in_the_way(nodes[row].taints), []).append(row)
     allowed = (
@@ -31,7 +31,7 @@ def tolerate(now: Situation) -> Iterator[Step]:
         if taints
         and not any(map(trouble_in(now.store), taints))
         and not any(nodes[row].is_virtual for row in rows)
-        and not (has_workers and any(is_control_plane(nodes[row]) for row in rows))
+        and not (has_workers and any(nodes[row].is_control_plane for row in rows))
     )
     for taints, rows in islice(allowed, _MOST_CHOICES):
         yield _tolerating(now, taints, rows)
@@ -70,7 +70,7 @@ def _tolerating(now: Situation, taints: tuple[Taint, ...], rows: list[int]) -> S
     if any(taint.key == "CriticalAddonsOnly" for taint in taints):
         harm += 6
         effects.append("It competes with the cluster's own add-ons.")
-    if is_control_plane(nodes[0]):
+    if nodes[0].is_control_plane:
         effects.append("It shares a node with the control plane, as the cluster has no other.")
     if evicting := [taint for taint in taints if taint.effect == NO_EXECUTE]:
         effects.append(f"{listed(evicting)} no longer evicts it.")

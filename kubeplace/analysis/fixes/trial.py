@@ -1,6 +1,6 @@
 """Make the changes on a copy, run the whole queue, and see what came of it."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -38,6 +38,10 @@ class Proof:
     node: str
     side_effects: tuple[str, ...]
     harm: float
+    placed: Mapping[str, str]  # the node of each of the workload's stuck pods that it frees
+    left: int  # how many pods of the workload stay stuck
+    stopped: tuple[str, ...]  # the running pods of others that it evicts or preempts
+    lost: tuple[str, ...]  # those of them that do not run again
     follows_schedule: bool = False  # whether `base` is the user's cluster after its Pending pods were placed
 
     @property
@@ -49,8 +53,9 @@ class Proof:
 class Attempt:
     """One run of the queue after some steps. Raises InputError if Kubernetes would refuse them."""
 
-    def __init__(self, root: Situation, steps: tuple[Step, ...]) -> None:
-        self.root, self.steps, self.base = root, steps, root.base
+    def __init__(self, root: Situation, steps: tuple[Step, ...], excused: Container[str]) -> None:
+        """`excused` are the workload's stuck pods that need no fix, or can have none."""
+        self.root, self.steps, self.base, self._excused = root, steps, root.base, excused
         self.edits, self.commands = list[Edit](), list[str]()
         store = root.base.copy()
         changes = [change for step in steps for change in step.changes]
@@ -78,6 +83,17 @@ class Attempt:
         # A rollout renames nothing here, so the pod could merely have taken the place of a sibling.
         return not any(homeless) and (not self.respec or self._running(self.scheduler.store) > self._running(self.base))
 
+    @cached_property
+    def left(self) -> list[Pod]:
+        """The pods of the workload that are still stuck."""
+        pods = (self.scheduler.store.pods[key] for key in self.outcome.stuck if key not in self._excused)
+        return [pod for pod in pods if pod.workload == self.root.pod.workload]
+
+    @property
+    def takers(self) -> list[str]:
+        """The Pending pods that got a node."""
+        return [key for key in self.outcome.bound if key in self.root.store.pods and self.root.store.pods[key].waiting]
+
     def proof(self) -> Proof:
         """Only for an attempt that `works`."""
         assert self.pod and self.pod.node
@@ -98,7 +114,15 @@ class Attempt:
         if any(self._on_platforms()):
             harm += 5
         command, side_effects = "\n".join(commands), tuple(dict.fromkeys(effects))
-        return Proof(self.base, steps, tuple(edits), command, self.pod.key, self.pod.node, side_effects, harm)
+        freed = [self.pod.key, *(key for key in self.takers if self.root.store.pods[key].workload == self.pod.workload)]
+        victims = [pod.key for pod in (*self._evicted, *self._preempted)]
+        return Proof(
+            *(self.base, steps, tuple(edits), command, self.pod.key, self.pod.node, side_effects, harm),
+            placed={key: self.outcome.bound[key] for key in freed},
+            left=len(self.left),
+            stopped=tuple(victims),
+            lost=tuple(key for key in victims if key not in self.outcome.bound),
+        )
 
     def _restated(self, edits: list[Edit]) -> list[Edit]:
         """A Respec may print itself as its whole workload, which must then hold what the edits before it changed."""
@@ -132,6 +156,11 @@ class Attempt:
     @cached_property
     def _evicted(self) -> list[Pod]:
         return [pod for edit in self.edits if isinstance(edit, Evict) for pod in edit.pods]
+
+    @cached_property
+    def _preempted(self) -> list[Pod]:
+        """Without those that lose their nodes anyway."""
+        return [pod for pod, _ in self.outcome.preempted if (self.root.store.pods.get(pod.key) or pod).node]
 
     @cached_property
     def _displaced(self) -> list[str]:
@@ -191,19 +220,16 @@ class Attempt:
                 else f"{pod.key} stays Pending."
             )
         fates: dict[str, list[str]] = {}
-        for pod, _ in outcome.preempted:
-            without_fix = self.root.store.pods.get(pod.key)
-            if without_fix is None or without_fix.node:  # else it loses its node anyway
-                unplaced = "left Pending" if pod.is_replaced else "lost for good"
-                fates.setdefault("placed again" if pod.key in outcome.bound else unplaced, []).append(pod.key)
+        for pod in self._preempted:
+            unplaced = "left Pending" if pod.is_replaced else "lost for good"
+            fates.setdefault("placed again" if pod.key in outcome.bound else unplaced, []).append(pod.key)
         for fate, keys in fates.items():
             yield f"Preempted and {fate}: {listed(keys)}."
         if self._displaced:
             yield f"It takes the room that {listed(self._displaced)} would get."
-        if left := sum(pod.key in outcome.stuck for pod in self.root.siblings):
-            yield f"Still Pending: {counted(left, 'other pod')} of {self.root.target}."
-        helped = (key for key in outcome.bound if key in self.root.store.pods and self.root.store.pods[key].waiting)
-        if others := [key for key in helped if key != self.root.pod.key]:
+        if self.left:
+            yield f"Still Pending: {counted(len(self.left), 'other pod')} of {self.root.target}."
+        if others := [key for key in self.takers if self.root.store.pods[key].workload != self.root.pod.workload]:
             yield f"It also places {listed(others)}."
 
 

@@ -6,12 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from kubeplace import workloads
 from kubeplace.analysis.rightsize.planner import PlannedNode, Planner
 from kubeplace.cluster import controllers
 from kubeplace.cluster.instance_types import type_name
-from kubeplace.cluster.node_templates import copy_node, node_names
-from kubeplace.model.objects import replaced
+from kubeplace.cluster.node_templates import node_names
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU, MEMORY
 from kubeplace.model.store import Store
@@ -27,7 +25,7 @@ class BuiltFleet:
         store = start.store.copy()
         unused = {*(~planner.for_sale).nonzero()[0].tolist()} - {node.offering for node in planned}
         self.nodes = add_nodes(store, planner, planned + [PlannedNode(offering) for offering in sorted(unused)])
-        self.empty = store.copy()  # before any pod is bound
+        self._empty = store.copy()  # before any pod is bound
         self.scheduler = start.on(store)
         self._homes = {pod.key: name for name, node in self.nodes.items() for pod in node.pods}
         waiting = bind_all(
@@ -41,7 +39,7 @@ class BuiltFleet:
         self.left = bind_all(self.scheduler, self.left, self._anywhere, self._planner.deadline.show_progress)
         for name, node in self.nodes.items():
             here = self.scheduler.store.pods_on(name)
-            node.pods = [self.empty.pods[pod.key] for pod in here if pod.key in self._planner.reach.passing]
+            node.pods = [self._empty.pods[pod.key] for pod in here if pod.key in self._planner.reach.passing]
 
     @cached_property
     def offering_of(self) -> Ints:
@@ -75,7 +73,7 @@ def add_nodes(
 
     None gets the name of a `lost` node, to which a volume may be tied.
     """
-    named, added, before = {}, [], len(store.pods)
+    named, added = {}, []
     names: dict[str, Iterator[str]] = {}
     for each in planned:
         offering = planner.offerings[each.offering]
@@ -87,16 +85,8 @@ def add_nodes(
         while name in named or name in planner.old_names or name in lost:  # two stems may be spelt alike
             name = next(names[stem])
         named[name] = each
-        added.append(copy_node(offering.node, name, offering.node.taints))
-        if offering.drivers:
-            store.put(replaced(offering.drivers, "metadata", value={"name": name}))
-        for daemon in offering.daemons:
-            if not daemon.is_made:
-                store.put_pod(daemon.pod.renamed(f"{daemon.pod.name}-{name}").bound_to(name))
-    controllers.put_nodes(store, added)
-    for pod in [*store.pods.values()][before:]:
-        if pod.node is None:
-            store.put_pod(pod.bound_to(workloads.daemon_node(pod) or ""))
+        added.append(offering.new_node.named(name))
+    controllers.add_nodes(store, added, running=True)
     return named
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from kubeplace.analysis.rightsize.offerings import NodeOffering, attach_limit
 from kubeplace.analysis.rightsize.reach import OfferingSets
 from kubeplace.analysis.rightsize.rules import PodRule, Relation
-from kubeplace.analysis.rightsize.solver.problem import Conflict, Floats, NodeLimit, Packing
+from kubeplace.analysis.rightsize.solver.problem import Conflict, NodeLimit, Packing
 from kubeplace.model import storage
 from kubeplace.model.objects import dig
 from kubeplace.model.pods import Pod, PodClass
 from kubeplace.model.quantities import BEYOND
 from kubeplace.model.rules import ANY_ADDRESS, HostPort
 from kubeplace.model.store import Store
-from kubeplace.scheduler.node_table import Ints
+from kubeplace.scheduler.node_table import Floats, Ints
 
 
 class Unit(NamedTuple):

@@ -1,36 +1,33 @@
 """The nodes that a fleet can be made of: each instance type, in each zone, set up as one of the cluster's pools."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from kubeplace import workloads
 from kubeplace.analysis.rightsize.pools import OWN_NAME, PoolSetup, keys_read, pool_setups
-from kubeplace.cluster import controllers
-from kubeplace.cluster.instance_types import instance_types_in, type_name, with_capacity_type
+from kubeplace.cluster.instance_types import instance_types_in, with_capacity_type
+from kubeplace.cluster.new_nodes import NewNode, NewNodes
 from kubeplace.cluster.node_templates import ZoneLabels, node_of_type
 from kubeplace.model import storage
 from kubeplace.model.instance_types import SPOT, InstanceType
 from kubeplace.model.nodes import OS, Node
-from kubeplace.model.objects import ZONE, Obj, dig, replaced
+from kubeplace.model.objects import ZONE, Obj, dig
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import STORAGE, Amounts, gpus
 from kubeplace.model.requests import SCORED
 from kubeplace.model.store import Store
 
 
-class DaemonPod(NamedTuple):
-    pod: Pod  # one of them, on some other node
-    is_made: bool  # whether its DaemonSet is loaded, and so makes the pod itself
-
-
 @dataclass(frozen=True, eq=False)
 class NodeOffering:
     node: Node  # an empty one
     cost: float  # what the search pays for it
-    daemons: tuple[DaemonPod, ...] = ()
+    daemons: Sequence[Pod] = ()  # and static pods
     drivers: Obj | None = None  # a CSINode like the one that it would have
     is_kept: bool = False  # whether `node` is one of today's, which stays
+
+    @property
+    def new_node(self) -> NewNode:
+        return NewNode(self.node, list(self.daemons), self.drivers)
 
 
 def offerings_for(store: Store, types: list[InstanceType], *, priced: bool, spot: bool) -> list[NodeOffering]:
@@ -40,11 +37,9 @@ def offerings_for(store: Store, types: list[InstanceType], *, priced: bool, spot
     read = keys_read(store)
     setups = pool_setups(store, {key for kind in types for key in kind.labels}, read, spot=spot)
     has_gpu_pool = any(setup.has_gpus for setup in setups)
-    zones, zone_labels, daemons = _zones(store, types), ZoneLabels(store.nodes.values()), _Daemons(store)
-    drivers = {type_name(node): store.all("CSINode").get(name) for name, node in store.nodes.items()}
+    zones, zone_labels, new_nodes = _zones(store, types), ZoneLabels(store.nodes.values()), NewNodes(store)
     found: list[NodeOffering] = []
     for setup in setups:
-        own_drivers = store.all("CSINode").get(setup.model.name) if setup.model else None
         for kind in types:
             if gpus(kind.capacity) and has_gpu_pool and setup.has_gpus is False:
                 continue  # GPUs stay behind their pool's taints, and with its device plugin
@@ -55,55 +50,18 @@ def offerings_for(store: Store, types: list[InstanceType], *, priced: bool, spot
                     node = node_of_type(_with_disk(kind, setup), name, own | zone_labels.of(zone), setup.taints, price)
                     if setup.admits(node):
                         cost = max(price or 0, 1e-6) if priced else 1.0
-                        found.append(
-                            NodeOffering(node, cost, daemons.on(node, setup), drivers.get(kind.name) or own_drivers)
-                        )
+                        new = new_nodes.of(node)
+                        found.append(NodeOffering(node, cost, new.pods, new.csi_node))
     return [offering for offering in found if _holds_its_daemons(offering)]
 
 
 def daemon_demand(offering: NodeOffering) -> Amounts:
     total: Amounts = {}
     for daemon in offering.daemons:
-        for resource, value in daemon.pod.spec.demand.items():
+        for resource, value in daemon.demand.items():
             if resource not in SCORED.values():
                 total[resource] = total.get(resource, 0) + value
     return total
-
-
-def add_stand_in(store: Store, offering: NodeOffering) -> None:
-    """Put the offering's empty node in the store, with pods that take the room of its DaemonSets' own."""
-    name = offering.node.name
-    store.nodes[name] = offering.node
-    if offering.drivers:
-        store.put(replaced(offering.drivers, "metadata", value={"name": name}))
-    for daemon in offering.daemons:
-        store.put_pod(daemon.pod.renamed(f"{daemon.pod.name} {name}").bound_to(name))
-
-
-class _Daemons:
-    """The pods that a new node would get before any other."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._specs = [(each, workloads.daemon_spec(each)) for each in store.all("DaemonSet").values()]
-        self._samples: dict[int, list[Pod]] = {}
-
-    def on(self, node: Node, setup: PoolSetup) -> tuple[DaemonPod, ...]:
-        found = [
-            DaemonPod(pod, is_made=True)
-            for i, (_, spec) in enumerate(self._specs)
-            if workloads.daemon_runs_on(spec, node)
-            for pod in self._sample(i, node)
-        ]
-        unlisted = (pod for pod in setup.unlisted_daemons if pod.spec.node_rules.selector.matches(node.labels))
-        return (*found, *(DaemonPod(pod, is_made=False) for pod in unlisted))
-
-    def _sample(self, i: int, node: Node) -> list[Pod]:
-        if i not in self._samples:
-            scratch = self._store.copy()
-            scratch.nodes[node.name] = node
-            self._samples[i] = controllers.add_daemons(scratch, self._specs[i][0], [node])
-        return self._samples[i]
 
 
 def _ways_to_buy(setup: PoolSetup, kind: InstanceType, priced: bool) -> Iterator[tuple[dict[str, str], float | None]]:

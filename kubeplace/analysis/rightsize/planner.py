@@ -71,6 +71,13 @@ class Planner:
         reach = self._reach_of(pods, self.for_sale if within is None else within & self.for_sale)
         return self._plan(store, [pods], reach, rules_by_class(store), quickly=True) if reach else []
 
+    def allows(self, node: PlannedNode) -> bool:
+        """Whether the node keeps its margin, and has no pod that the plan must keep off it, such as off spot."""
+        is_allowed = all(self.reach.sets.masks[self.reach.passing[pod.key]][node.offering] for pod in node.pods)
+        return is_allowed and (
+            not node.pods or bool((self.shelf.size(tuple(node.pods)) <= self.shelf.room[node.offering]).all())
+        )
+
     def lower_bound(self, pods: list[Pod]) -> float:
         """A cost of new nodes that no fleet for these pods undercuts. Rules that are not exact here are dropped."""
         maker = ItemMaker(self._start, self.shelf, self._about_nodes(rules_by_class(self._start)), None, exact=True)

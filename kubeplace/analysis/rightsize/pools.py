@@ -5,15 +5,12 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, product
 
 from kubeplace import workloads
-from kubeplace.analysis.fixes.steps import is_control_plane
-from kubeplace.analysis.spare import unlisted_daemons
 from kubeplace.cluster.instance_types import CAPACITY_TYPE, SPOT_LABELS, is_spot, is_type_label
 from kubeplace.cluster.node_templates import ZoneLabels, lasting_taints, shared_labels
 from kubeplace.model import storage
 from kubeplace.model.instance_types import ON_DEMAND
 from kubeplace.model.nodes import OLD_LABELS, OS, POOL_LABELS, Node
-from kubeplace.model.objects import HOSTNAME, REGION, ZONE, Labels, Obj, dig, replaced
-from kubeplace.model.pods import Pod
+from kubeplace.model.objects import HOSTNAME, REGION, ZONE, Labels, Obj, dig
 from kubeplace.model.quantities import gpus
 from kubeplace.model.selectors import Requirement
 from kubeplace.model.store import Store
@@ -31,7 +28,6 @@ class PoolSetup:
     taints: tuple[Taint, ...] = ()
     requirements: tuple[Requirement, ...] = ()  # of a NodePool
     model: Node | None = None
-    unlisted_daemons: tuple[Pod, ...] = ()
     has_gpus: bool | None = None  # None if it may have any type
     has_spot: bool = False
 
@@ -41,7 +37,7 @@ class PoolSetup:
 
 def pool_setups(store: Store, type_keys: set[str], read: set[str], *, spot: bool) -> list[PoolSetup]:
     """Karpenter's NodePools and the pools of today's nodes, and a plain one if none of those is open to all pods."""
-    nodes = [node for node in store.nodes.values() if not node.is_virtual and not is_control_plane(node)]
+    nodes = [node for node in store.nodes.values() if not node.is_virtual and not node.is_control_plane]
     wants_spot = spot or any(map(is_spot, nodes)) or not read.isdisjoint(SPOT_LABELS)
     zones = ZoneLabels(nodes)
     own = {node: _pool_labels(node, type_keys, zones) for node in nodes}
@@ -49,11 +45,11 @@ def pool_setups(store: Store, type_keys: set[str], read: set[str], *, spot: bool
     setups = [
         replace(setup, has_spot=wants_spot)
         for name, pool in node_pools.items()
-        for setup in _of_node_pool(store, pool, [n for n in nodes if n.labels.get(_NODE_POOL) == name], own, type_keys)
+        for setup in _of_node_pool(pool, [n for n in nodes if n.labels.get(_NODE_POOL) == name], own, type_keys)
     ]
     others = [node for node in nodes if node.labels.get(_NODE_POOL) not in node_pools]
     for members in _alike(others, own, read):
-        setup = _of_members(store, members, own)
+        setup = _of_members(members, own)
         setups.append(replace(setup, has_spot=spot or is_spot(members[0])))
     if not node_pools and all(untolerated(setup.taints, ()) or OS in setup.labels for setup in setups):
         labels = {} if read.isdisjoint([CAPACITY_TYPE]) else {CAPACITY_TYPE: ON_DEMAND}
@@ -94,24 +90,23 @@ def _alike(nodes: list[Node], own: dict[Node, dict[str, str]], read: set[str]) -
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def _of_members(store: Store, members: list[Node], own: dict[Node, dict[str, str]]) -> PoolSetup:
-    model = max(members, key=lambda node: len(unlisted_daemons(store, node)))
+def _of_members(members: list[Node], own: dict[Node, dict[str, str]]) -> PoolSetup:
+    model = members[0]
     shared = {key: value for key, value in own[model].items() if all(own[node].get(key) == value for node in members)}
     return PoolSetup(
         labels=shared,
         taints=tuple(lasting_taints(model.taints)),
         model=model,
-        unlisted_daemons=tuple(_unpinned(pod) for pod in unlisted_daemons(store, model) if pod.active),
         has_gpus=any(gpus(node.capacity) for node in members),
     )
 
 
 def _of_node_pool(
-    store: Store, pool: Obj, members: list[Node], own: dict[Node, dict[str, str]], type_keys: set[str]
+    pool: Obj, members: list[Node], own: dict[Node, dict[str, str]], type_keys: set[str]
 ) -> Iterator[PoolSetup]:
     """A setup for each choice of the labels that the pool leaves open and no type or zone settles."""
     template = dig(pool, "spec", "template")
-    like = _of_members(store, members, own) if members else PoolSetup()
+    like = _of_members(members, own) if members else PoolSetup()
     labels = {**dig(template, "metadata", "labels"), _NODE_POOL: pool["metadata"]["name"], CAPACITY_TYPE: ON_DEMAND}
     settled = {*type_keys, *labels, ZONE, REGION}
     rules = [Requirement.of(each) for each in dig(template, "spec", "requirements")]
@@ -133,11 +128,3 @@ def _as_upstream(rule: Requirement) -> Requirement:
     if step is None or len(rule.values) != 1 or not rule.values[0].isdecimal():
         return rule
     return Requirement(rule.key, rule.operator[:2], (str(int(rule.values[0]) + step),))
-
-
-def _unpinned(pod: Pod) -> Pod:
-    """A DaemonSet's pod without the affinity that holds it to its node."""
-    manifest = pod.unbound().manifest
-    if "nodeAffinity" in dig(manifest, "spec", "affinity"):
-        manifest = replaced(manifest, "spec", "affinity", "nodeAffinity", value=None)
-    return Pod.of(manifest)

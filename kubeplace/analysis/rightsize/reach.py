@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from kubeplace.analysis.rightsize.offerings import NodeOffering, add_stand_in
+from kubeplace.analysis.rightsize.offerings import NodeOffering
 from kubeplace.analysis.rightsize.rules import PodRule, Relation, rules_by_class
 from kubeplace.cluster.instance_types import is_spot, type_name
-from kubeplace.model.nodes import OS, Node
+from kubeplace.model.nodes import ARCH, OLD_LABELS, OS, Node
 from kubeplace.model.objects import HOSTNAME
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import readable
@@ -63,7 +63,9 @@ class OfferingSets:
 class Reach:
     """For each pod's key, the number of a set of offerings."""
 
-    def __init__(self, scheduler: Scheduler, today: Store, offerings: list[NodeOffering], *, spot: bool) -> None:
+    def __init__(
+        self, scheduler: Scheduler, today: Store, offerings: list[NodeOffering], *, spot: bool, change_arch: bool
+    ) -> None:
         self.sets = OfferingSets(offerings)
         self.passing: dict[str, int] = {}
         self.possible: dict[str, int] = {}  # as `passing`, but without the users' own filters
@@ -72,22 +74,33 @@ class Reach:
         store = scheduler.store.copy()
         for offering in offerings:
             if not offering.is_kept:
-                add_stand_in(store, offering)
+                offering.new_node.put_in(store)
         self._scheduler = scheduler.on(store)
         self._rows = np.array([self._scheduler.state.table.rows[each.node.name] for each in offerings], dtype=np.int64)
         traits: list[Callable[[Node], bool]] = [_is_not_linux] if spot else [_is_not_linux, is_spot]
         self._unusual = [(has, np.array([has(each.node) for each in offerings], dtype=bool)) for has in traits]
+        self._architectures = None if change_arch else np.array([arch_of(each.node) for each in offerings], dtype=str)
+        running = (pod for pod in today.pods.values() if pod.node in today.nodes)
+        self._arch_of_workload = {pod.workload: arch_of(today.nodes[pod.node or ""]) for pod in running}
+        self._commonest_arch = max(
+            (counts := Counter(map(arch_of, today.nodes.values()))), key=counts.__getitem__, default="amd64"
+        )
 
     def judge(self, pods: list[Pod], on_step: Callable[[], object]) -> None:
         known: dict[object, tuple[int, int]] = {}
         for pod in pods:
             home = self._today.nodes.get(self._today.pods[pod.key].node or "")
             avoided = tuple(i for i, (has, _) in enumerate(self._unusual) if not (home and has(home)))
-            if (alike := (self._scheduler.likeness(pod), avoided)) not in known:
+            if (alike := (self._scheduler.likeness(pod), avoided, self.arch_today(pod))) not in known:
                 on_step()
                 known[alike] = self._sets_for(pod, avoided)
             self.passing[pod.key], self.possible[pod.key] = known[alike]
         self._close_unusable_domains()
+
+    def arch_today(self, pod: Pod) -> str | None:
+        """The architecture that the pod, or else its workload, is known to run on."""
+        home = self._today.nodes.get(self._today.pods[pod.key].node or "")
+        return arch_of(home) if home else self._arch_of_workload.get(pod.workload)
 
     def objection(self, pod: Pod) -> str:
         """Why no instance type can hold the pod. Empty if one can."""
@@ -98,6 +111,11 @@ class Reach:
         if refusal := self._scheduler.framework_for(pod).refusal:
             return f"No node can hold it: {refusal.detail}."
         rejections = [each for each in self._rejections(pod) if each.nodes[self._rows].any()]
+        passing = ~np.any([each.nodes[self._rows] for each in rejections] or np.zeros((1, len(self._rows))), axis=0)
+        if passing.any():
+            other = arch_of(self._offerings[int(passing.argmax())].node)
+            way_out = "If its images allow it, pass change_arch=True or --change-arch."
+            return f"It runs on {self.arch_today(pod)}, and only {other} types can hold it. {way_out}"
         for rejection in rejections:
             if rejection.nodes[self._rows].all() and (resource := rejection.failure.resource):
                 most = readable(resource, max(self._scheduler.state.free(resource)[self._rows].max(), 0))
@@ -122,6 +140,11 @@ class Reach:
             passing &= ~rejection.nodes[self._rows]
             if rejection.failure.reason is not Reason.PLUGIN:  # which may judge a node with pods otherwise
                 possible &= ~rejection.nodes[self._rows]
+        if self._architectures is not None:
+            today = self.arch_today(pod)
+            known = np.isin(self._architectures, [today or self._commonest_arch, *architectures_named(pod)])
+            if today or (passing & known).any():  # a pod that runs nowhere yet has no architecture to lose
+                passing, possible = passing & known, possible & known
         # A pod goes to spot or to Windows only if it is there today, or can go nowhere else.
         for _, unusual in (self._unusual[i] for i in avoided):
             if (passing & ~unusual).any():
@@ -164,3 +187,16 @@ class Reach:
 
 def _is_not_linux(node: Node) -> bool:
     return node.labels.get(OS, "linux") != "linux"
+
+
+def arch_of(node: Node) -> str:
+    return node.labels.get(ARCH, "amd64")
+
+
+def architectures_named(pod: Pod) -> set[str]:
+    """Those that the pod's own rules ask for, prefer or tolerate."""
+    rules, keys = pod.spec.node_rules, (ARCH, OLD_LABELS[ARCH])
+    terms = (*(rules.required or ()), *(term for _, term in rules.preferred))
+    requirements = (*rules.selector.requirements, *(rule for term in terms for rule in term.on_labels))
+    named = {value for rule in requirements if rule.key in keys and rule.operator == "In" for value in rule.values}
+    return named | {toleration.value or "" for toleration in pod.spec.tolerations if toleration.key in keys}

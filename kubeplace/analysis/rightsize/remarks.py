@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from kubeplace.analysis.notes import unchecked_in_cluster
+from kubeplace.analysis.rightsize.reach import arch_of, architectures_named
 from kubeplace.analysis.rightsize.search import FleetSearch, Goal
 from kubeplace.analysis.rightsize.trials import ZONE
 from kubeplace.analysis.rightsize.trimming import Measured
 from kubeplace.cluster.instance_types import is_spot
 from kubeplace.model.nodes import ARCH
-from kubeplace.model.objects import HOSTNAME
+from kubeplace.model.objects import HOSTNAME, dig
 from kubeplace.model.pods import Pod
-from kubeplace.model.quantities import CPU, MEMORY
+from kubeplace.model.quantities import CPU, MEMORY, amounts, readable
 from kubeplace.model.store import Store
 from kubeplace.model.words import counted, listed
 from kubeplace.scheduler.scheduler import Scheduler
@@ -23,11 +24,22 @@ def not_checked(today: Scheduler, search: FleetSearch) -> Iterator[str]:
     if store.is_snapshot() and not store.pods:
         yield "No pod is loaded. Take the snapshot with pods from all namespaces."
     bought = [search.planner.offerings[node.offering] for node in search.fleet.nodes.values()]
-    daemons = {each.pod.workload: each.pod for offering in bought for each in offering.daemons}
+    daemons = {pod.workload: pod for offering in bought for pod in offering.daemons}
     noted = {note.scope for note in store.notes}
     samples = {pod.key if f"Pod/{pod.key}" in noted else pod.cls: pod for pod in search.start.pods}
     for pod in [*samples.values(), *daemons.values()]:
         yield from (note.prefixed(pod.cls.owner or pod.key) for note in today.unchecked(pod))
+    yield from _over_limits(search.fleet.scheduler.store)
+
+
+def _over_limits(after: Store) -> Iterator[str]:
+    for name, pool in after.all("NodePool").items():
+        members = [node for node in after.nodes.values() if node.labels.get("karpenter.sh/nodepool") == name]
+        for resource, limit in amounts(dig(pool, "spec", "limits")).items():
+            total = len(members) if resource == "nodes" else sum(node.capacity.get(resource, 0) for node in members)
+            if total > limit:
+                has, most = readable(resource, total), readable(resource, limit)
+                yield f"The plan has {has} of {resource} in NodePool {name}, above its limit of {most}."
 
 
 def remarks(today: Store, search: FleetSearch, goal: Goal) -> Iterator[str]:
@@ -49,8 +61,6 @@ def remarks(today: Store, search: FleetSearch, goal: Goal) -> Iterator[str]:
         yield f"No room is kept for {_pods(idle)} without requests."
     if bare := [pod for pod in placed if not pod.is_replaced and today.pods[pod.key].node]:
         yield f"No controller would make {_pods(bare)} again on a new node."
-    if node_pools := today.all("NodePool"):
-        yield f"The new nodes keep to the requirements of {listed(node_pools)}, but not to a NodePool's limits."
     if goal.margin and (
         tight := [name for name, node in search.fleet.nodes.items() if node.pods and _is_tight(after, name, goal)]
     ):
@@ -84,8 +94,8 @@ def _on_moves(today: Store, after: Store, placed: list[Pod]) -> Iterator[str]:
     to_spot = []
     for pod in placed:
         old, new = today.nodes.get(today.pods[pod.key].node or ""), after.nodes[pod.node or ""]
-        arch = new.labels.get(ARCH, "amd64")
-        if arch != (old.labels.get(ARCH, "amd64") if old else "amd64") and not _names(pod, ARCH):
+        arch = arch_of(new)
+        if arch != (arch_of(old) if old else "amd64") and arch not in architectures_named(pod):
             moved.setdefault(arch, []).append(pod)
         if is_spot(new) and not (old and is_spot(old)):
             to_spot.append(pod)
@@ -93,14 +103,6 @@ def _on_moves(today: Store, after: Store, placed: list[Pod]) -> Iterator[str]:
         yield f"The plan moves {_pods(pods)} to {arch}. A pod without such an image needs a selector on {ARCH}."
     if to_spot:
         yield f"The plan moves {_pods(to_spot)} to spot nodes, which the cloud may take back."
-
-
-def _names(pod: Pod, key: str) -> bool:
-    rules = pod.spec.node_rules
-    return any(
-        rule.key == key
-        for rule in (*rules.selector.requirements, *(r for t in rules.required or () for r in t.on_labels))
-    )
 
 
 def _is_tight(store: Store, name: str, goal: Goal) -> bool:

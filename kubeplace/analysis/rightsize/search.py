@@ -1,5 +1,6 @@
 """The steps of one search, from today's cluster to a checked fleet and its bound."""
 
+import copy
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kubeplace.analysis.rightsize import trials
+from kubeplace.analysis.rightsize.filling import Filling
 from kubeplace.analysis.rightsize.fleet import BuiltFleet, add_nodes
 from kubeplace.analysis.rightsize.offerings import NodeOffering, offerings_for
 from kubeplace.analysis.rightsize.planner import PlannedNode, Planner
@@ -28,10 +30,11 @@ class Goal(NamedTuple):
     margin: float
     survive: str | None
     spot: bool
+    change_arch: bool
 
 
 class FleetSearch:
-    """Finds the fleet when it is made. `today` is left unchanged."""
+    """Finds the tightest fleet when it is made. `today` is left unchanged."""
 
     def __init__(self, today: Scheduler, goal: Goal, deadline: Deadline) -> None:
         self.start = cleared(today)
@@ -44,12 +47,26 @@ class FleetSearch:
             for name, node in store.nodes.items()
             if name not in self.start.closed
         ]
-        reach = Reach(self._scheduler, today.store, offerings, spot=goal.spot)
+        reach = Reach(self._scheduler, today.store, offerings, spot=goal.spot, change_arch=goal.change_arch)
         reach.judge(self.start.pods, deadline.show_progress)
         self.planner = Planner(today.store, store, offerings, reach, goal.margin, deadline)
         self.fleet = self._cheapest()
         if goal.survive:
             self._add_spares(goal.survive)
+        self.filling = Filling(self._scheduler, self.planner, self.fleet)
+
+    def filled(self) -> "FleetSearch":
+        """The search with enough more nodes that the cluster's own scheduler fills the fleet from empty."""
+        search = self
+        for _ in range(_MOST_PASSES):  # spare nodes for a loss change the scheduler's choices
+            if not (planned := search.filling.enough_nodes()):
+                break
+            search = copy.copy(search)
+            search.fleet = repaired(self._scheduler, self.planner, planned, self.start.pods)
+            if self._goal.survive:
+                search._add_spares(self._goal.survive)
+            search.filling = Filling(self._scheduler, self.planner, search.fleet)
+        return search
 
     @property
     def cost(self) -> float:
@@ -78,7 +95,9 @@ class FleetSearch:
             if (alike := self.fleet.scheduler.likeness(pod)) not in said:
                 said[alike] = self.planner.reach.objection(pod) or self._no_place(pod)
             reasons[pod.key] = said[alike]
-        return reasons | self.start.not_admitted
+        scheduler = self.fleet.scheduler
+        daemons = (pod for pod in scheduler.store.pods.values() if pod.waiting and pod.belongs_to_node)
+        return {pod.key: scheduler.why_pending(pod) for pod in daemons} | reasons | self.start.not_admitted
 
     def _no_place(self, pod: Pod) -> str:
         scheduler = self.fleet.scheduler

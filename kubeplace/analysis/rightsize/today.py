@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from kubeplace import workloads
-from kubeplace.analysis.fixes.steps import is_control_plane
 from kubeplace.cluster.node_templates import shared_labels
 from kubeplace.model import storage
 from kubeplace.model.nodes import Node
@@ -48,7 +47,7 @@ def cleared(scheduler: Scheduler) -> Cleared:
 def _why_irreplaceable(node: Node) -> str:
     if node.is_virtual:
         return "it is a virtual node"
-    return "it runs the control plane" if is_control_plane(node) else ""
+    return "it runs the control plane" if node.is_control_plane else ""
 
 
 def _pinned_pods(store: Store) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What the cluster's own scheduler makes of a fleet: whether it fills it, and whether it copes with a loss.
+"""Which more nodes the cluster's own scheduler needs for some pods, as after the loss of a node or a zone.
 
 It goes by its scores and not by the plan, so it may need nodes that the plan does not.
 """
@@ -35,13 +35,6 @@ class Outage(NamedTuple):
     elsewhere: Mask | None  # the offerings that it leaves
 
 
-def from_scratch(planner: Planner, built: BuiltFleet) -> FleetShortfall:
-    """Give the scheduler the empty fleet and all the pods at once."""
-    store = built.empty.copy()
-    placed = {pod.key for node in built.nodes.values() for pod in node.pods}
-    return _shortfall(planner, built.scheduler, store, [pod for pod in store.pods.values() if pod.key in placed], None)
-
-
 def losses(planner: Planner, built: BuiltFleet, survive: str) -> Iterator[Outage]:
     """Each zone, or each node, the dearest first. In a large fleet, nodes that hold the same are tried once."""
     nodes = built.scheduler.store.nodes
@@ -72,17 +65,21 @@ def after(loss: Outage, planner: Planner, scheduler: Scheduler) -> tuple[FleetSh
         del store.nodes[name]
     for pod in moved:
         store.put_pod(pod)
-    return _shortfall(planner, scheduler, store, moved, loss), tied
+    pending = schedule(planner, scheduler.on(store), sorted(moved, key=queue_order))
+    return shortfall(planner, scheduler, store, pending, loss), tied
 
 
-def _shortfall(planner: Planner, like: Scheduler, store: Store, pods: list[Pod], loss: Outage | None) -> FleetShortfall:
+def shortfall(
+    planner: Planner, like: Scheduler, store: Store, pending: list[Pod], loss: Outage | None = None
+) -> FleetShortfall:
+    """Add nodes to the store for its `pending` pods."""
     within, lost = (loss.elsewhere, loss.nodes) if loss else (None, [])
-    pending = left = _schedule(planner, like.on(store), sorted(pods, key=queue_order))
+    left = pending
     more: list[PlannedNode] = []
     for _ in range(_MOST_ROUNDS):
         if not left or not (added := add_nodes(store, planner, planner.plan_more(store, left, within), lost)):
             break
-        before, left = left, _schedule(planner, like.on(store), left)
+        before, left = left, schedule(planner, like.on(store), left)
         idle = [name for name in added if all(pod.belongs_to_node for pod in store.pods_on(name))]
         controllers.remove_nodes(store, idle)
         more += [PlannedNode(node.offering, is_spare=True) for name, node in added.items() if name not in idle]
@@ -91,7 +88,7 @@ def _shortfall(planner: Planner, like: Scheduler, store: Store, pods: list[Pod],
     return FleetShortfall(pending, more, left)
 
 
-def _schedule(planner: Planner, scheduler: Scheduler, pods: list[Pod]) -> list[Pod]:
+def schedule(planner: Planner, scheduler: Scheduler, pods: list[Pod]) -> list[Pod]:
     """Without preemption, which would only leave other pods Pending."""
     return (
         bind_all(scheduler, pods, scheduler.choose, planner.deadline.show_progress) if scheduler.store.nodes else pods

@@ -14,6 +14,7 @@ from kubeplace.errors import InputError
 from kubeplace.io.files import refusals
 from kubeplace.io.files.documents import Found, Intake, from_text, is_list
 from kubeplace.io.files.members import Member, in_archive
+from kubeplace.io.files.pages import EMPTY_NAMESPACES, only_some_namespaces
 from kubeplace.io.files.text import decoded, peeked
 from kubeplace.io.files.unpacking import Allowance, can_seek, refuse_bomb, unpacked, without_packing
 from kubeplace.io.limits import LARGEST_OBJECT
@@ -21,7 +22,7 @@ from kubeplace.io.schema.kinds import KINDS
 from kubeplace.io.schema.plurals import kind_named
 from kubeplace.model.notes import Note, NoteKind
 from kubeplace.model.objects import Obj
-from kubeplace.model.words import abridged, counted
+from kubeplace.model.words import abridged, counted, listed
 
 _HELM = "is a Helm chart. Render it first: helm template CHART > rendered.yaml"
 _KUSTOMIZE = "is a Kustomization. Render it first: kubectl kustomize FOLDER > rendered.yaml"
@@ -36,6 +37,8 @@ _OPENING = re.compile(r'^(apiVersion:|kind:|items:|metadata:|[\[{\s]*"(apiVersio
 _OBJECT_KEY = re.compile(r"""\b(apiVersion|kind|metadata)["']?\s*:""")
 _KIND = re.compile(r"""^[ \-\[{]*"?kind"?: *"?(\w+)|[,{] ?"kind": ?"(\w+)""", re.MULTILINE)
 _UID = re.compile(r'\buid"?: *"?\w')
+_DUMPED_PODS = re.compile(r"/([a-z0-9-]+)/(?:core/)?pods\.(?:json|yaml)$")  # by cluster-info dump or must-gather
+_COLLECTED_PODS = re.compile(r"/cluster-resources/pods/([a-z0-9-]+)\.(?:json|yaml)$")
 _MOST_NAMED = 5
 _MOST_NESTED = 2
 
@@ -51,7 +54,9 @@ class Bundle:
         self._name, self._intake, self._allowance = name, intake, allowance
         self._skipped: list[PurePosixPath] = []
         self._unread: list[PurePosixPath] = []
-        self._is_must_gather = False
+        self._dumped: set[str] = set()  # the namespaces whose pods have a file, in a layout that lists no others
+        self._collected: set[str] = set()  # the same in a support bundle, which lists them all
+        self._namespaces: set[str] = set()
 
     def objects(self, members: Iterable[Member]) -> Iterator[Found]:
         if isinstance(members, list):  # before a template among them can fail to parse
@@ -72,7 +77,22 @@ class Bundle:
     def _look_at_name(self, member: Member) -> None:
         if not member.is_hidden:
             refuse_unrendered(member.path.name, member.file)
-            self._is_must_gather |= "cluster-scoped-resources" in member.path.parts
+            if collected := _COLLECTED_PODS.search(f"/{member.path}"):
+                self._collected.add(collected[1])
+
+    def _look_at_object(self, obj: Obj, member: Member) -> None:
+        metadata = obj.get("metadata")
+        if obj.get("kind") == "Namespace" and isinstance(metadata, dict) and metadata.get("uid"):
+            self._namespaces.add(str(metadata.get("name")))
+        elif "items" in obj and (dumped := _DUMPED_PODS.search(f"/{member.path}")):
+            entries = obj["items"] if isinstance(obj["items"], list) else []
+            if all(
+                isinstance(pod, dict)
+                and isinstance(pod.get("metadata"), dict)
+                and pod["metadata"].get("namespace") == dumped[1]
+                for pod in entries[:1]
+            ):
+                self._dumped.add(dumped[1])
 
     def _notes(self) -> Iterator[Note]:
         if self._skipped:
@@ -82,8 +102,9 @@ class Bundle:
             cure = "Give each by its own path to load it, or move it away."
             text = f"Not read, though there may be objects in it: {_some(self._unread)} in {self._name}. {cure}"
             yield Note(text, NoteKind.NOT_CHECKED)
-        if self._is_must_gather:
-            yield Note(f"{self._name} is a must-gather. It has the pods of only the namespaces that were gathered.")
+        covered = self._dumped | self._collected
+        if covered and (self._namespaces - covered or (self._dumped and not covered >= EMPTY_NAMESPACES)):
+            yield only_some_namespaces(f"{self._name} has those of {listed(sorted(covered))}")
 
     def _from_member(self, member: Member) -> Generator[Found, None, bool]:
         """Gives back whether the file held any object."""
@@ -132,6 +153,7 @@ class Bundle:
             for found in from_text(text, member.file, self._intake):
                 if _is_object(found[0]):
                     has_objects = True
+                    self._look_at_object(found[0], member)
                     yield found
                 elif not is_list(found[0]):
                     foreign = foreign or found

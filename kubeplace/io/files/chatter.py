@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kubeplace.errors import InputError
+from kubeplace.io.files.pages import Pages
 from kubeplace.io.files.refusals import refusal_note
 from kubeplace.model.notes import Note, NoteKind
 from kubeplace.model.words import counted
@@ -33,9 +34,9 @@ _LONGEST_LINE = 2**12
 class Chatter:
     """Reads one file. Blank lines stay in place of what is dropped, so that the others keep their numbers."""
 
-    def __init__(self, file: str, notes: list[Note]) -> None:
+    def __init__(self, file: str, notes: list[Note], pages: Pages) -> None:
         self.namespace: str | None = None  # of the release, if Helm's preamble names it
-        self._file, self._notes = file, notes
+        self._file, self._notes, self._pages = file, notes, pages
         self._inside: str | None = None  # "logs", "release" or "release notes"
         self._is_release = False
         self._lines = self._logs = 0
@@ -109,8 +110,8 @@ class Chatter:
                 f"is a cluster-info dump that is cut short, in a container's logs. {cure}", file=self._file
             )
         if self._logs:
-            scope = "Without --all-namespaces, kubectl cluster-info dump has the pods of only two namespaces."
-            self._notes.append(Note(f"{self._file}: skipped the logs of {counted(self._logs, 'container')}. {scope}"))
+            self._pages.dumps.add(self._file)
+            self._notes.append(Note(f"{self._file}: skipped the logs of {counted(self._logs, 'container')}."))
         if self._lines:
             self._notes.append(
                 Note(f"{self._file}: skipped {counted(self._lines, 'line')} of kubectl's or Helm's messages.")

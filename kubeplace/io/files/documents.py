@@ -40,7 +40,7 @@ def is_list(obj: Obj) -> bool:
 
 def from_text(blocks: Iterator[str], file: str, intake: Intake) -> Iterator[Found]:
     """A List follows its entries, as it has keys of its own to check."""
-    chatter = Chatter(file, intake.notes)
+    chatter = Chatter(file, intake.notes, intake.pages)
     start, blocks = peeked(chatter.removed(blocks), _LARGE + 1)
     refuse_known_text(start, file)
     found = _from_documents(_parsed(start, blocks, file), intake)

@@ -19,7 +19,18 @@ def refuse_overwriting(output: str | os.PathLike[str], inputs: Iterable[str | os
         raise InputError("is one of the inputs, and would be overwritten. Choose another name.", file=str(output))
 
 
-def holds_data(path: str | os.PathLike[str]) -> bool:
+def holds_other_than_html(path: Path) -> bool:
+    """Whether there is a file here that is not empty, and that neither its name nor its start shows to be HTML."""
+    target = Path(os.path.realpath(path))
+    if not target.is_file() or target.suffix.lower() in (".html", ".htm"):
+        return False
+    with suppress(OSError), target.open("rb") as file:
+        start = file.read(64).lstrip().lower()
+        return bool(target.stat().st_size) and not start.startswith((b"<!doctype html", b"<html"))
+    return True
+
+
+def _holds_data(path: str | os.PathLike[str]) -> bool:
     """Whether there is a file here that is named like a snapshot, a manifest or a table."""
     target = Path(os.path.realpath(Path(path).expanduser()))
     return target.is_file() and Path(without_packing(target.name)).suffix in _DATA_SUFFIXES
@@ -31,6 +42,6 @@ def _is_read_from(target: Path, source: str | os.PathLike[str]) -> bool:
             return os.path.samestat(target.stat(), os.fstat(sys.stdin.fileno()))
         path = Path(source).expanduser()
         if path.is_dir():
-            return holds_data(target) and path.resolve() in (*target.resolve().parents, target.parent.resolve())
+            return _holds_data(target) and path.resolve() in (*target.resolve().parents, target.parent.resolve())
         return target.samefile(path)
     return False

@@ -1,4 +1,4 @@
-"""The API server sends a long list in pages. Notice when some of them are missing."""
+"""Notice when part of a list is missing: some of its pages, or the pods of some namespaces."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +7,17 @@ from kubeplace.io.schema.kinds import KINDS
 from kubeplace.io.schema.plurals import plural
 from kubeplace.model.notes import Note, NoteKind
 from kubeplace.model.objects import Obj
+from kubeplace.model.words import counted
+
+EMPTY_NAMESPACES = {"kube-public", "kube-node-lease"}  # every cluster has them, so a dump of all namespaces does too
+
+
+def only_some_namespaces(evidence: str) -> Note:
+    """The pods that are left out take room that would look free."""
+    cure = "Take it again with --all-namespaces, or run kubeplace snapshot."
+    return Note(
+        f"The snapshot has the pods of only some namespaces: {evidence}. {cure}", NoteKind.NOT_LOADED, missing="Pod"
+    )
 
 
 @dataclass
@@ -21,9 +32,15 @@ class _Paged:
 class Pages:
     def __init__(self) -> None:
         self._lists: dict[tuple[str, str], _Paged] = {}  # the pages of one list share its resourceVersion
+        self._pod_lists: dict[str | None, list[int]] = {}  # the sizes of those in each file
+        self.dumps: set[str | None] = set()  # the files that kubectl cluster-info dump has written
 
     def add(self, page: Obj, kind: str, size: int, file: str | None) -> None:
         """`page` is a list with `size` objects of a kind."""
+        if kind == "Pod":
+            self._pod_lists.setdefault(file, []).append(size)
+        elif page.get("kind") == "EventList":
+            self.dumps.add(file)
         metadata = page.get("metadata")
         metadata = metadata if isinstance(metadata, dict) else {}
         remaining = metadata.get("remainingItemCount")
@@ -37,6 +54,9 @@ class Pages:
             paged.has_last = True
 
     def notes(self) -> Iterator[Note]:
+        for file, sizes in self._pod_lists.items():  # a dump has one for each namespace, and an empty one names none
+            if file and file in self.dumps and (sizes.count(0) < len(EMPTY_NAMESPACES) or len(sizes) < 4):
+                yield only_some_namespaces(f"{file} is a cluster-info dump of {counted(len(sizes), 'namespace')}")
         for (kind, version), paged in self._lists.items():
             is_whole = paged.has_last and paged.loaded >= paged.total and bool(version or paged.total > 0)
             if kind in KINDS and paged.has_more and not is_whole:

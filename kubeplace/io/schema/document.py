@@ -14,7 +14,6 @@ class Document(NamedTuple):
     origin: Origin = NOWHERE
     saved_digest: str | None = None  # if it is as kubeplace saved it
     replicas: int | None = None  # one number for the pods that differ only in name, uid, time, node and status
-    as_written: Obj | None = None  # a manifest with the fields that are not kept, for whoever reads it at once
 
     @property
     def admitted(self) -> bool:

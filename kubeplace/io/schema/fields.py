@@ -160,7 +160,7 @@ def list_of(item: Reader, blank: Any = "") -> Reader:
 
 
 def map_of(
-    entry: Reader, blank: Any = "", *, keys: Check | None = None, keep: Callable[[str], bool] | None = None
+    entry: Reader, blank: Any = "", *, keys: Check | None = None, keep: Callable[[str, Any], bool] | None = None
 ) -> Reader:
     """A map with free keys, in which null stands for `blank`."""
     read_key = string(keys).read
@@ -171,7 +171,7 @@ def map_of(
         kept = {}
         for key, item in value.items():
             key = key if type(key) is str else key_text(key)
-            if keep is None or keep(key):
+            if keep is None or keep(key, item):
                 key = read_key(key, (*path, key), findings)
                 if (item := entry.read(blank if item is None else item, (*path, key), findings)) is not None:
                     kept[key] = item

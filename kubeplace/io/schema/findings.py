@@ -24,6 +24,7 @@ class Findings(list[Finding]):
     """The findings in the object being read, and a memory that lasts for one load."""
 
     def __init__(self) -> None:
+        self.may_be_saved = False  # whether the object has a uid or a mark, as those of a saved cluster do
         self.known: dict[tuple[object, bytes], tuple[Any, list[Finding]]] = {}
 
 

@@ -5,7 +5,7 @@ Each map also lists the other fields that Kubernetes 1.34 knows there, so that a
 
 from collections.abc import Iterator
 
-from kubeplace.io.schema import checks, karpenter, kueue, operators, parts, pod
+from kubeplace.io.schema import admission, checks, karpenter, kueue, operators, parts, pod
 from kubeplace.io.schema.fields import (
     Reader,
     Rule,
@@ -91,7 +91,7 @@ _node_status = struct(
     capacity=shared(quantities),
     conditions=conditions,
     images=list_of(shared(struct(names=texts, sizeBytes=between(-1, 2**53))), {}),
-    nodeInfo=struct("", None, kubeletVersion=text),
+    nodeInfo=struct("", None, kubeletVersion=text, containerRuntimeVersion=text),
 )
 # kubectl refuses a saved object whose status lacks a required field, so those are kept too.
 _daemon_set_status = struct(
@@ -199,7 +199,10 @@ KINDS = {
         status=_node_status,
     ),
     "Namespace": _kind("v1", "", "spec status", name=parts.short_name),
-    "ConfigMap": _kind("v1", "", "binaryData immutable", namespaced=True, data=map_of(text, keep="priorities".__eq__)),
+    "ServiceAccount": _kind("v1", "", "automountServiceAccountToken imagePullSecrets secrets", namespaced=True),
+    "ConfigMap": _kind(
+        "v1", "", "binaryData immutable", namespaced=True, data=map_of(text, keep=lambda key, _: key == "priorities")
+    ),
     "Deployment": _app(
         "progressDeadlineSeconds revisionHistoryLimit",
         replicas=count,
@@ -310,6 +313,7 @@ KINDS = {
         "status",
         spec=struct(attacher=text, nodeName=text, source=struct("", "inlineVolumeSpec", persistentVolumeName=text)),
     ),
+    **admission.KINDS,
     # Custom resources: each family has a module of its own, whose KINDS are merged in here.
     **operators.KINDS,
     **karpenter.KINDS,

@@ -20,7 +20,7 @@ from kubeplace.io.schema.fields import (
     timestamp,
 )
 from kubeplace.io.schema.findings import Finding
-from kubeplace.io.schema.pod import template
+from kubeplace.io.schema.pod import plain_template
 from kubeplace.io.schema.resources import Kind, custom_resource
 from kubeplace.model.objects import Obj, dig
 from kubeplace.model.quantities import parse
@@ -135,7 +135,7 @@ _workload = struct(
     queueName=text,
     priority=_priority,
     active=flag,
-    podSets=structs("template", None, name=text, count=count, template=template),
+    podSets=structs("template", None, name=text, count=count, template=plain_template),
 )
 _assignments = structs("", None, name=text, count=count, flavors=map_of(text), resourceUsage=parts.amounts)
 _workload_status = struct(

@@ -1,7 +1,5 @@
 """The parts that many kinds share: metadata, selectors, placement rules and tolerations."""
 
-from functools import lru_cache
-
 from kubeplace.io.schema import checks
 from kubeplace.io.schema.fields import (
     Reader,
@@ -22,6 +20,7 @@ from kubeplace.io.schema.fields import (
     timestamp,
 )
 from kubeplace.model import storage
+from kubeplace.model.injection import is_injection_setting
 from kubeplace.model.objects import PREFERRED, REQUIRED
 from kubeplace.model.pods import LIMIT_RANGER, MIRROR
 from kubeplace.model.taints import EFFECTS
@@ -42,9 +41,8 @@ _ANNOTATIONS = {
 _ANNOTATION_PREFIXES = ("cluster-autoscaler.kubernetes.io/", "karpenter.sh/", "kueue.x-k8s.io/", "kubeplace.dev/")
 
 
-@lru_cache(maxsize=4096)
-def is_kept_annotation(annotation: str) -> bool:
-    return annotation in _ANNOTATIONS or annotation.startswith(_ANNOTATION_PREFIXES)
+def is_kept_annotation(key: str, value: object) -> bool:
+    return key in _ANNOTATIONS or key.startswith(_ANNOTATION_PREFIXES) or is_injection_setting(key, value)
 
 
 label_key, label_value = string(checks.label_key), string(checks.label_value)

@@ -1,5 +1,6 @@
 """The plural names that kinds have in URLs, in the API server's refusals and in the files of a bundle."""
 
+import re
 from functools import cache
 
 from kubeplace.io.schema.kinds import KINDS
@@ -17,7 +18,9 @@ def plural(kind: str) -> str:
     >>> plural("Pod"), plural("StorageClass"), plural("CSIStorageCapacity")
     ('pods', 'storageclasses', 'csistoragecapacities')
     """
-    return KINDS[kind].plural or {"s": f"{kind}es", "y": f"{kind[:-1]}ies"}.get(kind[-1], f"{kind}s").lower()
+    if kind in KINDS and KINDS[kind].plural:
+        return KINDS[kind].plural
+    return re.sub(r"(?<![aeiou])y$", "ie", kind).lower() + ("es" if kind.endswith(("s", "x", "ch")) else "s")
 
 
 def kind_named(word: str) -> str | None:

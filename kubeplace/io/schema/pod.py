@@ -1,5 +1,6 @@
 """The fields that kubeplace keeps of a pod. All others, such as env values and commands, are dropped."""
 
+from contextlib import suppress
 from typing import Any
 
 from kubeplace.io.files.yaml import Path
@@ -21,7 +22,7 @@ from kubeplace.io.schema.fields import (
     text,
     timestamp,
 )
-from kubeplace.io.schema.findings import Finding, Findings
+from kubeplace.io.schema.findings import Fault, Finding, Findings
 from kubeplace.io.schema.parts import (
     amounts,
     label_key,
@@ -37,7 +38,8 @@ from kubeplace.io.schema.parts import (
     texts,
     tolerations,
 )
-from kubeplace.model.objects import Obj
+from kubeplace.model.objects import Obj, dig
+from kubeplace.model.templates import with_digest_of_dropped
 
 _asked = ruled(map_of(quantity, "0", keys=checks.container_resource), checks.whole_devices, checks.likely_units)
 resources = shared(ruled(struct("", "claims", requests=_asked, limits=_asked), checks.requests_within_limits))
@@ -113,8 +115,8 @@ def _spec_with(required: str, containers: Reader, volumes: Reader) -> Reader:
     spec = struct(
         required,
         "automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers hostAliases hostIPC"
-        " hostPID hostUsers hostname hostnameOverride imagePullSecrets readinessGates securityContext serviceAccount"
-        " serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain",
+        " hostPID hostUsers hostname hostnameOverride imagePullSecrets readinessGates securityContext"
+        " setHostnameAsFQDN shareProcessNamespace subdomain",
         containers=containers,
         initContainers=containers,
         resources=resources,
@@ -130,6 +132,8 @@ def _spec_with(required: str, containers: Reader, volumes: Reader) -> Reader:
         preemptionPolicy=preemption_policy,
         runtimeClassName=name,
         schedulerName=text,
+        serviceAccount=text,
+        serviceAccountName=text,
         schedulingGates=structs("name", name=label_key),
         resourceClaims=structs("name", name=text, resourceClaimName=text, resourceClaimTemplateName=text),
         hostNetwork=flag,
@@ -173,11 +177,26 @@ def _read_spec(spec: Any, path: Path, findings: Findings) -> Any:
     return kept | {"nodeName": node} if node else kept
 
 
+def _with_digest(reader: Reader) -> Reader:
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        kept = reader.read(value, path, findings)
+        if not dig(kept or {}, "spec", "containers") or any(finding.fault is Fault.UNREADABLE for finding in findings):
+            return kept
+        return with_digest_of_dropped(value, kept, findings.may_be_saved)
+
+    return Reader(read, reader.fields)
+
+
 pod_spec = Reader(_read_spec, _unbound_spec.fields)
-template = struct("spec", metadata=metadata_with(text), spec=pod_spec)
+plain_template = struct("spec", metadata=metadata_with(text), spec=pod_spec)
+template = _with_digest(plain_template)
 # A custom resource is patched by the positions in its lists, so its templates keep at least the name of every volume.
-custom_template = struct("spec", metadata=metadata_with(text), spec=_spec_with("containers", containers, all_volumes))
-partial_template = struct(metadata=metadata_with(text), spec=_spec_with("", _containers_with("name"), all_volumes))
+custom_template = _with_digest(
+    struct("spec", metadata=metadata_with(text), spec=_spec_with("containers", containers, all_volumes))
+)
+partial_template = _with_digest(
+    struct(metadata=metadata_with(text), spec=_spec_with("", _containers_with("name"), all_volumes))
+)
 
 _container_statuses = structs(
     "", None, name=text, resources=struct("", None, requests=amounts), allocatedResources=amounts
@@ -195,6 +214,22 @@ pod_status = struct(
     containerStatuses=_container_statuses,
     initContainerStatuses=_container_statuses,
 )
+
+
+def with_ready_time(kept: Obj, status: Any) -> Obj:
+    """The kept status with the time at which the pod became Ready, which tells how long it takes to start.
+
+    Replicas share their conditions, so this comes after the reader. After a restart that time tells nothing.
+    """
+    with suppress(AttributeError, LookupError, TypeError):  # not of the usual shape
+        for i, condition in enumerate(status["conditions"]):
+            if condition["type"] == "Ready" and condition["status"] == "True":
+                time = timestamp.read(condition["lastTransitionTime"], (), Findings())
+                if time and not any(each.get("restartCount") for each in status.get("containerStatuses") or ()):
+                    conditions = kept["conditions"].copy()
+                    conditions[i] = conditions[i] | {"lastTransitionTime": time}
+                    return kept | {"conditions": conditions}
+    return kept
 
 
 def without_echoes(pod: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from kubeplace.io.schema.findings import Findings
 from kubeplace.io.schema.parts import is_kept_annotation
-from kubeplace.io.schema.pod import pod_status, spec_essence, without_echoes
+from kubeplace.io.schema.pod import pod_status, spec_essence, with_ready_time, without_echoes
 from kubeplace.model.objects import Obj, deep_copy
 from kubeplace.model.selectors import is_domain
 
@@ -86,7 +86,7 @@ class Replicas:
         own: Obj = pod_status.read(without_echoes(pod)["status"], (), self._findings)
         if self._findings or own is None:
             raise ValueError
-        return own
+        return with_ready_time(own, status)
 
 
 def _family(metadata: Obj) -> object:
@@ -96,7 +96,7 @@ def _family(metadata: Obj) -> object:
 def _shared_metadata(metadata: Obj) -> Obj:
     shared: Obj = metadata | _OWN_METADATA
     if "annotations" in shared:  # network plugins write each pod's address there
-        shared["annotations"] = [entry for entry in shared["annotations"].items() if is_kept_annotation(entry[0])]
+        shared["annotations"] = [entry for entry in shared["annotations"].items() if is_kept_annotation(*entry)]
     return shared
 
 

@@ -1,7 +1,8 @@
 """The objects that kubeplace does not model: counted, and named if they may make pods or change them."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from kubeplace.io.schema.kinds import KINDS
@@ -24,10 +25,7 @@ _INSTALLERS = {
     "/Template",
 }
 _SCALERS = {"ScaledObject", "VerticalPodAutoscaler"}
-_ADMITTERS = {
-    *("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "MutatingAdmissionPolicy"),
-    *("ValidatingAdmissionPolicy", "ClusterPolicy", "Policy", "MutatingPolicy", "ValidatingPolicy", "Assign"),
-}
+_ADMITTERS = {"ClusterPolicy", "Policy", "MutatingPolicy", "ValidatingPolicy", "Assign"}
 _ADMITTED = {"*", "*/*", "pod", "pods", "deployment", "deployments", "statefulset", "statefulsets", "job", "jobs"}
 _ADMITTED |= {"daemonset", "daemonsets", "replicaset", "replicasets", "cronjob", "cronjobs"}
 # They only hold a pattern for others to use, or their replicas are machines.
@@ -39,6 +37,7 @@ _NO_MAKERS = (
 _COUNTS = ("replicas", "instances", "numberOfInstances", "members", "workers", "parallelism")
 _AT_REST = {"succeeded", "completed", "complete", "finished", "failed", "error", "aborted", "terminated", "stopped"}
 _AT_REST |= {"ready", "available", "running", "healthy", "suspended", "deployed"}
+_CLUSTER_SCOPED = re.compile(r"Cluster.+|CustomResourceDefinition|APIService|.+Class")
 _MOST_NOTES = 100
 _DEEPEST = 12
 
@@ -50,9 +49,9 @@ class _Maker(NamedTuple):
 
 
 class Skipped:
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, namespace: str, on_manifest: Callable[[Obj], None]) -> None:
         self.owners: set[str] = set()  # the uid of each object that owns a loaded one
-        self._namespace = namespace
+        self._namespace, self._on_manifest = namespace, on_manifest
         self._counts: Counter[str] = Counter()
         self._unmodelled: dict[str, str] = {}  # by reference: what is not known of it
         self._of_the_cluster: list[_Maker] = []
@@ -64,6 +63,16 @@ class Skipped:
         self._counts[f"{kind} ({group})" if kind in KINDS and group else kind] += 1
         name = metadata.get("name") or metadata.get("generateName")
         reference = f"{kind}/{str(metadata.get('namespace') or self._namespace)[:63]}/{str(name)[:253]}"
+        if not metadata.get("uid") and not (kind in KINDS and group):  # Volcano's Job must not pass for the built-in
+            place = {} if _CLUSTER_SCOPED.fullmatch(kind) else {"namespace": reference.split("/")[1]}
+            labels = {"labels": _map(metadata.get("labels"))}
+            self._on_manifest(
+                obj
+                | {
+                    "apiVersion": str(obj.get("apiVersion")),
+                    "metadata": metadata | labels | {"name": str(name)} | place,
+                }
+            )
         if uid := metadata.get("uid"):
             self.owners.update(str(_map(owner).get("uid")) for owner in _list(metadata.get("ownerReferences")))
             if _shows_pods(obj):

@@ -16,8 +16,8 @@ from kubeplace.model.objects import Obj
 
 
 class Sorter:
-    def __init__(self, notes: list[Note], namespace: str, on_settings: Callable[[Obj], None]) -> None:
-        self.skipped = Skipped(namespace)
+    def __init__(self, notes: list[Note], skipped: Skipped, on_settings: Callable[[Obj], None]) -> None:
+        self.skipped = skipped
         self._notes, self._on_settings = notes, on_settings
         self._noted: set[object] = set()
 

@@ -18,7 +18,9 @@ from kubeplace.io.schema.fault_notes import FaultNotes, marked_faults
 from kubeplace.io.schema.findings import Finding, Findings
 from kubeplace.io.schema.kinds import KINDS
 from kubeplace.io.schema.letters import with_letters_as_text
+from kubeplace.io.schema.pod import with_ready_time
 from kubeplace.io.schema.replicas import Replicas
+from kubeplace.io.schema.skipped import Skipped
 from kubeplace.io.schema.sorting import Sorter
 from kubeplace.model.names import suffix
 from kubeplace.model.notes import Note
@@ -33,13 +35,17 @@ def read(
     max_bytes: int = LARGEST_FILE,
     exists: Callable[[str], bool] = lambda reference: False,
     on_settings: Callable[[Obj], None] = lambda settings: None,
+    on_manifest: Callable[[Obj], None] = lambda manifest: None,
+    is_change: bool = False,
 ) -> Iterator[Document]:
     """Each object that kubeplace models. What is skipped or suspect goes into `notes`.
 
     `namespace` is for the objects that name none. An object with only a generateName gets a name for which
-    `exists` is false. `on_settings` is given the settings that were saved with a cluster.
+    `exists` is false. `on_settings` is given the settings that were saved with a cluster. `on_manifest` is given
+    each object of any kind that has not been through admission, with all its fields, its name and its namespace.
+    In a change, that includes an edited copy of an object from the cluster.
     """
-    reading = _Reading(notes, valid_namespace(namespace), exists, on_settings)
+    reading = _Reading(notes, valid_namespace(namespace), exists, on_settings, on_manifest, is_change)
     return reading.documents(decode.located(source, max_bytes, notes))
 
 
@@ -55,10 +61,17 @@ def valid_namespace(namespace: str | None) -> str:
 
 class _Reading:
     def __init__(
-        self, notes: list[Note], namespace: str, exists: Callable[[str], bool], on_settings: Callable[[Obj], None]
+        self,
+        notes: list[Note],
+        namespace: str,
+        exists: Callable[[str], bool],
+        on_settings: Callable[[Obj], None],
+        on_manifest: Callable[[Obj], None],
+        is_change: bool,
     ) -> None:
         self._notes, self._namespace, self._exists = notes, namespace, exists
-        self._sorter = Sorter(notes, namespace, on_settings)
+        self._sorter = Sorter(notes, Skipped(namespace, on_manifest), on_settings)
+        self._on_manifest, self._is_change = on_manifest, is_change
         self._faults = FaultNotes(notes)
         self._replicas = Replicas()
         self._findings = Findings()
@@ -80,6 +93,8 @@ class _Reading:
         if not origin.piece.repeats and (replica := self._replicas.read(obj)):
             return Document(replica[0], origin, None, replica[1])
         document = self._validated(obj, origin)
+        if "status" in document.obj:
+            document.obj["status"] = with_ready_time(document.obj["status"], obj["status"])
         if self._findings or document.saved_digest or not is_stored(document.obj):
             return document
         return document._replace(replicas=self._replicas.remember(obj, document.obj, may_change=not origin.file))
@@ -87,6 +102,7 @@ class _Reading:
     def _validated(self, obj: Obj, origin: Origin) -> Document:
         kind, findings = KINDS[obj["kind"]], self._findings
         findings.clear()
+        findings.may_be_saved = saved_digest.may_be_saved(obj)
         kept = kind.reader.read(obj, (), findings)
         if findings and (mended := with_letters_as_text(obj, origin, findings)):
             text = "a y or n without quotes is read as text. kubectl would need the quotes."
@@ -110,11 +126,15 @@ class _Reading:
             kept, intact = saved_digest.opened(kept, obj)
         for owner in metadata.get("ownerReferences", ()):
             self._sorter.skipped.owners.add(owner.get("uid"))
-        document = Document(kept, origin, intact, as_written=None if intact or is_stored(kept) else obj)
+        document = Document(kept, origin, intact)
         if findings:
             self._faults.report(document, findings)
         if origin.piece.repeats:
             self._faults.note_repeated_keys(document)
+        if not document.admitted or (self._is_change and not intact and obj["kind"] != "Pod"):
+            written = {key: value for key, value in obj["metadata"].items() if key != "namespace"}
+            place = {key: metadata[key] for key in ("name", "namespace") if key in metadata}
+            self._on_manifest(obj | {"metadata": written | place})
         return document
 
     def _name(self, obj: Obj, prefix: str | None) -> None:

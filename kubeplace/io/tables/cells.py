@@ -92,6 +92,7 @@ class Cells:
             raise InputError(f"{text!r} is not an amount of memory. Write it like 512Mi or 16Gi.")
         _at_least_zero(value, text)
         size = (1024 if match[2] else 1000) ** " kmgtpe".index(match[1] or " ")
+        quantities.refuse_missing_unit(text, value * size)
         return quantities.quantity(MEMORY, -(-value * size // 1))
 
     def duration(self, text: str) -> float:

@@ -9,14 +9,14 @@ from kubeplace.io.tables.cells import Cells
 from kubeplace.io.tables.sheets import Sheet
 from kubeplace.model.names import suffix
 from kubeplace.model.objects import Obj
-from kubeplace.model.quantities import CPU, GPU, MEMORY, amount
+from kubeplace.model.quantities import CPU, GPU, MEMORY
 from kubeplace.model.selectors import is_label_key, is_label_value
 from kubeplace.model.taints import EFFECTS, Taint, Toleration
 
 REQUIRED_COLUMNS = ("name", "cpu", "memory")
 
 _EFFECT = re.compile(rf":\s*({'|'.join(EFFECTS)})$", re.I)
-_LONGEST_NAME = 52  # the rest of 63 is for suffixes
+_LONGEST_NAME = 63  # names become the values of labels
 
 
 def amounts_in(sheet: Sheet, cells: Cells, row: int) -> dict[str, str]:
@@ -25,10 +25,11 @@ def amounts_in(sheet: Sheet, cells: Cells, row: int) -> dict[str, str]:
 
 
 def valid_name(text: str) -> str:
-    """The nearest name that Kubernetes takes."""
+    """The nearest name that Kubernetes takes. One that is too long ends in a digest, so that it stays distinct."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)).lower()
     parts = (re.sub(r"[^a-z0-9-]+", "-", part).strip("-") for part in letters.split("."))
-    return ".".join(filter(None, parts))[:_LONGEST_NAME].strip("-.") or f"x{suffix(letters, length=8)}"
+    name = ".".join(filter(None, parts)) or f"x{suffix(letters, length=8)}"
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 6].rstrip('-.')}-{suffix(name)}"
 
 
 def _listed(text: str) -> list[str]:
@@ -74,19 +75,12 @@ def note_renamed(sheet: Sheet) -> None:
 
 
 def note_memory(sheet: Sheet, cells: Cells) -> None:
-    def tiny(text: str) -> str | None:
-        size = amount(MEMORY, cells.memory(text))
-        if 0 < size < 2**20:
-            return f"{text} is {size:,} bytes, almost surely a mistake. Did you mean {size}Gi?"
-        return None
-
     def decimal(text: str) -> str | None:
         unit = (cells.number(text)[1] or sheet.units["memory"]).upper()
         if unit in ("MB", "GB", "TB"):
             return f"{unit} is read as a power of 1000. Write {unit[0]}i for 1024."
         return None
 
-    _note(sheet, "memory", tiny)
     _note(sheet, "memory", decimal)
 
 

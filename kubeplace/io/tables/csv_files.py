@@ -88,6 +88,7 @@ def _rows(lines: Iterator[str], delimiter: str, above: int, file: str) -> Iterat
             raise _too_long(file, above + reader.line_num + 1)
         return line
 
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))  # the module has one limit for all readers
     reader = csv.reader(map(measured, lines), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in enumerate(reader, above + 1):

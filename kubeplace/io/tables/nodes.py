@@ -49,7 +49,7 @@ def read_nodes(source: Table) -> tuple[list[Obj], list[Note]]:
         labels, shared = _node_labels(sheet, row, stem), _node_body(sheet, cells, row)
         labels = with_standard_labels(labels, amounts(shared["status"]["capacity"]))
         price = sheet.get(row, "price", lambda text: {"annotations": {PRICE: repr(cells.price(text))}}, {})
-        names = [stem] if count == 1 else [f"{stem}-{i + 1}" for i in range(count)]
+        names = [stem] if count == 1 else [valid_name(f"{stem}-{i + 1}") for i in range(count)]
         for name in names:
             if rows.setdefault(name, row) != row:
                 raise sheet.error(row, "name", f"row {rows[name]} has a node {name!r} too.")

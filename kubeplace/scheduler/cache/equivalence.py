@@ -12,7 +12,7 @@ from kubeplace.scheduler.cache.state import State, cached_on_state
 def representative(state: State, cls: PodClass) -> PodClass:
     """The first class seen that the built-in plugins cannot tell from this one."""
     families = _families(state)
-    apart_from_labels = cls.spec, cls.controller, cls.claims, cls.refusal
+    apart_from_labels = cls.spec, cls.controller, cls.claims, cls.refusal, cls.doubt
     family = families.get(apart_from_labels)
     if family is None:
         family = families[apart_from_labels] = _Family(cls)

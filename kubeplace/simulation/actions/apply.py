@@ -7,9 +7,13 @@ from typing import Any
 
 from kubeplace import workloads
 from kubeplace.admission import pod_security
+from kubeplace.admission.manifests import ADMISSION, Validators
+from kubeplace.admission.next_pod import PodAdmission
 from kubeplace.admission.object_quotas import quota_notes
 from kubeplace.admission.pods import admit_claim, admit_pod
+from kubeplace.admission.webhooks import Request
 from kubeplace.cluster import controllers
+from kubeplace.cluster.loading import load_into
 from kubeplace.errors import InputError
 from kubeplace.io.limits import DEEPEST, LARGEST_OBJECT, MOST_NODES, MOST_PODS, TOO_DEEP
 from kubeplace.io.schema.validate import read
@@ -19,6 +23,7 @@ from kubeplace.model.notes import Note, NoteKind
 from kubeplace.model.objects import Obj, deep_copy, dig, is_stored, reference_to, replaced
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
+from kubeplace.model.templates import same_template
 from kubeplace.simulation.actions.base import Action, Components, Rehearsal
 from kubeplace.simulation.actions.on_nodes import write_node
 from kubeplace.simulation.actions.on_objects import ROLLED_KINDS
@@ -69,7 +74,7 @@ class ApplyAction(Action):
             if obj.node:
                 parts.kubelets.start(obj.key)
         elif obj and obj["kind"] in workloads.WORKLOADS and obj == world.store.find(reference_to(obj)):
-            world.note(f"{self} changed no field that kubeplace keeps. For a new env or command, use 'restart'.")
+            world.note(f"{self} changed nothing. To replace its pods all the same, use 'restart'.")
         elif obj:
             world.put_object(obj)
             if obj["kind"] == "HorizontalPodAutoscaler":
@@ -81,7 +86,7 @@ class ApplyAction(Action):
 
     def _unchecked(self, store: Store, obj: Obj) -> Iterator[Note]:
         """What is not modelled of the object, or may be held against it. The run goes on as if it were let in."""
-        old = _find(store, reference_to(obj))
+        old = store.manifest(reference_to(obj))
         if obj["kind"] in workloads.WORKLOADS:
             yield from workloads.of(obj, store).notes()
         if obj["kind"] in workloads.WORKLOADS or (obj["kind"] == "Pod" and not old):
@@ -89,12 +94,31 @@ class ApplyAction(Action):
             # A patch shows what it adds, which is all that baseline forbids, but not all that restricted asks for.
             if not old or "baseline" in breaches:
                 yield from pod_security.notes_on(store, reference_to(obj), breaches)
+        if obj["kind"] != "Node":
+            yield from self._validated(store, obj, old)
         if obj["kind"] in ("Pod", "Node"):
             return
         if not old:
             yield from quota_notes(store, [obj])
-        elif obj["kind"] in ROLLED_KINDS and dig(old, "spec", "template") != dig(obj, "spec", "template"):
+        elif obj["kind"] in ROLLED_KINDS and _has_new_template(old, obj):
             yield from quota_notes(store, [], [obj])
+
+    def _validated(self, store: Store, obj: Obj, old: Obj | None) -> Iterator[Note]:
+        """A patch is not the whole object, so the policies that select an update cannot be evaluated on it."""
+        reference = reference_to(obj)
+        if not (validators := Validators(store, [])).hooks:
+            return
+        if old:
+            hooks = (
+                hook
+                for hook in validators.hooks
+                if hook.selects(Request(obj, old), store) and not hook.is_trusted(store)
+            )
+            texts = [f"{reference}: {hook} may refuse the change. {hook.how_to_trust}" for hook in hooks]
+        else:
+            load_into(store := store.copy(), self.object)
+            texts = [note for note in store.notes if note.missing == ADMISSION and note.scope == reference]
+        yield from (Note(text, NoteKind.NOT_CHECKED, reference, ADMISSION) for text in texts)
 
     def _applied(self, store: Store, notes: list[Note]) -> Pod | Node | Obj | None:
         """The object as the API server would hold it. None for a kind that is not modelled."""
@@ -102,14 +126,18 @@ class ApplyAction(Action):
         merged = _merged(old, self.object) if old else self.object
         if old and is_stored(old) and not is_stored(self.object):
             _refuse_new_faults(old, merged)
-        documents = list(read(merged, notes, exists=lambda reference: _find(store, reference) is not None))
+        documents = list(read(merged, notes, exists=lambda reference: store.manifest(reference) is not None))
         if not documents:
             return None
         obj = documents[0].obj
         if obj["kind"] == "Node":
             return Node.of(obj)
         if obj["kind"] == "Pod":
-            return _changed_pod(Pod.of(old), obj) if old else Pod.of(admit_pod(obj, store))
+            return (
+                _changed_pod(Pod.of(old), obj)
+                if old
+                else Pod.of(admit_pod(PodAdmission(store).with_injected(obj), store))
+            )
         if obj["kind"] in workloads.WORKLOADS and not is_stored(self.object):
             for path, problem in workloads.of(obj).faults():
                 raise documents[0].error(path, problem)
@@ -148,15 +176,7 @@ def _add_missing_pods(store: Store, workload: Obj) -> None:
 def _existing(store: Store, given: Obj) -> Obj | None:
     kind, name = given.get("kind"), given["metadata"].get("name")
     namespace = given["metadata"].get("namespace") or "default"
-    return _find(store, f"{kind}/{namespace}/{name}") or _find(store, f"{kind}/{name}")
-
-
-def _find(store: Store, reference: str) -> Obj | None:
-    kind, _, key = reference.partition("/")
-    if kind not in ("Pod", "Node"):
-        return store.find(reference)
-    found = store.pods.get(key) if kind == "Pod" else store.nodes.get(key)
-    return found.manifest if found else None
+    return store.manifest(f"{kind}/{namespace}/{name}") or store.manifest(f"{kind}/{name}")
 
 
 def _merged(old: Any, patch: Obj) -> Obj:
@@ -184,10 +204,14 @@ def _fault_in(obj: Obj) -> InputError | None:
     return None
 
 
+def _has_new_template(old: Obj, new: Obj) -> bool:
+    return not same_template(dig(old, "spec", "template"), dig(new, "spec", "template"))
+
+
 def _changed_object(old: Obj, new: Obj) -> Obj:
     """Its status is dropped where the change leaves it telling of something else."""
     kind = new["kind"]
-    has_new_template = dig(old, "spec", "template") != dig(new, "spec", "template")
+    has_new_template = _has_new_template(old, new)
     if kind == "Job" and has_new_template and not dig(old, "spec").get("suspend"):
         raise InputError(f"{reference_to(new)} exists, and a Job's template cannot be changed.", field="spec.template")
     if kind == budgets.BUDGET:

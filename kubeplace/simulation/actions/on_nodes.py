@@ -15,6 +15,7 @@ from kubeplace.model.store import Store
 from kubeplace.model.taints import BUILT_IN, Taint
 from kubeplace.simulation.actions.base import Action, Components, Rehearsal
 from kubeplace.simulation.nodes.conditions import CONDITIONS, FALSE, PRESSURES, READY, TRUE, is_managed, with_conditions
+from kubeplace.simulation.nodes.node_lifecycle import NodeLifecycle
 from kubeplace.simulation.nodes.replacement import UpgradeSettings
 from kubeplace.simulation.world import World
 
@@ -99,28 +100,46 @@ class DrainAction(CordonAction):
             parts.drains.start(node.name)
 
 
-class FailAction(NodeAction):
+class OutageAction(NodeAction):
+    def perform_on(self, parts: Components, nodes: list[Node]) -> None:
+        store, outages = parts.world.store, parts.world.zone_outages
+        for node in nodes:
+            self.take_down(parts.node_lifecycle, node.name)
+        outages.fail(outages.named_by(self.node))
+        if self.node.removeprefix("node/") in store.nodes:
+            outages.failed_by_name(store, parts.kubelets.down)
+
+    @abstractmethod
+    def take_down(self, lifecycle: NodeLifecycle, name: str) -> None: ...
+
+
+class FailAction(OutageAction):
     verb = "fail"
 
-    def perform_on(self, parts: Components, nodes: list[Node]) -> None:
-        for node in nodes:
-            parts.node_lifecycle.fail(node.name)
+    def take_down(self, lifecycle: NodeLifecycle, name: str) -> None:
+        lifecycle.fail(name)
 
 
-class NotReadyAction(NodeAction):
+class NotReadyAction(OutageAction):
     verb = "not_ready"
 
-    def perform_on(self, parts: Components, nodes: list[Node]) -> None:
-        for node in nodes:
-            parts.node_lifecycle.report(node.name, {READY: FALSE})
+    def take_down(self, lifecycle: NodeLifecycle, name: str) -> None:
+        lifecycle.report(name, {READY: FALSE})
 
 
 class RecoverAction(NodeAction):
     verb = "recover"
 
+    def perform(self, parts: Components) -> None:
+        zones = parts.world.zone_outages.named_by(self.node)
+        parts.world.zone_outages.recover(zones)
+        if not zones or any(node.zone in zones for node in parts.world.store.nodes.values()):  # they may all be removed
+            super().perform(parts)
+
     def perform_on(self, parts: Components, nodes: list[Node]) -> None:
         for node in nodes:
             parts.node_lifecycle.report(node.name, {READY: TRUE})
+        parts.world.zone_outages.recover(node.zone for node in nodes)
 
 
 @dataclass(kw_only=True)

@@ -9,8 +9,8 @@ from kubeplace.cluster.names import find_nodes, find_reference, find_target
 from kubeplace.errors import InputError
 from kubeplace.model.objects import Obj, dig, reference_to, replaced
 from kubeplace.model.store import Store
+from kubeplace.model.templates import RESTARTED_AT
 from kubeplace.simulation.actions.base import Action, Components, Rehearsal
-from kubeplace.simulation.controllers.revisions import RESTARTED_AT
 from kubeplace.simulation.nodes.pressure import read_usage
 
 ROLLED_KINDS = ("Deployment", "StatefulSet", "DaemonSet")

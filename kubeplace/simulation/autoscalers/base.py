@@ -1,13 +1,13 @@
 """What the simulation asks of any autoscaler."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Protocol, Self
 
 from kubeplace.model.nodes import Node
 from kubeplace.model.notes import Note
 from kubeplace.model.store import Store
-from kubeplace.simulation.controllers import Controllers
 from kubeplace.simulation.nodes.kubelets import Kubelets
 from kubeplace.simulation.scheduling.queue import SchedulingQueue
 from kubeplace.simulation.world import World
@@ -15,6 +15,14 @@ from kubeplace.simulation.world import World
 
 class NodeAutoscaler(ABC):
     """An autoscaler as users declare it. It holds no state, so one can serve many runs."""
+
+    _scales_down = True
+
+    def _without_scale_down(self) -> Self:
+        """A copy that adds nodes and removes none."""
+        growing = copy.copy(self)
+        growing._scales_down = False
+        return growing
 
     @abstractmethod
     def _prepare(self, store: Store, notes: list[Note]) -> "PreparedAutoscaler":
@@ -25,9 +33,7 @@ class PreparedAutoscaler(Protocol):
     def templates(self) -> Iterable[Node]:
         """A node of each kind that it may add, so that actions can name such nodes before they exist."""
 
-    def start(
-        self, world: World, kubelets: Kubelets, queue: SchedulingQueue, controllers: Controllers
-    ) -> "RunningAutoscaler":
+    def start(self, world: World, kubelets: Kubelets, queue: SchedulingQueue) -> "RunningAutoscaler":
         """Begin to watch the world. From then on it acts on the world's clock."""
 
 

@@ -29,7 +29,7 @@ _KINDS: dict[str, type[Controller]] = {
 
 class Controllers:
     def __init__(self, world: World, kubelets: Kubelets) -> None:
-        self.daemon_sets: list[DaemonSetController] = []
+        self._daemon_sets: list[DaemonSetController] = []
         self._world, self._kubelets = world, kubelets
         self._each: dict[str, Controller | AnyOperator] = {}
         store = world.store
@@ -73,7 +73,7 @@ class Controllers:
         controller = self._each[reference] = make(self._world, self._kubelets, reference)
         controller.alarm.set()
         if isinstance(controller, DaemonSetController):
-            self.daemon_sets.append(controller)
+            self._daemon_sets.append(controller)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
@@ -82,7 +82,7 @@ class Controllers:
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if node := new or old:
-            for daemon_set in self.daemon_sets:
+            for daemon_set in self._daemon_sets:
                 daemon_set.node_changed(node.name)
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:

@@ -11,7 +11,7 @@ from kubeplace.model.objects import Obj, controller_of, dig
 from kubeplace.model.pods import Pod
 from kubeplace.model.words import counted
 from kubeplace.simulation.clock import Alarm, Timer, Turn
-from kubeplace.simulation.controllers.revisions import Revisions
+from kubeplace.simulation.controllers.revisions import PodTemplates
 from kubeplace.simulation.controllers.scale_down_order import ScaleDownOrder
 from kubeplace.simulation.nodes.kubelets import Kubelets
 from kubeplace.simulation.world import World
@@ -48,8 +48,8 @@ class Controller:
         """Set up what a subclass keeps."""
 
     @cached_property
-    def revisions(self) -> Revisions:
-        return Revisions(self.world, self.reference, self._first_workload, self._first_pods)
+    def revisions(self) -> PodTemplates:
+        return PodTemplates(self.world, self.reference, self._first_workload, self._first_pods)
 
     @property
     def current(self) -> str:

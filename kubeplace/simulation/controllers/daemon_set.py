@@ -3,6 +3,7 @@
 from collections import OrderedDict
 
 from kubeplace import workloads
+from kubeplace.cluster.new_nodes import daemon_from_pods
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod, PodSpec
@@ -20,9 +21,7 @@ class DaemonSetController(Controller):
             self._on.setdefault(workloads.daemon_node(pod) or "", {})[pod.key] = pod
         self._changed = dict.fromkeys([*nodes, *self._on] if self.workload else ())
         self._rules: PodSpec | None = workloads.daemon_spec(self.workload) if self.workload else None
-        # With only its pods to go by, a DaemonSet belongs on their nodes and in those nodes' pools.
-        self._pools = {_pool_or_name(nodes[name]) for name in self._on if name in nodes}
-        self._sample = next((pod.spec for pod in self.pods()), None)
+        self._known_by_pods = None if self.workload else daemon_from_pods(self.world.history.start, self.reference)
         self._first_nodes = set(nodes)
         # These three are kept only during a rollout.
         self._eligible: set[str] = set()
@@ -57,12 +56,6 @@ class DaemonSetController(Controller):
 
     def due_for_update(self) -> list[Pod]:
         return self.outdated() if self.updates_itself else []
-
-    def pod_for(self, node: Node) -> Pod | None:
-        """The pod that a new node would get."""
-        if self.deleted or not self._welcomes(node):
-            return None
-        return self.make(self.current, f"{self.reference.rpartition('/')[2]}-{node.name}", node.name)
 
     def sync(self) -> None:
         has_outdated = any(pods for revision, pods in self.active.items() if revision != self.current)
@@ -123,19 +116,13 @@ class DaemonSetController(Controller):
     def _welcomes(self, node: Node) -> bool:
         if self._rules:
             return workloads.daemon_runs_on(self._rules, node)
-        if not self._sample or _pool_or_name(node) not in self._pools:
-            return False
-        return not self._must_leave(node) and not untolerated(node.taints, self._sample.tolerations)
+        return bool(self._known_by_pods and self._known_by_pods.runs_on(node))
 
     def _must_leave(self, node: Node) -> bool:
         if self._rules:
             evicting = untolerated(node.taints, self._rules.tolerations, (NO_EXECUTE,))
             return bool(evicting) or not self._rules.node_rules.admit(node)
-        return bool(self._sample and not self._sample.node_rules.selector.matches(node.labels))
-
-
-def _pool_or_name(node: Node) -> str:
-    return node.pool or node.name
+        return bool(self._known_by_pods and not self._known_by_pods.rules.selector.matches(node.labels))
 
 
 def _mark(names: set[str], name: str, belongs: bool) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from kubeplace.cluster.new_nodes import NewNode
 from kubeplace.model.durations import format_duration
 from kubeplace.model.notes import NoteKind
 from kubeplace.model.pods import Pod
@@ -15,12 +16,12 @@ _DEFAULT_GRACE = 30
 
 
 class Kubelets:
-    def __init__(self, world: World, startup: Startup | None = None) -> None:
+    def __init__(self, world: World, startup: Startup) -> None:
         self.down: set[str] = set()  # the nodes whose kubelets do nothing to their pods
         self.on_return: list[Callable[[str], None]] = []
         self.unready_since: dict[str, float] = {}
         self.deadlines: dict[str, float] = {}  # the end of each Terminating pod's grace period
-        self._world, self._startup = world, startup or Startup()
+        self._world, self._startup = world, startup
         self._known = set(world.store.nodes)  # a kubelet outlives its Node object
         self._starting: dict[str, Timer] = {}
         self._interrupted: set[str] = set()  # pods that are unready only because their node is
@@ -55,6 +56,32 @@ class Kubelets:
             text = f"Not checked: whether {pod.workload} would run on the node that it names. {pod.node} {obstacle}."
             self._world.note(text, NoteKind.NOT_CHECKED, pod.workload)
         self._world.put_pod(self._started(pod))
+
+    def boot(self, zone: str | None, seconds: float, then: Callable[[], None]) -> None:
+        """Call `then` once a machine has booted. While its zone is down, it does not begin or finish that."""
+        world = self._world
+
+        def finish() -> None:
+            if zone in world.zone_outages:
+                self.boot(zone, seconds, then)
+            else:
+                then()
+
+        def begin() -> None:
+            world.clock.after(seconds, finish)
+
+        if zone in world.zone_outages:
+            world.note(f"No new node comes up in {zone} while that zone is down.")
+        world.zone_outages.when_up(zone, begin)
+
+    def register(self, new: NewNode) -> None:
+        """A machine has booted. Its DaemonSets' controllers see to their own pods."""
+        if new.csi_node:
+            self._world.put_object(new.csi_node)
+        self._world.put_node(new.node)
+        for pod in new.static_pods:
+            self._world.create_pod(pod)
+            self.start(pod.key)
 
     def mark_unready(self, node: str) -> None:
         for pod in self._world.store.pods_on(node):

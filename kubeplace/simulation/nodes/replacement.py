@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from kubeplace.cluster.node_templates import copy_drivers, copy_node, node_names
+from kubeplace.cluster.new_nodes import NewNode, NewNodes
+from kubeplace.cluster.node_templates import copy_node, node_names
 from kubeplace.model.durations import format_duration
 from kubeplace.model.nodes import Node
-from kubeplace.model.objects import Obj, dig
-from kubeplace.model.pods import MIRROR, Pod
 from kubeplace.model.words import abridged, counted
 from kubeplace.simulation.clock import Timer, Turn
 from kubeplace.simulation.nodes.drain import Drains
@@ -54,12 +53,6 @@ class NodeReplacement:
         return text
 
 
-class _NewNode(NamedTuple):
-    node: Node
-    drivers: Obj | None
-    static_pods: list[Pod]
-
-
 class NodeReplacements:
     """All the upgrades of a run, and the cloud that they share."""
 
@@ -81,16 +74,14 @@ class NodeReplacements:
         """What each upgrade has come to, at the end of the run."""
         return [upgrade.outcome() for upgrade in self._upgrades]
 
-    def copy_of(self, old: Node) -> _NewNode:
+    def copy_of(self, old: Node) -> NewNode:
         store = self.world.store
         if old.pool not in self._names:  # a stem of its own keeps clear of the nodes that an autoscaler has on order
             self._names[old.pool] = node_names(f"{old.pool or 'node'}-upgrade", store.nodes).__next__
         name = self._names[old.pool]()
-        static = [pod for pod in store.pods_on(old.name) if MIRROR in dig(pod.metadata, "annotations")]
-        pods = [_static_pod(pod, name) for pod in static]
-        return _NewNode(copy_node(old, name), copy_drivers(store, old, name), pods)
+        return NewNodes(store).without_daemons(copy_node(old, name), old)
 
-    def order(self, new: _NewNode, old: str, boot: float, then: Callable[[], None]) -> None:
+    def order(self, new: NewNode, old: str, boot: float, then: Callable[[], None]) -> None:
         world, name = self.world, new.node.name
         if old in world.history.groups:
             world.history.groups[name] = world.history.groups[old]
@@ -98,17 +89,11 @@ class NodeReplacements:
             world.prices[name] = world.prices[old]
         world.record("node_ordered", node=name, detail=f"replaces {old}")
         self.last_step = max(self.last_step, world.clock.now + boot)
-        world.clock.after(boot, partial(self._deliver, new, then))
+        self.kubelets.boot(new.node.zone, boot, partial(self._deliver, new, then))
 
-    def _deliver(self, new: _NewNode, then: Callable[[], None]) -> None:
-        world = self.world
-        if new.drivers:
-            world.put_object(new.drivers)
-        world.put_node(new.node)
-        for pod in new.static_pods:
-            world.create_pod(pod)
-            self.kubelets.start(pod.key)
-        world.clock.after(0, then, Turn.AUTOSCALER)  # once its DaemonSets' pods have their room
+    def _deliver(self, new: NewNode, then: Callable[[], None]) -> None:
+        self.kubelets.register(new)
+        self.world.clock.after(0, then, Turn.AUTOSCALER)  # once its DaemonSets' pods have their room
 
     def _drained(self, node: str) -> None:
         if then := self.after_drain.pop(node, None):
@@ -167,7 +152,7 @@ class _Upgrade:
         self._record.replaced += 1
         self._take_next(surges)
 
-    def _add(self, new: _NewNode, old: str, then: Callable[[], None]) -> None:
+    def _add(self, new: NewNode, old: str, then: Callable[[], None]) -> None:
         def booted() -> None:
             del self._booting[new.node.name]
             then()
@@ -175,7 +160,7 @@ class _Upgrade:
         self._booting[new.node.name] = None
         self._cloud.order(new, old, self._settings.boot, booted)
 
-    def _remove(self, name: str, new: _NewNode, then: Callable[[], None]) -> None:
+    def _remove(self, name: str, new: NewNode, then: Callable[[], None]) -> None:
         world, cloud = self._world, self._cloud
 
         def drained() -> None:
@@ -210,11 +195,3 @@ class _Upgrade:
             cloud.claimed.remove(name)
             del cloud.after_drain[name], self._draining[name]
             record.stopped_by = record.stopped_by or f"the drain of {name} timed out after {timeout}, on {why}"
-
-
-def _static_pod(pod: Pod, node: str) -> Pod:
-    """The pod that another node's kubelet would run from the same file."""
-    metadata = {part: value for part, value in pod.metadata.items() if part in ("namespace", "labels", "annotations")}
-    metadata["name"] = f"{pod.name.removesuffix(f'-{pod.node}')}-{node}"
-    metadata["ownerReferences"] = [{"apiVersion": "v1", "kind": "Node", "name": node, "uid": node, "controller": True}]
-    return Pod.of({"metadata": metadata, "spec": pod.spec.manifest | {"nodeName": node}})

@@ -4,7 +4,8 @@ import uuid
 from dataclasses import dataclass, field
 
 from kubeplace import workloads
-from kubeplace.admission.pods import admit_claim, admit_or_mark, admit_pod
+from kubeplace.admission.next_pod import PodAdmission
+from kubeplace.admission.pods import admit_claim, admit_pod
 from kubeplace.cluster.applying import check_workload, notes_on
 from kubeplace.errors import InputError
 from kubeplace.io.limits import MOST_PODS
@@ -16,6 +17,7 @@ from kubeplace.model.pods import SAFE_TO_EVICT, Pod
 from kubeplace.model.store import Store
 from kubeplace.model.words import listed
 from kubeplace.workloads import QUEUE_NAME, WorkloadKind
+from kubeplace.workloads.kind import hash_of
 
 
 @dataclass(eq=False)
@@ -67,7 +69,8 @@ def _unpack(row: JobRow, store: Store) -> Obj:
 class _Admission:
     def __init__(self, store: Store, table: JobTable) -> None:
         self._store, self._notes = store, table.notes
-        self._specs: dict[tuple[int, int, str], Obj | str] = {}
+        self._admission = PodAdmission(store)
+        self._templates: dict[tuple[object, ...], Obj | str] = {}
         self._noted: set[int] = set()
         self._taken = {pod.cls.owner for pod in store.pods.values()}
         self._room = MOST_PODS
@@ -86,7 +89,7 @@ class _Admission:
         self._noted.add(id(subject))
         if not any(map(owner.wanted, owner.pod_sets)):
             return ReplayedJob(row, [], "It is suspended." if owner.is_suspended else "It makes no pods.")
-        pods = [pod for pod_set in owner.pod_sets for pod in _foreseen_pods(owner, pod_set, self._store)]
+        pods = [pod for pod_set in owner.pod_sets for pod in _foreseen_pods(owner, pod_set, self._admission)]
         if refusal := next((pod.cls.refusal for pod in pods if pod.cls.refusal), None):
             return ReplayedJob(row, [], f"Kubernetes would refuse its pods: {refusal}")
         return ReplayedJob(row, pods, manifest=owner.manifest)
@@ -95,15 +98,21 @@ class _Admission:
         if pod:
             row = row._replace(labels=dig(pod, "metadata", "labels") | row.labels, replicas=row.replicas or 1)
         self._take(row.replicas)
-        if (shape := (id(row.spec), id(pod), row.namespace)) not in self._specs:
+        if (shape := (id(row.spec), id(pod), row.namespace, *row.labels.items())) not in self._templates:
             written = _with_additions(replaced(pod["spec"], "nodeName", value=None), row.spec) if pod else row.spec
+            metadata = {"name": row.stem, "namespace": row.namespace, "labels": row.labels}
             try:
-                metadata = {"name": row.stem, "namespace": row.namespace}
-                self._specs[shape] = admit_pod({"metadata": metadata, "spec": written}, self._store)["spec"]
+                self._templates[shape] = admit_pod(
+                    self._admission.with_injected({"metadata": metadata, "spec": written}), self._store
+                )
             except InputError as error:
-                self._specs[shape] = f"Kubernetes would refuse its pods: {error}"
-        name, spec = self._free_name(row, "Job"), self._specs[shape]
-        return ReplayedJob(row, [], spec) if isinstance(spec, str) else ReplayedJob(row, _pods(row, name, spec))
+                self._templates[shape] = f"Kubernetes would refuse its pods: {error}"
+        name, template = self._free_name(row, "Job"), self._templates[shape]
+        return (
+            ReplayedJob(row, [], template)
+            if isinstance(template, str)
+            else ReplayedJob(row, _pods(row, name, template))
+        )
 
     def _free_name(self, row: JobRow, kind: str) -> str:
         def is_taken(name: str) -> bool:
@@ -151,10 +160,10 @@ def _with_additions(spec: Obj, additions: Obj) -> Obj:
     return replaced(merged, "priority", value=None) if "priorityClassName" in additions else merged
 
 
-def _foreseen_pods(owner: WorkloadKind, pod_set: workloads.PodSet, store: Store) -> list[Pod]:
+def _foreseen_pods(owner: WorkloadKind, pod_set: workloads.PodSet, admission: PodAdmission) -> list[Pod]:
     """So that actions can name them. They all have the labels of the first."""
-    revision = owner.revision(store, pod_set)
-    shared = admit_or_mark(owner.pod_template(pod_set, revision), store)
+    revision = hash_of(pod_set.template)
+    shared = admission.next_pod(owner, pod_set, revision)
     first = Pod.of(owner.pod(shared, owner.replica(pod_set, 0, revision)))
     return [first.renamed(owner.replica(pod_set, i, revision).name) for i in range(pod_set.size)]
 
@@ -163,17 +172,17 @@ def _keys(row: JobRow, name: str) -> list[str]:
     return [f"{row.namespace}/{name}-{i}" for i in range(row.replicas)]
 
 
-def _pods(row: JobRow, name: str, spec: Obj) -> list[Pod]:
+def _pods(row: JobRow, name: str, template: Obj) -> list[Pod]:
     uid = str(uuid.uuid5(uuid.NAMESPACE_URL, f"Job/{row.namespace}/{name}"))
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid, "controller": True}
     metadata = {
         "name": name,
         "namespace": row.namespace,
         "labels": row.labels | {QUEUE_NAME: row.queue} if row.queue else row.labels,
-        "annotations": {SAFE_TO_EVICT: "false"},
+        "annotations": dig(template, "metadata", "annotations") | {SAFE_TO_EVICT: "false"},
         "ownerReferences": [owner],
     }
-    first = Pod.of({"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}})
+    first = Pod.of({"metadata": metadata, "spec": template["spec"], "status": {"phase": "Pending"}})
     return [first.renamed(key.partition("/")[2]) for key in _keys(row, name)]
 
 

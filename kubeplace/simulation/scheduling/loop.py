@@ -33,6 +33,16 @@ class Scheduling:
             found |= dict.fromkeys(group.pods, self._message(self._world.store.pods[next(iter(group.pods))]))
         return found
 
+    def held_back(self) -> set[str]:
+        """The Pending pods that wait for something that is not modelled. Each such thing gets a note."""
+        found: set[str] = set()
+        for group in self._queue.all.values():
+            pod = self._world.store.pods[next(iter(group.pods))]
+            if (hold := self._world.scheduler.held_back(pod)) and hold.is_unchecked:
+                found.update(group.pods)
+                self._world.notes[hold.prefixed(pod.cls.owner or pod.key)] = None
+        return found
+
     def _changed(self, *_: object) -> None:
         self._rooms.clear()
         if self._queue.active or self._queue.freed:

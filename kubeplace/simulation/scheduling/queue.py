@@ -1,5 +1,6 @@
 """The Pending pods, in groups of alike ones. A group whose first pod is stuck sleeps until a change could help."""
 
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -78,7 +79,7 @@ class SchedulingQueue:
             for tag in watches:
                 self._watching.setdefault(tag, {})[group] = None
             self.active[group] = None
-        group.pods[pod.key] = place or (self._world.born(pod), next(self._serial))
+        group.pods[pod.key] = place or (-math.inf if pod.is_new_daemon else self._world.born(pod), next(self._serial))
         if place:
             group.pods = dict(sorted(group.pods.items(), key=lambda item: item[1]))
         self._group_of[pod.key] = alike

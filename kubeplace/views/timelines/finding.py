@@ -20,7 +20,8 @@ def finding(story: Story) -> str:
             break
         clauses.append(clause)
     if not clauses:
-        clauses = ["no pod is evicted" if story.actions else "Nothing changes"]
+        evicted = counted(len(story.fates), "pod is", "pods are") if story.fates else "no pod is"
+        clauses = [f"{evicted} evicted" if story.actions or story.fates else "Nothing changes"]
     if story.record.cut_short:
         clauses.append("the run never settles")
     if story.unchecked:
@@ -96,20 +97,24 @@ def _harm(story: Story) -> Iterator[str]:
 
 
 def _waits(story: Story) -> Iterator[str]:
-    waited = [track for track in story.pods if track.wait and any(s.look is looks.PENDING for s in track.stretches)]
+    late = (track for track in story.pods if track.wait)
+    waited = [track for track in late if track.evictions or any(s.look is looks.PENDING for s in track.stretches)]
     if waited:
         yield f"{_who(waited, 'waits', 'wait')} {_up_to([track.wait or 0 for track in waited])}"
 
 
 def _moves(story: Story) -> Iterator[str]:
-    calm = [track for track in story.pods if not track.downtime and not track.ends_down]
+    calm = [
+        track for track in story.pods if not (track.downtime or track.ends_down or (track.wait and track.evictions))
+    ]
     ends = Counter((len(track.lives) > 1, track.stretches[-1].look) for track in calm)
     if replaced := ends[True, looks.NEW]:
         yield f"{counted(replaced, 'pod is', 'pods are')} replaced with no downtime"
     if counting := ends[False, looks.COUNTING]:
         yield f"{counted(counting, 'pod is', 'pods are')} counting down"
     if story.record.jobs is None:
-        if started := sum(track.wait == 0 and len(track.lives) == 1 for track in calm):
+        new = (track for track in calm if track.wait is not None and len(track.lives) == 1)
+        if started := sum(all(each.look is not looks.PENDING for each in track.stretches) for track in new):
             yield counted(started, "pod starts", "pods start")
         if stopped := ends[False, looks.GONE]:
             yield counted(stopped, "pod stops", "pods stop")

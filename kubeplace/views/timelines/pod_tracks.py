@@ -232,4 +232,4 @@ class _Writer:
                 return f"waits for its victims to leave {event.node}"
             if event.event == "bound" and self._added.get(event.node, -1) > life.phases[0].time:
                 return "waits for a new node"
-        return "waits for room"
+        return "waits for a node"

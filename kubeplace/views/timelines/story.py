@@ -89,8 +89,8 @@ class Story:
 
     @property
     def outages(self) -> list[Service]:
-        """The services that lost all their pods. A bare pod counts as a pod alone."""
-        return [s for s in self.services if s.worst_loss == 1 and not s.workload.startswith("Pod/")]
+        """The services that lost all their pods. A bare pod that is gone counts as lost instead."""
+        return [s for s in self.services if s.went_down and (s.levels[-1].ready or not s.workload.startswith("Pod/"))]
 
     @cached_property
     def _touched(self) -> list[PodTrack]:

@@ -73,7 +73,7 @@ def of_pending(history: History, lives: Iterable[Life]) -> list[Tally]:
 
 
 def of_service(service: Service) -> list[Tally]:
-    return distinct([_tally(time, {looks.RUNNING: ready, looks.DOWN: lost}) for time, ready, _, lost in service.levels])
+    return distinct([_tally(at, {looks.RUNNING: ready, looks.DOWN: lost}) for at, ready, _, lost, _ in service.levels])
 
 
 def of_queue(levels: list[QuotaLevel], unit: int) -> list[Tally]:

@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
-from kubeplace.analysis.rightsize.solver.problem import Deadline, Floats, Packing, Pattern
-from kubeplace.scheduler.node_table import Ints
+from kubeplace.analysis.rightsize.solver.problem import Deadline, Packing, Pattern
+from kubeplace.scheduler.node_table import Floats, Ints
 
 _MOST_CANDIDATES = 500
 _GOOD_ENOUGH = 0.995  # of the next offering's last yield, which saves trying them all for each node

@@ -4,14 +4,11 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kubeplace.scheduler.node_table import Ints, Mask
-
-Floats: TypeAlias = NDArray[np.float64]
+from kubeplace.scheduler.node_table import Floats, Ints, Mask
 
 
 class Pattern(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
-from kubeplace.analysis.rightsize.solver.problem import Deadline, Floats, Packing, Pattern
-from kubeplace.scheduler.node_table import Ints
+from kubeplace.analysis.rightsize.solver.problem import Deadline, Packing, Pattern
+from kubeplace.scheduler.node_table import Floats, Ints
 
 _STDOUT, _STDOUT_LOCK = 1, threading.Lock()
 _MOST_BRANCHES = 200

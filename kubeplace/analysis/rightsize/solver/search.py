@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from kubeplace.analysis.rightsize.solver.greedy import corrected, fill, pack_greedily
-from kubeplace.analysis.rightsize.solver.problem import Deadline, Floats, Packing, Pattern
+from kubeplace.analysis.rightsize.solver.problem import Deadline, Packing, Pattern
 from kubeplace.analysis.rightsize.solver.programs import Mix, best_mix, best_pattern, best_whole_mix, resource_prices
-from kubeplace.scheduler.node_table import Ints
+from kubeplace.scheduler.node_table import Floats, Ints
 
 _GREEDY_PASSES = 4
 _MOST_ITEMS_TO_MIX, _MOST_ITEMS_TO_PROVE = 200, 80

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
+from kubeplace.cluster.new_nodes import NewNode
 from kubeplace.model.nodes import OLD_ZONE, Node, with_standard_labels
 from kubeplace.model.objects import HOSTNAME, REGION, ZONE
 from kubeplace.model.quantities import MEMORY, Amounts
 from kubeplace.simulation.autoscalers.cluster_autoscaler.flags import Flags
-from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Group, Template
+from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Group
 
 _AKS_POOLS = ("kubernetes.azure.com/agentpool", "agentpool")
 _IGNORED_LABELS = {
@@ -25,7 +26,7 @@ _IGNORED_LABELS = {
 }
 
 
-def are_similar(one: Template, other: Template, flags: Flags, own_labels: Iterable[str]) -> bool:
+def are_similar(one: NewNode, other: NewNode, flags: Flags, own_labels: Iterable[str]) -> bool:
     """`own_labels` are those that kubeplace gave the groups, and the user did not."""
 
     def share(key: str) -> bool:

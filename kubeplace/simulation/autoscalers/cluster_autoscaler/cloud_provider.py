@@ -4,17 +4,17 @@ import math
 from functools import partial
 from itertools import islice
 
+from kubeplace.cluster.new_nodes import NewNode, NewNodes
 from kubeplace.model.durations import format_duration
 from kubeplace.model.nodes import Node
-from kubeplace.model.objects import Obj, dig
-from kubeplace.model.pods import MIRROR, Pod
+from kubeplace.model.objects import Obj
+from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU
 from kubeplace.simulation.autoscalers.cluster_autoscaler.flags import Flags
-from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Group, Template
+from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Group
 from kubeplace.simulation.autoscalers.cluster_autoscaler.limits import ResourceLimits
 from kubeplace.simulation.autoscalers.cluster_autoscaler.readiness import is_ready, template_taints
-from kubeplace.simulation.clock import Alarm
-from kubeplace.simulation.controllers import Controllers
+from kubeplace.simulation.clock import Alarm, Timer
 from kubeplace.simulation.nodes.kubelets import Kubelets
 from kubeplace.simulation.world import World
 
@@ -27,9 +27,7 @@ KUBE_PROXY = Pod.of({"metadata": {"name": "kube-proxy", "namespace": "kube-syste
 
 
 class CloudProvider:
-    def __init__(
-        self, world: World, kubelets: Kubelets, controllers: Controllers, groups: list[Group], flags: Flags, scan: Alarm
-    ) -> None:
+    def __init__(self, world: World, kubelets: Kubelets, groups: list[Group], flags: Flags, scan: Alarm) -> None:
         self.world, self.groups, self.flags = world, groups, flags
         self.group_of: dict[str, Group] = {}  # past members too
         self.unready: set[str] = set()
@@ -37,7 +35,8 @@ class CloudProvider:
         self.deleting: dict[str, None] = {}
         self.limits = ResourceLimits(flags)
         self._ranks: dict[str, tuple[int, int]] = {}
-        self._kubelets, self._controllers, self._scan = kubelets, controllers, scan
+        self._kubelets, self._scan = kubelets, scan
+        self._deadlines: dict[str, Timer] = {}  # of the orders
         self._ready_at: dict[str, float] = {}
         for node in world.store.nodes.values():
             self._node_changed(None, node)
@@ -86,19 +85,19 @@ class CloudProvider:
         for paused in [group] if self.flags.scale_down_delay_type_local else self.groups:
             paused.paused_until = max(paused.paused_until, self.world.clock.now + seconds)
 
-    def template(self, group: Group) -> Template:
+    def template(self, group: Group) -> NewNode:
         """A member that has been Ready for a minute, else the last such, else the provider's own."""
         if not group.model and (model := self._model_for(group)):
             store = self.world.store
             pods = [pod for pod in store.pods_on(model.name) if pod.belongs_to_node and pod.active]
-            template = Template(group.imagined(model), pods, store.all("CSINode").get(model.name))
+            template = NewNode(group.imagined(model), pods, store.all("CSINode").get(model.name))
             group.model = model.name
-            if not group.remembered or group.remembered.traits != template.traits:  # else its verdicts stand
+            if not group.remembered or _traits(group.remembered) != _traits(template):  # else its verdicts stand
                 group.remembered = template
         if not group.remembered:
             node = group.imagined(group.launch)
-            pods = list(filter(None, (daemon_set.pod_for(node) for daemon_set in self._controllers.daemon_sets)))
-            group.remembered = Template(node, [*pods, KUBE_PROXY], group.drivers)
+            pods = [pod for pod in NewNodes(self.world.store).of(node).pods if not pod.is_static]
+            group.remembered = NewNode(node, [*pods, KUBE_PROXY], group.drivers)
         return group.remembered
 
     def _model_for(self, group: Group) -> Node | None:
@@ -114,10 +113,14 @@ class CloudProvider:
     def order(self, group: Group, number: int) -> list[str]:
         world, patience = self.world, self.flags.max_node_provision_time
         names = list(islice(group.names, number))
-        arrives = group.boot <= patience
         for name in names:
             template = self.template(group).named(name)
-            world.clock.after(min(group.boot, patience), partial(self._close, group, name, arrives))
+            zone = group.delivered(template.node).zone
+            if group.boot <= patience:
+                self._kubelets.boot(zone, group.boot, partial(self._close, group, name, True))
+            # Asking a zone that is down again and again must not keep a run going.
+            set_timer = world.clock.in_background if group.backoff and zone in world.zone_outages else world.clock.at
+            self._deadlines[name] = set_timer(world.clock.now + patience, partial(self._close, group, name, False))
             group.orders.add(name)
             group.upcoming[name] = template
             self._enrol(name, group)
@@ -128,6 +131,9 @@ class CloudProvider:
         return names
 
     def _close(self, group: Group, name: str, arrives: bool) -> None:
+        if name not in group.orders:  # it was given up before its zone came back
+            return
+        self._deadlines.pop(name).cancel()
         world, template = self.world, group.upcoming.pop(name)
         group.orders.remove(name)
         if name not in world.store.nodes:
@@ -135,19 +141,7 @@ class CloudProvider:
         if not arrives or name in world.store.nodes:
             self._back_off(group, name)
             return
-        node = group.delivered(template.node)
-        if self.unready and (zone := node.zone):
-            beside = [other.ready for other in world.store.nodes.values() if other.zone == zone]
-            if beside and not any(beside):
-                world.note(
-                    f"New nodes came up in {zone} while all its others were down. In a real outage they may not."
-                )
-        if template.drivers:
-            world.put_object(template.drivers)
-        world.put_node(node)
-        for pod in (pod for pod in template.pods if MIRROR in dig(pod.metadata, "annotations")):
-            world.create_pod(Pod.of(pod.manifest))
-            self._kubelets.start(pod.key)
+        self._kubelets.register(template._replace(node=group.delivered(template.node)))
 
     def _back_off(self, group: Group, node: str) -> None:
         flags, now = self.flags, self.world.clock.now
@@ -222,3 +216,7 @@ class CloudProvider:
         if (new or old or {}).get("kind") == "DaemonSet":
             for group in (group for group in self.groups if not group.nodes):
                 group.remembered = None
+
+
+def _traits(template: NewNode) -> object:
+    return template.node.manifest, [(pod.cls, pod.demand) for pod in template.pods], template.csi_node

@@ -2,25 +2,26 @@
 
 from typing import NamedTuple
 
+from kubeplace.cluster.new_nodes import NewNode
 from kubeplace.model.objects import HOSTNAME
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU, MEMORY
-from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Group, Template
+from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Group
 from kubeplace.simulation.autoscalers.cluster_autoscaler.snapshot import Snapshot
 
 
 class Option(NamedTuple):
     group: Group
-    template: Template
+    template: NewNode
     nodes: int
     pods: list[tuple[Pod, int]]  # each with the number of its new node
 
 
-def spare(template: Template, number: int) -> Template:
+def spare(template: NewNode, number: int) -> NewNode:
     return template.named(f"{template.node.name} {number:06}")
 
 
-def estimate(snapshot: Snapshot, group: Group, template: Template, pods: list[Pod], most: int) -> Option:
+def estimate(snapshot: Snapshot, group: Group, template: NewNode, pods: list[Pod], most: int) -> Option:
     """Pack the pods, largest first, into at most `most` new nodes. The snapshot is left as it was."""
     room = template.node.allocatable
 

@@ -1,45 +1,20 @@
 """A node group during a run: its members, its orders, and what its next node is like."""
 
 from collections import Counter
-from typing import NamedTuple
 
 from kubeplace.cluster.instance_types import instance_types_in
+from kubeplace.cluster.new_nodes import NewNode
 from kubeplace.cluster.node_templates import ZoneLabels, copy_node, lasting_taints, node_names, with_price
 from kubeplace.errors import InputError, suggestion
 from kubeplace.io.tables.nodes import price_of
 from kubeplace.model.nodes import ARCH, INSTANCE_TYPE, OS, POOL_LABELS, Node, with_standard_labels
-from kubeplace.model.objects import HOSTNAME, Obj, replaced
-from kubeplace.model.pods import Pod
-from kubeplace.model.quantities import Amounts
+from kubeplace.model.objects import HOSTNAME
 from kubeplace.model.store import Store
 from kubeplace.simulation.autoscalers.cluster_autoscaler.flags import Flags
 from kubeplace.simulation.autoscalers.cluster_autoscaler.node_group import GROUP_LABEL, NodeGroup
 from kubeplace.simulation.autoscalers.cluster_autoscaler.readiness import is_ready, template_taints
 
 PREFIX = "cluster-autoscaler.kubernetes.io/"
-
-
-class Template(NamedTuple):
-    """A new node as the autoscaler imagines it."""
-
-    node: Node
-    pods: list[Pod]  # of DaemonSets, and static ones
-    drivers: Obj | None  # its CSINode
-
-    @property
-    def free(self) -> Amounts:
-        room = self.node.allocatable
-        return {name: value - sum(pod.demand.get(name, 0) for pod in self.pods) for name, value in room.items()}
-
-    @property
-    def traits(self) -> object:
-        return self.node.manifest, [(pod.cls, pod.demand) for pod in self.pods], self.drivers
-
-    def named(self, name: str) -> "Template":
-        drivers = self.drivers and replaced(self.drivers, "metadata", value={"name": name})
-        return Template(
-            copy_node(self.node, name, self.node.taints), [copied_to(pod, name) for pod in self.pods], drivers
-        )
 
 
 class Group:
@@ -51,9 +26,9 @@ class Group:
         self.names = node_names(self.name, store.nodes)
         self.nodes: dict[str, None] = {}
         self.orders: set[str] = set()
-        self.upcoming: dict[str, Template] = {}  # the nodes on order, and stand-ins for those that are starting
+        self.upcoming: dict[str, NewNode] = {}  # the nodes on order, and stand-ins for those that are starting
         self.unready: set[str] = set()
-        self.remembered: Template | None = None
+        self.remembered: NewNode | None = None
         self.model = ""  # the member from which `remembered` was made
         self.backoff = self.backoff_ends = self.last_failure = 0.0
         self.paused_until = 0.0  # for scale-down
@@ -80,14 +55,6 @@ class Group:
         template = self._declared._template
         zone = template.zone if template and template.zone else imagined.zone
         return copy_node(self.launch.with_labels(self._zones.moved(self.launch.labels, zone)), imagined.name)
-
-
-def copied_to(pod: Pod, node: str) -> Pod:
-    name = f"{pod.name.removesuffix(f'-{pod.node}')}-{node}"
-    metadata = {part: pod.metadata[part] for part in ("namespace", "labels", "annotations") if part in pod.metadata}
-    return Pod(
-        f"{pod.cls.namespace}/{name}", pod.cls, node, pod.demand, metadata | {"name": name}, {"phase": "Running"}
-    )
 
 
 def _typical(declared: NodeGroup, store: Store, flags: Flags) -> Node | None:

@@ -12,7 +12,6 @@ from kubeplace.simulation.autoscalers.cluster_autoscaler.scale_down import Scale
 from kubeplace.simulation.autoscalers.cluster_autoscaler.scale_up import ScaleUp, ScaleUpStatus
 from kubeplace.simulation.autoscalers.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.simulation.clock import Alarm, Turn
-from kubeplace.simulation.controllers import Controllers
 from kubeplace.simulation.nodes.kubelets import Kubelets
 from kubeplace.simulation.scheduling.queue import SchedulingQueue
 from kubeplace.simulation.world import World
@@ -27,8 +26,8 @@ class PreparedGroups(NamedTuple):
     def templates(self) -> list[Node]:
         return [group.launch for group in self.groups]
 
-    def start(self, world: World, kubelets: Kubelets, queue: SchedulingQueue, controllers: Controllers) -> "Loop":
-        return Loop(world, kubelets, queue, controllers, self.flags, self.groups)
+    def start(self, world: World, kubelets: Kubelets, queue: SchedulingQueue) -> "Loop":
+        return Loop(world, kubelets, queue, self.flags, self.groups)
 
 
 class Loop:
@@ -37,14 +36,13 @@ class Loop:
         world: World,
         kubelets: Kubelets,
         scheduling_queue: SchedulingQueue,
-        controllers: Controllers,
         flags: Flags,
         groups: list[Group],
     ) -> None:
         self._world, self._flags = world, flags
         world.history.limits.update({group.name: group.max for group in groups})
         self._alarm = Alarm(world.clock, self._scan, Turn.AUTOSCALER)
-        self._provider = CloudProvider(world, kubelets, controllers, groups, self._flags, self._alarm)
+        self._provider = CloudProvider(world, kubelets, groups, self._flags, self._alarm)
         self._upcoming_nodes = UpcomingNodes(self._provider, scheduling_queue)
         self._up = ScaleUp(self._provider, self._upcoming_nodes, scheduling_queue.hints)
         self._down = ScaleDown(self._provider, self._upcoming_nodes, kubelets, scheduling_queue.hints)
@@ -80,6 +78,11 @@ class Loop:
             return f"Autoscaler: {self._halted}."
         if key in self._upcoming_nodes.promised:
             node = self._upcoming_nodes.promised[key]
+            if any(
+                (new := group.upcoming.get(node)) and new.node.zone in self._world.zone_outages
+                for group in self._provider.groups
+            ):
+                return f"Autoscaler: {node} is on order in a zone that is down."
             is_there = node.endswith(STAND_IN)
             return f"Autoscaler: {node.removesuffix(STAND_IN)} is {'still starting' if is_there else 'on order'}."
         if self._upcoming_nodes.is_expendable(pod):

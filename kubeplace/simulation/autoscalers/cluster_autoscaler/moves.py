@@ -7,6 +7,7 @@ and a scan tries again only those that some change bears on.
 from collections.abc import Iterable
 from itertools import accumulate
 
+from kubeplace.cluster.new_nodes import NewNode
 from kubeplace.model import storage
 from kubeplace.model.budgets import BUDGET
 from kubeplace.model.nodes import Node
@@ -17,7 +18,6 @@ from kubeplace.model.tags import EVERY_POD, Tag
 from kubeplace.model.taints import untolerated
 from kubeplace.simulation.autoscalers.cluster_autoscaler.blockers import Blockers
 from kubeplace.simulation.autoscalers.cluster_autoscaler.cloud_provider import CloudProvider
-from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Template
 from kubeplace.simulation.autoscalers.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.simulation.scheduling.queueing_hints import QueueingHints
 from kubeplace.workloads import WORKLOADS
@@ -104,7 +104,7 @@ class SimulatedMoves:
             self._snapshot.unbind(pod)
         for moved, pod in enumerate(pods):
             if not self._place(pod):
-                self._snapshot.add(Template(self._store.nodes[name], pods, None))
+                self._snapshot.add(NewNode(self._store.nodes[name], pods, None))
                 return f"can reschedule only {moved} out of {len(pods)} pods"
         self._cleared[name] = {}
         for pod in pods:
@@ -135,7 +135,7 @@ class SimulatedMoves:
             for key in keys:
                 self._forget(key)
             del self._cleared[name]
-            self._snapshot.add(Template(self._store.nodes[name], [self._store.pods[key] for key in keys], None))
+            self._snapshot.add(NewNode(self._store.nodes[name], [self._store.pods[key] for key in keys], None))
 
     def _must_move(self, pod: Pod, name: str) -> bool:
         """A pod that was evicted from a node on its way out has a replacement already."""
@@ -200,7 +200,7 @@ class SimulatedMoves:
             snapshot.replace_node(node)
             self._suspect_guests_on(name)
         if name not in self._cleared:
-            snapshot.add(Template(node, [], self._store.all("CSINode").get(name)))
+            snapshot.add(NewNode(node, [], self._store.all("CSINode").get(name)))
         if old is None or not old.is_built_as(node):
             self._suspect_spreads()
 

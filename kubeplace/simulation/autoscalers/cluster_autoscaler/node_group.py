@@ -17,7 +17,8 @@ from kubeplace.model.notes import Note
 from kubeplace.model.objects import ZONE, Obj, replaced
 from kubeplace.model.quantities import CPU, MEMORY, PODS
 from kubeplace.model.store import Store
-from kubeplace.simulation.actions.reading import Time, refuse_unknown
+from kubeplace.simulation.actions.base import refuse_unknown
+from kubeplace.simulation.actions.reading import Time
 from kubeplace.simulation.autoscalers.cluster_autoscaler.eksctl import EksctlGroup, read_cluster_config
 from kubeplace.simulation.autoscalers.cluster_autoscaler.flags import number, whole
 

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from itertools import chain
 
+from kubeplace.cluster.new_nodes import NewNode
 from kubeplace.errors import InputError
 from kubeplace.model.durations import duration
 from kubeplace.model.objects import dig
@@ -17,7 +18,7 @@ from kubeplace.simulation.autoscalers.cluster_autoscaler import expanders
 from kubeplace.simulation.autoscalers.cluster_autoscaler.balancing import are_similar, balanced
 from kubeplace.simulation.autoscalers.cluster_autoscaler.cloud_provider import CloudProvider
 from kubeplace.simulation.autoscalers.cluster_autoscaler.estimator import Option, estimate
-from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import PREFIX, Group, Template
+from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import PREFIX, Group
 from kubeplace.simulation.autoscalers.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.simulation.autoscalers.cluster_autoscaler.verdicts import Verdicts
 from kubeplace.simulation.scheduling.queue import QueuedPods
@@ -39,7 +40,7 @@ class ScaleUp:
         self._world, self._flags = provider.world, provider.flags
         self._dice = random.Random(provider.world.seed)
         self._verdicts = Verdicts(provider, upcoming_nodes, hints)
-        self._templates: dict[Group, Template] = {}
+        self._templates: dict[Group, NewNode] = {}
         self._hopeless: dict[tuple[QueuedPods, int], str] = {}  # why no group could take them, at that version
         self._circumstances: object = None  # the groups as they were when that was found
 

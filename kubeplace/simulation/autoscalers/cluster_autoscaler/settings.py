@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from kubeplace.cluster.node_templates import ZoneLabels
@@ -68,6 +69,8 @@ class Autoscaler(NodeAutoscaler):
 
     def _prepare(self, store: Store, notes: list[Note]) -> PreparedGroups:
         flags = read_flags(self._given, store.version)
+        if not self._scales_down:
+            flags = replace(flags, scale_down_enabled=False)
         groups = _groups_for(self, flags, store, notes)
         notes += map(Note, _remarks(groups, flags, store))
         return PreparedGroups(groups, flags)

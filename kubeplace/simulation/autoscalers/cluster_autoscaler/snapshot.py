@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 
 import numpy as np
 
+from kubeplace.cluster.new_nodes import NewNode
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
@@ -15,7 +16,6 @@ from kubeplace.scheduler.plugin import Failure, FrameworkPlugin, Reason
 from kubeplace.scheduler.plugins.pod_topology_spread import domains_in
 from kubeplace.scheduler.plugins.taint_toleration import failure_naming
 from kubeplace.scheduler.scheduler import Scheduler
-from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Template
 from kubeplace.simulation.scheduling.queueing_hints import QueueingHints
 
 Objections = list[tuple[FrameworkPlugin | None, Failure]]  # each with its filter, or None if no node was tried
@@ -56,7 +56,7 @@ class Snapshot:
 
     # Nodes
 
-    def expect(self, templates: Iterable[Template]) -> None:
+    def expect(self, templates: Iterable[NewNode]) -> None:
         """Put nodes that may be added later into the table, as placeholders."""
         for node, _, drivers in templates:
             if node.name not in self.store.nodes:
@@ -66,7 +66,7 @@ class Snapshot:
                 if drivers:
                     self.store.put(drivers)
 
-    def add(self, template: Template) -> None:
+    def add(self, template: NewNode) -> None:
         self.expect([template])
         self._placeholders.discard(template.node.name)
         self._update_masks(template.node.name)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import filterfalse
 
 from kubeplace.admission.quotas import QUOTA
+from kubeplace.cluster.new_nodes import NewNode
 from kubeplace.model import tags
 from kubeplace.model.pods import Pod
 from kubeplace.simulation.autoscalers.cluster_autoscaler.cloud_provider import CloudProvider
-from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Template
 from kubeplace.simulation.autoscalers.cluster_autoscaler.snapshot import Snapshot
 from kubeplace.simulation.scheduling.queue import QueuedPods, SchedulingQueue
 
@@ -94,7 +94,7 @@ class UpcomingNodes:
                 snapshot.put(store.pods[key].bound_to(node))
         return snapshot
 
-    def templates(self) -> dict[str, Template]:
+    def templates(self) -> dict[str, NewNode]:
         """The nodes that are on their way, by the names that they have in a snapshot."""
         return {name: template for group in self._provider.groups for name, template in group.upcoming.items()}
 

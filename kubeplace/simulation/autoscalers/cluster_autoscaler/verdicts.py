@@ -4,6 +4,7 @@ from itertools import takewhile
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from kubeplace.cluster.new_nodes import NewNode
 from kubeplace.model.objects import HOSTNAME
 from kubeplace.model.pods import Pod
 from kubeplace.model.quantities import CPU
@@ -16,7 +17,7 @@ from kubeplace.scheduler.plugins.pod_topology_spread import SKEWED, PodTopologyS
 from kubeplace.scheduler.profile import profile_for
 from kubeplace.simulation.autoscalers.cluster_autoscaler.cloud_provider import KUBE_PROXY, CloudProvider
 from kubeplace.simulation.autoscalers.cluster_autoscaler.estimator import spare
-from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Group, Template
+from kubeplace.simulation.autoscalers.cluster_autoscaler.groups import Group
 from kubeplace.simulation.autoscalers.cluster_autoscaler.snapshot import Objections, Snapshot
 from kubeplace.simulation.autoscalers.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.simulation.scheduling.queue import QueuedPods
@@ -25,7 +26,7 @@ from kubeplace.simulation.scheduling.queueing_hints import QueueingHints
 
 class _Verdict(NamedTuple):
     objections: list[str]
-    template: Template
+    template: NewNode
     version: int | None  # of the queued pods; None if no other pod or node can change it
 
 
@@ -35,10 +36,10 @@ class Verdicts:
     def __init__(self, provider: CloudProvider, upcoming_nodes: UpcomingNodes, hints: QueueingHints) -> None:
         self._upcoming_nodes, self._hints, self._world = upcoming_nodes, hints, provider.world
         self._known: WeakKeyDictionary[QueuedPods, dict[Group, _Verdict]] = WeakKeyDictionary()
-        self._templates: dict[Group, Template] = {}
+        self._templates: dict[Group, NewNode] = {}
         self._apart: Snapshot | None = None  # holds the templates, and no other node
 
-    def begin_scan(self, templates: dict[Group, Template]) -> None:
+    def begin_scan(self, templates: dict[Group, NewNode]) -> None:
         """`templates` holds that of each group that may be asked about in this scan."""
         if templates != self._templates:
             self._templates, self._apart = templates, None
@@ -71,7 +72,7 @@ class Verdicts:
                 return skewed
         return self._worded(self._objections_in_cluster(pod, template), queued, group)
 
-    def _objections_apart(self, pod: Pod, template: Template) -> Objections:
+    def _objections_apart(self, pod: Pod, template: NewNode) -> Objections:
         """With no cluster around the node, so only those of the filters that go by the node alone are true."""
         if not self._apart:
             store = Store()
@@ -81,7 +82,7 @@ class Verdicts:
                 self._apart.add(spare(each, 0))
         return self._apart.objections(pod, spare(template, 0).node.name)
 
-    def _objections_in_cluster(self, pod: Pod, template: Template) -> Objections:
+    def _objections_in_cluster(self, pod: Pod, template: NewNode) -> Objections:
         snapshot, new = self._upcoming_nodes.snapshot(), spare(template, 0)
         if new.node.name not in snapshot.store.nodes and not snapshot.placeholders_matter:
             snapshot.expect(spare(other, 0) for other in self._templates.values())

@@ -4,7 +4,8 @@ import random
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from kubeplace.cluster.node_templates import copy_drivers, node_names
+from kubeplace.cluster.new_nodes import NewNodes
+from kubeplace.cluster.node_templates import node_names
 from kubeplace.io.tables.nodes import price_of
 from kubeplace.model.durations import format_duration
 from kubeplace.model.nodes import Node
@@ -13,17 +14,21 @@ from kubeplace.simulation.autoscalers.karpenter import managed
 from kubeplace.simulation.autoscalers.karpenter.node_claim import NodeClaim
 from kubeplace.simulation.autoscalers.karpenter.notes import notes_on_claim
 from kubeplace.simulation.autoscalers.karpenter.state import KarpenterState
+from kubeplace.simulation.clock import Timer
+from kubeplace.simulation.nodes.kubelets import Kubelets
 
 _REGISTRATION_TIMEOUT = 900
 
 
 class Launcher:
-    def __init__(self, state: KarpenterState, boot: float) -> None:
+    def __init__(self, state: KarpenterState, kubelets: Kubelets, boot: float) -> None:
         self.prices: dict[str, float] = {}  # of the nodes ordered
         self.watchers: list[Callable[[], None]] = []  # told when an order fails
-        self._state, self._world, self._boot = state, state.world, boot
+        self._state, self._world, self._kubelets, self._boot = state, state.world, kubelets, boot
+        self._new_nodes = NewNodes(state.world.history.start)
         self._dice = random.Random(state.world.seed)
         self._taken = {*state.store.nodes, *state.store.all(managed.NODE_CLAIM)}
+        self._deadlines: dict[str, Timer] = {}  # of the orders
         self._names: dict[str, Iterator[str]] = {}
         for claim in managed.NodeClaims.of(state.store).on_order:
             node = managed.node_for(claim)
@@ -55,11 +60,19 @@ class Launcher:
         world.record("node_ordered", node=node.name, detail=detail)
         if (price := price_of(node.manifest)) is not None:
             self.prices[node.name] = price
-        world.clock.at(ordered + min(self._boot, _REGISTRATION_TIMEOUT), partial(self._register, node.name))
+        if self._boot <= _REGISTRATION_TIMEOUT:
+            left = max(ordered + self._boot - world.clock.now, 0)
+            self._kubelets.boot(node.zone, left, partial(self._register, node.name, True))
+        give_up = partial(self._register, node.name, False)
+        self._deadlines[node.name] = world.clock.at(max(ordered + _REGISTRATION_TIMEOUT, world.clock.now), give_up)
 
-    def _register(self, name: str) -> None:
+    def _register(self, name: str, has_booted: bool) -> None:
+        if name not in self._deadlines:  # it was given up before its zone came back
+            return
+        self._deadlines.pop(name).cancel()
         world, claim = self._world, self._state.claim_of(name)
-        if why := self._why_not_registered(name, claim):
+        late = "" if has_booted else f"not registered within {format_duration(_REGISTRATION_TIMEOUT)}"
+        if why := self._why_not_registered(name, claim) or late:
             if claim:
                 world.remove_object(claim)
             world.record("order_failed", node=name, detail=why)
@@ -68,21 +81,11 @@ class Launcher:
             return
         world.put_status(replaced(claim, "status", "nodeName", value=name))
         node = managed.node_for(claim)
-        self._note_outage(node.zone)
-        if drivers := self._drivers_for(node):
-            world.put_object(drivers)
-        if startup_taints := sorted(self._state.settings_of(node).startup_taints):
-            world.put_node(node.with_taints([*node.taints, *startup_taints]))
+        startup_taints = sorted(self._state.settings_of(node).startup_taints)
+        node = node.with_taints([*node.taints, *startup_taints]) if startup_taints else _initialized(node)
+        self._kubelets.register(self._new_nodes.without_daemons(node))
+        if startup_taints:
             world.clock.after(self._state.flags.startup_taint_duration, partial(self._initialize, name))
-        else:
-            world.put_node(_initialized(node))
-
-    def _note_outage(self, zone: str | None) -> None:
-        others = [node for node in self._world.store.nodes.values() if zone and node.zone == zone]
-        if others and not any(node.ready for node in others):
-            self._world.note(
-                f"New nodes came up in {zone} while all its others were down. In a real outage they may not."
-            )
 
     def _why_not_registered(self, name: str, claim: Obj) -> str:
         if not claim:
@@ -91,26 +94,13 @@ class Launcher:
             return "another node has taken its name"
         if managed.pool_name(managed.node_for(claim)) not in self._state.pools.by_name:
             return "its NodePool is gone"
-        return (
-            f"not registered within {format_duration(_REGISTRATION_TIMEOUT)}"
-            if self._boot > _REGISTRATION_TIMEOUT
-            else ""
-        )
+        return ""
 
     def _initialize(self, name: str) -> None:
         if node := self._world.store.nodes.get(name):
             lifted = {(taint.key, taint.effect) for taint in self._state.settings_of(node).startup_taints}
             taints = [taint for taint in node.taints if (taint.key, taint.effect) not in lifted]
             self._world.put_node(_initialized(node.with_taints(taints)))
-
-    def _drivers_for(self, node: Node) -> Obj | None:
-        """The volume drivers of the node that is most like it."""
-        store = self._world.store
-        models = [store.nodes[name] for name in store.all("CSINode") if name in store.nodes]
-        if not models:
-            return None
-        model = max(models, key=lambda model: (model.pool == node.pool, model.instance_type == node.instance_type))
-        return copy_drivers(store, model, node.name)
 
 
 def _initialized(node: Node) -> Node:

@@ -17,7 +17,6 @@ from kubeplace.simulation.autoscalers.karpenter.provisioner import Provisioner
 from kubeplace.simulation.autoscalers.karpenter.requirements import CAPACITY_TYPE
 from kubeplace.simulation.autoscalers.karpenter.state import KarpenterState
 from kubeplace.simulation.autoscalers.karpenter.termination import Terminations
-from kubeplace.simulation.controllers import Controllers
 from kubeplace.simulation.nodes.kubelets import Kubelets
 from kubeplace.simulation.scheduling.queue import SchedulingQueue
 from kubeplace.simulation.world import World
@@ -36,16 +35,14 @@ class PreparedKarpenter(NamedTuple):
             for row in sorted({first_row(bits & template.options) for bits in by_value if bits & template.options}):
                 yield template.node(row, template.requirements, f"{name} {row} template")
 
-    def start(
-        self, world: World, kubelets: Kubelets, queue: SchedulingQueue, controllers: Controllers
-    ) -> "RunningKarpenter":
+    def start(self, world: World, kubelets: Kubelets, queue: SchedulingQueue) -> "RunningKarpenter":
         return RunningKarpenter(KarpenterState(world, queue, self.pools), kubelets, self.boot, self.disrupts)
 
 
 class RunningKarpenter:
     def __init__(self, state: KarpenterState, kubelets: Kubelets, boot: float, disrupts: bool) -> None:
         self._state, protection = state, Protection(state.world)
-        self._launcher = Launcher(state, boot)
+        self._launcher = Launcher(state, kubelets, boot)
         self._provisioner = Provisioner(state, self._launcher, protection)
         self._disruption: Disruption | None = None
         if not disrupts:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from kubeplace.cluster.instance_types import instance_types_in
+from kubeplace.cluster.new_nodes import NewNodes
 from kubeplace.cluster.node_templates import ZoneLabels
 from kubeplace.model import storage
 from kubeplace.model.instance_types import InstanceType
@@ -14,7 +15,6 @@ from kubeplace.model.pods import PodSpec
 from kubeplace.model.selectors import Requirement
 from kubeplace.model.store import Store
 from kubeplace.model.taints import PREFER_NO_SCHEDULE
-from kubeplace.simulation.autoscalers.karpenter.daemons import daemons_in
 from kubeplace.simulation.autoscalers.karpenter.flags import KarpenterFlags
 from kubeplace.simulation.autoscalers.karpenter.node_pool import NODE_POOL, NodePool
 from kubeplace.simulation.autoscalers.karpenter.offerings import Offerings
@@ -24,7 +24,9 @@ from kubeplace.simulation.autoscalers.karpenter.template import NodeClaimTemplat
 
 
 class NodePools:
-    def __init__(self, store: Store, types: Sequence[InstanceType], flags: KarpenterFlags) -> None:
+    def __init__(
+        self, store: Store, types: Sequence[InstanceType], flags: KarpenterFlags, down_zones: Sequence[str] = ()
+    ) -> None:
         self.types, self.flags = types, flags
         pools = sorted(map(NodePool.of, store.all(NODE_POOL).values()), key=lambda pool: (pool.weight, pool.name))
         self.by_name = {pool.name: pool for pool in reversed(pools)}  # in the order in which they are tried
@@ -32,9 +34,12 @@ class NodePools:
         zones = _zones(store, [rule for pool in pools for rule in pool.all_rules] + volume_rules)
         every_zone = {*zones, *(zone for kind in types for zone in kind.zones)}
         self.offerings = Offerings(types, zones, _zone_labels(store, every_zone, volume_rules))
-        self.daemons = daemons_in(store)
+        self.daemons = NewNodes(store).daemons
         usable = [pool for pool in self.by_name.values() if not pool.why_unused()]
-        self.templates = {pool.name: NodeClaimTemplate(pool, self.offerings, self.daemons) for pool in usable}
+        available = ~sum(self.offerings.by_value(ZONE).get(zone, 0) for zone in down_zones)
+        self.templates = {
+            pool.name: NodeClaimTemplate(pool, self.offerings, self.daemons, available) for pool in usable
+        }
         self._has_soft_taint = any(taint.effect == PREFER_NO_SCHEDULE for pool in usable for taint in pool.taints)
         self._relaxations: dict[Hashable, list[PodNeeds]] = {}
 

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from kubeplace.model.nodes import Node
 from kubeplace.model.objects import Obj
 from kubeplace.model.pods import Pod
-from kubeplace.model.words import counted
+from kubeplace.model.words import counted, listed
 from kubeplace.simulation.autoscalers.karpenter import managed
 from kubeplace.simulation.autoscalers.karpenter.launcher import Launcher
 from kubeplace.simulation.autoscalers.karpenter.objections import objections, summary, why_ignored
@@ -45,6 +45,7 @@ class Provisioner:
         state.world.pod_watchers.append(self._pod_changed)
         state.world.node_watchers.append(self._node_changed)
         state.world.object_watchers.append(self._object_changed)
+        state.world.zone_outages.watchers.append(lambda: self._object_changed(None, None))
         launcher.watchers.append(self._try_again)
 
     def verdict_on(self, key: str) -> str:
@@ -52,7 +53,14 @@ class Provisioner:
             return f"Karpenter: {node} is on its way."
         if node := self._expected_on.get(key):
             return f"Karpenter expects it to fit {node}, and so launches no node."
-        return f"Karpenter launches no node. {self._refusals[key].text}." if key in self._refusals else ""
+        if key not in self._refusals:
+            return ""
+        down = (
+            f" No offering is available in {listed(self._world.zone_outages)}, which is down."
+            if any(self._world.zone_outages)
+            else ""
+        )
+        return f"Karpenter launches no node. {self._refusals[key].text}.{down}"
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.waiting:

@@ -9,9 +9,8 @@ from kubeplace.model.store import Store
 from kubeplace.model.words import counted
 from kubeplace.simulation.actions.reading import Time
 from kubeplace.simulation.autoscalers.base import NodeAutoscaler
-from kubeplace.simulation.autoscalers.karpenter.flags import KarpenterFlags, read_flags
+from kubeplace.simulation.autoscalers.karpenter.flags import read_flags
 from kubeplace.simulation.autoscalers.karpenter.loop import PreparedKarpenter
-from kubeplace.simulation.autoscalers.karpenter.node_pool import NODE_POOL
 from kubeplace.simulation.autoscalers.karpenter.notes import notes_on_inputs, notes_on_pools
 from kubeplace.simulation.autoscalers.karpenter.pools import NodePools, types_seen
 
@@ -62,15 +61,4 @@ class Karpenter(NodeAutoscaler):
         types, notes_on_types = self._types or types_seen(store)
         pools = NodePools(store, types, self._flags)
         notes += [*notes_on_types, *notes_on_inputs(store, pools), *notes_on_pools(pools)]
-        return PreparedKarpenter(pools, self._boot)
-
-
-class LaunchingOnly(NodeAutoscaler):
-    """Karpenter with the instance types of the cluster's nodes, which adds nodes and removes none."""
-
-    @classmethod
-    def if_installed(cls, store: Store) -> "LaunchingOnly | None":
-        return cls() if store.all(NODE_POOL) else None
-
-    def _prepare(self, store: Store, notes: list[Note]) -> PreparedKarpenter:
-        return PreparedKarpenter(NodePools(store, types_seen(store)[0], KarpenterFlags()), _BOOT, disrupts=False)
+        return PreparedKarpenter(pools, self._boot, self._scales_down)

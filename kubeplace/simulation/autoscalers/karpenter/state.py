@@ -27,18 +27,19 @@ class KarpenterState:
         self.nominated_until: dict[str, float] = {}  # a node that a Pending pod should go to is left alone for a time
         self.launched_from: dict[str, NodePool] = {}  # each node's pool as it was then, or at the start of the run
         self._types: Sequence[InstanceType] = pools.types
-        self._pools: NodePools | None = pools
+        self._pools: NodePools | None = None if any(world.zone_outages) else pools
         claims = managed.NodeClaims.of(world.store)
         self._claim_names = {node: claim["metadata"]["name"] for node, claim in claims.of_node.items()}
         for node in [*world.store.nodes.values(), *map(managed.node_for, claims.on_order)]:
             if pool := self.pool_of(node):
                 self.launched_from[node.name] = pool
         world.object_watchers.append(self._object_changed)
+        world.zone_outages.watchers.append(self._forget_pools)
 
     @property
     def pools(self) -> NodePools:
         if not self._pools:
-            self._pools = NodePools(self.store, self._types, self.flags)
+            self._pools = NodePools(self.store, self._types, self.flags, list(self.world.zone_outages))
         return self._pools
 
     def pool_of(self, node: Node) -> NodePool | None:
@@ -92,10 +93,13 @@ class KarpenterState:
             over_quota = self.world.scheduler.over_quota(group.sample.cls.namespace) if self.store.all(QUOTA) else {}
             yield group, [self.store.pods[key] for key in group.pods if key not in over_quota]
 
+    def _forget_pools(self) -> None:
+        self._pools = None
+
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         kind = (new or old or {}).get("kind")
         if kind in _READ_INTO_POOLS:
-            self._pools = None
+            self._forget_pools()
         if new and kind == NODE_POOL:
             self.world.notes.pop(NO_POOLS, None)
             self.world.notes.update(dict.fromkeys(notes_on_pools(self.pools)))

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from kubeplace.cluster.new_nodes import Daemon
 from kubeplace.cluster.node_templates import node_of_type
 from kubeplace.model.nodes import Node
 from kubeplace.model.rules import NodeRules
 from kubeplace.model.selectors import NodeTerm, Requirement
 from kubeplace.model.taints import untolerated
 from kubeplace.simulation.autoscalers.karpenter.bits import Bits
-from kubeplace.simulation.autoscalers.karpenter.daemons import Daemon
 from kubeplace.simulation.autoscalers.karpenter.node_pool import NodePool
 from kubeplace.simulation.autoscalers.karpenter.offerings import Offerings
 from kubeplace.simulation.autoscalers.karpenter.preferences import PodNeeds, requests_of
@@ -23,15 +23,19 @@ from kubeplace.simulation.autoscalers.karpenter.requirements import (
 
 
 class NodeClaimTemplate:
-    def __init__(self, pool: NodePool, offerings: Offerings, daemons: Sequence[Daemon]) -> None:
+    def __init__(self, pool: NodePool, offerings: Offerings, daemons: Sequence[Daemon], available: Bits) -> None:
         self.pool, self.offerings = pool, offerings
         self.requirements = with_rules({}, pool.all_rules)
-        self.options = offerings.meeting(pool.all_rules) if all(map(possible_values, self.requirements.values())) else 0
+        self.options = (
+            offerings.meeting(pool.all_rules) & available
+            if all(map(possible_values, self.requirements.values()))
+            else 0
+        )
         # Karpenter keeps room for every DaemonSet that could run on some node of the pool, whichever it launches.
         self.daemons = [
             daemon
             for daemon in daemons
-            if self.could_meet(daemon.rules) and not untolerated(pool.taints, daemon.pod.spec.tolerations)
+            if self.could_meet(daemon.rules) and not untolerated(pool.taints, daemon.tolerations)
         ]
         self.overhead = dict(sum((Counter(requests_of(daemon.pod.demand)) for daemon in self.daemons), Counter()))
         self.ports = [port for daemon in self.daemons for port in daemon.pod.spec.ports]

@@ -6,9 +6,8 @@ from itertools import count, islice
 from typing import Generic, TypeVar, cast
 
 from kubeplace import workloads
-from kubeplace.admission.pods import admit_or_mark
-from kubeplace.cluster.applying import meaning_of, notes_on_unmade
-from kubeplace.cluster.controllers import active_pods, with_injected
+from kubeplace.cluster.applying import notes_on_unmade
+from kubeplace.cluster.controllers import active_pods
 from kubeplace.model.names import suffix
 from kubeplace.model.notes import Note
 from kubeplace.model.objects import Labels, Obj
@@ -43,20 +42,17 @@ class Operator(Generic[K]):
         self._not_before = 0.0
         self._used_names: set[str] = set()
         self._serial = count()
-        self._models: dict[str, tuple[Obj, Pod]] = {}  # a pod from the cluster and its template, for each pod set
         pods = world.store.pods_of(reference)
         for pod in pods:
             self._add(pod)
             pod_set = self.owner.pod_set_of(pod)
-            if pod_set and "uid" in pod.metadata:
-                self._models.setdefault(pod_set.name, (pod_set.template, pod))
             if pod_set and pod.phase == "Succeeded":
                 self._succeeded.setdefault(pod_set.name, []).append(pod)
         self._begun = {self.set_of(pod) for pod in pods}
         self.wanted = {pod_set.name: self.owner.wanted(pod_set) for pod_set in self.owner.pod_sets}
         for pod_set in self.owner.pod_sets:
             found = len(self.pods(pod_set.name))
-            is_under_way = self._models and self._may_begin(pod_set)
+            is_under_way = any("uid" in pod.metadata for pod in pods) and self._may_begin(pod_set)
             if self.owner.makes_pods and (found > pod_set.size or (self.owner.is_elastic(pod_set) and is_under_way)):
                 self.wanted[pod_set.name] = found
         self.prepare()
@@ -171,8 +167,7 @@ class Operator(Generic[K]):
             return
         old, self.owner = self.owner, cast(K, workloads.of(workload, self.world.store))
         before = {pod_set.name: pod_set for pod_set in old.pod_sets}
-        kept = [pod_set for pod_set in self.owner.pod_sets if pod_set.name in before]
-        is_new = any(self._differ(pod_set.template, before[pod_set.name].template) for pod_set in kept)
+        is_new = bool(self.owner.sets_changed_since(old))
         if self.failed and is_new:  # it is submitted again
             self.failed, self.owner = False, cast(K, workloads.of(self.owner.resubmitted(), self.world.store))
             self.world.put_object(self.owner.manifest)
@@ -253,13 +248,9 @@ class Operator(Generic[K]):
         return name
 
     def _admitted(self, pod_set: PodSet) -> Obj:
-        if pod_set.name in self._models:
-            pod_set = with_injected(pod_set, *self._models[pod_set.name])
-        return admit_or_mark(self.owner.pod_template(pod_set), self.world.store)
-
-    def _differ(self, one: Obj, other: Obj) -> bool:
-        namespace, store = self.owner.namespace, self.world.store
-        return one != other and meaning_of(one, namespace, store) != meaning_of(other, namespace, store)
+        old = workloads.find(self.world.history.start, self.reference)
+        mutations = self.world.admission.mutations(self.owner, pod_set, old)
+        return mutations.admitted(self.owner.pod_template(pod_set), self.world.store)
 
     def _add(self, pod: Pod) -> None:
         self._used_names.add(pod.name)
