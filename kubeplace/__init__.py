@@ -23,7 +23,8 @@ from kubeplace.results.simulate import simulate
 from kubeplace.results.sweep import sweep
 from kubeplace.results.triage import audit, pending
 from kubeplace.simulation.actions.writing import at
-from kubeplace.simulation.autoscalers.cluster_autoscaler import Autoscaler, NodeGroup
+from kubeplace.simulation.autoscalers.cluster_autoscaler.node_group import NodeGroup
+from kubeplace.simulation.autoscalers.cluster_autoscaler.settings import Autoscaler
 from kubeplace.simulation.autoscalers.karpenter import Karpenter
 from kubeplace.views.graph import graph
 from kubeplace.widgets.explore import explore

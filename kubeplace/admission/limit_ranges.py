@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from kubeplace.io.files.yaml import Path
 from kubeplace.io.schema.findings import Finding
-from kubeplace.model.objects import Obj, dig
+from kubeplace.model.objects import Obj, Path, dig
 from kubeplace.model.pods import LIMIT_RANGER
 from kubeplace.model.quantities import Amounts, amounts, parse, readable
 from kubeplace.model.requests import containers_total, requests_of

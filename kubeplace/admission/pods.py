@@ -8,12 +8,11 @@ from kubeplace.admission.existence import missing_namespace, missing_service_acc
 from kubeplace.admission.limit_ranges import fill
 from kubeplace.admission.optional_plugins import device_tolerations, namespace_selector
 from kubeplace.errors import InputError, suggestion
-from kubeplace.io.files.yaml import Path
 from kubeplace.io.schema import checks
 from kubeplace.io.schema.findings import spell
 from kubeplace.io.schema.parts import DEFAULT_CLASS
 from kubeplace.model import storage
-from kubeplace.model.objects import Obj, deep_copy, dig, is_stored, replaced
+from kubeplace.model.objects import Obj, Path, deep_copy, dig, is_stored, replaced
 from kubeplace.model.pods import DEFAULT_SCHEDULER, REFUSED
 from kubeplace.model.quantities import CPU, MEMORY, Amounts, amounts, quantity
 from kubeplace.model.requests import containers_total

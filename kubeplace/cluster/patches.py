@@ -10,7 +10,6 @@ from kubeplace.model.objects import Obj, dig, replaced
 from kubeplace.model.pods import Pod
 from kubeplace.model.store import Store
 from kubeplace.model.templates import JOB_UID_LABELS
-from kubeplace.workloads import ray_cluster
 from kubeplace.workloads.ownership import parent_of
 
 _MERGE_KEYS = {
@@ -37,11 +36,11 @@ def workload_commands(store: Store, workload: Obj) -> str:
         before, after = (owner.written_spec(owner.pod_sets[0]) for owner in (old, new))
         return patch_commands(store, new.reference, before, after, in_place=False)
     lines = [custom_patch_command(old.manifest, workload)]
-    if new.keeps_old_pods:  # only a RayCluster does
+    if new.keeps_old_pods:
         changed = [pod_set for pod_set in new.pod_sets if pod_set not in old.pod_sets]
         for pod_set in changed:
             labels = pod_set.template["metadata"]["labels"]
-            selector = ",".join(f"{key}={labels[key]}" for key in (ray_cluster.CLUSTER, ray_cluster.GROUP))
+            selector = ",".join(f"{key}={labels[key]}" for key in new.set_labels)
             lines.append(kubectl("delete", "pods", "-l", selector, "-n", new.namespace))
     return "\n".join(lines)
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from kubeplace.admission.kueue import names
 from kubeplace.cluster.edits import Edit, call, kubectl
 from kubeplace.errors import InputError, suggestion
-from kubeplace.io.files.yaml import Path
-from kubeplace.model.objects import Obj, dig
+from kubeplace.model.objects import Obj, Path, dig
 from kubeplace.model.quantities import in_bytes, is_gpu, parse, refuse_missing_unit
 from kubeplace.model.store import Store
 from kubeplace.workloads.paths import with_value

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 from kubeplace.errors import InputError
 from kubeplace.io.files import decode
 from kubeplace.io.files.origin import Origin
-from kubeplace.io.files.yaml import Path
 from kubeplace.io.schema import checks, keys, parts
 from kubeplace.io.schema.fields import (
     Reader,
@@ -24,7 +23,7 @@ from kubeplace.io.schema.fields import (
 )
 from kubeplace.io.schema.findings import Fault, Finding, Findings, spell
 from kubeplace.model.custom_plugin import Plugin
-from kubeplace.model.objects import Obj
+from kubeplace.model.objects import Obj, Path
 
 Config: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Profile | None"
 CUSTOM_PLUGINS = "kubeplace.dev/plugins"  # where a configuration that has been read holds the user's own plugins

@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 Obj = dict[str, Any]
+Path = tuple[str | int, ...]  # to a value in a manifest
 Labels = Mapping[str, str]
 T = TypeVar("T")
 

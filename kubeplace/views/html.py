@@ -3,10 +3,10 @@
 import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from html import escape
 from typing import TYPE_CHECKING
 
 from kubeplace.model.words import and_more, counted
+from kubeplace.views.svg import escape
 
 if TYPE_CHECKING:
     import pandas as pd

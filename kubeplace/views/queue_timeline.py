@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _NOMINAL = "nominal quota"
 _WIDTH, _HEIGHT = 640, 90
 _MOST_QUEUES, _MOST_STEPS = 12, 320
-_LONGEST_LABEL = 60
+_LONGEST_TITLE = 60
 
 
 def use_chart(log: QueueLog, end: float, resource: str | None) -> "alt.VConcatChart":
@@ -40,7 +40,7 @@ def use_chart(log: QueueLog, end: float, resource: str | None) -> "alt.VConcatCh
     title, unit = axis_of(resource)
     scale = in_table_units(resource, 1) / unit
     top = max((max(step.used, step.nominal) for name in busiest for step in series[name]), default=0) * scale
-    labels = short_names([name for name in series if name in busiest], _LONGEST_LABEL)
+    labels = short_names([name for name in series if name in busiest], _LONGEST_TITLE)
     panels = [_panel(labels[name], _thinned(series[name], span), scale, top, span) for name in labels]
     remarks = [f"{title} in use in each ClusterQueue"]
     if len({flavor for name in busiest for flavor, _ in log.readings[name][0].nominal}) > 1:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from kubeplace.io.files.yaml import Path
 from kubeplace.model.notes import Note
-from kubeplace.model.objects import Obj, dig, is_stored, replaced
+from kubeplace.model.objects import Obj, Path, dig, is_stored, replaced
 from kubeplace.model.store import Store
 from kubeplace.workloads.job import Job
 from kubeplace.workloads.kind import QUEUE_NAME, PodSet

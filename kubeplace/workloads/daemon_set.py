@@ -2,10 +2,9 @@
 
 from typing import ClassVar
 
-from kubeplace.io.files.yaml import Path
 from kubeplace.model.budgets import share
 from kubeplace.model.nodes import Node
-from kubeplace.model.objects import REQUIRED, Obj, dig, replaced
+from kubeplace.model.objects import REQUIRED, Obj, Path, dig, replaced
 from kubeplace.model.pods import Pod, PodSpec
 from kubeplace.model.taints import BUILT_IN, NO_EXECUTE, NO_SCHEDULE, Toleration, untolerated
 from kubeplace.workloads.kind import REVISION_HASH, PodSet, Replica, WorkloadKind

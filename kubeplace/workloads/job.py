@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from kubeplace.io.files.yaml import Path
 from kubeplace.model.names import suffix
 from kubeplace.model.notes import Note
-from kubeplace.model.objects import Obj
+from kubeplace.model.objects import Obj, Path
 from kubeplace.model.pods import Pod
 from kubeplace.workloads.kind import MAIN, PodSet, Replica, WorkloadKind, generated_name, with_labels
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from kubeplace.io.files.yaml import Path
 from kubeplace.model.notes import Note
-from kubeplace.model.objects import Labels, Obj, dig, replaced
+from kubeplace.model.objects import Labels, Obj, Path, dig, replaced
 from kubeplace.workloads.job import COMPLETION_INDEX, JOB_NAME, job_labels, job_pod_name, pods_at_once
 from kubeplace.workloads.kind import PodSet, Replica, with_labels
 from kubeplace.workloads.operated import Operated

@@ -8,10 +8,9 @@ from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from kubeplace.errors import InputError, suggestion
-from kubeplace.io.files.yaml import Path
 from kubeplace.model.names import suffix
 from kubeplace.model.notes import Note, NoteKind
-from kubeplace.model.objects import Labels, Obj, dig, reference_to, replaced
+from kubeplace.model.objects import Labels, Obj, Path, dig, reference_to, replaced
 from kubeplace.model.pods import OWNER, Pod
 from kubeplace.model.specs import with_label_keys_merged
 from kubeplace.model.store import Store
@@ -53,6 +52,7 @@ class WorkloadKind:
     keeps_old_pods: ClassVar[bool] = True  # whether pods stay as they are when the template changes
     is_immutable: ClassVar[bool] = False  # whether a new template takes effect only if the workload is made again
     has_fixed_places: ClassVar[bool] = False  # whether its pods are numbered without gaps
+    set_labels: ClassVar[tuple[str, ...]] = ()  # together they select the pods of one pod set
     dispensable_set: ClassVar[str] = ""  # the pod set whose pods can be lost without the work that is done
     restarts_whole: ClassVar[bool] = False  # whether a change to one pod set makes all of them start again
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from kubeplace.io.files.yaml import Path
 from kubeplace.model.notes import Note
-from kubeplace.model.objects import Labels, Obj, dig, replaced
+from kubeplace.model.objects import Labels, Obj, Path, dig, replaced
 from kubeplace.workloads.kind import PodSet, Replica, with_labels
 from kubeplace.workloads.operated import Operated
 

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 from kubeplace.errors import InputError
-from kubeplace.io.files.yaml import Path
 from kubeplace.model.notes import Note
-from kubeplace.model.objects import Labels, Obj, controller_of, dig, replaced
+from kubeplace.model.objects import Labels, Obj, Path, controller_of, dig, replaced
 from kubeplace.model.pods import Pod
 from kubeplace.workloads.kind import PodSet, Replica, WorkloadKind
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from kubeplace.io.files.yaml import Path
-from kubeplace.model.objects import replaced
+from kubeplace.model.objects import Path, replaced
 
 
 def value_at(holder: Any, path: Path) -> Any:

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from kubeplace.io.files.yaml import Path
 from kubeplace.io.schema.operators.ray import NO_MAXIMUM
 from kubeplace.model.notes import Note
-from kubeplace.model.objects import Labels, Obj, is_stored
+from kubeplace.model.objects import Labels, Obj, Path, is_stored
 from kubeplace.workloads.kind import PodSet, Replica, generated_name, with_labels
 from kubeplace.workloads.operated import Operated, container, first_image, with_container
 from kubeplace.workloads.paths import value_at, with_value
@@ -22,6 +21,7 @@ class RayCluster(Operated):
     place_labels: ClassVar[tuple[str, ...]] = (REPLICA_INDEX, HOST_INDEX)
     has_fixed_places: ClassVar[bool] = False
     keeps_old_pods: ClassVar[bool] = True
+    set_labels: ClassVar[tuple[str, ...]] = CLUSTER, GROUP
     restarts_whole: ClassVar[bool] = False
 
     @property

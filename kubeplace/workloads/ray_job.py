@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from kubeplace.io.files.yaml import Path
-from kubeplace.model.objects import Labels, Obj, dig, replaced
+from kubeplace.model.objects import Labels, Obj, Path, dig, replaced
 from kubeplace.model.pods import NOT_REPLACED
 from kubeplace.workloads.job import job_labels
 from kubeplace.workloads.kind import PodSet, Replica, generated_name, with_labels

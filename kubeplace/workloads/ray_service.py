@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import ClassVar
 
-from kubeplace.io.files.yaml import Path
-from kubeplace.model.objects import Labels, Obj, dig
+from kubeplace.model.objects import Labels, Obj, Path, dig
 from kubeplace.workloads.kind import generated_name
 from kubeplace.workloads.ray_cluster import RayCluster, parents_of
 

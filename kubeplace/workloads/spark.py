@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from kubeplace.errors import InputError
-from kubeplace.io.files.yaml import Path
 from kubeplace.model.names import suffix
 from kubeplace.model.notes import Note
-from kubeplace.model.objects import Labels, Obj, dig, is_stored, replaced
+from kubeplace.model.objects import Labels, Obj, Path, dig, is_stored, replaced
 from kubeplace.model.pods import NOT_REPLACED
 from kubeplace.workloads.kind import PodSet, Replica
 from kubeplace.workloads.operated import Operated

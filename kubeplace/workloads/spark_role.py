@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from kubeplace.io.files.yaml import Path
 from kubeplace.io.schema.operators.spark import is_size, size_in_bytes
-from kubeplace.model.objects import Obj, dig, replaced
+from kubeplace.model.objects import Obj, Path, dig, replaced
 from kubeplace.model.quantities import CPU, MEMORY, amount, readable
 
 DRIVER, EXECUTOR = "driver", "executor"

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from kubeplace.io.files.yaml import Path, Repeat, Spelling, spelling_of
+from kubeplace.io.files.yaml import Repeat, Spelling, spelling_of
+from kubeplace.model.objects import Path
 
 
 @dataclass(eq=False, slots=True)

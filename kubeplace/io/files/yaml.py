@@ -4,16 +4,14 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import yaml
 
 from kubeplace.errors import InputError
 from kubeplace.io.limits import DEEPEST, MOST_ALIASED, TOO_DEEP
-
-Path: TypeAlias = tuple[str | int, ...]
-
-UNRENDERED = "This looks like a template: render it first, with helm template or envsubst."
+from kubeplace.io.schema.findings import UNRENDERED, key_text
+from kubeplace.model.objects import Path
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {
@@ -65,11 +63,6 @@ def plain_scalar(text: str) -> Any:
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
         return int(number) if number.is_integer() and abs(number) < 2**63 else number
     return text
-
-
-def key_text(key: object) -> str:
-    """kubectl renames a key that is not text: ``on`` becomes ``true``."""
-    return str(key) if isinstance(key, str) else "null" if key is None else str(key).lower()
 
 
 class Builder:

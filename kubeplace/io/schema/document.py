@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from kubeplace.errors import InputError
 from kubeplace.io.files.origin import NOWHERE, Origin
-from kubeplace.io.files.yaml import Path
 from kubeplace.io.schema.findings import spell
-from kubeplace.model.objects import Obj, is_stored, reference_to
+from kubeplace.model.objects import Obj, Path, is_stored, reference_to
 
 
 class Document(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from kubeplace.errors import InputError
 from kubeplace.io.files.origin import Origin
-from kubeplace.io.files.yaml import Path, Repeat
+from kubeplace.io.files.yaml import Repeat
 from kubeplace.io.saved_state import ObjectNote
 from kubeplace.io.schema import keys
 from kubeplace.io.schema.document import Document
@@ -12,7 +12,7 @@ from kubeplace.io.schema.findings import Fault, Finding, Findings, spell
 from kubeplace.io.schema.kinds import KINDS
 from kubeplace.io.schema.scopes import breadth, family_of, scope_of
 from kubeplace.model.notes import Note, NoteKind
-from kubeplace.model.objects import Obj, dig, reference_to
+from kubeplace.model.objects import Obj, Path, dig, reference_to
 
 _MOST_PER_OBJECT = 20  # notes, and unknown keys looked into
 # A fault leaves an annotation with its place, so that its note outlives a save.

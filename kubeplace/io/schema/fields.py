@@ -7,9 +7,8 @@ from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 from kubeplace.errors import InputError, suggestion
-from kubeplace.io.files.yaml import UNRENDERED, Path, key_text
-from kubeplace.io.schema.findings import Fault, Finding, Findings
-from kubeplace.model.objects import Obj, fingerprint
+from kubeplace.io.schema.findings import UNRENDERED, Fault, Finding, Findings, key_text
+from kubeplace.model.objects import Obj, Path, fingerprint
 from kubeplace.model.quantities import parse
 
 Check: TypeAlias = Callable[[Any], str | None]  # what is wrong with a value, if anything

@@ -4,7 +4,9 @@ import re
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from kubeplace.io.files.yaml import Path
+from kubeplace.model.objects import Path
+
+UNRENDERED = "This looks like a template: render it first, with helm template or envsubst."
 
 
 class Fault(Enum):
@@ -36,3 +38,8 @@ def _short(key: str) -> str:
     """A key, without what may be a stray line's value, and with invisible characters made visible."""
     key = re.sub(r"=.+", "=...", key[:320], flags=re.DOTALL)
     return key if key.isprintable() else ascii(key)[1:-1]
+
+
+def key_text(key: object) -> str:
+    """kubectl renames a key that is not text: ``on`` becomes ``true``."""
+    return str(key) if isinstance(key, str) else "null" if key is None else str(key).lower()

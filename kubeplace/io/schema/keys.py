@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import cache
 
-from kubeplace.io.files.yaml import Path
 from kubeplace.io.schema.fields import Reader
 from kubeplace.io.schema.findings import spell
 from kubeplace.io.schema.kinds import KINDS
+from kubeplace.model.objects import Path
 from kubeplace.model.quantities import CPU, MEMORY, STORAGE
 
 _NEAR, _NEARER = 0.8, 0.9

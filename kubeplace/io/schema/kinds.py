@@ -5,7 +5,7 @@ Each map also lists the other fields that Kubernetes 1.34 knows there, so that a
 
 from collections.abc import Iterator
 
-from kubeplace.io.schema import admission, checks, karpenter, kueue, operators, parts, pod
+from kubeplace.io.schema import admission, checks, operators, parts, pod
 from kubeplace.io.schema.fields import (
     Reader,
     Rule,
@@ -27,6 +27,8 @@ from kubeplace.io.schema.fields import (
 )
 from kubeplace.io.schema.findings import Finding
 from kubeplace.io.schema.jobs import conditions, job_spec_with
+from kubeplace.io.schema.karpenter import KINDS as KARPENTER
+from kubeplace.io.schema.kueue import KINDS as KUEUE
 from kubeplace.io.schema.parts import DEFAULT_CLASS as DEFAULT_CLASS
 from kubeplace.io.schema.parts import amounts, labels, quantities, selector, texts
 from kubeplace.io.schema.pod import IN_TREE_DISKS as IN_TREE_DISKS
@@ -316,6 +318,6 @@ KINDS = {
     **admission.KINDS,
     # Custom resources: each family has a module of its own, whose KINDS are merged in here.
     **operators.KINDS,
-    **karpenter.KINDS,
-    **kueue.KINDS,
+    **KARPENTER,
+    **KUEUE,
 }

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-from kubeplace.io.files.yaml import Path
 from kubeplace.io.schema import checks
 from kubeplace.io.schema.fields import (
     Reader,
@@ -38,7 +37,7 @@ from kubeplace.io.schema.parts import (
     texts,
     tolerations,
 )
-from kubeplace.model.objects import Obj, dig
+from kubeplace.model.objects import Obj, Path, dig
 from kubeplace.model.templates import with_digest_of_dropped
 
 _asked = ruled(map_of(quantity, "0", keys=checks.container_resource), checks.whole_devices, checks.likely_units)

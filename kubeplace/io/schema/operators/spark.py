@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kubeplace.io.files.yaml import Path, key_text
 from kubeplace.io.schema import checks, parts, pod
 from kubeplace.io.schema.fields import (
     Check,
@@ -23,9 +22,9 @@ from kubeplace.io.schema.fields import (
     structs,
     text,
 )
-from kubeplace.io.schema.findings import Fault, Finding, Findings
+from kubeplace.io.schema.findings import Fault, Finding, Findings, key_text
 from kubeplace.io.schema.resources import custom_resource
-from kubeplace.model.objects import Obj
+from kubeplace.model.objects import Obj, Path
 
 _SIZE = re.compile(r"([0-9]{1,15})(b|[kmgtp]b?)?")
 _annotations = parts.metadata_with(text).fields["annotations"] or map_of(text)
