@@ -8,7 +8,7 @@ from benchmarks.support.clusters import fleet, pod_spec
 from benchmarks.support.measure import Options, timed
 from benchmarks.support.snapshots import running_fleet
 from conformance.generate.dice import manifest
-from kubeplace.model.objects import ZONE
+from kubeplace.core.model.objects import ZONE
 
 _REPEATS = 3
 

@@ -12,7 +12,7 @@ import kubeplace as kp
 from benchmarks.support.clusters import fleet, node, pod_spec
 from benchmarks.support.measure import Options, timed
 from conformance.generate.dice import ZONES, manifest, within
-from kubeplace.model.objects import HOSTNAME, ZONE, Obj
+from kubeplace.core.model.objects import HOSTNAME, ZONE, Obj
 
 Work: TypeAlias = Callable[[], object]
 

@@ -9,8 +9,8 @@ import kubeplace as kp
 from benchmarks.support.clusters import node, pod_spec
 from benchmarks.support.measure import Options
 from conformance.generate.dice import ZONES, manifest
-from kubeplace.model.nodes import INSTANCE_TYPE
-from kubeplace.model.objects import HOSTNAME, PREFERRED, REQUIRED, ZONE, Obj
+from kubeplace.core.model.nodes import INSTANCE_TYPE
+from kubeplace.core.model.objects import HOSTNAME, PREFERRED, REQUIRED, ZONE, Obj
 
 T = TypeVar("T")
 

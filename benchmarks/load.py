@@ -10,7 +10,7 @@ import yaml
 import kubeplace as kp
 from benchmarks.support.measure import Options, in_new_process, peak_gigabytes, timed
 from benchmarks.support.snapshots import running_fleet
-from kubeplace.model.objects import Obj, deep_copy, replaced
+from kubeplace.core.model.objects import Obj, deep_copy, replaced
 
 
 def run(options: Options) -> Iterator[str]:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import kubeplace as kp
 from benchmarks.replay import workload
 from benchmarks.support.measure import Options
-from kubeplace.admission.kueue import names
-from kubeplace.model.objects import HOSTNAME, Obj, dig
-from kubeplace.model.quantities import CPU, GPU, MEMORY, amounts, quantity
+from kubeplace.addons.kueue import names
+from kubeplace.core.model.objects import HOSTNAME, Obj, dig
+from kubeplace.core.model.quantities import CPU, GPU, MEMORY, amounts, quantity
 
 _TEAMS = ("amber", "blue", "coral", "dune")
 _RESOURCES = (CPU, MEMORY, GPU)

@@ -10,8 +10,8 @@ from benchmarks.support.clusters import gpu_cluster, gpu_trace
 from benchmarks.support.measure import Options, timed
 from benchmarks.support.race import real_scheduler
 from conformance.generate.dice import PRODUCT
-from kubeplace.model.objects import REQUIRED, Obj, dig
-from kubeplace.model.quantities import GPU
+from kubeplace.core.model.objects import REQUIRED, Obj, dig
+from kubeplace.core.model.quantities import GPU
 
 _DAY = 86400
 

@@ -7,7 +7,7 @@ import kubeplace as kp
 from benchmarks.support.clusters import fleet, pod_spec
 from benchmarks.support.measure import Options, timed
 from conformance.generate.dice import ZONES, manifest
-from kubeplace.model.objects import HOSTNAME, REQUIRED, ZONE, Obj
+from kubeplace.core.model.objects import HOSTNAME, REQUIRED, ZONE, Obj
 
 _FAMILIES = {"compute": (2, 0.0425), "general": (4, 0.048), "memory": (8, 0.063)}  # GiB and price, for each core
 _SAMPLES = 5

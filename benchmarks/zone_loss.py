@@ -6,7 +6,7 @@ import kubeplace as kp
 from benchmarks.support.clusters import fleet
 from benchmarks.support.measure import Options, timed
 from conformance.generate.dice import ZONES
-from kubeplace.model.objects import ZONE, Obj
+from kubeplace.core.model.objects import ZONE, Obj
 
 
 def run(options: Options) -> Iterator[str]:

@@ -17,7 +17,7 @@ from conformance.binaries import RELEASES, VERSION, Unavailable
 from conformance.generate.scenarios import THEMES, scenario
 from conformance.record import record
 from conformance.replay import departures
-from kubeplace.model.objects import Obj
+from kubeplace.core.model.objects import Obj
 
 _MOST_SHOWN = 2
 

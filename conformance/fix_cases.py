@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from kubeplace.model.objects import HOSTNAME, REQUIRED, ZONE, Obj
-from kubeplace.model.quantities import GPU
+from kubeplace.core.model.objects import HOSTNAME, REQUIRED, ZONE, Obj
+from kubeplace.core.model.quantities import GPU
 
 
 class Case(NamedTuple):

@@ -17,9 +17,9 @@ from io import StringIO
 import kubeplace as kp
 from conformance.controlplane import ApiError, ControlPlane, wait_for
 from conformance.fix_cases import CASES, Case
-from kubeplace.cluster.cluster import store_of
-from kubeplace.model.objects import Obj
-from kubeplace.model.pods import Pod
+from kubeplace.core.cluster.cluster import store_of
+from kubeplace.core.model.objects import Obj
+from kubeplace.core.model.pods import Pod
 
 _CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job,persistentvolume-binder,pvc-protection,pv-protection"
 _PODS = "/api/v1/namespaces/default/pods"

@@ -16,9 +16,9 @@ from pathlib import Path
 from conformance.binaries import VERSION, Unavailable
 from conformance.controlplane import ControlPlane, path_of, wait_for
 from conformance.stage import GATE, Stage
-from kubeplace.model.objects import Obj, dig, key_of, reference_to
-from kubeplace.model.pods import Pod
-from kubeplace.model.version import minor_of
+from kubeplace.core.model.objects import Obj, dig, key_of, reference_to
+from kubeplace.core.model.pods import Pod
+from kubeplace.core.model.version import minor_of
 
 # Preempting inside the scheduling cycle picks the same victims, and has done so by the time of the verdict.
 # With a long back-off that nothing cuts short, each pod is tried exactly once.

@@ -10,12 +10,12 @@ Each question is put in three ways, and all three must agree:
 from collections.abc import Iterator
 
 import kubeplace as kp
-from kubeplace.cluster.cluster import store_of
-from kubeplace.io.config import read_config
-from kubeplace.model import storage
-from kubeplace.model.objects import Obj, dig, key_of, replaced
-from kubeplace.model.pods import Pod
-from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.core.cluster.cluster import store_of
+from kubeplace.core.io.config import read_config
+from kubeplace.core.model import storage
+from kubeplace.core.model.objects import Obj, dig, key_of, replaced
+from kubeplace.core.model.pods import Pod
+from kubeplace.core.scheduler.scheduler import Scheduler
 
 
 def departures(recording: Obj) -> Iterator[list[str]]:

@@ -4,11 +4,11 @@ import time
 from typing import Any
 
 from conformance.controlplane import ControlPlane, collection, path_of, wait_for
-from kubeplace.model import storage
-from kubeplace.model.budgets import BUDGET
-from kubeplace.model.objects import ZONE, Obj, deep_copy, dig, key_of, reference_to, replaced
-from kubeplace.model.pods import Pod, claim_names
-from kubeplace.workloads import WORKLOADS
+from kubeplace.core.model import storage
+from kubeplace.core.model.budgets import BUDGET
+from kubeplace.core.model.objects import ZONE, Obj, deep_copy, dig, key_of, reference_to, replaced
+from kubeplace.core.model.pods import Pod, claim_names
+from kubeplace.core.workloads import WORKLOADS
 
 GATE = "schedulingGates"  # holds each new pod until all that it depends on is in place
 

@@ -1,32 +1,23 @@
 """Kubernetes' scheduler in a notebook cell: why a pod is Pending, and what happens if you change something."""
 
-from kubeplace.analysis.beginner import schedulable_nodes
-from kubeplace.cluster.cluster import Cluster, load
-from kubeplace.cluster.frames import from_frames
-from kubeplace.cluster.live import from_kubeconfig
+from kubeplace.addons.cluster_autoscaler import Autoscaler, NodeGroup
+from kubeplace.addons.karpenter import Karpenter
+from kubeplace.addons.kueue import queue_quotas, queues
+from kubeplace.core.cluster import Cluster, from_frames, from_kubeconfig, load
+from kubeplace.core.io import Profile
+from kubeplace.core.model import Plugin
+from kubeplace.core.simulation import at
 from kubeplace.errors import InputError, KubeplaceError
-from kubeplace.io.config import Profile
-from kubeplace.model.custom_plugin import Plugin
-from kubeplace.results.capacity import Capacity, capacity
-from kubeplace.results.check import Check, check
-from kubeplace.results.comparison import Comparison, compare
-from kubeplace.results.examples import example, examples
-from kubeplace.results.explanation import Explanation, explain
-from kubeplace.results.fixes import Fix
-from kubeplace.results.fleet_plan import FleetPlan
-from kubeplace.results.placement import Placement, schedule
-from kubeplace.results.queues import queue_quotas, queues
-from kubeplace.results.report import report
-from kubeplace.results.rightsize import rightsize
-from kubeplace.results.run import Run
-from kubeplace.results.simulate import simulate
-from kubeplace.results.sweep import sweep
-from kubeplace.results.triage import audit, pending
-from kubeplace.simulation.actions.writing import at
-from kubeplace.simulation.autoscalers.cluster_autoscaler.node_group import NodeGroup
-from kubeplace.simulation.autoscalers.cluster_autoscaler.settings import Autoscaler
-from kubeplace.simulation.autoscalers.karpenter import Karpenter
-from kubeplace.views.graph import graph
+from kubeplace.example_clusters import example, examples
+from kubeplace.questions.capacity import Capacity, capacity
+from kubeplace.questions.check import Check, check
+from kubeplace.questions.compare import Comparison, compare, sweep
+from kubeplace.questions.fixes import Fix
+from kubeplace.questions.graph import graph
+from kubeplace.questions.pending import Explanation, Placement, audit, explain, pending, schedulable_nodes, schedule
+from kubeplace.questions.report import report
+from kubeplace.questions.rightsize import FleetPlan, rightsize
+from kubeplace.questions.run import Run, simulate
 from kubeplace.widgets.explore import explore
 
 __version__ = "0.2.0"

@@ -4,7 +4,12 @@ import gzip
 import json
 from pathlib import Path
 
-CASES = Path(__file__).parent / "cases"
+import nbformat
+
+import kubeplace as kp
+
+ROOT = Path(__file__).parents[1]
+CASES = ROOT / "tests/cases"
 HOST, ZONE, GPU = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "nvidia.com/gpu"
 REQUIRED, PREFERRED = (f"{kind}DuringSchedulingIgnoredDuringExecution" for kind in ("required", "preferred"))
 
@@ -55,3 +60,12 @@ def workload(kind, name, replicas=None, namespace="default", **spec):
 def priority_class(name, value, **fields):
     kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
     return {**kind, "metadata": {"name": name}, "value": value, **fields}
+
+
+def placed(*objects):
+    return kp.schedule(kp.load(objects)).cluster
+
+
+def write_notebook(path, cells):
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in cells], metadata=kernel), path)

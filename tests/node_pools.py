@@ -59,10 +59,6 @@ def budget(app, **spec):
     return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec}
 
 
-def placed(*objects):
-    return kp.schedule(kp.load(*objects)).cluster
-
-
 def play(*objects, actions=(), until=None, config=None, types=TYPES, seed=0, **flags):
     cluster = objects[0] if isinstance(objects[0], kp.Cluster) else kp.load(*objects)
     karpenter = kp.Karpenter(types, **flags)

@@ -1,10 +1,6 @@
 """Short ways to write what a real cluster holds: objects with a uid, namespaces, webhooks and policies."""
 
-import copy
-
-from builders import pod_spec
-
-import kubeplace as kp
+from builders import placed, pod_spec
 
 ADMISSION = "admissionregistration.k8s.io/v1"
 
@@ -14,16 +10,17 @@ def manifest(kind, name, version="v1", namespace=None, labels=None, **body):
     return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
 
 
-def stored(obj):
-    metadata = obj["metadata"]
-    uid = f"{obj['kind']}-{metadata.get('namespace')}-{metadata['name']}"
-    annotations = {key: text for key, text in metadata.get("annotations", {}).items() if key != "kubeplace.dev/saved"}
-    return obj | {"metadata": metadata | {"uid": uid, "annotations": annotations}}
+def stored(obj, **metadata):
+    """With a uid, as from a cluster."""
+    return obj | {"metadata": obj["metadata"] | {"uid": f"uid-{obj['metadata']['name']}", **metadata}}
 
 
 def snapshot(*objects):
     """The objects and their pods once they are placed, as the API server would list them."""
-    return [stored(copy.deepcopy(obj)) for obj in kp.schedule(kp.load(objects)).cluster.manifests()]
+    listed = [stored(obj) for obj in placed(*objects).manifests()]
+    for obj in listed:
+        obj["metadata"].setdefault("annotations", {}).pop("kubeplace.dev/saved", None)
+    return listed
 
 
 def namespace(name, **labels):

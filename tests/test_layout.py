@@ -9,45 +9,52 @@ import pytest
 import kubeplace as kp
 
 PACKAGE = Path(__file__).parent.parent / "kubeplace"
-LAYERS = [
+# Each package imports only from those before it.
+PACKAGES = [
     "errors",
-    "model",
-    "io",
-    "workloads",
-    "admission",
-    "cluster",
-    "scheduler",
-    "simulation",
-    "analysis",
-    "views",
-    "results",
-    "widgets",
-    "cli",
+    *(f"core.{name}" for name in ("model", "schema", "workloads", "io", "admission", "cluster", "scheduler")),
+    *(f"core.{name}" for name in ("simulation", "display", "addon")),
+    *(f"addons.operators.{name}" for name in ("spark", "ray", "jobset", "kubeflow", "lws", "argo")),
+    *(f"addons.{name}" for name in ("kueue", "karpenter", "cluster_autoscaler")),
+    *(f"questions.{name}" for name in ("diagnosis", "fixes", "graph", "pending", "report", "run", "check")),
+    *(f"questions.{name}" for name in ("compare", "capacity", "rightsize")),
+    *("example_clusters", "widgets", "cli"),
 ]
+LOADED_ON_USE = {"core.display.frames", "core.display.offline"}  # they need pandas or Altair, so no __init__ has them
 
 
-def imported_by(file):
-    for statement in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+def package_of(module):
+    return next((name for name in PACKAGES if f"{module}.".startswith(f"{name}.")), None)
+
+
+def module_of(file):
+    return ".".join(file.relative_to(PACKAGE).with_suffix("").parts)
+
+
+def imports_in(statements):
+    """Each module of kubeplace that is imported from, with the name."""
+    for statement in statements:
         if isinstance(statement, ast.ImportFrom):
-            assert statement.level == 0, f"{file} has a relative import"
-            yield from (f"{statement.module}.{alias.name}" for alias in statement.names)
-        elif isinstance(statement, ast.Import):
-            yield from (alias.name for alias in statement.names)
+            assert statement.level == 0, "a relative import"
+            if statement.module.startswith("kubeplace."):
+                yield from ((statement.module.removeprefix("kubeplace."), alias.name) for alias in statement.names)
 
 
-def test_the_layers_are_the_whole_package():
-    assert {path.stem for path in PACKAGE.iterdir() if not path.name.startswith(("_", "py."))} == set(LAYERS)
+def test_every_file_is_in_one_of_the_packages():
+    outside = {module_of(file) for file in PACKAGE.rglob("*.py") if not package_of(module_of(file))}
+    assert [module for module in outside if not module.endswith(("__init__", "__main__"))] == []
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_layer_imports_only_from_those_before_it(layer):
-    allowed = tuple(f"kubeplace.{name}." for name in LAYERS[: LAYERS.index(layer) + 1])
-    for file in [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]:
-        assert [
-            n
-            for n in imported_by(file)
-            if n.startswith("kubeplace") and n != "kubeplace.__version__" and not f"{n}.".startswith(allowed)
-        ] == [], file
+@pytest.mark.parametrize("package", PACKAGES)
+def test_a_package_imports_only_from_those_before_it_and_through_their_init(package):
+    files = [file for file in PACKAGE.rglob("*.py") if package_of(module_of(file)) == package]
+    assert files
+    for file in files:
+        tree = ast.parse(file.read_text(encoding="utf-8"))
+        used = {package_of(f"{module}.{name}") for module, name in imports_in(ast.walk(tree))}
+        assert used <= set(PACKAGES[: PACKAGES.index(package) + 1]), file
+        inner = {module for module, _ in imports_in(tree.body) if package_of(module) not in (package, module, None)}
+        assert inner <= LOADED_ON_USE, file
 
 
 def public_functions():

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from conformance.generate.dice import PRODUCT, PRODUCTS, ZONES, manifest, within
-from kubeplace.model.objects import HOSTNAME, PREFERRED, REQUIRED, ZONE, Obj
-from kubeplace.model.quantities import GPU
+from kubeplace.core.model.objects import HOSTNAME, PREFERRED, REQUIRED, ZONE, Obj
+from kubeplace.core.model.quantities import GPU
 
 _POOLS = {
     "general": ("15890m", "58Gi", 0),

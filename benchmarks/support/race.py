@@ -15,7 +15,7 @@ from pathlib import Path
 import kubeplace as kp
 from benchmarks.support.measure import in_new_process, timed
 from conformance.controlplane import ControlPlane, wait_for
-from kubeplace.model.objects import Obj
+from kubeplace.core.model.objects import Obj
 
 _ALGORITHM = "scheduler_scheduling_algorithm_duration_seconds"
 _TOLERANCE = 0.03  # the two break ties differently, so they need not bind exactly as many

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 from benchmarks.support.clusters import fleet, pod_spec
 from conformance.generate.dice import manifest
-from kubeplace.admission.pods import admit_pod
-from kubeplace.model.objects import Obj
-from kubeplace.model.store import Store
+from kubeplace.core.admission.pods import admit_pod
+from kubeplace.core.model.objects import Obj
+from kubeplace.core.model.store import Store
 
 _BIRTH = datetime(2026, 1, 1, tzinfo=UTC)
 _CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")

@@ -2,9 +2,9 @@
 
 from conformance.generate import rules
 from conformance.generate.dice import HUGE, Dice
-from kubeplace.model.objects import Obj
-from kubeplace.model.pods import DEFAULT_SCHEDULER
-from kubeplace.model.quantities import CPU, GPU, MEMORY, STORAGE
+from kubeplace.core.model.objects import Obj
+from kubeplace.core.model.pods import DEFAULT_SCHEDULER
+from kubeplace.core.model.quantities import CPU, GPU, MEMORY, STORAGE
 
 _BOTH = ["TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity"]
 _FILTERS = [*_BOTH, "NodeUnschedulable", "NodePorts", "VolumeZone", "VolumeRestrictions", "NodeVolumeLimits"]

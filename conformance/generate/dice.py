@@ -4,9 +4,9 @@ import random
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from kubeplace.io.schema.kinds import KINDS
-from kubeplace.model.objects import Obj
-from kubeplace.model.quantities import GPU
+from kubeplace.core.model.objects import Obj
+from kubeplace.core.model.quantities import GPU
+from kubeplace.core.schema.kinds import KINDS
 
 T = TypeVar("T")
 

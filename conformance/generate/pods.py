@@ -2,10 +2,10 @@
 
 from conformance.generate import rules, storage
 from conformance.generate.dice import APPS, HUGE, IMAGES, PRODUCT, PRODUCTS, ZONES, Dice, manifest
-from kubeplace.model.objects import ZONE, Obj
-from kubeplace.model.quantities import CPU, GPU, MEMORY, STORAGE, amounts, quantity
-from kubeplace.model.requests import containers_total
-from kubeplace.model.taints import Toleration
+from kubeplace.core.model.objects import ZONE, Obj
+from kubeplace.core.model.pod_specs import containers_total
+from kubeplace.core.model.quantities import CPU, GPU, MEMORY, STORAGE, amounts, quantity
+from kubeplace.core.model.taints import Toleration
 
 OWNERS = {"db": "StatefulSet", "etl": "ReplicaSet", "train": "ReplicationController"}
 

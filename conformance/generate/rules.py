@@ -1,8 +1,8 @@
 """Tolerations, affinity and spread."""
 
 from conformance.generate.dice import APPS, PRODUCT, PRODUCTS, TAINTS, ZONES, Dice
-from kubeplace.model.objects import HOSTNAME, PREFERRED, REQUIRED, ZONE, Obj
-from kubeplace.model.taints import CORDON, EFFECTS, NO_EXECUTE
+from kubeplace.core.model.objects import HOSTNAME, PREFERRED, REQUIRED, ZONE, Obj
+from kubeplace.core.model.taints import CORDON, EFFECTS, NO_EXECUTE
 
 
 def toleration(dice: Dice) -> Obj:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from conformance.generate import configs, pods, storage
 from conformance.generate.dice import APPS, HUGE, IMAGES, PRODUCT, PRODUCTS, TAINTS, ZONES, Dice, manifest
-from kubeplace.model.objects import HOSTNAME, ZONE, Obj, reference_to
-from kubeplace.model.quantities import GPU, STORAGE
-from kubeplace.model.taints import EFFECTS, PREFER_NO_SCHEDULE, Taint
+from kubeplace.core.model.objects import HOSTNAME, ZONE, Obj, reference_to
+from kubeplace.core.model.quantities import GPU, STORAGE
+from kubeplace.core.model.taints import EFFECTS, PREFER_NO_SCHEDULE, Taint
 
 _PRIORITIES = {"filler": -10, "low": 10, "mid": 100, "high": 1000, "top": 5000}
 

@@ -1,9 +1,9 @@
 """Classes, drivers, volumes and claims, in good health and in bad."""
 
 from conformance.generate.dice import ZONES, Dice, manifest, within
-from kubeplace.io.schema.parts import DEFAULT_CLASS
-from kubeplace.model.objects import HOSTNAME, ZONE, Obj
-from kubeplace.model.storage import BIND_COMPLETED, CLAIM, CLASS, NO_PROVISIONER, SELECTED_NODE, VOLUME
+from kubeplace.core.model.objects import HOSTNAME, ZONE, Obj
+from kubeplace.core.model.storage import BIND_COMPLETED, CLAIM, CLASS, NO_PROVISIONER, SELECTED_NODE, VOLUME
+from kubeplace.core.schema.parts import DEFAULT_CLASS
 
 DISK, POOLED = "disk.example.com", "pooled.example.com"
 BOUND, WAITING = [f"data-{i}" for i in range(16)], [f"new-{i}" for i in range(24)]

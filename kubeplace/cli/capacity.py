@@ -15,7 +15,7 @@ from typing import Any
 
 from kubeplace.cli import common
 from kubeplace.errors import InputError
-from kubeplace.results.capacity import capacity
+from kubeplace.questions.capacity import capacity
 
 _FIELDS = {
     "cpu": "cores, like 4 or 500m",

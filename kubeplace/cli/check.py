@@ -15,14 +15,13 @@ exit codes:
 import argparse
 from typing import Literal
 
+from kubeplace.addons.cluster_autoscaler import Autoscaler, NodeGroup
+from kubeplace.addons.karpenter import Karpenter
 from kubeplace.cli import common
-from kubeplace.cluster.cluster import Cluster
+from kubeplace.core.cluster import Cluster
+from kubeplace.core.simulation import NodeAutoscaler
 from kubeplace.errors import InputError, suggestion
-from kubeplace.results.check import check
-from kubeplace.simulation.autoscalers.base import NodeAutoscaler
-from kubeplace.simulation.autoscalers.cluster_autoscaler.node_group import NodeGroup
-from kubeplace.simulation.autoscalers.cluster_autoscaler.settings import Autoscaler
-from kubeplace.simulation.autoscalers.karpenter import Karpenter
+from kubeplace.questions.check import check
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,11 +7,11 @@ import re
 import sys
 from collections.abc import Container, Sequence
 
-from kubeplace.cluster.cluster import Cluster, load
+from kubeplace.core.cluster import Cluster, load
+from kubeplace.core.display import Result, plain
+from kubeplace.core.io import Source
+from kubeplace.core.model import EXIT_CODES
 from kubeplace.errors import KubeplaceError
-from kubeplace.io.files.decode import Source
-from kubeplace.model.verdict import EXIT_CODES
-from kubeplace.results.result import Result, plain
 
 FINE = 0
 BAD_INPUT = 2

@@ -15,17 +15,14 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from kubeplace.analysis.grouping import group_id
 from kubeplace.cli import common
-from kubeplace.cluster.cluster import store_of
-from kubeplace.cluster.names import find_pod
+from kubeplace.core.cluster import find_pod, store_of
+from kubeplace.core.io import read_config
+from kubeplace.core.model import EXIT_CODES, Store
+from kubeplace.core.scheduler import Scheduler
 from kubeplace.errors import InputError
-from kubeplace.io.config import read_config
-from kubeplace.model.store import Store
-from kubeplace.model.verdict import EXIT_CODES
-from kubeplace.results.explanation import Explanation, explain, explanation_of, text_of
-from kubeplace.results.placement import Placement, outcome_of
-from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.questions.graph import group_id
+from kubeplace.questions.pending import Explanation, Placement, explain, explanation_of, outcome_of, text_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

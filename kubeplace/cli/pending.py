@@ -10,12 +10,10 @@ exit codes:
 import argparse
 from typing import Any
 
-from kubeplace.analysis.triage import verdict_on
 from kubeplace.cli import common
-from kubeplace.model.verdict import EXIT_CODES
-from kubeplace.model.words import counted
-from kubeplace.results.result import plain
-from kubeplace.results.triage import pending
+from kubeplace.core.display import plain
+from kubeplace.core.model import EXIT_CODES, counted
+from kubeplace.questions.pending import pending, verdict_on
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

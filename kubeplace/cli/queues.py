@@ -10,11 +10,10 @@ exit codes:
 import argparse
 from typing import Any
 
-from kubeplace.analysis.queues import NOT_CHECKED, UNPLACED, WAITING
+from kubeplace.addons.kueue import NOT_CHECKED, UNPLACED, WAITING, queue_quotas, queues
 from kubeplace.cli import common
-from kubeplace.model.verdict import EXIT_CODES, verdict_of
-from kubeplace.results.queues import queue_quotas, queues
-from kubeplace.results.result import plain
+from kubeplace.core.display import plain
+from kubeplace.core.model import EXIT_CODES, verdict_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from kubeplace.views.queue_tables import queue_words
+    from kubeplace.addons.kueue.tables import queue_words
 
     cluster = common.load_cluster(arguments)
     table = queues(cluster, config=arguments.config)

@@ -13,9 +13,9 @@ import argparse
 import sys
 
 from kubeplace.cli import common
-from kubeplace.io.files.overwriting import refuse_overwriting
-from kubeplace.model.verdict import EXIT_CODES
-from kubeplace.results.report import report
+from kubeplace.core.io import refuse_overwriting
+from kubeplace.core.model import EXIT_CODES
+from kubeplace.questions.report import report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

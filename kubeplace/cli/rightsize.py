@@ -11,8 +11,8 @@ import argparse
 import sys
 
 from kubeplace.cli import common
-from kubeplace.io.files.overwriting import refuse_overwriting
-from kubeplace.results.rightsize import rightsize
+from kubeplace.core.io import refuse_overwriting
+from kubeplace.questions.rightsize import rightsize
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ exit codes:
 import argparse
 
 from kubeplace.cli import common
-from kubeplace.results.placement import schedule
+from kubeplace.questions.pending import schedule
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

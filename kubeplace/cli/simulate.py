@@ -14,8 +14,7 @@ exit codes:
 import argparse
 
 from kubeplace.cli import common
-from kubeplace.results.simulate import simulate
-from kubeplace.simulation.scenario import in_file, read_scenario
+from kubeplace.questions.run import in_file, read_scenario, simulate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

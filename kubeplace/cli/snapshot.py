@@ -10,11 +10,8 @@ import os
 import sys
 
 from kubeplace.cli.common import FINE, printable, show
-from kubeplace.cluster.cluster import census
-from kubeplace.cluster.live import from_kubeconfig
-from kubeplace.io.files.overwriting import refuse_overwriting
-from kubeplace.io.files.save import as_json
-from kubeplace.io.kubeconfig import kubeconfig_names
+from kubeplace.core.cluster import census, from_kubeconfig
+from kubeplace.core.io import as_json, kubeconfig_names, refuse_overwriting
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 
 import ipywidgets as ui
 
-from kubeplace.model.taints import BUILT_IN
-from kubeplace.views.svg import escape, tag
-from kubeplace.views.switches import Switch
+from kubeplace.core.display import escape, tag
+from kubeplace.core.model import BUILT_IN
+from kubeplace.widgets.switches import Switch
 
 _MOST_SWITCHES = 100
 

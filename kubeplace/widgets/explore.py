@@ -2,12 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from kubeplace.cluster.cluster import Cluster, store_of
-from kubeplace.cluster.names import find_pod
+from kubeplace.core.cluster import Cluster, find_pod, store_of
+from kubeplace.core.io import Config
 from kubeplace.errors import InputError
-from kubeplace.io.config import Config
-from kubeplace.results.run import Run
-from kubeplace.views.scene import View
+from kubeplace.questions.graph import View
+from kubeplace.questions.run import Run
 
 if TYPE_CHECKING:
     from kubeplace.widgets.explorer import Explorer

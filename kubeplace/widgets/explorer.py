@@ -7,29 +7,34 @@ from typing import Any, NamedTuple
 
 import ipywidgets as ui
 
-from kubeplace.analysis.exposure import newly_exposed
-from kubeplace.analysis.grouping import grouping_labels
-from kubeplace.analysis.headline import sentence
-from kubeplace.cluster.cluster import Cluster, store_of
+from kubeplace.core.cluster import Cluster, store_of
+from kubeplace.core.display import html
+from kubeplace.core.io import Config, read_config
+from kubeplace.core.scheduler import Scheduler
 from kubeplace.errors import KubeplaceError
-from kubeplace.io.config import Config, read_config
-from kubeplace.results.fixes import Fix, fixes_for
-from kubeplace.results.placement import schedule
-from kubeplace.scheduler.scheduler import Scheduler
-from kubeplace.views import html, status
-from kubeplace.views.detail import detail
-from kubeplace.views.forms import Forms
-from kubeplace.views.graph import check_label
-from kubeplace.views.judge import Judge
-from kubeplace.views.layout import WIDEST
-from kubeplace.views.picture import still
-from kubeplace.views.scene import Roster, Scene, View
-from kubeplace.views.switches import Switch
-from kubeplace.views.whatif import Revision, WhatIf
+from kubeplace.questions.diagnosis import sentence
+from kubeplace.questions.fixes import Fix, fixes_for
+from kubeplace.questions.graph import (
+    WIDEST,
+    Judge,
+    Roster,
+    Scene,
+    View,
+    check_label,
+    detail_html,
+    grouping_labels,
+    still,
+)
+from kubeplace.questions.pending import schedule
+from kubeplace.widgets import status
 from kubeplace.widgets.canvas import Canvas, Markup
 from kubeplace.widgets.controls import button
+from kubeplace.widgets.forms import Forms
 from kubeplace.widgets.panel import Panel
+from kubeplace.widgets.status import newly_exposed
 from kubeplace.widgets.still import WithStill
+from kubeplace.widgets.switches import Switch
+from kubeplace.widgets.what_if import Revision, WhatIf
 
 _TOP = "top"  # the place of messages about the toolbar and the picture
 _TO_SEE_MORE = "Click an edge, open a group or search for a node to see others."
@@ -223,7 +228,7 @@ class Explorer(WithStill, ui.VBox):  # type: ignore[misc]
     def _paint(self) -> None:
         scene, what_if = self._scene, self._what_if
         edits = status.edits(what_if, in_full=self._show_code.value)
-        particulars = detail(scene.diagnosis, scene.rows_in_focus(), _TO_SEE_MORE) if scene.diagnosis else ""
+        particulars = detail_html(scene.diagnosis, scene.rows_in_focus(), _TO_SEE_MORE) if scene.diagnosis else ""
         self._canvas.svg = scene.svg
         self._panel.show(scene, what_if.stores, self._saying.markup)
         # The code that is asked for goes under its button. Anywhere else it could be out of sight.

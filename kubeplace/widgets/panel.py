@@ -5,15 +5,13 @@ from functools import partial
 
 import ipywidgets as ui
 
-from kubeplace.model.store import Store
-from kubeplace.model.words import counted
-from kubeplace.views import html
-from kubeplace.views.forms import Form, Forms
-from kubeplace.views.scene import Scene
-from kubeplace.views.svg import escape, tag
-from kubeplace.views.switches import Switch, taint_switches, toleration_switches
+from kubeplace.core.display import escape, html, tag
+from kubeplace.core.model import Store, counted
+from kubeplace.questions.graph import Scene
 from kubeplace.widgets.canvas import Markup
 from kubeplace.widgets.controls import Switches
+from kubeplace.widgets.forms import Form, Forms
+from kubeplace.widgets.switches import Switch, taint_switches, toleration_switches
 
 
 class Panel(ui.Box):  # type: ignore[misc]

@@ -7,7 +7,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-from kubeplace.views.timelines.still import Still
+from kubeplace.questions.run import Still
 
 _STATIC = Path(__file__).parent / "static"
 _MOST_STOPS = 200  # with more, the handle would be near one wherever it is

@@ -7,15 +7,12 @@ from typing import Any
 
 import ipywidgets
 
-from kubeplace.cluster.cluster import Cluster
-from kubeplace.model.durations import duration, format_duration
-from kubeplace.results.run import Run, report_of, story_of
-from kubeplace.simulation.actions.reading import Time
-from kubeplace.views import html
-from kubeplace.views.picture import scene_of
-from kubeplace.views.timelines import layout, moment
-from kubeplace.views.timelines.panels import COMPACT
-from kubeplace.views.timelines.still import Still
+from kubeplace.core.cluster import Cluster
+from kubeplace.core.display import html
+from kubeplace.core.model import duration, format_duration
+from kubeplace.core.simulation import Time
+from kubeplace.questions.graph import scene_of
+from kubeplace.questions.run import COMPACT, Run, Still, layout, moment, report_of, story_of
 from kubeplace.widgets.canvas import Canvas
 from kubeplace.widgets.scrubber import Scrubber
 from kubeplace.widgets.still import WithStill

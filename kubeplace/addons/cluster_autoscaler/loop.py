@@ -1,0 +1,132 @@
+"""The autoscaler's scans. One runs only after a change or when a timer is due, so idle ones cost nothing."""
+
+from typing import NamedTuple
+
+from kubeplace.addons.cluster_autoscaler.cloud_provider import STAND_IN, CloudProvider
+from kubeplace.addons.cluster_autoscaler.flags import Flags
+from kubeplace.addons.cluster_autoscaler.groups import Group
+from kubeplace.addons.cluster_autoscaler.scale_down import ScaleDown
+from kubeplace.addons.cluster_autoscaler.scale_up import ScaleUp, ScaleUpStatus
+from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
+from kubeplace.core.model import Node, Obj, Pod
+from kubeplace.core.simulation import Alarm, Kubelets, SchedulingQueue, Turn, World
+
+_NO_GROUP = "should not be processed by cluster autoscaler (no node group config)"
+
+
+class PreparedGroups(NamedTuple):
+    groups: list[Group]
+    flags: Flags
+
+    def templates(self) -> list[Node]:
+        return [group.launch for group in self.groups]
+
+    def start(self, world: World, kubelets: Kubelets, queue: SchedulingQueue) -> "Loop":
+        return Loop(world, kubelets, queue, self.flags, self.groups)
+
+
+class Loop:
+    def __init__(
+        self,
+        world: World,
+        kubelets: Kubelets,
+        scheduling_queue: SchedulingQueue,
+        flags: Flags,
+        groups: list[Group],
+    ) -> None:
+        self._world, self._flags = world, flags
+        world.history.limits.update({group.name: group.max for group in groups})
+        self._alarm = Alarm(world.clock, self._scan, Turn.AUTOSCALER)
+        self._provider = CloudProvider(world, kubelets, groups, self._flags, self._alarm)
+        self._upcoming_nodes = UpcomingNodes(self._provider, scheduling_queue)
+        self._up = ScaleUp(self._provider, self._upcoming_nodes, scheduling_queue.hints)
+        self._down = ScaleDown(self._provider, self._upcoming_nodes, kubelets, scheduling_queue.hints)
+        self._version = 1  # rises with every change to the cluster
+        self._scanned = 0  # the version that the last scan saw
+        self._is_soft_tainting = False
+        self._halted = ""  # why it does nothing
+        self._alarm.set()
+        world.pod_watchers.append(self._pod_changed)
+        world.node_watchers.append(self._node_changed)
+        world.object_watchers.append(self._object_changed)
+
+    def kept(self) -> dict[str, str]:
+        idle = self._halted or ("" if self._flags.scale_down_enabled else "scale-down is disabled")
+        return {
+            name: (idle or self._down.why_kept(name)) if name in self._provider.group_of else _NO_GROUP
+            for name in self._world.store.nodes
+        }
+
+    def prices(self) -> dict[str, float]:
+        """A node's own price stands unless its group was given one."""
+        known = self._world.history.start.nodes
+        return {
+            name: group.price
+            for name, group in self._provider.group_of.items()
+            if group.price is not None and (group.is_priced or name not in known)
+        }
+
+    def verdict_on(self, key: str) -> str:
+        """What the autoscaler made of a Pending pod."""
+        pod = self._world.store.pods[key]
+        if self._halted:
+            return f"Autoscaler: {self._halted}."
+        if key in self._upcoming_nodes.promised:
+            node = self._upcoming_nodes.promised[key]
+            if any(
+                (new := group.upcoming.get(node)) and new.node.zone in self._world.zone_outages
+                for group in self._provider.groups
+            ):
+                return f"Autoscaler: {node} is on order in a zone that is down."
+            is_there = node.endswith(STAND_IN)
+            return f"Autoscaler: {node.removesuffix(STAND_IN)} is {'still starting' if is_there else 'on order'}."
+        if self._upcoming_nodes.is_expendable(pod):
+            return "Autoscaler: its priority is below expendable_pods_priority_cutoff."
+        return f"Autoscaler: {self._up.told[key]}." if key in self._up.told else ""
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._down.unneeded.pod_changed(old, new)
+        if (pod := new or old) and pod.node:
+            self._up.told.pop(pod.key, None)
+        self._changed()
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if (node := new or old) and not self._is_soft_tainting:
+            self._down.unneeded.node_changed(node)
+            self._changed()
+
+    def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
+        self._down.unneeded.object_changed(old, new)
+        self._changed()
+
+    def _changed(self) -> None:
+        if self._version == self._scanned:
+            self._provider.look_again()
+        self._version += 1
+
+    def _scan(self) -> None:
+        self._scanned = self._version
+        self._provider.update_starting()
+        if halted := self._why_halted():
+            self._down.unneeded.forget_all(halted)
+        if halted != self._halted:
+            self._world.record("autoscaler_halted" if halted else "autoscaler_resumed", detail=halted)
+            if halted:
+                self._world.note(f"The autoscaler did nothing for a time: {halted}.")
+        self._halted = halted
+        if halted:
+            return
+        self._upcoming_nodes.begin_scan()
+        status = self._up.run()
+        if status is not ScaleUpStatus.GREW and self._flags.scale_down_enabled:
+            self._down.run(self._version, may_remove=status is not ScaleUpStatus.WAITING)
+            self._is_soft_tainting = True
+            self._down.soft_taint()
+            self._is_soft_tainting = False
+
+    def _why_halted(self) -> str:
+        unready, size = self._provider.unready, len(self._world.store.nodes)
+        if len(unready) == size and not self._flags.scale_up_from_zero:
+            return "the cluster has no ready nodes"
+        too_many = self._provider.is_failing(unready, size)
+        return "the cluster is not ready for autoscaling, as too many nodes are unready" if too_many else ""

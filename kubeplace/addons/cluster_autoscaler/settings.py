@@ -1,0 +1,107 @@
+"""The autoscaler as users declare it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from kubeplace.addons.cluster_autoscaler.expanders import priorities_in, priority_of, unmatched
+from kubeplace.addons.cluster_autoscaler.flags import Flags, read_flags
+from kubeplace.addons.cluster_autoscaler.groups import Group
+from kubeplace.addons.cluster_autoscaler.loop import PreparedGroups
+from kubeplace.addons.cluster_autoscaler.node_group import KARPENTER, NodeGroup, inferred
+from kubeplace.addons.cluster_autoscaler.readiness import gpu_type
+from kubeplace.core.cluster import ZoneLabels
+from kubeplace.core.model import Note, Store, duration
+from kubeplace.core.simulation import NodeAutoscaler, Time
+from kubeplace.errors import InputError
+
+Groups = Iterable[NodeGroup] | NodeGroup | str | os.PathLike[str] | Mapping[str, Any]
+
+
+class Autoscaler(NodeAutoscaler):
+    """Cluster Autoscaler 1.34, to pass to `simulate`. It holds no state, so one can serve many runs.
+
+    Parameters
+    ----------
+    groups : list of NodeGroup, or the path of an eksctl ClusterConfig, optional
+        By default those of `NodeGroup.from_cluster`.
+    boot : seconds or text such as ``"3m"``
+        From the order of a node until it is Ready.
+    **flags
+        Upstream's flags with underscores, such as ``scale_down_unneeded_time="5m"`` or ``expander="priority"``.
+        The defaults are those of the cluster's Kubernetes version.
+
+    Raises
+    ------
+    InputError
+        For an unknown flag or a bad value.
+
+    Examples
+    --------
+    >>> Autoscaler([NodeGroup("general", max=20)], boot="2m", expander="most-pods")
+    Autoscaler([NodeGroup('general', min=0, max=20)], boot=120, expander='most-pods')
+    """
+
+    def __init__(self, groups: Groups | None = None, boot: Time = 180, **flags: Any) -> None:
+        if isinstance(groups, str | os.PathLike | Mapping):
+            listed = NodeGroup.from_eksctl(groups)
+        elif isinstance(groups, Iterable):
+            listed = list(groups)
+        else:
+            listed = [] if groups is None else [groups]
+        if not all(isinstance(group, NodeGroup) for group in listed):
+            raise InputError("must be a list of kp.NodeGroup.", field="groups")
+        for name in (name for name, uses in Counter(group.name for group in listed).items() if uses > 1):
+            raise InputError(f"two groups are called {name!r}.", field="groups")
+        self._groups = None if groups is None else listed
+        self._boot = duration(boot, "boot")
+        self._given = flags
+        read_flags(flags)  # to refuse a bad one at once
+
+    def __repr__(self) -> str:
+        flags = "".join(f", {name}={value!r}" for name, value in self._given.items())
+        return f"Autoscaler({self._groups!r}, boot={self._boot:g}{flags})"
+
+    def _prepare(self, store: Store, notes: list[Note]) -> PreparedGroups:
+        flags = read_flags(self._given, store.version)
+        if not self._scales_down:
+            flags = replace(flags, scale_down_enabled=False)
+        groups = _groups_for(self, flags, store, notes)
+        notes += map(Note, _remarks(groups, flags, store))
+        return PreparedGroups(groups, flags)
+
+
+def _groups_for(autoscaler: Autoscaler, flags: Flags, store: Store, notes: list[Note]) -> list[Group]:
+    """The groups, ready for one run."""
+    declared = autoscaler._groups
+    if any(KARPENTER in node.labels for node in store.nodes.values()):
+        notes.append(Note("Karpenter manages nodes here. This run models a different autoscaler: Cluster Autoscaler."))
+    if declared is None:
+        declared = inferred(store)
+        notes.append(
+            Note(
+                "Nodes do not tell their groups' limits: each group is taken to go from 0 to twice its size, or to 10."
+                if declared
+                else "No node has a pool label to go by, so the autoscaler has no group. Give it kp.NodeGroup."
+            )
+        )
+    notes += [note for group in declared for note in group._notes]
+    zones = ZoneLabels(store.nodes.values())
+    return [Group(group, autoscaler._boot, flags, store, zones) for group in declared]
+
+
+def _remarks(groups: list[Group], flags: Flags, store: Store) -> Iterator[str]:
+    if "priority" in flags.expander:
+        priorities = priorities_in(store)
+        if not priorities:
+            yield "The priority expander's ConfigMap is not loaded, so it prefers no group."
+        elif groups and all(priority_of(group.name, priorities) is None for group in groups):
+            yield unmatched([group.name for group in groups])
+    if store.is_snapshot() and store.lacks("PodDisruptionBudget"):
+        yield "No PodDisruptionBudget is loaded, so none blocks a scale-down."
+    gpu_types = {gpu_type(group.launch) for group in groups}
+    for name, _, _ in flags.gpu_total:
+        if name not in gpu_types:
+            yield f"gpu_total limits {name}, but no group has that in its cloud's GPU label, so it limits nothing."

@@ -1,0 +1,186 @@
+"""The disruption loop: find one command, check it again a little later, launch its replacements, and then drain."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from kubeplace.addons.karpenter import managed
+from kubeplace.addons.karpenter.budgets import DRIFTED, EMPTY
+from kubeplace.addons.karpenter.candidates import Candidates
+from kubeplace.addons.karpenter.consolidation import Command, Survey, describe
+from kubeplace.addons.karpenter.launcher import Launcher
+from kubeplace.addons.karpenter.protection import Protection
+from kubeplace.addons.karpenter.state import POLL, KarpenterState
+from kubeplace.addons.karpenter.termination import Terminations
+from kubeplace.core.model import Node, Pod, dig, listed
+from kubeplace.core.simulation import Alarm, Timer, Turn
+
+_SECOND_LOOK, _REPLACEMENT_TIMEOUT = 15, 600
+_METHODS: tuple[Callable[[Survey], Command | None], ...] = (
+    Survey.empty_nodes,
+    Survey.drifted_node,
+    Survey.several_nodes,
+    Survey.one_node,
+)
+
+
+class Replacement:
+    """A command whose new nodes are on their way."""
+
+    def __init__(self, old: list[str], new: list[str], why: str) -> None:
+        self.old, self.new, self.why = old, new, why
+        self.timeout: Timer | None = None
+
+
+class Disruption:
+    """A look happens only after a change or when a wait ends, so an idle cluster costs nothing."""
+
+    def __init__(
+        self, state: KarpenterState, launcher: Launcher, terminations: Terminations, protection: Protection
+    ) -> None:
+        self._state, self._world = state, state.world
+        self._launcher, self._terminations, self._protection = launcher, terminations, protection
+        self._last_pod_event = {name: self._pod_event_before_run(node) for name, node in state.store.nodes.items()}
+        self._awaiting: Command | None = None  # its second look
+        self._replacements: list[Replacement] = []
+        self._why_kept: dict[str, str] | None = None  # from the last look, if it found nothing and still holds
+        self._alarm = Alarm(self._world.clock, self._look, Turn.AUTOSCALER)
+        self._progress = Alarm(self._world.clock, self._drain_replaced, Turn.AUTOSCALER)
+        self._alarm.set()
+        self._world.pod_watchers.append(self._pod_changed)
+        self._world.node_watchers.append(self._node_changed)
+        self._world.object_watchers.append(lambda *_: self.changed())
+        launcher.watchers.append(self._progress.set)
+
+    def changed(self) -> None:
+        if self._why_kept is not None:
+            self._why_kept = None
+            self._alarm.set(self._world.clock.next_tick(POLL))
+
+    def why_kept(self) -> dict[str, str]:
+        why_kept = dict(self._why_kept or self._survey_all())
+        for replacement in self._replacements:
+            why_kept |= dict.fromkeys(replacement.old, f"{replacement.why}, once that is initialized")
+        why_kept |= {name: self._terminations.progress(name) for name in self._terminations.under_way}
+        if self._awaiting:
+            why_kept |= {name: "it is the next to go" for name in self._awaiting.names if name not in why_kept}
+        return {name: why_kept.get(name, "it could go, and waits for its turn") for name in self._state.store.nodes}
+
+    def _survey_all(self) -> dict[str, str]:
+        survey = self._survey()
+        survey.empty_nodes()
+        survey.drifted_node()
+        for _ in survey.single_commands():
+            pass
+        return survey.candidates.why_kept
+
+    def _survey(self) -> Survey:
+        candidates = Candidates(self._state, self._protection, self._last_pod_event, self._wake)
+        return Survey(self._state, self._protection, candidates)
+
+    def _wake(self, time: float) -> None:
+        self._alarm.set(math.ceil(round(time / POLL, 6)) * POLL)
+
+    def _look(self, first_method: int = 0) -> None:
+        if self._awaiting:
+            return
+        self._why_kept, survey = None, self._survey()
+        for method in range(first_method, len(_METHODS)):
+            if not (command := _METHODS[method](survey)):
+                continue
+            if command.reason == DRIFTED:
+                self._begin(command)
+            else:
+                self._awaiting = command
+                self._world.clock.after(_SECOND_LOOK, partial(self._look_again, command, method), Turn.AUTOSCALER)
+            return
+        self._why_kept = survey.candidates.why_kept
+        if first_method:
+            self.changed()
+
+    def _look_again(self, command: Command, method: int) -> None:
+        self._awaiting = None
+        if confirmed := self._confirmed(command):
+            self._begin(confirmed)
+        else:
+            self._look(method + 1)
+
+    def _confirmed(self, command: Command) -> Command | None:
+        """The command, if it is still right. Of empty nodes, those that still may go."""
+        survey, names = self._survey(), set(command.names)
+        still = (each for each in survey.candidates.of(command.reason) if each.node.name in names)
+        candidates = survey.candidates.within_budgets(still, command.reason)
+        if command.reason == EMPTY:
+            return Command(EMPTY, candidates) if candidates else None
+        if len(candidates) < len(names):
+            return None
+        claims = survey.without(candidates)
+        if isinstance(claims, str) or len(claims) != len(command.replacements):
+            return None
+        for now, before in zip(claims, command.replacements, strict=True):
+            if now.offerings is not before.offerings or before.options & ~now.offerings.of_same_types(now.options):
+                return None
+        return command
+
+    def _begin(self, command: Command) -> None:
+        world, old = self._world, command.names
+        new = [self._launcher.launch(claim, f"to replace {listed(old)}") for claim in command.replacements]
+        replacement = Replacement(old, new, describe(command, new))
+        for name in old:
+            node = world.store.nodes[name]
+            world.put_node(node.with_taints([*node.taints, managed.DISRUPTED]))
+        replacement.timeout = world.clock.after(_REPLACEMENT_TIMEOUT, partial(self._give_up, replacement))
+        self._replacements.append(replacement)
+        self._drain_replaced()
+        self._alarm.set()
+
+    def _drain_replaced(self) -> None:
+        state = self._state
+        for replacement in list(self._replacements):
+            if any(map(state.is_starting, replacement.new)):
+                continue
+            if not all(name in state.store.nodes for name in replacement.new):
+                self._give_up(replacement)
+                continue
+            self._forget(replacement)
+            for name in replacement.old:
+                self._terminations.begin(name, replacement.why)
+
+    def _give_up(self, replacement: Replacement) -> None:
+        self._forget(replacement)
+        world = self._world
+        for name in replacement.old:
+            if (node := world.store.nodes.get(name)) and name not in self._terminations.under_way:
+                world.record("scale_down_failed", node=name, detail=f"{listed(replacement.new)} did not start in time")
+                world.put_node(node.with_taints([taint for taint in node.taints if taint != managed.DISRUPTED]))
+
+    def _forget(self, replacement: Replacement) -> None:
+        self._replacements.remove(replacement)
+        if replacement.timeout:
+            replacement.timeout.cancel()
+
+    def _pod_event_before_run(self, node: Node) -> float:
+        """As its NodeClaim has it, or else the latest date of the node and its pods. With none, the run's start."""
+        date = dig(self._state.claim_of(node.name), "status").get("lastPodEventTime")
+        if not date and self._state.pool_of(node):
+            pods = (pod for pod in self._state.store.node_info(node.name).pods if "startTime" in pod.status)
+            dates = [pod.status["startTime"] for pod in pods if not pod.belongs_to_node]
+            date = max(dates, default=node.manifest["metadata"].get("creationTimestamp"))
+        return min(self._world.time_of(date), 0) if date else 0
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        pod = new or old
+        if pod and pod.node and _is_running(old) != _is_running(new) and not pod.belongs_to_node:
+            self._last_pod_event[pod.node] = self._world.clock.now
+        self.changed()
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new and not (old and managed.is_initialized(old)):
+            self._last_pod_event[new.name] = self._world.clock.now
+        if self._replacements:
+            self._progress.set()
+        self.changed()
+
+
+def _is_running(pod: Pod | None) -> bool:
+    return bool(pod and pod.node and pod.active)

@@ -1,0 +1,56 @@
+"""Karpenter's settings, under its own names and with the defaults of 1.13."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from kubeplace.core.io import choice, feature_gates, read_options
+from kubeplace.core.model import duration
+from kubeplace.errors import InputError
+
+SPOT_TO_SPOT = "SpotToSpotConsolidation"
+_GATES = (SPOT_TO_SPOT, "NodeRepair", "ReservedCapacity", "NodeOverlay", "StaticCapacity")
+
+
+@dataclass(frozen=True)
+class KarpenterFlags:
+    batch_idle_duration: float = 1
+    batch_max_duration: float = 10
+    preference_policy: str = "Respect"
+    min_values_policy: str = "Strict"
+    feature_gates: tuple[str, ...] = ()  # those turned on
+
+    # These two are not Karpenter's. They say what a snapshot cannot.
+    startup_taint_duration: float = 10
+    start_time: float | None = None  # of the run, in seconds since the epoch
+
+
+def read_flags(given: Mapping[str, Any]) -> KarpenterFlags:
+    return KarpenterFlags(**read_options(given, _READERS, "Karpenter"))
+
+
+def _gates(value: object, name: str) -> tuple[str, ...]:
+    return tuple(gate for gate, is_on in feature_gates(_GATES, value, name).items() if is_on)
+
+
+def _date(value: object, name: str) -> float:
+    try:
+        date = datetime.fromisoformat(str(value))
+    except ValueError:
+        raise InputError(f"must be a date and time like '2026-03-02 18:00', not {value!r}.", field=name) from None
+    if not 2000 <= date.year < 3000:
+        raise InputError(f"must be in the years 2000 to 2999, not {value!r}.", field=name)
+    return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+
+
+_READERS: dict[str, Callable[[object, str], Any]] = {
+    "batch_idle_duration": duration,
+    "batch_max_duration": duration,
+    "preference_policy": partial(choice, ("Respect", "Ignore")),
+    "min_values_policy": partial(choice, ("Strict", "BestEffort")),
+    "feature_gates": _gates,
+    "startup_taint_duration": duration,
+    "start_time": _date,
+}

@@ -1,0 +1,129 @@
+"""A node being planned: a set of offerings that shrinks with each pod that joins it."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from kubeplace.addons.karpenter.offerings import Bits, first_row, rows_in
+from kubeplace.addons.karpenter.preferences import PodNeeds
+from kubeplace.addons.karpenter.requirements import (
+    Requirements,
+    Rules,
+    admit,
+    is_well_known,
+    possible_values,
+    with_rules,
+)
+from kubeplace.addons.karpenter.sandbox import UserFilter
+from kubeplace.addons.karpenter.template import NodeClaimTemplate
+from kubeplace.addons.karpenter.topology import Constraint
+from kubeplace.core.cluster import is_type_label
+from kubeplace.core.model import Node, Pod, Requirement
+
+OpenDomains: TypeAlias = Sequence[tuple[Constraint, list[str]]]
+
+
+class Narrowed(NamedTuple):
+    """What would be left of a claim."""
+
+    options: Bits
+    requirements: Requirements
+
+
+class NodeClaim:
+    def __init__(self, template: NodeClaimTemplate, options: Bits, number: int) -> None:
+        self.template, self.offerings, self.pool = template, template.offerings, template.pool
+        self.name = f"new-{self.pool.name}-node.{number}"  # its hostname until it is launched
+        self.options = self.offerings.holding(options, template.overhead, {})
+        self.requirements = template.requirements
+        self.min_values = template.min_values
+        self.requested = dict(template.overhead)
+        self.ports = list(template.ports)
+        self.pods: list[Pod] = []
+        self._filters: dict[int, UserFilter] = {}  # by the pod's place in `pods`
+        self._approved = -1  # the offering on which the users' filters have passed all its pods
+
+    def with_room(self, needs: PodNeeds, reachable: Bits, volume_rules: Rules) -> Narrowed | None:
+        """Judge all that can only get worse as the claim fills: labels, taints, room, ports and minValues."""
+        options = self.options & self.template.options_for(needs) & reachable
+        if not options or not (options := self.offerings.holding(options, needs.requests, self.requested)):
+            return None
+        if any(port.clashes_with(taken) for port in needs.spec.ports for taken in self.ports):
+            return None
+        requirements = with_rules(self.requirements, needs.rules + volume_rules)
+        if requirements is not self.requirements and not all(map(possible_values, requirements.values())):
+            return None
+        return None if self.short_of_values(options) else Narrowed(options, requirements)
+
+    def within(self, narrowed: Narrowed, constraint: Constraint, open_domains: list[str]) -> Narrowed | None:
+        """Narrow the claim to domains in which a pod may go."""
+        key = constraint.group.key
+        for domains in constraint.choices(self.possible(key, open_domains, narrowed.requirements)):
+            rule = Requirement(key, "In", domains)
+            options = narrowed.options & self.offerings.meeting([rule])
+            if domains and options and not self.short_of_values(options):
+                return Narrowed(options, with_rules(narrowed.requirements, [rule]))
+        return None
+
+    def possible(self, key: str, domains: list[str], requirements: Requirements) -> list[str]:
+        """Those of some values of a label that the node could have."""
+        if rules := requirements.get(key):
+            domains = [domain for domain in domains if admit(rules, domain)]
+        return domains if self.template.knows(key) else []
+
+    def short_of_values(self, options: Bits) -> str | None:
+        """A label of which the options have fewer values than its minValues."""
+        for key, least in self.min_values.items():
+            if self.template.count_values(key, options) < least:
+                return key
+        return None
+
+    def approved(self, narrowed: Narrowed, user_filter: UserFilter | None = None) -> Bits:
+        """The options from the cheapest on which the users' own filters pass the claim's pods, and then a newcomer's.
+
+        They are Python functions and the options may be thousands, so the dearer ones are not asked about yet.
+        """
+        options, requirements = narrowed
+        if not user_filter and not self._filters:
+            return options
+        for row in rows_in(options):
+            node, daemon_pods = self.as_node(row, requirements)
+            if user_filter and user_filter(node, daemon_pods + self.pods):
+                continue
+            if self._passes(row, node, daemon_pods):
+                return options >> row << row
+        return 0
+
+    def add(self, pod: Pod, needs: PodNeeds, narrowed: Narrowed, user_filter: UserFilter | None) -> None:
+        self.options, self.requirements = narrowed
+        if user_filter:
+            self._filters[len(self.pods)] = user_filter
+        self.pods.append(pod)
+        self._approved = first_row(self.options)
+        self.ports += needs.spec.ports
+        for resource, amount in needs.requests.items():
+            self.requested[resource] = self.requested.get(resource, 0) + amount
+
+    def cheapest(self) -> Iterator[int]:
+        """The options that tie for the lowest price."""
+        rows, lowest = self.offerings.rows, None
+        for row in rows_in(self.options):
+            if lowest is not None and rows[row].rank > lowest:
+                return
+            if self.approved(Narrowed(1 << row, self.requirements)):
+                lowest = rows[row].rank
+                yield row
+
+    def assumed_labels(self) -> list[str]:
+        """The required labels that come with the hardware, and of which the instance types say nothing."""
+        unknown = (key for key in self.requirements if key not in self.offerings.keys)
+        return [key for key in unknown if is_well_known(key) and is_type_label(key)]
+
+    def as_node(self, row: int, requirements: Requirements) -> tuple[Node, list[Pod]]:
+        """One of its options as a node, with the DaemonSets' pods that it would get."""
+        node = self.template.node(row, requirements, self.name)
+        return node, [daemon.pod_on(node) for daemon in self.template.daemons if daemon.runs_on(node)]
+
+    def _passes(self, row: int, node: Node, daemon_pods: list[Pod]) -> bool:
+        return row == self._approved or not any(
+            user_filter(node, daemon_pods + self.pods[:place]) for place, user_filter in self._filters.items()
+        )

@@ -1,0 +1,278 @@
+"""Why no node comes for a pod: the true reason of each pool, where Karpenter itself often gives a misleading one."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
+from kubeplace.addons.karpenter.node_pool import NODES
+from kubeplace.addons.karpenter.offerings import Bits, first_row, rows_in
+from kubeplace.addons.karpenter.plan import Plan
+from kubeplace.addons.karpenter.requirements import NODE_POOL_LABEL, with_rules
+from kubeplace.addons.karpenter.sandbox import Sandbox
+from kubeplace.addons.karpenter.template import NodeClaimTemplate
+from kubeplace.addons.karpenter.topology import Constraint, TopologyKind
+from kubeplace.core.model import (
+    CPU,
+    HOSTNAME,
+    PODS,
+    STORAGE,
+    ZONE,
+    Pod,
+    Requirement,
+    counted,
+    listed,
+    readable,
+    untolerated,
+)
+from kubeplace.errors import suggestion
+
+
+class PoolCause(StrEnum):
+    """From the pool that was never meant for the pod to the one that came closest to launching a node."""
+
+    TAINT = "taint"
+    REQUIREMENT = "requirement"
+    POOL = "pool"
+    INSTANCE_TYPE = "instance_type"
+    VOLUME = "volume"
+    HOST_PORT = "host_port"
+    MIN_VALUES = "min_values"
+    TOPOLOGY = "topology"
+    LIMIT = "limit"
+    PLUGIN = "plugin"
+
+
+class PoolObjection(NamedTuple):
+    pool: str
+    cause: PoolCause
+    text: str
+    is_final: bool  # whether it stands whatever other instance types there may be
+
+    def __str__(self) -> str:
+        return f"NodePool {self.pool}: {self.text}"
+
+
+def why_ignored(sandbox: Sandbox, pod: Pod) -> str:
+    """Why Karpenter does not even try to find a node for a Pending pod. Empty if it does."""
+    rules = pod.spec.node_rules
+    on_labels = [*rules.selector.requirements, *(rule for term in rules.required or () for rule in term.on_labels)]
+    if any(term.on_name for term in rules.required or ()) or any(rule.key == HOSTNAME for rule in on_labels):
+        return "It ignores a pod that selects nodes by name"
+    if Requirement(NODE_POOL_LABEL, "DoesNotExist") in sandbox.pools.relaxations(pod.spec)[0].rules:
+        return "The pod asks not to run on Karpenter's nodes"
+    if refusal := sandbox.reach_of_volumes(pod).refusal:
+        return f"It ignores the pod, as {refusal}"
+    return ""
+
+
+def objections(plan: Plan, pod: Pod) -> list[PoolObjection]:
+    """Each pool's reason against a pod that the plan left stuck, in the order in which the pools are tried."""
+    pools = plan.sandbox.pools
+    return [
+        _Trial(plan, pod, pools.templates[name]).objection()
+        if name in pools.templates
+        else PoolObjection(name, PoolCause.POOL, pool.why_unused(), True)
+        for name, pool in pools.by_name.items()
+    ]
+
+
+def summary(found: Sequence[PoolObjection]) -> str:
+    """The pools that came closest go first, and those with the same reason are named together."""
+    pools: dict[str, list[str]] = {}
+    for objection in sorted(found, key=lambda objection: -list(PoolCause).index(objection.cause)):
+        pools.setdefault(objection.text, []).append(objection.pool)
+    parts = (f"NodePool{'s' if len(names) > 1 else ''} {listed(names)}: {text}" for text, names in pools.items())
+    return ". ".join(parts) or "There is no NodePool"
+
+
+class _Trial:
+    """One pod, alone and without its preferences, on a new node of one pool."""
+
+    def __init__(self, plan: Plan, pod: Pod, template: NodeClaimTemplate) -> None:
+        self._plan, self._pod, self._template = plan, pod, template
+        self._pool, self._offerings = template.pool, template.offerings
+        self._attempt = plan.last_attempt(pod)
+        self._needs = self._attempt.needs
+        self._claim = NodeClaim(template, template.options, -1)
+        self._left = Narrowed(template.options, with_rules(template.requirements, self._needs.rules))
+
+    def objection(self) -> PoolObjection:
+        checks = (
+            (PoolCause.TAINT, self._taints, True),
+            (PoolCause.REQUIREMENT, self._requirements, not self._template.could_meet(self._pod.spec.node_rules)),
+            (PoolCause.HOST_PORT, self._ports, True),
+            (PoolCause.INSTANCE_TYPE, self._labels_of_types, False),
+            (PoolCause.VOLUME, self._volumes, False),
+            (PoolCause.INSTANCE_TYPE, self._size, False),
+            (PoolCause.MIN_VALUES, self._min_values, False),
+            (PoolCause.TOPOLOGY, self._hosts, True),
+            (PoolCause.TOPOLOGY, self._domains, False),
+            (PoolCause.LIMIT, self._limits, False),
+            (PoolCause.PLUGIN, self._user_filter, False),
+        )
+        unknown = PoolCause.TOPOLOGY, "no new node meets all of the pod's rules at once", False
+        cause, text, is_final = next(
+            ((cause, text, final) for cause, check, final in checks if (text := check())), unknown
+        )
+        if not is_final and (exhausted := self._exhausted_limit()):
+            text = text if cause is PoolCause.LIMIT else f"{exhausted}, and {text}"
+            cause, is_final = PoolCause.LIMIT, True
+        return PoolObjection(self._pool.name, cause, text, is_final)
+
+    def _keep(self, options: Bits) -> bool:
+        """Narrow the options, unless that would leave none."""
+        if options := options & self._left.options:
+            self._left = self._left._replace(options=options)
+        return bool(options)
+
+    def _taints(self) -> str:
+        taints = untolerated(self._pool.taints, self._needs.spec.tolerations, self._needs.effects)
+        return f"the pod does not tolerate its taint{'s' if len(taints) > 1 else ''} {listed(taints)}" if taints else ""
+
+    def _requirements(self) -> str:
+        if self._needs.required.on_name:
+            return f"the pod is pinned by {listed(self._needs.required.on_name)}"
+        if (key := self._template.conflict(self._needs.rules)) is None:
+            return ""
+        wanted = listed(rule for rule in self._needs.rules if rule.key == key)
+        if not self._template.knows(key):
+            hint = suggestion(key, sorted({*self._template.requirements, *self._offerings.keys})).strip()
+            return f"the pod wants {wanted}, and the pool neither sets nor allows that label" + (hint and f" ({hint})")
+        if own := self._template.requirements.get(key):
+            return f"the pod wants {wanted}, and the pool requires {listed(own)}"
+        return f"the pod wants {wanted}, which no node can meet"
+
+    def _ports(self) -> str:
+        for daemon in self._template.daemons:
+            for port in self._needs.spec.ports:
+                if any(map(port.clashes_with, daemon.pod.spec.ports)):
+                    return f"host port {port} is held on every new node by {daemon.pod.workload}"
+        return ""
+
+    def _labels_of_types(self) -> str:
+        if not self._offerings.all:
+            return "no instance type is known"
+        if not self._template.options:
+            return f"no instance type meets its requirements: {listed(self._fewest_unmet(self._pool.all_rules), 8)}"
+        if not self._keep(self._offerings.meeting(self._needs.rules)):
+            unmet = self._fewest_unmet(self._needs.rules, self._template.options)
+            return f"no instance type that it allows has {listed(unmet, 8)}"
+        return ""
+
+    def _fewest_unmet(self, rules: Sequence[Requirement], among: Bits = -1) -> list[Requirement]:
+        """Of rules that no offering meets, some of which none can be left out."""
+        kept = list(rules)
+        for rule in rules:
+            if not among & self._offerings.meeting(others := [other for other in kept if other != rule]):
+                kept = others
+        return kept
+
+    def _volumes(self) -> str:
+        reach = self._attempt.volumes
+        if self._keep(reach.offerings):
+            self._left = Narrowed(self._left.options, with_rules(self._left.requirements, reach.rules))
+            return ""
+        if reach.rules:
+            return f"the pod's volumes need {listed(reach.rules)}, where the pool can launch nothing for it"
+        return reach.refusal or "the pod's volumes cannot be used from a new node"
+
+    def _size(self) -> str:
+        requests, overhead = self._needs.requests, self._template.overhead
+        wanted = [
+            rule for rule in (*self._needs.rules, *self._attempt.volumes.rules) if rule.key in self._offerings.keys
+        ]
+        which = f"no instance type that it allows{f' with {listed(wanted)}' if wanted else ''}"
+        for resource, amount in requests.items():
+            most, taken = self._offerings.allocatable(resource).most(self._left.options), overhead.get(resource, 0)
+            if not most:
+                return f"{which} has {resource}" + (
+                    " (a table gives it as ephemeral_storage)" if resource == STORAGE else ""
+                )
+            if amount + taken > most:
+                daemons = f", of which DaemonSets take {readable(resource, taken)}" if taken else ""
+                largest = f"the largest offers {readable(resource, most)}{daemons}"
+                return f"{which} has room for {describe_amount(resource, amount)}: {largest}"
+        if self._keep(self._offerings.holding(self._claim.options, requests, overhead)):
+            return ""
+        amounts = listed(describe_amount(resource, amount) for resource, amount in requests.items() if resource != PODS)
+        return f"{which} has room for {amounts or 'the pod'} at once{', beside the DaemonSets' if overhead else ''}"
+
+    def _min_values(self) -> str:
+        is_strict = self._plan.sandbox.pools.flags.min_values_policy == "Strict"
+        if not is_strict:
+            self._claim.min_values = {}
+        if (key := self._claim.short_of_values(self._left.options)) is None:
+            return ""
+        found = self._template.count_values(key, self._left.options)
+        least = self._claim.min_values[key]
+        return f"its minValues asks for {least} values of {key}, and the instance types that would do have {found}"
+
+    def _hosts(self) -> str:
+        for constraint in self._attempt.per_host:
+            if not constraint.admits_host(self._claim.name):
+                return f"the pod must share a node with {constraint.selector}, and a new node has no such pod"
+        return ""
+
+    def _domains(self) -> str:
+        for constraint, domains in self._plan.open_domains(self._attempt):
+            if not (narrowed := self._claim.within(self._left, constraint, domains)):
+                return self._no_domain(constraint, domains)
+            self._left = narrowed
+        return ""
+
+    def _no_domain(self, constraint: Constraint, domains: list[str]) -> str:
+        key, rule = constraint.group.key, f"{constraint.kind.value} ({constraint.selector})"
+        if not self._template.domains(key) and not domains:
+            gap = (
+                "no node, pool or instance type names a zone"
+                if key == ZONE
+                else "the pool names no value for that label"
+            )
+            return f"the {rule} goes by {key}, and {gap}"
+        if domains:
+            possible = self._claim.possible(key, domains, self._left.requirements)
+            tried = [domain for choice in constraint.choices(possible) for domain in choice] or domains
+            where = Requirement(key, "In", tuple(tried))
+            return f"the {rule} needs {where}, where the pool can launch nothing for the pod"
+        if constraint.kind is TopologyKind.AFFINITY:
+            return f"the {rule} finds no such pod in any {key} that the pod may use"
+        few = f", as there are fewer than minDomains {constraint.min_domains}" if constraint.min_domains > 1 else ""
+        return f"the {rule} rules out every {key}{few}"
+
+    def _limits(self) -> str:
+        for resource in self._pool.limits:
+            if not self._keep(self._plan.within_limit(self._template, resource)):
+                if resource == NODES or self._plan.remaining(self._template)[resource] <= 0:
+                    return self._limit(resource)
+                least = min(self._offerings.rows[row].kind.capacity[resource] for row in rows_in(self._left.options))
+                smallest = f"the smallest instance type that would do has {readable(resource, least)}"
+                return f"{self._limit(resource)}, and {smallest}"
+        too_few = self._min_values()
+        return too_few and f"within its limits, {too_few}"
+
+    def _exhausted_limit(self) -> str:
+        """A limit that has no room for the pod's own requests."""
+        for resource, left in self._plan.remaining(self._template).items():
+            if left < (1 if resource == NODES else self._needs.requests.get(resource, 0)):
+                return self._limit(resource)
+        return ""
+
+    def _limit(self, resource: str) -> str:
+        most, left = self._pool.limits[resource], self._plan.remaining(self._template)[resource]
+        state = f"leaves {readable(resource, left)}" if left > 0 else "is reached"
+        if resource != NODES and any(claim.pool is self._pool for claim in self._plan.claims):
+            state += " (with each node of this batch counted at its largest)"
+        return f"its limit of {describe_amount(resource, most)} {state}"
+
+    def _user_filter(self) -> str:
+        if not (user_filter := self._attempt.user_filter):
+            return ""
+        why = user_filter(*self._claim.as_node(first_row(self._left.options), self._left.requirements))
+        return f"a plugin refuses every instance type ({why})" if why else ""
+
+
+def describe_amount(resource: str, amount: int) -> str:
+    if resource in (NODES, PODS):
+        return counted(amount, resource.removesuffix("s"))
+    return f"{readable(resource, amount)} {'CPU' if resource == CPU else resource}"

@@ -1,0 +1,271 @@
+"""Find a place for each pod of a batch: on a node that is there or on order, on a new claim, or on one more."""
+
+import math
+from bisect import insort
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+from kubeplace.addons.karpenter import managed
+from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim, OpenDomains
+from kubeplace.addons.karpenter.node_pool import NODES
+from kubeplace.addons.karpenter.offerings import Bits, rows_in
+from kubeplace.addons.karpenter.preferences import PodNeeds
+from kubeplace.addons.karpenter.sandbox import Sandbox, UserFilter, VolumeReach
+from kubeplace.addons.karpenter.template import NodeClaimTemplate
+from kubeplace.addons.karpenter.topology import Constraint, Topology, TopologyGroup
+from kubeplace.core.model import CPU, HOSTNAME, MEMORY, PODS, Amounts, Pod, PodClass
+
+
+@dataclass(eq=False, slots=True)
+class PodAttempt:
+    """One class of pod at one step of relaxing, with the places that are known to be closed to it."""
+
+    needs: PodNeeds
+    volumes: VolumeReach
+    user_filter: UserFilter | None
+    per_host: list[Constraint]
+    per_domain: list[Constraint]
+    nodes: Bits  # the existing nodes that may still take it
+    full_claims: set[NodeClaim] = field(default_factory=set)
+
+
+class Plan:
+    """Use it in a `with` block, which ends by setting the topology's counts back. `going` are nodes to do without."""
+
+    def __init__(self, sandbox: Sandbox, topology: Topology, going: Sequence[str] = ()) -> None:
+        self.sandbox, self.going = sandbox, going
+        self.claims: list[NodeClaim] = []
+        self.on_nodes: dict[str, list[Pod]] = {}  # the pods that need no new node
+        self.stuck: list[Pod] = []
+        self.staying = ~sandbox.bits_of_nodes([*sandbox.leaving, *going])
+        self._topology = topology
+        self._attempts: dict[str, list[PodAttempt]] = {}  # for each pod; those that are alike share a list
+        self._groups: dict[PodClass, list[TopologyGroup]] = {}
+        self._counted: list[tuple[TopologyGroup, str, int]] = []
+        self._free: dict[int, Amounts] = {}
+        self._full_nodes: Bits = 0
+        self._remaining: dict[str, Amounts] = {}
+        self._open_claims: list[tuple[int, int, NodeClaim]] = []  # fewest pods first
+        self._serial = count(1)
+        self._least: Amounts = {}  # a node or a claim without room for this takes no pod of the batch
+
+    def __enter__(self) -> "Plan":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for group, domain, pods in self._counted:
+            group.add(domain, -pods)
+
+    def place(self, pods: Iterable[Pod], most_claims: float = math.inf) -> None:
+        """Largest first, and round again while that helps. Gives up once it has more than `most_claims`."""
+        queue = sorted(pods, key=_turn)
+        self._prepare(queue)
+        placed, failed_at = 0, dict[PodAttempt, float]()
+        while queue:
+            self.stuck = []
+            for pod in queue:
+                last = self.last_attempt(pod)
+                if failed_at.get(last, -1) < placed and self._place(pod):
+                    placed += 1
+                    if len(self.claims) > most_claims:
+                        return
+                else:
+                    # Only a pod that has rules about other pods can be helped by their finding a place.
+                    failed_at[last] = placed if last.per_host or last.per_domain or last.user_filter else math.inf
+                    self.stuck.append(pod)
+            queue = self.stuck if len(self.stuck) < len(queue) else []
+
+    def last_attempt(self, pod: Pod) -> PodAttempt:
+        """The same object for all pods that are alike."""
+        return self._attempts[pod.key][-1]
+
+    def open_domains(self, attempt: PodAttempt) -> OpenDomains:
+        return [(constraint, constraint.open_domains(self.staying)) for constraint in attempt.per_domain]
+
+    def remaining(self, template: NodeClaimTemplate) -> Amounts:
+        """What is left of each of a pool's limits."""
+        pool = template.pool
+        if pool.name not in self._remaining:
+            used = Counter(self.sandbox.capacity_in_use[pool.name]) if pool.limits else Counter()
+            for node in map(self.sandbox.store.nodes.__getitem__, self.going):
+                if pool.limits and managed.pool_name(node) == pool.name:
+                    used.subtract({**node.capacity, NODES: 1})
+            self._remaining[pool.name] = {resource: most - used[resource] for resource, most in pool.limits.items()}
+        return self._remaining[pool.name]
+
+    def within_limit(self, template: NodeClaimTemplate, resource: str) -> Bits:
+        left, offerings = self.remaining(template)[resource], template.offerings
+        if resource == NODES:
+            return offerings.all if left >= 1 else 0
+        return offerings.all & ~offerings.capacity(resource).at_least(left + 1)
+
+    def _prepare(self, pods: list[Pod]) -> None:
+        """Count every group that the pods' rules need, and only then take the pods off their nodes."""
+        shared: dict[Hashable, list[PodAttempt]] = {}
+        for pod in pods:
+            if (alike := likeness(self.sandbox, self._topology, pod)) not in shared:
+                shared[alike] = [self._attempt(pod, needs) for needs in self.sandbox.pools.relaxations(pod.spec)]
+            self._attempts[pod.key] = shared[alike]
+        samples = {pod.cls: pod for pod in pods}
+        self._groups = {cls: self._topology.groups_holding(pod) for cls, pod in samples.items()}
+        for pod in pods:
+            if pod.node and pod.active:
+                self._count_on_node(pod, pod.node, -1)
+        self._least = {PODS: 1, CPU: pods[-1].spec.demand.get(CPU, 0) if pods else 0}
+
+    def _attempt(self, pod: Pod, needs: PodNeeds) -> PodAttempt:
+        sandbox, constraints = self.sandbox, self._topology.constraints(pod, needs)
+        volumes = sandbox.reach_of_volumes(pod)
+        return PodAttempt(
+            needs=needs,
+            volumes=volumes,
+            user_filter=sandbox.user_filter(pod),
+            per_host=[constraint for constraint in constraints if constraint.group.key == HOSTNAME],
+            per_domain=[constraint for constraint in constraints if constraint.group.key != HOSTNAME],
+            nodes=sandbox.open_to(needs) & volumes.nodes & self.staying,
+        )
+
+    def _place(self, pod: Pod) -> bool:
+        for attempt in self._attempts[pod.key]:
+            domains = self.open_domains(attempt) if attempt.per_domain else ()
+            if (
+                (attempt.nodes and self._to_existing_node(pod, attempt, domains))
+                or self._to_open_claim(pod, attempt, domains)
+                or self._to_new_claim(pod, attempt, domains)
+            ):
+                return True
+        return False
+
+    # Existing nodes
+
+    def _to_existing_node(self, pod: Pod, attempt: PodAttempt, domains: OpenDomains) -> bool:
+        sandbox, nodes = self.sandbox, attempt.nodes & ~self._full_nodes
+        for constraint, values in domains:
+            nodes &= sum(constraint.group.domains.of_nodes.get(value, 0) for value in values)
+        for among in (nodes & sandbox.initialized, nodes & ~sandbox.initialized):
+            for row in rows_in(among):
+                if not self._has_room(row, attempt.needs):
+                    attempt.nodes &= ~(1 << row)
+                elif self._suits(row, attempt):
+                    self._add_to_node(pod, row, attempt.needs)
+                    return True
+        return False
+
+    def _has_room(self, row: int, needs: PodNeeds) -> bool:
+        free = self._free.get(row)  # a node that no pod of the batch is on has been judged already
+        if free is not None and any(free.get(resource, 0) < amount for resource, amount in needs.requests.items()):
+            return False
+        if not needs.spec.ports:
+            return True
+        taken = [port for pod in self._pods_on(row) for port in pod.spec.ports]
+        return not any(port.clashes_with(other) for port in needs.spec.ports for other in taken)
+
+    def _suits(self, row: int, attempt: PodAttempt) -> bool:
+        node = self.sandbox.table.nodes[row]
+        if not all(constraint.admits_host(node.name) for constraint in attempt.per_host):
+            return False
+        return not (attempt.user_filter and attempt.user_filter(node, self._pods_on(row)))
+
+    def _pods_on(self, row: int) -> list[Pod]:
+        name = self.sandbox.table.nodes[row].name
+        return self.sandbox.store.pods_on(name) + self.on_nodes.get(name, [])
+
+    def _add_to_node(self, pod: Pod, row: int, needs: PodNeeds) -> None:
+        name = self.sandbox.table.nodes[row].name
+        if row not in self._free:
+            self._free[row], self.on_nodes[name] = self.sandbox.free_on(row), []
+        free = self._free[row]
+        for resource, amount in needs.requests.items():
+            free[resource] -= amount
+        if any(free[resource] < amount for resource, amount in self._least.items()):
+            self._full_nodes |= 1 << row
+        self.on_nodes[name].append(pod)
+        self._count_on_node(pod, name, 1)
+
+    # New nodes
+
+    def _to_open_claim(self, pod: Pod, attempt: PodAttempt, domains: OpenDomains) -> bool:
+        full = attempt.full_claims
+        for place, (_, _, claim) in enumerate(self._open_claims):
+            if claim not in full and (narrowed := self._narrowed(claim, attempt, domains)):
+                del self._open_claims[place]
+                self._add_to_claim(pod, claim, attempt, narrowed, -next(self._serial))
+                return True
+        return False
+
+    def _to_new_claim(self, pod: Pod, attempt: PodAttempt, domains: OpenDomains) -> bool:
+        for template in self.sandbox.pools.templates.values():
+            if not template.options_for(attempt.needs):
+                continue
+            options, remaining = template.options, self.remaining(template)
+            for resource in remaining:
+                options &= self.within_limit(template, resource)
+            claim = NodeClaim(template, options, len(self.claims))
+            is_lenient = self.sandbox.pools.flags.min_values_policy == "BestEffort"
+            if is_lenient:
+                claim.min_values = {}
+            if narrowed := self._narrowed(claim, attempt, domains):
+                if is_lenient:
+                    claim.min_values = {
+                        key: template.count_values(key, narrowed.options) for key in template.min_values
+                    }
+                self.claims.append(claim)
+                self._add_to_claim(pod, claim, attempt, narrowed, next(self._serial))
+                # It may yet become the largest of its options. Karpenter does not count its nodes within a batch.
+                for resource in remaining.keys() - {NODES}:
+                    remaining[resource] -= claim.offerings.capacity(resource).most(claim.options)
+                return True
+        return False
+
+    def _narrowed(self, claim: NodeClaim, attempt: PodAttempt, domains: OpenDomains) -> Narrowed | None:
+        for constraint in attempt.per_host:
+            if not constraint.admits_host(claim.name):
+                return None
+        narrowed = claim.with_room(attempt.needs, attempt.volumes.offerings, attempt.volumes.rules)
+        if not narrowed:
+            attempt.full_claims.add(claim)
+            return None
+        for constraint, values in domains:
+            if not (narrowed := claim.within(narrowed, constraint, values)):
+                return None
+        options = claim.approved(narrowed, attempt.user_filter)
+        return Narrowed(options, narrowed.requirements) if options else None
+
+    def _add_to_claim(self, pod: Pod, claim: NodeClaim, attempt: PodAttempt, narrowed: Narrowed, tie: int) -> None:
+        """`tie` orders claims with as many pods as a stable sort would: one that grew goes first, a new one last."""
+        claim.add(pod, attempt.needs, narrowed, attempt.user_filter)
+        if claim.offerings.holding(claim.options, self._least, claim.requested):
+            insort(self._open_claims, (len(claim.pods), tie, claim))
+        for group in self._groups[pod.cls]:
+            if claim.pool.name not in group.domains.pools:
+                continue
+            if group.key == HOSTNAME:
+                self._count(group, claim.name, 1)
+                continue
+            domains = claim.possible(group.key, group.domains.values, claim.requirements)
+            if group.blocks_all or len(domains) == 1:
+                for domain in domains:
+                    self._count(group, domain, 1)
+
+    def _count_on_node(self, pod: Pod, node: str, pods: int) -> None:
+        for group in self._groups[pod.cls]:
+            if (domain := self._topology.domain_of(group, node)) is not None:
+                self._count(group, domain, pods)
+
+    def _count(self, group: TopologyGroup, domain: str, pods: int) -> None:
+        group.add(domain, pods)
+        self._counted.append((group, domain, pods))
+
+
+def likeness(sandbox: Sandbox, topology: Topology, pod: Pod) -> Hashable:
+    """Pods that are alike in this may go to the same places. Most need only ask for the same, whoever owns them."""
+    if topology.bears_on(pod) or sandbox.user_filter(pod):
+        return sandbox.scheduler.likeness(pod)
+    return sandbox.pools.relaxations(pod.spec)[0], pod.cls.claims
+
+
+def _turn(pod: Pod) -> tuple[int, int, str, str]:
+    demand = pod.spec.demand
+    return -demand.get(CPU, 0), -demand.get(MEMORY, 0), pod.metadata.get("creationTimestamp", "~"), pod.key

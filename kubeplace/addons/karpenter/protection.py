@@ -1,0 +1,54 @@
+"""What keeps Karpenter from evicting a pod: the do-not-disrupt annotation, and PodDisruptionBudgets."""
+
+import math
+
+from kubeplace.addons.karpenter import managed
+from kubeplace.core.model import BUDGET, MIRROR, Pod, dig, format_duration, parse_duration, untolerated
+from kubeplace.core.simulation import World
+
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+
+
+def is_drained(pod: Pod) -> bool:
+    """Whether a drain evicts the pod. A static pod, or one that could come straight back, goes with the node."""
+    is_static = (pod.cls.owner or "").startswith("Node/") or MIRROR in pod.metadata.get("annotations", ())
+    return not is_static and bool(untolerated([managed.DISRUPTED], pod.spec.tolerations))
+
+
+class Protection:
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    def annotated_until(self, pod: Pod) -> float | None:
+        """The end of the protection that the pod's annotation gives it, if that is in force."""
+        value = pod.metadata["annotations"].get(DO_NOT_DISRUPT) if "annotations" in pod.metadata else None
+        if value is None or not pod.active:
+            return None
+        if value == "true":
+            return math.inf
+        if value.isdigit() or not (seconds := parse_duration(value)):
+            return None
+        started = pod.status.get("startTime")
+        end = (self._world.time_of(started) if started else 0) + seconds
+        return None if self._world.clock.reached(end) else end
+
+    def why_protected(self, pod: Pod) -> str:
+        """Empty if Karpenter may evict the pod now."""
+        if (end := self.annotated_until(pod)) is not None:
+            until = "" if math.isinf(end) else f" until {format_duration(end)}"
+            return f"the pod {pod.key} has the annotation {DO_NOT_DISRUPT}{until}"
+        if self._world.budgets.over(pod) and is_drained(pod) and (why := self._world.budgets.objection(pod)):
+            return f"the pod {pod.key} cannot be evicted: {why}"
+        return ""
+
+    def pods_sure_to_move(self, node: str) -> list[Pod]:
+        """The pods that need room elsewhere. None is launched for a pod whose eviction may never come."""
+        pods = filter(managed.is_reschedulable, self._world.store.node_info(node).pods)
+        return [pod for pod in pods if self.annotated_until(pod) is None and not self._is_never_evicted(pod)]
+
+    def _is_never_evicted(self, pod: Pod) -> bool:
+        keys = self._world.budgets.over(pod)
+        if not keys or not pod.active or not is_drained(pod):
+            return False
+        spec = dig(self._world.store.all(BUDGET)[keys[0]], "spec")
+        return len(keys) > 1 or spec.get("maxUnavailable") in (0, "0%") or spec.get("minAvailable") == "100%"

@@ -1,0 +1,79 @@
+"""Requirements on the labels of a node that does not exist yet."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import TypeAlias
+
+from kubeplace.core.model import (
+    ARCH,
+    INSTANCE_TYPE,
+    OLD_LABELS,
+    OLD_ZONE,
+    OS,
+    REGION,
+    ZONE,
+    Obj,
+    Requirement,
+    is_integer,
+)
+
+NODE_POOL_LABEL = "karpenter.sh/nodepool"
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
+
+Rules: TypeAlias = tuple[Requirement, ...]
+Requirements: TypeAlias = Mapping[str, Rules]  # by label
+
+_WELL_KNOWN = {
+    *(NODE_POOL_LABEL, CAPACITY_TYPE, ZONE, OLD_ZONE, REGION, INSTANCE_TYPE, ARCH, OS, *OLD_LABELS.values()),
+    "failure-domain.beta.kubernetes.io/region",
+    "node.kubernetes.io/windows-build",
+    "topology.k8s.aws/zone-id",
+}
+_OF_A_PROVIDER = re.compile(r"(karpenter\.[\w.]+|eks\.amazonaws\.com)/(instance|sku|capacity-reservation)-.*")
+
+
+def is_well_known(key: str) -> bool:
+    """Whether the cloud provider sets the label, so that a pod may ask for it though its pool does not name it."""
+    return key in _WELL_KNOWN or bool(_OF_A_PROVIDER.fullmatch(key))
+
+
+def read_requirement(expression: Obj) -> Requirement:
+    """Karpenter adds Gte and Lte to Kubernetes' operators."""
+    rule = Requirement.of(expression)
+    if rule.operator == "Gte":
+        return Requirement(rule.key, "Gt", (str(int(rule.values[0]) - 1),))
+    if rule.operator == "Lte":
+        return Requirement(rule.key, "Lt", (str(int(rule.values[0]) + 1),))
+    return rule
+
+
+def with_rules(requirements: Requirements, rules: Iterable[Requirement]) -> Requirements:
+    """The same mapping, if the rules add nothing to it."""
+    for rule in rules:
+        if rule not in (known := requirements.get(rule.key, ())):
+            requirements = {**requirements, rule.key: (*known, rule)}
+    return requirements
+
+
+def admit(rules: Rules, value: str | None) -> bool:
+    return all(rule.admits(value) for rule in rules)
+
+
+@lru_cache(maxsize=4096)
+def possible_values(rules: Rules) -> tuple[str | None, ...]:
+    """Values that meet all the rules on one label. None, the label's absence, comes first if it does.
+
+    Where endless values would do, one number stands for them.
+
+    >>> possible_values((Requirement("cores", "Gt", ("4",)), Requirement("cores", "NotIn", ("5",))))
+    ('6',)
+    """
+    named = next((rule.values for rule in rules if rule.operator == "In"), None)
+    if named is not None:
+        return tuple(value for value in named if admit(rules, value))
+    bounds = [int(value) for rule in rules if rule.operator == "Gt" for value in rule.values if is_integer(value)]
+    least = max(bounds, default=-1) + 1
+    numbers = map(str, range(least, least + 1 + sum(len(rule.values) for rule in rules)))
+    number = [value for value in numbers if admit(rules, value)][:1]
+    return (None, *number) if admit(rules, None) else tuple(number)

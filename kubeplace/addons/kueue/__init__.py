@@ -1,0 +1,44 @@
+"""Kueue 0.17: which workloads get quota, on which flavors, and at whose expense.
+
+`quota`, `flavors`, `preemption`, `pending` and `cycles` are its scheduler, and know nothing of a store. `manager`
+feeds them a store's workloads, and `admitting` writes the outcome back.
+"""
+
+from kubeplace.addons.kueue.admitting import (
+    account_for_the_rest,
+    admit,
+    admitted_by,
+    after_admission,
+    hold_on,
+    with_likely_flavors,
+)
+from kubeplace.addons.kueue.charts import use_chart
+from kubeplace.addons.kueue.controller import Kueue
+from kubeplace.addons.kueue.edits import SetQuota
+from kubeplace.addons.kueue.manager import QueueManager
+from kubeplace.addons.kueue.names import ADMISSION_GATE, SETTINGS
+from kubeplace.addons.kueue.pod_specs import without_its_flavors
+from kubeplace.addons.kueue.queues import NOT_CHECKED, UNPLACED, WAITING, queue_quotas, queues
+from kubeplace.addons.kueue.quota import ClusterQueue, QuotaUsage
+from kubeplace.addons.kueue.run_log import QuotaLevel, levels
+from kubeplace.addons.kueue.run_tables import RunQueues
+from kubeplace.addons.kueue.schema import KINDS
+from kubeplace.addons.kueue.submissions import has_queues, is_held, submission_of
+from kubeplace.addons.kueue.unchecked import admission_gaps, queue_marks
+from kubeplace.addons.kueue.workload import QuotaRequest
+from kubeplace.core.addon import Addon
+from kubeplace.core.admission import QueueGate
+
+_GATE = QueueGate(
+    scheduling_gate=ADMISSION_GATE,
+    has_queues=has_queues,
+    is_held=is_held,
+    why_held=hold_on,
+    admit=admit,
+    unchecked=admission_gaps,
+    equivalence_key=queue_marks,
+    spec_before_admission=without_its_flavors,
+    after_load=account_for_the_rest,
+    quota_edit=SetQuota,
+)
+ADDON = Addon(kinds=KINDS, annotations=["kueue.x-k8s.io/"], webhooks=["kueue-*webhook*"], queueing=(_GATE, Kueue))

@@ -1,0 +1,115 @@
+"""A submitted workload, and the admission that it already has in the snapshot."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kubeplace.addons.kueue import names, records
+from kubeplace.addons.kueue.obstacles import Obstacle, missing
+from kubeplace.addons.kueue.pod_sets import recorded_pod_sets, set_of
+from kubeplace.addons.kueue.quota import QuotaUsage
+from kubeplace.addons.kueue.submissions import Submission, is_past_the_queue, labels_of
+from kubeplace.addons.kueue.workload import KueueWorkload, PodSetRequest
+from kubeplace.core import workloads
+from kubeplace.core.model import Obj, Pod, Store, dig, is_stored
+from kubeplace.core.workloads import Suspendable
+
+
+@dataclass(eq=False)
+class QueueEntry:
+    submission: Submission
+    workload: KueueWorkload
+    record: Obj | None  # its Workload object, as last read or written
+    obstacle: Obstacle | None
+    lost_admission: str = ""  # why, if it was admitted until something other than a preemption ended that
+
+    @property
+    def is_admitted(self) -> bool:
+        return self.workload.flavors is not None
+
+
+def priority_of(
+    store: Store, submission: Submission, record: Obj | None, pods: list[Pod], pod_sets: tuple[PodSetRequest, ...]
+) -> tuple[int, Obstacle | None]:
+    """That of its WorkloadPriorityClass, or else of its pods. A class that is missing is an obstacle."""
+    name = labels_of(store, submission, pods).get(names.PRIORITY_LABEL, "")
+    if priority_class := store.all(names.PRIORITY_CLASS).get(name):
+        return priority_class.get("value", 0), None
+    if record and not records.is_ours(record) and "priority" in dig(record, "spec"):
+        return record["spec"]["priority"], None
+    with_class = [each for each in pod_sets if each.spec.manifest.get("priorityClassName")] or pod_sets
+    return with_class[0].spec.priority if pod_sets else 0, missing(store, names.PRIORITY_CLASS, name) if name else None
+
+
+def own_obstacle(record: Obj | None, pods: list[Pod]) -> Obstacle | None:
+    """What keeps this one workload out of a queue that admits others."""
+    if record and dig(record, "spec").get("active") is False:
+        return Obstacle("Its Workload is deactivated.", evicts=True)
+    refusal = next((pod.cls.refusal for pod in pods if pod.cls.refusal), None)
+    return Obstacle(f"Kubernetes would refuse its pods: {refusal}") if refusal else None
+
+
+class StandingAdmission(NamedTuple):
+    cluster_queue: str
+    flavors: list[dict[str, str]]
+    usage: QuotaUsage
+    outdated: bool = False  # whether an edit has since made the workload ask for more, or for other nodes
+
+
+def standing_admission(store: Store, entry: QueueEntry) -> StandingAdmission | None:
+    request, pods = entry.workload.request, entry.submission.pods(store)
+    if entry.record:
+        return _recorded(store, entry, entry.record, pods)
+    if not _is_seen_to_run(store, entry, pods):
+        return None
+    flavors = _flavors_seen(store, entry, pods)
+    return StandingAdmission(request.queue.name, flavors, request.usage_on(flavors))
+
+
+def _recorded(store: Store, entry: QueueEntry, record: Obj, pods: list[Pod]) -> StandingAdmission | None:
+    if not (admission := records.admission_of(record)):
+        return None
+    request, granted = entry.workload.request, records.usage_of(record)
+    by_name = {each.get("name"): dig(each, "flavors") for each in admission.get("podSetAssignments", ())}
+    flavors: list[dict[str, str]] = [
+        by_name.get(pod_set.name) or next(iter(by_name.values()), {}) for pod_set in request.pod_sets
+    ]
+    if records.is_ours(record):
+        usage = request.usage_on(flavors)
+        has_grown = request.lacks_a_flavor(flavors) or any(usage[key] > granted.get(key, 0) for key in usage)
+    else:  # Kueue's own figures count, since its configuration may leave out or transform resources
+        usage = granted
+        before = sum((Counter(each.total()) for each in recorded_pod_sets(store, record)), Counter[str]())
+        has_grown = not sum(map(Counter, request.totals), Counter[str]()) <= before
+    has_moved = request.rules_out(flavors) or dig(record, "spec").get("queueName") != entry.submission.queue
+    has_new_pods = any(pod.waiting and "uid" not in pod.metadata for pod in pods)
+    return StandingAdmission(
+        admission.get("clusterQueue", ""), flavors, usage, has_new_pods and (has_grown or has_moved)
+    )
+
+
+def _is_seen_to_run(store: Store, entry: QueueEntry, pods: list[Pod]) -> bool:
+    owner = None if entry.submission.is_pods else workloads.find(store, entry.submission.owner)
+    if isinstance(owner, Suspendable) and owner.suspend_path and is_stored(owner.manifest) and not owner.is_suspended:
+        return True
+    return any(pod.active and is_past_the_queue(pod) for pod in pods)
+
+
+def _flavors_seen(store: Store, entry: QueueEntry, pods: list[Pod]) -> list[dict[str, str]]:
+    """For want of a Workload: the first flavor that suits the node on which a pod runs, and the pod's own rules."""
+    request = entry.workload.request
+    node_labels = {
+        set_of(store, entry.submission, request.pod_sets, pod): store.nodes[pod.node].labels
+        for pod in pods
+        if pod.node in store.nodes
+    }
+    flavors: list[dict[str, str]] = [{} for _ in request.pod_sets]
+    for choice in request.choices:
+        seen = node_labels.get(choice.pod_set, {}).items()
+        merits = [
+            (dig(store.all(names.FLAVOR), option.flavor, "spec", "nodeLabels").items() <= seen, not option.mismatch)
+            for option in choice.options
+        ]
+        if merits:
+            flavors[choice.pod_set] |= dict.fromkeys(choice.resources, choice.options[merits.index(max(merits))].flavor)
+    return flavors

@@ -1,0 +1,65 @@
+"""What keeps a workload out of its queue, however much quota is free."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from kubeplace.addons.kueue import names
+from kubeplace.addons.kueue.quota import ClusterQueue
+from kubeplace.core.model import NoteKind, Selector, Store, dig
+from kubeplace.errors import suggestion
+
+
+class Obstacle(NamedTuple):
+    text: str
+    certain: bool = True  # False if what is missing may only have been left out of the input
+    evicts: bool = False  # whether it also ends an admission that the workload has
+
+
+def cluster_queue_of(store: Store, namespace: str, local_queue: str) -> str:
+    """The name of the ClusterQueue behind a LocalQueue, or an empty string if that is not loaded."""
+    name: str = dig(store.all(names.LOCAL_QUEUE), f"{namespace}/{local_queue}", "spec").get("clusterQueue", "")
+    return name
+
+
+def obstacle_in(store: Store, namespace: str, local_queue: str, queue: ClusterQueue) -> Obstacle | None:
+    """What is wrong with the way from a namespace's LocalQueue to the quota. `queue` is the one that it names."""
+    local = store.all(names.LOCAL_QUEUE).get(key := f"{namespace}/{local_queue}")
+    if not local:
+        return missing(store, names.LOCAL_QUEUE, key)
+    if queue.name not in store.all(names.CLUSTER_QUEUE):
+        return missing(store, names.CLUSTER_QUEUE, queue.name)
+    spec = dig(store.all(names.CLUSTER_QUEUE), queue.name, "spec")
+    policies = {f"LocalQueue {key}": dig(local, "spec"), f"ClusterQueue {queue.name}": spec}
+    for policy in ("HoldAndDrain", "Hold"):
+        for subject, stated in policies.items():
+            if stated.get("stopPolicy") == policy:
+                return Obstacle(f"{subject} is stopped, as its stopPolicy is {policy}.", evicts=policy != "Hold")
+    if spec and not queue.spec:
+        return Obstacle(f"ClusterQueue {queue.name} is inactive, as its cohorts are each other's parents.")
+    for flavor, _ in queue.nominal:
+        if flavor not in store.all(names.FLAVOR):
+            absent = missing(store, names.FLAVOR, flavor)
+            return absent._replace(text=f"ClusterQueue {queue.name} needs all its flavors. {absent.text}")
+    if "namespaceSelector" not in spec:
+        return Obstacle(f"ClusterQueue {queue.name} admits from no namespace. Set its namespaceSelector, as to {{}}.")
+    if needs_unknown_labels(store, queue.namespaces, namespace):
+        return None  # it is noted as not checked, and the rest is judged
+    if not queue.namespaces.matches(store.namespace_labels(namespace)):
+        problem = f"does not match the namespaceSelector of ClusterQueue {queue.name}, {queue.namespaces}"
+        return Obstacle(f"The namespace {namespace} {problem}.")
+    return None
+
+
+def missing(store: Store, kind: str, key: str) -> Obstacle:
+    if store.lacks(kind) or kind in withheld_kinds(store):
+        return Obstacle(f"{kind} {key} is not loaded.", certain=False)
+    return Obstacle(f"{kind} {key} does not exist.{suggestion(key, store.all(kind), '')}".rstrip())
+
+
+def withheld_kinds(store: Store) -> Collection[str]:
+    return {note.missing for note in store.notes if note.kind is NoteKind.NOT_LOADED}
+
+
+def needs_unknown_labels(store: Store, selector: Selector, namespace: str) -> bool:
+    keys = {requirement.key for requirement in selector.requirements} - {"", "kubernetes.io/metadata.name"}
+    return bool(keys) and namespace not in store.all("Namespace")

@@ -1,0 +1,159 @@
+"""Workload objects, in which Kueue and kubeplace alike keep who waits and who is admitted."""
+
+from collections.abc import Iterator
+
+from kubeplace.addons.kueue import names
+from kubeplace.addons.kueue.preemption import UNTOUCHABLE
+from kubeplace.addons.kueue.quota import QuotaUsage
+from kubeplace.addons.kueue.submissions import Submission, pods_in_group, submission_of
+from kubeplace.addons.kueue.workload import KueueWorkload
+from kubeplace.core.model import (
+    Obj,
+    Store,
+    amounts,
+    controller_of,
+    dig,
+    is_stored,
+    quantity,
+    reference_to,
+    seconds,
+    suffix,
+)
+
+_API_VERSION = f"{names.GROUP}/v1beta2"
+_RESERVED = "QuotaReserved"
+
+
+def condition(record: Obj, kind: str) -> Obj:
+    return next((each for each in dig(record, "status", "conditions") if each.get("type") == kind), {})
+
+
+def is_finished(record: Obj) -> bool:
+    return condition(record, "Finished").get("status") == "True"
+
+
+def awaits_checks(record: Obj | None) -> bool:
+    """Whether it has its quota, but an admission check has yet to pass."""
+    checks = dig(record or {}, "status", "admissionChecks")
+    return bool(admission_of(record)) and any(check.get("state") != "Ready" for check in checks)
+
+
+def is_ours(record: Obj) -> bool:
+    return names.STANDS_FOR in dig(record, "metadata", "annotations")
+
+
+def admission_of(record: Obj | None) -> Obj:
+    """The admission that it holds. One that is being evicted is taken to have given it up."""
+    if not record or condition(record, "Evicted").get("status") == "True":
+        return {}
+    admission: Obj = dig(record, "status", "admission")
+    return admission
+
+
+def reserved_at(record: Obj | None) -> str | None:
+    return condition(record or {}, _RESERVED).get("lastTransitionTime")
+
+
+def templates_of(record: Obj | None) -> dict[str, Obj]:
+    """The spec of each pod set, as it was before any flavor."""
+    pod_sets = dig(record or {}, "spec", "podSets")
+    return {pod_set.get("name", "main"): dig(pod_set, "template", "spec") for pod_set in pod_sets}
+
+
+def usage_of(record: Obj) -> QuotaUsage:
+    """The quota that an admitted Workload holds, less that of the pods which it needs no more."""
+    sizes = {pod_set.get("name", "main"): pod_set.get("count", 1) for pod_set in dig(record, "spec", "podSets")}
+    done = {entry["name"]: entry.get("count", 0) for entry in dig(record, "status", "reclaimablePods")}
+    usage: QuotaUsage = {}
+    for assignment in admission_of(record).get("podSetAssignments", ()):
+        name = assignment.get("name", "main")
+        admitted = assignment.get("count", sizes.get(name, 1))
+        needed = min(admitted, max(sizes.get(name, admitted) - done.get(name, 0), 0))
+        for resource, value in amounts(assignment.get("resourceUsage", {})).items():
+            if flavor := dig(assignment, "flavors").get(resource):
+                usage[flavor, resource] = usage.get((flavor, resource), 0) + value * needed // max(admitted, 1)
+    return usage
+
+
+def submission_in(store: Store, record: Obj) -> Submission:
+    """What a Workload stands for. If nothing owns it, it stands for itself."""
+    metadata, queue = record["metadata"], dig(record, "spec").get("queueName", "")
+    namespace = metadata["namespace"]
+    owner = controller_of(record) or next(iter(metadata.get("ownerReferences", ())), None)
+    members = [pod for pod in pods_in_group(store, metadata["name"]) if pod.cls.namespace == namespace]
+    if members and (known := submission_of(store, members[0])):
+        return known
+    key = dig(metadata, "annotations").get(names.STANDS_FOR, "")
+    if key.count("/") < 2:
+        is_shared = not controller_of(record) and len(metadata.get("ownerReferences", ())) > 1
+        key = f"{owner['kind']}/{namespace}/{owner['name']}" if owner and not is_shared else reference_to(record)
+    submission = Submission(key, queue)
+    return submission if submission.is_pods else submission._replace(owner="/".join(key.split("/")[:3]))
+
+
+def created_at(store: Store, submission: Submission) -> str | None:
+    """When the submitted object, or the first of its pods, was created."""
+    owner = None if submission.is_pods else store.find(submission.owner)
+    each = [owner["metadata"]] if owner else [pod.metadata for pod in submission.pods(store)]
+    return min((one["creationTimestamp"] for one in each if "creationTimestamp" in one), key=seconds, default=None)
+
+
+def new_record(store: Store, submission: Submission, now: str | None) -> Obj:
+    """A Workload with nothing but its metadata."""
+    kind, namespace, name = submission.key.split("/")[:3]
+    metadata: Obj = {
+        "name": name if kind == names.WORKLOAD else f"{kind.lower()}-{name[:200]}-{suffix(submission.key)}",
+        "namespace": namespace,
+        "annotations": {names.STANDS_FOR: submission.key},
+    }
+    if not submission.is_pods and (owner := store.find(submission.owner)):
+        reference = {"apiVersion": owner["apiVersion"], "kind": kind, "name": name, "controller": True}
+        metadata["ownerReferences"] = [reference | ({"uid": owner["metadata"]["uid"]} if is_stored(owner) else {})]
+    if created := created_at(store, submission) or now:
+        metadata["creationTimestamp"] = created
+    return {"apiVersion": _API_VERSION, "kind": names.WORKLOAD, "metadata": metadata}
+
+
+def waiting_record(record: Obj, submission: Submission, workload: KueueWorkload, why: str) -> Obj:
+    reserved = {"type": _RESERVED, "status": "False", "reason": "Pending", "message": why}
+    return record | {"spec": _spec(record, submission, workload), "status": {"conditions": [reserved]}}
+
+
+def admitted_record(record: Obj, submission: Submission, workload: KueueWorkload, time: str | None) -> Obj:
+    when = {"lastTransitionTime": time} if time else {}
+    status = {
+        "admission": {"clusterQueue": workload.queue.name, "podSetAssignments": list(_assignments(workload))},
+        "conditions": [{"type": kind, "status": "True", "reason": kind, **when} for kind in (_RESERVED, "Admitted")],
+    }
+    return record | {"spec": _spec(record, submission, workload), "status": status}
+
+
+def stand_in_for_the_rest(queue: str, usage: QuotaUsage) -> Obj:
+    """A Workload that holds the quota of a ClusterQueue's Workloads that are not loaded."""
+    assignments = [
+        {"name": f"part-{place}", "flavors": {resource: flavor}, "resourceUsage": {resource: quantity(resource, value)}}
+        for place, ((flavor, resource), value) in enumerate(usage.items(), 1)
+    ]
+    return {
+        "apiVersion": _API_VERSION,
+        "kind": names.WORKLOAD,
+        "metadata": {"name": f"{queue[:200]}-not-loaded", "namespace": "kueue-system"},
+        "spec": {"priority": UNTOUCHABLE},
+        "status": {"admission": {"clusterQueue": queue, "podSetAssignments": assignments}},
+    }
+
+
+def _spec(record: Obj, submission: Submission, workload: KueueWorkload) -> Obj:
+    pod_sets = [
+        {"name": pod_set.name, "count": pod_set.size, "template": {"spec": pod_set.spec.manifest}}
+        for pod_set in workload.request.pod_sets
+    ]
+    spec: Obj = record.get("spec", {})
+    return spec | {"queueName": submission.queue, "priority": workload.priority, "podSets": pod_sets}
+
+
+def _assignments(workload: KueueWorkload) -> Iterator[Obj]:
+    request = workload.request
+    for pod_set, total, flavors in zip(request.pod_sets, request.totals, workload.flavors or (), strict=False):
+        used = {resource: quantity(resource, total.get(resource, 0)) for resource in flavors}
+        yield {"name": pod_set.name, "count": pod_set.size, "flavors": flavors, "resourceUsage": used}

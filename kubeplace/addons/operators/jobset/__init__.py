@@ -1,0 +1,13 @@
+"""JobSet."""
+
+from kubeplace.addons.operators.jobset.controller import JobSetOperator
+from kubeplace.addons.operators.jobset.schema import KINDS
+from kubeplace.addons.operators.jobset.workload import JobSet
+from kubeplace.core.addon import Addon
+
+ADDON = Addon(
+    kinds=KINDS,
+    workloads={JobSet: JobSetOperator},
+    annotations=["alpha.jobset.sigs.k8s.io/exclusive-topology"],
+    webhooks=["jobset-*webhook*"],
+)

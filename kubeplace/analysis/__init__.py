@@ -1,1 +1,0 @@
-"""Questions put to the scheduler, answered as plain data."""

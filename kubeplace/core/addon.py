@@ -1,0 +1,34 @@
+"""All that an add-on can plug into the core, and the one call that does it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kubeplace.core.admission import TRUSTED, QueueGate, queueing
+from kubeplace.core.cluster import SHORT_NAMES
+from kubeplace.core.model import budgets
+from kubeplace.core.schema import ANNOTATION_PREFIXES, KINDS, Kind
+from kubeplace.core.simulation import CONTROLLERS, Controller, QueueController, engine
+from kubeplace.core.workloads import WORKLOADS, Workload
+
+
+@dataclass(frozen=True, kw_only=True)
+class Addon:
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # the schema of each of its custom resources
+    workloads: Mapping[type[Workload], type[Controller]] = field(default_factory=dict)  # each class has its kind's name
+    short_names: Mapping[str, str] = field(default_factory=dict)  # of its kinds, as kubectl takes them
+    without_scale: Sequence[str] = ()  # its kinds that own pods and have no scale subresource, which a PDB needs
+    annotations: Sequence[str] = ()  # the prefixes of those that are kept at load
+    webhooks: Sequence[str] = ()  # patterns for the names of its own admission webhooks, which are trusted
+    queueing: tuple[QueueGate, type[QueueController]] | None = None
+
+
+def register(addon: Addon) -> None:
+    KINDS.update(addon.kinds)
+    for kind, controller in addon.workloads.items():
+        WORKLOADS[kind.__name__], CONTROLLERS[kind.__name__] = kind, controller
+    SHORT_NAMES.update(addon.short_names)
+    budgets.WITHOUT_SCALE.update(addon.without_scale)
+    ANNOTATION_PREFIXES.extend(addon.annotations)
+    TRUSTED.extend(addon.webhooks)
+    if addon.queueing:
+        queueing.gate, engine.queue_controller = addon.queueing

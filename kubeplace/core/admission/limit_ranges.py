@@ -1,0 +1,74 @@
+"""The LimitRanger admission plugin: defaults for containers, then bounds on containers and pods."""
+
+from collections.abc import Iterator
+
+from kubeplace.core.model import (
+    LIMIT_RANGER,
+    Amounts,
+    Obj,
+    Path,
+    Store,
+    amounts,
+    containers_of,
+    containers_total,
+    dig,
+    limits_of,
+    parse,
+    placed_containers,
+    pod_limits,
+    readable,
+    requests_of,
+)
+from kubeplace.core.schema import Finding
+
+
+def fill(resources: Obj, part: str, defaults: Obj) -> list[str]:
+    """Add the amounts that are missing, and return their names."""
+    missing = sorted(defaults.keys() - resources.get(part, {}).keys())
+    for resource in missing:
+        resources.setdefault(part, {})[resource] = defaults[resource]
+    return missing
+
+
+def rules_for(namespace: str, store: Store) -> list[tuple[str, Obj]]:
+    """Each rule, with the key of its LimitRange."""
+    ranges = sorted((key, obj) for key, obj in store.all("LimitRange").items() if key.startswith(f"{namespace}/"))
+    return [(key, rule) for key, obj in ranges for rule in dig(obj, "spec", "limits")]
+
+
+def add_defaults(pod: Obj, rules: list[tuple[str, Obj]]) -> None:
+    changes = []
+    for_containers = [rule for _, rule in rules if rule.get("type") == "Container"]
+    for rule in for_containers:
+        limits = rule.get("max", {}) | rule.get("default", {})
+        requests = rule.get("min", {}) | limits | rule.get("defaultRequest", {})
+        for container in containers_of(pod["spec"]):
+            fill(container["resources"], "limits", limits)
+            if filled := fill(container["resources"], "requests", requests):
+                changes.append(f"{', '.join(filled)} request for container {container.get('name')}")
+    if changes:
+        pod["metadata"].setdefault("annotations", {})[LIMIT_RANGER] = f"LimitRanger plugin set: {'; '.join(changes)}"
+
+
+def breaches(spec: Obj, rules: list[tuple[str, Obj]]) -> Iterator[Finding]:
+    for key, rule in rules:
+        held: list[tuple[Path, Amounts, Amounts]] = []
+        if rule.get("type") == "Container":
+            held = [((*path, "resources"), requests_of(c), limits_of(c)) for path, c in placed_containers(spec)]
+        elif rule.get("type") == "Pod":
+            held = [(("containers",), containers_total(spec) | requests_of(spec), pod_limits(spec))]
+        for path, requests, limits in held:
+            for problem in _outside(rule, requests, limits):
+                yield Finding(("spec", *path), f"LimitRange {key} wants, per {rule['type'].lower()}, {problem}.")
+
+
+def _outside(rule: Obj, requests: Amounts, limits: Amounts) -> Iterator[str]:
+    for resource, least in amounts(rule.get("min", {})).items():
+        if resource not in requests or min(requests[resource], limits.get(resource, least)) < least:
+            yield f"a {resource} request of at least {readable(resource, least)}"
+    for resource, most in amounts(rule.get("max", {})).items():
+        if resource not in limits or max(limits[resource], requests.get(resource, 0)) > most:
+            yield f"a {resource} limit of at most {readable(resource, most)}"
+    for resource, ratio in rule.get("maxLimitRequestRatio", {}).items():
+        if not limits.get(resource) or limits[resource] > parse(ratio) * requests.get(resource, 0):
+            yield f"a {resource} limit of at most {ratio} times the request"

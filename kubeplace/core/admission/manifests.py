@@ -1,0 +1,219 @@
+"""What validating webhooks and policies would say to manifests, and to the pods and other objects made from them.
+
+They read fields that are dropped at load, so this is worked out while loading, and kept as notes.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from kubeplace.core import workloads
+from kubeplace.core.admission.pods import admit_claim, admit_or_mark
+from kubeplace.core.admission.policies import PolicyInput
+from kubeplace.core.admission.webhooks import (
+    Hook,
+    Request,
+    all_hooks,
+    mutating_hooks,
+    validating_policies,
+    validating_webhooks,
+)
+from kubeplace.core.model import (
+    CelError,
+    Note,
+    NoteKind,
+    Obj,
+    Pod,
+    Store,
+    abridged,
+    controller_of,
+    defaulted,
+    dig,
+    reference_to,
+    replaced,
+    storage,
+    value_at,
+)
+from kubeplace.core.schema import HOOK_KINDS, KINDS
+from kubeplace.core.workloads import PodSet, Workload, hash_of
+
+ADMISSION = "admission"  # `Note.missing` of these notes
+
+
+def update_notes(store: Store, manifests: list[Obj], old: Mapping[str, Obj]) -> None:
+    """`manifests` are as written, and are in the store by now. `old` has the objects that they replace."""
+    applied = set(map(reference_to, manifests))
+    store.notes = [note for note in store.notes if note.missing != ADMISSION or note.scope not in applied]
+    validators = Validators(store, manifests)
+    for manifest in manifests if validators.hooks else ():
+        store.notes += validators.notes_on(manifest, old.get(reference_to(manifest)))
+    store.notes += _on_withheld_hooks(store, manifests)
+
+
+def _on_withheld_hooks(store: Store, manifests: list[Obj]) -> Iterator[Note]:
+    withheld = (note for note in store.notes if note.kind is NoteKind.NOT_LOADED and note.missing in HOOK_KINDS)
+    if (first := next(withheld, None)) and "*" not in store.settings.get("trust_webhooks", ()):
+        for reference in (reference_to(obj) for obj in manifests if workloads.makes_or_is_pod(obj)):
+            text = f"{reference}: a webhook or a policy may refuse or change it. {first}"
+            yield Note(
+                f"{text} To go on without them, pass --trust-webhook '*'.", NoteKind.NOT_CHECKED, reference, ADMISSION
+            )
+
+
+def newly_selecting(before: Store, after: Store, pods: Iterable[Pod]) -> Iterator[Note]:
+    """A note for each untrusted hook that the successors of running pods would go through only after a change."""
+    known = {_identity(hook): hook for hook in all_hooks(before)}
+    samples = {pod.cls: pod for pod in pods}.values()
+    for hook in (hook for hook in all_hooks(after) if not hook.is_trusted(after)):
+        earlier = known.get(_identity(hook))
+        requests = ((pod.workload, Request(pod.manifest)) for pod in samples)
+        selected = dict.fromkeys(
+            workload
+            for workload, request in requests
+            if hook.selects(request, after) and not (earlier and earlier.selects(request, before))
+        )
+        if selected:
+            text = f"The next pods of {abridged(list(selected), 3)} would now go through {hook}."
+            yield Note(
+                f"{text} It may refuse or change them. {hook.how_to_trust}",
+                NoteKind.NOT_CHECKED,
+                reference_to(hook.source),
+                ADMISSION,
+            )
+
+
+def _identity(hook: Hook) -> tuple[str, ...]:
+    rules = (
+        rule.get("expression", "")
+        for part in ("variables", "validations")
+        for rule in dig(hook.source, "spec").get(part, ())
+    )
+    return str(hook), *rules
+
+
+def after_edit(note: Note) -> Note:
+    """An edit may have mended what was denied, and the whole manifest is no longer there to be judged again."""
+    if note.missing != ADMISSION or note.kind is not NoteKind.REFUSED:
+        return note
+    return Note(f"Before it was edited: {note}", NoteKind.NOT_CHECKED, note.scope, ADMISSION)
+
+
+def makes_new_pods(store: Store, owner: Workload) -> bool:
+    return any(pod.waiting and "uid" not in pod.metadata for pod in store.pods_of(owner.reference))
+
+
+def written_pod(owner: Workload, pod_set: PodSet, manifest: Obj) -> Obj | None:
+    """A pod of the set with all that its template says. None if its operator adds more than kubeplace knows."""
+    if owner.restarts_whole or owner.template_source != owner.reference:
+        return None
+    template = defaulted(value_at(manifest, pod_set.path))
+    revision = hash_of(pod_set.template)
+    shared = owner.pod_template(pod_set._replace(template=template), revision)
+    return owner.pod(shared, owner.replica(pod_set, 0, revision))
+
+
+class Validators:
+    def __init__(self, store: Store, manifests: list[Obj]) -> None:
+        self._store, self._manifests = store, manifests
+        self._policies = validating_policies(store)
+        self._webhooks = [hook for hook in validating_webhooks(store) if not hook.is_trusted(store)]
+        self._mutating = [hook for hook in mutating_hooks(store) if not hook.is_trusted(store)]
+        self.hooks = [*self._policies, *self._webhooks, *self._mutating]
+
+    def notes_on(self, manifest: Obj, old: Obj | None) -> list[Note]:
+        """Its first denial, or else a note for each hook whose answer is not known."""
+        reference, doubts = reference_to(manifest), dict[str, str]()
+        requests = list(self._requests(manifest, old))
+        # What a webhook does to pods is learnt from other pods. What it does to a workload shows nowhere.
+        if workloads.is_workload(manifest):
+            pod = Request(
+                {"apiVersion": "v1", "kind": "Pod", "metadata": manifest["metadata"] | self._pod_metadata(reference)}
+            )
+            for hook in self._mutating:
+                if self._selects(hook, requests[0][0]) and not hook.selects(pod, self._store):
+                    doubts[hook.name] = f"{hook} may change it, and cannot be run offline. {hook.how_to_trust}"
+        for request, is_whole in requests:
+            what = (
+                "it"
+                if request is requests[0][0]
+                else f"its {'pods' if request.obj['kind'] == 'Pod' else request.obj['kind']}"
+            )
+            for hook in self._webhooks:
+                if self._selects(hook, request) if is_whole else hook.selects(request, self._store):
+                    doubts.setdefault(
+                        hook.name, f"{hook} may refuse {what}, and cannot be run offline. {hook.how_to_trust}"
+                    )
+            for hook in self._policies:
+                try:
+                    if message := self._denial(hook, request, is_whole):
+                        why = f"ValidatingAdmissionPolicy {hook.name} denies {what}: {message}"
+                        text = f"The API server would refuse {reference}: {why}"
+                        return [Note(text, NoteKind.REFUSED, reference, ADMISSION)]
+                except CelError as error:
+                    if not hook.is_trusted(self._store):
+                        doubts.setdefault(
+                            hook.name,
+                            f"{hook} may deny {what}, and cannot be evaluated offline ({error}). {hook.how_to_trust}",
+                        )
+        return [Note(f"{reference}: {doubt}", NoteKind.NOT_CHECKED, reference, ADMISSION) for doubt in doubts.values()]
+
+    def _selects(self, hook: Hook, request: Request) -> bool:
+        if not hook.selects(request, self._store):
+            return False
+        return not (hook.conditions and PolicyInput(hook, request, self._store, self._manifests).is_ruled_out())
+
+    def _denial(self, policy: Hook, request: Request, is_whole: bool) -> str | None:
+        if not policy.selects(request, self._store):
+            return None
+        if not is_whole:
+            raise CelError("its operator adds to them what kubeplace does not know")
+        given = PolicyInput(policy, request, self._store, self._manifests)
+        message = None if given.is_ruled_out() else given.denial()
+        if message and (hook := next((hook for hook in self._mutating if self._selects(hook, request)), None)):
+            raise CelError(f"it says {message!r}, unless {hook} changes the object first")
+        return message
+
+    def _pod_metadata(self, reference: str) -> Obj:
+        owner = workloads.find(self._store, reference)
+        return owner.pod_template(owner.pod_sets[0])["metadata"] if owner and owner.pod_sets else {}
+
+    def _requests(self, manifest: Obj, old: Obj | None) -> Iterator[tuple[Request, bool]]:
+        """Each request that the manifest leads to, and whether its object is known in full."""
+        if manifest["kind"] == "Pod":
+            yield Request(self._admitted(manifest | defaulted(manifest)), old), True
+            return
+        is_built_in = manifest["kind"] in KINDS and not KINDS[manifest["kind"]].is_custom
+        obj = defaulted(manifest, manifest["kind"]) if is_built_in else manifest
+        if old and "replicas" in dig(old, "spec") and dig(manifest, "spec").get("replicas") is None:
+            obj = replaced(obj, "spec", "replicas", value=old["spec"]["replicas"])
+        yield Request(obj, old), True
+        owner = workloads.find(self._store, reference_to(manifest))
+        if not owner or not makes_new_pods(self._store, owner):
+            return
+        for pod_set in owner.pod_sets:
+            pod = written_pod(owner, pod_set, manifest)
+            if pod and (controller := controller_of(pod)) and controller["kind"] != manifest["kind"]:
+                yield Request(_made_first(obj, controller, pod)), True
+            yield Request(self._admitted(pod or owner.pod_template(pod_set))), pod is not None
+        for template in dig(obj, "spec", "volumeClaimTemplates") if not old else ():
+            claim = {"apiVersion": "v1", "kind": storage.CLAIM, **template}
+            claim = replaced(claim, "metadata", "namespace", value=owner.namespace)
+            yield Request(admit_claim(defaulted(claim, storage.CLAIM), self._store)), True
+
+    def _admitted(self, pod: Obj) -> Obj:
+        spec = {"serviceAccountName": "default", "enableServiceLinks": True} | pod["spec"]
+        return admit_or_mark(pod | {"spec": spec}, self._store)
+
+
+def _made_first(workload: Obj, controller: Obj, pod: Obj) -> Obj:
+    """The ReplicaSet of a Deployment, or the Job of a CronJob."""
+    spec = dig(workload, "spec", "jobTemplate", "spec") or {
+        part: workload["spec"].get(part) for part in ("replicas", "selector", "template")
+    }
+    metadata = {
+        "name": controller["name"],
+        "namespace": pod["metadata"]["namespace"],
+        "labels": pod["metadata"]["labels"],
+    }
+    return defaulted(
+        {"apiVersion": controller["apiVersion"], "kind": controller["kind"], "metadata": metadata, "spec": spec},
+        controller["kind"],
+    )

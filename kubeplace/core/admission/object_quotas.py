@@ -1,0 +1,97 @@
+"""ResourceQuotas on objects other than pods: which new workloads, Services and claims the API server would refuse."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from kubeplace.core import workloads
+from kubeplace.core.admission.quotas import QUOTA, claim_usage, entry_amounts, unit_of
+from kubeplace.core.model import (
+    Amounts,
+    Note,
+    NoteKind,
+    Obj,
+    Store,
+    dig,
+    is_stored,
+    key_of,
+    readable,
+    reference_to,
+    storage,
+)
+from kubeplace.core.schema import plural
+
+_COUNTED_BY_PLAIN_NAME = ("Service", "ReplicationController", QUOTA)
+
+
+class _Arrival(NamedTuple):
+    cause: Obj  # the object that the user applies
+    called: str  # in a message
+    usage: Amounts
+
+
+def refused_objects(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj] = ()) -> Iterator[tuple[str, str]]:
+    """Each object that would overdraw a quota of `before`, and why. They are created in their order.
+
+    `rolling_out` are workloads that exist, with their new templates.
+    """
+    if not before.all(QUOTA):
+        return
+    arrivals = [each for obj in new for each in (_Arrival(obj, "it", _usage(obj)), *_made_first(obj))]
+    arrivals += [each for obj in rolling_out for each in _made_first(obj)]
+    for quota in before.all(QUOTA).values():
+        namespace, spec = quota["metadata"]["namespace"], dig(quota, "spec")
+        counted = [each for each in arrivals if each.cause["metadata"].get("namespace") == namespace]
+        if counted and not spec.get("scopes") and not spec.get("scopeSelector"):  # one with scopes counts only pods
+            yield from _refused_by(quota, _used(before, quota), counted)
+
+
+def quota_notes(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj] = ()) -> Iterator[Note]:
+    """The same as notes, for an answer that counts the pods of such a workload all the same."""
+    for reference, why in refused_objects(before, new, rolling_out):
+        yield Note(f"{reference}: {why}", NoteKind.PODS_NOT_MODELLED, reference)
+
+
+def _refused_by(quota: Obj, used: Counter[str], arrivals: list[_Arrival]) -> Iterator[tuple[str, str]]:
+    hard = entry_amounts(dig(quota, "spec", "hard"))
+    for cause, called, usage in arrivals:
+        if entry := next((name for name in usage if name in hard and used[name] + usage[name] > hard[name]), None):
+            adds, has, most = (readable(unit_of(entry), each[entry]) for each in (usage, used, hard))
+            why = f"ResourceQuota {key_of(quota)} would refuse {called}: it adds {adds} to {entry}"
+            yield reference_to(cause), f"{why}, with {has} of {most} used."
+        else:
+            used.update(usage)
+
+
+def _used(store: Store, quota: Obj) -> Counter[str]:
+    used = Counter[str]()
+    for obj in store.others():
+        if obj["metadata"].get("namespace") == quota["metadata"]["namespace"]:
+            used.update(_usage(obj))
+            for made in () if is_stored(obj) else _made_first(obj):  # those of a manifest are not in the store
+                used.update(made.usage)
+    return used | Counter(entry_amounts(dig(quota, "status", "used")))  # the status also counts what is not loaded
+
+
+def _made_first(obj: Obj) -> Iterator[_Arrival]:
+    """The object that a controller must create before the first pod of a template."""
+    if issubclass(workloads.kind_of(obj["kind"]), workloads.Deployment):
+        yield _Arrival(obj, "its ReplicaSet", {"count/replicasets.apps": 1})
+    elif obj["kind"] == "CronJob":
+        yield _Arrival(obj, "its Job", {"count/jobs.batch": 1})
+
+
+def _usage(obj: Obj) -> Amounts:
+    if obj["kind"] == storage.CLAIM:
+        return claim_usage([obj])
+    name, group = plural(obj["kind"]), obj["apiVersion"].rpartition("/")[0]
+    usage = {f"count/{name}.{group}" if group else f"count/{name}": 1}
+    if obj["kind"] in _COUNTED_BY_PLAIN_NAME:
+        usage[name] = 1
+    if obj["kind"] == "Service":
+        spec = dig(obj, "spec")
+        if spec.get("type") == "LoadBalancer":
+            usage["services.loadbalancers"] = 1
+        if spec.get("type") in ("LoadBalancer", "NodePort"):
+            usage["services.nodeports"] = len(spec.get("ports", ()))
+    return usage

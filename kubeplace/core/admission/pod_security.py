@@ -1,0 +1,207 @@
+"""Pod Security admission: whether a manifest's pods meet the level that their namespace enforces.
+
+The fields that it reads are dropped at load, so a manifest is judged as it was written. A breach makes the answer
+"not checked" rather than "stuck": exemptions are in the API server's own settings, and a webhook may fill in a field.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from kubeplace.core.model import Note, NoteKind, Obj, Store, dig, fingerprint, reference_to
+
+POD_SECURITY = "PodSecurity"
+LEVELS = ("privileged", "baseline", "restricted")
+_ENFORCE = "pod-security.kubernetes.io/enforce"
+_MOST_REMEMBERED = 10_000
+
+_CAPABILITIES = (
+    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
+    *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
+)
+_SYSCTLS = (
+    *("kernel.shm_rmid_forced", "net.ipv4.ip_local_port_range", "net.ipv4.ip_local_reserved_ports"),
+    *("net.ipv4.ip_unprivileged_port_start", "net.ipv4.ping_group_range", "net.ipv4.tcp_fin_timeout"),
+    *("net.ipv4.tcp_keepalive_intvl", "net.ipv4.tcp_keepalive_probes", "net.ipv4.tcp_keepalive_time"),
+    *("net.ipv4.tcp_rmem", "net.ipv4.tcp_syncookies", "net.ipv4.tcp_wmem"),
+)
+_VOLUME_FIELDS = (
+    *("name", "configMap", "csi", "downwardAPI", "emptyDir", "ephemeral", "image", "persistentVolumeClaim"),
+    *("projected", "secret"),
+)
+_SELINUX_TYPES = (None, "", "container_t", "container_init_t", "container_kvm_t", "container_engine_t")
+_CONFINING = ("RuntimeDefault", "Localhost")
+_APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
+_HANDLERS = (
+    ("livenessProbe",),
+    ("readinessProbe",),
+    ("startupProbe",),
+    ("lifecycle", "postStart"),
+    ("lifecycle", "preStop"),
+)
+
+
+def breaches(manifest: Obj) -> dict[str, str]:
+    """For each level that a pod or a workload does not meet, the first reason."""
+    templates = list(_templates(manifest))
+    if not templates:
+        return {"restricted": "it holds no pod template to judge"}
+    if baseline := next((breach for each in templates for breach in _baseline(each)), None):
+        return {"baseline": baseline, "restricted": baseline}
+    restricted = next((breach for each in templates for breach in _restricted(each["spec"])), None)
+    return {"restricted": restricted} if restricted else {}
+
+
+class KnownBreaches:
+    """Judges like pods once. Replicas are most of a long list of manifests."""
+
+    def __init__(self) -> None:
+        self._known: dict[bytes, dict[str, str]] = {}
+
+    def of(self, manifest: Obj) -> dict[str, str]:
+        if manifest.get("kind") != "Pod":
+            return breaches(manifest)
+        try:
+            key = fingerprint((manifest.get("spec"), _at(manifest, "metadata", "annotations")))
+        except ValueError:  # a field that is dropped at load may hold any Python object
+            return breaches(manifest)
+        if key not in self._known:
+            if len(self._known) > _MOST_REMEMBERED:
+                self._known.clear()
+            self._known[key] = breaches(manifest)
+        return self._known[key]
+
+
+def enforced_level(store: Store, namespace: str) -> str:
+    """Kubernetes takes a level that it does not know for the strictest."""
+    level = dig(store.all("Namespace").get(namespace, {}), "metadata", "labels").get(_ENFORCE, "privileged")
+    return level if level in LEVELS else "restricted"
+
+
+def update_notes(store: Store, manifests: list[Obj]) -> None:
+    """For the pods and workloads that were just loaded, as they were written."""
+    applied, known = {reference_to(manifest): manifest for manifest in manifests}, KnownBreaches()
+    store.notes = [note for note in store.notes if note.missing != POD_SECURITY or note.scope not in applied]
+    for reference, manifest in applied.items():
+        if enforced_level(store, manifest["metadata"]["namespace"]) != "privileged":
+            store.notes += notes_on(store, reference, known.of(manifest))
+
+
+def notes_on(store: Store, reference: str, by_level: dict[str, str]) -> list[Note]:
+    """What to say of a manifest with these breaches: nothing, if its namespace allows them."""
+    level = enforced_level(store, reference.split("/")[1])
+    if level not in by_level:
+        return []
+    text = (
+        f"Pod Security would refuse {reference} unless it is exempt or a webhook mends it:"
+        f" its namespace enforces {level}, and {by_level[level]}."
+    )
+    return [Note(text, NoteKind.NOT_CHECKED, reference, missing=POD_SECURITY)]
+
+
+def _baseline(template: Obj) -> Iterator[str]:
+    spec = template["spec"]
+    yield from (f"it sets {field}" for field in ("hostNetwork", "hostPID", "hostIPC") if spec.get(field))
+    if any(_at(volume, "hostPath") is not None for volume in _list(spec, "volumes")):
+        yield "it has a hostPath volume"
+    for sysctl in _list(spec, "securityContext", "sysctls"):
+        if _at(sysctl, "name") not in _SYSCTLS:
+            yield f"it sets the sysctl {_at(sysctl, 'name')}"
+    annotations = _at(template, "metadata", "annotations")
+    for key, profile in annotations.items() if isinstance(annotations, Mapping) else ():
+        is_confining = profile in (None, "", "runtime/default") or str(profile).startswith("localhost/")
+        if str(key).startswith(_APPARMOR_ANNOTATION) and not is_confining:
+            yield "an annotation lifts AppArmor"
+    yield from (f"the pod {breach}" for breach in _unconfined(_at(spec, "securityContext")))
+    for container in _containers(spec):
+        yield from (f"container {container.get('name')} {breach}" for breach in _beyond_baseline(container))
+
+
+def _beyond_baseline(container: Obj) -> Iterator[str]:
+    context = _at(container, "securityContext")
+    yield from _unconfined(context)
+    if _at(context, "privileged"):
+        yield "is privileged"
+    yield from (f"adds {name}" for name in _list(context, "capabilities", "add") if name not in _CAPABILITIES)
+    if _at(context, "procMount") not in (None, "Default"):
+        yield "sets procMount"
+    if any(_at(port, "hostPort") for port in _list(container, "ports")):
+        yield "has a hostPort"
+    if any(_at(container, *handler, action, "host") for handler in _HANDLERS for action in ("httpGet", "tcpSocket")):
+        yield "names a host in a probe or a hook"
+
+
+def _unconfined(context: Any) -> Iterator[str]:
+    """What a pod's securityContext and a container's have in common."""
+    if _at(context, "windowsOptions", "hostProcess"):
+        yield "is a hostProcess"
+    for profile in ("appArmorProfile", "seccompProfile"):
+        if _at(context, profile, "type") not in (None, *_CONFINING):
+            yield f"has an unconfined {profile}"
+    selinux = _at(context, "seLinuxOptions")
+    if _at(selinux, "type") not in _SELINUX_TYPES or _at(selinux, "user") or _at(selinux, "role"):
+        yield "has seLinuxOptions of its own"
+
+
+def _restricted(spec: Obj) -> Iterator[str]:
+    for volume in _maps(spec, "volumes"):
+        kinds = [field for field, value in volume.items() if field not in _VOLUME_FIELDS and value is not None]
+        yield from (f"it has a volume of the type {kind}" for kind in kinds)
+    shared = _at(spec, "securityContext")
+    if _at(shared, "runAsNonRoot") is False or _at(shared, "runAsUser") == 0:
+        yield "the pod may run as root"
+    is_windows = _at(spec, "os", "name") == "windows"
+    for container in _containers(spec):
+        found = _beyond_restricted(_at(container, "securityContext"), shared, is_windows)
+        yield from (f"container {container.get('name')} {breach}" for breach in found)
+
+
+def _beyond_restricted(own: Any, shared: Any, is_windows: bool) -> Iterator[str]:
+    non_root = _at(own, "runAsNonRoot")
+    if not (_at(shared, "runAsNonRoot") if non_root is None else non_root):
+        yield "does not set runAsNonRoot"
+    if _at(own, "runAsUser") == 0:
+        yield "runs as user 0"
+    if is_windows:
+        return
+    if _at(own, "allowPrivilegeEscalation") is not False:
+        yield "does not set allowPrivilegeEscalation to false"
+    if not (_at(own, "seccompProfile", "type") or _at(shared, "seccompProfile", "type")):
+        yield "has no seccompProfile"
+    if "ALL" not in _list(own, "capabilities", "drop"):
+        yield "does not drop ALL capabilities"
+    yield from (f"adds {name}" for name in _list(own, "capabilities", "add") if name != "NET_BIND_SERVICE")
+
+
+def _templates(manifest: Obj) -> Iterator[Obj]:
+    """The manifest itself if it is a pod, or else its pod templates, wherever its kind keeps them."""
+    to_visit: list[Any] = [manifest]
+    seen = set()  # YAML's aliases can repeat a part without end
+    for value in to_visit:
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if _list(value, "spec", "containers"):
+            yield value
+        else:
+            parts = value.values() if isinstance(value, Mapping) else value
+            to_visit += (part for part in parts if isinstance(part, Mapping | list))
+
+
+def _containers(spec: Obj) -> list[Obj]:
+    return [*_maps(spec, "initContainers"), *_maps(spec, "containers")]
+
+
+def _maps(spec: Obj, field: str) -> list[Obj]:
+    return [item for item in _list(spec, field) if isinstance(item, dict)]
+
+
+def _at(value: Any, *path: str) -> Any:
+    """None where a step is missing. These fields have not been validated, so any may have any type."""
+    for step in path:
+        value = value.get(step) if isinstance(value, Mapping) else None
+    return value
+
+
+def _list(value: Any, *path: str) -> list[Any]:
+    found = _at(value, *path)
+    return [item for item in found if item is not None] if isinstance(found, list | tuple) else []

@@ -1,0 +1,201 @@
+"""What the API server adds to a manifest: defaults, then its admission plugins.
+
+Admitting an admitted pod again, under the same policies, changes nothing.
+"""
+
+from kubeplace.core.admission import limit_ranges
+from kubeplace.core.admission.existence import missing_namespace, missing_service_account
+from kubeplace.core.admission.limit_ranges import fill
+from kubeplace.core.admission.optional_plugins import device_tolerations, namespace_selector
+from kubeplace.core.model import (
+    BUILT_IN,
+    CPU,
+    DEFAULT_SCHEDULER,
+    MEMORY,
+    NO_EXECUTE,
+    REFUSED,
+    Amounts,
+    Obj,
+    Path,
+    Store,
+    Toleration,
+    amounts,
+    containers_of,
+    containers_total,
+    deep_copy,
+    dig,
+    is_stored,
+    placed_containers,
+    quantity,
+    replaced,
+    storage,
+    with_label_keys_merged,
+)
+from kubeplace.core.schema import DEFAULT_CLASS, checks, spell
+from kubeplace.errors import InputError, suggestion
+
+_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+
+class Refused(InputError):
+    """The API server would refuse a pod."""
+
+    def __init__(self, problem: str, path: Path = ()) -> None:
+        super().__init__(problem, field=spell(path) or None)
+        self.problem, self.path = problem, path
+
+
+class Missing(Refused):
+    """The pod's namespace or ServiceAccount does not exist. A later manifest may make it."""
+
+
+def admit_pod(pod: Obj, store: Store) -> Obj:
+    """The pod as it would be stored in a cluster that has the policies of `store`.
+
+    Raises Refused if the API server would refuse it.
+    """
+    namespace = pod["metadata"]["namespace"]
+    if "deletionTimestamp" in dig(store.all("Namespace"), namespace, "metadata"):
+        raise Refused(f"the namespace {namespace} is being terminated, and takes no new pods.")
+    if why := missing_namespace(store, namespace) or missing_service_account(store, namespace, dig(pod, "spec")):
+        raise Missing(why)
+    pod = deep_copy(pod)
+    spec = pod.setdefault("spec", {})
+    if not store.version.pod_level_resources:
+        spec.pop("resources", None)  # the API server drops a field whose feature is off
+    _default(spec)
+    _apply_limit_ranges(pod, store)
+    _apply_namespace_selector(pod, store)
+    _resolve_priority(spec, store)
+    _tolerate_node_trouble(spec)
+    if store.admission.extended_resource_toleration:
+        _tolerate_devices(spec)
+    _apply_runtime_class(spec, store)
+    return with_label_keys_merged(pod)
+
+
+def admit_or_mark(pod: Obj, store: Store) -> Obj:
+    """As `admit_pod`, for a controller's pod. One that would be refused stands in for the replica that is missing."""
+    try:
+        return admit_pod(pod, store)
+    except Refused as refusal:
+        return marked_refused(pod, str(refusal))
+
+
+def marked_refused(pod: Obj, why: str) -> Obj:
+    """The pod as it was asked for, with the reason in an annotation. No scheduler and no kubelet takes it."""
+    pod = deep_copy(pod)
+    _default(pod.setdefault("spec", {}))
+    pod["spec"].pop("nodeName", None)
+    return replaced(pod, "metadata", "annotations", REFUSED, value=why)
+
+
+def admit_claim(claim: Obj, store: Store) -> Obj:
+    """Give a claim that names no StorageClass the default one."""
+    classes = store.all(storage.CLASS)
+    defaults = [name for name, obj in classes.items() if dig(obj, "metadata", "annotations", DEFAULT_CLASS) == "true"]
+    if defaults and "storageClassName" not in claim.get("spec", ()) and not storage.class_name(claim):
+        newest = max(sorted(defaults), key=lambda name: classes[name]["metadata"].get("creationTimestamp", ""))
+        claim = replaced(claim, "spec", "storageClassName", value=newest)
+    return claim
+
+
+def _default(spec: Obj) -> None:
+    spec["schedulerName"] = spec.get("schedulerName") or DEFAULT_SCHEDULER
+    spec.setdefault("restartPolicy", "Always")
+    spec.setdefault("terminationGracePeriodSeconds", 30)
+    for container in containers_of(spec):
+        resources = container.setdefault("resources", {})
+        fill(resources, "requests", resources.get("limits", {}))
+        for port in container.get("ports", ()):
+            port.setdefault("protocol", "TCP")
+            if spec.get("hostNetwork") and not port.get("hostPort"):
+                port["hostPort"] = port.get("containerPort", 0)
+    if any(dig(spec, "resources").values()):
+        _default_pod_level(spec["resources"], containers_total(spec))
+
+
+def _default_pod_level(resources: Obj, total: Amounts) -> None:
+    summed = {name: quantity(name, value) for name, value in total.items()}
+    huge = (name for name in summed if name.startswith("hugepages-") and name not in resources.get("requests", ()))
+    fill(resources, "limits", {name: summed[name] for name in huge})
+    if limits := resources.get("limits"):
+        fill(resources, "requests", limits | {name: summed[name] for name in (CPU, MEMORY) if name in summed})
+
+
+def _apply_limit_ranges(pod: Obj, store: Store) -> None:
+    if not (rules := limit_ranges.rules_for(pod["metadata"]["namespace"], store)):
+        return
+    limit_ranges.add_defaults(pod, rules)
+    for place, container in placed_containers(pod["spec"]):
+        for path, problem, _ in checks.requests_within_limits(container["resources"]):
+            raise Refused(
+                f"{problem} LimitRange {rules[0][0]} sets defaults here.", ("spec", *place, "resources", *path)
+            )
+    for path, problem, _ in limit_ranges.breaches(pod["spec"], rules):
+        raise Refused(problem, path)
+
+
+def _apply_namespace_selector(pod: Obj, store: Store) -> None:
+    namespace = pod["metadata"]["namespace"]
+    for key, value in namespace_selector(store, namespace).items():
+        if pod["spec"].setdefault("nodeSelector", {}).setdefault(key, value) != value:
+            problem = f"conflicts with {key}={value}, which PodNodeSelector gives every pod of {namespace}."
+            raise Refused(problem, ("spec", "nodeSelector", key))
+
+
+def _tolerate_devices(spec: Obj) -> None:
+    own = list(map(Toleration.of, spec["tolerations"]))
+    spec["tolerations"] += [toleration.manifest() for toleration in device_tolerations(spec) if toleration not in own]
+
+
+def _resolve_priority(spec: Obj, store: Store) -> None:
+    classes = {name: {"value": value} for name, value in _SYSTEM_PRIORITIES.items()} | dict(store.all("PriorityClass"))
+    defaults = [name for name, obj in classes.items() if obj.get("globalDefault")]
+    if defaults and not spec.get("priorityClassName") and "priority" not in spec:
+        spec["priorityClassName"] = min(defaults, key=lambda name: (classes[name].get("value", 0), name))
+    name = spec.get("priorityClassName")
+    if name and name not in classes:
+        classes |= _classes_of_pods(store)
+    if name and name not in classes:
+        hint = suggestion(name, classes, "Load it too.")
+        raise Refused(f"there is no PriorityClass {name!r}.{hint}", ("spec", "priorityClassName"))
+    chosen: Obj = classes.get(name or "", {})
+    if spec.setdefault("priority", chosen.get("value", 0)) != chosen.get("value", 0):
+        raise Refused("is set by Kubernetes. Name a class in priorityClassName instead.", ("spec", "priority"))
+    spec["preemptionPolicy"] = chosen.get("preemptionPolicy") or spec.get("preemptionPolicy", "PreemptLowerPriority")
+
+
+def _classes_of_pods(store: Store) -> dict[str, Obj]:
+    """In a snapshot without PriorityClasses, its pods show what each class means."""
+    if any(map(is_stored, store.all("PriorityClass").values())):
+        return {}
+    specs = (spec.manifest for spec in dict.fromkeys(p.cls.spec for p in store.pods.values() if "uid" in p.metadata))
+    return {
+        spec["priorityClassName"]: {"value": spec["priority"], "preemptionPolicy": spec.get("preemptionPolicy")}
+        for spec in specs
+        if "priorityClassName" in spec and "priority" in spec
+    }
+
+
+def _tolerate_node_trouble(spec: Obj) -> None:
+    own = [Toleration.of(toleration) for toleration in spec.setdefault("tolerations", [])]
+    for key in (f"{BUILT_IN}not-ready", f"{BUILT_IN}unreachable"):
+        if not any(toleration.key in ("", key) and toleration.effect in ("", NO_EXECUTE) for toleration in own):
+            spec["tolerations"].append(Toleration(key, None, NO_EXECUTE, 300).manifest())
+
+
+def _apply_runtime_class(spec: Obj, store: Store) -> None:
+    name, classes = spec.get("runtimeClassName"), store.all("RuntimeClass")
+    if not name or not classes:
+        return  # few snapshots hold RuntimeClasses, so `explain` notes the gap
+    if name not in classes:
+        hint = suggestion(name, classes, "Load it too.")
+        raise Refused(f"there is no RuntimeClass {name!r}.{hint}", ("spec", "runtimeClassName"))
+    overhead: Obj = dig(classes[name], "overhead", "podFixed")
+    if overhead and amounts(spec.setdefault("overhead", overhead)) != amounts(overhead):
+        raise Refused(f"differs from that of RuntimeClass {name!r}. Leave it out.", ("spec", "overhead"))
+    for key, value in dig(classes[name], "scheduling", "nodeSelector").items():
+        if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
+            raise Refused(f"conflicts with {key}={value} of RuntimeClass {name!r}.", ("spec", "nodeSelector", key))
+    spec["tolerations"] += [t for t in dig(classes[name], "scheduling", "tolerations") if t not in spec["tolerations"]]

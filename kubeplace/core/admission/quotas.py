@@ -1,0 +1,249 @@
+"""ResourceQuotas: which of the pods that do not exist yet would never be created."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from kubeplace.core.admission import queueing
+from kubeplace.core.model import (
+    CPU,
+    MEMORY,
+    PODS,
+    Amounts,
+    Obj,
+    Pod,
+    PodSpec,
+    Requirement,
+    Store,
+    affinity_terms,
+    amount,
+    amounts,
+    containers_of,
+    dig,
+    is_stored,
+    key_of,
+    pod_limits,
+    readable,
+    storage,
+)
+
+QUOTA = "ResourceQuota"
+
+
+def stopped_by_quota(store: Store, namespace: str) -> dict[str, str]:
+    """The keys of the Pending pods in a namespace that a quota would refuse, each with a sentence that says why.
+
+    Pods that exist are charged first, then the others in the order that they were made.
+    """
+    accounts, existing, new = _charged(store, namespace)
+    stopped = {
+        pod.key: reason
+        for account in accounts
+        for pod in existing
+        if pod.waiting and (reason := account.overdrawn_by_edit(pod.spec))
+    }
+    made: set[str] = set()
+    for pod, claims in new:
+        claims = [claim for claim in claims if key_of(claim) not in made]
+        if reason := next(filter(None, (account.refusal(pod.spec, claims) for account in accounts)), None):
+            stopped[pod.key] = reason
+            continue
+        made.update(pod.cls.claims)
+        for account in accounts:
+            account.used.update(account.cost(pod.spec, claims))
+    return stopped
+
+
+def quotas_needed(store: Store, namespace: str, workload: str) -> dict[str, Amounts]:
+    """For each quota, the entries that are too low for all of a workload's pods and those made before them."""
+    accounts, _, new = _charged(store, namespace)
+    last = max((i for i, (pod, _) in enumerate(new) if pod.workload == workload), default=-1)
+    asked = {
+        name
+        for pod in store.pods_of(workload) or [store.pods[workload.partition("/")[2]]]
+        for name in _pod_usage(pod.spec)
+    }
+    made: set[str] = set()
+    for pod, claims in new[: last + 1]:
+        claims = [claim for claim in claims if key_of(claim) not in made]
+        made.update(pod.cls.claims)
+        asked.update(claim_usage(claims) if pod.workload == workload else ())
+        for account in accounts:
+            account.used.update(account.cost(pod.spec, claims))
+    return {account.name: over for account in accounts if (over := account.overdrawn(asked))}
+
+
+def _charged(store: Store, namespace: str) -> tuple[list["_Account"], list[Pod], list[tuple[Pod, list[Obj]]]]:
+    """The namespace's quotas with what exists charged to them, the pods that exist, and the others with their claims.
+
+    The pods of a workload that waits in one of Kueue's queues are not made yet, and are left out.
+    """
+    accounts = [_Account(quota) for quota in store.all(QUOTA).values() if quota["metadata"]["namespace"] == namespace]
+    if not accounts:
+        return [], [], []
+    pods = [pod for pod in store.pods.values() if pod.cls.namespace == namespace and not pod.finished]
+    existing, new = [pod for pod in pods if _exists(pod)], [pod for pod in pods if not _exists(pod)]
+    claims = {key: claim for key, claim in store.all(storage.CLAIM).items() if key.startswith(f"{namespace}/")}
+    unmade = {key for pod in new for key in pod.cls.claims if key in claims and not is_stored(claims[key])}
+    for account in accounts:
+        account.charge_existing(existing, [claim for key, claim in claims.items() if key not in unmade])
+    made_now = (pod for pod in new if not queueing.gate.is_held(store, pod))
+    return accounts, existing, [(pod, [claims[key] for key in pod.cls.claims if key in unmade]) for pod in made_now]
+
+
+def stopped_replacements(store: Store, namespace: str) -> dict[str, str]:
+    """The workloads of a namespace for which a quota would refuse a pod in place of one that has gone, and why."""
+    pods = [pod for pod in store.pods.values() if pod.cls.namespace == namespace and _exists(pod) and not pod.finished]
+    samples = {(pod.workload, pod.spec): pod for pod in pods if pod.is_replaced}
+    stopped: dict[str, str] = {}
+    for quota in store.all(QUOTA).values():
+        if quota["metadata"]["namespace"] != namespace:
+            continue
+        account = _Account(quota)
+        account.charge_existing(pods, [])
+        for workload, spec in samples:
+            account.used.subtract(account.cost(spec, []))
+            if reason := account.refusal(spec, []):
+                stopped.setdefault(workload, reason)
+            account.used.update(account.cost(spec, []))
+    return stopped
+
+
+class _Account:
+    """One ResourceQuota and what is charged to it."""
+
+    def __init__(self, quota: Obj) -> None:
+        self.used: Counter[str] = Counter()
+        self.name = key_of(quota)
+        self._hard = entry_amounts(dig(quota, "spec", "hard"))
+        self._reported = entry_amounts(dig(quota, "status", "used"))
+        self._scopes = _scopes_of(quota)
+        self._pod_costs: dict[PodSpec, Amounts] = {}
+
+    def charge_existing(self, pods: list[Pod], claims: list[Obj]) -> None:
+        for spec, count in Counter(pod.spec for pod in pods).items():
+            self.used.update({name: count * value for name, value in self._pod_cost(spec).items()})
+        self.used.update(self._claim_cost(claims))
+        # Where the snapshot holds none of what an entry counts, the quota's own total is all there is to go by.
+        has_pods = any("uid" in pod.metadata for pod in pods)
+        has_claims = any("uid" in claim["metadata"] for claim in claims)
+        for name, value in self._reported.items():
+            is_loaded = has_claims if _counts_claims(name) else has_pods
+            if not is_loaded:
+                self.used[name] += value
+
+    def cost(self, spec: PodSpec, claims: list[Obj]) -> Amounts:
+        """What a pod adds, with the claims that are made for it."""
+        if not claims:
+            return self._pod_cost(spec)
+        return self._pod_cost(spec) | self._claim_cost(claims)
+
+    def refusal(self, spec: PodSpec, claims: list[Obj]) -> str | None:
+        if self._pod_cost(spec) and (unstated := _unstated(spec.manifest, self._hard)):
+            return self._because(f"every container must state {', '.join(unstated)}")
+        for name, value in self.cost(spec, claims).items():
+            if value and name in self._hard and self.used[name] + value > self._hard[name]:
+                return self._because(
+                    f"it adds {readable(unit_of(name), value)} to {name}, with {self._level(name)} used"
+                )
+        return None
+
+    def overdrawn(self, among: set[str]) -> Amounts:
+        return {name: self.used[name] for name, most in self._hard.items() if name in among and self.used[name] > most}
+
+    def overdrawn_by_edit(self, spec: PodSpec) -> str | None:
+        """A pod from a cluster has passed its quota. Once edited it must be made again, and pass again."""
+        for name, value in self._pod_cost(spec).items():
+            if not value or name not in self._hard:
+                continue
+            was_within = self._reported.get(name, 0) <= self._hard[name]
+            if was_within and self.used[name] > self._hard[name]:
+                return self._because(f"with it, {name} comes to {self._level(name)}")
+        return None
+
+    def _pod_cost(self, spec: PodSpec) -> Amounts:
+        if spec not in self._pod_costs:
+            self._pod_costs[spec] = _pod_usage(spec) if _in_scope(spec, self._scopes) else {}
+        return self._pod_costs[spec]
+
+    def _claim_cost(self, claims: list[Obj]) -> Amounts:
+        return {} if self._scopes else claim_usage(claims)  # a quota with scopes counts only pods
+
+    def _level(self, name: str) -> str:
+        """As in ``3 of 4``."""
+        return f"{readable(unit_of(name), self.used[name])} of {readable(unit_of(name), self._hard[name])}"
+
+    def _because(self, reason: str) -> str:
+        return f"ResourceQuota {self.name} would stop the pod from being created: {reason}."
+
+
+def claim_usage(claims: list[Obj]) -> Amounts:
+    """What the claims add to each entry that a quota may have."""
+    total: Counter[str] = Counter()
+    for claim in claims:
+        for prefix in ("", f"{storage.class_name(claim)}.storageclass.storage.k8s.io/"):
+            total[f"{prefix}persistentvolumeclaims"] += 1
+            total[f"{prefix}requests.storage"] += storage.size_wanted(claim)
+        total["count/persistentvolumeclaims"] += 1
+    return dict(total)
+
+
+def _exists(pod: Pod) -> bool:
+    return bool(pod.node) or "uid" in pod.metadata
+
+
+def unit_of(name: str) -> str:
+    """The resource in which a quota's entry, such as ``limits.cpu``, is measured."""
+    if name.endswith("requests.storage"):
+        return "storage"
+    return name.removeprefix("requests.").removeprefix("limits.")
+
+
+def _counts_claims(name: str) -> bool:
+    return name.endswith(("persistentvolumeclaims", "requests.storage"))
+
+
+def entry_amounts(entries: Obj) -> Amounts:
+    return {name: amount(unit_of(name), text) for name, text in entries.items()}
+
+
+def _pod_usage(spec: PodSpec) -> Amounts:
+    """What a pod adds to each entry that a quota may have."""
+    overhead = amounts(spec.manifest.get("overhead", {}))
+    limits = {f"limits.{name}": value + overhead.get(name, 0) for name, value in pod_limits(spec.manifest).items()}
+    requests = {f"requests.{name}": value for name, value in spec.demand.items()}
+    return {**spec.demand, **requests, **limits, f"count/{PODS}": 1}
+
+
+def _unstated(spec: Obj, entries: Iterable[str]) -> list[str]:
+    """The entries for cpu or memory for which a container names no amount. Pod-level resources excuse it."""
+    if any(dig(spec, "resources").values()):
+        return []
+    unstated = []
+    for name in entries:
+        resource = unit_of(name)
+        part = "limits" if name.startswith("limits.") else "requests"
+        if resource in (CPU, MEMORY) and any(resource not in dig(c, "resources", part) for c in containers_of(spec)):
+            unstated.append(name)
+    return unstated
+
+
+def _scopes_of(quota: Obj) -> list[Requirement]:
+    scopes = [Requirement(scope, "Exists") for scope in dig(quota, "spec", "scopes")]
+    for rule in dig(quota, "spec", "scopeSelector", "matchExpressions"):
+        scopes.append(Requirement.of(rule | {"key": rule.get("scopeName", "")}))
+    return scopes
+
+
+def _in_scope(spec: PodSpec, scopes: list[Requirement]) -> bool:
+    """Scopes are matched like labels: the pod has the ones that it falls in, and only PriorityClass has a value."""
+    manifest = spec.manifest
+    asks_for_any = any(spec.demand.get(name) or pod_limits(manifest).get(name) for name in (CPU, MEMORY))
+    falls_in = {
+        "Terminating" if "activeDeadlineSeconds" in manifest else "NotTerminating": "",
+        "NotBestEffort" if asks_for_any else "BestEffort": "",
+    }
+    if priority_class := manifest.get("priorityClassName"):
+        falls_in["PriorityClass"] = priority_class
+    if any(term.get("namespaces") or "namespaceSelector" in term for term in affinity_terms(manifest)):
+        falls_in["CrossNamespacePodAffinity"] = ""
+    return all(scope.admits(falls_in.get(scope.key)) for scope in scopes)

@@ -1,0 +1,49 @@
+"""The `Cluster` that users hold, and the edits that make one cluster from another."""
+
+from kubeplace.core.cluster.applying import check_workload, notes_on, notes_on_unmade
+from kubeplace.core.cluster.cluster import Cluster, census, edited, load, store_of
+from kubeplace.core.cluster.controllers import active_pods, has_pods, make_claims, refusals_of, workload_of
+from kubeplace.core.cluster.edits import Apply, Delete, Edit, Scale, call, check_count, kubectl, kubectl_object
+from kubeplace.core.cluster.frames import from_frames
+from kubeplace.core.cluster.horizontal_autoscalers import HorizontalAutoscaler, horizontal_autoscalers
+from kubeplace.core.cluster.instance_types import (
+    CAPACITY_TYPE,
+    SPOT_LABELS,
+    instance_types_in,
+    is_spot,
+    is_type_label,
+    read_instance_types,
+    type_name,
+    with_capacity_type,
+)
+from kubeplace.core.cluster.live import from_kubeconfig
+from kubeplace.core.cluster.loading import load_documents, load_into, read_for
+from kubeplace.core.cluster.names import (
+    SHORT_NAMES,
+    Nodes,
+    find_nodes,
+    find_pod,
+    find_reference,
+    find_target,
+    is_selector,
+    names_pod,
+    target_of,
+    written_spec,
+)
+from kubeplace.core.cluster.new_nodes import Daemon, NewNode, NewNodes, daemon_from_pods
+from kubeplace.core.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
+from kubeplace.core.cluster.node_templates import (
+    STARTUP_PREFIXES,
+    ZoneLabels,
+    copy_node,
+    is_stripped_by_autoscaler,
+    lasting_taints,
+    node_names,
+    node_of_type,
+    shared_labels,
+    with_price,
+)
+from kubeplace.core.cluster.patches import delete_commands, fresh_copy, remakes
+from kubeplace.core.cluster.pod_edits import SetNodeSelector, SetRequests, SpecEdit, Tolerate, Untolerate
+from kubeplace.core.cluster.tables import AMOUNT_TYPES, amount_cells, frame, node_table, pool_table
+from kubeplace.core.cluster.unchecked import unchecked_in_cluster

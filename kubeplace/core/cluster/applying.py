@@ -1,0 +1,254 @@
+"""Apply objects over a store as kubectl would, and give workloads the pods that they want."""
+
+import operator
+from collections.abc import Iterable, Iterator
+
+from kubeplace.core import workloads
+from kubeplace.core.admission import QUOTA, after_edit
+from kubeplace.core.cluster import controllers
+from kubeplace.core.io import MOST_PODS, WITHOUT_PODS, Document, ObjectNote
+from kubeplace.core.model import (
+    RESTARTED_AT,
+    Note,
+    NoteKind,
+    Obj,
+    Store,
+    dig,
+    is_stored,
+    reference_to,
+    replaced,
+    storage,
+    tags,
+)
+from kubeplace.core.schema import spell
+from kubeplace.core.workloads import Indexed, PodSet, Workload, adopt_pods
+from kubeplace.errors import InputError
+
+TOO_MANY_PODS = f"takes the cluster past the limit of {MOST_PODS:,} pods."
+
+
+def put_workloads(store: Store, documents: list[Document], running: set[str]) -> None:
+    """`running` names the workloads whose pods were there before these manifests."""
+    latest = {reference_to(document.obj): document for document in documents}
+    for document in documents:
+        if document is not latest[reference_to(document.obj)]:  # as in a snapshot that is loaded with a manifest
+            _put_merged(store, document.obj)
+    before = _as_they_stand(store, latest)
+    for document in latest.values():
+        _put_merged(store, document.obj)
+    forget_notes(store, filter(None, before.values()))
+    for reference, earlier in before.items():
+        if earlier and reference in latest and not latest[reference].admitted:
+            _resubmit_if_changed(store, earlier)
+    for document in latest.values():
+        check_workload(store, document)
+    running = running | adopt_pods(store)
+    _check_room(store, latest)
+    for reference, earlier in before.items():
+        owner, given = _owner(store, reference), latest.get(reference)
+        had_pods = controllers.has_pods(store, owner.manifest)
+        if not had_pods:
+            if not given or given.saved_digest != WITHOUT_PODS:
+                controllers.reconcile(store, owner.manifest)
+        elif not given or (reference in running and (earlier or not _came_with_its_pods(store, given))):
+            _update(store, owner, earlier)
+        is_manifest = bool(given and not is_stored(given.obj))
+        if is_manifest or not had_pods:
+            _add_notes(store, owner, is_manifest)
+        if had_pods:
+            store.notes += (notes_on_unmade(owner)[name] for name in _unmade_sets(store, owner))
+
+
+def change_workload(store: Store, manifest: Obj) -> None:
+    """Put an edited workload in place of the old one, and bring the pods in line."""
+    for path, problem in workloads.of(manifest, store).faults():
+        raise InputError(f"{problem} (in {reference_to(manifest)})", field=spell(path))
+    before = _as_they_stand(store, [reference_to(manifest)])
+    store.put(manifest)
+    store.notes = [after_edit(note) if note.scope == reference_to(manifest) else note for note in store.notes]
+    for earlier in filter(None, before.values()):
+        _resubmit_if_changed(store, earlier)
+        owner = _owner(store, earlier.reference)
+        forget_notes(store, [earlier])
+        _follow(store, owner, earlier)
+        _add_notes(store, owner, not is_stored(owner.manifest))
+
+
+def check_workload(store: Store, document: Document) -> None:
+    """A value that its operator would refuse is an error in a manifest, and a note on an object from a cluster."""
+    owner = workloads.of(document.obj, store)
+    for path, problem in owner.faults():
+        if not document.admitted:
+            raise document.error(path, problem)
+        if not owner.is_finished:
+            store.notes.append(ObjectNote(str(document.error(path, problem)), NoteKind.NOT_CHECKED, owner.reference))
+
+
+def notes_on(owner: Workload, is_manifest: bool) -> Iterator[Note]:
+    """What to say of a workload whose pods kubeplace makes. Having none must not read as if they all fitted."""
+    if owner.is_finished:
+        return
+    if is_manifest and owner.is_suspended and not owner.makes_pods:
+        text = f"{owner.reference} is suspended, so its pods are not checked. Remove suspend to see whether they fit."
+        yield Note(text, NoteKind.PODS_NOT_MODELLED, owner.reference)
+    yield from owner.notes()
+
+
+def notes_on_unmade(owner: Workload) -> dict[str, Note]:
+    """For each pod set that follows another: what to say if a snapshot was taken before its turn."""
+    return {
+        pod_set.name: ObjectNote(
+            f"{owner.reference} has yet to make its {pod_set.name} pods, so they are not placed here."
+            " kp.simulate makes them.",
+            NoteKind.PODS_NOT_MODELLED,
+            owner.reference,
+        )
+        for pod_set in owner.pod_sets
+        if pod_set.after
+    }
+
+
+def _unmade_sets(store: Store, owner: Workload) -> list[str]:
+    later = [pod_set for pod_set in owner.pod_sets if pod_set.after and owner.wanted(pod_set)]
+    if not later:
+        return []
+    begun = {owner.set_name(pod.cls.labels) for pod in store.pods_of(owner.reference)}
+    unready = {owner.set_name(p.cls.labels) for p in store.pods_of(owner.reference) if p.active and not p.healthy}
+    return [pod_set.name for pod_set in later if pod_set.name not in begun and unready.intersection(pod_set.after)]
+
+
+def forget_notes(store: Store, owners: Iterable[Workload]) -> None:
+    """Take back what was said of workloads that have since changed or gone."""
+    stale: set[Note] = set()
+    for owner in owners:
+        stale.update(notes_on(owner, is_manifest=True), notes_on_unmade(owner).values())
+    if stale:
+        store.notes = [note for note in store.notes if note not in stale]
+
+
+def _add_notes(store: Store, owner: Workload, is_manifest: bool) -> None:
+    for note in notes_on(owner, is_manifest):
+        if note not in store.notes:
+            store.notes.append(ObjectNote(note, note.kind, note.scope) if is_manifest else note)
+
+
+def _owner(store: Store, reference: str) -> Workload:
+    return workloads.of(controllers.workload_of(store, reference), store)
+
+
+def _as_they_stand(store: Store, references: Iterable[str]) -> dict[str, Workload | None]:
+    """The workloads before a change, and with them those whose pods come from one of the objects."""
+    owners = {reference: workloads.find(store, reference) for reference in references}
+    for dependent in workloads.dependents(store):
+        if dependent.depends_on in owners or dependent.reference in owners:
+            dependent.pod_sets = list(dependent.pod_sets)  # read now, while the store has the old template
+            owners[dependent.reference] = dependent
+    return owners
+
+
+def _resubmit_if_changed(store: Store, earlier: Workload) -> None:
+    owner = _owner(store, earlier.reference)
+    if (again := owner.resubmitted()) != owner.manifest:
+        sizes = ([(pod_set.name, pod_set.size) for pod_set in each.pod_sets] for each in (earlier, owner))
+        if operator.ne(*sizes) or owner.sets_changed_since(earlier):
+            store.put(again)
+
+
+def _came_with_its_pods(store: Store, workload: Document) -> bool:
+    pods = store.pods_of(reference_to(workload.obj)) if workload.saved_digest else ()
+    return is_stored(workload.obj) or (workload.admitted and not any(p.active and "uid" in p.metadata for p in pods))
+
+
+def _check_room(store: Store, documents: dict[str, Document]) -> None:
+    """Count the pods before any is made, so that too many are refused at once."""
+    room = MOST_PODS - len(store.pods)
+    daemons_may_fill_it = len(store.nodes) * sum(name.startswith("DaemonSet/") for name in documents) > room // 2
+    for reference, document in documents.items():
+        workload, has = controllers.workload_of(store, reference), len(store.keys(tags.owned_by(reference)))
+        path = workloads.kind_of(reference, store).replicas_path
+        if not has and controllers.has_pods(store, workload):
+            continue
+        if workload["kind"] != "DaemonSet":
+            room -= max(workloads.replicas_wanted(workload, store) - has, 0)
+        elif daemons_may_fill_it:
+            spec = workloads.daemon_spec(workload)
+            room -= max(sum(workloads.daemon_runs_on(spec, node) for node in store.nodes.values()) - has, 0)
+        if room < 0:
+            raise document.error(path, TOO_MANY_PODS)
+
+
+def _put_merged(store: Store, new: Obj) -> None:
+    old = store.find(reference_to(new))
+    store.put(_merged(old, new) if old else new)
+
+
+def _merged(old: Obj, new: Obj) -> Obj:
+    """As with ``kubectl apply``, a manifest leaves `replicas` and the time of a restart to whoever set them."""
+    if "replicas" in dig(old, "spec") and "replicas" not in dig(new, "spec"):
+        new = replaced(new, "spec", "replicas", value=old["spec"]["replicas"])
+    restarted = "spec", "template", "metadata", "annotations", RESTARTED_AT
+    if dig(old, *restarted) and dig(new, "spec", "template") and not dig(new, *restarted):
+        new = replaced(new, *restarted, value=dig(old, *restarted))
+    if "status" in old and "status" not in new:
+        new = new | {"status": old["status"]}
+    return replaced(new, "metadata", "uid", value=new["metadata"].get("uid") or old["metadata"].get("uid"))
+
+
+def _update(store: Store, owner: Workload, old: Workload | None) -> None:
+    if old is None:  # only its pods were loaded, so there is no template to compare with
+        for pod_set in owner.pod_sets:
+            controllers.roll_out(store, owner, pod_set, None)
+    else:
+        _follow(store, owner, old)
+
+
+def _follow(store: Store, owner: Workload, old: Workload) -> None:
+    """Bring a workload's pods in line with a change of its manifest."""
+    before, changed = {pod_set.name: pod_set for pod_set in old.pod_sets}, owner.sets_changed_since(old)
+    for pod_set in owner.pod_sets:
+        earlier = before.pop(pod_set.name, None)
+        if earlier and (pod_set.name in changed or (changed and owner.restarts_whole)):
+            controllers.roll_out(store, owner, pod_set, old)
+        elif not earlier or owner.wanted(pod_set) != old.wanted(earlier) or _is_renumbered(owner, old, pod_set):
+            controllers.reconcile_set(store, owner, pod_set)
+    for dropped in before.values():
+        for pod in controllers.active_pods(store, old, dropped):
+            store.remove_pod(pod.key)
+
+
+def _is_renumbered(owner: Workload, old: Workload, pod_set: PodSet) -> bool:
+    """Two groups of three pods are as many as three groups of two, but not the same pods."""
+    last = max(pod_set.size - 1, 0)
+    indexed = (each for each in (owner, old) if isinstance(each, Indexed))
+    return len({each.index_of(each.replica(pod_set, last, "").labels) for each in indexed}) > 1
+
+
+# For each kind, the fields of its spec that Kubernetes fills in.
+_FILLED_IN = {
+    storage.CLAIM: ("volumeName", "storageClassName"),
+    storage.VOLUME: ("claimRef",),
+    storage.CLASS: (),
+    "Namespace": (),
+    "Service": (),
+    QUOTA: (),
+}
+
+
+def reapplied(old: Obj | None, manifest: Obj) -> Obj:
+    """The manifest over the object of its name. One that asks for another class or volume is a new object."""
+    kind = manifest["kind"]
+    if old is None or kind not in _FILLED_IN or not (is_stored(old) or kind == storage.CLAIM):
+        return manifest
+    filled_in = {field: old["spec"][field] for field in _FILLED_IN[kind] if field in dig(old, "spec")}
+    if any(dig(manifest, "spec").get(field, value) != value for field, value in filled_in.items()):
+        return manifest
+    merged = manifest | {"metadata": _merged_metadata(old["metadata"], manifest["metadata"])}
+    if filled_in:
+        merged["spec"] = filled_in | dig(manifest, "spec")
+    return merged | {"status": old["status"]} if "status" in old else merged
+
+
+def _merged_metadata(old: Obj, new: Obj) -> Obj:
+    """kubectl leaves the labels and annotations that others have set."""
+    maps = {part: old[part] | new.get(part, {}) for part in ("labels", "annotations") if part in old}
+    return old | new | maps

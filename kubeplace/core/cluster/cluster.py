@@ -1,0 +1,397 @@
+"""The cluster as users hold it."""
+
+import os
+from collections.abc import Iterable
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kubeplace.core.admission import active_plugins, queueing
+from kubeplace.core.cluster import tables
+from kubeplace.core.cluster.edits import Delete, Edit, Scale
+from kubeplace.core.cluster.loading import load_into
+from kubeplace.core.cluster.names import Nodes
+from kubeplace.core.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
+from kubeplace.core.cluster.pod_edits import SetNodeSelector, SetRequests, Tolerate, Untolerate
+from kubeplace.core.cluster.saving import manifests_of
+from kubeplace.core.cluster.settings import settings_from
+from kubeplace.core.io import LARGEST_FILE, Source, save
+from kubeplace.core.model import Store, as_text, counted
+from kubeplace.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NOTES_SHOWN = 10
+
+
+class Cluster:
+    """A cluster's nodes, pods and policies. Get one from `load` or `example`.
+
+    A cluster never changes: each edit returns a new one. No edit binds a pod or evicts one for a taint;
+    `schedule` and `simulate` do that. An edit that cannot be made raises `InputError`.
+    """
+
+    def __init__(self, _store: Store) -> None:
+        self._store = _store
+
+    @property
+    def nodes(self) -> "pd.DataFrame":
+        """A row per node: allocatable `cpu` (cores), `memory` (bytes), `gpu` and `pods`, and each `_requested`."""
+        return tables.node_table(self._store)
+
+    @property
+    def pods(self) -> "pd.DataFrame":
+        """A row per pod, with its requests for `cpu` (cores), `memory` (bytes) and `gpu`. `node` is NA if unbound."""
+        return tables.pod_table(self._store)
+
+    @property
+    def kubernetes(self) -> str:
+        """The version whose answers you get, such as ``"1.33"``: as given, else from the nodes, else the newest."""
+        return str(self._store.version)
+
+    @property
+    def admission_plugins(self) -> list[str]:
+        """The optional admission plugins that change new pods: as given, else as the snapshot's pods show them."""
+        return active_plugins(self._store)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was skipped, missing or suspect, and what the edits set off."""
+        return as_text(self._store.notes)
+
+    def manifests(self) -> list[dict[str, Any]]:
+        """Every object, with only the fields that bear on scheduling, in a form that `load` and kubectl take.
+
+        Returns
+        -------
+        list of dict
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> kp.example("nearly-full").manifests()[0]["kind"]
+        'Node'
+        """
+        return manifests_of(self._store)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `manifests` to a ``.yaml`` or ``.json`` file, packed if the name ends in ``.gz``.
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     kp.example("nearly-full").save(f"{folder}/cluster.yaml")
+        ...     len(kp.load(f"{folder}/cluster.yaml").nodes)
+        2
+        """
+        save(self.manifests(), Path(path).expanduser())
+
+    def apply(self, *sources: Source, namespace: str | None = None, max_bytes: int = LARGEST_FILE) -> "Cluster":
+        """Add or replace objects, from anything that `load` takes.
+
+        If a workload's template changes, its pods become Pending with the new spec and their old names.
+        `namespace` is for the manifests that name none.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "probe"}}
+        >>> pod["spec"] = {"containers": [{"name": "main", "image": "probe"}]}
+        >>> kp.explain(kp.example().apply(pod, namespace="ml"), "ml/probe").verdict
+        'fits'
+        """
+        store = self._store.copy()
+        load_into(store, sources, namespace=namespace, max_bytes=max_bytes)
+        return Cluster(store)
+
+    def delete(self, target: str) -> "Cluster":
+        """Remove an object: ``"pod/ml/train"``, ``"deployment/ml/api"``, ``"node/n1"``.
+
+        A workload takes its pods along. A node's owned pods return to Pending, and its bare pods are lost.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> len(kp.example().delete("node/gpu-1").nodes) - len(kp.example().nodes)
+        -1
+        """
+        return edited(self, Delete(target))
+
+    def taint(self, nodes: Nodes, *taints: str, overwrite: bool = False) -> "Cluster":
+        """Add (``"gpu=true:NoSchedule"``) or remove (``"gpu-"``) taints on a node or a label selector's nodes.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> kp.explain(kp.example("dedicated-gpu").taint("gpu-1", "gpu-"), "ml/train").verdict
+        'fits'
+        """
+        return edited(self, SetTaints(nodes, taints, overwrite))
+
+    def label(self, nodes: Nodes, *labels: str, overwrite: bool = False) -> "Cluster":
+        """Set (``"team=ml"``) or remove (``"team-"``) labels on a node or a label selector's nodes.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> labelled = kp.example().label("gpu-1", "team=vision")
+        >>> int(labelled.cordon("team=vision").nodes["cordoned"].sum() - labelled.nodes["cordoned"].sum())
+        1
+        """
+        return edited(self, SetLabels(nodes, labels, overwrite))
+
+    def cordon(self, nodes: Nodes) -> "Cluster":
+        """Mark a node, or a label selector's nodes, unschedulable.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> nodes = kp.example().cordon("gpu-1").nodes
+        >>> "gpu-1" in set(nodes[nodes["cordoned"]]["node"])
+        True
+        """
+        return edited(self, Cordon(nodes))
+
+    def uncordon(self, nodes: Nodes) -> "Cluster":
+        """Undo `cordon`.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> nodes = kp.example().cordon("gpu-1").uncordon("gpu-1").nodes
+        >>> "gpu-1" in set(nodes[nodes["cordoned"]]["node"])
+        False
+        """
+        return edited(self, Cordon(nodes, cordoned=False))
+
+    def resize(self, pool: str, size: int) -> "Cluster":
+        """Give a pool, named or chosen by a label selector, `size` nodes.
+
+        New nodes copy the pool's own and even out its zones. The nodes with the fewest pods go first.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> list(kp.example().resize("memory", 5).nodes["pool"]).count("memory")
+        5
+        """
+        return edited(self, Resize(pool, size))
+
+    def tolerate(self, target: str, *tolerations: str, seconds: int | None = None) -> "Cluster":
+        """Add tolerations to a pod or a workload.
+
+        ``"gpu=true:NoSchedule"`` is the operator Equal and ``"gpu:NoSchedule"`` is Exists. ``"gpu"`` covers
+        every effect and ``"*"`` every taint. `seconds` is the tolerationSeconds of a NoExecute toleration.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> kp.explain(kp.example().tolerate("ml/train", "gpu=true:NoSchedule"), "ml/train").verdict
+        'fits'
+        """
+        return edited(self, Tolerate(target, tolerations, seconds))
+
+    def untolerate(self, target: str, *tolerations: str) -> "Cluster":
+        """Remove tolerations, written as for `tolerate`. A running pod becomes Pending, as it must be made again.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> tolerant = kp.example().tolerate("ml/train", "*")
+        >>> kp.explain(tolerant.untolerate("ml/train", "*"), "ml/train").verdict
+        'stuck'
+        """
+        return edited(self, Untolerate(target, tolerations))
+
+    def set_node_selector(self, target: str, *labels: str) -> "Cluster":
+        """Set (``"pool=gpu"``) or remove (``"pool-"``) entries of a nodeSelector. The pods become Pending.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> tolerant = kp.example().tolerate("ml/train", "*")
+        >>> kp.explain(tolerant.set_node_selector("ml/train", "kubernetes.io/hostname=gpu-2"), "ml/train").feasible
+        ['gpu-2']
+        """
+        return edited(self, SetNodeSelector(target, labels))
+
+    def scale(self, workload: str, replicas: int) -> "Cluster":
+        """Set a workload's replicas, or a Job's parallelism. New pods are Pending.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> int(kp.example().scale("deployment/web/api", 7).pods["owner"].eq("Deployment/web/api").sum())
+        7
+        """
+        return edited(self, Scale(workload, replicas))
+
+    def set_requests(self, target: str, *, container: str | None = None, **requests: str | float) -> "Cluster":
+        """Set requests, such as ``cpu="500m", memory="2Gi", gpu=1``, in the first or the named container.
+
+        A limit that is too low rises with its request. The pods become Pending.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> smaller = kp.example("nearly-full").set_requests("default/web", cpu="500m")
+        >>> kp.explain(smaller, "default/web").verdict
+        'fits'
+        """
+        return edited(self, SetRequests(target, tuple(requests.items()), container))
+
+    def set_quota(self, cluster_queue: str, *, flavor: str | None = None, **quotas: str | float) -> "Cluster":
+        """Set the nominalQuota of one of Kueue's ClusterQueues, such as ``flavor="a100", gpu=16``.
+
+        `flavor` may be left out if only one has the resource. What is admitted stays admitted.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> larger = kp.example("shared-gpus").set_quota("vision", flavor="a100", gpu=12)
+        >>> int(kp.queue_quotas(larger)["borrowed"].sum())
+        0
+        """
+        return edited(self, queueing.gate.quota_edit(cluster_queue, tuple(quotas.items()), flavor))
+
+    def __repr__(self) -> str:
+        return f"<Cluster: {census(self)}>"
+
+    def _repr_html_(self) -> str:
+        pools = tables.pool_table(self._store)
+        gibibytes = {column: lambda size: f"{size / 2**30:,.1f} GiB" for column in ("memory", "memory_requested")}
+        table = pools.to_html(index=False, formatters=dict(gibibytes), float_format="{:,.2f}".format, max_rows=30)
+        if len(pools) > 30:
+            table += f"<p>30 of {len(pools):,} pools are shown. cluster.nodes has every node and its pool.</p>"
+        shown = self.notes[:_NOTES_SHOWN]
+        if more := len(self.notes) - len(shown):
+            shown.append(f"And {counted(more, 'more note')}, in cluster.notes.")
+        notes = "".join(f"<li>{escape(note)}</li>" for note in shown)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{repr(self)[1:-1]}</b>{table}<ul>{notes}</ul></div>'
+
+
+def load(
+    *sources: Source,
+    namespace: str | None = None,
+    kubernetes: str | None = None,
+    admission_plugins: Iterable[str] | None = None,
+    trust_webhooks: Iterable[str] = (),
+    max_bytes: int = LARGEST_FILE,
+) -> Cluster:
+    """Read a cluster from snapshots and manifests.
+
+    Objects that came from a cluster (they have a ``metadata.uid``) are taken as they are. All others are
+    checked and defaulted as the API server would, and applied over those. A workload none of whose pods
+    is loaded gets the Pending pods that its controller would make.
+
+    Parameters
+    ----------
+    *sources
+        YAML or JSON files (compressed too), folders or archives of them, open files, dicts, or lists of any of these.
+    namespace : str, optional
+        For the manifests that name none, as those of ``helm template`` do. By default ``default``.
+    kubernetes : str, optional
+        ``"1.32"``, ``"1.33"`` or ``"1.34"``. By default that of the nodes. Any other gets the nearest, with a note.
+    admission_plugins : list of str, optional
+        Which of ``PodNodeSelector`` and ``ExtendedResourceToleration`` are on. By default the snapshot's pods tell.
+    trust_webhooks : list of str
+        Admission webhooks and policies that are taken to let manifests through, and to add only what pods show.
+    max_bytes : int
+        The most to read from one file, after decompression.
+
+    Returns
+    -------
+    Cluster
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read, or Kubernetes would refuse a manifest.
+
+    Examples
+    --------
+    >>> room = {"cpu": "4", "memory": "16Gi", "pods": "110"}
+    >>> node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}, "status": {"allocatable": room}}
+    >>> load(node).kubernetes
+    '1.34'
+    """
+    store = Store()
+    store.settings = settings_from(kubernetes, admission_plugins, trust_webhooks)
+    load_into(store, sources, namespace=namespace, max_bytes=max_bytes)
+    return Cluster(store)
+
+
+def store_of(cluster: Cluster) -> Store:
+    """The cluster's objects, for kubeplace's own use. Take a copy before changing them."""
+    if not isinstance(cluster, Cluster):
+        raise InputError(f"Expected a Cluster, not a {type(cluster).__name__}. kp.load(...) makes one.")
+    return cluster._store
+
+
+def census(cluster: Cluster) -> str:
+    store = store_of(cluster)
+    waiting = sum(pod.waiting for pod in store.pods.values())
+    return f"{counted(len(store.nodes), 'node')}, {counted(len(store.pods), 'pod')}, {waiting:,} Pending"
+
+
+def edited(cluster: Cluster, *edits: Edit) -> Cluster:
+    store = store_of(cluster).copy()
+    for edit in edits:
+        edit.apply(store)
+    store.sources = tuple(dict.fromkeys((*store.sources, "edits made in kubeplace")))
+    return Cluster(store)

@@ -1,0 +1,30 @@
+"""HorizontalPodAutoscalers, as far as they bound a workload's replicas."""
+
+from typing import NamedTuple
+
+from kubeplace.core.model import Store, dig, is_stored, reference_to
+
+
+class HorizontalAutoscaler(NamedTuple):
+    reference: str
+    target: str  # "Kind/namespace/name"
+    least: int
+    most: int
+    is_from_cluster: bool
+
+    def replicas_in(self, store: Store) -> int | None:
+        """Those that its workload has now, None if that is not loaded. At 0 the autoscaler leaves it alone."""
+        workload = store.find(self.target)
+        return None if workload is None else int(dig(workload, "spec").get("replicas", 1))
+
+
+def horizontal_autoscalers(store: Store) -> list[HorizontalAutoscaler]:
+    found = []
+    for obj in store.all("HorizontalPodAutoscaler").values():
+        spec, scaled = obj.get("spec", {}), dig(obj, "spec", "scaleTargetRef")
+        target = f"{scaled.get('kind')}/{obj['metadata']['namespace']}/{scaled.get('name')}"
+        least = spec.get("minReplicas", 1)
+        found.append(
+            HorizontalAutoscaler(reference_to(obj), target, least, spec.get("maxReplicas", least), is_stored(obj))
+        )
+    return found

@@ -1,0 +1,98 @@
+"""A snapshot of a live cluster."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from kubeplace.core.cluster.cluster import Cluster
+from kubeplace.core.cluster.loading import load_documents
+from kubeplace.core.cluster.settings import settings_from
+from kubeplace.core.io import Client, Document, Unlisted, connect, not_loaded, read
+from kubeplace.core.model import Note, Obj, Store, paused_collector, progress
+from kubeplace.core.schema import KINDS
+from kubeplace.errors import KubeplaceError
+
+
+def from_kubeconfig(
+    path: str | os.PathLike[str] | None = None,
+    context: str | None = None,
+    *,
+    timeout: float = 60,
+    kubernetes: str | None = None,
+    admission_plugins: Iterable[str] | None = None,
+) -> Cluster:
+    """Read what the scheduler needs from a live cluster. Needs ``pip install kubernetes``.
+
+    It only lists, in pages, and never asks for Secrets. A kind that you may not list becomes a note,
+    and the answers that need it are not checked.
+
+    Parameters
+    ----------
+    path
+        A kubeconfig. By default those in ``KUBECONFIG``, or else ``~/.kube/config``. In a pod
+        with neither, its service account.
+    context
+        By default the current one.
+    timeout
+        Seconds to wait for each answer from the server, retries of a busy one included.
+    kubernetes, admission_plugins
+        As for `load`.
+
+    Returns
+    -------
+    Cluster
+
+    Raises
+    ------
+    InputError
+        If the kubeconfig or the context cannot be used.
+    KubeplaceError
+        If the server cannot be reached, refuses the credentials, or lets you list neither nodes nor pods.
+
+    Examples
+    --------
+    >>> cluster = from_kubeconfig(context="staging")  # doctest: +SKIP
+    """
+    store = Store()
+    store.settings = settings_from(kubernetes, admission_plugins)
+    store.sources = ("the live cluster",)
+    documents: list[Document] = []
+    notes: list[Note] = []
+    unlisted: dict[str, Unlisted] = {}
+    with (
+        connect(path, context, timeout) as client,
+        paused_collector(),
+        progress("Listing", len(KINDS), " kinds") as advance,
+    ):
+        for done, kind in enumerate(KINDS):
+            try:
+                found, noted = client.all_of(kind, partial(_read_pages, tick=partial(advance, done)))
+            except Unlisted as refusal:
+                unlisted[kind] = refusal
+            else:
+                documents += found
+                notes += noted
+            if "Node" in unlisted and "Pod" in unlisted:
+                raise _nothing_to_read(client, unlisted["Pod"])
+    for kind, why in unlisted.items():
+        notes.append(not_loaded(kind, str(why)))
+    load_documents(store, iter(documents), notes, {})
+    return Cluster(store)
+
+
+def _read_pages(pages: Iterator[Obj], tick: Callable[[], None]) -> tuple[list[Document], list[Note]]:
+    documents: list[Document] = []
+    notes: list[Note] = []
+    for document in read(pages, notes):
+        documents.append(document)
+        tick()
+    return documents, notes
+
+
+def _nothing_to_read(client: Client, refusal: Unlisted) -> KubeplaceError:
+    if client.is_anonymous:
+        return KubeplaceError(f"This context has no credentials, and {client.host} lists nothing without them.")
+    said = f" The server says: {refusal.server_says}" if refusal.server_says else ""
+    return KubeplaceError(
+        f"These credentials can list neither nodes nor pods. docs/inputs.md has the role to ask for.{said}"
+    )

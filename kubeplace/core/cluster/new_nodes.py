@@ -1,0 +1,183 @@
+"""What comes with a new node: its CSINode, its static pods and the pods of the DaemonSets.
+
+Edits, fixes, `capacity`, `rightsize` and the autoscalers all ask here, so they agree on the room that is left.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from kubeplace.core import workloads
+from kubeplace.core.admission import PodAdmission
+from kubeplace.core.cluster.node_templates import ZoneLabels, copy_node, node_names
+from kubeplace.core.model import (
+    POOL_LABELS,
+    Amounts,
+    Node,
+    NodeRules,
+    NodeTerm,
+    Obj,
+    Pod,
+    Requirement,
+    Store,
+    Toleration,
+    dig,
+    replaced,
+    untolerated,
+)
+
+
+class Daemon(NamedTuple):
+    """A DaemonSet, whether it is loaded or is known only from its pods."""
+
+    pod: Pod  # its next pod, pinned to no node
+    rules: NodeRules
+    tolerations: tuple[Toleration, ...]
+
+    def runs_on(self, node: Node) -> bool:
+        return self.rules.admit(node) and not untolerated(node.taints, self.tolerations)
+
+    def pod_on(self, node: Node) -> Pod:
+        return copied_to(self.pod, node.name)
+
+
+class NewNode(NamedTuple):
+    node: Node
+    pods: list[Pod]  # that run on it from the start
+    csi_node: Obj | None = None
+
+    @property
+    def free(self) -> Amounts:
+        room = self.node.allocatable
+        return {name: value - sum(pod.demand.get(name, 0) for pod in self.pods) for name, value in room.items()}
+
+    @property
+    def static_pods(self) -> list[Pod]:
+        """As its kubelet would make them. The other `pods` stand for those that a DaemonSet makes."""
+        owner = {"apiVersion": "v1", "kind": "Node", "name": self.node.name, "uid": self.node.name, "controller": True}
+        mirrors = (pod.manifest for pod in self.pods if pod.is_static)
+        return [Pod.of(replaced(pod, "metadata", "ownerReferences", value=[owner])) for pod in mirrors]
+
+    def named(self, name: str) -> "NewNode":
+        node, pods = copy_node(self.node, name, self.node.taints), [copied_to(pod, name) for pod in self.pods]
+        return NewNode(node, pods, self.csi_node and replaced(self.csi_node, "metadata", value={"name": name}))
+
+    def put_in(self, store: Store) -> None:
+        """For a store that only serves a question. `controllers.add_nodes` is for one that users get to see."""
+        store.nodes[self.node.name] = self.node
+        if self.csi_node:
+            store.put(self.csi_node)
+        for pod in self.pods:
+            store.put_pod(pod)
+
+
+class NewNodes:
+    """For the cluster as it is in `store`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._models: dict[tuple[str | None, str | None], Node | None] = {}
+
+    @cached_property
+    def daemons(self) -> list[Daemon]:
+        return [*_loaded_daemons(self._store), *unloaded_daemons(self._store)]
+
+    def of(self, node: Node, model: Node | None = None) -> NewNode:
+        """`model` is the node that it was copied from. By default the one that is most like it stands in."""
+        new = self.without_daemons(node, model)
+        for pod in (daemon.pod_on(node) for daemon in self.daemons if daemon.runs_on(node)):
+            if not any(
+                port.clashes_with(held) for port in pod.spec.ports for other in new.pods for held in other.spec.ports
+            ):
+                new.pods.append(pod)
+        return new
+
+    def without_daemons(self, node: Node, model: Node | None = None) -> NewNode:
+        """For a caller whose DaemonSets make their own pods."""
+        if not (model := model or self._most_like(node)):
+            return NewNode(node, [])
+        here = self._store.pods_on(model.name) if model.pool == node.pool else []
+        csi_node = self._store.all("CSINode").get(model.name)
+        static = [copied_to(pod, node.name) for pod in here if pod.is_static and pod.active]
+        return NewNode(node, static, csi_node and replaced(csi_node, "metadata", value={"name": node.name}))
+
+    def copies(self, model: Node, zone: str | None, number: int = 1, stem: str | None = None) -> list[NewNode]:
+        """New nodes like `model`, in a zone."""
+        nodes = self._store.nodes
+        moved = model if zone == model.zone else model.with_labels(ZoneLabels(nodes.values()).moved(model.labels, zone))
+        return [
+            self.of(copy_node(moved, name), model) for name in islice(node_names(stem or model.pool, nodes), number)
+        ]
+
+    def _most_like(self, node: Node) -> Node | None:
+        def likeness(other: Node) -> tuple[bool, ...]:
+            return (
+                other.pool == node.pool,
+                other.name in self._store.all("CSINode"),
+                other.instance_type == node.instance_type,
+            )
+
+        if (key := (node.pool, node.instance_type)) not in self._models:
+            others = (
+                other for other in self._store.nodes.values() if not other.is_virtual and not other.is_control_plane
+            )
+            self._models[key] = max((other for other in others if other.name != node.name), key=likeness, default=None)
+        return self._models[key]
+
+
+def copied_to(pod: Pod, node: str) -> Pod:
+    """The same pod running on another node. It shares the original's class, which makes it cheap."""
+    name = f"{pod.name.removesuffix(f'-{pod.node}')}-{node}"
+    metadata = {part: pod.metadata[part] for part in ("namespace", "labels", "annotations") if part in pod.metadata}
+    return Pod(
+        f"{pod.cls.namespace}/{name}", pod.cls, node, pod.demand, metadata | {"name": name}, {"phase": "Running"}
+    )
+
+
+def unloaded_daemons(store: Store) -> list[Daemon]:
+    owners = dict.fromkeys(pod.cls.owner or "" for pod in store.pods.values())
+    missing = (owner for owner in owners if owner.startswith("DaemonSet/") and not store.find(owner))
+    return list(filter(None, (daemon_from_pods(store, owner) for owner in missing)))
+
+
+def daemon_from_pods(store: Store, reference: str) -> Daemon | None:
+    """A pod keeps its DaemonSet's nodeSelector and tolerations, but its node affinity is replaced by its node's name.
+
+    If some pool has none of the pods although those rules allow it, the affinity is taken to name the other pools.
+    """
+    if not (pods := [pod for pod in store.pods_of(reference) if pod.active]):
+        return None
+    metadata = {
+        part: pods[0].metadata[part]
+        for part in ("namespace", "labels", "annotations", "ownerReferences")
+        if part in pods[0].metadata
+    }
+    spec = pods[0].spec.manifest
+    if dig(spec, "affinity", "nodeAffinity"):
+        spec = replaced(spec, "affinity", "nodeAffinity", value=None)
+    pod = Pod.of({"metadata": metadata | {"name": reference.rpartition("/")[2]}, "spec": spec})
+    daemon = Daemon(pod, pod.spec.node_rules, pod.spec.tolerations)
+    homes = {node.pool: node for each in pods if (node := store.nodes.get(workloads.daemon_node(each) or ""))}
+    if not any(
+        node.pool not in homes and store.pods_on(node.name) and daemon.runs_on(node) for node in store.nodes.values()
+    ):
+        return daemon
+    terms = [
+        NodeTerm((Requirement(key, "In", (node.labels[key],)),))
+        for node in homes.values()
+        for key in POOL_LABELS
+        if key in node.labels
+    ]
+    if None in homes:
+        terms.append(NodeTerm(tuple(Requirement(key, "DoesNotExist") for key in POOL_LABELS)))
+    return daemon._replace(rules=NodeRules(daemon.rules.selector, tuple(terms)))
+
+
+def _loaded_daemons(store: Store) -> Iterator[Daemon]:
+    admission = PodAdmission(store)
+    for owner in workloads.all_of(store, ["DaemonSet"]):
+        template = admission.next_pod(owner, owner.pod_sets[0])
+        pod = Pod.of(replaced(template, "metadata", "name", value=owner.name))
+        if not pod.cls.refusal and not pod.node:
+            yield Daemon(pod, pod.spec.node_rules, workloads.daemon_spec(owner.manifest).tolerations)

@@ -1,0 +1,102 @@
+"""A store as manifests that kubectl can create in order, and that load back as they were."""
+
+from collections.abc import Iterable
+
+from kubeplace.core import workloads
+from kubeplace.core.admission import QUOTA
+from kubeplace.core.cluster import controllers
+from kubeplace.core.io import WITHOUT_PODS, as_config_map, with_digest
+from kubeplace.core.model import (
+    JOB_UID_LABELS,
+    Obj,
+    Store,
+    deep_copy,
+    dig,
+    is_stored,
+    reference_to,
+    replaced,
+    rules_with_selectors,
+    storage,
+)
+from kubeplace.core.schema import KINDS, VALIDATING_POLICY, WEBHOOK_KINDS, with_webhooks_disabled
+
+# Created any earlier, they would alter or refuse pods that are older than they are.
+_LAST = ("LimitRange", QUOTA, f"{VALIDATING_POLICY}Binding")
+_NODE_INFO = (
+    *("architecture", "bootID", "containerRuntimeVersion", "kernelVersion", "kubeProxyVersion", "kubeletVersion"),
+    *("machineID", "operatingSystem", "osImage", "systemUUID"),
+)
+
+
+def manifests_of(store: Store) -> list[Obj]:
+    """Copies, which share nothing with the store or with each other."""
+    kinds = sorted(KINDS, key=lambda kind: kind != "Namespace")  # not the order in which they happened to be loaded
+    others = [_other(store, obj) for kind in kinds for obj in _keeping_order(store.all(kind).values())]
+    nodes = [_node(node.manifest) for node in store.nodes.values()]
+    if any(map(is_stored, (*nodes, *others))):  # or the next load would take the others for nodes that join
+        nodes = [node if is_stored(node) else with_digest(node) for node in nodes]
+    pods = [_pod(pod.manifest) for pod in store.pods.values()]
+    # A default class goes just before the first pod that has it, since it would claim the pods that have none.
+    defaults = [obj for obj in others if obj.get("globalDefault")]
+    names = {obj["metadata"]["name"] for obj in defaults}
+    first = next((i for i, pod in enumerate(pods) if pod["spec"].get("priorityClassName") in names), len(pods))
+    ordered = [
+        *(obj for obj in others if obj["kind"] not in _LAST and not obj.get("globalDefault")),
+        *nodes,
+        *pods[:first],
+        *defaults,
+        *pods[first:],
+        *(obj for obj in others if obj["kind"] in _LAST),
+    ]
+    if state := as_config_map(store.settings, store.notes):
+        ordered.append(state)
+    return list(map(deep_copy, ordered))
+
+
+def _keeping_order(objects: Iterable[Obj]) -> list[Obj]:
+    """A load puts manifests after admitted objects, so one that stands before such an object is marked as admitted."""
+    objects = list(objects)
+    last = max((i for i, obj in enumerate(objects) if is_stored(obj)), default=0)
+    return [obj if i >= last or is_stored(obj) else with_digest(obj) for i, obj in enumerate(objects)]
+
+
+def _node(node: Obj) -> Obj:
+    """kubectl takes a nodeInfo only with all of its fields."""
+    if "nodeInfo" not in dig(node, "status"):
+        return node
+    return replaced(node, "status", "nodeInfo", value=dict.fromkeys(_NODE_INFO, "") | node["status"]["nodeInfo"])
+
+
+def _pod(pod: Obj) -> Obj:
+    if any(rule.get("matchLabelKeys") or rule.get("mismatchLabelKeys") for rule in rules_with_selectors(pod["spec"])):
+        pod = deep_copy(pod)
+        for rule in rules_with_selectors(pod["spec"]):
+            _drop_merged_keys(rule)
+    return pod if is_stored(pod) else with_digest(pod)
+
+
+def _drop_merged_keys(rule: Obj) -> None:
+    """Admission has written these keys into the selector, and the API server refuses to do that twice."""
+    merged = {expression.get("key") for expression in dig(rule, "labelSelector", "matchExpressions")}
+    for field in ("matchLabelKeys", "mismatchLabelKeys"):
+        if left := [key for key in rule.pop(field, ()) if key not in merged]:
+            rule[field] = left
+
+
+def _other(store: Store, obj: Obj) -> Obj:
+    if obj["kind"] in WEBHOOK_KINDS:
+        return with_webhooks_disabled(obj)
+    labels = dig(obj, "spec", "template", "metadata", "labels") if obj["kind"] == "Job" else {}
+    if labels.keys() & JOB_UID_LABELS:  # a new Job gets a new uid, and is refused if it names the old one
+        own = {key: value for key, value in labels.items() if key not in JOB_UID_LABELS}
+        obj = replaced(obj, "spec", "template", "metadata", "labels", value=own)
+    if workloads.is_workload(obj):
+        wants_pods = obj["kind"] == "DaemonSet" or workloads.replicas_wanted(obj, store)
+        if wants_pods and not controllers.has_pods(store, obj):
+            return with_digest(obj, WITHOUT_PODS)
+        active = sum(pod.active for pod in store.pods_of(reference_to(obj)))
+        if 0 < active < wants_pods:  # or the next load would look for the reason, and make the missing pods
+            return with_digest(obj)
+    return (
+        with_digest(obj) if (obj["kind"] == storage.CLAIM or workloads.is_workload(obj)) and not is_stored(obj) else obj
+    )

@@ -1,0 +1,20 @@
+"""Answers as pictures and text. Nothing here needs a widget library."""
+
+from kubeplace.core.display.charts import BLUE, CALM, GREY, INK, ORANGE, SERIES, Bar, bar_chart, plain_bars
+from kubeplace.core.display.document import MOST_LINES, Document, Section, chart_image
+from kubeplace.core.display.html import (
+    BOLD,
+    PLAIN,
+    SMALL,
+    cut,
+    escape,
+    first_to_fit,
+    fitted,
+    paragraph,
+    tag,
+    text,
+    width_of,
+    wrapped,
+)
+from kubeplace.core.display.result import Result, plain
+from kubeplace.core.display.time_axis import TimeAxis

@@ -1,0 +1,93 @@
+"""The colours of charts, and the bar chart."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from kubeplace.core.cluster import frame
+from kubeplace.core.model import short_names
+
+if TYPE_CHECKING:
+    import altair as alt
+
+INK = "currentColor"
+CALM = "rgba(120,148,190,0.32)"  # what is as it should be, or free
+FRESH = "rgba(70,175,110,0.36)"  # what is new, and as it should be
+FAINT = "rgba(128,128,128,0.25)"  # grid lines
+GREY = "#7d7d7d"
+SLATE = "#56698a"
+BLUE = "#3f7fd6"
+SKY = "#6cc3e8"
+TEAL = "#1f8a7d"
+AMBER = "#e8b020"
+ORANGE = "#e07b28"
+RED = "#cf3c2c"
+PURPLE = "#a445b8"
+BROWN = "#85624f"
+SERIES = (BLUE, ORANGE, TEAL, PURPLE, AMBER, SKY, RED, BROWN)
+
+# For an SVG shown as an image, whose colour scheme is that of the page around it. It brings its own paper, so it
+# stays legible where a browser goes by the system's scheme instead.
+STILL_STYLE = (
+    "svg:root{color:#212121;background:#fff}@media(prefers-color-scheme:dark){svg:root{color:#eee;background:#111}}"
+)
+
+
+_LONGEST_LABEL = 34
+
+
+class Bar(NamedTuple):
+    panel: str
+    label: str
+    parts: Mapping[str, float]  # stacked in this order
+    text: str  # at its end
+    tick: float | None = None  # a value to mark
+
+
+def plain_bars(rows: Iterable[tuple[str, str, float]]) -> list[Bar]:
+    """Each row is a panel, a label and a value. One that is NaN is left out."""
+    known = (row for row in rows if not math.isnan(row[2]))
+    return [Bar(panel, label, {"": value}, f"{value:,.2f}".rstrip("0").rstrip(".")) for panel, label, value in known]
+
+
+def bar_chart(
+    bars: Sequence[Bar], title: str, colours: Mapping[str, str] | None = None, *, subtitle: str = "", columns: int = 4
+) -> "alt.FacetChart":
+    """Panels of labelled, stacked bars, each panel on its own scale. `colours` gives those of the parts."""
+    import altair as alt
+
+    from kubeplace.core.display.offline import offline
+
+    short = short_names([bar.label for bar in bars], _LONGEST_LABEL)
+    rows = (
+        (bar.panel, bar.label, short[bar.label], part, order, value, bar.text, sum(bar.parts.values()), bar.tick)
+        for bar in bars
+        for order, (part, value) in enumerate(bar.parts.items())
+    )
+    names = dict.fromkeys(("panel", "label", "short", "part"), "str")
+    data = frame(rows, **names, order="int64", value="float64", text="str", end="float64", tick="float64")
+    axis = alt.Axis(ticks=False, labelPadding=6, labelLimit=0)
+    base = alt.Chart(width=170, height=alt.Step(22)).encode(
+        y=alt.Y("short:N", title=None, sort=list(short.values()), axis=axis)
+    )
+    value = alt.Tooltip("value:Q", format=",.2~f")
+    stacked = base.mark_bar(color=BLUE).encode(
+        x=alt.X("value:Q", axis=None), order="order:Q", tooltip=["label:N", value]
+    )
+    if colours:
+        scale, legend = (
+            alt.Scale(domain=list(colours), range=list(colours.values())),
+            alt.Legend(title=None, orient="bottom", columns=5),
+        )
+        stacked = stacked.encode(
+            color=alt.Color("part:N", scale=scale, legend=legend), tooltip=["label:N", "part:N", value]
+        )
+    once = base.transform_filter("datum.order == 0")
+    layers = [stacked, once.mark_text(align="left", dx=4, fontSize=11).encode(x="end:Q", text="text:N")]
+    if data["tick"].notna().any():
+        layers.append(once.mark_tick(color=INK, thickness=2, size=22, opacity=1).encode(x="tick:Q"))
+    panels = alt.Facet("panel:N", title=None, sort=list(data["panel"].unique()), header=alt.Header(labelAnchor="start"))
+    heading = alt.Title(title, subtitle=subtitle, anchor="start") if subtitle else title
+    chart = alt.layer(*layers, data=data).facet(panels, columns=columns, title=heading)
+    framed: alt.FacetChart = chart.resolve_scale(x="independent").configure_view(stroke=None)
+    return offline(framed)

@@ -1,0 +1,30 @@
+"""From users' files to manifests as the API server would store them: decode, validate, admit."""
+
+from kubeplace.core.io.config import CUSTOM_PLUGINS, Config, Profile, read_config
+from kubeplace.core.io.ec2 import read_ec2_types
+from kubeplace.core.io.files import decode, yaml
+from kubeplace.core.io.files.decode import Source, is_file, named_stream, objects
+from kubeplace.core.io.files.missing_lists import not_loaded, only_some_namespaces
+from kubeplace.core.io.files.save import as_json, holds_other_than_html, refuse_overwriting, save, write_atomically
+from kubeplace.core.io.kubeconfig import kubeconfig_names
+from kubeplace.core.io.limits import DEEPEST, LARGEST_FILE, LARGEST_OBJECT, MOST_NODES, MOST_PODS, TOO_DEEP
+from kubeplace.core.io.live import Client, Unlisted, connect
+from kubeplace.core.io.objects.document import Document
+from kubeplace.core.io.objects.validate import read
+from kubeplace.core.io.options import (
+    boolean,
+    choice,
+    feature_gates,
+    number,
+    read_options,
+    refuse_unknown,
+    whole,
+    word_list,
+)
+from kubeplace.core.io.saved_format import WITHOUT_PODS, ObjectNote, as_config_map, with_digest
+from kubeplace.core.io.tables.cells import Cells
+from kubeplace.core.io.tables.columns import REQUIRED_COLUMNS, note_memory, parse_labels
+from kubeplace.core.io.tables.jobs import JobRow, JobTable, read_jobs
+from kubeplace.core.io.tables.nodes import PRICE, price_of, read_nodes, read_type_table
+from kubeplace.core.io.tables.pods import read_pods
+from kubeplace.core.io.tables.sheets import Table, read_sheet, read_text

@@ -1,0 +1,163 @@
+"""The answer of ``aws ec2 describe-instance-types``, read as Karpenter's AWS provider reads it."""
+
+import math
+import re
+from typing import Any
+
+from kubeplace.core.io.tables.nodes import ARCHITECTURES
+from kubeplace.core.model import (
+    ARCH,
+    CPU,
+    GPU,
+    INSTANCE_TYPE,
+    MEMORY,
+    ON_DEMAND,
+    OS,
+    PODS,
+    SPOT,
+    STORAGE,
+    Amounts,
+    InstanceType,
+    Note,
+    Obj,
+    counted,
+    dig,
+    is_label_value,
+)
+from kubeplace.errors import InputError
+
+PREFIX = "karpenter.k8s.aws/instance-"
+
+_MIB, _GIB = 2**20, 2**30
+_VM_OVERHEAD = 0.075  # the share of memory that the operating system never sees
+_ROOT_DISK = 20 * _GIB
+_DEFAULT_PODS = 110
+_RESERVED_CPU = ((0, 1000, 0.06), (1000, 2000, 0.01), (2000, 4000, 0.005), (4000, math.inf, 0.0025))  # from, to, share
+_GPU_RESOURCES = {"nvidia": GPU, "amd": "amd.com/gpu", "habana": "habana.ai/gaudi"}
+_CATEGORY_AND_GENERATION = re.compile(r"([a-z]+)(?:-\d+tb)?(\d+)")
+
+
+def read_ec2_types(answer: Any, file: str) -> tuple[list[InstanceType], list[Note]]:
+    """`answer` is the parsed JSON, or its list `InstanceTypes`."""
+    entries = answer.get("InstanceTypes") if isinstance(answer, dict) else answer
+    if not isinstance(entries, list) or not entries:
+        raise InputError("holds no InstanceTypes. Give the output of `aws ec2 describe-instance-types`.", file=file)
+    types: dict[str, InstanceType] = {}
+    skipped = 0
+    for i, entry in enumerate(entries):
+        try:
+            if kind := _instance_type(entry):
+                types[kind.name] = kind
+            else:
+                skipped += 1
+        except KeyError as error:
+            raise InputError(f"lacks {error.args[0]}.", file=file, field=f"InstanceTypes[{i}]") from None
+        except (AttributeError, IndexError, OverflowError, TypeError, ValueError):
+            problem = "is not as `aws ec2 describe-instance-types` writes it."
+            raise InputError(problem, file=file, field=f"InstanceTypes[{i}]") from None
+    if not types:
+        raise InputError("holds no instance type that can be a Linux node.", file=file)
+    notes = [Note(f"{file} gives no prices or zones. Room for pods is worked out from EKS's defaults and a 20Gi disk.")]
+    if skipped:
+        notes.append(Note(f"{file}: left out {counted(skipped, 'instance type')} that cannot be a Linux node."))
+    if isinstance(answer, dict) and answer.get("NextToken"):
+        notes.append(Note(f"{file} is one page of a longer list, so other instance types exist."))
+    return list(types.values()), notes
+
+
+def _instance_type(entry: Obj) -> InstanceType | None:
+    name = entry["InstanceType"]
+    if not name or not is_label_value(name):
+        raise ValueError(name)
+    named = dig(entry, "ProcessorInfo").get("SupportedArchitectures", ["x86_64"])
+    arch = next((ARCHITECTURES.get(each, each) for each in named if each in ("x86_64", "arm64")), None)
+    if arch is None:
+        return None
+    capacity = _capacity(entry, arch)
+    allocatable = {resource: value - _reserved(resource, capacity) for resource, value in capacity.items()}
+    if min(allocatable.values()) <= 0:
+        return None
+    labels = {OS: "linux", ARCH: arch, INSTANCE_TYPE: name}
+    labels |= {PREFIX + key: _as_label(value) for key, value in _traits(entry).items() if value is not None}
+    offered = entry.get("SupportedUsageClasses", [ON_DEMAND, SPOT])
+    ways = tuple(way for way in (ON_DEMAND, SPOT) if way in offered)
+    return InstanceType(name, capacity, allocatable, labels, capacity_types=ways)
+
+
+def _capacity(entry: Obj, arch: str) -> Amounts:
+    mebibytes = int(entry["MemoryInfo"]["SizeInMiB"])
+    if arch == "arm64":
+        mebibytes -= 64  # which Graviton keeps for its devices
+    capacity = {
+        CPU: int(entry["VCpuInfo"]["DefaultVCpus"]) * 1000,
+        MEMORY: (mebibytes - math.ceil(mebibytes * _VM_OVERHEAD)) * _MIB,
+        PODS: _most_pods(dig(entry, "NetworkInfo")),
+        STORAGE: _ROOT_DISK,
+    }
+    devices = [(_GPU_RESOURCES.get(gpu["Manufacturer"].lower()), gpu["Count"]) for gpu in dig(entry, "GpuInfo", "Gpus")]
+    for chip in dig(entry, "NeuronInfo", "NeuronDevices"):
+        devices.append(("aws.amazon.com/neuron", chip["Count"]))
+        devices.append(("aws.amazon.com/neuroncore", chip["Count"] * dig(chip, "CoreInfo").get("Count", 0)))
+    devices.append(("vpc.amazonaws.com/efa", dig(entry, "NetworkInfo", "EfaInfo").get("MaximumEfaInterfaces")))
+    for resource, count in devices:
+        if resource and count:
+            capacity[resource] = capacity.get(resource, 0) + int(count)
+    return capacity
+
+
+def _most_pods(network: Obj) -> int:
+    """Each pod takes an address of the default network card, but for two that share the node's."""
+    cards = network.get("NetworkCards")
+    card = cards[network.get("DefaultNetworkCardIndex", 0)] if cards else network
+    interfaces, addresses = card.get("MaximumNetworkInterfaces"), network.get("Ipv4AddressesPerInterface")
+    return int(interfaces) * (int(addresses) - 1) + 2 if interfaces and addresses else _DEFAULT_PODS
+
+
+def _reserved(resource: str, capacity: Amounts) -> int:
+    """What the kubelet keeps for itself, with its eviction threshold."""
+    total = capacity[resource]
+    if resource == CPU:
+        return sum(int((min(total, end) - start) * share) for start, end, share in _RESERVED_CPU if total > start)
+    if resource == MEMORY:
+        return (11 * capacity[PODS] + 255 + 100) * _MIB
+    return _GIB + total // 10 if resource == STORAGE else 0
+
+
+def _traits(entry: Obj) -> dict[str, object]:
+    """The labels that pools select on, without their prefix. None stands for a label that the type lacks."""
+    family, _, size = entry["InstanceType"].partition(".")
+    processor, network, disks = (dig(entry, part) for part in ("ProcessorInfo", "NetworkInfo", "InstanceStorageInfo"))
+    gigahertz = processor.get("SustainedClockSpeedInGhz")
+    gigabits = sum(card.get("BaselineBandwidthInGbps", 0) for card in network.get("NetworkCards", ()))
+    traits: dict[str, object] = {
+        "family": family,
+        "size": size or None,
+        "cpu": entry["VCpuInfo"]["DefaultVCpus"],
+        "cpu-manufacturer": processor.get("Manufacturer"),
+        "cpu-sustained-clock-speed-mhz": gigahertz and round(gigahertz * 1000),
+        "memory": entry["MemoryInfo"]["SizeInMiB"],
+        "hypervisor": entry.get("Hypervisor", ""),
+        "capability-flex": "-flex" in family,
+        "encryption-in-transit-supported": network.get("EncryptionInTransitSupported", False),
+        "network-bandwidth": round(gigabits * 1000) or None,
+    }
+    if parts := _CATEGORY_AND_GENERATION.match(family):
+        traits["category"], traits["generation"] = parts.groups()
+    if disks.get("NvmeSupport") != "unsupported":
+        traits["local-nvme"] = disks.get("TotalSizeInGB")
+    if dig(entry, "EbsInfo").get("EbsOptimizedSupport") == "default":
+        traits["ebs-bandwidth"] = dig(entry, "EbsInfo", "EbsOptimizedInfo").get("MaximumBandwidthInMbps")
+    if len(gpus := dig(entry, "GpuInfo", "Gpus")) == 1:
+        traits |= _device_traits("gpu", gpus[0]) | {"gpu-memory": dig(gpus[0], "MemoryInfo").get("SizeInMiB")}
+    chips = dig(entry, "NeuronInfo", "NeuronDevices") or dig(entry, "InferenceAcceleratorInfo", "Accelerators")
+    if len(chips) == 1:
+        traits |= _device_traits("accelerator", {"Manufacturer": "aws", **chips[0]})
+    return traits
+
+
+def _device_traits(kind: str, device: Obj) -> dict[str, object]:
+    return {f"{kind}-{field.lower()}": device.get(field) for field in ("Name", "Manufacturer", "Count")}
+
+
+def _as_label(value: object) -> str:
+    return re.sub(r"[^a-z0-9._-]+", "-", str(value).lower())[:63].strip("._-")

@@ -1,0 +1,25 @@
+"""A validated object and where it came from."""
+
+from typing import NamedTuple
+
+from kubeplace.core.io.files.origin import NOWHERE, Origin
+from kubeplace.core.model import Obj, Path, is_stored, reference_to
+from kubeplace.core.schema import spell
+from kubeplace.errors import InputError
+
+
+class Document(NamedTuple):
+    obj: Obj
+    origin: Origin = NOWHERE
+    saved_digest: str | None = None  # if it is as kubeplace saved it
+    replicas: int | None = None  # one number for the pods that differ only in name, uid, time, node and status
+
+    @property
+    def admitted(self) -> bool:
+        return self.saved_digest is not None or is_stored(self.obj)
+
+    def error(self, path: Path, problem: str, line: int | None = None) -> InputError:
+        line = line or self.origin.line(*path)
+        return InputError(
+            f"{problem} (in {reference_to(self.obj)})", file=self.origin.file, line=line, field=spell(path) or None
+        )

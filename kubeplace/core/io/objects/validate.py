@@ -1,0 +1,144 @@
+"""Check each object against the schema, and keep only what bears on scheduling.
+
+A fault in a manifest is an error. In an object from a cluster it is a note.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+
+from kubeplace.core.io import saved_format
+from kubeplace.core.io.files import decode
+from kubeplace.core.io.files.documents import Found, is_list
+from kubeplace.core.io.files.origin import Origin
+from kubeplace.core.io.limits import LARGEST_FILE
+from kubeplace.core.io.objects.document import Document
+from kubeplace.core.io.objects.fault_notes import FaultNotes, marked_faults, with_letters_as_text
+from kubeplace.core.io.objects.replicas import Replicas
+from kubeplace.core.io.objects.skipped import Skipped
+from kubeplace.core.io.objects.sorting import Sorter
+from kubeplace.core.model import Note, Obj, is_stored, reference_to, suffix
+from kubeplace.core.schema import KINDS, Finding, Findings, checks, with_ready_time
+from kubeplace.errors import InputError
+
+
+def read(
+    source: decode.Source,
+    notes: list[Note],
+    *,
+    namespace: str | None = None,
+    max_bytes: int = LARGEST_FILE,
+    exists: Callable[[str], bool] = lambda reference: False,
+    on_settings: Callable[[Obj], None] = lambda settings: None,
+    on_manifest: Callable[[Obj], None] = lambda manifest: None,
+    is_change: bool = False,
+) -> Iterator[Document]:
+    """Each object that kubeplace models. What is skipped or suspect goes into `notes`.
+
+    `namespace` is for the objects that name none. An object with only a generateName gets a name for which
+    `exists` is false. `on_settings` is given the settings that were saved with a cluster. `on_manifest` is given
+    each object of any kind that has not been through admission, with all its fields, its name and its namespace.
+    In a change, that includes an edited copy of an object from the cluster.
+    """
+    reading = _Reading(notes, valid_namespace(namespace), exists, on_settings, on_manifest, is_change)
+    return reading.documents(decode.located(source, max_bytes, notes))
+
+
+def valid_namespace(namespace: str | None) -> str:
+    if namespace is None:
+        return "default"
+    if not isinstance(namespace, str) or not namespace:
+        raise InputError("must be the name of a namespace.", field="namespace")
+    if problem := checks.short_name(namespace):
+        raise InputError(problem, field="namespace")
+    return namespace
+
+
+class _Reading:
+    def __init__(
+        self,
+        notes: list[Note],
+        namespace: str,
+        exists: Callable[[str], bool],
+        on_settings: Callable[[Obj], None],
+        on_manifest: Callable[[Obj], None],
+        is_change: bool,
+    ) -> None:
+        self._notes, self._namespace, self._exists = notes, namespace, exists
+        self._sorter = Sorter(notes, Skipped(namespace, on_manifest), on_settings)
+        self._on_manifest, self._is_change = on_manifest, is_change
+        self._faults = FaultNotes(notes)
+        self._replicas = Replicas()
+        self._findings = Findings()
+        self._generated: set[str] = set()
+        self._serial = count()
+
+    def documents(self, found: Iterator[Found]) -> Iterator[Document]:
+        for obj, origin in found:
+            modelled = None if "items" in obj and is_list(obj) else self._sorter.if_modelled(obj, origin)
+            if modelled is None:
+                self._faults.note_lost_objects(origin)
+            elif modelled["kind"] == "Pod":
+                yield self._pod(modelled, origin)
+            else:
+                yield self._validated(modelled, origin)
+        self._notes += self._sorter.skipped.notes()
+
+    def _pod(self, obj: Obj, origin: Origin) -> Document:
+        if not origin.piece.repeats and (replica := self._replicas.read(obj)):
+            return Document(replica[0], origin, None, replica[1])
+        document = self._validated(obj, origin)
+        if "status" in document.obj:
+            document.obj["status"] = with_ready_time(document.obj["status"], obj["status"])
+        if self._findings or document.saved_digest or not is_stored(document.obj):
+            return document
+        return document._replace(replicas=self._replicas.remember(obj, document.obj, may_change=not origin.file))
+
+    def _validated(self, obj: Obj, origin: Origin) -> Document:
+        kind, findings = KINDS[obj["kind"]], self._findings
+        findings.clear()
+        findings.may_be_saved = saved_format.may_be_saved(obj)
+        kept = kind.reader.read(obj, (), findings)
+        if findings and (mended := with_letters_as_text(obj, origin, findings)):
+            text = "a y or n without quotes is read as text. kubectl would need the quotes."
+            self._notes.append(Note(f"{origin.file}: {text}"))
+            findings.clear()
+            kept = kind.reader.read(mended, (), findings)
+        if kept.get("apiVersion") not in kind.other_versions:
+            kept["apiVersion"] = kind.api_version
+        metadata = kept.setdefault("metadata", {})
+        namespace = metadata.pop("namespace", None)
+        if kind.namespaced:
+            metadata["namespace"] = namespace or self._namespace
+        prefix = metadata.pop("generateName", None)
+        if not metadata.get("name"):
+            self._name(kept, prefix)
+        intact = None
+        if not metadata.get("annotations"):
+            metadata.pop("annotations", None)  # mostly none is kept, and an empty dict for each pod adds up
+        else:
+            findings += marked_faults(metadata["annotations"])
+            kept, intact = saved_format.opened(kept, obj)
+        for owner in metadata.get("ownerReferences", ()):
+            self._sorter.skipped.owners.add(owner.get("uid"))
+        document = Document(kept, origin, intact)
+        if findings:
+            self._faults.report(document, findings)
+        if origin.piece.repeats:
+            self._faults.note_repeated_keys(document)
+        if not document.admitted or (self._is_change and not intact and obj["kind"] != "Pod"):
+            written = {key: value for key, value in obj["metadata"].items() if key != "namespace"}
+            place = {key: metadata[key] for key in ("name", "namespace") if key in metadata}
+            self._on_manifest(obj | {"metadata": written | place})
+        return document
+
+    def _name(self, obj: Obj, prefix: str | None) -> None:
+        metadata = obj["metadata"]
+        if not prefix:
+            metadata["name"] = f"unnamed-{suffix(metadata['uid'])}" if is_stored(obj) else "?"
+            self._findings.append(Finding(("metadata", "name"), "is required."))
+            return
+        while not metadata.get("name") or reference_to(obj) in self._generated or self._exists(reference_to(obj)):
+            metadata["name"] = prefix[:58] + suffix(prefix, next(self._serial))
+        self._generated.add(reference_to(obj))
+        if problem := checks.name(metadata["name"]):
+            self._findings.append(Finding(("metadata", "generateName"), problem))

@@ -1,0 +1,102 @@
+"""From a CSV file as a spreadsheet saves it to its rows, one at a time and within limits."""
+
+import csv
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from kubeplace.core.io.files import streams
+from kubeplace.core.io.files.streams import Allowance, can_seek, refuse_bomb, unpacked
+from kubeplace.core.io.limits import LARGEST_TABLE, LONGEST_ROW, MOST_PODS
+from kubeplace.errors import InputError
+
+Row: TypeAlias = tuple[int, list[str]]  # with its number in the spreadsheet
+
+_DELIMITERS = ",;\t|"
+_DEEPEST_HEADER = 50
+_MOST_LINES = 2 * MOST_PODS  # empty ones too
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@contextmanager
+def opened(source: Any) -> Iterator[tuple[str, Iterator[str]]]:
+    """The name of a path or an open file, and its text in blocks."""
+    is_path = isinstance(source, str | os.PathLike)
+    file = os.fspath(source) if is_path else str(getattr(source, "name", "<stream>"))
+    allowance = Allowance(file, LARGEST_TABLE, "That is the limit for a table.")
+    with ExitStack() as stack:
+        try:
+            stream = stack.enter_context(Path(source).expanduser().open("rb")) if is_path else source
+        except (OSError, ValueError) as error:
+            raise InputError(f"{getattr(error, 'strerror', None) or 'cannot be read'}.", file=file) from None
+        if streams.is_text(stream, file):
+            yield file, streams.from_text_stream(stream, file, allowance)
+            return
+        if can_seek(stream):
+            refuse_bomb(stream, file, allowance)
+        data = unpacked(stream, file, allowance)
+        if data.peek(4).startswith(_WORKBOOKS):
+            problem = "is a workbook or a zip archive. Save the table as CSV, or pass pandas.read_excel(...) of it."
+            raise InputError(problem, file=file)
+        yield file, streams.decoded(data, file)
+
+
+def rows_from_header(
+    blocks: Iterator[str], file: str, count_known: Callable[[list[str]], int]
+) -> tuple[str, Iterator[Row]]:
+    """The delimiter, and the header followed by the rows below it.
+
+    The header is the line that names the most known columns, under the delimiter that makes it so. csv.Sniffer and
+    pandas cannot do this: they find no header below title lines, and take the commas inside cells for the delimiter.
+    """
+    lines = _lines(blocks, file)
+    start = list(islice(lines, _DEEPEST_HEADER))
+    most, header, delimiter = 0, 0, ""
+    for number, line in enumerate(start):
+        for candidate in _DELIMITERS:
+            if (named := count_known(line.split(candidate, 1000))) > most:
+                most, header, delimiter = named, number, candidate
+    if not most:
+        raise InputError("has no header row with columns such as name, cpu and memory.", file=file)
+    return delimiter, _rows(chain(start[header:], lines), delimiter, header, file)
+
+
+def _lines(blocks: Iterator[str], file: str) -> Iterator[str]:
+    unfinished, count = "", 0
+    for block in blocks:
+        whole, newline, unfinished = (unfinished + block).rpartition("\n")
+        count += block.count("\n")
+        if count > _MOST_LINES:
+            raise InputError(f"has more than the limit of {_MOST_LINES:,} lines.", file=file)
+        yield from io.StringIO(whole + newline)
+        if len(unfinished) > LONGEST_ROW:
+            raise _too_long(file, count + 1)
+    yield unfinished
+
+
+def _rows(lines: Iterator[str], delimiter: str, above: int, file: str) -> Iterator[Row]:
+    size = 0  # of the row so far, which quotes can draw out over many lines
+
+    def measured(line: str) -> str:
+        nonlocal size
+        size += len(line)
+        if size > LONGEST_ROW:
+            raise _too_long(file, above + reader.line_num + 1)
+        return line
+
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))  # the module has one limit for all readers
+    reader = csv.reader(map(measured, lines), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in enumerate(reader, above + 1):
+            size = 0
+            yield row
+    except csv.Error as error:
+        raise InputError(f"is no CSV: {error}.", file=file, line=above + reader.line_num) from None
+
+
+def _too_long(file: str, line: int) -> InputError:
+    return InputError(f"this row is longer than the limit of {LONGEST_ROW:,} characters.", file=file, line=line)

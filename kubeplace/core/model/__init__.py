@@ -1,0 +1,145 @@
+"""Kubernetes objects as frozen values, and the store that holds a cluster's worth of them."""
+
+from kubeplace.core.model.budgets import BUDGET, BudgetStatus, covered_by, selector_of, share
+from kubeplace.core.model.cel import CelError, evaluate
+from kubeplace.core.model.csi_migration import MIGRATED_DISKS
+from kubeplace.core.model.custom_plugin import NodeView, Plugin, PodView
+from kubeplace.core.model.durations import (
+    LONGEST,
+    SECONDS_IN,
+    duration,
+    format_duration,
+    parse_duration,
+    refuse_ambiguous_clock,
+)
+from kubeplace.core.model.injection import is_injection_setting
+from kubeplace.core.model.memory import kept_with_argument, paused_collector
+from kubeplace.core.model.node_info import FIGURES, NO_PODS, NodeInfo
+from kubeplace.core.model.nodes import (
+    ARCH,
+    INSTANCE_TYPE,
+    OLD_LABELS,
+    OLD_ZONE,
+    ON_DEMAND,
+    OS,
+    POOL_LABELS,
+    SPOT,
+    InstanceType,
+    Node,
+    with_standard_labels,
+)
+from kubeplace.core.model.notes import CLUSTER, Note, NoteKind, as_text
+from kubeplace.core.model.objects import (
+    HOSTNAME,
+    PREFERRED,
+    REGION,
+    REQUIRED,
+    ZONE,
+    Labels,
+    Obj,
+    Path,
+    controller_of,
+    deep_copy,
+    dig,
+    fingerprint,
+    is_stored,
+    key_of,
+    reference_to,
+    replaced,
+    seconds,
+    suffix,
+    value_at,
+    with_value,
+)
+from kubeplace.core.model.pod_specs import (
+    SCORED,
+    affinity_terms,
+    containers_of,
+    containers_total,
+    demand_of,
+    demand_to_score,
+    is_sidecar,
+    limits_of,
+    merged_label_keys,
+    origin,
+    placed_containers,
+    pod_limits,
+    requests_of,
+    rules_with_selectors,
+    service_account_of,
+    with_label_keys_merged,
+)
+from kubeplace.core.model.pods import (
+    DEFAULT_SCHEDULER,
+    LIMIT_RANGER,
+    MIRROR,
+    MUTATED,
+    NOT_CHECKED,
+    NOT_REPLACED,
+    OWNER,
+    REFUSED,
+    SAFE_TO_EVICT,
+    TEMPLATE_HASH,
+    Pod,
+    PodClass,
+    PodSpec,
+    by_workload,
+)
+from kubeplace.core.model.progress_bar import Advance, progress
+from kubeplace.core.model.quantities import (
+    BEYOND,
+    CPU,
+    GPU,
+    MEMORY,
+    MOST,
+    PODS,
+    STORAGE,
+    Amounts,
+    amount,
+    amounts,
+    gpus,
+    in_bytes,
+    is_extended,
+    is_gpu,
+    parse,
+    quantity,
+    readable,
+    refuse_missing_unit,
+)
+from kubeplace.core.model.rules import ANY_ADDRESS, HostPort, NodeRules, PodTerm, Spread, SpreadScope
+from kubeplace.core.model.selectors import (
+    NOTHING,
+    NodeTerm,
+    Requirement,
+    Selector,
+    is_domain,
+    is_integer,
+    is_label_key,
+    is_label_value,
+)
+from kubeplace.core.model.store import AdmissionPlugins, Lineage, Store
+from kubeplace.core.model.tags import EVERY_POD, UNOWNED, WITH_TERMS, WITH_VOLUMES, Tag
+from kubeplace.core.model.taints import (
+    BUILT_IN,
+    CORDON,
+    EFFECTS,
+    HARD_EFFECTS,
+    NO_EXECUTE,
+    NO_SCHEDULE,
+    PREFER_NO_SCHEDULE,
+    Taint,
+    Toleration,
+    is_trouble,
+    untolerated,
+)
+from kubeplace.core.model.templates import (
+    JOB_UID_LABELS,
+    RESTARTED_AT,
+    defaulted,
+    digest_of,
+    same_template,
+    with_digest_of_dropped,
+)
+from kubeplace.core.model.verdict import EXIT_CODES, FITS, verdict_of
+from kubeplace.core.model.version import NEWEST, KubernetesVersion, minor_of, minor_of_nodes, nearest_version
+from kubeplace.core.model.words import abridged, and_more, counted, listed, short_names

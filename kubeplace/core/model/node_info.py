@@ -1,0 +1,58 @@
+"""The pods that hold resources on one node."""
+
+import struct
+from typing import Final
+
+from kubeplace.core.model.pods import Pod
+from kubeplace.core.model.quantities import BEYOND, CPU, MEMORY, Amounts
+
+FIGURES = ("priority", "started", CPU, MEMORY)
+
+_RECORD = struct.Struct(f"{len(FIGURES)}d")
+
+
+class NodeInfo:
+    """It never changes, so copies of a store share it."""
+
+    __slots__ = ("_figures", "pods", "requested")
+
+    def __init__(self, pods: tuple[Pod, ...], requested: Amounts) -> None:
+        self.pods: Final = pods
+        self.requested: Final = requested  # the sum of their demands
+        self._figures: bytes | None = None
+
+    @property
+    def figures(self) -> bytes:
+        """Each pod's `FIGURES` as floats. Preemption ranks all the pods of a cluster, too many to visit each time."""
+        if self._figures is None:
+            self._figures = b"".join(map(_record, self.pods))
+        return self._figures
+
+    def plus(self, *added: Pod) -> "NodeInfo":
+        """It copies what is here, so many pods are best added at once."""
+        requested = self.requested.copy()
+        for pod in added:
+            for resource, amount in pod.demand.items():
+                requested[resource] = requested.get(resource, 0) + amount
+        return NodeInfo(self.pods + added, requested)
+
+    def minus(self, pod: Pod) -> "NodeInfo":
+        pods, requested = list(self.pods), self.requested.copy()
+        pods.remove(pod)
+        for resource, amount in pod.demand.items():
+            requested[resource] -= amount
+        return NodeInfo(tuple(pods), requested)
+
+    def replacing(self, old: Pod, new: Pod) -> "NodeInfo":
+        """For two pods with the same demand."""
+        pods = list(self.pods)
+        pods[pods.index(old)] = new
+        return NodeInfo(tuple(pods), self.requested)
+
+
+def _record(pod: Pod) -> bytes:
+    cpu, memory = pod.demand.get(CPU, 0), pod.demand.get(MEMORY, 0)
+    return _RECORD.pack(pod.spec.priority, pod.started, min(cpu, BEYOND), min(memory, BEYOND))
+
+
+NO_PODS = NodeInfo((), {})

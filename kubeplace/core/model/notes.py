@@ -1,0 +1,58 @@
+"""What a reader should know beside an answer. Verdicts go by a note's kind and scope, never by its words."""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import Self
+
+from kubeplace.core.model.pods import Pod
+
+CLUSTER = ""  # the scope of a note that bears on every pod
+
+
+class NoteKind(Enum):
+    REMARK = auto()  # worth knowing, and changes no verdict
+    NOT_CHECKED = auto()  # something may yet stop the pods in its scope
+    NOT_LOADED = auto()  # objects of the kind `Note.missing` were withheld or cut off
+    PODS_NOT_MODELLED = auto()  # its scope may make pods that we know nothing of
+    HELD_BACK = auto()  # the pods wait for something that is not modelled, such as a scheduling gate
+    REFUSED = auto()  # admission refuses the pods
+    OVER_QUOTA = auto()  # a ResourceQuota refuses the pods
+    QUEUED = auto()  # the pods wait for quota in a Kueue queue
+
+
+class Note(str):
+    """A sentence that knows its kind and what it bears on.
+
+    `scope` is `CLUSTER`, ``Namespace/name``, or ``Kind/namespace/name`` of a workload or a pod.
+    `missing` names the kind that was not loaded, or the admission plugin whose answer is open.
+    """
+
+    kind: NoteKind
+    scope: str
+    missing: str
+
+    def __new__(cls, text: str, kind: NoteKind = NoteKind.REMARK, scope: str = CLUSTER, missing: str = "") -> Self:
+        note = super().__new__(cls, text)
+        note.kind, note.scope, note.missing = kind, scope, missing
+        return note
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether it tells of something that could not be judged, and so rules out an all-clear in its scope."""
+        return self.kind in (NoteKind.NOT_CHECKED, NoteKind.PODS_NOT_MODELLED, NoteKind.HELD_BACK)
+
+    def bears_on(self, pod: Pod) -> bool:
+        return self.scope == CLUSTER or self.scope == f"Namespace/{pod.cls.namespace}" or self.is_about(pod)
+
+    def is_about(self, pod: Pod) -> bool:
+        """Whether its scope is the pod itself or the pod's workload."""
+        return self.scope in (f"Pod/{pod.key}", pod.cls.owner, pod.cls.controller)
+
+    def prefixed(self, subject: str) -> "Note":
+        """The same note, as ``subject: text``."""
+        return Note(f"{subject}: {self}", self.kind, self.scope, self.missing)
+
+
+def as_text(notes: Iterable[str]) -> list[str]:
+    """Notes for users, once each. They are plain strings, which any serializer takes."""
+    return list(dict.fromkeys(map(str, notes)))

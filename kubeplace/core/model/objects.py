@@ -1,0 +1,101 @@
+"""What all Kubernetes objects have in common: names, references, and values deep in a manifest.
+
+A manifest that has entered the model is shared between clusters, so nothing ever changes one in place.
+"""
+
+import hashlib
+import json
+import marshal
+import math
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, TypeVar
+
+Obj = dict[str, Any]
+Path = tuple[str | int, ...]  # to a value in a manifest
+Labels = Mapping[str, str]
+T = TypeVar("T")
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def key_of(obj: Obj) -> str:
+    """``namespace/name``, or the name alone for an object outside any namespace."""
+    metadata = obj["metadata"]
+    return f"{metadata['namespace']}/{metadata['name']}" if "namespace" in metadata else str(metadata["name"])
+
+
+def reference_to(obj: Obj) -> str:
+    """``Kind/namespace/name``."""
+    return f"{obj['kind']}/{key_of(obj)}"
+
+
+def is_stored(obj: Obj) -> bool:
+    """Whether the object came from a cluster, and so has been through the API server."""
+    return bool(obj["metadata"].get("uid"))
+
+
+def dig(obj: Any, *path: str) -> Any:
+    """The value at `path`, or an empty dict if any step is missing."""
+    for step in path:
+        obj = obj.get(step, {})
+    return obj
+
+
+def replaced(obj: Obj, *path: str, value: Any) -> Obj:
+    """A copy with `value` at `path`, sharing all else. None removes the field."""
+    step, *rest = path
+    if rest:
+        value = replaced(obj.get(step, {}), *rest, value=value)
+    return {k: v for k, v in obj.items() if k != step} if value is None else {**obj, step: value}
+
+
+def fingerprint(value: Any) -> bytes:
+    """Bytes that are equal only for equal plain data."""
+    return marshal.dumps(value, 2)  # later versions encode reference counts
+
+
+def deep_copy(value: T) -> T:
+    copy: T = marshal.loads(fingerprint(value))
+    return copy
+
+
+def controller_of(obj: Obj) -> Obj | None:
+    """The owner reference of the controller that manages the object."""
+    return next((ref for ref in obj["metadata"].get("ownerReferences", ()) if ref.get("controller")), None)
+
+
+def seconds(timestamp: str | None) -> float:
+    """Seconds since the epoch. What has not happened yet comes after everything that has."""
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else math.inf
+
+
+def value_at(holder: Any, path: Path) -> Any:
+    """The value, or an empty dict if a field on the way is missing."""
+    for step in path:
+        holder = holder[step] if isinstance(step, int) else holder.get(step, {})
+    return holder
+
+
+def with_value(holder: Any, path: Path, value: object) -> Any:
+    """A copy with `value` at `path`, sharing all else. None removes a field."""
+    step, rest = path[0], path[1:]
+    if rest:
+        value = with_value(value_at(holder, (step,)), rest, value)
+    if isinstance(step, int):
+        return [*holder[:step], value, *holder[step + 1 :]]
+    return replaced(holder, step, value=value)
+
+
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own, which cannot spell words
+_ENCODER = json.JSONEncoder(sort_keys=True)
+
+
+def suffix(*seeds: object, length: int = 5) -> str:
+    """Letters that look random and depend only on `seeds`."""
+    digest = hashlib.sha256(_ENCODER.encode(seeds).encode()).digest()
+    return "".join([_ALPHABET[byte % len(_ALPHABET)] for byte in digest[:length]])

@@ -1,0 +1,292 @@
+"""Pods. Replicas share one `PodSpec` and one `PodClass`, so each is parsed and compiled once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Final
+from weakref import WeakValueDictionary
+
+from kubeplace.core.model import tags
+from kubeplace.core.model.csi_migration import MIGRATED_DISKS
+from kubeplace.core.model.objects import Labels, Obj, controller_of, fingerprint, seconds
+from kubeplace.core.model.pod_specs import demand_of, is_sidecar, resized_demand
+from kubeplace.core.model.quantities import Amounts
+from kubeplace.core.model.rules import HostPort, NodeRules, PodTerm, Spread, pod_terms
+from kubeplace.core.model.tags import Tag
+from kubeplace.core.model.taints import Toleration
+
+DEFAULT_SCHEDULER = "default-scheduler"
+TEMPLATE_HASH = "pod-template-hash"
+MIRROR = "kubernetes.io/config.mirror"
+LIMIT_RANGER = "kubernetes.io/limit-ranger"
+REFUSED = "kubeplace.dev/refused"  # why the API server would not create the pod
+NOT_CHECKED = "kubeplace.dev/not-checked"  # what admission may do to the pod that kubeplace cannot tell
+MUTATED = "kubeplace.dev/mutated"  # "true" if it shows what webhooks add, as a cluster's pod does; "false" if edited
+OWNER = "kubeplace.dev/owner"  # "Kind/name" of the workload above the pod's controller, such as a Job's JobSet
+NOT_REPLACED = "kubeplace.dev/not-replaced"  # on a pod whose loss ends its workload, such as a Spark driver
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
+_PENDING, _RUNNING = {"phase": "Pending"}, {"phase": "Running"}
+_FINISHED = ("Succeeded", "Failed")
+_specs: WeakValueDictionary[Any, "PodSpec"] = WeakValueDictionary()
+_classes: WeakValueDictionary[Any, "PodClass"] = WeakValueDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class PodSpec:
+    """A pod's spec without its node."""
+
+    manifest: Obj
+    demand: Amounts
+    priority: int
+    scheduler: str
+    tolerations: tuple[Toleration, ...]
+    node_rules: NodeRules
+    terms: tuple[PodTerm, ...]
+    spread: tuple[Spread, ...]
+    ports: tuple[HostPort, ...]
+    images: tuple[str, ...]
+
+    @classmethod
+    def of(cls, spec: Obj, namespace: str) -> "PodSpec":
+        identity = namespace, fingerprint(spec)
+        if known := _specs.get(identity):
+            return known
+        affinity, init, main = spec.get("affinity", {}), spec.get("initContainers", []), spec.get("containers", [])
+        ports = (
+            HostPort.of(port, is_sidecar(container))
+            for container in [*filter(is_sidecar, init), *main]
+            for port in container.get("ports", ())
+            if port.get("hostPort", 0) > 0
+        )
+        parsed = _specs[identity] = cls(
+            manifest=spec,
+            demand=demand_of(spec),
+            priority=spec.get("priority", 0),
+            scheduler=spec.get("schedulerName") or DEFAULT_SCHEDULER,
+            tolerations=tuple(map(Toleration.of, spec.get("tolerations", ()))),
+            node_rules=NodeRules.of(spec.get("nodeSelector", {}), affinity.get("nodeAffinity", {})),
+            terms=pod_terms(affinity, namespace),
+            spread=tuple(map(Spread.of, spec.get("topologySpreadConstraints", ()))),
+            ports=tuple(ports),
+            images=tuple(container.get("image", "") for container in init + main),
+        )
+        return parsed
+
+
+@dataclass(frozen=True, eq=False)
+class PodClass:
+    """All that the scheduler reads of a pod. Pods of one class get the same answer."""
+
+    namespace: str
+    labels: Labels
+    spec: PodSpec
+    controller: str | None  # "Kind/namespace/name" of the direct owner
+    owner: str | None  # the same, but the workload at the top: a Deployment in place of its ReplicaSet
+    claims: tuple[str, ...]  # "namespace/name" of each PersistentVolumeClaim
+    tags: tuple[Tag, ...]
+    refusal: str | None  # why admission refuses these pods, which then stand in for missing replicas
+    doubt: str | None  # what admission may do to them that is not known
+
+    @cached_property
+    def indexed_by(self) -> list[Tag]:
+        """Its tags, but for the one that every pod has, which needs no index."""
+        return [tag for tag in self.tags if tag != tags.EVERY_POD]
+
+    @classmethod
+    def of(cls, pod: Obj, spec: PodSpec) -> "PodClass":
+        metadata, reference = pod["metadata"], controller_of(pod)
+        namespace, labels = metadata["namespace"], metadata.get("labels", {})
+        controller = f"{reference.get('kind')}/{namespace}/{reference.get('name')}" if reference else None
+        claims = tuple(f"{namespace}/{name}" for name in claim_names(metadata["name"], spec.manifest))
+        annotations = metadata.get("annotations", {})
+        refusal, doubt, marked_owner = annotations.get(REFUSED), annotations.get(NOT_CHECKED), annotations.get(OWNER)
+        identity = spec, controller, claims, refusal, doubt, marked_owner, *labels.items()
+        if known := _classes.get(identity):
+            return known
+        is_marked = controller and marked_owner and marked_owner.count("/") == 1
+        owner = marked_owner.replace("/", f"/{namespace}/") if is_marked else _owner(controller, labels)
+        has_disks = any(field in MIGRATED_DISKS for volume in spec.manifest.get("volumes", ()) for field in volume)
+        found_by = tags.of_pod(labels, owner, spec.terms, spec.ports, claims, has_disks)
+        parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, found_by, refusal, doubt)
+        return parsed
+
+
+class Pod:
+    """A pod, which is never changed. Every binding makes one, and a frozen dataclass would take three times as long."""
+
+    __slots__ = (
+        "active",
+        "cls",
+        "demand",
+        "healthy",
+        "key",
+        "metadata",
+        "node",
+        "occupied_node",
+        "spec",
+        "status",
+        "terminating",
+    )
+
+    def __init__(self, key: str, cls: PodClass, node: str | None, demand: Amounts, metadata: Obj, status: Obj) -> None:
+        self.key: Final = key  # "namespace/name"
+        self.cls: Final = cls
+        self.node: Final = node
+        self.demand: Final = demand  # the spec's, unless a resize is under way
+        self.metadata: Final = metadata
+        self.status: Final = status
+        # The rest is worked out at once, as it is asked of many pods at a time.
+        finished = status.get("phase") in _FINISHED
+        self.spec: Final = cls.spec
+        self.terminating: Final = "deletionTimestamp" in metadata
+        self.active: Final = not finished and not self.terminating  # its controller still counts it as a replica
+        self.occupied_node: Final = None if finished else node  # whose resources it holds, even while Terminating
+        self.healthy: Final = self.active and (status is _RUNNING or self.ready)  # as disruption budgets see it
+
+    def __repr__(self) -> str:
+        return f"<Pod {self.key} on {self.node}>"
+
+    @staticmethod
+    def of(manifest: Obj) -> "Pod":
+        metadata, spec, status = manifest["metadata"], dict(manifest.get("spec", ())), manifest.get("status", {})
+        node = spec.pop("nodeName", None) or None
+        cls = PodClass.of(manifest, PodSpec.of(spec, metadata["namespace"]))
+        if cls.labels:
+            metadata = {**metadata, "labels": cls.labels}
+        demand = _actual_demand(cls.spec, status) if node else cls.spec.demand
+        return Pod(f"{cls.namespace}/{metadata['name']}", cls, node, demand, metadata, status)
+
+    def replica(self, manifest: Obj) -> "Pod":
+        """As `Pod.of`, for a manifest that differs from this pod's only in name, uid, time, node and status."""
+        metadata, status, node = manifest["metadata"], manifest.get("status", {}), manifest["spec"].get("nodeName")
+        demand = _actual_demand(self.spec, status) if node else self.spec.demand
+        return Pod(f"{self.cls.namespace}/{metadata['name']}", self.cls, node or None, demand, metadata, status)
+
+    @property
+    def manifest(self) -> Obj:
+        spec = self.spec.manifest | ({"nodeName": self.node} if self.node else {})
+        status = {"status": self.status} if self.status else {}
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": self.metadata, "spec": spec, **status}
+
+    @property
+    def name(self) -> str:
+        return str(self.metadata["name"])
+
+    @property
+    def workload(self) -> str:
+        """``Kind/namespace/name`` of its owner. A bare pod is its own."""
+        return self.cls.owner or f"Pod/{self.key}"
+
+    @property
+    def phase(self) -> str:
+        return self.status.get("phase") or ("Running" if self.node else "Pending")
+
+    @property
+    def finished(self) -> bool:
+        return self.status.get("phase") in _FINISHED
+
+    @property
+    def waiting(self) -> bool:
+        """Whether it needs a node."""
+        return self.node is None and self.active
+
+    @property
+    def nominated(self) -> str | None:
+        """The node on which preemption has made room for it."""
+        node = self.status.get("nominatedNodeName")
+        return node if node and self.waiting else None
+
+    @property
+    def ready(self) -> bool:
+        return self.phase == "Running" and _condition(self.status, "Ready").get("status", "True") == "True"
+
+    @property
+    def created(self) -> float:
+        return seconds(self.metadata.get("creationTimestamp"))
+
+    @property
+    def started(self) -> float:
+        return seconds(self.status.get("startTime"))
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """Whether it is a DaemonSet's or a static pod, which has no life on any other node."""
+        return (self.cls.owner or "").startswith("DaemonSet/") or self.is_static
+
+    @property
+    def is_new_daemon(self) -> bool:
+        """Such a pod comes first among its priority, since it is placed while its node is not yet Ready for others."""
+        return "uid" not in self.metadata and (self.cls.owner or "").startswith("DaemonSet/")
+
+    @property
+    def is_static(self) -> bool:
+        """Whether its kubelet runs it from a file, and no scheduler ever sees it."""
+        return (self.cls.owner or "").startswith("Node/") or MIRROR in self.metadata.get("annotations", ())
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether a controller would send another pod through the scheduler if this one were deleted."""
+        has_controller = self.cls.owner is not None and not self.cls.owner.startswith("Node/")
+        return self.active and has_controller and NOT_REPLACED not in self.metadata.get("annotations", ())
+
+    def condition(self, kind: str) -> Obj:
+        return _condition(self.status, kind)
+
+    def bound_to(self, node: str) -> "Pod":
+        return Pod(self.key, self.cls, node, self.spec.demand, self.metadata, _RUNNING)
+
+    def renamed(self, name: str) -> "Pod":
+        metadata = self.metadata | {"name": name}
+        return Pod(f"{self.cls.namespace}/{name}", self.cls, self.node, self.demand, metadata, self.status)
+
+    def unbound(self) -> "Pod":
+        """The pod as its controller would make it again."""
+        metadata = {name: value for name, value in self.metadata.items() if not name.startswith("deletion")}
+        return Pod(self.key, self.cls, None, self.spec.demand, metadata, _PENDING)
+
+
+def claim_names(pod_name: str, spec: Obj) -> list[str]:
+    """The claims that a pod mounts. A generic ephemeral volume's is named after the pod."""
+    return [
+        f"{pod_name}-{volume.get('name')}"
+        if "ephemeral" in volume
+        else volume["persistentVolumeClaim"].get("claimName")
+        for volume in spec.get("volumes", ())
+        if "ephemeral" in volume or "persistentVolumeClaim" in volume
+    ]
+
+
+def _owner(controller: str | None, labels: Labels) -> str | None:
+    # A Deployment names its ReplicaSets after itself, so this works in a snapshot that holds only pods.
+    if controller and TEMPLATE_HASH in labels and controller.startswith("ReplicaSet/"):
+        deployment = controller.removesuffix(f"-{labels[TEMPLATE_HASH]}")
+        if deployment != controller:
+            return deployment.replace("ReplicaSet", "Deployment", 1)
+    return controller
+
+
+def _condition(status: Obj, kind: str) -> Obj:
+    conditions: list[Obj] = status.get("conditions", [])
+    for condition in conditions:
+        if condition.get("type") == kind:
+            return condition
+    return {}
+
+
+def _actual_demand(spec: PodSpec, status: Obj) -> Amounts:
+    if "containerStatuses" not in status and "initContainerStatuses" not in status:
+        return spec.demand
+    statuses = status.get("containerStatuses", []) + status.get("initContainerStatuses", [])
+    if not any("resources" in container for container in statuses):
+        return spec.demand
+    infeasible = _condition(status, "PodResizePending").get("reason") == "Infeasible"
+    demand = resized_demand(spec.manifest, statuses, infeasible)
+    return spec.demand if demand == spec.demand else demand
+
+
+def by_workload(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+    groups: dict[str, list[Pod]] = {}
+    for pod in pods:
+        groups.setdefault(pod.workload, []).append(pod)
+    return groups

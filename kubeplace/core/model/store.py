@@ -1,0 +1,241 @@
+"""All the objects of one cluster, indexed."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+from kubeplace.core.model import tags
+from kubeplace.core.model.node_info import NO_PODS, NodeInfo
+from kubeplace.core.model.nodes import Node
+from kubeplace.core.model.notes import CLUSTER, Note, NoteKind
+from kubeplace.core.model.objects import Labels, Obj, dig, is_stored, key_of
+from kubeplace.core.model.pods import Pod, PodClass
+from kubeplace.core.model.selectors import Selector
+from kubeplace.core.model.tags import Tag
+from kubeplace.core.model.version import NEWEST, KubernetesVersion
+
+
+class AdmissionPlugins(NamedTuple):
+    """Which of the API server's optional admission plugins are on."""
+
+    extended_resource_toleration: bool = False
+    pod_node_selector: bool = True  # it does nothing until a namespace has its annotation
+    seen_selectors: Mapping[str, Labels] = {}  # by namespace, as its pods show them, where no Namespace is loaded
+
+
+class Lineage:
+    """Shared by a store and all its copies, so that a cache can serve them all and end with the last of them."""
+
+
+class Store:
+    """Nodes, pods and other objects, with each node's total of requests and an index of the pods.
+
+    A store can be changed, so whoever wants to change one first takes a `copy`. That is cheap: copies
+    share each entry of the index until one of them writes to it.
+    """
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.pods: dict[str, Pod] = {}
+        self.notes: list[Note] = []
+        self.sources: tuple[str, ...] = ()  # the files that were loaded, or words for another origin
+        self.settings: Obj = {}  # what the user said of the cluster at load; replaced whole, never changed
+        self.version: KubernetesVersion = NEWEST
+        self.admission = AdmissionPlugins()
+        self.dry_runs: Mapping[tuple[str, str], Pod] = {}  # what a live API server made of a workload's pod set
+        self.lineage = Lineage()
+        self.priority_floor = 2**31  # no pod's priority is lower
+        self._objects: dict[str, dict[str, Obj]] = {}
+        self._node_info: dict[str, NodeInfo] = {}
+        self._index: dict[Tag, dict[str, None]] = {}  # dicts, not sets, so that order never depends on hashing
+        self._unshared: set[Tag] = set()
+        self._has_replaced_pods = False
+
+    def copy(self) -> "Store":
+        copy = Store()
+        copy.nodes, copy.pods, copy.notes = self.nodes.copy(), self.pods.copy(), self.notes.copy()
+        copy._objects = {kind: objects.copy() for kind, objects in self._objects.items()}
+        copy._node_info, copy._index = self._node_info.copy(), self._index.copy()
+        copy.settings, copy.version, copy.admission = self.settings, self.version, self.admission
+        copy.lineage, copy.sources, copy.dry_runs = self.lineage, self.sources, self.dry_runs
+        copy.priority_floor = self.priority_floor
+        copy._has_replaced_pods = self._has_replaced_pods
+        self._unshared = set()
+        return copy
+
+    def as_if_loaded(self) -> "Store":
+        """A copy in which each node's pods, and each tag's, are in the order of `pods`, as after a save and a load.
+
+        Otherwise they are in the order in which they were bound or changed, which a saved file does not hold.
+        """
+        copy = self.copy()
+        if self._has_replaced_pods:
+            copy.pods, copy._node_info, copy._index = {}, {}, {}
+            copy._has_replaced_pods = False
+            with copy.adding_pods() as add:
+                for pod in self.pods.values():
+                    add(pod)
+        return copy
+
+    def note(self, text: str, kind: NoteKind = NoteKind.REMARK, scope: str = CLUSTER) -> None:
+        if text not in self.notes:
+            self.notes.append(Note(text, kind, scope))
+
+    # Objects other than nodes and pods stay manifests.
+
+    def all(self, kind: str) -> Mapping[str, Obj]:
+        """The objects of a kind, by ``namespace/name`` or by name."""
+        return self._objects.get(kind, {})
+
+    def find(self, reference: str | None) -> Obj | None:
+        """The object called ``Kind/namespace/name``."""
+        kind, _, key = (reference or "").partition("/")
+        return self.all(kind).get(key)
+
+    def manifest(self, reference: str) -> Obj | None:
+        """As `find`, for pods and nodes too."""
+        kind, _, key = reference.partition("/")
+        if kind not in ("Pod", "Node"):
+            return self.find(reference)
+        found = self.pods.get(key) if kind == "Pod" else self.nodes.get(key)
+        return found.manifest if found else None
+
+    def put(self, obj: Obj) -> None:
+        self._objects.setdefault(obj["kind"], {})[key_of(obj)] = obj
+
+    def remove(self, obj: Obj) -> None:
+        del self._objects[obj["kind"]][key_of(obj)]
+
+    def others(self) -> Iterator[Obj]:
+        return (obj for objects in self._objects.values() for obj in objects.values())
+
+    def is_snapshot(self) -> bool:
+        """Whether the nodes came from a real cluster, which may hold more than was loaded."""
+        return any(is_stored(node.manifest) for node in islice(self.nodes.values(), 1))
+
+    def lacks(self, kind: str) -> bool:
+        """Whether the kind was left out, so that the absence of one such object proves nothing."""
+        return not any(map(is_stored, self.all(kind).values())) if self.is_snapshot() else not self.all(kind)
+
+    def namespace_labels(self, name: str) -> Labels:
+        return {**dig(self.all("Namespace"), name, "metadata", "labels"), "kubernetes.io/metadata.name": name}
+
+    # Pods
+
+    def put_pod(self, pod: Pod) -> Pod | None:
+        """Add or replace a pod, and return the one replaced."""
+        old = self.pods.get(pod.key)
+        self.pods[pod.key] = pod
+        self._has_replaced_pods |= old is not None
+        if old is None or old.cls is not pod.cls:
+            self._untag(pod.key, old.cls.indexed_by if old else ())
+            self._tag(pod.key, pod.cls.indexed_by)
+            self.priority_floor = min(self.priority_floor, pod.spec.priority)
+        node = pod.occupied_node
+        if old and node and old.occupied_node == node and old.demand is pod.demand:
+            self._node_info[node] = self._node_info[node].replacing(old, pod)
+            return old
+        if old and (old.node or old.nominated):
+            self._leave(old)
+        if node:
+            self._node_info[node] = self._node_info.get(node, NO_PODS).plus(pod)
+        else:
+            self._tag(pod.key, _whereabouts(pod))
+        return old
+
+    @contextmanager
+    def adding_pods(self) -> Iterator[Callable[[Pod], None]]:
+        """Give a quicker `put_pod` for many pods. Until the end, the nodes' pods and totals are out of date."""
+        arrivals: dict[str, list[Pod]] = {}
+        indexes: dict[PodClass, list[dict[str, None]]] = {}
+        replacements: list[Pod] = []
+
+        def add(pod: Pod) -> None:
+            if pod.key in self.pods:
+                replacements.append(pod)
+            elif not pod.occupied_node:
+                self.put_pod(pod)
+            else:
+                if pod.cls not in indexes:
+                    indexes[pod.cls] = [self._writable(tag) for tag in pod.cls.indexed_by]
+                    self.priority_floor = min(self.priority_floor, pod.spec.priority)
+                for keys in indexes[pod.cls]:
+                    keys[pod.key] = None
+                self.pods[pod.key] = pod
+                arrivals.setdefault(pod.occupied_node, []).append(pod)
+
+        yield add
+        for node, pods in arrivals.items():
+            self._node_info[node] = self.node_info(node).plus(*pods)
+        for pod in replacements:
+            self.put_pod(pod)
+
+    def remove_pod(self, key: str) -> Pod:
+        pod = self.pods.pop(key)
+        self._untag(key, pod.cls.indexed_by)
+        self._leave(pod)
+        return pod
+
+    def requested(self, node: str) -> Mapping[str, int]:
+        """The sum of the demands of the pods on a node."""
+        return self._node_info.get(node, NO_PODS).requested
+
+    def node_info(self, node: str) -> NodeInfo:
+        return self._node_info.get(node, NO_PODS)
+
+    def keys(self, tag: Tag) -> Collection[str]:
+        return self.pods if tag == tags.EVERY_POD else self._index.get(tag, ())
+
+    def tagged(self, *any_of: Tag) -> list[Pod]:
+        return [self.pods[key] for tag in any_of for key in self.keys(tag)]
+
+    def pods_on(self, node: str) -> list[Pod]:
+        """The pods that hold resources on a node."""
+        return list(self.node_info(node).pods)
+
+    def assigned_to(self, node: str) -> list[Pod]:
+        """The pods on a node, and then those that have finished there."""
+        return self.pods_on(node) + self.tagged(tags.finished_on(node))
+
+    def pods_of(self, owner: str) -> list[Pod]:
+        return self.tagged(tags.owned_by(owner))
+
+    def narrowest(self, selector: Selector) -> list[Tag]:
+        """The tags under which the fewest pods need a look to find all that `selector` selects."""
+        return min(tags.covering(selector), key=lambda any_of: sum(len(self.keys(tag)) for tag in any_of))
+
+    def select(self, namespace: str, selector: Selector) -> list[Pod]:
+        candidates = self.tagged(*self.narrowest(selector))
+        classes = {pod.cls for pod in candidates}
+        selected = {cls for cls in classes if cls.namespace == namespace and selector.matches(cls.labels)}
+        return candidates if selected == classes else [pod for pod in candidates if pod.cls in selected]
+
+    def _leave(self, pod: Pod) -> None:
+        if pod.occupied_node:
+            self._node_info[pod.occupied_node] = self._node_info[pod.occupied_node].minus(pod)
+        else:
+            self._untag(pod.key, _whereabouts(pod))
+
+    def _tag(self, key: str, each: Iterable[Tag]) -> None:
+        for tag in each:
+            self._writable(tag)[key] = None
+
+    def _untag(self, key: str, each: Iterable[Tag]) -> None:
+        for tag in each:
+            keys = self._writable(tag)
+            del keys[key]
+            if not keys:
+                del self._index[tag]
+                self._unshared.remove(tag)
+
+    def _writable(self, tag: Tag) -> dict[str, None]:
+        if tag not in self._unshared:
+            self._index[tag] = self._index.get(tag, {}).copy()
+            self._unshared.add(tag)
+        return self._index[tag]
+
+
+def _whereabouts(pod: Pod) -> tuple[Tag, ...]:
+    """The tags of a pod that holds no resources."""
+    return (tags.finished_on(pod.node),) if pod.node else (tags.NOMINATED,) if pod.nominated else ()

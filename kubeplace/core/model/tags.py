@@ -1,0 +1,64 @@
+"""The keys of the store's pod index, which finds a few pods among 150,000 without a scan."""
+
+from collections.abc import Iterable
+
+from kubeplace.core.model.objects import Labels
+from kubeplace.core.model.rules import HostPort, PodTerm
+from kubeplace.core.model.selectors import Selector
+
+Tag = tuple[object, ...]
+
+EVERY_POD: Tag = ("pod",)
+WITH_VOLUMES: Tag = ("volumes",)  # claims, or disks named in the pod itself
+WITH_TERMS: Tag = ("terms",)  # of pod affinity or anti-affinity
+UNOWNED: Tag = ("unowned",)
+NOMINATED: Tag = ("nominated",)
+
+
+def finished_on(node: str) -> Tag:
+    return "finished", node
+
+
+def owned_by(owner: str) -> Tag:
+    return "owner", owner
+
+
+def using_port(port: HostPort) -> Tag:
+    return "port", port.number
+
+
+def using_claim(key: str) -> Tag:
+    return "claim", key
+
+
+def with_term_on(tag: Tag) -> Tag:
+    """Pods with an affinity term that may select a pod that has `tag`."""
+    return "term", tag
+
+
+def labelled(labels: Labels) -> list[Tag]:
+    return [EVERY_POD, *(("label", key, value) for key, value in labels.items())]
+
+
+def covering(selector: Selector) -> list[list[Tag]]:
+    """Ways to find what `selector` selects: every such pod has exactly one tag from each list."""
+    exact = [rule for rule in selector.requirements if rule.operator == "In"]
+    return [[("label", rule.key, value) for value in dict.fromkeys(rule.values)] for rule in exact] or [[EVERY_POD]]
+
+
+def of_pod(
+    labels: Labels,
+    owner: str | None,
+    terms: tuple[PodTerm, ...],
+    ports: Iterable[HostPort],
+    claims: tuple[str, ...],
+    has_disks: bool,
+) -> tuple[Tag, ...]:
+    """The tags that a pod keeps wherever it runs."""
+    found = [*labelled(labels), *map(using_port, ports), *map(using_claim, claims)]
+    if claims or has_disks:
+        found.append(WITH_VOLUMES)
+    if terms:
+        found.append(WITH_TERMS)
+    found += [with_term_on(tag) for term in terms for tag in covering(term.selector)[0]]
+    return tuple(dict.fromkeys([*found, owned_by(owner) if owner else UNOWNED]))

@@ -1,0 +1,116 @@
+"""Taints, tolerations, and the one rule that matches them."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kubeplace.core.model.objects import Obj
+from kubeplace.core.model.selectors import is_label_key, is_label_value
+from kubeplace.errors import InputError, suggestion
+
+NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE = EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+HARD_EFFECTS = (NO_SCHEDULE, NO_EXECUTE)
+BUILT_IN = "node.kubernetes.io/"
+
+_TROUBLE_PREFIXES = (
+    BUILT_IN,
+    "node.cloudprovider.kubernetes.io/",
+    "aws-node-termination-handler/",
+    "readiness.k8s.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "node.gardener.cloud/",
+    "node.cilium.io/",
+    "nidhogg.uswitch.com/",
+    "node.cluster.x-k8s.io/",
+)
+# With the hyphens taken out. Each vendor has its own start-up taint, so a new one is known by its words.
+_TROUBLE_WORDS = (
+    *("notready", "unready", "unhealthy", "unregistered", "uninitialized", "notinitialized", "initializing", "startup"),
+    *("bootstrap", "readiness", "waitfor", "waitingfor", "notavailable", "unavailable", "notinstalled", "installing"),
+    *("tobedeleted", "disrupt", "impending", "terminat", "drain", "shutdown", "reboot", "upgrad", "scaledown"),
+)
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str = ""
+    effect: str = ""
+
+    @classmethod
+    def of(cls, taint: Obj) -> "Taint":
+        return cls(taint.get("key", ""), taint.get("value", ""), taint.get("effect", ""))
+
+    @classmethod
+    def parse(cls, text: str) -> "Taint":
+        """Read ``key[=value][:Effect]``."""
+        rest, colon, effect = text.partition(":")
+        key, _, value = rest.partition("=")
+        if colon and effect not in EFFECTS:
+            hint = suggestion(effect, EFFECTS, f"The effects are {', '.join(EFFECTS)}.")
+            raise InputError(f"{text!r} has no valid effect.{hint}")
+        if not is_label_key(key) or not is_label_value(value):
+            raise InputError(
+                f"{text!r} is not key=value:Effect. A key or value has at most 63 letters, digits, '-', '_' and '.'."
+            )
+        return cls(key, value, effect)
+
+    def manifest(self) -> Obj:
+        return {field: value for field, value in self._asdict().items() if value}
+
+    def __str__(self) -> str:
+        return self.key + (f"={self.value}" if self.value else "") + (f":{self.effect}" if self.effect else "")
+
+
+CORDON = Taint(f"{BUILT_IN}unschedulable", effect=NO_SCHEDULE)
+
+
+class Toleration(NamedTuple):
+    """An empty key or effect stands for any. So does a value of None, which is the operator Exists."""
+
+    key: str = ""
+    value: str | None = None
+    effect: str = ""
+    seconds: int | None = None
+
+    @classmethod
+    def of(cls, toleration: Obj) -> "Toleration":
+        value = None if toleration.get("operator") == "Exists" else toleration.get("value", "")
+        return cls(toleration.get("key", ""), value, toleration.get("effect", ""), toleration.get("tolerationSeconds"))
+
+    @classmethod
+    def parse(cls, text: str, seconds: int | None = None) -> "Toleration":
+        """Read a taint's text. Without ``=`` any value is tolerated, and the key ``*`` is any key."""
+        if text.partition(":")[0] == "*":
+            return cls("", None, Taint.parse(f"any{text[1:]}").effect, seconds)
+        key, value, effect = Taint.parse(text)
+        return cls(key, value if "=" in text else None, effect, seconds)
+
+    def tolerates(self, taint: Taint) -> bool:
+        return self.key in ("", taint.key) and self.value in (None, taint.value) and self.effect in ("", taint.effect)
+
+    def manifest(self) -> Obj:
+        operator = "Exists" if self.value is None else "Equal"
+        texts = {"key": self.key, "operator": operator, "value": self.value, "effect": self.effect}
+        timed = {} if self.seconds is None else {"tolerationSeconds": self.seconds}
+        return {field: text for field, text in texts.items() if text} | timed
+
+    def __str__(self) -> str:
+        value = "" if self.value is None else f"={self.value}"
+        return (self.key or "*") + value + (f":{self.effect}" if self.effect else "")
+
+
+def untolerated(
+    taints: Iterable[Taint], tolerations: tuple[Toleration, ...], effects: tuple[str, ...] = HARD_EFFECTS
+) -> list[Taint]:
+    """The taints with one of `effects` that no toleration covers."""
+    return [taint for taint in taints if taint.effect in effects and not any(t.tolerates(taint) for t in tolerations)]
+
+
+def is_trouble(taint: Taint) -> bool:
+    """Whether the taint marks a node that is failing, not yet set up, or on its way out."""
+    if taint == CORDON:
+        return False
+    if taint.key.startswith(_TROUBLE_PREFIXES):
+        return True
+    return any(word in re.sub(r"[-_]", "", taint.key.lower()) for word in _TROUBLE_WORDS)

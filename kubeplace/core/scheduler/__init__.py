@@ -1,0 +1,16 @@
+"""kube-scheduler 1.34 as arrays: a plugin judges one class of pod against all nodes at once."""
+
+from kubeplace.core.scheduler.dry_run import DryRun, PodGrid
+from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
+from kubeplace.core.scheduler.framework import Framework, Rejection, itemised
+from kubeplace.core.scheduler.node_table import Column, Floats, Ints, Mask, NodeTable, clamped
+from kubeplace.core.scheduler.plugin import Failure, FrameworkPlugin, Reason
+from kubeplace.core.scheduler.plugins import DEFAULT_PLUGINS
+from kubeplace.core.scheduler.plugins.inter_pod_affinity import AVOIDED, namespaces_overlooked, selects_pod
+from kubeplace.core.scheduler.plugins.pod_topology_spread import SKEWED, PodTopologySpread, domains_in
+from kubeplace.core.scheduler.plugins.taint_toleration import failure_naming
+from kubeplace.core.scheduler.preemption import Eviction, may_find_victims
+from kubeplace.core.scheduler.profile import SchedulerProfile, profile_for
+from kubeplace.core.scheduler.queue import QueueResult, place_all, queue_order
+from kubeplace.core.scheduler.scheduler import NoFit, Scheduler
+from kubeplace.core.scheduler.unchecked import default_spread_gaps

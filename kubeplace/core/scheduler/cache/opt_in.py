@@ -1,0 +1,21 @@
+"""What a plugin may promise so that its answers can be kept. One that promises nothing is asked afresh each time."""
+
+from typing import NamedTuple
+
+from kubeplace.core.scheduler.cache.resource_scores import ResourceRequest
+
+
+class Caching(NamedTuple):
+    per_class: bool = False  # the compiled plugin serves every pod of the class, whatever is bound meanwhile
+    reads_taints: bool = False  # with `per_class`: it is compiled again when a node's taints or cordon change
+    filter_ignores_pods: bool = False  # no binding changes the filter's verdict
+    score_ignores_pods: bool = False  # no binding changes the scores of the same feasible nodes
+    score_is_constant: bool = False  # all nodes get one score, so it cannot change the ranking
+    filter_request: ResourceRequest | None = None  # the filter, if it depends on requests alone; true where it fails
+    score_request: ResourceRequest | None = None  # the score, if it depends on requests alone
+
+
+PER_CLASS = Caching(per_class=True)
+NODES_ONLY = Caching(per_class=True, filter_ignores_pods=True, score_ignores_pods=True)
+CONSTANT_SCORE = NODES_ONLY._replace(score_is_constant=True)
+BY_TAINTS = NODES_ONLY._replace(reads_taints=True)

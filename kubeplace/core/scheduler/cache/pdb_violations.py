@@ -1,0 +1,76 @@
+"""Which pods preemption should spare for the sake of a PodDisruptionBudget."""
+
+from collections import Counter
+
+import numpy as np
+
+from kubeplace.core.model import Pod, budgets
+from kubeplace.core.scheduler.cache.state import State, Watcher, cached_on_state
+from kubeplace.core.scheduler.dry_run import PodGrid
+from kubeplace.core.scheduler.node_table import Mask
+
+
+class PDBViolations:
+    """The pods below a priority that are beyond a budget, if all before them on their node were to go too.
+
+    A budget is worked out again only after one of its pods has come or gone.
+    """
+
+    def __init__(self, state: State, priority: int) -> None:
+        self._state, self._priority = state, priority
+        self._beyond: dict[str, list[Pod]] = {}
+        self._stale: set[str] = set()
+        self._protected: Counter[Pod] = Counter()
+        self._grid: Mask = np.zeros((0, 0), dtype=bool)
+        self._version = state.version
+        for key, budget in state.store.all(budgets.BUDGET).items():
+            if (selector := budgets.selector_of(budget)).requirements:  # upstream passes over an empty selector
+                self._stale.add(key)
+                state.follow(state.store.narrowest(selector), _marking(self._stale, key))
+
+    def among(self, pod_grid: PodGrid, lesser: Mask) -> Mask:
+        """Those of the `lesser` residents that are protected, as [slot, node]."""
+        state = self._state
+        rows = set(state.changed_since(self._version))
+        self._version = state.version
+        while self._stale:
+            key = self._stale.pop()
+            before, now = self._beyond.get(key, []), self._beyond_budget(key, pod_grid)
+            self._beyond[key] = now
+            self._protected.update(now)
+            for pod in before:
+                self._protected[pod] -= 1
+                if not self._protected[pod]:
+                    del self._protected[pod]
+            rows.update(state.table.rows[pod.node or ""] for pod in set(before).symmetric_difference(now))
+        if self._grid.shape != lesser.shape:
+            self._grid = np.zeros(lesser.shape, dtype=bool)
+            rows = {state.table.rows[pod.node or ""] for pod in self._protected}
+        for row in rows:
+            self._grid[:, row] = False
+            self._grid[: pod_grid.sizes[row], row] = [pod in self._protected for pod in pod_grid.pods_on(row)]
+        return self._grid & lesser
+
+    def _beyond_budget(self, key: str, pod_grid: PodGrid) -> list[Pod]:
+        store, rows = self._state.store, self._state.table.rows
+        budget = store.all(budgets.BUDGET)[key]
+        covered = budgets.covered_by(store, budget)
+        allowed = budgets.disruptions_allowed(store, budget, covered)
+        crowded = [node for node, count in Counter([pod.node for pod in covered]).items() if count > allowed]
+        members = set(covered) if crowded else set()
+        return [
+            pod
+            for node in crowded
+            if node is not None and node in rows
+            for pod in [p for p in pod_grid.pods_on(rows[node]) if p in members and self._counts(p)][allowed:]
+        ]
+
+    def _counts(self, pod: Pod) -> bool:
+        return pod.spec.priority < self._priority and bool(pod.cls.labels)  # upstream passes over unlabelled pods
+
+
+pdb_violations = cached_on_state(PDBViolations)
+
+
+def _marking(stale: set[str], key: str) -> Watcher:
+    return lambda *_: stale.add(key)

@@ -1,0 +1,92 @@
+"""The resource scores for every size of pod on every node. A binding changes them for just one node."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kubeplace.core.scheduler.cache.resource_scores import ResourceRequest, ResourceScorers, WeightedScorers
+from kubeplace.core.scheduler.cache.state import State, cached_on_state
+from kubeplace.core.scheduler.node_table import Ints
+
+_MOST_LINES = 192
+_FEW = 3  # so many nodes are redone sooner one by one, as they may have twins
+_BATCH = 64  # so many nodes at a time stay in the processor's cache
+
+
+class ScoreCache:
+    """The weighted sum of some scorers, with a line per size of pod and a column per node.
+
+    A changed node is redone for all sizes at once, which costs NumPy little more than for one. If it has a twin,
+    a node with the same capacities and the same requests, that one's column is copied.
+    """
+
+    def __init__(self, state: State, scorers: ResourceScorers, kind: type) -> None:
+        self._state, self._scorers, self._version = state, WeightedScorers(state, scorers), state.version
+        self._room: Ints = np.empty((_MOST_LINES, len(state.table)), dtype=kind)
+        self._sums = self._room[:0]
+        self._sizes: Ints = np.zeros((len(self._scorers.places) // 2, 0), dtype=np.int64)
+        self._places = self._sizes  # the scorers' places, once for each size
+        self._contents: dict[int, bytes] = {}
+        self._twins: dict[bytes, int] = {}
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._sums) == _MOST_LINES
+
+    def add(self, amounts: Sequence[int]) -> Ints:
+        """A line for one more size of pod. `refresh` keeps it up to date, and nothing else may write to it."""
+        self.refresh()
+        self._sums = self._room[: len(self._sums) + 1]
+        self._sizes = np.hstack([self._sizes, np.array([amounts], dtype=np.int64).T])
+        self._places = self._scorers.places[:, None].repeat(len(self._sums), 1)
+        line: Ints = self._sums[-1]
+        line[:] = self._scorers.on_each_node(amounts)
+        return line
+
+    def refresh(self) -> None:
+        state, sums = self._state, self._sums
+        rows, self._version = set(state.changed_since(self._version)), state.version
+        if len(rows) > _FEW:
+            self._redo_all(list(rows))
+            return
+        for row in rows:
+            levels = state.levels[row]
+            twin = self._twins.get(contents := levels.tobytes())
+            if twin is None:
+                sums[:, row] = self._scorers.read(levels.take(self._places, mode="clip"), self._sizes)
+            else:
+                sums[:, row] = sums[:, twin]
+            self._forget(row)
+            self._contents[row], self._twins[contents] = contents, row
+
+    def _redo_all(self, rows: list[int]) -> None:
+        for row in rows:
+            self._forget(row)
+        for start in range(0, len(rows), _BATCH):
+            batch = rows[start : start + _BATCH]
+            levels = self._state.levels.take(batch, 0).T[self._scorers.places].repeat(len(self._sums), 1)
+            self._sums[:, batch] = (
+                self._scorers.read(levels, np.tile(self._sizes, len(batch))).reshape(len(batch), -1).T
+            )
+
+    def _forget(self, row: int) -> None:
+        if self._twins.get(contents := self._contents.get(row, b"")) == row:
+            del self._twins[contents]
+
+
+@cached_on_state
+def cached_scores_for(
+    state: State, requests: tuple[tuple[ResourceRequest, int], ...], kind: type
+) -> tuple[ScoreCache, Ints]:
+    """The cache that keeps the weighted sum of some requests' scores, and that sum on each node."""
+    scorers = tuple((request.scorer, weight) for request, weight in requests)
+    caches = _score_caches(state, scorers, kind)
+    if not caches or caches[-1].is_full:
+        caches.append(ScoreCache(state, scorers, kind))
+    score_cache = caches[-1]
+    return score_cache, score_cache.add([amount for request, _ in requests for amount in request.amounts])
+
+
+@cached_on_state
+def _score_caches(state: State, scorers: ResourceScorers, kind: type) -> list[ScoreCache]:
+    return []

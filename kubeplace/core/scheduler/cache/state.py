@@ -1,0 +1,146 @@
+"""The changing side of a run: what is requested on each node, and what plugins have worked out from that."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from kubeplace.core.model import BEYOND, Node, Pod, PodClass, PodTerm, Store, Tag, tags
+from kubeplace.core.scheduler.cache.node_tables import node_table_of
+from kubeplace.core.scheduler.node_table import Ints, NodeTable
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+Watcher = Callable[[Pod, int, int], None]  # a pod, its node's row, and 1 if it came or -1 if it left
+
+_MEMO_CELLS = 10_000_000  # entries times nodes; an entry holds a vector or two
+
+
+class State:
+    """Owns a store for as long as its nodes stay the same. Pods change through `put` and `remove` alone."""
+
+    def __init__(self, store: Store, table: NodeTable | None = None) -> None:
+        self.store = store
+        self.table = table if table is not None else node_table_of(store)
+        requested = self.table.matrix([store.node_info(node.name).requested for node in self.table.nodes])
+        # Each node's requests and then its capacities, side by side, since a binding reads and writes just one node.
+        self.levels: Ints = np.vstack([requested, self.table.allocatable]).T.copy()
+        self.requested = self.levels.T[: len(requested)]  # [resource, node]
+        self.version = 0  # counts the pods that came to a node or left one
+        self.edits = 0  # counts all changes to pods
+        self.frameworks: dict[PodClass, Any] = {}  # the compiled plugins for each class of pod
+        self._memo: dict[Hashable, Any] = {}
+        self._from_taints: dict[Hashable, Any] = {}  # the part of the memo that `retaint` drops
+        self._memo_limit = min(_MEMO_CELLS // (len(self.table) + 1), 20_000)
+        self._watchers: dict[Tag, list[Watcher]] = {}
+        self._journal: list[int] = []  # the rows last changed
+        self._journal_limit = 2 * len(self.table)
+        # Single cells are several times faster to reach through a memoryview.
+        self._cells = {name: self.requested[row].data for name, row in self.table.resource_rows.items()}
+
+    def free(self, resource: str) -> Ints:
+        row = self.table.resource_row(resource)
+        free: Ints = self.table.allocatable[row] - self.requested[row]
+        return free
+
+    def put(self, pod: Pod) -> None:
+        """Add, bind or replace a pod."""
+        old = self.store.pods.get(pod.key)
+        if (old is None or old.cls is not pod.cls) and not all(map(self._is_carried, pod.spec.terms)):
+            self.forget()  # a new affinity term may bear on any class of pod
+        self.store.put_pod(pod)
+        self.edits += 1
+        if old and old.occupied_node:
+            self._moved(old, old.occupied_node, -1)
+        if pod.occupied_node:
+            self._moved(pod, pod.occupied_node, 1)
+
+    def remove(self, key: str) -> Pod:
+        pod = self.store.remove_pod(key)
+        self.edits += 1
+        if pod.occupied_node:
+            self._moved(pod, pod.occupied_node, -1)
+        return pod
+
+    def row_of(self, pod: Pod) -> int | None:
+        """The row of the node whose resources the pod holds."""
+        return self.table.rows.get(pod.occupied_node or "")
+
+    def watch(self, any_of: Sequence[Tag], watcher: Watcher) -> None:
+        """Tell `watcher` of each pod with one of the tags that is on a node, now and as they come and go."""
+        self.follow(any_of, watcher)
+        rows = self.table.rows
+        for pod in self.store.tagged(*any_of):
+            if pod.node and (row := rows.get(pod.occupied_node or "")) is not None:
+                watcher(pod, row, 1)
+
+    def follow(self, any_of: Sequence[Tag], watcher: Watcher) -> None:
+        """As `watch`, but only of what is to come."""
+        for tag in any_of:
+            self._watchers.setdefault(tag, []).append(watcher)
+
+    def changed_since(self, version: int) -> Sequence[int]:
+        """The rows that may have changed."""
+        start = len(self._journal) - (self.version - version)
+        return self._journal[start:] if start >= 0 else range(len(self.table))
+
+    def forget(self) -> None:
+        """Drop all that was worked out. Needed after a change to a Service, a controller or storage."""
+        self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
+
+    def retaint(self, changed: Iterable[Node]) -> None:
+        """Follow the store after a change to nothing but some nodes' taints, cordons and conditions."""
+        self.table = self.table.retainted(changed)
+        self._from_taints = {}
+
+    def cached_entries(self) -> int:
+        return len(self.frameworks) + len(self._memo) + len(self._from_taints)
+
+    def forget_if_full(self) -> None:
+        if self.cached_entries() > self._memo_limit:
+            self.forget()
+
+    def _is_carried(self, term: PodTerm) -> bool:
+        """Whether a pod in the store has the term. If so, no framework was compiled without a look at it."""
+        if not (any_of := tags.covering(term.selector)[0]):
+            return True  # it selects nothing
+        carriers = self.store.keys(tags.with_term_on(any_of[0]))
+        return any(term in self.store.pods[key].spec.terms for key in carriers)
+
+    def _moved(self, pod: Pod, node: str, sign: int) -> None:
+        if (row := self.table.rows.get(node)) is None:
+            return
+        cells = self._cells
+        for name, total in self.store.requested(node).items():
+            if name in cells:
+                cells[name][row] = total if total < BEYOND else BEYOND
+        self._journal.append(row)
+        if len(self._journal) > self._journal_limit:
+            del self._journal[: len(self.table)]
+        self.version += 1
+        if self._watchers:
+            for tag in pod.cls.tags:
+                for watcher in self._watchers.get(tag, ()):
+                    watcher(pod, row, sign)
+
+
+def cached_on_state(build: Callable[Concatenate[State, P], T]) -> Callable[Concatenate[State, P], T]:
+    """Work a result out once per state, so that classes of pod that agree in the arguments share it."""
+
+    @wraps(build)
+    def recall(state: State, /, *arguments: P.args, **options: P.kwargs) -> T:
+        key = (build, arguments, *options.items()) if options else (build, arguments)
+        result: T | None = state._memo.get(key)
+        if result is not None:
+            return result
+        tainted: T | None = state._from_taints.get(key)
+        if tainted is not None:
+            state.table.taint_reads += 1
+            return tainted
+        reads, built = state.table.taint_reads, build(state, *arguments, **options)
+        (state._memo if reads == state.table.taint_reads else state._from_taints)[key] = built
+        return built
+
+    return recall

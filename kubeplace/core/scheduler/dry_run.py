@@ -1,0 +1,155 @@
+"""What if some pods came to their nodes, or left them? Preemption and nominated pods both ask that."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kubeplace.core.model import CPU, FIGURES, MEMORY, NO_PODS, PODS, NodeInfo, Pod, Tag
+from kubeplace.core.scheduler.cache.state import State
+from kubeplace.core.scheduler.node_table import Ints, Mask, clamped
+
+_MOST_GRIDS = 16
+_AT_HAND = (PODS, CPU, MEMORY)
+
+
+class Count(NamedTuple):
+    """A figure for each pod, which is 0 unless the pod has one of the tags."""
+
+    any_of: tuple[Tag, ...]
+    weigh: Callable[[Pod], int]
+
+
+Measure: TypeAlias = Count | str  # a string is a resource, and stands for each pod's demand of it
+
+
+class PodGrid:
+    """Some pods, as grids of [slot, node]. Each node's pods fill its first slots, most important first."""
+
+    def __init__(self, state: State, per_node: dict[int, NodeInfo]) -> None:
+        self._state, self._node_info = state, [NO_PODS] * len(state.table)
+        self.sizes: Ints = np.zeros(len(state.table), dtype=np.int64)
+        self.started: NDArray[np.float64] = np.zeros((0, len(state.table)))
+        self.priority: Ints = self.started.astype(np.int64)
+        self._places = self.priority.copy()  # where each pod is among its node's residents
+        self._grids: dict[Measure, Ints] = {name: self.priority.copy() for name in _AT_HAND}
+        self.seat(per_node)
+
+    def seat(self, per_node: dict[int, NodeInfo]) -> None:
+        """Replace the pods of some nodes."""
+        for row, node_info in per_node.items():
+            self._node_info[row] = node_info
+        rows = np.fromiter(per_node, np.int64)
+        self.sizes[rows] = [len(node_info.pods) for node_info in per_node.values()]
+        self._grow(int(self.sizes.max(initial=0)))
+        seated = self.seated(rows)
+        figures = np.zeros((len(FIGURES), *seated.shape))
+        records = np.frombuffer(b"".join([node_info.figures for node_info in per_node.values()]))
+        for figure, values in zip(figures, records.reshape(-1, len(FIGURES)).T, strict=True):
+            figure[seated] = values
+        priority, started, cpu, memory = figures
+        order = np.lexsort((started, np.where(seated, -priority, np.inf)))
+        self._places[:, rows], self._grids[PODS][:, rows] = order.T, seated.T
+        grids: list[NDArray[Any]] = [self.priority, self.started, self._grids[CPU], self._grids[MEMORY]]
+        for grid, figure in zip(grids, (priority, started, cpu, memory), strict=True):
+            grid[:, rows] = np.take_along_axis(figure, order, axis=1).T
+        for measure in self._grids.keys() - _AT_HAND:
+            self._weigh(measure, rows)
+
+    def seated(self, rows: Ints) -> Mask:
+        """Which slots of some nodes hold a pod, as [node, slot]."""
+        return np.arange(len(self.priority)) < self.sizes[rows, None]
+
+    def pod(self, slot: int, row: int) -> Pod:
+        return self._node_info[row].pods[self._places.item(slot, row)]
+
+    def pods_on(self, row: int) -> list[Pod]:
+        pods = self._node_info[row].pods
+        return [pods[place] for place in self._places[: len(pods), row].tolist()]
+
+    def weights(self, measure: Measure) -> Ints:
+        """Each pod's figure, as a grid."""
+        if measure not in self._grids:
+            if len(self._grids) == _MOST_GRIDS:
+                del self._grids[next(other for other in self._grids if other not in _AT_HAND)]
+            self._grids[measure] = np.zeros_like(self.priority)
+            self._weigh(measure, self._rows_with(measure))
+        grid = self._grids[measure] = self._grids.pop(measure)  # the last used are the last to go
+        return grid
+
+    def _rows_with(self, measure: Measure) -> Ints:
+        """The nodes whose pods may weigh anything."""
+        store, nodes, rows = self._state.store, self._state.table.nodes, self.sizes.nonzero()[0].tolist()
+        if isinstance(measure, str):
+            found = [row for row in rows if measure in self._node_info[row].requested]
+        else:
+            occupied = {pod.node or pod.nominated for pod in store.tagged(*measure.any_of)}
+            found = [row for row in rows if nodes[row].name in occupied]
+        return np.array(found, dtype=np.int64)
+
+    def _weigh(self, measure: Measure, rows: Ints) -> None:
+        grid, pods = self._grids[measure], [pod for row in rows.tolist() for pod in self.pods_on(row)]
+        if isinstance(measure, str):
+            weights = [pod.demand.get(measure, 0) for pod in pods]
+        else:
+            any_of = frozenset(measure.any_of)
+            weights = [not any_of.isdisjoint(pod.cls.tags) and measure.weigh(pod) for pod in pods]
+        at, slots = self.seated(rows).nonzero()
+        grid[:, rows] = 0
+        grid[slots, rows[at]] = clamped(weights)
+
+    def _grow(self, slots: int) -> None:
+        if (more := slots - len(self.priority)) > 0:
+            room = ((0, more), (0, 0))
+            self.started = np.pad(self.started, room)
+            self.priority, self._places = np.pad(self.priority, room), np.pad(self._places, room)
+            self._grids = {measure: np.pad(grid, room) for measure, grid in self._grids.items()}
+
+
+class DryRun:
+    """Pods of a grid, supposed to be added to their nodes (sign 1) or taken off them (sign -1).
+
+    Each node is judged as if its own pods alone had moved, which lets one array operation try all nodes at once.
+    """
+
+    def __init__(self, pod_grid: PodGrid, signs: Ints) -> None:
+        self.pod_grid, self.signs = pod_grid, signs
+        self._shifts: dict[Measure, tuple[Ints, Ints]] = {}
+
+    def shift(self, measure: Measure) -> Ints:
+        """By how much the sum of a measure over each node's pods changes."""
+        if measure not in self._shifts:
+            weights = self.pod_grid.weights(measure)
+            self._shifts[measure] = weights, np.einsum("sn,sn->n", weights, self.signs)
+        return self._shifts[measure][1]
+
+    def moved_on(self, row: int) -> tuple[list[Pod], list[Pod]]:
+        """The pods supposed to come to one node, and those supposed to leave it."""
+        moves = list(zip(self.pod_grid.pods_on(row), self.signs[:, row].tolist(), strict=False))
+        return [pod for pod, sign in moves if sign > 0], [pod for pod, sign in moves if sign < 0]
+
+    def change(self, slot: int, by: Ints) -> None:
+        """Add to the signs of one slot on all nodes."""
+        self.signs[slot] += by
+        for weights, total in self._shifts.values():
+            total += weights[slot] * by
+
+
+DryRuns: TypeAlias = Sequence[DryRun]
+
+
+def shifted(values: Ints, dry_runs: DryRuns, measure: Measure) -> Ints:
+    for dry_run in dry_runs:
+        values = values + dry_run.shift(measure)
+    return values
+
+
+def arriving(state: State, pods: Iterable[Pod]) -> DryRun:
+    """Nominated pods, supposed to be on their nodes."""
+    per_node: dict[int, NodeInfo] = {}
+    for pod in pods:
+        row = state.table.rows[pod.nominated or ""]
+        per_node[row] = per_node.get(row, NO_PODS).plus(pod)
+    pod_grid = PodGrid(state, per_node)
+    return DryRun(pod_grid, pod_grid.weights(PODS).copy())

@@ -1,0 +1,190 @@
+"""What does not change about the nodes during a run, as columns. A node is its row, in name order."""
+
+import copy
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+from operator import attrgetter
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kubeplace.core.model import (
+    BEYOND,
+    CPU,
+    MEMORY,
+    MOST,
+    PODS,
+    SCORED,
+    Amounts,
+    Node,
+    NodeRules,
+    NodeTerm,
+    Requirement,
+    Taint,
+)
+
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Ints: TypeAlias = NDArray[np.int64]
+V = TypeVar("V", bound=Hashable)
+A = TypeVar("A", bound=NDArray[Any])
+
+_MOST_LABELS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Generic[V]):
+    """One value per node, as an index into the few distinct values. Nodes without one index past the end."""
+
+    codes: Mapping[V, int]
+    index: Ints
+
+    @classmethod
+    def of(cls, values: Iterable[V | None]) -> "Column[V]":
+        codes: dict[V, int] = {}
+        index = np.array([-1 if v is None else codes.setdefault(v, len(codes)) for v in values], dtype=np.int64)
+        index[index < 0] = len(codes)
+        return cls(codes, index)
+
+    @cached_property
+    def present(self) -> Mask:
+        return self.index < len(self.codes)
+
+    @cached_property
+    def in_use(self) -> Ints:
+        """The codes of the values that some node has."""
+        return np.bincount(self.index[self.present]).nonzero()[0]
+
+    @cached_property
+    def is_per_node(self) -> bool:
+        """Whether each node has a value of its own, as with hostnames."""
+        return len(self.codes) == len(self.index) and bool(self.present.all())
+
+    @cached_property
+    def is_solitary(self) -> bool:
+        """Whether no two nodes share a value."""
+        return bool(np.bincount(self.index[self.present]).max(initial=0) <= 1)
+
+    def per_node(self, per_value: A) -> A:
+        """Give each node its value's entry. The last entry is for nodes without a value."""
+        return per_value[:-1] if self.is_per_node else per_value.take(self.index)  # type: ignore[return-value]
+
+    def only(self, nodes: Mask) -> "Column[V]":
+        """The column as if the other nodes had no value."""
+        return self if nodes.all() else Column(self.codes, np.where(nodes, self.index, len(self.codes)))
+
+    def with_values(self, by_row: Mapping[int, V]) -> "Column[V]":
+        """The column that `of` would give after a change to a few rows. Every node must have a value."""
+        codes, index = dict(self.codes), self.index.copy()
+        for row, value in by_row.items():
+            index[row] = codes.setdefault(value, len(codes))
+        values, in_use = list(codes), list(dict.fromkeys(index.tolist()))
+        renumbered = np.zeros(len(values), dtype=np.int64)
+        renumbered[in_use] = np.arange(len(in_use))
+        return Column({values[old]: new for new, old in enumerate(in_use)}, renumbered.take(index))
+
+
+class Feasible(NamedTuple):
+    """The nodes to score, in two forms."""
+
+    mask: Mask
+    rows: Ints
+
+
+class NodeTable:
+    """`labels_from` is a table whose nodes have the same labels, row for row."""
+
+    def __init__(self, nodes: Iterable[Node], labels_from: "NodeTable | None" = None) -> None:
+        self.nodes = sorted(nodes, key=attrgetter("name"))
+        self.names = Column({node.name: row for row, node in enumerate(self.nodes)}, np.arange(len(self.nodes)))
+        self.rows = self.names.codes
+        self.nowhere = self.everywhere(False)  # a filter gives this very mask when it knows that no node fails
+        self.cordoned: Mask = np.array([node.cordoned for node in self.nodes], dtype=bool)
+        self.offered = sorted(set[str]().union(*(node.offered for node in self.nodes)))
+        self.resources = list(dict.fromkeys([PODS, CPU, MEMORY, *SCORED.values(), *self.offered]))
+        self.resource_rows = {name: row for row, name in enumerate(self.resources)}
+        self.allocatable = self.matrix([node.allocatable for node in self.nodes]).clip(0, MOST)
+        self._taints = Column.of(node.taints for node in self.nodes)
+        self.taint_reads = 0  # lets a state tell which of its results depend on taints
+        self._images = [(row, node.images) for row, node in enumerate(self.nodes) if node.images]
+        self._labels: dict[str, Column[str]] = labels_from._labels.copy() if labels_from is not None else {}
+
+    def retainted(self, changed: Iterable[Node]) -> "NodeTable":
+        """The table for the same nodes, when only the taints, cordons and conditions of some have changed."""
+        table = copy.copy(self)
+        table.nodes, table.cordoned = self.nodes.copy(), self.cordoned.copy()
+        by_row = {self.rows[node.name]: node for node in changed}
+        for row, node in by_row.items():
+            table.nodes[row], table.cordoned[row] = node, node.cordoned
+        table._taints = self._taints.with_values({row: node.taints for row, node in by_row.items()})
+        return table
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def everywhere(self, value: bool) -> Mask:
+        return np.ones(len(self.nodes), dtype=bool) if value else np.zeros(len(self.nodes), dtype=bool)
+
+    def matrix(self, held: list[Amounts]) -> Ints:
+        """Amounts as [resource, entry]. The last row, always 0, stands for resources that no node offers."""
+        matrix = np.zeros((len(self.resources) + 1, len(held)), dtype=np.int64)
+        for row, name in enumerate(self.resources):
+            matrix[row] = clamped(list(map(dict.get, held, repeat(name), repeat(0))))
+        return matrix
+
+    def resource_row(self, resource: str) -> int:
+        return self.resource_rows.get(resource, len(self.resources))
+
+    def largest(self, resource: str) -> int:
+        """The most of a resource that any node has."""
+        return int(self.allocatable[self.resource_row(resource)].max(initial=0))
+
+    def label(self, key: str) -> Column[str]:
+        if (column := self._labels.get(key)) is None:
+            if len(self._labels) >= _MOST_LABELS:
+                self._labels.clear()
+            column = self._labels[key] = Column.of([node.labels.get(key) for node in self.nodes])
+        return column
+
+    def holding(self, image: str) -> list[int]:
+        """The rows of the nodes that have pulled an image."""
+        return [row for row, images in self._images if image in images]
+
+    def by_taints(self, judge: Callable[[tuple[Taint, ...]], int]) -> Ints:
+        # Thousands of nodes share a few taint lists: judge each list once.
+        self.taint_reads += 1
+        return self._taints.per_node(np.array([*map(judge, self._taints.codes), 0], dtype=np.int64))
+
+    def taint_lists(self) -> Column[tuple[Taint, ...]]:
+        self.taint_reads += 1
+        return self._taints
+
+    def admitted_by(self, rules: NodeRules) -> Mask:
+        verdict = rules.judge(
+            lambda rule: _meeting(rule, self.label(rule.key)), lambda rule: _meeting(rule, self.names)
+        )
+        return verdict if isinstance(verdict, np.ndarray) else self.everywhere(verdict)
+
+    def matching(self, terms: tuple[NodeTerm, ...] | None) -> Mask:
+        return self.admitted_by(NodeRules(required=terms))
+
+
+def clamped(amounts: list[Any]) -> Ints:
+    """Amounts of any size as an array."""
+    try:
+        return np.array(amounts, dtype=np.int64).clip(-BEYOND, BEYOND)
+    except OverflowError:
+        return np.array(amounts, dtype=object).clip(-BEYOND, BEYOND).astype(np.int64)
+
+
+def _meeting(rule: Requirement, column: Column[str]) -> Mask:
+    # Only Gt and Lt can tell apart the values that a rule does not name, so one stands for them all.
+    verdicts = np.full(len(column.codes) + 1, rule.admits("\0"))
+    told_apart = column.codes if rule.operator in ("Gt", "Lt") else column.codes.keys() & rule.values
+    for value in told_apart:
+        verdicts[column.codes[value]] = rule.admits(value)
+    verdicts[-1] = rule.admits(None)
+    return column.per_node(verdicts)

@@ -1,0 +1,36 @@
+import numpy as np
+
+from kubeplace.core.model import Obj
+from kubeplace.core.scheduler.cache.opt_in import CONSTANT_SCORE, NODES_ONLY
+from kubeplace.core.scheduler.cache.state import State, cached_on_state
+from kubeplace.core.scheduler.node_table import Feasible, Ints
+from kubeplace.core.scheduler.plugin import TOP_SCORE, FrameworkPlugin
+
+_LEAST, _MOST_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
+
+
+class ImageLocality(FrameworkPlugin):
+    """Favour nodes that already hold the pod's images."""
+
+    name = "ImageLocality"
+    scores = True
+
+    def prepare(self, args: Obj) -> None:
+        self._scores = _scores(self.state, self.spec.images)
+        self.caching = CONSTANT_SCORE if isinstance(self._scores, int) else NODES_ONLY
+
+    def score(self, feasible: Feasible) -> Ints | int:
+        return self._scores
+
+
+@cached_on_state
+def _scores(state: State, images: tuple[str, ...]) -> Ints | int:
+    nodes = state.table.nodes
+    total = np.zeros(len(nodes), dtype=np.int64)
+    for image in images:
+        name = image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
+        if rows := state.table.holding(name):
+            # An image that few nodes hold counts for less, or those few would draw every replica.
+            total[rows] += int(nodes[rows[0]].images[name] * (len(rows) / len(nodes)))
+    most = _MOST_PER_CONTAINER * len(images)
+    return TOP_SCORE * (total.clip(_LEAST, most) - _LEAST) // (most - _LEAST) if total.any() else 0

@@ -1,0 +1,218 @@
+"""The scheduler that everything else calls: `explain`, `schedule`, the simulation and the analyses."""
+
+import copy
+import random
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from kubeplace.core.admission import Admissions, queueing
+from kubeplace.core.model import Node, Note, NoteKind, Obj, Pod, Store
+from kubeplace.core.scheduler.cache.equivalence import representative
+from kubeplace.core.scheduler.cache.quotas import over_quota
+from kubeplace.core.scheduler.cache.state import State
+from kubeplace.core.scheduler.framework import Framework, unavailable
+from kubeplace.core.scheduler.plugins.custom import CustomPlugin, verdict_of
+from kubeplace.core.scheduler.preemption import Draw, Eviction, awaits_victims, may_find_victims, preempt
+from kubeplace.core.scheduler.profile import profile_for, profiles_of
+from kubeplace.core.scheduler.unchecked import denials, holds_on, unchecked_for
+from kubeplace.errors import InputError
+
+
+class NoFit(NamedTuple):
+    message: str  # of the FailedScheduling event
+    evictions: list[Eviction]  # the best ways to make room, which tie
+
+
+class Scheduler:
+    """Judges the pods of a store, and changes that store when it binds one: give it a copy."""
+
+    def __init__(self, store: Store, config: Obj, seed: int = 0) -> None:
+        if not hasattr(seed, "__index__"):
+            raise InputError(f"must be a whole number, not {seed!r}.", field="seed")
+        self.store, self.config, self.profiles = store, config, profiles_of(config)
+        self.state = State(store)
+        self._random = random.Random(int(seed))
+        self.admissions: Admissions | None = None  # None until Kueue has had its turn
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy starts with empty caches, which hold closures that cannot be pickled."""
+        return Scheduler, (self.store, self.config)
+
+    def fork(self) -> "Scheduler":
+        """A scheduler like this one, on a copy of the store."""
+        twin = self._twin(State(self.store.copy(), self.state.table), copy.copy(self._random))
+        twin.admissions = self.admissions
+        return twin
+
+    def on(self, store: Store, seed: int = 0) -> "Scheduler":
+        """A scheduler with the same profiles on another store."""
+        table = self.state.table
+        same = store.nodes == {node.name: node for node in table.nodes}
+        return self._twin(State(store, table if same else None), random.Random(seed))
+
+    def nodes_changed(self) -> None:
+        """Start afresh from the store, after any change to it that did not go through `state`."""
+        self.release_caches()
+        self.state = State(self.store)
+
+    def taints_changed(self, nodes: Iterable[Node]) -> None:
+        """As `nodes_changed` but cheaper, when only the taints, cordons and conditions of `nodes` have changed."""
+        self.state.retaint(nodes)
+
+    def objects_changed(self) -> None:
+        """Call this after a change to a Service, a workload, a policy or storage in the store."""
+        self.state.forget()
+
+    def release_caches(self) -> None:
+        """They hold cycles, which would keep much memory until Python's next full collection."""
+        self.state.forget()
+
+    def unchecked(self, pod: Pod) -> list[Note]:
+        """What may stop the pod, and could not be judged."""
+        notes = unchecked_for(self.state, pod, self.profiles)
+        queued = self.queued(pod)
+        return [queued, *notes] if queued and queued.is_unchecked else notes
+
+    def not_admitted(self, pod: Pod) -> Note | None:
+        """Why the pod would never reach the scheduler, if admission, a queue or a quota keeps it out."""
+        if pod.cls.refusal:
+            return Note(f"Kubernetes would refuse the pod: {pod.cls.refusal}", NoteKind.REFUSED, pod.workload)
+        if pod.waiting and "uid" not in pod.metadata and (denial := denials(self.state).get(pod.workload)):
+            return denial
+        if queued := self.queued(pod):
+            return None if queued.is_unchecked else queued
+        if pod.waiting and (why := self.over_quota(pod.cls.namespace).get(pod.key)):
+            return Note(why, NoteKind.OVER_QUOTA, pod.workload)
+        return None
+
+    def held_back(self, pod: Pod) -> Note | None:
+        """Why the scheduler would not try the pod at all."""
+        return self.not_admitted(pod) or self.queued(pod) or next(holds_on(self.store, pod, self.profiles), None)
+
+    def is_undecided(self, pod: Pod) -> bool:
+        """Whether a pod that has no node waits for something that is not modelled, and so is not known to be stuck."""
+        hold = self.held_back(pod)
+        return hold is not None and hold.is_unchecked
+
+    def admit(self) -> tuple[tuple[Pod, str], ...]:
+        """Let Kueue admit what its queues would. Returns the pods that it took off their nodes, each with for whom."""
+        if not queueing.gate.has_queues(self.store):
+            return ()
+        self.admissions = queueing.gate.admit(self.store, self.state)
+        return self.admissions.preempted
+
+    def queued(self, pod: Pod) -> Note | None:
+        """Why Kueue keeps the pod from the scheduler, if it does."""
+        return queueing.gate.why_held(self.store, pod, self.admissions)
+
+    def why_pending(self, pod: Pod) -> str:
+        """The one wording of why a pod has no node."""
+        if held := self.held_back(pod):
+            return str(held)
+        if self.framework_for(pod).feasible(pod).rows.size:
+            return "The run ended before the scheduler tried it."
+        return self.no_fit(pod).message
+
+    def over_quota(self, namespace: str) -> dict[str, str]:
+        """Why a ResourceQuota would stop each of a namespace's pods that it would. It differs between replicas."""
+        return over_quota(self.state, namespace)
+
+    def likeness(self, pod: Pod) -> Hashable:
+        """Pods that are alike in this pass the same filters, in the same state."""
+        if pod.nominated or profile_for(pod, self.profiles).has_custom_filter:
+            return pod.key
+        return representative(self.state, pod.cls)
+
+    def user_filter(self, pod: Pod) -> Callable[[Node, Sequence[Pod]], str | None] | None:
+        """The user's own filters alone, for a node that does not exist yet and its pods. None if there are none."""
+        filters = profile_for(pod, self.profiles).filters
+        plugins = [plugin.declared for plugin in filters if issubclass(plugin, CustomPlugin)]
+
+        def why_not(node: Node, pods: Sequence[Pod]) -> str | None:
+            verdicts = ((plugin.name, verdict_of(plugin, pod, node, pods)) for plugin in plugins)
+            return next((f"{name}: {verdict}" for name, verdict in verdicts if verdict), None)
+
+        return why_not if plugins else None
+
+    def framework_for(self, pod: Pod) -> Framework:
+        """The plugins of the pod's profile, set up for it."""
+        state = self.state
+        framework: Framework | None = state.frameworks.get(pod.cls)
+        if framework is None:
+            framework = state.frameworks.get(representative(state, pod.cls))
+        if framework is None:
+            state.forget_if_full()
+            framework = Framework(state, pod, self.profiles)
+            if framework.reusable:
+                state.frameworks[representative(state, pod.cls)] = framework
+        elif framework.table is not state.table:
+            framework.follow_taints()
+        return framework
+
+    def choose(self, pod: Pod) -> str | None:
+        """One of the top-scoring nodes for an unbound pod, or None if none passes the filters."""
+        rows = self.framework_for(pod).best(pod)
+        return self.state.table.nodes[rows.item(self._draw(len(rows)))].name if len(rows) else None
+
+    def bind(self, pod: Pod, node: str) -> Pod:
+        """Put the pod on a node that passes the filters, and return it as Running."""
+        self.reserve(pod, node)
+        bound = pod.bound_to(node)
+        self.state.put(bound)
+        return bound
+
+    def reserve(self, pod: Pod, node: str) -> None:
+        """Take what the pod needs on the node, other than its requests."""
+        if pod.cls.claims:
+            for plugin in self.framework_for(pod).filters:
+                plugin.reserve(self.state.table.rows[node])
+
+    def make_room(self, pod: Pod) -> Eviction | None:
+        """Whom to evict for a pod that no node fits, if that would help. Nothing is evicted yet."""
+        evictions = self._no_fit(pod, self._draw).evictions if may_find_victims(self.store, pod) else []
+        return evictions[0] if evictions else None
+
+    def awaits_victims(self, pod: Pod) -> bool:
+        """Whether a pod that no node fits keeps its nomination, as room is still being made for it."""
+        framework = self.framework_for(pod)
+        return not framework.refusal and awaits_victims(framework, pod, framework.rejections(pod).unresolvable)
+
+    def no_fit(self, pod: Pod) -> NoFit:
+        """kube-scheduler's verdict on a pod that no node fits."""
+        return self._no_fit(pod, None)
+
+    def _no_fit(self, pod: Pod, draw: Draw | None) -> NoFit:
+        framework, size = self.framework_for(pod), len(self.state.table)
+        if not size:
+            return NoFit("no nodes available to schedule pods", [])
+        refusal, version = framework.refusal, self.store.version
+        if refusal and refusal.is_error:
+            return NoFit(refusal.message, [])
+        if refusal:
+            message = f"0/{size} nodes are available: {refusal.message}."
+            unresolvable = self.state.table.everywhere(True)
+        else:
+            rejections = framework.rejections(pod)
+            message, unresolvable = unavailable(size, rejections.counts()), rejections.unresolvable
+
+        remarks = []
+        for name in framework.profile.post_filters:
+            if name == "DefaultPreemption":
+                outcome = preempt(framework, pod, unresolvable, draw)
+                if isinstance(outcome, list):
+                    return NoFit(message, outcome)
+                remarks.append(f"preemption: {outcome}")
+            elif version.dynamic_resources_post_filter and refusal:
+                return NoFit(f"{message} not found", [])  # upstream's own slip: it misses its PreFilter state
+            elif version.dynamic_resources_post_filter:
+                remarks.append("no new claims to deallocate")
+        return NoFit(f"{message} {', '.join(remarks)}".rstrip(), [])
+
+    def _twin(self, state: State, dice: random.Random) -> "Scheduler":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), store=state.store, state=state, _random=dice)
+        twin.admissions = None
+        return twin
+
+    def _draw(self, ties: int) -> int:
+        return int(self._random.random() * ties)

@@ -1,0 +1,217 @@
+"""What bears on a pod's placement but is not modelled, or not loaded. Such a pod never plainly fits."""
+
+from collections.abc import Iterator
+
+from kubeplace.core.admission import queueing
+from kubeplace.core.model import (
+    MIGRATED_DISKS,
+    OS,
+    Note,
+    NoteKind,
+    Obj,
+    Pod,
+    PodTerm,
+    Spread,
+    Store,
+    dig,
+    key_of,
+    storage,
+    tags,
+    untolerated,
+)
+from kubeplace.core.scheduler.cache.state import State, cached_on_state
+from kubeplace.core.scheduler.plugins.node_volume_limits import volumes_by_driver
+from kubeplace.core.scheduler.profile import SchedulerProfile, profile_for
+from kubeplace.core.schema import IN_TREE_DISKS
+
+_READ_BY_ADMISSION = ("LimitRange", "ResourceQuota", "PriorityClass", "RuntimeClass")
+_READ_FOR_CLAIMS = (
+    storage.CLAIM,
+    storage.VOLUME,
+    storage.CLASS,
+    "CSINode",
+    "CSIDriver",
+    "CSIStorageCapacity",
+    "VolumeAttachment",
+)
+
+
+def unchecked_for(state: State, pod: Pod, profiles: dict[str, SchedulerProfile]) -> list[Note]:
+    """The notes that keep a pod's verdict from being a plain fit. Those that hold the pod back come first."""
+    held = list(holds_on(state.store, pod, profiles))
+    gaps = [*_not_modelled(pod, profiles), *_not_loaded(state, pod, profiles), *_from_loading(state.store, pod)]
+    gaps += [*queueing.gate.unchecked(state.store, pod), *_other_operating_system(state, pod)]
+    return held + [Note(f"Not checked: {gap}", NoteKind.NOT_CHECKED, pod.workload) for gap in gaps]
+
+
+def holds_on(store: Store, pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[Note]:
+    """What keeps the pod Pending however many nodes pass the filters."""
+    return (
+        Note(text, NoteKind.HELD_BACK, pod.workload) for text in (*_holds(pod, profiles), *_unbound_claims(store, pod))
+    )
+
+
+def _holds(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
+    spec = pod.spec.manifest
+    names = (gate.get("name", "") for gate in spec.get("schedulingGates", ()))
+    if gates := ", ".join(name for name in names if name != queueing.gate.scheduling_gate):
+        yield f"Scheduling gates hold the pod back until their owner lifts them: {gates}."
+    if pod.spec.scheduler not in profiles:
+        yield f"The pod is for the scheduler {pod.spec.scheduler!r}; this is {next(iter(profiles))}'s view."
+    if spec.get("resourceClaims"):
+        yield "Not checked: the pod's resourceClaims, as dynamic resource allocation is not modelled."
+
+
+def _unbound_claims(store: Store, pod: Pod) -> Iterator[str]:
+    for claim in storage.claims_of(store, pod.cls.claims):
+        if storage.binds_at_once(store, claim) and storage.can_provision(store, claim):
+            yield f"Not checked: the new claim {key_of(claim)} has yet to get its volume. kp.simulate binds it."
+
+
+@cached_on_state
+def denials(state: State) -> dict[str, Note]:
+    """The workloads whose manifests an admission policy denies."""
+    return {note.scope: note for note in state.store.notes if note.kind is NoteKind.REFUSED}
+
+
+def _not_modelled(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
+    if pod.cls.doubt:
+        yield pod.cls.doubt
+    profile = profiles.get(pod.spec.scheduler)
+    if profile and profile.not_modelled:
+        yield f"the scheduler's {', '.join(profile.not_modelled)}, which kubeplace does not model."
+
+
+def _other_operating_system(state: State, pod: Pod) -> Iterator[str]:
+    """The scheduler does not read a pod's `os`, but a kubelet of another one turns the pod away."""
+    if not (wanted := dig(pod.spec.manifest, "os").get("name")):
+        return
+    for node in state.store.nodes.values():
+        is_other = node.labels.get(OS, wanted) != wanted
+        if is_other and pod.spec.node_rules.admit(node) and not untolerated(node.taints, pod.spec.tolerations):
+            yield f"whether it goes to a {wanted} node. It may go to {node.name}, whose kubelet would turn it away."
+            return
+
+
+def _not_loaded(state: State, pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
+    """The kinds that a rule needs, be it the pod's or a neighbour's, and of which nothing is loaded."""
+    store, spec = state.store, pod.spec.manifest
+    if (name := spec.get("runtimeClassName")) and not store.all("RuntimeClass") and "uid" not in pod.metadata:
+        yield f"the overhead and node rules of RuntimeClass {name!r}, which is not loaded."
+    if spec.get("volumes"):
+        yield from _storage_gaps(state, pod)
+    if _left_out(store, "Namespace"):
+        if any(map(_selects_namespaces, pod.spec.terms)):
+            yield "the pod's namespaceSelector, as no Namespace is loaded."
+        elif any(term.selector.matches(pod.cls.labels) for term in _repelling_by_namespace(state)):
+            yield "the namespaceSelector of another pod's anti-affinity, as no Namespace is loaded."
+    defaults = dig(profile_for(pod, profiles).args, "PodTopologySpread", "defaultConstraints")
+    if not pod.spec.spread and any(Spread.of(rule).hard for rule in defaults):
+        yield from (f"the scheduler's default spread, as {gap} loaded." for gap in default_spread_gaps(store, pod))
+
+
+def default_spread_gaps(store: Store, pod: Pod) -> Iterator[str]:
+    """What is missing of the objects whose selectors default spreading goes by."""
+    kind = (pod.cls.controller or "").partition("/")[0]
+    is_loaded = store.find(pod.cls.controller) or store.find(pod.cls.owner)
+    if store.is_snapshot() and kind in ("ReplicaSet", "StatefulSet", "ReplicationController") and not is_loaded:
+        yield f"its {kind} is not"
+    elif _left_out(store, "Service"):
+        yield "no Service is"
+
+
+def _left_out(store: Store, kind: str) -> bool:
+    return store.is_snapshot() and store.lacks(kind)
+
+
+def _selects_namespaces(term: PodTerm) -> bool:
+    """Whether the term reads a label of namespaces other than their name."""
+    return any(rule.key not in ("", "kubernetes.io/metadata.name") for rule in term.namespace_selector.requirements)
+
+
+@cached_on_state
+def _repelling_by_namespace(state: State) -> set[PodTerm]:
+    terms = (term for spec in {pod.spec for pod in state.store.tagged(tags.WITH_TERMS)} for term in spec.terms)
+    return {term for term in terms if term.weight is None and not term.attracts and _selects_namespaces(term)}
+
+
+def _storage_gaps(state: State, pod: Pod) -> Iterator[str]:
+    store = state.store
+    for key in pod.cls.claims:
+        if kind := storage.kind_left_out(store, key):
+            yield f"the claim {key}, as no {kind} is loaded."
+
+    claims = storage.claims_of(store, pod.cls.claims)
+    kinds = {kind for volume in pod.spec.manifest["volumes"] for kind in volume}  # two pods may not share such a disk
+    for claim in claims:
+        volume = storage.volume_of(store, claim) or {}
+        kinds |= dig(volume, "spec").keys() - MIGRATED_DISKS.keys()
+        if storage.REACH_UNKNOWN in dig(volume, "metadata", "annotations"):
+            yield (
+                f"where the volume of the claim {key_of(claim)} is made. Its StorageClass binds at once, and may pick"
+                " a zone that has no room for the pod. WaitForFirstConsumer avoids this."
+            )
+    if disks := [kind for kind in IN_TREE_DISKS if kind in kinds]:
+        yield f"attach limits and conflicts of in-tree volumes ({', '.join(disks)})."
+
+    attached = volumes_by_driver(store, pod) if store.is_snapshot() else {}
+    if attached and store.lacks("CSINode"):
+        yield "how many volumes a node can attach, as no CSINode is loaded."
+    elif attached and store.lacks(storage.VOLUME) and any(map(storage.is_bound, store.all(storage.CLAIM).values())):
+        yield "the volumes that other pods have attached, as no PersistentVolume is loaded."
+    elif store.lacks("VolumeAttachment") and any(_may_hit_limit(state, d, len(h)) for d, h in attached.items()):
+        yield "the volumes that are still attached but unused, as no VolumeAttachment is loaded."
+    to_provision = (storage.class_of(store, claim) for claim in claims if storage.waits_for_pod(store, claim))
+    if _left_out(store, "CSIDriver") and any(_may_track_capacity(state, each) for each in to_provision):
+        yield "whether the volume's driver has space for it, as no CSIDriver is loaded."
+
+
+@cached_on_state
+def _may_hit_limit(state: State, driver: str, wanted: int) -> bool:
+    """Whether a node could be at its limit of a driver's volumes for the sake of some that no pod uses."""
+    store = state.store
+    limits = [
+        entry["allocatable"]["count"] for entry in _registered(state, driver) if "count" in dig(entry, "allocatable")
+    ]
+    volumes = (storage.attachment_of(volume.get("spec", {})) for volume in store.all(storage.VOLUME).values())
+    handles = {handle for name, handle in filter(None, volumes) if name == driver}
+    if not limits or len(handles) + wanted <= min(limits):
+        return False
+    running = (pod for pod in store.tagged(tags.WITH_VOLUMES) if pod.occupied_node)
+    return bool(handles.difference(*(volumes_by_driver(store, pod).get(driver, ()) for pod in running)))
+
+
+def _may_track_capacity(state: State, storage_class: Obj) -> bool:
+    """Only a CSI driver does. One shows itself on the nodes, or by the capacities that it has published."""
+    pools = state.store.all("CSIStorageCapacity").values()
+    published = any(pool.get("storageClassName") == key_of(storage_class) for pool in pools)
+    return published or bool(_registered(state, storage_class.get("provisioner", "")))
+
+
+@cached_on_state
+def _registered(state: State, driver: str) -> list[Obj]:
+    """The driver's entry on each node that has it."""
+    entries = (entry for node in state.store.all("CSINode").values() for entry in dig(node, "spec", "drivers"))
+    return [entry for entry in entries if entry.get("name") == driver]
+
+
+def _from_loading(store: Store, pod: Pod) -> Iterator[str]:
+    """What the load left open for the pod: faults in the input, and lists that were withheld or cut off."""
+    faults = [note for note in store.notes if note.kind is NoteKind.NOT_CHECKED and note.bears_on(pod)]
+    if faults:
+        more = f" The cluster's notes have {len(faults) - 1:,} more." if len(faults) > 1 else ""
+        yield f"{'admission' if faults[0].missing else 'part of the input'}. {faults[0]}{more}"
+    for note in store.notes:
+        if note.kind is NoteKind.NOT_LOADED and note.bears_on(pod) and _reads(pod, note.missing):
+            yield f"the {note.missing} objects that are missing. {note}"
+
+
+def _reads(pod: Pod, kind: str) -> bool:
+    """Whether objects of a kind can change the verdict on the pod."""
+    if kind in _READ_BY_ADMISSION:
+        return "uid" not in pod.metadata
+    if kind in _READ_FOR_CLAIMS:
+        return bool(pod.cls.claims)
+    if kind == "Namespace":
+        return "uid" not in pod.metadata or any(map(_selects_namespaces, pod.spec.terms))
+    return kind in ("Pod", "Node")

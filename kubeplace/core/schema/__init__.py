@@ -1,0 +1,54 @@
+"""Check objects as the API server would, and keep only the fields that bear on scheduling."""
+
+from kubeplace.core.schema.admission import (
+    HOOK_KINDS,
+    MUTATING_POLICY,
+    MUTATING_WEBHOOKS,
+    VALIDATING_POLICY,
+    VALIDATING_WEBHOOKS,
+    WEBHOOK_KINDS,
+    with_webhooks_disabled,
+)
+from kubeplace.core.schema.fields import (
+    Check,
+    Reader,
+    Rule,
+    between,
+    count,
+    count_or_percent,
+    flag,
+    integer,
+    list_of,
+    map_of,
+    one_of,
+    prepared,
+    quantity,
+    quoted,
+    ruled,
+    string,
+    struct,
+    structs,
+    text,
+    timestamp,
+)
+from kubeplace.core.schema.findings import UNRENDERED, Fault, Finding, Findings, key_text, spell
+from kubeplace.core.schema.kinds import KINDS, PRIORITY_EXPANDER, kind_named, plural
+from kubeplace.core.schema.parts import (
+    ANNOTATION_PREFIXES,
+    DEFAULT_CLASS,
+    HOOK_ANNOTATIONS,
+    Kind,
+    custom_resource,
+    group_of,
+    is_kept_annotation,
+)
+from kubeplace.core.schema.pod import (
+    IN_TREE_DISKS,
+    conditions,
+    job_spec_with,
+    plain_template,
+    pod_status,
+    spec_essence,
+    with_ready_time,
+    without_echoes,
+)

@@ -1,0 +1,258 @@
+"""Readers, from which the schema is built. Each checks a value and returns a copy of the part that we keep."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from numbers import Real
+from typing import Any, NamedTuple, TypeAlias
+
+from kubeplace.core.model import Obj, Path, fingerprint, parse
+from kubeplace.core.schema.findings import UNRENDERED, Fault, Finding, Findings, key_text
+from kubeplace.errors import InputError, suggestion
+
+Check: TypeAlias = Callable[[Any], str | None]  # what is wrong with a value, if anything
+Rule: TypeAlias = Callable[[Any], Iterable[Finding]]  # what is wrong between the parts of a value, by relative path
+
+_TYPES = {str: "text", int: "a whole number", float: "a decimal", bool: "true or false", list: "a list", dict: "a map"}
+_ALIKE: dict[type, Any] = {list: list | tuple, dict: Mapping}
+_CURES: dict[tuple[type, type], str] = {
+    (list, dict): " Start each entry with a dash.",
+    (dict, list): " Write key: value, with no dashes.",
+    (dict, str): " Is the space after a colon missing?",
+    (int, str): " Write it without quotes.",
+    (bool, str): " Write it without quotes.",
+}
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
+_MOST_REMEMBERED = 20_000
+
+
+class Reader(NamedTuple):
+    """`read` returns None for a value that it cannot use, having added the reason to the findings."""
+
+    read: Callable[[Any, Path, Findings], Any]
+    fields: Mapping[str, "Reader | None"] = {}  # of the map, or of each map in the list; None is known but dropped
+
+
+def quoted(text: str) -> str:
+    """A refused value for a message, with the cure if it has a common cause."""
+    shown = f"{text[:80]!r}"
+    if "{{" in text or "${" in text:
+        return f"{shown} ({UNRENDERED})"
+    return f"{shown} (with curly quotes: type straight ones)" if re.search("[\u2018-\u201d]", text) else shown
+
+
+def _converted(value: Any, wanted: Any, path: Path, findings: Findings) -> Any:
+    """A value that is not of the very type wanted: NumPy's numbers, tuples and the like, or a fault."""
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        value = value.tolist()
+    if type(value) is wanted or (wanted is int and type(value) is float and value.is_integer()):
+        return wanted(value)
+    if isinstance(value, _ALIKE.get(wanted, wanted)) and not isinstance(value, bool):
+        return "".join(value) if wanted is str else wanted(value)
+    problem = f"must be {_TYPES[wanted]}, but is {_TYPES.get(type(value), f'a {type(value).__name__}')}."
+    if wanted is str and isinstance(value, bool | float | int):
+        findings.append(Finding(path, f"{problem} Put it in quotes."))
+        return key_text(value) if abs(value) < 1e100 else None
+    findings.append(Finding(path, problem + _CURES.get((wanted, type(value)), ""), Fault.UNREADABLE))
+    return None
+
+
+def string(check: Check | None = None) -> Reader:
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        if type(value) is not str and (value := _converted(value, str, path, findings)) is None:
+            return None
+        if not value.isascii():
+            value = value.encode(errors="replace").decode()  # half of a surrogate pair could never be written
+        if check and (problem := check(value)):
+            findings.append(Finding(path, problem))
+        return value
+
+    return Reader(read)
+
+
+def one_of(*words: str) -> Reader:
+    def check(word: str) -> str | None:
+        if word in words:
+            return None
+        allowed = [word for word in words if word]
+        return f"{quoted(word)} is not allowed." + suggestion(word[:80], allowed, f"Use {' or '.join(allowed)}.")
+
+    return string(check)
+
+
+def between(least: int, most: int = 2**31 - 1) -> Reader:
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        if type(value) is not int and (value := _converted(value, int, path, findings)) is None:
+            return None
+        if least <= value <= most:
+            return value
+        bounds = f"{least} or more" if value < least and most >= 2**31 - 1 else f"from {least} to {most}"
+        findings.append(Finding(path, f"must be {bounds}.", Fault.UNREADABLE))
+        return None
+
+    return Reader(read)
+
+
+def _flag(value: Any, path: Path, findings: Findings) -> Any:
+    return value if type(value) is bool else _converted(value, bool, path, findings)
+
+
+def _quantity(value: Any, path: Path, findings: Findings) -> str | None:
+    if isinstance(value, bool) or not isinstance(value, str | Real):
+        problem = "must be a quantity, like 2, 500m, 512Mi or 16Gi."
+    else:
+        try:
+            spelling = str(value).strip()
+            if parse(spelling) >= 0:
+                return spelling
+            problem = "must be 0 or more."
+        except InputError:
+            problem = f"{quoted(spelling)} is not a quantity. {_quantity_cure(spelling)}"
+        except ValueError:
+            problem = "is too long a number."
+    findings.append(Finding(path, problem, Fault.UNREADABLE))
+    return None
+
+
+def _quantity_cure(spelling: str) -> str:
+    if near := re.fullmatch(r"([0-9.]{1,20}) *([kmgtp])i?b?", spelling, re.IGNORECASE):
+        return f"Did you mean {near[1]}{near[2].upper()}i?"
+    return "Write it like 2, 500m, 512Mi or 16Gi."
+
+
+def _timestamp(value: Any, path: Path, findings: Findings) -> str | None:
+    if isinstance(value, datetime):
+        value = value.replace(tzinfo=value.tzinfo or UTC).isoformat().replace("+00:00", "Z")
+    try:
+        if _TIME.fullmatch(value) and datetime.fromisoformat(value):
+            return str(value)
+    except (TypeError, ValueError):
+        pass
+    findings.append(Finding(path, "must be a time like 2026-01-31T10:00:00Z.", Fault.UNREADABLE))
+    return None
+
+
+def _count_or_percent(value: Any, path: Path, findings: Findings) -> Any:
+    if not isinstance(value, str):
+        return count.read(value, path, findings)
+    if re.fullmatch("[0-9]{1,9}%", value):
+        return str(value)
+    findings.append(Finding(path, "must be a whole number without quotes, or a percentage like 25%.", Fault.UNREADABLE))
+    return None
+
+
+text, count, integer = string(), between(0), between(-(2**63), 2**63 - 1)
+flag, quantity, timestamp, count_or_percent = map(Reader, (_flag, _quantity, _timestamp, _count_or_percent))
+
+
+def list_of(item: Reader, blank: Any = "") -> Reader:
+    """A list, in which null stands for `blank`."""
+
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        if type(value) is not list and (value := _converted(value, list, path, findings)) is None:
+            return None
+        kept = [item.read(blank if entry is None else entry, (*path, i), findings) for i, entry in enumerate(value)]
+        return [entry for entry in kept if entry is not None]
+
+    return Reader(read, item.fields)
+
+
+def map_of(
+    entry: Reader, blank: Any = "", *, keys: Check | None = None, keep: Callable[[str, Any], bool] | None = None
+) -> Reader:
+    """A map with free keys, in which null stands for `blank`."""
+    read_key = string(keys).read
+
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        if type(value) is not dict and (value := _converted(value, dict, path, findings)) is None:
+            return None
+        kept = {}
+        for key, item in value.items():
+            key = key if type(key) is str else key_text(key)
+            if keep is None or keep(key, item):
+                key = read_key(key, (*path, key), findings)
+                if (item := entry.read(blank if item is None else item, (*path, key), findings)) is not None:
+                    kept[key] = item
+        return kept
+
+    return Reader(read)
+
+
+def struct(required: str = "", dropped: str | None = "", /, **fields: Reader) -> Reader:
+    """A map with known keys, in which null is the same as absent.
+
+    `required` and `dropped` are names with spaces between them. If `dropped` is None, any other key is dropped.
+    """
+    needed = required.split()
+    known = None if dropped is None else set(dropped.split())
+    readers = {key: reader.read for key, reader in fields.items()}
+    spellings = {key: key for key in fields}  # so that all objects share one copy of each key
+
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        if type(value) is not dict and (value := _converted(value, dict, path, findings)) is None:
+            return None
+        kept: Obj = {}
+        for key, item in value.items():
+            if key in readers:
+                if item is not None and (item := readers[key](item, (*path, key), findings)) is not None:
+                    kept[spellings[key]] = item
+            elif known is not None and key not in known:
+                findings.append(Finding((*path, key_text(key)), "", Fault.UNKNOWN_KEY))
+        for key in needed:
+            if not kept.get(key) and (value.get(key) is None or (kept.get(key) in ("", []) and not len(value[key]))):
+                findings.append(Finding((*path, key), "is required, and cannot be empty."))
+        return kept
+
+    return Reader(read, dict.fromkeys((dropped or "").split()) | fields)
+
+
+def structs(required: str = "", dropped: str | None = "", /, **fields: Reader) -> Reader:
+    return list_of(struct(required, dropped, **fields), {})
+
+
+def ruled(reader: Reader, *rules: Rule) -> Reader:
+    """Add rules between the parts of a value. They see only values whose parts are sound."""
+
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        before = len(findings)
+        kept = reader.read(value, path, findings)
+        if len(findings) == before or all(f.fault in (Fault.SUSPECT, Fault.UNKNOWN_KEY) for f in findings[before:]):
+            for rule in rules:
+                findings += (found._replace(path=path + found.path) for found in rule(kept))
+        return kept
+
+    return Reader(read, reader.fields)
+
+
+def only(reader: Reader, wanted: Callable[[Any], object]) -> Reader:
+    """A list with only the entries that are wanted. With none of them, it is absent."""
+    return Reader(lambda *given: list(filter(wanted, reader.read(*given) or ())) or None, reader.fields)
+
+
+def prepared(reader: Reader, prepare: Callable[[Any], Any]) -> Reader:
+    return Reader(lambda value, path, findings: reader.read(prepare(value), path, findings), reader.fields)
+
+
+def shared(reader: Reader, essence: Callable[[Any], Any] | None = None) -> Reader:
+    """Read like values once, and let them share the result. Replicas are most of any cluster.
+
+    `essence` gives all that `reader` looks at in a value, without what differs between replicas.
+    """
+
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        try:
+            key = read, fingerprint(essence(value) if essence else value)
+        except (AttributeError, LookupError, TypeError, ValueError):  # not of the usual shape
+            return reader.read(value, path, findings)
+        if known := findings.known.get(key):
+            if known[1]:
+                findings += (found._replace(path=path + found.path) for found in known[1])
+            return known[0]
+        if len(findings.known) > _MOST_REMEMBERED:
+            findings.known.clear()
+        before = len(findings)
+        kept = reader.read(value, path, findings)
+        findings.known[key] = kept, [found._replace(path=found.path[len(path) :]) for found in findings[before:]]
+        return kept
+
+    return Reader(read, reader.fields)

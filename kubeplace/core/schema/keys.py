@@ -1,0 +1,78 @@
+"""Tell a slip in a key from a field of a newer Kubernetes."""
+
+import re
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from functools import cache
+
+from kubeplace.core.model import CPU, MEMORY, STORAGE, Path
+from kubeplace.core.schema.fields import Reader
+from kubeplace.core.schema.findings import spell
+from kubeplace.core.schema.kinds import KINDS
+
+_NEAR, _NEARER = 0.8, 0.9
+_RESOURCES = (CPU, MEMORY, STORAGE, "gpu", "storage")
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = _NEAR) -> str | None:
+    """The known word that `word` misspells, whatever its case and in snake_case too."""
+    folded = {name.lower(): name for name in known}
+    near = get_close_matches(re.sub("[-_]", "", word[:100].lower()), folded, n=1, cutoff=cutoff)
+    return folded[near[0]] if near else None
+
+
+def cure_for(path: Path, root: Reader, kind: str | None = None) -> str | None:
+    """What was meant by the unknown key at `path`. None if nothing suggests a slip."""
+    *around, key = (step for step in path if isinstance(step, str))
+    reader = root
+    for step in around:
+        reader = reader.fields[step] or reader
+    if "\xa0" in key:
+        return "It has no-break spaces, as from a web page. Type plain ones."
+    parents = _parents(kind) if kind else _parents_in(root)
+    if near := nearest(key, reader.fields, _NEARER if key in parents else _NEAR):
+        return f"Did you mean {near!r}?"
+    if "matchLabels" in reader.fields and key not in parents:
+        return "Labels belong under matchLabels."
+    if key in _RESOURCES or ("requests" in reader.fields and "/" in key):
+        return f"Amounts belong under {'status.allocatable' if kind == 'Node' else 'resources.requests or limits'}."
+    if meant := key if key in parents else nearest(key, parents, _NEARER):
+        parent = max(parents[meant], key=lambda parent: (_shared_steps(parent, around), -len(parent)))
+        return (
+            f"{'It' if meant == key else repr(meant)} belongs {f'under {spell(parent)}' if parent else 'at the top'}."
+        )
+    if not re.fullmatch("[a-z][A-Za-z0-9]*", key):
+        return "Check the indentation and the colons."
+    if kind and key in _every_key():
+        return f"It is no field of a {kind}."
+    return None
+
+
+def _shared_steps(one: Path, other: list[str]) -> int:
+    return next(
+        (i for i, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), min(len(one), len(other))
+    )
+
+
+def _keys_with_parents(reader: Reader, path: Path = ()) -> Iterator[tuple[str, Path]]:
+    for key, inner in reader.fields.items():
+        yield key, path
+        if inner:
+            yield from _keys_with_parents(inner, (*path, key))
+
+
+def _parents_in(root: Reader) -> dict[str, list[Path]]:
+    parents: dict[str, list[Path]] = {}
+    for key, parent in _keys_with_parents(root):
+        parents.setdefault(key, []).append(parent)
+    return parents
+
+
+@cache
+def _parents(kind: str) -> dict[str, list[Path]]:
+    return _parents_in(KINDS[kind].reader)
+
+
+@cache
+def _every_key() -> set[str]:
+    return {key for kind in KINDS if not KINDS[kind].is_custom for key in _parents(kind)}

@@ -1,0 +1,275 @@
+"""The fields that kubeplace keeps of a pod. All others, such as env values and commands, are dropped."""
+
+from contextlib import suppress
+from typing import Any
+
+from kubeplace.core.model import Obj, Path, dig, with_digest_of_dropped
+from kubeplace.core.schema import checks
+from kubeplace.core.schema.fields import (
+    Reader,
+    between,
+    count,
+    flag,
+    integer,
+    list_of,
+    map_of,
+    one_of,
+    only,
+    quantity,
+    ruled,
+    shared,
+    struct,
+    structs,
+    text,
+    timestamp,
+)
+from kubeplace.core.schema.findings import Fault, Finding, Findings
+from kubeplace.core.schema.parts import (
+    amounts,
+    label_key,
+    labels,
+    metadata_with,
+    name,
+    node_affinity,
+    pod_affinity,
+    quantities,
+    selector,
+    short_name,
+    spread,
+    texts,
+    tolerations,
+)
+
+_asked = ruled(map_of(quantity, "0", keys=checks.container_resource), checks.whole_devices, checks.likely_units)
+resources = shared(ruled(struct("", "claims", requests=_asked, limits=_asked), checks.requests_within_limits))
+
+
+def _containers_with(required: str) -> Reader:
+    return structs(
+        required,
+        "args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe resizePolicy"
+        " restartPolicyRules securityContext startupProbe stdin stdinOnce terminationMessagePath"
+        " terminationMessagePolicy tty volumeDevices volumeMounts workingDir",
+        name=short_name,
+        image=text,
+        resources=resources,
+        restartPolicy=ruled(text, checks.sidecar_policy),
+        ports=structs(
+            "containerPort",
+            "name",
+            containerPort=between(1, 65535),
+            hostPort=between(0, 65535),
+            protocol=one_of("", "TCP", "UDP", "SCTP"),
+            hostIP=text,
+        ),
+    )
+
+
+containers = _containers_with("name image")
+access_modes = list_of(one_of("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"))
+volume_mode = one_of("Filesystem", "Block")
+claim_spec = ruled(
+    struct(
+        "accessModes",
+        "dataSource dataSourceRef",
+        accessModes=access_modes,
+        resources=struct(requests=quantities, limits=quantities),
+        selector=selector,
+        storageClassName=name,
+        volumeAttributesClassName=text,
+        volumeMode=volume_mode,
+        volumeName=text,
+    ),
+    checks.storage_request,
+)
+claim_template = struct("spec", "apiVersion kind status", metadata=metadata_with(text), spec=claim_spec)
+IN_TREE_DISKS = {
+    "awsElasticBlockStore": struct("", None, volumeID=text),
+    "azureDisk": struct("", None, diskName=text, diskURI=text, kind=text),
+    "cinder": struct("", None, volumeID=text),
+    "gcePersistentDisk": struct("", None, pdName=text),
+    "iscsi": struct("", None, targetPortal=text, iqn=text, lun=integer),
+    "portworxVolume": struct("", None, volumeID=text),
+    "rbd": struct("", None, monitors=texts, image=text),
+    "vsphereVolume": struct("", None, volumePath=text),
+}
+all_volumes = structs(
+    "name",
+    "azureFile cephfs configMap csi downwardAPI fc flexVolume flocker gitRepo glusterfs image nfs photonPersistentDisk"
+    " projected quobyte scaleIO secret storageos",
+    name=short_name,
+    persistentVolumeClaim=struct("claimName", "readOnly", claimName=text),
+    ephemeral=struct("volumeClaimTemplate", volumeClaimTemplate=claim_template),
+    emptyDir=struct("", "sizeLimit", medium=text),
+    hostPath=struct("", "type", path=text),
+    **IN_TREE_DISKS,
+)
+_volumes = only(all_volumes, lambda volume: volume.keys() - {"name"})
+
+preemption_policy = one_of("PreemptLowerPriority", "Never")
+affinity = shared(struct(nodeAffinity=node_affinity, podAffinity=pod_affinity, podAntiAffinity=pod_affinity))
+
+
+def _spec_with(required: str, containers: Reader, volumes: Reader) -> Reader:
+    spec = struct(
+        required,
+        "automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers hostAliases hostIPC"
+        " hostPID hostUsers hostname hostnameOverride imagePullSecrets readinessGates securityContext"
+        " setHostnameAsFQDN shareProcessNamespace subdomain",
+        containers=containers,
+        initContainers=containers,
+        resources=resources,
+        overhead=quantities,
+        nodeName=name,
+        os=struct(name=text),
+        nodeSelector=labels,
+        affinity=affinity,
+        tolerations=tolerations,
+        topologySpreadConstraints=shared(spread),
+        priority=between(-(2**31)),
+        priorityClassName=name,
+        preemptionPolicy=preemption_policy,
+        runtimeClassName=name,
+        schedulerName=text,
+        serviceAccount=text,
+        serviceAccountName=text,
+        schedulingGates=structs("name", name=label_key),
+        resourceClaims=structs("name", name=text, resourceClaimName=text, resourceClaimTemplateName=text),
+        hostNetwork=flag,
+        restartPolicy=one_of("", "Always", "OnFailure", "Never"),
+        terminationGracePeriodSeconds=integer,
+        activeDeadlineSeconds=between(1),
+        volumes=volumes,
+    )
+    return ruled(spec, checks.containers_apart, checks.pod_level_resources)
+
+
+_BULK = dict.fromkeys(("env", "volumeMounts", "livenessProbe", "readinessProbe", "securityContext"))
+
+
+def spec_essence(spec: Obj) -> Obj:
+    """Each pod's token volume has a random name, and its env may be its own. Probes only take time."""
+    essence = spec | {"hostname": None}
+    for part in ("containers", "initContainers"):
+        if part in spec:
+            essence[part] = [container | _BULK for container in spec[part]]
+    if "volumes" in spec:
+        essence["volumes"] = [
+            None if len(volume) == 2 and "projected" in volume and volume["name"][:-5] == "kube-api-access-" else volume
+            for volume in spec["volumes"]
+        ]
+    return essence
+
+
+_unbound_spec = shared(_spec_with("containers", containers, _volumes), spec_essence)
+
+
+def _read_spec(spec: Any, path: Path, findings: Findings) -> Any:
+    """The node is read apart, so that replicas share the rest."""
+    if type(spec) is not dict or spec.get("nodeName") is None:
+        return _unbound_spec.read(spec, path, findings)
+    rest = spec.copy()
+    node = name.read(rest.pop("nodeName"), (*path, "nodeName"), findings)
+    kept = _unbound_spec.read(rest, path, findings)
+    if node and kept.get("schedulingGates"):
+        findings.append(Finding((*path, "nodeName"), "cannot be set while there are schedulingGates."))
+    return kept | {"nodeName": node} if node else kept
+
+
+def _with_digest(reader: Reader) -> Reader:
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        kept = reader.read(value, path, findings)
+        if not dig(kept or {}, "spec", "containers") or any(finding.fault is Fault.UNREADABLE for finding in findings):
+            return kept
+        return with_digest_of_dropped(value, kept, findings.may_be_saved)
+
+    return Reader(read, reader.fields)
+
+
+pod_spec = Reader(_read_spec, _unbound_spec.fields)
+plain_template = struct("spec", metadata=metadata_with(text), spec=pod_spec)
+template = _with_digest(plain_template)
+# A custom resource is patched by the positions in its lists, so its templates keep at least the name of every volume.
+custom_template = _with_digest(
+    struct("spec", metadata=metadata_with(text), spec=_spec_with("containers", containers, all_volumes))
+)
+partial_template = _with_digest(
+    struct(metadata=metadata_with(text), spec=_spec_with("", _containers_with("name"), all_volumes))
+)
+
+_container_statuses = structs(
+    "", None, name=text, resources=struct("", None, requests=amounts), allocatedResources=amounts
+)
+pod_status = struct(
+    "",
+    None,
+    phase=one_of("", "Pending", "Running", "Succeeded", "Failed", "Unknown"),
+    startTime=timestamp,
+    nominatedNodeName=text,
+    conditions=shared(
+        structs("", None, type=text, status=text, reason=text, message=text),
+        lambda conditions: [(c["type"], c["status"], c.get("reason"), c.get("message")) for c in conditions],
+    ),
+    containerStatuses=_container_statuses,
+    initContainerStatuses=_container_statuses,
+)
+
+
+def with_ready_time(kept: Obj, status: Any) -> Obj:
+    """The kept status with the time at which the pod became Ready, which tells how long it takes to start.
+
+    Replicas share their conditions, so this comes after the reader. After a restart that time tells nothing.
+    """
+    with suppress(AttributeError, LookupError, TypeError):  # not of the usual shape
+        for i, condition in enumerate(status["conditions"]):
+            if condition["type"] == "Ready" and condition["status"] == "True":
+                time = timestamp.read(condition["lastTransitionTime"], (), Findings())
+                if time and not any(each.get("restartCount") for each in status.get("containerStatuses") or ()):
+                    conditions = kept["conditions"].copy()
+                    conditions[i] = conditions[i] | {"lastTransitionTime": time}
+                    return kept | {"conditions": conditions}
+    return kept
+
+
+def without_echoes(pod: Any) -> Any:
+    """Container statuses matter only during a resize. In all other pods they repeat the spec's requests."""
+    try:
+        status = pod["status"]
+        for part, statuses in (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")):
+            if statuses in status:
+                by_name = {container["name"]: container["resources"] for container in pod["spec"][part]}
+                for reported in status[statuses]:
+                    if "resources" in reported:
+                        asked, held = by_name[reported["name"]].get("requests"), reported["resources"].get("requests")
+                        if held != asked or reported.get("allocatedResources", asked) != asked:
+                            return pod
+        return pod | {"status": status | {"containerStatuses": None, "initContainerStatuses": None}}
+    except (AttributeError, LookupError, TypeError, ValueError):  # not of the usual shape
+        return pod
+
+
+conditions = structs("", None, type=text, status=text, reason=text)
+_failure_rules = structs(
+    "action",
+    action=one_of("FailJob", "FailIndex", "Ignore", "Count"),
+    onPodConditions=structs("type", type=text, status=text),
+    onExitCodes=struct(containerName=text, operator=text, values=list_of(integer, 0)),
+)
+
+
+def job_spec_with(template: Reader) -> Reader:
+    return struct(
+        "template",
+        "activeDeadlineSeconds manualSelector selector successPolicy ttlSecondsAfterFinished",
+        template=template,
+        parallelism=count,
+        completions=count,
+        completionMode=one_of("NonIndexed", "Indexed"),
+        suspend=flag,
+        managedBy=text,
+        backoffLimit=count,
+        backoffLimitPerIndex=count,
+        maxFailedIndexes=count,
+        podReplacementPolicy=one_of("TerminatingOrFailed", "Failed"),
+        podFailurePolicy=struct(rules=_failure_rules),
+    )

@@ -1,0 +1,22 @@
+"""A cluster in virtual time. Each module plays one part of Kubernetes, and all act on one `World`."""
+
+from kubeplace.core.simulation.actions.reading import Actions, Time, read_actions, within
+from kubeplace.core.simulation.actions.writing import at
+from kubeplace.core.simulation.autoscaler import NodeAutoscaler
+from kubeplace.core.simulation.clock import Alarm, Timer, Turn
+from kubeplace.core.simulation.controllers.backoff import DEFAULT_LIMIT, Backoff
+from kubeplace.core.simulation.controllers.base import Controller
+from kubeplace.core.simulation.controllers.deployment import DeploymentController
+from kubeplace.core.simulation.controllers.job import FAIL_JOB, IGNORE, KILLED, action_for
+from kubeplace.core.simulation.controllers.manager import CONTROLLERS, Controllers
+from kubeplace.core.simulation.controllers.operator import Operator
+from kubeplace.core.simulation.deadlock import deadlock_around
+from kubeplace.core.simulation.engine import QueueController, RunRecord, play
+from kubeplace.core.simulation.history import Change, Event, History
+from kubeplace.core.simulation.nodes.kubelets import Kubelets
+from kubeplace.core.simulation.nodes.taint_eviction import time_left
+from kubeplace.core.simulation.replay.jobs import ReplayedJob
+from kubeplace.core.simulation.scheduling.queue import QueuedPods, SchedulingQueue
+from kubeplace.core.simulation.scheduling.queueing_hints import QueueingHints
+from kubeplace.core.simulation.startup import Startup
+from kubeplace.core.simulation.world import World

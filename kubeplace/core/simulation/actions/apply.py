@@ -1,0 +1,245 @@
+"""The action ``apply``: create an object, or merge it into the one of that name."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from kubeplace.core import workloads
+from kubeplace.core.admission import (
+    ADMISSION,
+    PodAdmission,
+    Request,
+    Validators,
+    admit_claim,
+    admit_pod,
+    pod_security,
+    quota_notes,
+)
+from kubeplace.core.cluster import controllers, load_into
+from kubeplace.core.io import DEEPEST, LARGEST_OBJECT, MOST_NODES, MOST_PODS, TOO_DEEP, read
+from kubeplace.core.model import (
+    Node,
+    Note,
+    NoteKind,
+    Obj,
+    Pod,
+    Store,
+    budgets,
+    deep_copy,
+    dig,
+    is_stored,
+    reference_to,
+    replaced,
+    same_template,
+    storage,
+)
+from kubeplace.core.simulation.actions.base import Action, Components, Rehearsal
+from kubeplace.core.simulation.actions.on_nodes import write_node
+from kubeplace.core.simulation.actions.on_objects import ROLLED_KINDS
+from kubeplace.errors import InputError
+
+
+@dataclass(kw_only=True)
+class ApplyAction(Action):
+    verb = "apply"
+    object: Obj
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.object, dict) or not isinstance(self.object.get("metadata"), dict):
+            raise InputError("must be one manifest, with a kind and metadata.", field="object")
+        _check_size(self.object)
+        with suppress(ValueError):  # it holds something that is not plain data, for the schema to name
+            self.object = deep_copy(self.object)
+
+    def rehearse(self, rehearsal: Rehearsal) -> None:
+        store, obj = rehearsal.store, self._applied(rehearsal.store, [])
+        if isinstance(obj, Node):
+            if obj.name not in store.nodes:
+                specs = map(workloads.daemon_spec, store.all("DaemonSet").values())
+                rehearsal.unmade_pods += sum(workloads.daemon_runs_on(spec, obj) for spec in specs)
+            store.nodes[obj.name] = obj
+        elif isinstance(obj, Pod):
+            store.put_pod(obj)
+        elif obj:
+            store.put(obj)
+            if workloads.is_workload(obj):
+                _add_missing_pods(store, obj)
+        if len(store.nodes) - len(rehearsal.future_nodes) > MOST_NODES:
+            raise InputError(f"takes the cluster past the limit of {MOST_NODES:,} nodes.")
+        if len(store.pods) + rehearsal.unmade_pods > MOST_PODS:
+            raise InputError(f"takes the cluster past the limit of {MOST_PODS:,} pods.")
+
+    def perform(self, parts: Components) -> None:
+        world, notes = parts.world, list[Note]()
+        obj = self._applied(world.store, notes)
+        if obj:
+            notes += self._unchecked(world.store, obj.manifest if isinstance(obj, Pod | Node) else obj)
+        world.notes.update(dict.fromkeys(notes))
+        if isinstance(obj, Node):
+            write_node(world, obj)
+        elif isinstance(obj, Pod) and obj.key in world.store.pods:
+            world.put_pod(obj)
+        elif isinstance(obj, Pod):
+            world.create_pod(obj)
+            if obj.node:
+                parts.kubelets.start(obj.key)
+        elif obj and workloads.is_workload(obj) and obj == world.store.find(reference_to(obj)):
+            world.note(f"{self} changed nothing. To replace its pods all the same, use 'restart'.")
+        elif obj:
+            world.put_object(obj)
+            if obj["kind"] == "HorizontalPodAutoscaler":
+                world.note(f"Not checked: {reference_to(obj)}, which scales nothing in a run.", NoteKind.NOT_CHECKED)
+
+    def __str__(self) -> str:
+        metadata = self.object["metadata"]
+        return f"apply {self.object.get('kind')}/{metadata.get('name') or metadata.get('generateName')}"
+
+    def _unchecked(self, store: Store, obj: Obj) -> Iterator[Note]:
+        """What is not modelled of the object, or may be held against it. The run goes on as if it were let in."""
+        old = store.manifest(reference_to(obj))
+        if workloads.is_workload(obj):
+            yield from workloads.of(obj, store).notes()
+        if workloads.is_workload(obj) or (obj["kind"] == "Pod" and not old):
+            breaches = pod_security.breaches(self.object)
+            # A patch shows what it adds, which is all that baseline forbids, but not all that restricted asks for.
+            if not old or "baseline" in breaches:
+                yield from pod_security.notes_on(store, reference_to(obj), breaches)
+        if obj["kind"] != "Node":
+            yield from self._validated(store, obj, old)
+        if obj["kind"] in ("Pod", "Node"):
+            return
+        if not old:
+            yield from quota_notes(store, [obj])
+        elif obj["kind"] in ROLLED_KINDS and _has_new_template(old, obj):
+            yield from quota_notes(store, [], [obj])
+
+    def _validated(self, store: Store, obj: Obj, old: Obj | None) -> Iterator[Note]:
+        """A patch is not the whole object, so the policies that select an update cannot be evaluated on it."""
+        reference = reference_to(obj)
+        if not (validators := Validators(store, [])).hooks:
+            return
+        if old:
+            hooks = (
+                hook
+                for hook in validators.hooks
+                if hook.selects(Request(obj, old), store) and not hook.is_trusted(store)
+            )
+            texts = [f"{reference}: {hook} may refuse the change. {hook.how_to_trust}" for hook in hooks]
+        else:
+            load_into(store := store.copy(), self.object)
+            texts = [note for note in store.notes if note.missing == ADMISSION and note.scope == reference]
+        yield from (Note(text, NoteKind.NOT_CHECKED, reference, ADMISSION) for text in texts)
+
+    def _applied(self, store: Store, notes: list[Note]) -> Pod | Node | Obj | None:
+        """The object as the API server would hold it. None for a kind that is not modelled."""
+        old = _existing(store, self.object)
+        merged = _merged(old, self.object) if old else self.object
+        if old and is_stored(old) and not is_stored(self.object):
+            _refuse_new_faults(old, merged)
+        documents = list(read(merged, notes, exists=lambda reference: store.manifest(reference) is not None))
+        if not documents:
+            return None
+        obj = documents[0].obj
+        if obj["kind"] == "Node":
+            return Node.of(obj)
+        if obj["kind"] == "Pod":
+            return (
+                _changed_pod(Pod.of(old), obj)
+                if old
+                else Pod.of(admit_pod(PodAdmission(store).with_injected(obj), store))
+            )
+        if workloads.is_workload(obj) and not is_stored(self.object):
+            for path, problem in workloads.of(obj).faults():
+                raise documents[0].error(path, problem)
+        if old:
+            return _changed_object(old, obj)
+        return admit_claim(obj, store) if obj["kind"] == storage.CLAIM else obj
+
+
+def _check_size(obj: Obj) -> None:
+    """A manifest that was given as a dict has passed no file's limits."""
+    size = 0
+    to_see: list[tuple[Any, int]] = [(obj, 0)]
+    while to_see:
+        value, depth = to_see.pop()
+        size += len(value) if isinstance(value, str | dict | list) else 1
+        if depth > DEEPEST:
+            raise InputError(f"is {TOO_DEEP}", field="object")
+        if size > LARGEST_OBJECT:
+            raise InputError(f"is larger than the limit of {LARGEST_OBJECT >> 20} MiB.", field="object")
+        if isinstance(value, dict):
+            to_see += [(part, depth + 1) for part in value.values()]
+        elif isinstance(value, list):
+            to_see += [(part, depth + 1) for part in value]
+
+
+def _add_missing_pods(store: Store, workload: Obj) -> None:
+    """Which pods a workload drops is for the run to say."""
+    before = store.pods_of(reference_to(workload))
+    if before or not controllers.has_pods(store, workload):
+        controllers.reconcile(store, workload)
+    for pod in before:
+        if pod.key not in store.pods:
+            store.put_pod(pod)
+
+
+def _existing(store: Store, given: Obj) -> Obj | None:
+    kind, name = given.get("kind"), given["metadata"].get("name")
+    namespace = given["metadata"].get("namespace") or "default"
+    return store.manifest(f"{kind}/{namespace}/{name}") or store.manifest(f"{kind}/{name}")
+
+
+def _merged(old: Any, patch: Obj) -> Obj:
+    """A JSON merge patch: maps merge, lists are replaced, and null removes."""
+    merged = dict(old) if isinstance(old, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = _merged(merged.get(key), value) if isinstance(value, dict) else value
+    return merged
+
+
+def _refuse_new_faults(old: Obj, merged: Obj) -> None:
+    """A fault in an object from a cluster is only noted. One that the user's change brings is an error."""
+    if (fault := _fault_in(merged)) and not _fault_in(old):
+        raise fault
+
+
+def _fault_in(obj: Obj) -> InputError | None:
+    try:
+        list(read(replaced(obj, "metadata", "uid", value=None), []))
+    except InputError as error:
+        return error
+    return None
+
+
+def _has_new_template(old: Obj, new: Obj) -> bool:
+    return not same_template(dig(old, "spec", "template"), dig(new, "spec", "template"))
+
+
+def _changed_object(old: Obj, new: Obj) -> Obj:
+    """Its status is dropped where the change leaves it telling of something else."""
+    kind = new["kind"]
+    has_new_template = _has_new_template(old, new)
+    if kind == "Job" and has_new_template and not dig(old, "spec").get("suspend"):
+        raise InputError(f"{reference_to(new)} exists, and a Job's template cannot be changed.", field="spec.template")
+    if kind == budgets.BUDGET:
+        is_outdated = not budgets.needs_scale(old) or budgets.selector_of(old) != budgets.selector_of(new)
+    else:
+        is_outdated = kind in ROLLED_KINDS and has_new_template
+    return replaced(new, "status", value=None) if is_outdated else new
+
+
+def _changed_pod(old: Pod, obj: Obj) -> Pod:
+    """A pod that exists can gain tolerations and labels, and lose its gates, but stays where and what it is."""
+    if Pod.of(obj).spec.node_rules != old.spec.node_rules:
+        raise InputError(f"the pod {old.key} exists, so its node rules cannot be changed.", field="spec")
+    spec, given = old.spec.manifest, obj["spec"]
+    named = {(t.get("key"), t.get("effect")) for t in given.get("tolerations", ())}
+    kept = [t for t in spec.get("tolerations", ()) if (t.get("key"), t.get("effect")) not in named]
+    spec = spec | {"tolerations": [*given.get("tolerations", ()), *kept]}
+    spec = replaced(spec, "schedulingGates", value=given.get("schedulingGates"))
+    spec = replaced(spec, "nodeName", value=old.node)
+    return Pod.of(old.manifest | {"metadata": obj["metadata"], "spec": spec})

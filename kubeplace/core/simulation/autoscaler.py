@@ -1,0 +1,46 @@
+"""What the simulation asks of any autoscaler."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Protocol, Self
+
+from kubeplace.core.model import Node, Note, Store
+from kubeplace.core.simulation.nodes.kubelets import Kubelets
+from kubeplace.core.simulation.scheduling.queue import SchedulingQueue
+from kubeplace.core.simulation.world import World
+
+
+class NodeAutoscaler(ABC):
+    """An autoscaler as users declare it. It holds no state, so one can serve many runs."""
+
+    _scales_down = True
+
+    def _without_scale_down(self) -> Self:
+        """A copy that adds nodes and removes none."""
+        growing = copy.copy(self)
+        growing._scales_down = False
+        return growing
+
+    @abstractmethod
+    def _prepare(self, store: Store, notes: list[Note]) -> "PreparedAutoscaler":
+        """Read the cluster for one run, or raise InputError."""
+
+
+class PreparedAutoscaler(Protocol):
+    def templates(self) -> Iterable[Node]:
+        """A node of each kind that it may add, so that actions can name such nodes before they exist."""
+
+    def start(self, world: World, kubelets: Kubelets, queue: SchedulingQueue) -> "RunningAutoscaler":
+        """Begin to watch the world. From then on it acts on the world's clock."""
+
+
+class RunningAutoscaler(Protocol):
+    def kept(self) -> dict[str, str]:
+        """Why each node stays."""
+
+    def prices(self) -> dict[str, float]:
+        """The hourly price of each node, past or present, whose price it knows."""
+
+    def verdict_on(self, key: str) -> str:
+        """What it made of a Pending pod, as a sentence. Empty if it has nothing to say."""

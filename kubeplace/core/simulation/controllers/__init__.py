@@ -1,0 +1,1 @@
+"""The controllers of workloads. `manager` gives each workload its own."""

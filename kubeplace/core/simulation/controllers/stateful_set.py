@@ -1,0 +1,132 @@
+"""StatefulSets: a pod keeps its name, so its replacement waits until it is gone."""
+
+from bisect import bisect_left
+from collections.abc import Collection
+
+from kubeplace.core.model import Obj, Pod, dig
+from kubeplace.core.simulation.controllers.replica_set import ReplicaSetController
+
+
+class StatefulSetController(ReplicaSetController):
+    """Each change files one ordinal in four sorted lists, so that a step of a rollout looks at no other pod."""
+
+    def prepare(self) -> None:
+        numbered = ((_ordinal(pod), pod) for pod in self.world.store.pods_of(self.reference))
+        self._pods = {ordinal: pod for ordinal, pod in numbered if ordinal is not None}
+        self._first_seen = dict(self._pods)
+        stated = dig(self.workload or {}, "status").get("currentRevision")
+        # The revision of the pods below the partition.
+        self._settled: str = stated if stated in self.active else next(iter(self.active), self.current)
+        self._file_all()
+
+    def observe(self, old: Pod | None, new: Pod | None) -> None:
+        super().observe(old, new)
+        if (pod := new or old) and (ordinal := _ordinal(pod)) is not None:
+            if new:
+                self._pods[ordinal] = new
+            else:
+                self._pods.pop(ordinal, None)
+            self._file(ordinal)
+
+    def became_available(self, pod: Pod) -> None:
+        if (ordinal := _ordinal(pod)) is not None:
+            self._file(ordinal)
+
+    def update(self, workload: Obj | None) -> None:
+        super().update(workload)
+        self._file_all()
+
+    def remade(self, pod: Pod) -> Pod | None:
+        return self.make(self._revision_for(_ordinal(pod) or 0), pod.name) if self.workload else None
+
+    def due_for_update(self) -> list[Pod]:
+        return [pod for pod in self.outdated() if self.updates_itself and (_ordinal(pod) or 0) >= self._partition]
+
+    def sync(self) -> None:
+        if self.spec.get("podManagementPolicy") == "Parallel":
+            for ordinal in list(self._ended):
+                self._replace(ordinal)
+            for pod in self.kind.first_to_go([self._pods[ordinal] for ordinal in self._surplus]):
+                self.dismiss(pod, "scaled down")
+        elif self._unavailable:
+            self._replace(self._unavailable[0])
+            return
+        elif self._surplus:
+            self._scale_down_one()
+            return
+        if not self._outdated and not self._unavailable:
+            self._settled = self.current
+        elif self.updates_itself:
+            self._update_one()
+
+    @property
+    def _start(self) -> int:
+        return int(dig(self.spec, "ordinals").get("start", 0))
+
+    @property
+    def _partition(self) -> int:
+        return self._start + int(dig(self.spec, "updateStrategy", "rollingUpdate").get("partition", 0))
+
+    def _revision_for(self, ordinal: int) -> str:
+        return self._settled if ordinal < self._partition else self.current
+
+    def _replace(self, ordinal: int) -> None:
+        """Make a pod that is missing, or delete one that has ended. Any other is left to become available."""
+        _, namespace, name = self.reference.split("/")
+        if pod := self._pods.get(ordinal):
+            if pod.finished:
+                self.dismiss(pod, "it has ended")
+        elif f"{namespace}/{name}-{ordinal}" in self.world.store.pods:
+            return  # somebody else's pod has the name
+        elif self.workload:
+            self.create(self._revision_for(ordinal), f"{name}-{ordinal}")
+        else:
+            self.launch(self._first_seen[ordinal].unbound())  # only the pod itself tells which claims are its own
+
+    def _scale_down_one(self) -> None:
+        """The highest ordinal goes, unless it is unavailable and a lower one is too."""
+        last = self._pods[self._surplus[-1]]
+        if last.terminating:
+            return
+        if self.is_available(last) or all(self.is_available(self._pods[ordinal]) for ordinal in self._surplus[:-1]):
+            self.dismiss(last, "scaled down")
+
+    def _update_one(self) -> None:
+        """From the top down, each pod must be new and available before the next one goes."""
+        ordinal = max(self._outdated[-1:] + self._unavailable[-1:])
+        pod = self._pods.get(ordinal)
+        if ordinal >= self._partition and pod and pod.active and self.group_of(pod) != self.current:
+            self.dismiss(pod, "rollout")
+
+    def _file_all(self) -> None:
+        self._ordinals: Collection[int] = self._first_seen.keys()
+        if self.workload:
+            self._ordinals = range(self._start, self._start + self.wanted)
+        self._unavailable: list[int] = []
+        self._ended: list[int] = []  # missing or finished
+        self._outdated: list[int] = []
+        self._surplus: list[int] = []
+        for ordinal in sorted({*self._ordinals, *self._pods}):
+            self._file(ordinal)
+
+    def _file(self, ordinal: int) -> None:
+        pod, is_wanted = self._pods.get(ordinal), ordinal in self._ordinals
+        _mark(self._unavailable, ordinal, is_wanted and not (pod and self.is_available(pod)))
+        _mark(self._ended, ordinal, is_wanted and (pod is None or pod.finished))
+        _mark(self._outdated, ordinal, is_wanted and pod is not None and self.group_of(pod) != self.current)
+        _mark(self._surplus, ordinal, not is_wanted and pod is not None)
+
+
+def _ordinal(pod: Pod) -> int | None:
+    ending = pod.name.rpartition("-")[2]
+    return int(ending) if ending.isdecimal() else None
+
+
+def _mark(ordinals: list[int], ordinal: int, belongs: bool) -> None:
+    """Put an ordinal into a sorted list, or take it out."""
+    place = bisect_left(ordinals, ordinal)
+    is_there = place < len(ordinals) and ordinals[place] == ordinal
+    if belongs and not is_there:
+        ordinals.insert(place, ordinal)
+    elif is_there and not belongs:
+        del ordinals[place]

@@ -1,0 +1,111 @@
+"""The disruption controller, which counts each budget's pods as they change, and the eviction API, which heeds it."""
+
+from collections.abc import Callable
+
+from kubeplace.core.model import (
+    BUDGET,
+    BudgetStatus,
+    Note,
+    NoteKind,
+    Obj,
+    Pod,
+    PodClass,
+    Selector,
+    Store,
+    covered_by,
+    key_of,
+    reference_to,
+    selector_of,
+    tags,
+)
+
+
+class DisruptionBudgets:
+    """Budgets go by their keys. One is counted from the first time that somebody asks about it."""
+
+    def __init__(self, store: Store, snapshot: Store, notes: dict[Note, None]) -> None:
+        self.watchers: list[Callable[[str], None]] = []  # told of each budget that may now give another answer
+        self._store, self._snapshot, self._notes = store, snapshot, notes
+        self._statuses: dict[str, BudgetStatus] = {}
+        self._covering: dict[PodClass, list[str]] = {}
+        self._selectors: dict[tuple[str, tags.Tag], list[tuple[str, Selector]]] | None = None
+
+    def over(self, pod: Pod) -> list[str]:
+        """The budgets that cover the pod."""
+        cls = pod.cls
+        if cls not in self._covering:
+            selectors = self._by_label()
+            nearby = (entry for tag in tags.labelled(cls.labels) for entry in selectors.get((cls.namespace, tag), ()))
+            self._covering[cls] = sorted(key for key, selector in nearby if selector.matches(cls.labels))
+        return self._covering[cls]
+
+    def allowed(self, key: str) -> int:
+        """How many of the budget's pods may be evicted now."""
+        status = self._status(key)
+        if owner := status.expected.guessed:
+            text = (
+                f"Not checked: how many pods PodDisruptionBudget {key} expects. Its status does not say, and the"
+                f" replicas of {owner} are not known, so that owner's pods are counted instead."
+            )
+            self._notes[Note(text, NoteKind.NOT_CHECKED, owner)] = None
+        return status.allowed
+
+    def objection(self, pod: Pod) -> str | None:
+        """Why the eviction API would refuse the pod."""
+        covering = self.over(pod) if pod.active and pod.phase != "Pending" else []
+        if not covering:
+            return None
+        if len(covering) > 1:
+            return f"it is under more than one PodDisruptionBudget ({', '.join(covering)})"
+        key = covering[0]
+        status = self._status(key)
+        if not pod.ready and status.spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow":
+            return None
+        if self.allowed(key) or (not pod.ready and status.healthy >= status.required > 0):
+            return None
+        refusal = f"PodDisruptionBudget {key} allows no disruption"
+        if owner := status.expected.without_scale:
+            return f"{refusal}, as Kubernetes cannot read the scale of {owner}"
+        return refusal
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if not self._statuses or (old and new and old.cls is new.cls and old.healthy == new.healthy):
+            return
+        for pod, sign in ((old, -1), (new, 1)):
+            if pod is None:
+                continue
+            for key in self.over(pod):
+                if status := self._statuses.get(key):
+                    status.count(pod, sign)
+                    self._tell(key)
+
+    def object_changed(self, obj: Obj) -> None:
+        if obj["kind"] == BUDGET:
+            self._statuses.pop(key_of(obj), None)
+            self._covering, self._selectors = {}, None
+        elif self._statuses:
+            classes = {pod.cls: pod for pod in self._store.pods_of(reference_to(obj))}
+            for key in dict.fromkeys(key for pod in classes.values() for key in self.over(pod)):
+                if status := self._statuses.get(key):
+                    status.owner_changed()
+                    self._tell(key)
+
+    def _status(self, key: str) -> BudgetStatus:
+        if key not in self._statuses:
+            budget = self._store.all(BUDGET)[key]
+            self._statuses[key] = BudgetStatus(self._store, budget, covered_by(self._store, budget), self._snapshot)
+        return self._statuses[key]
+
+    def _by_label(self) -> dict[tuple[str, tags.Tag], list[tuple[str, Selector]]]:
+        """Each budget's selector, under its namespace and a label that its pods must have."""
+        if self._selectors is None:
+            self._selectors = {}
+            for key, budget in self._store.all(BUDGET).items():
+                selector = selector_of(budget)
+                for tag in self._store.narrowest(selector):
+                    self._selectors.setdefault((budget["metadata"]["namespace"], tag), []).append((key, selector))
+        return self._selectors
+
+    def _tell(self, key: str) -> None:
+        for watcher in self.watchers:
+            watcher(key)

@@ -1,0 +1,250 @@
+"""Put the parts together, and let time pass."""
+
+import gc
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from kubeplace.core import workloads
+from kubeplace.core.io import JobTable
+from kubeplace.core.model import Note, NoteKind, Obj, Store, counted, format_duration
+from kubeplace.core.simulation.actions.base import Action, Components, Rehearsal
+from kubeplace.core.simulation.actions.reading import blaming
+from kubeplace.core.simulation.autoscaler import NodeAutoscaler
+from kubeplace.core.simulation.clock import Turn
+from kubeplace.core.simulation.controllers.manager import Controllers
+from kubeplace.core.simulation.controllers.operator import withdraw_unmade_pods
+from kubeplace.core.simulation.deadlock import Deadlock, find_deadlock
+from kubeplace.core.simulation.history import History
+from kubeplace.core.simulation.nodes.drain import Drains
+from kubeplace.core.simulation.nodes.kubelets import Kubelets
+from kubeplace.core.simulation.nodes.node_lifecycle import NodeLifecycle, as_controlled
+from kubeplace.core.simulation.nodes.pressure import Pressure
+from kubeplace.core.simulation.nodes.replacement import NodeReplacement, NodeReplacements
+from kubeplace.core.simulation.nodes.taint_eviction import PodGC, TaintEviction
+from kubeplace.core.simulation.replay import Replay
+from kubeplace.core.simulation.replay.jobs import ReplayedJob, admit_jobs
+from kubeplace.core.simulation.scheduling.loop import Scheduling
+from kubeplace.core.simulation.scheduling.queue import SchedulingQueue
+from kubeplace.core.simulation.startup import Startup
+from kubeplace.core.simulation.volumes import VolumeController
+from kubeplace.core.simulation.world import World
+from kubeplace.errors import InputError
+
+HORIZON = 7 * 86400  # after the last action or job
+MOST_CHURN, CHURN_PER_POD = 5000, 10
+
+
+class QueueController:
+    """A queueing system during a run. This one holds no pod."""
+
+    def __init__(self, world: World, kubelets: Kubelets, controllers: Controllers) -> None:
+        self._world, self._kubelets, self._controllers = world, kubelets, controllers
+
+    @property
+    def log(self) -> object:
+        return None
+
+    def messages(self) -> dict[str, str]:
+        """Why each pod that it still holds waits."""
+        return {}
+
+    def held_back(self) -> set[str]:
+        """Those of the pods whose admission could not be judged."""
+        return set()
+
+
+queue_controller = QueueController  # until an add-on registers its own
+
+
+@dataclass
+class RunRecord:
+    store: Store
+    history: History
+    notes: list[Note]
+    pending: dict[str, str]  # why each Pending pod is Pending
+    autoscaler_verdicts: dict[str, str]  # the part of that which is the autoscaler's
+    held_back: set[str]  # those of them that something which is not modelled may yet place
+    stranded: list[str]  # pods that nothing has evicted from a node that is down
+    drains: dict[str, str]  # what holds up each unfinished drain
+    rollouts: dict[str, str]  # what is left of each that an action began
+    deadlock: Deadlock | None
+    replacements: list[NodeReplacement]
+    replaced: set[str]  # the owners whose controllers would still replace a pod
+    kept: dict[str, str]
+    prices: dict[str, float]
+    jobs: list[ReplayedJob] | None
+    queues: Any  # the queueing system's log; None if the cluster has no queue
+    config: Obj
+    settled: bool  # whether nothing was left to happen
+    cut_short: bool  # whether it was stopped at a bound that the user did not set
+
+
+def play(
+    store: Store,
+    actions: list[Action],
+    until: float | None,
+    table: JobTable | None,
+    autoscaler: NodeAutoscaler | None,
+    config: Obj,
+    seed: int,
+    startup: Startup,
+    remarks: Iterable[Note] = (),
+    on_progress: Callable[[float], None] = lambda now: None,
+) -> RunRecord:
+    """Run on `store`, which becomes the end state."""
+    store.nodes = {name: as_controlled(node) for name, node in store.nodes.items()}
+    jobs = admit_jobs(table, store) if table else []
+    notes = [*(table.notes if table else ()), *remarks]
+    prepared = autoscaler._prepare(store, notes) if autoscaler else None
+    if actions:
+        future_pods = (pod for job in jobs for pod in job.pods)
+        _rehearse(actions, Rehearsal(store, prepared.templates() if prepared else (), future_pods))
+
+    withdraw_unmade_pods(store)
+    world = World(store, config, seed)
+    world.notes.update(dict.fromkeys(notes))
+    world.pod_watchers.append(lambda old, new: on_progress(world.clock.now))
+    startup.at_once.update(job.owner for job in jobs if job.pods)
+    kubelets = Kubelets(world, startup)
+    scheduling_queue = SchedulingQueue(world)
+    node_lifecycle = NodeLifecycle(world, kubelets)
+    controllers = Controllers(world, kubelets)
+    queues = queue_controller(world, kubelets, controllers)
+    drains = Drains(world, kubelets)
+    replacements = NodeReplacements(world, kubelets, drains)
+    kubelets.begin()
+    TaintEviction(world, kubelets)
+    PodGC(world, kubelets)
+    VolumeController(world)
+    scheduling = Scheduling(world, kubelets, scheduling_queue)
+    replay = Replay(world, kubelets, scheduling_queue, jobs)
+    loop = prepared.start(world, kubelets, scheduling_queue) if prepared else None
+    pressure = Pressure(world, kubelets, node_lifecycle)
+    parts = Components(world, kubelets, node_lifecycle, controllers, drains, pressure, replacements)
+    for action in actions:
+        world.clock.at(action.time, partial(_perform, action, parts), Turn.ACTION)
+
+    last_action = max((action.time for action in actions), default=0)
+    pods = len(store.pods) + sum(len(job.pods) for job in jobs) + sum(action.most_new_pods for action in actions)
+    settled = _advance(
+        world,
+        until,
+        last_work=lambda: max(last_action, replay.last_due, replacements.last_step),
+        most_churn=MOST_CHURN + CHURN_PER_POD * pods,
+        on_progress=on_progress,
+    )
+    _note_what_was_not_played(world, actions)
+    world.notes.update(dict.fromkeys(startup.notes()))
+    pending = scheduling.messages() | queues.messages()
+    held_back = scheduling.held_back() | queues.held_back()
+    deadlock = find_deadlock(world.scheduler) if pending and (settled or replay.is_at_rest) else None
+    if deadlock:
+        world.note(str(deadlock))
+        caught = (key for key in pending if store.pods[key].cls.owner in deadlock.owners)
+        pending |= {key: f"Deadlock: {deadlock.summary}. {pending[key]}" for key in caught}
+    rollouts = controllers.unfinished_rollouts()  # this may add notes
+    verdicts = {key: loop.verdict_on(key) for key in pending} if loop else {}
+    world.release_caches()
+    return RunRecord(
+        store=store,
+        history=world.history,
+        notes=list(world.notes),
+        pending={key: f"{why} {verdicts.get(key, '')}".rstrip() for key, why in pending.items()},
+        autoscaler_verdicts=verdicts,
+        held_back=held_back,
+        stranded=[
+            pod.key
+            for node in sorted(kubelets.down)
+            for pod in store.pods_on(node)
+            if pod.active and not pod.belongs_to_node
+        ],
+        drains=drains.unfinished(),
+        rollouts=rollouts,
+        deadlock=deadlock,
+        replacements=replacements.records(),
+        replaced=controllers.at_work() | {job.owner for job in jobs if job.pods and not job.refusal},
+        kept=loop.kept() if loop else {},
+        prices=world.prices | (loop.prices() if loop else {}),
+        jobs=jobs if table else None,
+        queues=queues.log,
+        config=config,
+        settled=settled,
+        cut_short=not settled and world.history.end != until,
+    )
+
+
+def _rehearse(actions: list[Action], rehearsal: Rehearsal) -> None:
+    """Raise InputError for the first bad action."""
+    for action in actions:
+        with blaming(action.position):
+            action.rehearse(rehearsal)
+
+
+def _note_what_was_not_played(world: World, actions: list[Action]) -> None:
+    if late := [action for action in actions if action.time > world.history.end]:
+        text = f"The run ended before {counted(len(late), 'action')}, the first at {format_duration(late[0].time)}."
+        world.note(text, NoteKind.NOT_CHECKED)
+    for kind in workloads.kinds_in(world.store):
+        for key in sorted(world.store.all(kind).keys() - world.history.start.all(kind).keys()):
+            owner = workloads.of(world.store.all(kind)[key], world.store)
+            if owner.is_suspended and not owner.makes_pods and not owner.is_finished:
+                text = f"Not checked: the pods of {owner.reference}, which is still suspended."
+                world.note(text, NoteKind.PODS_NOT_MODELLED, owner.reference)
+
+
+def _perform(action: Action, parts: Components) -> None:
+    parts.world.record("action", detail=str(action))
+    try:
+        action.perform(parts)
+    except InputError as error:
+        parts.world.note(f"At {format_duration(action.time)}, {action} did nothing: {error}")
+
+
+class _GarbageCollector:
+    """Collects mostly young objects. Python's own full collections would walk the whole cluster again and again."""
+
+    def __init__(self) -> None:
+        self._collections = 0
+
+    def step(self) -> None:
+        if gc.get_count()[0] > 200_000:
+            self._collections += 1
+            gc.collect(0 if self._collections % 20 else 2)
+
+
+def _advance(
+    world: World,
+    until: float | None,
+    last_work: Callable[[], float],
+    most_churn: int,
+    on_progress: Callable[[float], None],
+) -> bool:
+    """Let time pass, and say whether nothing was left to happen. `last_work` is when the user's work last goes on."""
+    clock, history = world.clock, world.history
+    collector = _GarbageCollector()
+    while (time := clock.peek(until)) is not None:
+        collector.step()
+        limit = last_work() + HORIZON if until is None else until
+        if time > limit:
+            history.end = limit
+            if until is None:
+                world.note(
+                    f"The run stopped {format_duration(HORIZON)} after its last action or job, with more to happen."
+                )
+            return False
+        if world.churn > most_churn:
+            history.end = clock.now
+            last = next((e for e in reversed(history.events) if e.event in ("evicted", "preempted")), None)
+            culprit = f" The last to go was {last.pod}: {last.detail}." if last else ""
+            world.note(
+                f"The scenario never settles. The run stopped at {format_duration(clock.now)},"
+                f" at its bound of {most_churn:,} evictions and node removals.{culprit}"
+            )
+            return False
+        clock.step()
+        on_progress(clock.now)
+    last_event = history.events[-1].time if history.events else 0.0
+    history.end = last_event if until is None else until
+    return True

@@ -1,0 +1,63 @@
+"""What happened in a run: its events, and every change, from which any moment can be rebuilt."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kubeplace.core.model import Node, Obj, Pod, Store
+
+
+class Event(NamedTuple):
+    time: float
+    event: str
+    pod: str | None = None
+    owner: str | None = None
+    node: str | None = None
+    group: str | None = None
+    detail: str | None = None
+
+
+class Change(NamedTuple):
+    """A pod, node or other object before and after. None is for one that is not there."""
+
+    time: float
+    old: Pod | Node | Obj | None
+    new: Pod | Node | Obj | None
+
+
+@dataclass
+class History:
+    start: Store
+    events: list[Event] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    disruptions: set[int] = field(default_factory=set)  # the events at which a pod was taken from its owner
+    groups: dict[str, str] = field(default_factory=dict)  # each node's group, or else its pool
+    limits: dict[str, int] = field(default_factory=dict)  # the most nodes that an autoscaler gives each group
+    end: float = 0.0
+
+    def store_at(self, time: float) -> Store:
+        """The cluster when all that happens at `time` has happened."""
+        store = self.start.copy()
+        for _ in self.replay(store, time):
+            pass
+        return store
+
+    def replay(self, store: Store, until: float) -> Iterator[Change]:
+        """Make each change to `store`, and yield it when it is made."""
+        for change in self.changes:
+            time, old, new = change
+            if time > until:
+                return
+            if isinstance(new, Pod):
+                store.put_pod(new)
+            elif isinstance(new, Node):
+                store.nodes[new.name] = new
+            elif new is not None:
+                store.put(new)
+            elif isinstance(old, Pod):
+                store.remove_pod(old.key)
+            elif isinstance(old, Node):
+                del store.nodes[old.name]
+            elif old is not None:
+                store.remove(old)
+            yield change

@@ -1,0 +1,204 @@
+"""The life of a bound pod. It is Ready once its start-up time has passed, and takes its whole grace period to stop."""
+
+from collections.abc import Callable
+from functools import partial
+
+from kubeplace.core.cluster import NewNode
+from kubeplace.core.model import SCORED, NoteKind, Pod, format_duration
+from kubeplace.core.simulation.clock import Timer
+from kubeplace.core.simulation.startup import Startup
+from kubeplace.core.simulation.world import World, with_condition, with_status
+
+_DEFAULT_GRACE = 30
+
+
+class Kubelets:
+    def __init__(self, world: World, startup: Startup) -> None:
+        self.down: set[str] = set()  # the nodes whose kubelets do nothing to their pods
+        self.on_return: list[Callable[[str], None]] = []
+        self.unready_since: dict[str, float] = {}
+        self.deadlines: dict[str, float] = {}  # the end of each Terminating pod's grace period
+        self._world, self._startup = world, startup
+        self._known = set(world.store.nodes)  # a kubelet outlives its Node object
+        self._starting: dict[str, Timer] = {}
+        self._interrupted: set[str] = set()  # pods that are unready only because their node is
+        self._plainly_deleted: set[str] = set()
+        world.node_watchers.append(lambda _, new: self._known.add(new.name) if new else None)
+
+    def begin(self) -> None:
+        world = self._world
+        for pod in [pod for pod in world.store.pods.values() if pod.terminating or pod.node in self.down]:
+            if pod.terminating:
+                self._expect_end(pod, world.time_of(pod.metadata["deletionTimestamp"]))
+                if pod.condition("DisruptionTarget").get("status") != "True":
+                    self._plainly_deleted.add(pod.key)
+            if pod.node in self.down:
+                self._interrupted.add(pod.key)
+
+    def is_up(self, node: str | None) -> bool:
+        return node in self._known and node not in self.down
+
+    def is_disrupted(self, key: str) -> bool:
+        """Whether a pod that is ending has the condition DisruptionTarget, which a plain deletion does not set."""
+        return key not in self._plainly_deleted
+
+    def bind(self, pod: Pod, node: str) -> None:
+        """Give a pod its node, and run it."""
+        self._world.bind(pod, node, self._started)
+
+    def start(self, key: str) -> None:
+        """Run a pod that names its own node, and so has passed no scheduler."""
+        pod = self._world.store.pods[key]
+        if obstacle := self._obstacle(pod):
+            text = f"Not checked: whether {pod.workload} would run on the node that it names. {pod.node} {obstacle}."
+            self._world.note(text, NoteKind.NOT_CHECKED, pod.workload)
+        self._world.put_pod(self._started(pod))
+
+    def boot(self, zone: str | None, seconds: float, then: Callable[[], None]) -> None:
+        """Call `then` once a machine has booted. While its zone is down, it does not begin or finish that."""
+        world = self._world
+
+        def finish() -> None:
+            if zone in world.zone_outages:
+                self.boot(zone, seconds, then)
+            else:
+                then()
+
+        def begin() -> None:
+            world.clock.after(seconds, finish)
+
+        if zone in world.zone_outages:
+            world.note(f"No new node comes up in {zone} while that zone is down.")
+        world.zone_outages.when_up(zone, begin)
+
+    def register(self, new: NewNode) -> None:
+        """A machine has booted. Its DaemonSets' controllers see to their own pods."""
+        if new.csi_node:
+            self._world.put_object(new.csi_node)
+        self._world.put_node(new.node)
+        for pod in new.static_pods:
+            self._world.create_pod(pod)
+            self.start(pod.key)
+
+    def mark_unready(self, node: str) -> None:
+        for pod in self._world.store.pods_on(node):
+            if pod.ready:
+                self._interrupted.add(pod.key)
+                self.unready_since[pod.key] = self._world.clock.now
+                self._world.put_pod(with_condition(pod, "Ready", "False"))
+
+    def catch_up(self, node: str) -> None:
+        """The kubelet is back."""
+        self.down.discard(node)
+        for pod in self._world.store.assigned_to(node):
+            if pod.terminating:
+                self._stop(pod.key)
+            elif pod.key in self._interrupted and not pod.finished:
+                self._interrupted.remove(pod.key)
+                self.unready_since.pop(pod.key, None)
+                if pod.phase == "Pending":
+                    self._world.put_pod(self._started(pod))
+                else:
+                    self._world.put_pod(with_status(with_condition(pod, "Ready", "True"), phase="Running"))
+        for listener in self.on_return:
+            listener(node)
+
+    def delete(
+        self,
+        key: str,
+        cause: str,
+        *,
+        event: str = "evicted",
+        wanted: bool = False,
+        plain: bool = False,
+        most_grace: float | None = None,
+    ) -> None:
+        """Ask for a pod's deletion.
+
+        It is `wanted` if the pod's owner has no more use for it, and `plain` if it comes as from ``kubectl delete``.
+        """
+        world, pod = self._world, self._world.store.pods.get(key)
+        if pod is None or pod.terminating:
+            return
+        if pod.active and not wanted:
+            world.history.disruptions.add(len(world.history.events))
+        if plain:
+            self._plainly_deleted.add(key)
+        world.record(event, pod, detail=cause)
+        if not (grace := _grace_period(pod, most_grace)):
+            self.remove(key)
+            return
+        if event == "preempted":
+            pod = with_condition(pod, "DisruptionTarget", "True", reason="PreemptionByScheduler")
+        metadata = pod.metadata | {"deletionTimestamp": world.date(grace), "deletionGracePeriodSeconds": grace}
+        self._expect_end(pod, world.clock.now + grace)
+        world.put_pod(Pod(key, pod.cls, pod.node, pod.demand, metadata, pod.status))
+
+    def kill(self, key: str, cause: str) -> None:
+        """Remove a pod now, whatever is left of its grace period."""
+        pod = self._world.store.pods[key]
+        if pod.terminating:
+            self.remove(key)
+        else:
+            self.delete(key, cause, wanted=pod.belongs_to_node, most_grace=0)
+
+    def remove(self, key: str, event: str = "deleted") -> None:
+        """The pod object goes."""
+        self._world.record(event, self._world.store.pods[key])
+        self.deadlines.pop(key, None)
+        if timer := self._starting.pop(key, None):
+            timer.cancel()
+        self._world.remove_pod(key)
+        self._interrupted.discard(key)
+        self._plainly_deleted.discard(key)
+        self.unready_since.pop(key, None)
+
+    def _obstacle(self, pod: Pod) -> str | None:
+        """Why a real kubelet might not run the pod."""
+        store = self._world.store
+        if not (node := store.nodes.get(pod.node or "")):
+            return "does not exist"
+        if not pod.spec.node_rules.admit(node):
+            return "does not match its node rules"
+        requested = store.requested(node.name)
+        asked = (name for name, amount in pod.demand.items() if amount and name not in SCORED.values())
+        short = [name for name in asked if requested[name] > node.allocatable.get(name, 0)]
+        return f"has too little {' and '.join(short)}" if short else None
+
+    def _started(self, pod: Pod) -> Pod:
+        """The pod once its node's kubelet has seen it, if that kubelet is there to see it."""
+        if not self.is_up(pod.node):
+            self._interrupted.add(pod.key)
+            return with_status(pod, phase="Pending")
+        pod = with_status(pod, phase="Running", startTime=self._world.date(), conditions=None)
+        if not (delay := self._startup.of(pod)):
+            return pod
+        self._starting[pod.key] = self._world.clock.after(delay, partial(self._become_ready, pod.key))
+        return with_condition(pod, "Ready", "False")
+
+    def _become_ready(self, key: str) -> None:
+        del self._starting[key]
+        pod = self._world.store.pods[key]
+        if not self.is_up(pod.node):
+            self._interrupted.add(key)
+        elif pod.active:
+            self._world.record("ready", pod, detail=f"after {format_duration(self._startup.of(pod))}")
+            self._world.put_pod(with_condition(pod, "Ready", "True"))
+
+    def _expect_end(self, pod: Pod, time: float) -> None:
+        self.deadlines[pod.key] = time
+        self._world.clock.at(time, partial(self._stop, pod.key))
+
+    def _stop(self, key: str) -> None:
+        due = key in self.deadlines and self._world.clock.reached(self.deadlines[key])
+        if due and ((node := self._world.store.pods[key].node) is None or self.is_up(node)):
+            self.remove(key)
+
+
+def _grace_period(pod: Pod, most: float | None) -> int:
+    if not pod.occupied_node:
+        return 0
+    grace: int = pod.spec.manifest.get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
+    if grace < 0:
+        grace = 1  # as the API server reads it
+    return grace if most is None else min(grace, int(most))

@@ -1,0 +1,130 @@
+"""The taint eviction controller, and the pod garbage collector, which frees the pods that no kubelet will."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from kubeplace.core.model import BUILT_IN, LONGEST, MIRROR, NO_EXECUTE, Node, Pod, Taint, format_duration
+from kubeplace.core.simulation.clock import Alarm, Timer, Turn
+from kubeplace.core.simulation.nodes.kubelets import Kubelets
+from kubeplace.core.simulation.world import World
+
+
+class TaintEviction:
+    def __init__(self, world: World, kubelets: Kubelets) -> None:
+        self._world, self._kubelets = world, kubelets
+        self._taints = {name: taints for name, node in world.store.nodes.items() if (taints := _evicting(node))}
+        self._running: dict[str, Timer] = {}
+        self._unjudged = dict.fromkeys(pod.key for name in self._taints for pod in world.store.pods_on(name))
+        self._alarm = Alarm(world.clock, self._judge_all, Turn.TIMER)
+        self._alarm.set()
+        world.pod_watchers.append(self._pod_changed)
+        world.node_watchers.append(self._node_changed)
+        if any(time_left(pod, taints)[0] for name, taints in self._taints.items() for pod in world.store.pods_on(name)):
+            world.note("Countdowns for NoExecute taints that were there before the run start at second 0.")
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new and new.active:
+            if new.node in self._taints and (not old or old.node != new.node or old.spec is not new.spec):
+                self._unjudged[new.key] = None
+                self._alarm.set()
+        elif old and (timer := self._running.pop(old.key, None)):
+            timer.cancel()
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new and (taints := _evicting(new)) != self._taints.get(new.name, []):
+            self._taints[new.name] = taints
+            self._unjudged.update((pod.key, None) for pod in self._world.store.pods_on(new.name))
+            self._alarm.set()
+
+    def _judge_all(self) -> None:
+        keys, self._unjudged = self._unjudged, {}
+        for key in keys:
+            if (pod := self._world.store.pods.get(key)) and pod.active:
+                self._judge(pod)
+
+    def _judge(self, pod: Pod) -> None:
+        seconds, taint = time_left(pod, self._taints.get(pod.node or "", ()))
+        if taint is None:
+            if timer := self._running.pop(pod.key, None):
+                timer.cancel()
+                self._world.record("countdown_cancelled", pod)
+        elif seconds is None:
+            self._evict(pod.key, f"does not tolerate {taint}")
+        elif pod.key not in self._running:  # a running countdown never moves
+            cause = f"tolerated {taint} for {format_duration(seconds)}"
+            self._running[pod.key] = self._world.clock.after(seconds, partial(self._evict, pod.key, cause))
+            self._world.record("countdown_started", pod, detail=f"tolerates {taint} for {format_duration(seconds)}")
+
+    def _evict(self, key: str, cause: str) -> None:
+        self._world.churn += 1
+        self._kubelets.delete(key, cause)
+
+
+def time_left(pod: Pod, taints: Iterable[Taint]) -> tuple[float | None, Taint | None]:
+    """After how long a node's taints evict the pod, and which does. The time is None if that one is not tolerated."""
+    soonest: tuple[float | None, Taint | None] = None, None
+    if MIRROR in pod.metadata.get("annotations", ()):
+        return soonest  # its kubelet runs it from a file
+    for taint in taints:
+        if taint.effect != NO_EXECUTE:
+            continue
+        first = next((toleration for toleration in pod.spec.tolerations if toleration.tolerates(taint)), None)
+        if first is None:
+            return None, taint
+        if first.seconds is not None and (soonest[0] is None or first.seconds < soonest[0]):
+            soonest = min(max(first.seconds, 0), LONGEST), taint
+    return soonest
+
+
+def _evicting(node: Node) -> list[Taint]:
+    return [taint for taint in node.taints if taint.effect == NO_EXECUTE]
+
+
+_PERIOD, _QUARANTINE = 20, 40
+_OUT_OF_SERVICE = f"{BUILT_IN}out-of-service"
+
+
+class PodGC:
+    def __init__(self, world: World, kubelets: Kubelets) -> None:
+        self._world, self._kubelets = world, kubelets
+        self._out_of_service: dict[str, None] = {}
+        self._deleted: set[str] = set()
+        self._alarm = Alarm(world.clock, self._free_terminating, Turn.POLL)
+        world.node_watchers.append(self._node_changed)
+        world.pod_watchers.append(self._pod_changed)
+        for node in world.store.nodes.values():
+            self._node_changed(None, node)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old:
+            self._out_of_service.pop(old.name, None)
+        if old and not new:
+            self._deleted.add(old.name)
+            self._expect_orphans(old.name)
+        elif new and any(taint.key == _OUT_OF_SERVICE for taint in new.taints) and not new.ready:
+            self._out_of_service[new.name] = None
+            self._alarm.set(self._world.clock.next_tick(_PERIOD))
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new and new.node in self._out_of_service and new.terminating:
+            self._alarm.set(self._world.clock.next_tick(_PERIOD))
+        elif new and not old and new.node and new.node in self._deleted:
+            self._expect_orphans(new.node)
+
+    def _expect_orphans(self, node: str) -> None:
+        clock = self._world.clock
+        clock.at(clock.next_tick(_PERIOD) + _QUARANTINE, partial(self._free_orphans, node), Turn.POLL)
+
+    def _free_terminating(self) -> None:
+        for pod in [pod for node in self._out_of_service for pod in self._world.store.assigned_to(node)]:
+            if pod.terminating:
+                self._kubelets.remove(pod.key)
+
+    def _free_orphans(self, node: str) -> None:
+        store = self._world.store
+        if node in store.nodes:
+            return
+        for pod in store.assigned_to(node):
+            if not pod.terminating:
+                self._world.churn += 1
+            self._kubelets.kill(pod.key, "its node is gone")

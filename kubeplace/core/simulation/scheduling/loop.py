@@ -1,0 +1,185 @@
+"""kube-scheduler's loop in time: victims take their grace period to go, and a nominated pod waits for them."""
+
+import heapq
+from itertools import count
+
+from kubeplace.core.admission import QUOTA
+from kubeplace.core.model import Amounts, NoteKind, Pod, tags
+from kubeplace.core.scheduler import ClusterEvent, Eviction, may_find_victims
+from kubeplace.core.simulation.clock import Alarm, Turn
+from kubeplace.core.simulation.nodes.kubelets import Kubelets
+from kubeplace.core.simulation.scheduling.queue import QueuedPods, SchedulingQueue
+from kubeplace.core.simulation.world import World, with_status
+
+
+class Scheduling:
+    def __init__(self, world: World, kubelets: Kubelets, scheduling_queue: SchedulingQueue) -> None:
+        self._world, self._kubelets, self._queue = world, kubelets, scheduling_queue
+        self._rooms: dict[tuple[str, int], Amounts] = {}
+        self._serial = count()
+        self._alarm = Alarm(world.clock, self._pass, Turn.SCHEDULER)
+        self._alarm.set()
+        for watchers in (world.pod_watchers, world.node_watchers, world.object_watchers):
+            watchers.append(self._changed)
+
+    def messages(self) -> dict[str, str]:
+        """Why each Pending pod is Pending."""
+        found: dict[str, str] = {}
+        for group in self._queue.all.values():
+            found |= dict.fromkeys(group.pods, self._message(self._world.store.pods[next(iter(group.pods))]))
+        return found
+
+    def held_back(self) -> set[str]:
+        """The Pending pods that wait for something that is not modelled. Each such thing gets a note."""
+        found: set[str] = set()
+        for group in self._queue.all.values():
+            pod = self._world.store.pods[next(iter(group.pods))]
+            if (hold := self._world.scheduler.held_back(pod)) and hold.is_unchecked:
+                found.update(group.pods)
+                self._world.notes[hold.prefixed(pod.cls.owner or pod.key)] = None
+        return found
+
+    def _changed(self, *_: object) -> None:
+        self._rooms.clear()
+        if self._queue.active or self._queue.freed:
+            self._alarm.set()
+
+    def _pass(self) -> None:
+        scheduling_queue = self._queue
+        freed, scheduling_queue.freed = scheduling_queue.freed, {}
+        queue: list[tuple[tuple[int, float, int], int, QueuedPods]] = []
+        queued: set[QueuedPods] = set()
+        again = [group for group in scheduling_queue.all.values() if self._has_room(group, freed)] if freed else []
+        while True:
+            # A group that a binding has woken takes its place at once, as it may be the most important.
+            for group in (*again, *scheduling_queue.take_active()):
+                if group.pods and group not in queued:
+                    queued.add(group)
+                    heapq.heappush(queue, (group.rank(), next(self._serial), group))
+            if not queue:
+                return
+            queued.remove(group := heapq.heappop(queue)[2])
+            hopeful = group.pods and (group.awake or self._has_room(group, freed))
+            again = [group] if hopeful and self._serve(group) else []
+            if scheduling_queue.freed:  # room has come free meanwhile, so a new pass starts from the most important pod
+                scheduling_queue.freed = freed | scheduling_queue.freed
+                scheduling_queue.active.update(
+                    (other, None) for other in (group, *(entry[2] for entry in queue)) if other.awake
+                )
+                return
+
+    def _has_room(self, group: QueuedPods, freed: dict[tuple[str, ClusterEvent], None]) -> bool:
+        priority = group.sample.spec.priority
+        for name, event in freed:
+            if event not in group.events:
+                continue
+            if (room := self._rooms.get((name, priority))) is None:
+                node = self._world.store.nodes.get(name)
+                room = self._rooms[name, priority] = self._queue.hints.room(node, priority) if node else {}
+            for resource, value in group.need:
+                if room.get(resource, 0) < value:
+                    break
+            else:
+                return not group.held
+        return False
+
+    def _serve(self, group: QueuedPods) -> bool:
+        """Try the group's first pod, and say whether the next one is worth a try."""
+        world = self._world
+        pod, was_awake, group.awake = world.store.pods[next(iter(group.pods))], group.awake, False
+        if was_awake or world.store.all(QUOTA):
+            scheduler = world.scheduler_for(pod)
+            group.held = scheduler.held_back(pod) is not None
+            for note in scheduler.unchecked(pod):
+                if note.kind is not NoteKind.HELD_BACK:  # that is its message
+                    world.notes[note.prefixed(pod.cls.owner or pod.key)] = None
+        gang = self._queue.gangs.get(pod.key)
+        served = not group.held and (
+            self._try_gang([world.store.pods[key] for key in gang]) if gang else self._try(pod)
+        )
+        group.awake |= served and was_awake
+        return served
+
+    def _try(self, pod: Pod) -> bool:
+        world = self._world
+        if node := world.scheduler_for(pod).choose(pod):
+            self._kubelets.bind(pod, node)
+        elif self._may_preempt(pod) and (eviction := world.scheduler.make_room(pod)):
+            if pod.nominated == eviction.node and all(victim.terminating for victim in eviction.victims):
+                return False  # they were leaving anyway, so there is nothing to do but wait
+            self._preempt(pod, eviction)
+        else:
+            if pod.nominated and not world.scheduler.awaits_victims(pod):
+                self._nominate(pod, None)
+            return False
+        return True
+
+    def _try_gang(self, pods: list[Pod]) -> bool:
+        if nodes := self._places_for_all(pods):
+            for pod, node in zip(pods, nodes, strict=True):
+                self._kubelets.bind(pod, node)
+            return True
+        store = self._world.store
+        if any(other.terminating for pod in pods if pod.nominated for other in store.pods_on(pod.nominated)):
+            return False
+        evictions = self._room_for_all(pods) if self._may_preempt(pods[0]) else []
+        for pod, eviction in zip(pods, evictions, strict=False):
+            self._preempt(pod, eviction)
+        if not evictions:
+            for pod in pods:
+                self._nominate(pod, None)
+        return bool(evictions)
+
+    def _may_preempt(self, pod: Pod) -> bool:
+        if possible := may_find_victims(self._world.store, pod):
+            self._world.date_running_pods()
+        return possible
+
+    def _places_for_all(self, pods: list[Pod]) -> list[str]:
+        scheduler, nodes = self._world.scheduler, list[str]()
+        for pod in pods:
+            if not (node := scheduler.choose(pod)):
+                break
+            scheduler.state.put(pod.bound_to(node))
+            nodes.append(node)
+        for pod in pods[: len(nodes)]:
+            scheduler.state.put(pod)
+        return nodes if len(nodes) == len(pods) else []
+
+    def _room_for_all(self, pods: list[Pod]) -> list[Eviction]:
+        """A gang preempts only if that makes room for every member."""
+        trial, evictions = self._world.scheduler.fork(), []
+        for pod in pods:
+            node = trial.choose(pod)
+            if not (eviction := Eviction(node, [], 0) if node else trial.make_room(pod)):
+                return []
+            for victim in eviction.victims:
+                trial.state.remove(victim.key)
+            trial.state.put(pod.bound_to(eviction.node))
+            evictions.append(eviction)
+        return evictions if any(eviction.victims for eviction in evictions) else []
+
+    def _preempt(self, pod: Pod, eviction: Eviction) -> None:
+        self._nominate(pod, eviction.node)
+        self._world.churn += max(len(eviction.victims), 1)
+        for victim in eviction.victims:
+            self._kubelets.delete(victim.key, f"preempted by {pod.key}", event="preempted")
+        for other in self._world.store.tagged(tags.NOMINATED):
+            if other.nominated == eviction.node and other.spec.priority < pod.spec.priority:
+                self._nominate(other, None)
+
+    def _nominate(self, pod: Pod, node: str | None) -> None:
+        if pod.nominated != node:
+            self._world.put_pod(with_status(pod, nominatedNodeName=node))
+            if node:
+                self._world.record("nominated", pod, node=node)
+
+    def _message(self, pod: Pod) -> str:
+        scheduler, gang = self._world.scheduler, self._queue.gangs.get(pod.key, ())
+        if gang and not scheduler.held_back(pod):
+            trial = scheduler.fork()
+            for placed, member in enumerate(map(trial.store.pods.__getitem__, gang)):
+                if not (node := trial.choose(member)):
+                    return f"Only {placed} of the gang's {len(gang)} pods fit. {trial.why_pending(member)}"
+                trial.state.put(member.bound_to(node))
+        return scheduler.why_pending(pod)

@@ -1,0 +1,159 @@
+"""The Pending pods, in groups of alike ones. A group whose first pod is stuck sleeps until a change could help."""
+
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from kubeplace.core.admission import QUOTA, queueing
+from kubeplace.core.model import HARD_EFFECTS, Node, Obj, Pod, SpreadScope, tags
+from kubeplace.core.scheduler import ClusterEvent
+from kubeplace.core.simulation.scheduling.queueing_hints import QueueingHints
+from kubeplace.core.simulation.world import World
+from kubeplace.core.workloads import WORKLOADS
+
+
+@dataclass(eq=False)
+class QueuedPods:
+    """Pending pods that pass the same filters."""
+
+    sample: Pod
+    events: tuple[ClusterEvent, ...]
+    need: list[tuple[str, int]]
+    scopes: list[SpreadScope]
+    watches: list[tags.Tag]
+    pods: dict[str, tuple[float, int]] = field(default_factory=dict)  # each with its place in the queue, in order
+    awake: bool = True  # whether any node may have opened, and not only those in `SchedulingQueue.freed`
+    held: bool = False  # by a scheduling gate or a quota, or for another scheduler
+    affected_by_scale_up: bool = False  # whether the autoscaler has expected a pod somewhere that bears on these
+    version: int = 0  # rises with each change that could alter the verdict on an empty node
+
+    def rank(self) -> tuple[int, float, int]:
+        return -self.sample.spec.priority, *next(iter(self.pods.values()))
+
+
+class SchedulingQueue:
+    def __init__(self, world: World) -> None:
+        self.all: dict[Hashable, QueuedPods] = {}
+        self.freed: dict[tuple[str, ClusterEvent], None] = {}  # nodes that may take a pod that they did not, and why
+        self.active: dict[QueuedPods, None] = {}
+        self.gangs: dict[str, list[str]] = {}  # for each member, all the pods that must start together
+        self.hints = QueueingHints(world.store, world.profiles)
+        self._world, self._serial = world, count()
+        self._group_of: dict[str, Hashable] = {}
+        self._watching: dict[tags.Tag, dict[QueuedPods, None]] = {}
+        for pod in sorted((pod for pod in world.store.pods.values() if pod.waiting), key=world.born):
+            self._join(pod)
+        world.pod_watchers.append(self._pod_changed)
+        world.node_watchers.append(self._node_changed)
+        world.object_watchers.append(self._object_changed)
+
+    def take_active(self) -> dict[QueuedPods, None]:
+        active, self.active = self.active, {}
+        return active
+
+    def outdate(self, pod: Pod) -> None:
+        """The autoscaler has come to expect the pod on a node, or has ceased to."""
+        for tag in pod.cls.tags:
+            for group in self._watching.get(tag, ()):
+                group.version, group.affected_by_scale_up = group.version + 1, True
+
+    def _join(self, pod: Pod, place: tuple[float, int] | None = None) -> None:
+        store = self._world.store
+        if queueing.gate.has_queues(store) and queueing.gate.is_held(store, pod):
+            return  # the scheduler first sees it when Kueue has admitted it
+        gang = self.gangs.get(pod.key, ())
+        alike = (gang[0] if gang else pod.key) if pod.nominated else (self.hints.likeness(pod), len(gang))
+        if not (group := self.all.get(alike)):
+            hint = self.hints.hint(pod)
+            watches = list(hint.pods)
+            if pod.nominated:
+                watches = list(dict.fromkeys([*watches, tags.EVERY_POD if gang else _on_node(pod.nominated)]))
+            group = self.all[alike] = QueuedPods(pod, hint.events, list(hint.requests), list(hint.domains), watches)
+            for tag in watches:
+                self._watching.setdefault(tag, {})[group] = None
+            self.active[group] = None
+        group.pods[pod.key] = place or (-math.inf if pod.is_new_daemon else self._world.born(pod), next(self._serial))
+        if place:
+            group.pods = dict(sorted(group.pods.items(), key=lambda item: item[1]))
+        self._group_of[pod.key] = alike
+
+    def _leave(self, key: str) -> tuple[float, int]:
+        group = self.all[alike := self._group_of.pop(key)]
+        place = group.pods.pop(key)
+        if not group.pods:
+            del self.all[alike]
+            for tag in group.watches:
+                del self._watching[tag][group]
+        return place
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        place = self._leave(old.key) if old and old.key in self._group_of else None
+        if new and new.waiting:
+            self._join(new, place)
+        if old and not (new and not new.finished) and self._world.store.all(QUOTA):
+            self._activate([group for group in self.all.values() if group.held])
+        if not self.all or (was := _presence(old)) == (now := _presence(new)):
+            return
+        if old and was and (not now or was[:2] != now[:2]):
+            self.freed[was[0], ClusterEvent.POD_LEFT_NODE] = None
+        for pod, presence in ((old, was), (new, now)):
+            if pod and presence:
+                self._activate_neighbours(pod, presence[0])
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        node = new or old
+        if not node or not self.all:
+            return
+        if old and new and old.labels != new.labels:
+            self._activate_for(ClusterEvent.NODE_LABELS_CHANGED)
+        self._activate_for(ClusterEvent.ANY_NODE_CHANGE)
+        if new:
+            self.freed.update(((new.name, event), None) for event in _openings(old, new))
+        shifts = self.hints.shifted_by(old, new)
+        self._activate([group for group in self.all.values() if group.scopes and any(map(shifts, group.scopes))])
+        self._activate(list(self._watching.get(_on_node(node.name), ())))
+        if not old or not new:
+            for pod in self._world.store.pods_on(node.name):
+                self._activate_neighbours(pod, node.name)
+
+    def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
+        if (new or old or {}).get("kind") not in (*WORKLOADS, "CSINode") or (old and new and new["kind"] == "CSINode"):
+            self._activate_for(ClusterEvent.OBJECT_CHANGED)
+            self._activate([group for group in self.all.values() if group.held])
+
+    def _activate_for(self, event: ClusterEvent) -> None:
+        self._activate([group for group in self.all.values() if event in group.events])
+
+    def _activate_neighbours(self, pod: Pod, node: str) -> None:
+        for tag in (*pod.cls.tags, _on_node(node)):
+            if groups := self._watching.get(tag):
+                self._activate(list(groups))
+
+    def _activate(self, groups: list[QueuedPods]) -> None:
+        for group in groups:
+            group.awake, self.active[group] = True, None
+            group.version += 1
+
+
+def _on_node(name: str) -> tags.Tag:
+    """What a group watches to hear of any change on a node."""
+    return "node", name
+
+
+def _presence(pod: Pod | None) -> tuple[str, object, bool, bool] | None:
+    """All that other pods' verdicts can depend on."""
+    node = pod and (pod.occupied_node or pod.nominated)
+    return (node, pod.cls, pod.terminating, pod.node is None) if pod and node else None
+
+
+def _openings(old: Node | None, new: Node) -> Iterator[ClusterEvent]:
+    """The ways in which a node may have opened to a pod."""
+    if old is None:
+        yield ClusterEvent.NODE_ADDED
+        return
+    lifted = any(taint.effect in HARD_EFFECTS and taint not in new.taints for taint in old.taints)
+    if lifted or (old.cordoned and not new.cordoned):
+        yield ClusterEvent.NODE_TAINT_LIFTED
+    if old.allocatable != new.allocatable:
+        yield ClusterEvent.NODE_ALLOCATABLE_CHANGED

@@ -1,0 +1,57 @@
+"""The plugins' queueing hints, and what it takes to hold a change of the cluster against them."""
+
+from collections.abc import Callable, Hashable
+from functools import cache, partial
+
+from kubeplace.core.model import Amounts, Node, Pod, PodClass, PodSpec, SpreadScope, Store
+from kubeplace.core.scheduler import QueueingHint, SchedulerProfile, profile_for
+
+
+class QueueingHints:
+    def __init__(self, store: Store, profiles: dict[str, SchedulerProfile]) -> None:
+        self._store, self._profiles = store, profiles
+        self._hints: dict[PodClass, QueueingHint] = {}
+        self._scopes: dict[PodSpec, list[SpreadScope]] = {}
+
+    def hint(self, pod: Pod) -> QueueingHint:
+        if (hint := self._hints.get(pod.cls)) is None:
+            hint = self._hints[pod.cls] = profile_for(pod, self._profiles).queueing_hint(pod)
+        return hint
+
+    def likeness(self, pod: Pod) -> Hashable:
+        """Pods that are alike in this pass the same filters all through a run, whoever owns them."""
+        cls, profile = pod.cls, profile_for(pod, self._profiles)
+        if profile.has_custom_filter:
+            return pod.key
+        if "PodTopologySpread" in profile.args:  # its default constraints go by the owner
+            return cls
+        return cls.spec, cls.claims, cls.refusal, *cls.labels.items()
+
+    def scopes(self, pod: Pod) -> list[SpreadScope]:
+        """Those of the pod's hard spread constraints."""
+        if (scopes := self._scopes.get(pod.spec)) is None:
+            scopes = self._scopes[pod.spec] = list(self.hint(pod).domains)
+        return scopes
+
+    def room(self, node: Node, priority: int) -> Amounts:
+        """What a node could offer a pod, were all less important pods preempted."""
+        store = self._store
+        taken = dict(store.requested(node.name))
+        if priority > store.priority_floor:
+            lesser = [pod for pod in store.pods_on(node.name) if pod.spec.priority < priority]
+            for pod in lesser:
+                for name, value in pod.demand.items():
+                    taken[name] -= value
+        return {name: value - taken.get(name, 0) for name, value in node.allocatable.items()}
+
+    def shifted_by(self, old: Node | None, new: Node | None) -> Callable[[SpreadScope], bool]:
+        """Whether the node's change could alter which domains a spread constraint compares."""
+        return cache(partial(self._shifts, old, new))
+
+    def _shifts(self, old: Node | None, new: Node | None, scope: SpreadScope) -> bool:
+        if old and new:
+            return old.taints != new.taints and scope.tolerations is not None
+        if not (node := old or new) or not scope.takes_in(node):
+            return False
+        value, nodes = node.labels[scope.topology], self._store.nodes.values()
+        return not any(n.labels.get(scope.topology) == value and n is not new and scope.takes_in(n) for n in nodes)

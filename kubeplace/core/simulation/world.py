@@ -1,0 +1,255 @@
+"""The API server's part: it holds the objects, records each change, and tells those who watch."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TypeAlias
+
+from kubeplace.core.admission import PodAdmission
+from kubeplace.core.cluster import make_claims
+from kubeplace.core.io import price_of
+from kubeplace.core.model import CLUSTER, Node, Note, NoteKind, Obj, Pod, Store, reference_to, seconds, storage
+from kubeplace.core.scheduler import Scheduler
+from kubeplace.core.simulation.clock import Clock
+from kubeplace.core.simulation.disruption import DisruptionBudgets
+from kubeplace.core.simulation.history import Change, Event, History
+from kubeplace.core.simulation.nodes.zones import ZoneOutages
+from kubeplace.core.simulation.scheduling.deferred_nodes import DeferredNodeChanges
+
+PodWatcher: TypeAlias = Callable[[Pod | None, Pod | None], None]  # before and after
+NodeWatcher: TypeAlias = Callable[[Node | None, Node | None], None]
+ObjectWatcher: TypeAlias = Callable[[Obj | None, Obj | None], None]
+
+_POLICIES = ("LimitRange", "Namespace", "PriorityClass", "RuntimeClass", "ServiceAccount")
+_SOME_DAY = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # second 0 of a cluster that has no dates
+
+
+class World:
+    def __init__(self, store: Store, config: Obj, seed: int) -> None:
+        self.store, self.seed = store, seed
+        self.clock = Clock()
+        self.notes: dict[Note, None] = {}
+        self.churn = 0  # evictions and node removals that no action asked for; a run with too many is stopped
+        self.pod_watchers: list[PodWatcher] = []
+        self.node_watchers: list[NodeWatcher] = []
+        self.object_watchers: list[ObjectWatcher] = []
+        self.policy_watchers: dict[Callable[[], None], None] = {}  # told when admission may answer otherwise
+        self.policy_changes = 0
+        self._epoch = _latest_date(store)
+        self._born: dict[str, float] = {}
+        self._all_dated = False
+        self._scheduler = Scheduler(store, config, seed)
+        self._deferred = DeferredNodeChanges(self._scheduler)
+        self.profiles = self._scheduler.profiles
+        self.history = History(store.copy(), groups={n.name: n.pool for n in store.nodes.values() if n.pool})
+        self.zone_outages = ZoneOutages(store)
+        self.admission = PodAdmission(self.history.start)
+        self.budgets = DisruptionBudgets(store, self.history.start, self.notes)
+        self.prices: dict[str, float] = {}  # of each node, past or present, that has one
+        for node in store.nodes.values():
+            self._keep_price(node)
+
+    @property
+    def scheduler(self) -> Scheduler:
+        """The scheduler, told now of the changes to nodes that were put off."""
+        self._deferred.tell()
+        return self._scheduler
+
+    def scheduler_for(self, pod: Pod) -> Scheduler:
+        """The scheduler, to ask about this pod alone. Node changes that cannot affect the pod stay deferred."""
+        self._deferred.tell_what_shows_to(pod)
+        return self._scheduler
+
+    def scheduler_on(self, store: Store) -> Scheduler:
+        return self._scheduler.on(store)
+
+    def release_caches(self) -> None:
+        self._scheduler.release_caches()
+
+    def note(self, text: str, kind: NoteKind = NoteKind.REMARK, scope: str = CLUSTER) -> None:
+        self.notes[Note(text, kind, scope)] = None
+
+    def record(
+        self, event: str, pod: Pod | None = None, *, node: str | None = None, group: str | None = None, detail: str = ""
+    ) -> None:
+        key = owner = None
+        if pod:
+            key, owner = pod.key, pod.cls.owner
+            node = node or pod.node
+        group = group or self.history.groups.get(node or "")
+        self.history.events.append(Event(self.clock.now, event, key, owner, node, group, detail or None))
+
+    # Dates
+
+    def date(self, later: float = 0) -> str:
+        return _date(self._epoch + self.clock.now + later)
+
+    def time_of(self, date: str) -> float:
+        return seconds(date) - self._epoch
+
+    def born(self, pod: Pod) -> float:
+        """When the pod was made. One with no date is taken to be new at the start."""
+        if pod.key not in self._born:
+            self._born[pod.key] = min(pod.created - self._epoch, 0)
+        return self._born[pod.key]
+
+    def date_running_pods(self) -> None:
+        """Preemption spares the older pod, so those that ran at the start must be older than those started since."""
+        if not self._all_dated:
+            self._all_dated, state = True, self.scheduler.state
+            for pod in [pod for pod in self.store.pods.values() if pod.phase == "Running"]:
+                if "startTime" not in pod.status:
+                    state.put(with_status(pod, startTime=_date(self._epoch)))
+
+    # Pods
+
+    def create_pod(self, pod: Pod, workload: Obj | None = None) -> None:
+        self._born[pod.key] = self.clock.now
+        self.history.events.append(Event(self.clock.now, "created", pod.key, pod.cls.owner))
+        if pod.node:
+            self.record("bound", pod)
+        if pod.cls.claims:
+            had = len(self.store.all(storage.CLAIM))
+            make_claims(self.store, pod, workload)
+            if len(self.store.all(storage.CLAIM)) != had:
+                self._scheduler.objects_changed()
+                self._record_storage(pod)
+        self.put_pod(pod)
+
+    def bind(self, pod: Pod, node: str, start: Callable[[Pod], Pod]) -> None:
+        """`start` gives the pod the status that its kubelet would, so that watchers hear of one change."""
+        scheduler = self.scheduler_for(pod)
+        scheduler.reserve(pod, node)
+        scheduler.state.put(bound := start(pod.bound_to(node)))
+        self._record_storage(pod)
+        self.record("bound", bound)
+        self._changed(pod, bound)
+
+    def put_pod(self, pod: Pod) -> None:
+        old = self.store.pods.get(pod.key)
+        if self._deferred.shows_to_all:
+            self.store.put_pod(pod)
+        else:
+            self._scheduler.state.put(pod)
+        self._changed(old, pod)
+
+    def remove_pod(self, key: str) -> None:
+        pod = self.store.remove_pod(key) if self._deferred.shows_to_all else self._scheduler.state.remove(key)
+        self._born.pop(key, None)
+        for volume in pod.spec.manifest.get("volumes", ()):
+            if "ephemeral" in volume and (claim := self.store.find(f"{storage.CLAIM}/{key}-{volume.get('name')}")):
+                self.remove_object(claim)
+        self._changed(pod, None)
+
+    # Nodes
+
+    def put_node(self, node: Node) -> None:
+        old = self.store.nodes.get(node.name)
+        self.store.nodes[node.name] = node
+        if not old:
+            if node.pool:
+                self.history.groups.setdefault(node.name, node.pool)
+            self._keep_price(node)
+            self.record("node_added", node=node.name)
+        before = old.taints if old else ()
+        for taint in node.taints:
+            if taint not in before:
+                self.record("tainted", node=node.name, detail=str(taint))
+        for taint in before:
+            if taint not in node.taints:
+                self.record("untainted", node=node.name, detail=str(taint))
+        self._node_changed(old, node)
+
+    def remove_node(self, name: str, why: str) -> None:
+        node = self.store.nodes.pop(name)
+        self.record("node_removed", node=name, detail=why)
+        if drivers := self.store.all("CSINode").get(name):
+            self.store.remove(drivers)
+            self.history.changes.append(Change(self.clock.now, drivers, None))
+        self._node_changed(node, None)
+
+    # Other objects
+
+    def put_object(self, obj: Obj) -> None:
+        old = self.store.find(reference_to(obj))
+        self.store.put(obj)
+        self._object_changed(old, obj)
+
+    def put_status(self, obj: Obj) -> None:
+        """Keep an object whose change nobody watches for, and no verdict of the scheduler depends on."""
+        old = self.store.find(reference_to(obj))
+        self.store.put(obj)
+        self.history.changes.append(Change(self.clock.now, old, obj))
+
+    def remove_status(self, obj: Obj) -> None:
+        """Drop an object that `put_status` has kept."""
+        self.store.remove(obj)
+        self.history.changes.append(Change(self.clock.now, obj, None))
+
+    def remove_object(self, obj: Obj) -> None:
+        self.store.remove(obj)
+        self._object_changed(obj, None)
+
+    def _changed(self, old: Pod | None, new: Pod | None) -> None:
+        self.history.changes.append(Change(self.clock.now, old, new))
+        self.budgets.pod_changed(old, new)
+        for watcher in self.pod_watchers:
+            watcher(old, new)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        self._deferred.add(old, new)
+        self.history.changes.append(Change(self.clock.now, old, new))
+        for watcher in self.node_watchers:
+            watcher(old, new)
+
+    def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
+        self._scheduler.objects_changed()
+        self.history.changes.append(Change(self.clock.now, old, new))
+        obj = new or old or {}
+        self.budgets.object_changed(obj)
+        if obj["kind"] in _POLICIES:
+            self.policy_changes += 1
+            for policy_watcher in self.policy_watchers:
+                policy_watcher()
+        for watcher in self.object_watchers:
+            watcher(old, new)
+
+    def _keep_price(self, node: Node) -> None:
+        if (price := price_of(node.manifest)) is not None:
+            self.prices[node.name] = price
+
+    def _record_storage(self, pod: Pod) -> None:
+        if not pod.cls.claims:
+            return
+        for claim in storage.claims_of(self.store, pod.cls.claims):
+            for obj in filter(None, (claim, storage.volume_of(self.store, claim))):
+                self.history.changes.append(Change(self.clock.now, None, obj))
+
+
+def with_status(pod: Pod, **fields: object) -> Pod:
+    """A copy with these fields of its status. None removes one."""
+    status = {name: value for name, value in (pod.status | fields).items() if value is not None}
+    return Pod(pod.key, pod.cls, pod.node, pod.demand, pod.metadata, status)
+
+
+def with_condition(pod: Pod, kind: str, status: str, **fields: str) -> Pod:
+    others = [condition for condition in pod.status.get("conditions", ()) if condition.get("type") != kind]
+    return with_status(pod, conditions=[*others, {"type": kind, "status": status, **fields}])
+
+
+@lru_cache(maxsize=64)
+def _date(timestamp: float) -> str:
+    return datetime.fromtimestamp(min(timestamp, 2.5e11), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _latest_date(store: Store) -> float:
+    """A snapshot does not say when it was taken, so its latest date stands for second 0."""
+    pods = store.pods.values()
+    dates = {pod.metadata.get("creationTimestamp") for pod in pods} | {pod.status.get("startTime") for pod in pods}
+    dates.update(node.manifest["metadata"].get("creationTimestamp") for node in store.nodes.values())
+    deletions = [
+        seconds(pod.metadata["deletionTimestamp"]) - pod.metadata.get("deletionGracePeriodSeconds", 0)
+        for pod in pods
+        if pod.terminating
+    ]
+    return max([*(seconds(date) for date in dates if date), *deletions], default=_SOME_DAY)

@@ -1,1 +1,0 @@
-"""From users' files to manifests as the API server would store them: decode, validate, admit."""

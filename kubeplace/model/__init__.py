@@ -1,1 +1,0 @@
-"""Kubernetes objects as frozen values, and the store that holds a cluster's worth of them."""

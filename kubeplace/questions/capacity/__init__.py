@@ -1,0 +1,3 @@
+"""TODO."""
+
+from kubeplace.questions.capacity.capacity import Capacity, capacity

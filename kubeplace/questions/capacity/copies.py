@@ -1,0 +1,132 @@
+"""More of a shape, without end, and how many of them quotas and queues would let through."""
+
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import NamedTuple
+
+from kubeplace.addons import kueue
+from kubeplace.addons.kueue import names
+from kubeplace.core import workloads
+from kubeplace.core.admission import QUOTA
+from kubeplace.core.cluster import make_claims
+from kubeplace.core.model import Note, Obj, Pod, Store, dig, reference_to, replaced
+from kubeplace.core.scheduler import Scheduler
+from kubeplace.core.workloads import QUEUE_NAME
+from kubeplace.questions.capacity.shapes import Shape, pods_of_set
+
+
+class Copy(NamedTuple):
+    pods: list[Pod]
+    workload: Obj | None  # from which its pods' claims come
+    is_new_workload: bool = False  # whether that must be in the store, as its pods name it
+
+
+class Admitted(NamedTuple):
+    scheduler: Scheduler  # whose store has the copies as Pending pods
+    copies: list[Copy]  # those that get through, with their flavors
+    stopped_by: Note | None  # why the next one does not
+
+
+def is_queued(store: Store, shape: Shape) -> bool:
+    if not kueue.has_queues(store):
+        return False
+    return bool(_queue_of(shape) or kueue.submission_of(store, next(_like_pods(shape))))
+
+
+def has_quota(store: Store, shape: Shape) -> bool:
+    return any(quota["metadata"]["namespace"] == shape.pod.cls.namespace for quota in store.all(QUOTA).values())
+
+
+def copies_of(store: Store, shape: Shape) -> Iterator[Copy]:
+    if not shape.is_whole:
+        pods = _queued_pods(shape) if is_queued(store, shape) else _like_pods(shape)
+        return (Copy([pod], shape.workload) for pod in pods)
+    first = _whole_copy(store, shape, 0)
+    if is_queued(store, shape) or any(pod.spec.terms or pod.spec.spread or pod.cls.claims for pod in first.pods):
+        return (_whole_copy(store, shape, i) for i in count())
+    # No rule tells these pods apart, so those with one spec can share what the scheduler works out for them.
+    alike = {pod.spec: pod for pod in first.pods}
+    models = [alike[pod.spec] for pod in first.pods]
+    return (Copy([_named(pod, f"{pod.name}+{i}+{j}") for j, pod in enumerate(models)], None) for i in count())
+
+
+def put_needs(scheduler: Scheduler, copies: list[Copy]) -> None:
+    """Add the claims and workloads that the copies' pods name."""
+    needy = [copy for copy in copies if copy.is_new_workload or any(pod.cls.claims for pod in copy.pods)]
+    for copy in needy:
+        if copy.workload and copy.is_new_workload:
+            scheduler.store.put(copy.workload)
+        for pod in copy.pods:
+            make_claims(scheduler.store, pod, copy.workload)
+    if needy:
+        scheduler.objects_changed()
+
+
+def admit(scheduler: Scheduler, shape: Shape, number: int) -> Admitted:
+    """Submit that many copies behind the cluster's own Pending pods. No queue preempts for them."""
+    store = scheduler.store.copy()
+    for queue in list(store.all(names.CLUSTER_QUEUE).values()):
+        store.put(replaced(queue, "spec", "preemption", value=None))
+    copies = list(islice(copies_of(store, shape), number))
+    for copy in copies:
+        for pod in copy.pods:
+            store.put_pod(pod)
+    scheduler = scheduler.on(store)
+    put_needs(scheduler, copies)
+    scheduler.admit()
+    admitted: list[Copy] = []
+    for copy in copies:
+        pods = [store.pods[pod.key] for pod in copy.pods]
+        if stopped_by := next(filter(None, map(scheduler.not_admitted, pods)), None):
+            return Admitted(scheduler, admitted, stopped_by)
+        admitted.append(Copy(pods, None))
+    return Admitted(scheduler, admitted, None)
+
+
+def _whole_copy(store: Store, shape: Shape, number: int) -> Copy:
+    assert shape.workload
+    original = shape.workload["metadata"]
+    name = f"{original['name']}+{number}"  # no real object is called so
+    metadata = {"name": name, "namespace": original["namespace"], "labels": original.get("labels", {})}
+    owner = workloads.of(shape.workload | {"metadata": metadata}, store)
+    like = reference_to(shape.workload) if "uid" in original else None
+    pods = [pod for pod_set in owner.pod_sets for pod in pods_of_set(store, owner, pod_set, pod_set.size, like)]
+    pods = [pod if name in pod.name else pod.renamed(f"{pod.name}+{number}") for pod in pods]  # a fixed driver's name
+    return Copy(pods, owner.manifest, is_new_workload=True)
+
+
+def _like_pods(shape: Shape) -> Iterator[Pod]:
+    pod = shape.pod
+    templates = workloads.of(shape.workload).claim_templates if shape.workload else []
+    own_claims = {dig(template, "metadata").get("name") for template in templates}
+    for i in count():
+        name = f"{pod.name}+{i}"  # no real pod is called so
+        if not pod.cls.claims:
+            yield _named(pod, name)
+            continue
+        volumes = list(pod.spec.manifest["volumes"])
+        for j, volume in enumerate(volumes):
+            if volume.get("name") in own_claims:
+                volumes[j] = volume | {"persistentVolumeClaim": {"claimName": f"{volume['name']}-{name}"}}
+        metadata = replaced(pod.metadata, "uid", value=None) | {"name": name}
+        yield Pod.of({"metadata": metadata, "spec": pod.spec.manifest | {"volumes": volumes}})
+
+
+def _queued_pods(shape: Shape) -> Iterator[Pod]:
+    """Each is submitted alone, and keeps nothing of the admission that the original may have had."""
+    labels = {key: value for key, value in shape.pod.cls.labels.items() if not key.startswith("kueue.x-k8s.io/")}
+    if queue := _queue_of(shape):
+        labels[QUEUE_NAME] = queue
+    for pod in _like_pods(shape):
+        metadata = {"name": pod.name, "namespace": pod.cls.namespace, "labels": labels}
+        yield Pod.of({"metadata": metadata, "spec": pod.spec.manifest})
+
+
+def _queue_of(shape: Shape) -> str | None:
+    of_workload = workloads.of(shape.workload).queue if shape.workload else None
+    return of_workload or shape.pod.cls.labels.get(QUEUE_NAME)
+
+
+def _named(pod: Pod, name: str) -> Pod:
+    namespace = pod.cls.namespace
+    return Pod(f"{namespace}/{name}", pod.cls, None, pod.demand, {"name": name, "namespace": namespace}, {})

@@ -1,0 +1,4 @@
+"""TODO."""
+
+from kubeplace.questions.check.check import Check, check
+from kubeplace.questions.check.regressions import newly_stuck, newly_unchecked

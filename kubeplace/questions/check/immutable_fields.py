@@ -1,0 +1,93 @@
+"""The fields that the API server does not let an update change. A what-if may change them, but kubectl may not."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import TypeAlias
+
+from kubeplace.core.model import Obj, Pod, Selector, dig, requests_of, storage
+from kubeplace.core.schema import HOOK_ANNOTATIONS
+
+_Meaning: TypeAlias = Callable[[Obj], object]  # of a field, whatever its spelling and with its default filled in
+
+
+def _field(*path: str, default: object = None) -> _Meaning:
+    return lambda obj: dig(obj, *path[:-1]).get(path[-1]) or default
+
+
+def _selector(workload: Obj) -> Selector:
+    return Selector.of(dig(workload, "spec").get("selector"))
+
+
+def _claim_templates(stateful_set: Obj) -> object:
+    return [
+        (dig(claim, "metadata", "name"), storage.size_wanted(claim), storage.class_name(claim), _access_modes(claim))
+        for claim in dig(stateful_set, "spec").get("volumeClaimTemplates", ())
+    ]
+
+
+_access_modes = _field("spec", "accessModes")
+_IMMUTABLE: dict[str, dict[str, _Meaning]] = {
+    "Deployment": {"spec.selector": _selector},
+    "DaemonSet": {"spec.selector": _selector},
+    "ReplicaSet": {"spec.selector": _selector},
+    "StatefulSet": {
+        "spec.selector": _selector,
+        "spec.serviceName": _field("spec", "serviceName"),
+        "spec.podManagementPolicy": _field("spec", "podManagementPolicy", default="OrderedReady"),
+        "spec.volumeClaimTemplates": _claim_templates,
+    },
+    "PriorityClass": {
+        "value": _field("value"),
+        "preemptionPolicy": _field("preemptionPolicy", default="PreemptLowerPriority"),
+    },
+    "RuntimeClass": {"handler": _field("handler")},
+    storage.CLASS: {
+        "provisioner": _field("provisioner"),
+        "volumeBindingMode": _field("volumeBindingMode", default="Immediate"),
+    },
+    storage.CLAIM: {"spec.accessModes": _access_modes, "spec.storageClassName": storage.class_name},
+}
+_NODE_RULES = ("spec.nodeSelector", "spec.affinity.nodeAffinity")
+MAKE_IT_AGAIN = "cannot be changed. It would have to be deleted and made again."
+
+
+def why_update_is_refused(old: Obj, new: Obj) -> str | None:
+    for field, meaning in _IMMUTABLE.get(new["kind"], {}).items():
+        if meaning(old) != meaning(new):
+            return f"{field} {MAKE_IT_AGAIN}"
+    if new["kind"] == storage.CLAIM and storage.size_wanted(new) < storage.size_wanted(old):
+        return "a claim's request for storage cannot be lowered."
+    return None
+
+
+def fixed_field_beyond(pod: Pod, other: Pod, is_gated: bool) -> str | None:
+    """A field that no update may change, in which `pod` says something that `other` does not.
+
+    While a scheduling gate holds a pod, its nodes may still be narrowed down.
+    """
+    shared = set(_fixed_parts(other))
+    beyond = (field for field, value in _fixed_parts(pod) if (field, value) not in shared)
+    return next((field for field in beyond if not (is_gated and field in _NODE_RULES)), None)
+
+
+def _fixed_parts(pod: Pod) -> Iterator[tuple[str, Hashable]]:
+    spec, rules = pod.spec, pod.spec.node_rules
+    for field in ("initContainers", "containers"):
+        for container in spec.manifest.get(field, ()):
+            yield f"spec.{field}", container.get("name")
+            yield from ((f"spec.{field}", (container.get("name"), each)) for each in requests_of(container).items())
+    yield from (("spec.containers", port) for port in spec.ports)
+    yield from (("spec.resources", request) for request in requests_of(spec.manifest).items())
+    yield from (("spec.nodeSelector", rule) for rule in rules.selector.requirements)
+    yield from (("spec.affinity.nodeAffinity", term) for term in (*(rules.required or ()), *rules.preferred))
+    yield from (("spec.affinity", term) for term in spec.terms)
+    yield from (("spec.topologySpreadConstraints", rule) for rule in spec.spread)
+    yield from (("spec.volumes", claim) for claim in pod.cls.claims)
+    yield "spec.schedulerName", spec.scheduler
+    for field in ("priorityClassName", "runtimeClassName"):
+        if name := spec.manifest.get(field):
+            yield f"spec.{field}", name
+
+
+def is_hook(manifest: Obj) -> bool:
+    """Whether Helm, Argo CD or Flux deletes the object before it applies it."""
+    return not dig(manifest, "metadata", "annotations").keys().isdisjoint(HOOK_ANNOTATIONS)

@@ -1,0 +1,4 @@
+"""TODO."""
+
+from kubeplace.questions.compare.comparison import Comparison, compare
+from kubeplace.questions.compare.sweep import sweep

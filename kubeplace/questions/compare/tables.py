@@ -1,0 +1,18 @@
+"""The DataFrame of `sweep`, which leads with its answer."""
+
+import pandas as pd
+
+from kubeplace.core.display.frames import MAX_ROWS_SHOWN, AnswerTable
+from kubeplace.core.model import counted
+
+
+class SweepTable(AnswerTable):
+    _needs = ("error",)
+
+    def _answer(self) -> str:
+        failed = int(self["error"].notna().sum())
+        return f"{counted(len(self), 'combination')}, {f'of which {failed:,} failed' if failed else 'none failed'}."
+
+    def _is_urgent(self) -> "pd.Series[bool]":
+        """A grid keeps its order, unless that would hide a failure."""
+        return self["error"].notna() & (len(self) > MAX_ROWS_SHOWN)

@@ -1,0 +1,168 @@
+"""All that the scheduler has to say about one pod, worked out as far as somebody asks."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kubeplace.addons.karpenter import Forecast, forecast_for
+from kubeplace.addons.kueue import after_admission, with_likely_flavors
+from kubeplace.core import workloads
+from kubeplace.core.model import CORDON, Pod, Store, untolerated
+from kubeplace.core.scheduler import Floats, Framework, Ints, Mask, NoFit, Reason, Rejection, Scheduler
+
+REASONS = list(Reason)
+_UNWANTED = (Reason.NODE_AFFINITY, Reason.NODE_NAME)
+# How far a lasting failure puts a node from fitting, where being full now is 2: a cordon is meant to be
+# lifted, a taint is meant to stay, and nothing makes a node bigger.
+CORDON_DISTANCE = 1
+_DISTANCES = {Reason.CORDONED: CORDON_DISTANCE, Reason.TAINT: 7, Reason.RESOURCES: 100}
+
+
+class FailedCheck(NamedTuple):
+    """One failing check on one node."""
+
+    node: str
+    plugin: str
+    reason: Reason
+    detail: str
+    message: str  # kube-scheduler's words for it
+    lasting: bool  # whether it would remain if the node were emptied
+    brief: str  # the detail, without where the pod's figure comes from
+
+
+class Diagnosis:
+    """The verdict on a pod, given a scheduler whose state no longer changes.
+
+    A bound pod is judged as if it had been taken off its node and were Pending again.
+    """
+
+    def __init__(self, scheduler: Scheduler, pod: Pod) -> None:
+        self.subject, self.pod = pod, pod.unbound() if pod.node else pod
+        if pod.node and pod.is_static:  # it exists on no other node
+            self.pod = Pod.of(workloads.pinned_to(self.pod.manifest, pod.node))
+        self.origin = scheduler  # with the pod still where it is
+        if pod.occupied_node:
+            scheduler = scheduler.fork()
+            scheduler.state.put(self.pod)
+        if (admitting := after_admission(scheduler, self.pod)) is not scheduler:
+            scheduler, self.pod = admitting, admitting.store.pods.get(pod.key, self.pod)  # now with its flavor
+        self.pod = with_likely_flavors(scheduler.store, self.pod)
+        self.scheduler = scheduler
+        self.store: Store = scheduler.store
+        self.table = scheduler.state.table
+        self.framework: Framework = scheduler.framework_for(self.pod)
+        self._feasible = self.framework.feasible(self.pod)
+        self.rows = self._feasible.rows
+        self.unchecked = scheduler.unchecked(self.pod)
+        self.not_admitted = scheduler.not_admitted(self.pod)
+        self.held_back = scheduler.held_back(self.pod)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy works the answer out again."""
+        return Diagnosis, (self.origin, self.subject)
+
+    def names(self, rows: Ints) -> list[str]:
+        return [self.table.nodes[row].name for row in rows.tolist()]
+
+    @cached_property
+    def no_fit(self) -> NoFit | None:
+        return None if len(self.rows) else self.scheduler.no_fit(self.pod)
+
+    @cached_property
+    def karpenter(self) -> Forecast | None:
+        """What Karpenter will do, if the cluster has it and the pod would get no node otherwise."""
+        return forecast_for(self.scheduler, self.pod) if self.no_fit and not self.no_fit.evictions else None
+
+    @cached_property
+    def rejections(self) -> list[Rejection]:
+        return [rejection for rejection in self.framework.rejections(self.pod).each if rejection.nodes.any()]
+
+    @cached_property
+    def verdicts(self) -> Ints:
+        """For each node, the place in `REASONS` of the reason that kube-scheduler would give."""
+        if self.framework.refusal:
+            return np.full(len(self.table), REASONS.index(self.framework.refusal.reason))
+        passing = Reason.NOT_CHECKED if self.unchecked or self.not_admitted else Reason.FITS
+        verdicts = np.full(len(self.table), REASONS.index(passing))
+        for rejection in self.rejections:
+            verdicts[rejection.reported] = REASONS.index(rejection.failure.reason)
+        return verdicts
+
+    @cached_property
+    def passing(self) -> int:
+        """How many nodes pass the filters. That is more than `rows` if the pod is nominated for one of them."""
+        return int(np.count_nonzero(~self.framework.failing(self.pod)))
+
+    @cached_property
+    def scores(self) -> dict[str, Ints]:
+        """Each score plugin's weighted score on the feasible nodes. One that has nothing to say gives 0."""
+        given = self.framework.scores(self._feasible) if len(self.rows) else {}
+        zeros = np.zeros(len(self.rows), dtype=np.int64)
+        return {plugin.name: given.get(plugin.name, zeros) for plugin in self.framework.profile.weights}
+
+    @cached_property
+    def totals(self) -> Ints:
+        return sum(self.scores.values(), np.zeros(len(self.rows), dtype=np.int64))
+
+    @cached_property
+    def best(self) -> list[str]:
+        """The top scorers, among which kube-scheduler picks at random."""
+        return self.names(self.rows[self.totals == self.totals.max(initial=0)])
+
+    @cached_property
+    def unwanted(self) -> Mask:
+        """The nodes that the pod's own selector or node affinity rules out."""
+        unwanted = self.table.everywhere(False)
+        for rejection in self.rejections:
+            unwanted |= rejection.nodes & (rejection.failure.reason in _UNWANTED)
+        return unwanted
+
+    @cached_property
+    def distances(self) -> Ints:
+        """How far each node is from fitting, 0 if it does."""
+        distances = np.zeros(len(self.table), dtype=np.int64)
+        cordon_only = self.table.by_taints(lambda taints: untolerated(taints, self.pod.spec.tolerations) == [CORDON])
+        for rejection in self.rejections:
+            reason, _, unresolvable, _ = rejection.failure
+            nodes = rejection.nodes
+            if reason is Reason.TAINT:  # the taint that a cordon brings is no second failure
+                nodes = nodes & ~(self.table.cordoned & (cordon_only > 0))
+            distances += nodes * np.where(unresolvable, _DISTANCES.get(reason, 10), 2)
+        return distances
+
+    @cached_property
+    def shortfall(self) -> Floats:
+        """For each node, the shares of the pod's requests that it lacks, added up. Any other failure counts 1."""
+        shortfall = np.zeros(len(self.table))
+        for rejection in self.rejections:
+            name = rejection.failure.resource
+            shortfall += rejection.nodes * (
+                1 - self.scheduler.state.free(name) / float(self.pod.demand[name]) if name else 1
+            )
+        return shortfall
+
+    @cached_property
+    def ranking(self) -> Ints:
+        """All rows: those that fit by falling score, then near misses, and last those that the pod never wanted."""
+        total = np.zeros(len(self.table), dtype=np.int64)
+        total[self.rows] = self.totals + 1
+        return np.lexsort((self.shortfall, -total, self.distances, self.unwanted))
+
+    def failed_checks(self, row: int) -> list[FailedCheck]:
+        """Every check that a node fails, in kube-scheduler's order."""
+        node, found = self.table.nodes[row].name, []
+        if refusal := self.framework.refusal:
+            found.append(
+                FailedCheck(node, refusal.plugin, refusal.reason, refusal.detail, refusal.message, True, refusal.detail)
+            )
+        for rejection in self.rejections:
+            if rejection.nodes[row]:
+                plugin, (reason, message, unresolvable, _) = rejection.plugin, rejection.failure
+                lasting = unresolvable if isinstance(unresolvable, bool) else bool(unresolvable[row])
+                details = plugin.describe(rejection.check, row)
+                origin = plugin.origin(rejection.check)
+                found += [
+                    FailedCheck(node, plugin.name, reason, text + origin, message, lasting, text) for text in details
+                ]
+        return list(dict.fromkeys(found))

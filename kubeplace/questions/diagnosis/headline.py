@@ -1,0 +1,108 @@
+"""The answer for a pod in one sentence."""
+
+from collections import Counter
+
+from kubeplace.addons.kueue import admitted_by
+from kubeplace.core.model import BUILT_IN, Pod, Taint, Toleration, counted, replaced, untolerated
+from kubeplace.core.scheduler import Reason
+from kubeplace.questions.diagnosis.cause import closest_node, fact_about_cluster, shared_failure, trouble_in
+from kubeplace.questions.diagnosis.diagnosis import CORDON_DISTANCE, REASONS, Diagnosis
+
+_NOT_FOR_ORDINARY_PODS = (BUILT_IN, "node-role.kubernetes.io/", "CriticalAddonsOnly")
+
+
+def headline(diagnosis: Diagnosis, down: bool = False) -> tuple[str, str]:
+    """How many nodes fit, and the one thing most worth knowing about that.
+
+    `down` says that the pod's node has died, though it may still be Ready for Kubernetes.
+    """
+    pod, passing = diagnosis.subject, diagnosis.passing
+    verb = "fit"
+    if passing and diagnosis.not_admitted:
+        verb = "would take it, but it is not admitted"
+    elif passing and diagnosis.unchecked:
+        verb = "pass the checks made"
+    elif diagnosis.not_admitted:
+        verb = "fit, and it is not admitted"
+    count = f"{passing:,} of {counted(len(diagnosis.table), 'node')} {verb}"
+    remark = _remark(diagnosis)
+    if pod.waiting and not diagnosis.held_back and (queue := admitted_by(diagnosis.store, diagnosis.pod)):
+        is_stuck = diagnosis.no_fit and not diagnosis.no_fit.evictions
+        remark = f"admitted by ClusterQueue {queue}{', but cannot be placed:' if is_stuck else ';'} {remark}"
+    if pod.occupied_node:
+        remark = f"{_whereabouts(diagnosis, pod.occupied_node, down)}; if it were made again, {remark}"
+    return f"{pod.key}: {count}", remark
+
+
+def _whereabouts(diagnosis: Diagnosis, name: str, down: bool) -> str:
+    node = diagnosis.store.nodes.get(name)
+    if diagnosis.subject.terminating:
+        return f"it is Terminating on {name}"
+    return f"it is on {name}, which is down" if down or (node and not node.ready) else f"it runs on {name}"
+
+
+def sentence(diagnosis: Diagnosis) -> str:
+    count, remark = headline(diagnosis)
+    return f"{count}{'.' if remark.endswith('.') else ';'} {remark}"
+
+
+def _remark(diagnosis: Diagnosis) -> str:
+    pod, no_fit = diagnosis.subject, diagnosis.no_fit
+    if diagnosis.held_back:
+        return diagnosis.held_back
+    if diagnosis.unchecked and no_fit is None:
+        return diagnosis.unchecked[0]
+    if no_fit is None:
+        best = diagnosis.best
+        top = (
+            f"{best[0]} scores highest" if len(best) == 1 else f"{len(best):,} tie for the top score, such as {best[0]}"
+        )
+        family = diagnosis.store.pods_of(pod.cls.owner or "")
+        rivals = sum(other.waiting and other.key != pod.key for other in family)
+        return (
+            f"{top}; its workload has {rivals:,} more Pending, which may not all fit"
+            if rivals and not pod.occupied_node
+            else top
+        )
+    if no_fit.evictions:
+        node, victims, _ = no_fit.evictions[0]
+        return f"it would preempt {counted(len(victims), 'pod')} on {node}"
+    if not (karpenter := diagnosis.karpenter):
+        return _why_stuck(diagnosis)
+    if karpenter.comes:
+        return karpenter.text
+    verdict = "may add a node" if karpenter.comes is None else "launches no node"
+    return f"{_why_stuck(diagnosis).removesuffix('.')}; Karpenter {verdict}"
+
+
+def _why_stuck(diagnosis: Diagnosis) -> str:
+    if fact := fact_about_cluster(diagnosis):
+        return fact.detail
+    is_only_cordoned = diagnosis.distances[diagnosis.ranking[0]] == CORDON_DISTANCE
+    way_in = (not is_only_cordoned and _best_toleration(diagnosis)) or closest_node(diagnosis).detail
+    shared = shared_failure(diagnosis)
+    return f"{shared.detail}; {way_in}" if shared else way_in
+
+
+def _best_toleration(diagnosis: Diagnosis) -> str | None:
+    """The tolerations that open the most nodes, tried on the scheduler."""
+    only_tainted = diagnosis.verdicts == REASONS.index(Reason.TAINT)
+    for rejection in diagnosis.rejections:
+        only_tainted &= ~rejection.nodes | (rejection.failure.reason is Reason.TAINT)
+    lists = Counter(diagnosis.table.nodes[row].taints for row in only_tainted.nonzero()[0].tolist())
+    is_trouble = trouble_in(diagnosis.store)
+    wanted: Counter[tuple[Taint, ...]] = Counter()
+    for taints, nodes in lists.items():
+        missing = tuple(untolerated(taints, diagnosis.pod.spec.tolerations))
+        if not any(is_trouble(taint) or taint.key.startswith(_NOT_FOR_ORDINARY_PODS) for taint in missing):
+            wanted[missing] += nodes
+    for missing, _ in wanted.most_common(3):
+        pod = _tolerating(diagnosis.pod, missing)
+        if opened := len(diagnosis.scheduler.framework_for(pod).feasible(pod).rows):
+            return f"tolerating {' and '.join(map(str, missing))} opens {opened:,}"
+    return None
+
+
+def _tolerating(pod: Pod, taints: tuple[Taint, ...]) -> Pod:
+    tolerations = [*pod.spec.manifest.get("tolerations", ()), *(Toleration(*taint).manifest() for taint in taints)]
+    return Pod.of(replaced(pod.manifest, "spec", "tolerations", value=tolerations))

@@ -1,0 +1,69 @@
+"""Fixes for a claim that cannot get a volume, or does not exist. No fix touches a claim that holds data."""
+
+import re
+from collections.abc import Iterator
+
+from kubeplace.core.cluster import Apply
+from kubeplace.core.model import Obj, dig, key_of, replaced, storage, tags
+from kubeplace.core.scheduler import Reason
+from kubeplace.core.schema import DEFAULT_CLASS
+from kubeplace.questions.fixes.edits import ReplaceClaim, setting
+from kubeplace.questions.fixes.steps import Situation, Step, closest
+
+_DIGITS = re.compile(r"\d")
+
+
+def correct_claim(now: Situation) -> Iterator[Step]:
+    refusal, namespace = now.diagnosis.framework.refusal, now.pod.cls.namespace
+    if not (refusal and refusal.reason is Reason.VOLUME) and not now.failing(Reason.VOLUME).any():
+        return
+    names = [key.partition("/")[2] for key in now.store.all(storage.CLAIM) if key.startswith(f"{namespace}/")]
+    # One that a pod uses, or that differs by a number, is somebody else's and no slip.
+    unused = [name for name in names if not now.store.keys(tags.using_claim(f"{namespace}/{name}"))]
+    for i, volume in enumerate(now.written.get("volumes", ())):
+        old = dig(volume, "persistentVolumeClaim").get("claimName")
+        if not old or old in names or f"{namespace}/{old}" not in now.pod.cls.claims:
+            continue
+        if new := closest(old, (name for name in unused if _DIGITS.sub("", name) != _DIGITS.sub("", old)), 0.85):
+            change = setting("volumes", i, "persistentVolumeClaim", "claimName", value=new)
+            effects = (f"There is no claim {old}. Check that {new} holds the data that it should have.",)
+            yield Step("claim", f"mount the claim {new} in place of {old}", 3, (change,), side_effects=effects)
+        yield from (_creating(namespace, old, name) for name in _classes(now)[:1])
+    for claim in storage.claims_of(now.store, now.pod.cls.claims):
+        if not storage.volume_name(claim):
+            yield from _reclassing(now, claim)
+
+
+def _classes(now: Situation) -> list[str]:
+    """Those that wait for the pod, the default first. Where any other would put a volume is not known."""
+    classes = now.store.all(storage.CLASS)
+    waiting = (name for name, each in classes.items() if each.get("volumeBindingMode") == "WaitForFirstConsumer")
+    return sorted(waiting, key=lambda name: dig(classes[name], "metadata", "annotations", DEFAULT_CLASS) != "true")
+
+
+def _creating(namespace: str, name: str, storage_class: str) -> Step:
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = {"apiVersion": "v1", "kind": storage.CLAIM, "metadata": {"name": name, "namespace": namespace}}
+    return Step(
+        "claim",
+        f"create the missing claim {namespace}/{name} with the StorageClass {storage_class}",
+        7,
+        before=(Apply((claim | {"spec": spec | {"storageClassName": storage_class}},)),),
+        side_effects=("Its volume is new and empty. The size, 1Gi, is a placeholder: set the one that you need.",),
+    )
+
+
+def _reclassing(now: Situation, claim: Obj) -> Iterator[Step]:
+    old, classes = storage.class_name(claim), now.store.all(storage.CLASS)
+    waiting = [name for name in _classes(now) if name != old]
+    near = None if old in classes else closest(old, waiting)
+    choices = [near] if near else waiting[:2]
+    instead = f" in place of {old}" if old else ""
+    for new in choices:
+        yield Step(
+            "claim",
+            f"make the claim {key_of(claim)} again with the StorageClass {new}{instead}",
+            2 if near else 6,
+            before=(ReplaceClaim((replaced(claim, "spec", "storageClassName", value=new),)),),
+            side_effects=(f"The claim has no volume yet, so no data is lost. Check that {new} suits it.",),
+        )

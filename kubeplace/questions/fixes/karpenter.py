@@ -1,0 +1,107 @@
+"""Fixes that let Karpenter launch a node: raise a NodePool's limit, or tolerate its taints."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kubeplace.addons.karpenter import NODE_POOL, NODES, NodePool, PoolCause, describe_amount, forecast, managed
+from kubeplace.core.cluster import Apply, Tolerate, copy_node, kubectl, node_names
+from kubeplace.core.model import Node, Pod, Store, counted, gpus, listed, quantity, replaced, untolerated
+from kubeplace.questions.fixes.edits import AddNodes, changed
+from kubeplace.questions.fixes.steps import Situation, Step, rounded_up
+
+
+@dataclass(frozen=True)
+class SetLimits(Apply):
+    def kubectl(self, store: Store) -> str:
+        (pool,) = self.manifests
+        patch = json.dumps({"spec": {"limits": pool["spec"]["limits"]}})
+        return kubectl("patch", f"nodepools.karpenter.sh/{pool['metadata']['name']}", "--type=merge", "-p", patch)
+
+
+@dataclass(frozen=True)
+class LaunchedNodes(AddNodes):
+    def kubectl(self, store: Store) -> str:
+        return f"# Karpenter then launches {self.request} by itself."
+
+
+def unblock_pool(now: Situation) -> Iterator[Step]:
+    if now.steps or not (found := now.diagnosis.karpenter):
+        return
+    for objection in found.objections:
+        pool = NodePool.of(now.store.all(NODE_POOL)[objection.pool])
+        if objection.cause is PoolCause.LIMIT:
+            yield from _raising_limits(now, pool)
+        elif objection.cause is PoolCause.TAINT:
+            yield from _tolerating(now, pool)
+
+
+def _raising_limits(now: Situation, pool: NodePool) -> Iterator[Step]:
+    """Far enough for all the Pending pods that would then go to the pool, as they all compete for it."""
+    store = now.store.copy()
+    store.put(replaced(pool.manifest, "spec", "limits", value=None))
+    if not (nodes := _launched(now, store, pool, [pod for pod in store.pods.values() if pod.waiting])):
+        return
+    used = Counter[str]()
+    on_order = map(managed.node_for, managed.NodeClaims.of(store).on_order)
+    for node in (*store.nodes.values(), *on_order, *nodes):
+        if managed.pool_name(node) == pool.name and not managed.is_leaving(node):
+            used.update({**node.capacity, NODES: 1})
+    if not (raised := {name: rounded_up(name, used[name]) for name, most in pool.limits.items() if used[name] > most}):
+        return
+    limits = pool.manifest["spec"]["limits"] | {resource: quantity(resource, most) for resource, most in raised.items()}
+    amounts = listed(describe_amount(resource, most) for resource, most in raised.items())
+    yield Step(
+        "limit",
+        f"raise the limit of NodePool {pool.name} to {amounts}",
+        5,
+        before=(SetLimits((replaced(pool.manifest, "spec", "limits", value=limits),)),),
+        after=(_adding(nodes),),
+        side_effects=(_cost(nodes),),
+        complete=True,
+    )
+
+
+def _tolerating(now: Situation, pool: NodePool) -> Iterator[Step]:
+    taints = untolerated(pool.taints, now.pod.spec.tolerations)
+    change, store = Tolerate(now.target, tuple(map(str, taints))), now.store.copy()
+    pods = [
+        Pod.of(pod.manifest | {"spec": changed(pod.spec.manifest, [change])})
+        for pod in now.siblings
+        if store.pods.get(pod.key, pod).waiting
+    ]
+    for pod in pods:
+        store.put_pod(pod)
+    if taints and (nodes := _launched(now, store, pool, pods)):
+        is_wasteful = gpus(nodes[0].allocatable) > 0 and not gpus(now.pod.demand)
+        yield Step(
+            "pool",
+            f"tolerate {listed(taints)}, so that NodePool {pool.name} grows",
+            8 if is_wasteful else 4,
+            changes=(change,),
+            after=(_adding(nodes),),
+            side_effects=(_cost(nodes),),
+            complete=True,
+        )
+
+
+def _launched(now: Situation, store: Store, pool: NodePool, pods: list[Pod]) -> list[Node]:
+    """The nodes that the pool would launch for some pods of a changed store. None, unless one is for the stuck pod."""
+    found = forecast(now.scheduler.on(store), pods)
+    new = {key: each.launched for key, each in found.items() if each.comes and each.launched}
+    ours = {key: node for key, node in new.items() if managed.pool_name(node) == pool.name}
+    if now.pod.key not in ours:
+        return []
+    distinct = {node.name: node for node in ours.values()}
+    names = node_names(pool.name, {*store.nodes, *store.all(managed.NODE_CLAIM)})
+    return [copy_node(node, next(names)) for node in distinct.values()]
+
+
+def _adding(nodes: list[Node]) -> LaunchedNodes:
+    return LaunchedNodes(tuple(node.manifest for node in nodes), counted(len(nodes), "node"))
+
+
+def _cost(nodes: list[Node]) -> str:
+    types = listed(dict.fromkeys(str(node.instance_type) for node in nodes))
+    return f"It costs money: Karpenter launches {counted(len(nodes), 'node')}, such as {types}."

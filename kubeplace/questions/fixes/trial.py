@@ -1,0 +1,242 @@
+"""Make the changes on a copy, run the whole queue, and see what came of it."""
+
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+from kubeplace.core.admission import admit_pod
+from kubeplace.core.cluster import Edit
+from kubeplace.core.model import Pod, Store, as_text, counted, gpus, listed
+from kubeplace.core.scheduler import AVOIDED, Rejection, place_all
+from kubeplace.questions.diagnosis import trouble_in
+from kubeplace.questions.fixes.edits import Evict, Respec
+from kubeplace.questions.fixes.rollouts import unstalling
+from kubeplace.questions.fixes.steps import Situation, Step
+
+_MOST_DAEMONS = 100
+_OS = "kubernetes.io/os"
+_PLATFORM = {_OS: "operating system", "kubernetes.io/arch": "architecture"}
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A fix that has been seen to work."""
+
+    base: Store  # the cluster to which the edits were made
+    steps: tuple[Step, ...]
+    edits: tuple[Edit, ...]
+    command: str
+    pod: str
+    node: str
+    side_effects: tuple[str, ...]
+    harm: float
+    placed: Mapping[str, str]  # the node of each of the workload's stuck pods that it frees
+    left: int  # how many pods of the workload stay stuck
+    stopped: tuple[str, ...]  # the running pods of others that it evicts or preempts
+    lost: tuple[str, ...]  # those of them that do not run again
+    follows_schedule: bool = False  # whether `base` is the user's cluster after its Pending pods were placed
+
+    @property
+    def summary(self) -> str:
+        text = "; ".join(step.summary for step in self.steps)
+        return text[0].upper() + text[1:]
+
+
+class Attempt:
+    """One run of the queue after some steps. Raises InputError if Kubernetes would refuse them."""
+
+    def __init__(self, root: Situation, steps: tuple[Step, ...], excused: Container[str]) -> None:
+        """`excused` are the workload's stuck pods that need no fix, or can have none."""
+        self.root, self.steps, self.base, self._excused = root, steps, root.base, excused
+        self.edits, self.commands = list[Edit](), list[str]()
+        store = root.base.copy()
+        changes = [change for step in steps for change in step.changes]
+        for edit in chain.from_iterable(step.before for step in steps):
+            self._make(edit, store)
+        self.respec = Respec.of(store, root.target_for(changes), changes) if changes else None
+        if self.respec:
+            self._respec(self.respec, store)
+        for edit in chain.from_iterable(step.after for step in steps):
+            self._make(edit, store)
+        self.scheduler = root.scheduler.on(store)
+        self.outcome = place_all(self.scheduler, messages=False)
+        self.pod = store.pods.get(root.pod.key)
+
+    @cached_property
+    def works(self) -> bool:
+        if not self.pod or not self.pod.node or gpus(self.pod.demand) < gpus(self.root.pod.demand):
+            return False
+        node = self.scheduler.store.nodes[self.pod.node]
+        if node.is_virtual and (self._evicted or self.outcome.preempted):
+            return False  # a virtual node is made for its one pod, and goes with it
+        if not node.ready or (any(map(trouble_in(self.base), node.taints)) and not self.pod.belongs_to_node):
+            return False
+        homeless = (pod.is_replaced and pod.key in self.outcome.stuck for pod in self._evicted)
+        # A rollout renames nothing here, so the pod could merely have taken the place of a sibling.
+        return not any(homeless) and (not self.respec or self._running(self.scheduler.store) > self._running(self.base))
+
+    @cached_property
+    def left(self) -> list[Pod]:
+        """The pods of the workload that are still stuck."""
+        pods = (self.scheduler.store.pods[key] for key in self.outcome.stuck if key not in self._excused)
+        return [pod for pod in pods if pod.workload == self.root.pod.workload]
+
+    @property
+    def takers(self) -> list[str]:
+        """The Pending pods that got a node."""
+        return [key for key in self.outcome.bound if key in self.root.store.pods and self.root.store.pods[key].waiting]
+
+    def proof(self) -> Proof:
+        """Only for an attempt that `works`."""
+        assert self.pod and self.pod.node
+        steps, edits, commands = self.steps, self.edits, self.commands
+        if step := self._unstalling():
+            steps, edits = (*steps, step), self._restated([*step.before, *edits])
+            commands = [step.before[0].kubectl(self.base), *commands]
+        effects = [effect for step in steps for effect in step.side_effects]
+        effects += [
+            *self._on_owner(),
+            *self._on_others(),
+            *self._on_platforms(),
+            *as_text(self.scheduler.unchecked(self.pod)),
+        ]
+        stopped = sum(not pod.is_replaced or pod.key in self.outcome.stuck for pod, _ in self.outcome.preempted)
+        restarts = bool(self.respec and self._running(self.base))
+        harm = sum(step.harm for step in steps) + restarts + 3 * min(stopped, 2) + len(self._displaced) / 2
+        if any(self._on_platforms()):
+            harm += 5
+        command, side_effects = "\n".join(commands), tuple(dict.fromkeys(effects))
+        freed = [self.pod.key, *(key for key in self.takers if self.root.store.pods[key].workload == self.pod.workload)]
+        victims = [pod.key for pod in (*self._evicted, *self._preempted)]
+        return Proof(
+            *(self.base, steps, tuple(edits), command, self.pod.key, self.pod.node, side_effects, harm),
+            placed={key: self.outcome.bound[key] for key in freed},
+            left=len(self.left),
+            stopped=tuple(victims),
+            lost=tuple(key for key in victims if key not in self.outcome.bound),
+        )
+
+    def _restated(self, edits: list[Edit]) -> list[Edit]:
+        """A Respec may print itself as its whole workload, which must then hold what the edits before it changed."""
+        store, restated = self.base.copy(), []
+        for edit in edits:
+            if isinstance(edit, Respec):
+                edit = Respec.of(store, edit.target, edit.changes)
+            edit.apply(store)
+            restated.append(edit)
+        return restated
+
+    def _make(self, edit: Edit, store: Store) -> None:
+        self.commands.append(edit.kubectl(store))
+        self.edits.append(edit)
+        edit.apply(store)
+
+    def _respec(self, edit: Respec, store: Store) -> None:
+        pod = self.root.pod
+        if pod.belongs_to_node and len(self.root.siblings) > _MOST_DAEMONS:
+            # Each of the others takes the place that its predecessor leaves, whatever happens to this one.
+            self.commands.append(edit.kubectl(store))
+            self.edits.append(edit)
+            store.put_pod(Pod.of(pod.manifest | {"spec": edit.change(pod.spec.manifest)}))
+        else:
+            self._make(edit, store)
+        if pod.key in store.pods and not store.find(self.root.target):  # a template has been through admission by now
+            manifest = store.pods[pod.key].manifest
+            unranked = {name: value for name, value in manifest["spec"].items() if not name.startswith("priority")}
+            admit_pod(manifest | {"spec": unranked}, store)
+
+    @cached_property
+    def _evicted(self) -> list[Pod]:
+        return [pod for edit in self.edits if isinstance(edit, Evict) for pod in edit.pods]
+
+    @cached_property
+    def _preempted(self) -> list[Pod]:
+        """Without those that lose their nodes anyway."""
+        return [pod for pod, _ in self.outcome.preempted if (self.root.store.pods.get(pod.key) or pod).node]
+
+    @cached_property
+    def _displaced(self) -> list[str]:
+        """The Pending pods that would get a node without the fix, and get none with it."""
+        without, base = self.root.store.pods, self.base.pods
+        return [k for k in self.outcome.stuck if k in without and without[k].node and k in base and not base[k].node]
+
+    def _running(self, store: Store) -> int:
+        return sum(bool(store.pods[pod.key].node) for pod in self.root.siblings if pod.key in store.pods)
+
+    def _unstalling(self) -> Step | None:
+        target = self.root.target
+        if not (self.respec and target.startswith("Deployment/") and self._running(self.base)):
+            return None
+        if any(step.kind == "priority" for step in self.steps):  # the new pods outrank the old ones
+            return None
+        store = self.base.copy()
+        for edit in self.edits:
+            if edit is not self.respec:
+                edit.apply(store)
+        new = [pod for pod in self.scheduler.store.pods_of(target) if pod.node and pod.active]
+        return unstalling(self.scheduler.on(store), target, new)
+
+    def _on_owner(self) -> Iterator[str]:
+        if not self.respec:
+            return
+        target, owner = self.root.target, self.root.pod.cls.owner
+        if running := self._running(self.base):
+            yield f"{target} restarts its {counted(running, 'running pod')}."
+        if self.respec.remakes:
+            yield f"{target} is deleted and made again, as this part of it cannot be changed."
+        if owner and owner != target:
+            yield f"{owner} made the pod. Make the change there too, or the next pod is stuck again."
+
+    def _on_platforms(self) -> Iterator[str]:
+        """The scheduler does not know what an image is built for, so a pod that lands on another platform may crash."""
+        nodes = self.scheduler.store.nodes
+        for key, name in self.outcome.bound.items():
+            old, pod = self.base.pods.get(key), self.scheduler.store.pods[key]
+            ran_on = self.base.nodes.get(old.node or "") if old else None
+            if ran_on is None and key != self.root.pod.key:
+                continue
+            for label, words in _PLATFORM.items():
+                new = nodes[name].labels.get(label)
+                was = ran_on.labels.get(label) if ran_on else _usual_platform(self.root, label)
+                if new and was and new != was and not _requires(pod, label):
+                    yield f"{key} lands on {name}, whose {words} is {new}, not {was}. Its images must suit that."
+
+    def _on_others(self) -> Iterator[str]:
+        outcome = self.outcome
+        if any(step.kind in ("affinity", "move") for step in self.steps) and self.root.any_of(_is_avoided).any():
+            yield "kube-scheduler 1.34 can take five minutes to retry a pod that another's anti-affinity kept out."
+        for pod in self._evicted:
+            yield (
+                f"{pod.key} goes to {outcome.bound[pod.key]}."
+                if pod.key in outcome.bound
+                else f"{pod.key} stays Pending."
+            )
+        fates: dict[str, list[str]] = {}
+        for pod in self._preempted:
+            unplaced = "left Pending" if pod.is_replaced else "lost for good"
+            fates.setdefault("placed again" if pod.key in outcome.bound else unplaced, []).append(pod.key)
+        for fate, keys in fates.items():
+            yield f"Preempted and {fate}: {listed(keys)}."
+        if self._displaced:
+            yield f"It takes the room that {listed(self._displaced)} would get."
+        if self.left:
+            yield f"Still Pending: {counted(len(self.left), 'other pod')} of {self.root.target}."
+        if others := [key for key in self.takers if self.root.store.pods[key].workload != self.root.pod.workload]:
+            yield f"It also places {listed(others)}."
+
+
+def _usual_platform(root: Situation, label: str) -> str | None:
+    """That of a running sibling's node. With none, Linux is taken for granted and no architecture is."""
+    nodes = (root.base.nodes.get(pod.node or "") for pod in root.siblings)
+    return next((node.labels.get(label) for node in nodes if node), "linux" if label == _OS else None)
+
+
+def _requires(pod: Pod, label: str) -> bool:
+    rules = pod.spec.node_rules
+    required = (rule for term in rules.required or () for rule in term.on_labels)
+    return any(rule.key == label for rule in (*rules.selector.requirements, *required))
+
+
+def _is_avoided(rejection: Rejection) -> bool:
+    return rejection.failure is AVOIDED

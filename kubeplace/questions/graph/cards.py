@@ -1,0 +1,218 @@
+"""The boxes on the two sides of the picture, each drawn from a vertex of the graph with its corner at 0, 0."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kubeplace.core.display import BOLD, SMALL, cut, escape, first_to_fit, fitted, tag, text, width_of
+from kubeplace.core.model import CORDON, CPU, MEMORY, counted, readable
+from kubeplace.questions.graph.style import Look
+
+Vertex = Mapping[str, Any]
+
+PAD = 9
+_LINE = 15
+_NARROW_POD = 200  # below this width, a pod's namespace gets a line of its own
+_UNITS = {"cpu": " CPU", "memory": "", "gpu": " GPU"}
+
+
+class PodCards:
+    """The cards of the pods and workloads that are shown together."""
+
+    def __init__(self, vertices: list[Vertex], width: int, looks: Mapping[str, Look], literal: bool) -> None:
+        self._width, self._room = width, width - 2 * PAD
+        self._looks, self._literal = looks, literal
+        labels = [vertex["label"] for vertex in vertices]
+        namespaces = {label.partition("/")[0] for label in labels}
+        self._narrow = width < _NARROW_POD and any(width_of(label, BOLD) > self._room for label in labels)
+        self._namespaces = fitted(namespaces, self._room, SMALL) if self._narrow and len(namespaces) > 1 else {}
+        self._names = fitted(map(self._name, labels), self._room, BOLD)
+
+    def height(self, vertex: Vertex) -> int:
+        return 26 + _LINE * len(self._lines(vertex)) + (11 if vertex["pending"] else 0)
+
+    def card(self, vertex: Vertex, selected: bool) -> str:
+        height, name = self.height(vertex), self._names[self._name(vertex["label"])]
+        parts = [
+            _frame(self._width, height, selected),
+            text(name, PAD, 18, "kp-name" if vertex["pending"] or selected else ""),
+        ]
+        for i, (line, style) in enumerate(self._lines(vertex), 1):
+            parts.append(text(line, PAD, 18 + _LINE * i, style))
+        if vertex["pending"]:
+            parts.append(self._verdict_bar(vertex["verdicts"], height - 10))
+        return "".join(parts)
+
+    def description(self, vertex: Vertex) -> str:
+        verdicts = ", ".join(f"{count:,} {self._looks[key].label}" for key, count in vertex["verdicts"].items())
+        return f"{vertex['label']}: {', '.join(_states(vertex))}\n{verdicts}".strip()
+
+    def _name(self, label: str) -> str:
+        return label.partition("/")[2] if self._narrow else label
+
+    def _lines(self, vertex: Vertex) -> list[tuple[str, str]]:
+        """The small lines under the name, each with its style."""
+        lines = []
+        if self._namespaces:
+            lines.append((self._namespaces[vertex["label"].partition("/")[0]], "kp-small"))
+        states = _states(vertex)
+        if states != ["placed"] or not self._literal:
+            needs = [f"{', '.join(states)} · {_needs(vertex)}"] if vertex["pods"] else []
+            words = first_to_fit([*needs, ", ".join(states), states[0]], self._room + 4, SMALL)
+            is_alarming = vertex["not_admitted"] or vertex["on_down_nodes"]
+            lines.append((words, "kp-small kp-alarm" if is_alarming else "kp-small"))
+        return lines
+
+    def _verdict_bar(self, verdicts: Mapping[str, int], y: int) -> str:
+        least = min(6, self._room / max(len(verdicts), 1))  # even one node in 5,000 gets a mark
+        spare, total = self._room - least * len(verdicts), sum(verdicts.values())
+        parts, x = [], float(PAD)
+        for verdict, count in verdicts.items():
+            look, end = self._looks[verdict], x + least + spare * count / total
+            title = tag("title", escape(f"{count:,} {look.label}"))
+            style = f"kp-share {look.style}" + (" kp-hatched" if look.dashes else "")
+            parts.append(tag("line", title, x1=x, x2=end - 1.5, y1=y, y2=y, cls=style))
+            x = end
+        return "".join(parts)
+
+
+class NodeCards:
+    """The cards of the nodes and groups that are shown together. `need` is the selected pod's vertex.
+
+    A `short` card has no bars.
+    """
+
+    def __init__(self, vertices: list[Vertex], width: int, need: Vertex | None, short: bool, clickable: bool) -> None:
+        self._width, self._room = width, width - 2 * PAD
+        self._need, self._short = need, short
+        self._arrow = " ▸" if clickable else ""
+        self.height = 39 if short else 67
+        has_gpus = any(vertex["gpu"] for vertex in [*vertices, *filter(None, [need])])
+        self._resources = ["cpu", "memory", "gpu"] if has_gpus else ["cpu", "memory"]
+        self._bar_width = (self._room + 7) / len(self._resources) - 7
+        widest_size = max((width_of(self._size(vertex), SMALL) for vertex in vertices), default=0)
+        self._names = fitted((vertex["label"] for vertex in vertices), self._room - 4 - widest_size, BOLD)
+        self._taints = fitted((taint for vertex in vertices for taint in _taints(vertex)[:6]), self._room - 22, SMALL)
+        # All cards word their figures alike, and as fully as the longest allows.
+        wordings = [_figures(vertex, name) for vertex in vertices for name in self._resources]
+        fitting = (i for i in range(3) if all(width_of(each[i], SMALL) <= self._bar_width + 5 for each in wordings))
+        self._wording = next(fitting, 3)
+
+    @property
+    def key(self) -> str:
+        """What the bars and their figures mean."""
+        if self._short:
+            return ""
+        return "Bars show what is requested" + (", and numbers what is free" if self._wording > 1 else "")
+
+    def card(self, vertex: Vertex, height: int, focused: bool) -> str:
+        parts = [
+            _frame(self._width, height, focused, down=vertex["down"] == vertex["nodes"]),
+            text(self._names[vertex["label"]], PAD, 18, "kp-name"),
+            text(self._size(vertex), self._width - PAD, 18, "kp-small", "end"),
+            self._condition(vertex),
+        ]
+        if not self._short:
+            for i, name in enumerate(self._resources):
+                parts.append(self._bar(vertex, name, PAD + i * (self._bar_width + 7)))
+        return "".join(parts)
+
+    def description(self, vertex: Vertex) -> str:
+        free = ", ".join(_figures(vertex, name)[0] for name in self._resources)
+        return "\n".join(filter(None, [vertex["label"], _down(vertex), free, *_taints(vertex)]))
+
+    def _size(self, vertex: Vertex) -> str:
+        if not vertex["opens"]:
+            return ""
+        words = counted(vertex["nodes"], "node") if self._width > 215 else f"{vertex['nodes']:,}"
+        return words + self._arrow
+
+    def _condition(self, vertex: Vertex) -> str:
+        """Whether the nodes are down, and as many of their taints as fit."""
+        down, taints = _down(vertex), _taints(vertex)
+        indent = width_of(f"{down} ", SMALL + 1.5) if down else 0
+        alarm = text(down, PAD, 32, "kp-small kp-alarm kp-name") if down else ""
+        if not taints:
+            return alarm or text("no taints", PAD, 32, "kp-small")
+        wordings = [", ".join(taints)]
+        for shown in range(min(len(taints), 6), 0, -1):
+            more = f" +{len(taints) - shown}" if shown < len(taints) else ""
+            wordings.append(", ".join(self._taints[taint] for taint in taints[:shown]) + more)
+        words = first_to_fit([*wordings, counted(len(taints), "taint")], self._room - indent, SMALL)
+        return alarm + text(words, PAD + indent, 32, "kp-small kp-ink kp-taint")
+
+    def _bar(self, vertex: Vertex, name: str, x: float) -> str:
+        """What is requested and, on a single node, what the selected pod would add."""
+        width, total, requested = self._bar_width, vertex[name], vertex[f"{name}_requested"]
+        need = self._need[name] if self._need and vertex["nodes"] == 1 else 0
+        scale = width / (total or 1)
+        taken = float(min(requested * scale, width))
+        parts = [
+            tag("rect", x=x, y=39, width=width, height=6, cls="kp-track"),
+            tag("rect", x=x, y=39, width=taken, height=6, cls="kp-used"),
+        ]
+        lacking = round(need - max(total - requested, 0), 6) > 0
+        if need and total:
+            longest = width - taken + (4 if lacking else 0)  # too much sticks out past the end
+            length = float(min(max(need * scale, 1.5), longest))
+            style = "kp-ink kp-resources" if lacking else "kp-ink kp-fits"
+            parts.append(tag("rect", x=x + taken, y=38, width=length, height=8, cls=style))
+        figures = cut(_figures(vertex, name)[self._wording], width + 6, SMALL)
+        return "".join([*parts, text(figures, x, 59, "kp-small kp-lacking" if lacking else "kp-small")])
+
+
+def _frame(width: int, height: int, selected: bool, down: bool = False) -> str:
+    styles = ["kp-card", "kp-selected" if selected else "", "kp-down" if down else ""]
+    return tag("rect", width=width, height=height, rx=6, cls=" ".join(filter(None, styles)))
+
+
+def _states(vertex: Vertex) -> list[str]:
+    """How a row's pods are doing, the worst first."""
+    pods = vertex["pods"]
+    counts = {
+        "not admitted": vertex["not_admitted"],
+        "Pending": vertex["pending"] - vertex["not_admitted"],
+        "on a down node": vertex["on_down_nodes"],
+        "Terminating": vertex["terminating"],
+        "finished": vertex["finished"],
+    }
+    troubled = {state: count for state, count in counts.items() if count}
+    if pods <= 1:
+        return list(troubled) or ["placed" if pods else "no pods"]
+    return [f"{count:,} of {pods:,} {state}" for state, count in troubled.items()] or [f"{pods:,} placed"]
+
+
+def _needs(vertex: Vertex) -> str:
+    shown = (_amount(name, vertex[name]) + unit for name, unit in _UNITS.items() if vertex[name])
+    return ", ".join(shown) or "no requests"
+
+
+def _down(vertex: Vertex) -> str:
+    if not vertex["down"]:
+        return ""
+    return "down" if vertex["nodes"] == 1 else f"{vertex['down']:,} down"
+
+
+def _taints(vertex: Vertex) -> list[str]:
+    counts = {"cordoned": vertex["cordoned"], **vertex["taints"]}
+    counts.pop(str(CORDON), None)
+    return [taint if count == vertex["nodes"] else f"{taint} ({count:,})" for taint, count in counts.items() if count]
+
+
+def _figures(vertex: Vertex, name: str) -> list[str]:
+    """What is free of a resource, in four wordings from the longest to the shortest."""
+    total, unit = vertex[name], _UNITS[name]
+    if not total:
+        return [f"no{unit or ' memory'}"] * 3 + ["none"]
+    free = _amount(name, max(total - vertex[f"{name}_requested"], 0))
+    rough = free if name == "memory" or "." not in free else free[:3].rstrip(".") + free.lstrip("0123456789.")
+    return [f"{free}/{_amount(name, total)}{unit} free", f"{free}{unit} free", f"{rough}{unit}", rough]
+
+
+def _amount(name: str, value: float) -> str:
+    """Short, for a caption: the tables give the exact figure."""
+    if name == "memory":
+        is_one_digit = value < 10 * 2**30 or 2**40 <= value < 10 * 2**40
+        return readable(MEMORY, int(value), 1 if is_one_digit else 0)
+    if value >= 1000:
+        return f"{value / 1000:.1f}k" if value < 9950 else f"{value / 1000:.0f}k"
+    return readable(CPU, round(value * 1000)) if value < 1 else f"{round(value, 2 if value < 10 else 0):g}"

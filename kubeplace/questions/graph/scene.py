@@ -1,0 +1,284 @@
+"""Which part of a cluster is on screen, and what follows from that."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kubeplace.core.model import Pod, Store, counted
+from kubeplace.core.scheduler import Ints
+from kubeplace.questions.diagnosis import Diagnosis, headline
+from kubeplace.questions.graph.drawing import Captions, Link, Picture, draw
+from kubeplace.questions.graph.graph import Row, fill, verdict_on
+from kubeplace.questions.graph.grouping import MOST_GROUPS, NodeSet, PodGroup, is_called, partition, roster, row_id
+from kubeplace.questions.graph.judge import Judge
+from kubeplace.questions.graph.layout import WIDEST, Layout
+from kubeplace.questions.graph.style import BOUND, NODE_DOWN
+
+_PAGE, _COMPACT_PAGE = 10, 7
+_MOST_PODS, _MOST_EDGES = 24, 60
+
+
+@dataclass(frozen=True)
+class Roster:
+    """The left side's rows. It outlives edits, so that rows keep their place when verdicts change."""
+
+    ids: list[str]
+    literal: bool  # whether each pod and node is drawn, with all edges
+
+    @classmethod
+    def of(cls, store: Store) -> "Roster":
+        literal = (
+            len(store.nodes) <= MOST_GROUPS
+            and len(store.pods) <= _MOST_PODS
+            and sum(pod.waiting for pod in store.pods.values()) * len(store.nodes) <= _MOST_EDGES
+        )
+        return cls(roster(store, singly=literal), literal)
+
+
+@dataclass(frozen=True)
+class View:
+    pod: str | None = None
+    workload: str | None = None  # the id of the selected pod's group, which stays selected when the pod is gone
+    first_row: int | None = None  # of the page; None follows the selected pod
+    search: str = ""
+    group_by: str | None = None
+    path: tuple[str, ...] = ()  # the node groups opened, outermost first
+    node: str | None = None  # a node down to which to open the groups, in place of `path`
+    focus: tuple[str, str | None] | None = None  # a node group, and the verdict of one of its edges
+    width: int = WIDEST
+    rows: int | None = None  # to a page; None leaves it to the width, and draws a small cluster whole
+    short: bool = False  # whether to save height by leaving out the nodes' bars
+
+
+class Scene:
+    """The headline, the edges, the detail and the controls are all about `pod`, and its row is always drawn."""
+
+    def __init__(self, judge: Judge, roster: Roster, view: View) -> None:
+        self.judge, self.roster, self.store = judge, roster, judge.store
+        self._found_ids, self._found_nodes = self._search(view.search)
+        self._ids = self._found_ids or roster.ids
+        self._all_nodes = NodeSet("", "all nodes", np.arange(len(judge.table)))
+        self.opened, self.nodes = self._open(view)
+        self.pod, self.workload = self._select(view)
+        self.selected = self._row_of(self.pod) if self.pod else self.workload
+        self.view = replace(
+            view,
+            pod=self.pod.key if self.pod else view.pod,
+            workload=self.workload,
+            path=tuple(group.id for group in self.opened),
+            node=None,
+        )
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        return self.judge(self.pod) if self.pod else None
+
+    @cached_property
+    def headline(self) -> tuple[str, str]:
+        if self.diagnosis:
+            return headline(self.diagnosis, down=self.judge.standing(self.diagnosis.subject) == NODE_DOWN)
+        if not self.workload:
+            return "No pod to show", ""
+        label = PodGroup(self.workload, []).label
+        return f"{label} has no pods" if self.empty_workload else f"{label} is gone", ""
+
+    @property
+    def empty_workload(self) -> str | None:
+        """The selected workload, if it is there but has no pods."""
+        reference = (self.workload or "").partition(":")[0]
+        return self.workload if self.pod is None and self.store.find(reference) else None
+
+    @cached_property
+    def svg(self) -> str:
+        return self.drawn(self.view.width)
+
+    def drawn(self, width: int, embedded: bool = False) -> str:
+        """The same rows and nodes, laid out for another width. An `embedded` one leaves the cause to its page."""
+        picture = self._picture
+        if embedded:
+            picture = picture._replace(captions=picture.captions._replace(remark=""))
+        return draw(picture, width, embedded)
+
+    @property
+    def scope(self) -> NodeSet:
+        """The nodes that the detail and the node controls are about."""
+        focused = [group for group in self.nodes if self.view.focus and group.id == self.view.focus[0]]
+        return [self._found_nodes or self._all_nodes, *self.opened, *focused][-1]
+
+    def rows_in_focus(self) -> Ints:
+        """The nodes of the scope, or of the edge in focus, nearest to fitting first."""
+        return self._ranked(self.scope, self.view.focus[1] if self.view.focus else None)
+
+    def after(self, act: str) -> View:
+        """The view that follows when the user activates an element of the picture, searches, or resizes it."""
+        view, (verb, _, what) = self.view, act.partition(" ")
+        match verb:
+            case "pod" if what in self.store.pods:
+                return replace(view, pod=what, first_row=self._first_row, focus=None)
+            case "rows":
+                return replace(view, first_row=int(what))
+            case "up":
+                return replace(view, path=view.path[: int(what)], focus=None)
+            case "node" if what not in self.store.nodes:
+                return replace(view, path=(*view.path, what), focus=None)
+            case "node":
+                return self._focusing(what, None)
+            case "edge":
+                verdict, _, group = what.partition(" ")
+                return self._focusing(group, verdict)
+            case "search" | "find":
+                return self._searching(what.strip().lower(), select=verb == "find")
+            case "width":
+                return replace(view, width=int(what))
+        return view
+
+    def _focusing(self, group: str, verdict: str | None) -> View:
+        return replace(self.view, focus=None if self.view.focus == (group, verdict) else (group, verdict))
+
+    def _searching(self, words: str, select: bool) -> View:
+        """Typing moves the selection only among its workload's pods. `select` moves it to the first row found."""
+        ids, _ = self._search(words)
+        view = replace(self.view, search=words, first_row=0 if ids else None, focus=None)
+        if not ids:
+            return view
+        group = PodGroup.of(self.store, self.workload or "")
+        if select and self.selected not in ids:
+            group = PodGroup.of(self.store, ids[0])
+        elif not any(words in pod.key.lower() for pod in group.pods):
+            return view
+        found = group.sample(self.judge.is_kept_out, words)
+        stays = self.pod and words in self.pod.key.lower() and not (found and is_called(found, words))
+        return view if stays or found is None else replace(view, pod=found.key)
+
+    # What is selected and found
+
+    def _select(self, view: View) -> tuple[Pod | None, str | None]:
+        """The pod and its workload. When the pod is gone another of its workload stands in, but never a stranger."""
+        pod = self.store.pods.get(view.pod or "")
+        if pod is None and view.workload:
+            return PodGroup.of(self.store, view.workload).sample(self.judge.is_kept_out), view.workload
+        if pod is None:
+            samples = (PodGroup.of(self.store, id).sample(self.judge.is_kept_out) for id in self._ids)
+            pod = next(filter(None, samples), None)
+        return pod, row_id(self.store, pod) if pod else None
+
+    def _row_of(self, pod: Pod) -> str:
+        stands_alone = self.roster.literal or pod.finished or self.roster.ids == [pod.key]
+        return pod.key if stands_alone else row_id(self.store, pod)
+
+    def _search(self, words: str) -> tuple[list[str], NodeSet | None]:
+        """The rows and the nodes whose names hold the words. A side on which nothing is found stays whole."""
+        if not words:
+            return [], None
+        pods = [pod for key, pod in self.store.pods.items() if words in key.lower() and not pod.finished]
+        if not self.roster.literal:
+            pods = list({pod.cls if pod.cls.owner else pod.key: pod for pod in pods}.values())  # replicas share a row
+        by_pod = set(map(self._row_of, pods))
+        ids = [id for id in self.roster.ids if id in by_pod or words in PodGroup(id, []).label.lower()]
+        rows = [row for row, node in enumerate(self.judge.table.nodes) if words in node.name.lower()]
+        return ids, NodeSet("*", f"nodes named *{words}*", np.array(rows)) if rows else None
+
+    def _open(self, view: View) -> tuple[list[NodeSet], list[NodeSet]]:
+        """The groups that are opened, and those inside the last of them."""
+        table, opened = self.judge.table, list[NodeSet]()
+        groups = partition(table, (self._found_nodes or self._all_nodes).rows, view.group_by)
+        path, wanted = iter(view.path), table.rows.get(view.node or "")
+        while True:
+            id = next(path, None)
+            chosen = (group for group in groups if (group.id == id if wanted is None else wanted in group.rows))
+            if (group := next(chosen, None)) is None or group.id in self.store.nodes:
+                return opened, groups
+            opened.append(group)
+            groups = partition(table, group.rows, view.group_by)
+
+    def _ranked(self, group: NodeSet, verdict: str | None) -> Ints:
+        if self.pod is None:
+            return group.rows
+        ranking = self.judge(self.pod).ranking
+        rows = ranking[np.isin(ranking, group.rows)]
+        if verdict not in self.judge.verdict_names:
+            return rows
+        matching = rows[self.judge.verdicts(self.pod)[rows] == self.judge.verdict_names.index(verdict)]
+        return matching if len(matching) else rows
+
+    # The picture
+
+    @cached_property
+    def _page_size(self) -> int:
+        if self.view.rows or self.roster.literal:
+            return self.view.rows or max(len(self._ids), 1)
+        return _COMPACT_PAGE if Layout.of(self.view.width).compact else _PAGE
+
+    @cached_property
+    def _first_row(self) -> int:
+        row = self.view.first_row
+        if row is None:
+            row = self._ids.index(self.selected) if self.selected in self._ids else 0
+        return max(min(row, len(self._ids) - 1), 0) // self._page_size * self._page_size
+
+    def _rows(self) -> list[Row]:
+        ids = self._ids[self._first_row :][: self._page_size]
+        if self.selected and self.selected not in ids:
+            ids.insert(0, self.selected)
+        rows, literal = [], self.roster.literal
+        for id in ids:
+            group = PodGroup.of(self.store, id)
+            selected = id == self.selected
+            pod = self.pod if selected else group.sample(self.judge.is_kept_out, self.view.search)
+            if pod is None:
+                if selected:
+                    rows.append(Row(group, None, judged=False, bound=[]))
+                continue
+            # A selected pod that is leaving, or whose node is down, shows that even in a large cluster.
+            shows_node = literal or (selected and self.judge.standing(pod) != BOUND)
+            rows.append(
+                Row(group, pod, judged=selected or (literal and pod.waiting), bound=[pod] if shows_node else [])
+            )
+        return rows
+
+    @cached_property
+    def _picture(self) -> Picture:
+        import networkx as nx
+
+        graph: nx.Graph[str] = nx.MultiGraph()
+        fill(graph, self.judge, self._rows(), self.nodes, seen_by=self.pod)
+        for nodes in self.nodes:
+            graph.nodes[nodes.id]["opens"] = nodes.id not in self.store.nodes
+            for _, pod, edge in graph.edges(nodes.id, data=True):
+                if pod == self.selected and edge["reason"] != BOUND:
+                    edge["detail"] = self._detail(nodes, verdict_on(edge))
+        alone = self.roster.ids == [self.selected]
+        captions = Captions(*self.headline, [] if alone else self._over_pods(), self._over_nodes())
+        view = self.view
+        return Picture(
+            graph, self.judge.looks, captions, self.selected, view.focus, self.roster.literal, alone, view.short
+        )
+
+    def _detail(self, group: NodeSet, verdict: str) -> str:
+        """The failing checks of the nearest of an edge's nodes."""
+        checks = self.diagnosis.failed_checks(int(self._ranked(group, verdict)[0])) if self.diagnosis else []
+        return "\n".join(f"{check.node}: {check.detail}" if len(group.rows) > 1 else check.detail for check in checks)
+
+    def _over_pods(self) -> list[Link]:
+        total, first, size = len(self._ids), self._first_row, self._page_size
+        words = counted(total, "pod" if self.roster.literal else "workload")
+        if total > size:
+            words = f"{first + 1:,} to {min(first + size, total):,} of {total:,}"
+        links = [Link(f"{words} found" if self._found_ids else words)]
+        if self.view.search and not (self._found_ids or self._found_nodes):
+            links.insert(0, Link("Nothing found."))
+        if first > 0:
+            links.append(Link("◂ back", f"rows {first - size}"))
+        if first + size < total:
+            links.append(Link("more ▸", f"rows {first + size}"))
+        return links
+
+    def _over_nodes(self) -> list[Link]:
+        words = counted(sum(len(group.rows) for group in self.nodes), "node")
+        if self._found_nodes:
+            words += f" found, of {len(self.judge.table):,}"
+        if not self.opened:
+            return [Link(words)]
+        above = self.opened[-2].label if len(self.opened) > 1 else "all nodes"
+        return [Link(f"◂ {above}", f"up {len(self.opened) - 1}"), Link(f"{self.opened[-1].label}: {words}")]

@@ -1,0 +1,72 @@
+"""Hold a verdict against the PodScheduled condition that the real scheduler left on the pod."""
+
+import re
+from collections import Counter
+
+from kubeplace.questions.diagnosis import Diagnosis
+
+_SUMMARY = re.compile(r"0/(\d+) nodes are available:? ?(.*)", re.S)
+_REMARKS = re.compile(r" (?:no new claims to deallocate|preemption:|(?<=\. )not found$).*", re.S)
+_NEXT_REASON = re.compile(r", (?=\d+ )")
+_PINNED = "pinned elsewhere"
+# What each reason has in common across versions of Kubernetes. The first to match counts.
+_WORDINGS = {
+    r"affinity/anti-affinity": "",  # in old versions this came on top of the reason itself
+    r"were unschedulable|taint \{node\.kubernetes\.io/unschedulable": "cordoned",
+    r"taint": "taint",
+    r"volume node affinity|PersistentVolume's node affinity": "volume affinity",
+    r"plugin\(s\) \[?NodeAffinity|prefilter result": _PINNED,
+    r"node selector|node affinity": "node affinity",
+    r"existing pods anti-affinity": "others' anti-affinity",
+    r"Insufficient pods|Too many pods": "too many pods",
+    r"ReadWriteOncePod": "claim in use",
+    r"unbound immediate": "unbound claim",
+    r"is being deleted": "claim being deleted",
+    r"persistentvolumeclaim .*not found": "claim not found",
+}
+_BEFORE_ANY_NODE = ("unbound claim", "claim being deleted", "claim not found")
+
+
+def judge(diagnosis: Diagnosis) -> tuple[bool | None, str]:
+    """Whether the two agree, None if that cannot be told, and why."""
+    condition = diagnosis.subject.condition("PodScheduled")
+    if diagnosis.held_back:
+        return None, str(diagnosis.held_back)
+    if condition.get("reason") != "Unschedulable" or condition.get("status") != "False":
+        return None, "The snapshot holds no verdict of the scheduler on this pod."
+    if not (theirs := _reasons(condition.get("message", ""))):
+        return None, "The scheduler's message is not a count of nodes."
+    ours = _reasons(diagnosis.no_fit.message) if diagnosis.no_fit else None
+    if ours and ours[0] == theirs[0] and _same(ours[1], theirs[1]):
+        return True, ""
+    if diagnosis.unchecked:
+        return None, str(diagnosis.unchecked[0])
+    if theirs[0] != len(diagnosis.table):
+        return False, f"The scheduler saw {theirs[0]} nodes, and the snapshot has {len(diagnosis.table)}."
+    if not ours:
+        return False, "The pod fits here. Is the snapshot missing pods, or has room come free since?"
+    differing = (reason for reason in theirs[1] | ours[1] if theirs[1][reason] != ours[1][reason])
+    return False, "; ".join(f"{reason}: {theirs[1][reason]} there, {ours[1][reason]} here" for reason in differing)
+
+
+def _reasons(message: str) -> tuple[int, Counter[str]] | None:
+    """The number of nodes, and how many fail for each reason."""
+    if message.startswith("no nodes available"):
+        return 0, Counter()
+    if not (summary := _SUMMARY.match(message)):
+        return None
+    total, counts = int(summary[1]), Counter[str]()
+    for part in _NEXT_REASON.split(_REMARKS.sub("", summary[2])):
+        number, _, text = part.partition(" ") if re.match(r"\d+ ", part) else (str(total), "", part)
+        known = (reason for wording, reason in _WORDINGS.items() if re.search(wording, text))
+        if reason := next(known, text.strip(" .,").removeprefix("node(s) ")):
+            counts[reason] = total if reason in _BEFORE_ANY_NODE else counts[reason] + int(number)
+    return total, counts
+
+
+def _same(ours: Counter[str], theirs: Counter[str]) -> bool:
+    if _PINNED in ours and _PINNED not in theirs:
+        # Older versions ran the filters on the other nodes too, or left those nodes out of the message.
+        extra = (theirs - ours).total()
+        return ours - Counter({_PINNED: ours[_PINNED]}) <= theirs and extra in (0, ours[_PINNED])
+    return ours == theirs

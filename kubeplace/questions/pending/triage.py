@@ -1,0 +1,94 @@
+"""Each workload that is stuck, or that could not be judged, with its main cause."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from kubeplace.addons.karpenter import forecast_for_all
+from kubeplace.addons.kueue import admitted_by
+from kubeplace.core.model import NoteKind, Pod, by_workload, verdict_of
+from kubeplace.core.scheduler import QueueResult, Reason, Scheduler
+from kubeplace.questions.diagnosis import Diagnosis, main_cause
+from kubeplace.questions.fixes import Situation, helpful_nodes, where
+from kubeplace.questions.pending.outcome import Outcome
+
+_NOT_ADMITTED = {NoteKind.REFUSED: "admission", NoteKind.OVER_QUOTA: "quota", NoteKind.QUEUED: "queue"}
+_PREEMPTED = "preempted"
+_NOT_CHECKED = Reason.NOT_CHECKED.value
+
+
+class Trouble(NamedTuple):
+    """A row of `pending`."""
+
+    workload: str
+    pods: int
+    cause: str
+    detail: str
+    new_node_helps: bool | None = None
+    new_node: str | None = None
+    pod: str | None = None
+    message: str | None = None
+
+
+def triage(outcome: Outcome) -> list[Trouble]:
+    """The stuck workloads come first, those with the most pods before the others."""
+    stuck = (_stuck(outcome.scheduler, outcome.queue, pods) for pods in outcome.left.values())
+    return [*stuck, *_lost(outcome), *_unchecked(outcome)]
+
+
+def verdict_on(causes: Iterable[str]) -> str:
+    """From the causes of all the rows."""
+    found = set(causes)
+    return verdict_of(found - {_NOT_CHECKED}, found)
+
+
+def _lost(outcome: Outcome) -> Iterator[Trouble]:
+    preemptors = {victim.key: by for victim, by in outcome.lost}
+    for workload, pods in by_workload(victim for victim, _ in outcome.lost).items():
+        detail = f"{preemptors[pods[0].key]} preempts it on {pods[0].node}, and no controller makes it again"
+        yield Trouble(workload, len(pods), _PREEMPTED, detail, pod=pods[0].key)
+
+
+def _stuck(scheduler: Scheduler, result: QueueResult, pods: list[Pod]) -> Trouble:
+    pod, diagnosis = pods[0], Diagnosis(scheduler, pods[0])
+    row = Trouble(pod.workload, len(pods), _NOT_CHECKED, "", pod=pod.key, message=result.stuck[pod.key])
+    if note := diagnosis.not_admitted:
+        return row._replace(cause=_NOT_ADMITTED[note.kind], detail=str(note), new_node_helps=False)
+    if diagnosis.held_back:
+        return row._replace(detail=str(diagnosis.held_back))
+
+    reason, detail = main_cause(diagnosis)
+    if preemptor := next((by for victim, by in result.preempted if victim.key == pod.key), None):
+        detail = f"{preemptor} preempts it, and then {detail}"
+    if queue := admitted_by(scheduler.store, pod):
+        detail = f"admitted by ClusterQueue {queue}, but cannot be placed: {detail}"
+    row = row._replace(cause=reason.value, detail=detail)
+    if len(diagnosis.table):
+        row = _with_new_node(row, diagnosis)
+    return _with_karpenter(row, diagnosis, pods)
+
+
+def _with_new_node(row: Trouble, diagnosis: Diagnosis) -> Trouble:
+    option = next(helpful_nodes(Situation(diagnosis.store, diagnosis)), None)
+    helps = None if option and diagnosis.unchecked else option is not None
+    return row._replace(new_node_helps=helps, new_node=option and where(*option).removeprefix("in "))
+
+
+def _with_karpenter(row: Trouble, diagnosis: Diagnosis, pods: list[Pod]) -> Trouble:
+    if not (karpenter := forecast_for_all(diagnosis.scheduler, pods)):
+        return row
+    row = row._replace(detail=f"{row.detail.removesuffix('.')}. {karpenter.text}")
+    if karpenter.node:
+        return row._replace(new_node_helps=None if diagnosis.unchecked else True, new_node=karpenter.node)
+    return row._replace(new_node_helps=row.new_node_helps or None) if karpenter.comes is None else row
+
+
+def _unchecked(outcome: Outcome) -> Iterator[Trouble]:
+    """The pods that got a node with something not checked, and the pods that we may not know of."""
+    scheduler, result = outcome.scheduler, outcome.queue
+    placed = (scheduler.store.pods[key] for key in result.bound if key in result.unchecked_pods)
+    for workload, pods in sorted(by_workload(placed).items()):
+        if workload not in outcome.left and (notes := scheduler.unchecked(pods[0])):
+            yield Trouble(workload, len(pods), _NOT_CHECKED, str(notes[0]), pod=pods[0].key)
+    for note in outcome.notes_on_cluster:
+        if not (outcome.problems and note.missing == "Pod"):  # pods that are missing only take more room
+            yield Trouble(note.scope or "(the cluster)", 0, _NOT_CHECKED, str(note))

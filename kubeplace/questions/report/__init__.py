@@ -1,0 +1,3 @@
+"""TODO."""
+
+from kubeplace.questions.report.report import report

@@ -1,0 +1,177 @@
+"""`report`: what `pending`, `schedule` and the fixes say, in one file for somebody who must act."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import quote
+
+from kubeplace.core.cluster import Cluster, store_of
+from kubeplace.core.display import Document, Result, Section, escape, html, tag
+from kubeplace.core.io import Config, holds_other_than_html, refuse_overwriting, write_atomically
+from kubeplace.core.model import Store, as_text, counted, listed, progress
+from kubeplace.core.scheduler import Reason
+from kubeplace.errors import InputError
+from kubeplace.questions.diagnosis import Diagnosis
+from kubeplace.questions.fixes import Fix
+from kubeplace.questions.pending import Placement, Trouble, explain, outcome_of, stuck_words, triage
+from kubeplace.questions.report.page import Contents, FixText, Stuck, page
+
+_YEAR_9999 = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+_MOST_IN_DEPTH = 100  # workloads that get fixes and a picture
+_DEFERRED = f"Only the first {_MOST_IN_DEPTH} workloads have fixes here. Run: kubeplace explain FILE {{pod}} --fixes"
+
+
+@dataclass(repr=False)
+class Report(Result):
+    """A report that has been written. It shows as a link in a notebook, and can be used as a path.
+
+    Attributes
+    ----------
+    path : Path
+        The file.
+    summary : str
+        Its headline.
+    problems : list of str
+        A sentence for each workload that `pending` calls stuck.
+    unchecked : list of str
+        What could not be judged.
+    """
+
+    path: Path
+    summary: str
+    problems: list[str]
+    unchecked: list[str]
+
+    _exported = ("summary",)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"{self.summary} The report is in {self.path}"
+
+    def _document(self) -> Document:
+        sections = [Section("Stuck", self.problems, ".problems"), Section("Not checked", self.unchecked, ".unchecked")]
+        return Document([self.summary], sections)
+
+    def _repr_html_(self) -> str:
+        try:  # Jupyter serves files by their path from the notebook's folder, where the kernel starts
+            address = quote(Path(os.path.relpath(self.path)).as_posix())
+        except ValueError:  # on another drive
+            address = self.path.as_uri()
+        link = tag("a", escape(self.path.name), href=address, target="_blank")
+        return html.block(html.headline(self.summary), tag("p", "Open ", link, escape(f", in {self.path.parent}")))
+
+
+def report(cluster: Cluster, path: str | os.PathLike[str], *, config: Config = None) -> Report:
+    """Write one HTML file that gives each stuck workload's count, cause and proven fixes with their commands.
+
+    The file opens offline and on a phone. It also says what was not checked, when it was made and from what.
+
+    Parameters
+    ----------
+    cluster : Cluster
+        Left unchanged.
+    path : path
+        The file to write. One that exists is replaced only if it is an HTML file.
+    config : path, dict or Profile, optional
+        A KubeSchedulerConfiguration, or a profile with plugins of your own.
+
+    Returns
+    -------
+    Report
+        The file's `path`, its `summary` and its `verdict`. It shows as a link in a notebook.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be written, or would replace an input. An old file then stays as it was.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import kubeplace as kp
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     kp.report(kp.example("dedicated-gpu"), f"{folder}/report.html").summary
+    '1 pod of 1 workload is stuck.'
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"must be a file's name, like 'report.html', not a {type(path).__name__}.", field="path")
+    file = Path(path).expanduser()
+    refuse_overwriting(file, store_of(cluster).sources)
+    if holds_other_than_html(file):
+        raise InputError(
+            "is no HTML file, and would be overwritten. Give the report a name that ends in .html.", file=str(file)
+        )
+    contents, troubles = _contents(cluster, config)
+    write_atomically(page(contents).encode(errors="replace"), file)
+    problems = [f"{each.workload}: {each.detail}" for each in troubles if each.cause != Reason.NOT_CHECKED]
+    return Report(file.absolute(), contents.answer, problems, contents.unchecked)
+
+
+def _contents(cluster: Cluster, config: Config) -> tuple[Contents, list[Trouble]]:
+    store, outcome = store_of(cluster), outcome_of(cluster, config)
+    done, settled, troubles = Placement(cluster, outcome), outcome.scheduler, triage(outcome)
+    answer = stuck_words((trouble.pods, trouble.cause) for trouble in troubles)
+    if replaced := len(done.preempted) - len(outcome.lost):
+        answer += f" {counted(replaced, 'pod')} would be preempted."
+    sizes = Counter(pod.workload for pod in store.pods.values() if pod.active)
+    entries: list[Stuck] = []
+    with progress("Finding fixes", len(troubles), "workload") as step:
+        for trouble in troubles:
+            if pod := settled.store.pods.get(trouble.pod or ""):
+                entry = Stuck(trouble, max(sizes[trouble.workload], trouble.pods))
+                if len(entries) >= _MOST_IN_DEPTH:
+                    entry = entry._replace(why_no_fix=_DEFERRED.format(pod=pod.key))
+                elif pod.waiting:
+                    # A victim of preemption is not Pending until the others are placed.
+                    start = cluster if store.pods[pod.key].waiting else done.cluster
+                    entry = _in_depth(entry, Diagnosis(settled, pod), explain(start, f"pod/{pod.key}", config).fixes)
+                entries.append(entry)
+            step()
+
+    lists = {
+        "Would be preempted": _preempted(done),
+        "Pending now, and would get a node": _placed(store, done),
+        "Notes": [note for note in as_text([*cluster.notes, *done.notes]) if note not in done.unchecked],
+    }
+    return Contents(answer, _facts(cluster, config), done.unchecked, entries, lists), troubles
+
+
+def _in_depth(entry: Stuck, diagnosis: Diagnosis, fixes: list[Fix]) -> Stuck:
+    remedies = [FixText(f"{fix.summary} ({fix.outcome})", fix.side_effects, fix.command) for fix in fixes]
+    return entry._replace(diagnosis=diagnosis, fixes=remedies, why_no_fix="" if fixes else repr(fixes))
+
+
+def _preempted(done: Placement) -> list[str]:
+    return [
+        f"{row.pod} on {row.node}, by {row.by}" + ("" if row.replaced else "; lost, as no controller makes it again")
+        for row in done.preempted.sort_values("replaced", kind="stable").itertuples()
+    ]
+
+
+def _placed(store: Store, done: Placement) -> list[str]:
+    bound = (store.pods[key] for key in done.pods["pod"][done.pods["node"].notna()])
+    counts = Counter(pod.workload for pod in bound if pod.waiting)
+    return [f"{workload}: {counted(count, 'pod')}" for workload, count in counts.most_common()]
+
+
+def _facts(cluster: Cluster, config: Config) -> dict[str, str]:
+    from kubeplace import __version__
+
+    store = store_of(cluster)
+    names = dict.fromkeys(os.path.basename(source) for source in store.sources)  # a folder may name its user
+    size = f"{counted(len(store.nodes), 'node')} and {counted(len(store.pods), 'pod')}"
+    facts = {"Source": f"{listed(names, 6) if names else 'objects in memory'}: {size}"}
+    if newest := max((pod.created for pod in store.pods.values() if 0 < pod.created < _YEAR_9999), default=0):
+        facts["Newest pod"] = _date(newest)
+    facts["Written"] = _date(datetime.now(UTC).timestamp())
+    settings = "its defaults" if config is None else "a configuration that was given"
+    facts["Model"] = f"kube-scheduler {cluster.kubernetes} with {settings}, by kubeplace {__version__}"
+    return facts
+
+
+def _date(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M UTC")

@@ -1,0 +1,117 @@
+"""Make a planned fleet real: its nodes with their DaemonSets, and each pod bound only where the filters pass it."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from kubeplace.core.cluster import controllers, node_names, type_name
+from kubeplace.core.model import CPU, MEMORY, Pod, Store
+from kubeplace.core.scheduler import Ints, Scheduler
+from kubeplace.questions.rightsize.planner import PlannedNode, Planner
+
+
+class BuiltFleet:
+    """`start` has the nodes that stay. Each planned node's `pods` become those that it really got."""
+
+    def __init__(self, start: Scheduler, planner: Planner, planned: list[PlannedNode], pods: list[Pod]) -> None:
+        self._planner = planner
+        store = start.store.copy()
+        unused = {*(~planner.for_sale).nonzero()[0].tolist()} - {node.offering for node in planned}
+        self.nodes = add_nodes(store, planner, planned + [PlannedNode(offering) for offering in sorted(unused)])
+        self._empty = store.copy()  # before any pod is bound
+        self.scheduler = start.on(store)
+        self._homes = {pod.key: name for name, node in self.nodes.items() for pod in node.pods}
+        waiting = bind_all(
+            self.scheduler, _interleaved(self.nodes, store), self._as_planned, planner.deadline.show_progress
+        )
+        self.refused = [(pod, self._homes[pod.key]) for pod in waiting]  # each with the node that it was planned for
+        self.left = [pod for pod in pods if not store.pods[pod.key].node]
+
+    def find_other_places(self) -> None:
+        """Bind the pods that are left wherever there is room."""
+        self.left = bind_all(self.scheduler, self.left, self._anywhere, self._planner.deadline.show_progress)
+        for name, node in self.nodes.items():
+            here = self.scheduler.store.pods_on(name)
+            node.pods = [self._empty.pods[pod.key] for pod in here if pod.key in self._planner.reach.passing]
+
+    @cached_property
+    def offering_of(self) -> Ints:
+        """For each row of the scheduler's table. -1 is for a node that takes no pods."""
+        rows = (self.nodes.get(node.name) for node in self.scheduler.state.table.nodes)
+        return np.array([node.offering if node else -1 for node in rows], dtype=np.int64)
+
+    def _as_planned(self, pod: Pod) -> str | None:
+        row = self.scheduler.state.table.rows[self._homes[pod.key]]
+        return None if self.scheduler.framework_for(pod).failing(pod)[row] else self._homes[pod.key]
+
+    def _anywhere(self, pod: Pod) -> str | None:
+        """The fullest node that passes and keeps its margin."""
+        state, reach = self.scheduler.state, self._planner.reach
+        if not len(state.table):
+            return None
+        allowed = np.append(reach.sets.masks[reach.possible[pod.key]], False)[self.offering_of]
+        allowed &= ~self.scheduler.framework_for(pod).failing(pod)
+        for resource in (CPU, MEMORY):
+            size = state.table.allocatable[state.table.resource_row(resource)]
+            if asked := pod.demand.get(resource, 0):
+                allowed &= state.free(resource) - min(asked, 2**62) >= size * self._planner.margin
+        rows = allowed.nonzero()[0]
+        return state.table.nodes[rows[state.free(CPU)[rows].argmin()]].name if len(rows) else None
+
+
+def add_nodes(
+    store: Store, planner: Planner, planned: list[PlannedNode], lost: Collection[str] = ()
+) -> dict[str, PlannedNode]:
+    """Put the nodes in the store, each with its own pods running, and give them by name.
+
+    None gets the name of a `lost` node, to which a volume may be tied.
+    """
+    named, added = {}, []
+    names: dict[str, Iterator[str]] = {}
+    for each in planned:
+        offering = planner.offerings[each.offering]
+        if offering.is_kept:
+            named[offering.node.name] = each
+            continue
+        stem = offering.node.pool or type_name(offering.node)
+        name = next(names.setdefault(stem, node_names(stem, store.nodes)))
+        while name in named or name in planner.old_names or name in lost:  # two stems may be spelt alike
+            name = next(names[stem])
+        named[name] = each
+        added.append(offering.new_node.named(name))
+    controllers.add_nodes(store, added, running=True)
+    return named
+
+
+def bind_all(
+    scheduler: Scheduler, pods: list[Pod], choose: Callable[[Pod], str | None], on_step: Callable[[], object]
+) -> list[Pod]:
+    """Go through the pods until a pass binds none, since one binding can allow another. Returns the rest."""
+    while pods:
+        waiting = []
+        for pod in pods:
+            on_step()
+            if node := choose(pod):
+                scheduler.bind(pod, node)
+            else:
+                waiting.append(pod)
+        if len(waiting) == len(pods):
+            break
+        pods = waiting
+    return pods
+
+
+def _interleaved(nodes: dict[str, PlannedNode], store: Store) -> list[Pod]:
+    """Each workload's pods together, a pod of each zone in turn, as a spread constraint wants them."""
+    seen: Counter[object] = Counter()
+    order: dict[object, int] = {}
+    turns: list[tuple[int, int, int, Pod]] = []
+    for name, node in nodes.items():
+        zone = store.nodes[name].zone
+        for pod in node.pods:
+            workload = pod.cls.owner or pod.spec
+            seen[workload, zone] += 1
+            turns.append((order.setdefault(workload, len(order)), seen[workload, zone], len(turns), pod))
+    return [pod for *_, pod in sorted(turns)]

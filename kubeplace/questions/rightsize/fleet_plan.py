@@ -1,0 +1,277 @@
+"""The result of `rightsize`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from kubeplace.core.cluster import Cluster, frame, is_spot, node_table, store_of, type_name
+from kubeplace.core.display import Document, Result, Section, chart_image, plain
+from kubeplace.core.model import ON_DEMAND, SPOT, abridged, counted
+from kubeplace.questions.rightsize.chart import fleet_chart
+
+if TYPE_CHECKING:
+    import altair as alt
+    import pandas as pd
+
+Prices = dict[str, float | None]  # of each node, for an hour
+
+_MOST_LINES = 8
+_TRIM_COLUMNS = {
+    "workload": "string",
+    "pods": "int64",
+    **{f"cpu_{part}": "float64" for part in ("requested", "used", "trimmed", "saved")},
+    **{f"memory_{part}": "int64" for part in ("requested", "used", "trimmed", "saved")},
+}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FleetPlan(Result):
+    """The fleet that `rightsize` found. It shows as a chart and a table in a notebook.
+
+    Attributes
+    ----------
+    cluster : Cluster
+        The cluster on the new fleet. Each pod is Running where the scheduler's filters passed it, but for those in
+        `unplaced`.
+    price, today_price : float or None
+        Of an hour of the planned and of today's nodes. None where prices are not known.
+    lower_bound : float
+        No fleet for the same pods costs less. Without prices, no fleet has fewer nodes.
+    packed : FleetPlan
+        The tightest fleet that was found. It is the plan itself if the scheduler fills that.
+    scheduler_pending : int
+        How many pods the cluster's own scheduler would leave Pending if it had to fill the empty fleet.
+    extra_nodes : int
+        How many more nodes it would need for them.
+    trimmed : FleetPlan or None
+        With `usage`, the plan for the same pods with their requests trimmed.
+    problems : list of str
+        The pods that are `unplaced` or `at_risk`.
+    unchecked : list of str
+        What could not be judged, and may keep a pod from running on the fleet.
+    notes : list of str
+    """
+
+    cluster: Cluster
+    price: float | None
+    today_price: float | None
+    lower_bound: float
+    scheduler_pending: int
+    extra_nodes: int
+    unchecked: list[str]
+    notes: list[str]
+    trimmed: "FleetPlan | None" = None
+    _today: Cluster
+    _prices: Prices
+    _today_prices: Prices
+    _unplaced: dict[str, str]
+    _at_risk: dict[str, str]
+    _survive: str | None
+    _never_scheduled: int  # of `scheduler_pending`, those that more nodes would not help
+    _packed: "FleetPlan | None" = None
+    _trims: tuple[tuple[Any, ...], ...] = ()
+
+    _exported = (
+        *("summary", "price", "today_price", "saving", "lower_bound", "gap", "scheduler_pending", "extra_nodes"),
+        *("notes", "types", "nodes", "unplaced", "at_risk", "over_requested", "trimmed"),
+    )
+
+    def __post_init__(self) -> None:
+        self.problems = _grouped(self._unplaced, "{pods}: {why}") + _grouped(
+            self._at_risk, "{pods} would not survive the loss of {why}."
+        )
+
+    @property
+    def packed(self) -> "FleetPlan":
+        """The tightest fleet that was found, which only a scheduler that packs its nodes may be able to fill."""
+        return self._packed if self._packed is not None else self
+
+    def to_dict(self) -> dict[str, Any]:
+        """As for every result. `packed` is None if it is the plan itself.
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> kp.rightsize(kp.example("nearly-full")).to_dict()["extra_nodes"]
+        0
+        """
+        return super().to_dict() | {"packed": plain(self._packed)}
+
+    @property
+    def gap(self) -> float:
+        """How far the plan may be above the best, as a share of `lower_bound`."""
+        return _cost(self) / self.lower_bound - 1 if self.lower_bound else math.inf if _cost(self) else 0.0
+
+    @property
+    def saving(self) -> float | None:
+        """`today_price` less `price`, for an hour."""
+        return None if self.price is None or self.today_price is None else self.today_price - self.price
+
+    @property
+    def summary(self) -> str:
+        """The outcome in a sentence."""
+        store, today = store_of(self.cluster), len(store_of(self._today).nodes)
+        placed = len(store.pods) - len(self._unplaced)
+        pods = f"{placed:,} of {counted(len(store.pods), 'pod')}" if self._unplaced else counted(placed, "pod")
+        text = f"{counted(len(store.nodes), 'node holds', 'nodes hold')} {pods}"
+        if self.price is not None:
+            text += f" for {_money(self.price)} an hour"
+        if self.price is not None and self.today_price and not self._unplaced:
+            change = self.price / self.today_price - 1
+            than = (
+                "about the same as"
+                if abs(change) < 0.005
+                else f"{abs(change):.0%} {'less' if change < 0 else 'more'} than"
+            )
+            text += f", {than} today's {_money(self.today_price)}"
+        elif today:
+            text += f", against {counted(today, 'node')} today"
+        return "; ".join([text, *self._reservations()]) + "."
+
+    @cached_property
+    def nodes(self) -> "pd.DataFrame":
+        """A row per node of the plan: the columns of `Cluster.nodes`, `instance_type`, `capacity_type` and `price`."""
+        return _node_table(self.cluster, self._prices)
+
+    @cached_property
+    def types(self) -> "pd.DataFrame":
+        """A row per `instance_type` and `capacity_type`: nodes `today` and in the `plan`, and one's `price`."""
+        counts: dict[tuple[str, str], list[Any]] = {}
+        fleets = ((self._today, self._today_prices), (self.cluster, self._prices))
+        for column, (cluster, prices) in enumerate(fleets):
+            for node in store_of(cluster).nodes.values():
+                row = counts.setdefault((type_name(node), SPOT if is_spot(node) else ON_DEMAND), [0, 0, None])
+                row[column] += 1
+                row[2] = row[2] if prices[node.name] is None else prices[node.name]
+        rows = [(*kind, *counts[kind]) for kind in sorted(counts, key=lambda kind: (-counts[kind][1], kind))]
+        return frame(rows, instance_type="string", capacity_type="string", today="int64", plan="int64", price="float64")
+
+    @cached_property
+    def unplaced(self) -> "pd.DataFrame":
+        """A row per `pod` that has no node in the plan, with its `workload` and the `reason`."""
+        return self._pod_table(self._unplaced, "reason")
+
+    @cached_property
+    def at_risk(self) -> "pd.DataFrame":
+        """With `survive`, a row per `pod` that would find no node, with its `workload` and after which `loss`."""
+        return self._pod_table(self._at_risk, "loss")
+
+    @cached_property
+    def over_requested(self) -> "pd.DataFrame":
+        """With `usage`, a row per `workload` whose `pods` ask for more than they need, the most wasteful first.
+
+        For `cpu` (cores) and `memory` (bytes), `_requested`, `_used` and `_trimmed` are per pod; `_saved` is for all.
+        """
+        return frame(self._trims, **_TRIM_COLUMNS)
+
+    def chart(self) -> "alt.FacetChart":
+        """Today against the plan: price, nodes, CPU and memory, by instance type.
+
+        Returns
+        -------
+        altair.FacetChart
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> chart = kp.rightsize(kp.example("nearly-full")).chart()
+        """
+        today = _node_table(self._today, self._today_prices)
+        if self.today_price is None:
+            today["price"] = math.nan
+        return fleet_chart(
+            today, self.nodes, "Today against the plan", None if self.price is None else self.lower_bound
+        )
+
+    def _document(self) -> Document:
+        sections = [
+            Section("Without a node", _grouped(self._unplaced, "{pods}\n{why}"), ".unplaced"),
+            Section("At risk", _grouped(self._at_risk, "{pods}, after the loss of {why}"), ".at_risk"),
+            *(Section(title, table=table) for title, table in self._tables().items()),
+            Section("Not checked", self.unchecked, ".unchecked"),
+            Section("Notes", self.notes, ".notes"),
+        ]
+        picture = chart_image(self.chart, "Today's fleet against the plan") if len(self.types) else None
+        return Document([self.summary, *self._findings()], sections, picture)
+
+    def _reservations(self) -> Iterator[str]:
+        if self._unplaced:
+            yield f"{counted(len(self._unplaced), 'pod has', 'pods have')} no node"
+        if self._at_risk:
+            yield f"{counted(len(self._at_risk), 'pod')} would not survive the loss of a {self._survive}"
+        if self.unchecked:
+            yield "not everything was checked"
+
+    def _findings(self) -> Iterator[str]:
+        if not store_of(self.cluster).nodes:
+            return
+        if self.gap < 1e-5:
+            yield "No fleet has fewer nodes." if self.price is None else "No fleet costs less."
+        elif self.price is None:
+            yield f"No fleet has fewer than {counted(int(self.lower_bound), 'node')}."
+        else:
+            yield f"No fleet costs less than {_money(self.lower_bound)}, and this one is {self.gap:.1%} above that."
+        if self._survive and not self._at_risk:
+            yield f"After the loss of any one {self._survive}, the scheduler finds a node for each of its pods."
+        yield self._on_scheduler()
+        if self.trimmed is not None:
+            less = _cost(self) - _cost(self.trimmed)
+            saving = counted(round(less), "more node") if self.price is None else f"another {_money(less)} an hour"
+            workloads = counted(len({trim[0] for trim in self._trims}), "workload")
+            yield f"Trimming the requests of {workloads} would save {saving if less > 1e-9 else 'nothing'}."
+
+    def _on_scheduler(self) -> str:
+        if self._packed is not None and not self.scheduler_pending:
+            tight = counted(len(store_of(self._packed.cluster).nodes), "node")
+            price = "" if self._packed.price is None else f" for {_money(self._packed.price)}"
+            packing = f"One that packs its nodes may do with {tight}{price}: see .packed."
+            return f"The cluster's own scheduler fills this fleet. {packing}"
+        if not self.scheduler_pending:
+            return "The cluster's own scheduler fills this fleet."
+        pods = counted(self.scheduler_pending, "pod")
+        text = f"Filling this fleet from empty, the cluster's own scheduler would leave {pods} Pending"
+        if self.extra_nodes:
+            text += f" and need {counted(self.extra_nodes, 'more node')}"
+        return text + (
+            f"; no new node would help {self._never_scheduled:,} of those pods." if self._never_scheduled else "."
+        )
+
+    def _tables(self) -> dict[str, "pd.DataFrame"]:
+        """For people, and so with memory in GiB."""
+        trims = self.over_requested.head(_MOST_LINES)
+        shown = trims[["workload", "pods"]].copy()
+        for resource, unit, size in (("cpu", "CPU", 1), ("memory", "GiB", 2**30)):
+            for part in ("requested", "used", "trimmed"):
+                shown[f"{unit} {part}"] = (trims[f"{resource}_{part}"] / size).round(2)
+        tables = {"Nodes": self.types.dropna(axis="columns", how="all"), "Over-requested, for each pod": shown}
+        return {title: table for title, table in tables.items() if len(table)}
+
+    def _pod_table(self, texts: dict[str, str], column: str) -> "pd.DataFrame":
+        pods = store_of(self.cluster).pods
+        rows = ((key, pods[key].workload, text) for key, text in texts.items())
+        return frame(rows, pod="string", workload="string", **{column: "string"})
+
+
+def _cost(plan: FleetPlan) -> float:
+    return len(store_of(plan.cluster).nodes) if plan.price is None else plan.price
+
+
+def _money(price: float) -> str:
+    return f"{price:,.{2 if price >= 10 else 3}f}"
+
+
+def _node_table(cluster: Cluster, prices: Prices) -> "pd.DataFrame":
+    store = store_of(cluster)
+    rows = ((type_name(n), SPOT if is_spot(n) else ON_DEMAND, prices[n.name]) for n in store.nodes.values())
+    bought, table = frame(rows, instance_type="string", capacity_type="string", price="float64"), node_table(store)
+    return table[["node"]].join(bought).join(table.drop(columns="node"))
+
+
+def _grouped(reasons: dict[str, str], form: str) -> list[str]:
+    """A line for each reason, with its pods."""
+    pods: dict[str, list[str]] = {}
+    for pod, why in reasons.items():
+        pods.setdefault(why, []).append(pod)
+    return [form.format(pods=abridged(names, 3), why=why) for why, names in pods.items()]

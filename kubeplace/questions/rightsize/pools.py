@@ -1,0 +1,148 @@
+"""How the cluster sets its nodes up: the labels and taints that come with a pool, whatever the machine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice, product
+
+from kubeplace.core import workloads
+from kubeplace.core.cluster import (
+    CAPACITY_TYPE,
+    SPOT_LABELS,
+    ZoneLabels,
+    is_spot,
+    is_type_label,
+    lasting_taints,
+    shared_labels,
+)
+from kubeplace.core.model import (
+    HOSTNAME,
+    OLD_LABELS,
+    ON_DEMAND,
+    OS,
+    POOL_LABELS,
+    REGION,
+    ZONE,
+    Labels,
+    Node,
+    Obj,
+    Requirement,
+    Store,
+    Taint,
+    dig,
+    gpus,
+    storage,
+    untolerated,
+)
+
+OWN_NAME = "own name"  # stands for a node's name in the labels that repeat it
+
+_NODE_POOL = "karpenter.sh/nodepool"
+_MOST_SETUPS, _MOST_VARIANTS = 24, 8
+
+
+@dataclass(frozen=True, eq=False)
+class PoolSetup:
+    labels: Labels = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    requirements: tuple[Requirement, ...] = ()  # of a NodePool
+    model: Node | None = None
+    has_gpus: bool | None = None  # None if it may have any type
+    has_spot: bool = False
+
+    def admits(self, node: Node) -> bool:
+        return all(rule.admits(node.labels.get(rule.key)) for rule in self.requirements)
+
+
+def pool_setups(store: Store, type_keys: set[str], read: set[str], *, spot: bool) -> list[PoolSetup]:
+    """Karpenter's NodePools and the pools of today's nodes, and a plain one if none of those is open to all pods."""
+    nodes = [node for node in store.nodes.values() if not node.is_virtual and not node.is_control_plane]
+    wants_spot = spot or any(map(is_spot, nodes)) or not read.isdisjoint(SPOT_LABELS)
+    zones = ZoneLabels(nodes)
+    own = {node: _pool_labels(node, type_keys, zones) for node in nodes}
+    node_pools = store.all("NodePool")
+    setups = [
+        replace(setup, has_spot=wants_spot)
+        for name, pool in node_pools.items()
+        for setup in _of_node_pool(pool, [n for n in nodes if n.labels.get(_NODE_POOL) == name], own, type_keys)
+    ]
+    others = [node for node in nodes if node.labels.get(_NODE_POOL) not in node_pools]
+    for members in _alike(others, own, read):
+        setup = _of_members(members, own)
+        setups.append(replace(setup, has_spot=spot or is_spot(members[0])))
+    if not node_pools and all(untolerated(setup.taints, ()) or OS in setup.labels for setup in setups):
+        labels = {} if read.isdisjoint([CAPACITY_TYPE]) else {CAPACITY_TYPE: ON_DEMAND}
+        setups.append(PoolSetup(labels, has_spot=wants_spot))
+    return setups
+
+
+def keys_read(store: Store) -> set[str]:
+    """The node labels that some pod, DaemonSet or volume has a rule about."""
+    specs = {pod.spec for pod in store.pods.values() if not pod.belongs_to_node}
+    specs |= set(map(workloads.daemon_spec, store.all("DaemonSet").values()))
+    terms = [term for spec in specs for term in spec.node_rules.required or ()]
+    terms += [term for volume in store.all(storage.VOLUME).values() for term in storage.reach_of(volume) or ()]
+    terms += [term for each in store.all(storage.CLASS).values() for term in storage.allowed_topologies(each) or ()]
+    keys = {rule.key for term in terms for rule in term.on_labels}
+    keys |= {rule.key for spec in specs for rule in spec.node_rules.selector.requirements}
+    keys |= {rule.topology for spec in specs for rule in spec.spread}
+    return keys | {term.topology for spec in specs for term in spec.terms}
+
+
+def _pool_labels(node: Node, type_keys: set[str], zones: ZoneLabels) -> dict[str, str]:
+    apart = {*type_keys, *zones.of(node.zone), *OLD_LABELS.values(), HOSTNAME}
+    labels = {k: v for k, v in shared_labels(node, OWN_NAME).items() if k not in apart and not is_type_label(k)}
+    is_linux = node.labels.get(OS, "linux") == "linux"
+    return labels if is_linux else labels | {OS: node.labels[OS]}
+
+
+def _alike(nodes: list[Node], own: dict[Node, dict[str, str]], read: set[str]) -> list[list[Node]]:
+    """Nodes that are set up the same. Where that makes too many kinds, only the labels that matter tell them apart."""
+    groups: dict[object, list[Node]] = {}
+    for keys in (None, {*read, *POOL_LABELS, *SPOT_LABELS, OS}):
+        groups = {}
+        for node in nodes:
+            labels = frozenset((k, v) for k, v in own[node].items() if keys is None or k in keys)
+            groups.setdefault((node.pool, labels, frozenset(lasting_taints(node.taints))), []).append(node)
+        if len(groups) <= _MOST_SETUPS:
+            break
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def _of_members(members: list[Node], own: dict[Node, dict[str, str]]) -> PoolSetup:
+    model = members[0]
+    shared = {key: value for key, value in own[model].items() if all(own[node].get(key) == value for node in members)}
+    return PoolSetup(
+        labels=shared,
+        taints=tuple(lasting_taints(model.taints)),
+        model=model,
+        has_gpus=any(gpus(node.capacity) for node in members),
+    )
+
+
+def _of_node_pool(
+    pool: Obj, members: list[Node], own: dict[Node, dict[str, str]], type_keys: set[str]
+) -> Iterator[PoolSetup]:
+    """A setup for each choice of the labels that the pool leaves open and no type or zone settles."""
+    template = dig(pool, "spec", "template")
+    like = _of_members(members, own) if members else PoolSetup()
+    labels = {**dig(template, "metadata", "labels"), _NODE_POOL: pool["metadata"]["name"], CAPACITY_TYPE: ON_DEMAND}
+    settled = {*type_keys, *labels, ZONE, REGION}
+    rules = [Requirement.of(each) for each in dig(template, "spec", "requirements")]
+    rules = [_as_upstream(rule) for rule in rules if rule.key in settled or rule.operator == "In"]
+    choices = {rule.key: rule.values for rule in rules if rule.key not in settled and not is_type_label(rule.key)}
+    for values in islice(product(*choices.values()), _MOST_VARIANTS):
+        yield replace(
+            like,
+            labels={**like.labels, **labels, **dict(zip(choices, values, strict=True))},
+            taints=tuple(map(Taint.of, dig(template, "spec", "taints"))),
+            requirements=tuple(rule for rule in rules if rule.key in settled or rule.key in choices),
+            has_gpus=None,
+        )
+
+
+def _as_upstream(rule: Requirement) -> Requirement:
+    """Karpenter adds the operators Gte and Lte."""
+    step = {"Gte": -1, "Lte": 1}.get(rule.operator)
+    if step is None or len(rule.values) != 1 or not rule.values[0].isdecimal():
+        return rule
+    return Requirement(rule.key, rule.operator[:2], (str(int(rule.values[0]) + step),))

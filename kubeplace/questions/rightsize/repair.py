@@ -1,0 +1,88 @@
+"""Mend a plan until the scheduler's filters pass all of it. They know rules that the packing does not."""
+
+import numpy as np
+
+from kubeplace.core.model import ZONE, Pod
+from kubeplace.core.scheduler import Reason, Scheduler
+from kubeplace.questions.rightsize.fleet import BuiltFleet
+from kubeplace.questions.rightsize.items import Crowding
+from kubeplace.questions.rightsize.planner import PlannedNode, Planner
+
+_MOST_ROUNDS = 12
+
+
+def repaired(start: Scheduler, planner: Planner, planned: list[PlannedNode], pods: list[Pod]) -> BuiltFleet:
+    """The fleet with as many of the pods as could be bound, and with no node that it does not need."""
+    built = _built(start, planner, planned, pods)
+    for _ in range(_MOST_ROUNDS):
+        for mend in (_with_more_nodes, _with_larger_nodes):
+            if built.left and (planned := mend(planner, built)):
+                mended = _built(start, planner, planned, pods)
+                if len(mended.left) < len(built.left):
+                    built = mended
+                    break
+        else:
+            break
+    return built
+
+
+def crowding_in(built: BuiltFleet) -> Crowding | None:
+    """If a user's filter turned pods away from nodes that had taken their like, how many it took."""
+    store, rows = built.scheduler.store, built.scheduler.state.table.rows
+    refused = [(pod, node) for pod, node in built.refused if _is_refused_by_user(built, pod, rows[node])]
+    classes = frozenset(pod.cls for pod, _ in refused)
+    taken = [sum(pod.cls in classes for pod in store.pods_on(node)) for node in {node for _, node in refused}]
+    return Crowding(classes, max(taken)) if any(taken) else None
+
+
+def _is_refused_by_user(built: BuiltFleet, pod: Pod, row: int) -> bool:
+    rejections = built.scheduler.framework_for(pod).rejections(pod).each
+    return any(each.nodes[row] and each.failure.reason is Reason.PLUGIN for each in rejections)
+
+
+def _built(start: Scheduler, planner: Planner, planned: list[PlannedNode], pods: list[Pod]) -> BuiltFleet:
+    while True:
+        copies = [PlannedNode(node.offering, node.pods, node.is_spare) for node in planned]
+        built = BuiltFleet(start, planner, copies, pods)
+        built.find_other_places()
+        planned = [n for n in built.nodes.values() if n.pods or n.is_spare or not planner.for_sale[n.offering]]
+        if len(planned) == len(built.nodes):
+            return built
+
+
+def _with_more_nodes(planner: Planner, built: BuiltFleet) -> list[PlannedNode]:
+    more = planner.plan_more(built.scheduler.store, built.left)
+    return [*built.nodes.values(), *more] if more else []
+
+
+def _with_larger_nodes(planner: Planner, built: BuiltFleet) -> list[PlannedNode]:
+    """For pods that need the company of others: swap a node that lacks nothing but room for a larger one."""
+    nodes = {name: PlannedNode(node.offering, [*node.pods], node.is_spare) for name, node in built.nodes.items()}
+    table, has_grown = built.scheduler.state.table, False
+    for pod in built.left:
+        framework = built.scheduler.framework_for(pod)
+        suitable = table.everywhere(not framework.refusal) & np.append(planner.for_sale, False)[built.offering_of]
+        for rejection in framework.rejections(pod).each:
+            if rejection.failure.reason is not Reason.RESOURCES:
+                suitable &= ~rejection.nodes
+        for node in sorted((nodes[table.nodes[row].name] for row in suitable.nonzero()[0]), key=lambda n: len(n.pods)):
+            if (offering := _larger(planner, node, pod)) is not None:
+                node.offering, has_grown = offering, True
+                node.pods.append(pod)
+                break
+    return list(nodes.values()) if has_grown else []
+
+
+def _larger(planner: Planner, node: PlannedNode, pod: Pod) -> int | None:
+    """The cheapest offering in the node's zone that holds its pods and one more."""
+    reach, pods = planner.reach, (*node.pods, pod)
+    zones = reach.sets.column(ZONE).index
+    able = (
+        planner.for_sale
+        & (zones == zones[node.offering])
+        & (planner.shelf.room >= planner.shelf.size(pods)).all(axis=1)
+    )
+    for each in pods:
+        passing = reach.passing[each.key]
+        able &= reach.sets.masks[passing if reach.sets.is_filled(passing) else reach.possible[each.key]]
+    return min(able.nonzero()[0].tolist(), key=lambda offering: planner.offerings[offering].cost, default=None)

@@ -1,0 +1,233 @@
+"""`rightsize`: which nodes should we have?"""
+
+import math
+from collections.abc import Iterable
+from importlib.util import find_spec
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from kubeplace.core.cluster import Cluster, instance_types_in, is_spot, read_instance_types, store_of, type_name
+from kubeplace.core.io import Config, Table, price_of, read_config
+from kubeplace.core.model import (
+    CPU,
+    MEMORY,
+    ON_DEMAND,
+    SPOT,
+    InstanceType,
+    Node,
+    Note,
+    Store,
+    abridged,
+    as_text,
+    listed,
+    paused_collector,
+    progress,
+)
+from kubeplace.core.scheduler import Scheduler
+from kubeplace.errors import InputError, KubeplaceError
+from kubeplace.questions.rightsize.fleet_plan import FleetPlan, Prices
+from kubeplace.questions.rightsize.usage import Measured, Trim, measured, read_usage, with_trimmed
+
+if TYPE_CHECKING:
+    from kubeplace.questions.rightsize.search import FleetSearch, Goal
+
+_GIB_PER_CORE = 8  # about what a core costs in memory, to put the most wasteful workloads first
+
+
+def rightsize(
+    cluster: Cluster,
+    instance_types: "Table | None" = None,
+    usage: "Table | None" = None,
+    config: Config = None,
+    *,
+    margin: float = 0,
+    survive: str | None = None,
+    spot: bool = False,
+    change_arch: bool = False,
+    headroom: float = 0.2,
+    seconds: float = 60,
+) -> FleetPlan:
+    """Find the cheapest fleet that the cluster's scheduler fills with its pods, with DaemonSets on each node.
+
+    Without prices it finds the fewest nodes. New nodes get the labels and taints of one of the cluster's pools. The
+    search needs SciPy, which ``pip install scipy`` brings, and shows a progress bar if it is long.
+
+    Parameters
+    ----------
+    cluster : Cluster
+        Left unchanged. Its Pending pods get a node too.
+    instance_types : DataFrame, path or open file, optional
+        A table with `name`, `cpu`, `memory` and more, or the JSON of ``aws ec2 describe-instance-types``. By default,
+        the types of the cluster's own nodes.
+    usage : DataFrame, path, open file or text, optional
+        A table with `pod`, `cpu` and `memory`, the output of ``kubectl top pods -A``, or PodMetrics.
+    config : path, dict or Profile, optional
+        The scheduler's configuration.
+    margin : float
+        The share of each node's CPU and memory to keep free, such as 0.1.
+    survive : "node" or "zone", optional
+        Keep room for the pods of any one node or zone that is lost.
+    spot : bool
+        Let any pod go to a spot node. Otherwise only those go that are on one today, or that ask for one.
+    change_arch : bool
+        Let any pod go to another architecture. Otherwise only those go whose own rules name it.
+    headroom : float
+        The share that a trimmed request keeps above the usage.
+    seconds : float
+        When to stop looking for a cheaper fleet. Most searches end well before, and then always find the same one.
+
+    Returns
+    -------
+    FleetPlan
+        With the new `cluster`, its `nodes` and `price`, a `lower_bound`, and the pods that are `unplaced`.
+
+    Raises
+    ------
+    InputError
+        If a table or an argument cannot be used, or if there is no instance type to choose from.
+
+    Examples
+    --------
+    >>> import kubeplace as kp
+    >>> today = kp.from_frames(
+    ...     [{"name": "big", "count": 3, "cpu": 16, "memory": "64Gi", "price": 0.8}],
+    ...     [{"name": "web", "replicas": 12, "cpu": 1, "memory": "2Gi"}],
+    ... )
+    >>> plan = kp.rightsize(today, [{"name": "small", "cpu": 4, "memory": "8Gi", "price": 0.17}])
+    >>> plan.summary
+    "3 nodes hold 12 pods for 0.510 an hour, 79% less than today's 2.400."
+    """
+    store = store_of(cluster)
+    _check_number(margin, "margin", 0.9, "a share from 0 to 0.9, such as 0.1")
+    _check_number(headroom, "headroom", 100, "a share of 0 or more, such as 0.2")
+    _check_number(seconds, "seconds", 1e6, "a number of seconds")
+    if survive not in (None, "node", "zone"):
+        raise InputError(f"must be 'node' or 'zone', not {survive!r}.", field="survive")
+    if not find_spec("scipy"):
+        raise KubeplaceError("rightsize needs SciPy. Install it with: pip install scipy")
+    from kubeplace.questions.rightsize.remarks import remarks_on_usage
+    from kubeplace.questions.rightsize.search import Goal
+
+    scheduler = Scheduler(store.copy(), read_config(config))
+    scheduler.admit()  # what Kueue lets through needs a node, and what it holds back does not
+    types, priced, notes = _types(store, instance_types)
+    goal = Goal(types, priced, float(margin), survive, bool(spot), bool(change_arch))
+    used: Measured | None = None
+    if usage is not None:
+        readings, suspect = read_usage(usage)
+        used = measured(store, readings, headroom)
+        notes += [*suspect, *map(Note, remarks_on_usage(used))]
+    trims = (
+        sorted((trim for trim in used.trims if trim.trimmed != trim.requested), key=_waste, reverse=True)
+        if used
+        else []
+    )
+    plan = _plan(scheduler, goal, notes, seconds, "Rightsizing")
+    if trims:
+        plan.trimmed = _plan(scheduler.on(with_trimmed(scheduler.store, trims)), goal, notes, seconds, "Trimming")
+        plan._trims = tuple(map(_trim_row, trims))
+    elif used:
+        plan.notes.append("No workload asks for more than its usage and the headroom.")
+    return plan
+
+
+def _plan(today: Scheduler, goal: "Goal", notes: list[Note], seconds: float, label: str) -> FleetPlan:
+    from kubeplace.questions.rightsize.search import FleetSearch
+    from kubeplace.questions.rightsize.solver.problem import Deadline
+
+    with paused_collector(), progress(label, math.ceil(seconds), "s") as advance:
+        packed = FleetSearch(today, goal, Deadline(seconds, advance))
+        bound, filled = packed.lower_bound(), packed.filled()
+    plan = _described(today, goal, filled, bound, notes)
+    if packed.cost < filled.cost:
+        plan._packed = _described(today, goal, packed, bound, notes)
+    if left := filled.filling.shortfall.pending:
+        names = abridged(list(dict.fromkeys(pod.workload for pod in left)), 3)
+        plan.unchecked.append(
+            f"The pods of {names} fit as planned, but no fleet was found on which the scheduler places them all."
+        )
+    return plan
+
+
+def _described(today: Scheduler, goal: "Goal", search: "FleetSearch", bound: float, notes: list[Note]) -> FleetPlan:
+    from kubeplace.questions.rightsize import remarks
+
+    shortfall = search.filling.shortfall
+    store, kept = search.fleet.scheduler.store, search.start.kept
+    prices, today_prices = _prices(store.nodes.values(), goal.types), _prices(today.store.nodes.values(), goal.types)
+    price = today_price = None
+    if goal.priced:
+        price = _total(prices.values())
+        bound += _total(prices[name] for name in kept)
+        # A node that stays and has no price is left out on both sides.
+        is_known = all(each is not None or name in kept for name, each in today_prices.items())
+        today_price = _total(today_prices.values()) if is_known else None
+    else:
+        bound += len(kept)
+    return FleetPlan(
+        cluster=Cluster(store),
+        price=price,
+        today_price=today_price,
+        lower_bound=price if price is not None and math.isclose(bound, price, rel_tol=1e-6, abs_tol=1e-4) else bound,
+        scheduler_pending=len(shortfall.pending),
+        extra_nodes=len(shortfall.more),
+        unchecked=as_text(remarks.not_checked(today, search)),
+        notes=as_text([*remarks.remarks(today.store, search, goal), *notes]),
+        _today=Cluster(today.store),
+        _prices=prices,
+        _today_prices=today_prices,
+        _unplaced=search.unplaced(),
+        _at_risk=search.at_risk,
+        _survive=goal.survive,
+        _never_scheduled=len(shortfall.hopeless),
+    )
+
+
+def _types(store: Store, source: "Table | None") -> tuple[list[InstanceType], bool, list[Note]]:
+    """The types, whether to go by their prices, and notes."""
+    types, notes = instance_types_in(store) if source is None else read_instance_types(source)
+    if not types:
+        raise InputError(
+            "The cluster has no node to learn an instance type from. Give a table.", field="instance_types"
+        )
+    unpriced = [kind.name for kind in types if kind.price is None and kind.spot_price is None]
+    if len(unpriced) == len(types):
+        return types, False, [*notes, Note("No prices are known, so this is the fleet with the fewest nodes.")]
+    if unpriced and source is None:
+        return (
+            types,
+            False,
+            [*notes, Note(f"No price is known for {listed(unpriced)}, so this is the fleet with the fewest nodes.")],
+        )
+    if unpriced:
+        notes.append(Note(f"The plan leaves out {listed(unpriced)}, as the table gives no price."))
+    return types, True, notes
+
+
+def _prices(nodes: Iterable[Node], types: list[InstanceType]) -> Prices:
+    """A node's own price, or else its type's."""
+    by_name, prices = {kind.name: kind for kind in types}, {}
+    for node in nodes:
+        price = price_of(node.manifest)
+        if price is None and (kind := by_name.get(type_name(node))):
+            price = kind.price_as(SPOT if is_spot(node) else ON_DEMAND)
+        prices[node.name] = price
+    return prices
+
+
+def _total(prices: Iterable[float | None]) -> float:
+    return round(math.fsum(price or 0 for price in prices), 9)
+
+
+def _waste(trim: Trim) -> float:
+    return trim.saving(CPU) / 1000 + trim.saving(MEMORY) / 2**30 / _GIB_PER_CORE
+
+
+def _trim_row(trim: Trim) -> tuple[Any, ...]:
+    cpu, memory = ([trim.requested[r], trim.used[r], trim.trimmed[r], trim.saving(r)] for r in (CPU, MEMORY))
+    return trim.workload, len(trim.pods), *(value / 1000 for value in cpu), *(min(value, 2**63 - 1) for value in memory)
+
+
+def _check_number(value: object, name: str, most: float, expected: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= most:
+        raise InputError(f"must be {expected}, not {value!r}.", field=name)

@@ -1,0 +1,167 @@
+"""The linear and integer programs, which HiGHS solves. This is the one file that calls SciPy."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint, linprog, milp
+
+from kubeplace.core.scheduler import Floats, Ints
+from kubeplace.questions.rightsize.solver.problem import Deadline, Packing, Pattern
+
+_STDOUT, _STDOUT_LOCK = 1, threading.Lock()
+_MOST_BRANCHES = 200
+_MOST_SHARES = 40_000  # variables of the poured program
+
+
+class Mix(NamedTuple):
+    """The cheapest way to hold the items with some patterns, if fractions of a node could be bought."""
+
+    cost: float
+    uses: Floats  # of each pattern
+    values: Floats  # what one more of each item would cost
+    rents: Floats  # what a node of each offering must be worth to pay for itself
+
+
+def best_mix(packing: Packing, patterns: Sequence[Pattern], counts: Ints) -> Mix | None:
+    cost, rows, most = _covering(packing, patterns, counts)
+    scale = cost.max(initial=0) or 1.0
+    solved = linprog(cost / scale, A_ub=rows, b_ub=most, method="highs-ds", options={"presolve": False})
+    if not solved.success:
+        return None
+    duals = (-solved.ineqlin.marginals).clip(0) * scale
+    return Mix(solved.fun * scale, solved.x, duals[: len(counts)], packing.cost + duals[len(counts) :])
+
+
+def best_whole_mix(packing: Packing, patterns: Sequence[Pattern], deadline: Deadline) -> list[Pattern] | None:
+    """As `best_mix`, in whole nodes. They may hold more of an item than there is."""
+    cost, rows, most = _covering(packing, patterns, packing.counts)
+    options = {
+        "node_limit": _MOST_BRANCHES,
+        "mip_rel_gap": 0.002,
+        "time_limit": deadline.seconds_left,
+        "presolve": False,
+    }
+    scale = cost.max(initial=0) or 1.0
+    solved = _quiet_milp(cost / scale, constraints=LinearConstraint(rows, ub=most), integrality=1, options=options)
+    if solved.x is None:
+        return None
+    return [pattern for pattern, uses in zip(patterns, solved.x, strict=True) for _ in range(round(uses))]
+
+
+def best_pattern(packing: Packing, offering: int, values: Floats, deadline: Deadline) -> tuple[Pattern, float]:
+    """The best load that was found for one node, and a worth that no load exceeds."""
+    items = ((packing.most[offering] > 0) & (values > 0)).nonzero()[0]
+    if not len(items):
+        return Pattern(offering, ()), 0.0
+    most, scale = packing.most[offering, items], values[items].max()
+    rows, ends = _one_node(packing, offering, items)
+    switches = rows.shape[1] - len(items)
+    solved = _quiet_milp(
+        np.concatenate([-values[items] / scale, np.zeros(switches)]),
+        constraints=LinearConstraint(rows, ub=ends),
+        integrality=1,
+        bounds=Bounds(0, np.concatenate([most, np.ones(switches)])),
+        options={"node_limit": _MOST_BRANCHES, "time_limit": deadline.seconds_left, "presolve": False},
+    )
+    if solved.x is None or solved.mip_dual_bound is None:
+        return Pattern(offering, ()), float(values[items] @ most)
+    found = Pattern.of(offering, dict(zip(items.tolist(), map(round, solved.x), strict=False)))
+    # The solver's tolerance lets a load be a few bytes too large.
+    is_held = bool(found.held) and packing.holders(found)[offering]
+    return found if is_held else Pattern(offering, ()), -min(solved.mip_dual_bound, solved.fun) * scale
+
+
+def resource_prices(packing: Packing) -> Floats:
+    """[offering, resource]: what room is worth if items could be poured into nodes like a liquid.
+
+    Whatever the solver says, a node's room is worth no more than its price, so the prices give a true bound.
+    """
+    room = packing.room.clip(0)
+    unit = room.max(axis=0).clip(1)
+    takers, totals = _pooled(packing)
+    groups, offerings = takers.nonzero()
+    (size, resources), shares = room.shape, np.arange(len(groups))
+    cells = (offerings[:, None] * resources + np.arange(resources)).ravel()
+    taken = sparse.csr_array(
+        ((totals / unit)[groups].ravel(), (cells, shares.repeat(resources))), (room.size, len(groups))
+    )
+    bought = sparse.csr_array(((room / unit).ravel(), (np.arange(room.size), np.arange(size).repeat(resources))))
+    whole = sparse.csr_array((np.ones(len(groups)), (groups, shares)), (len(takers), len(groups) + size))
+    scale = packing.cost.max() or 1.0
+    cost = np.where(packing.once, 1e3, packing.cost / scale)  # dear, so that the nodes for sale set the prices
+    solved = linprog(
+        np.concatenate([np.zeros(len(groups)), cost]),
+        A_ub=sparse.hstack([taken, -bought]),
+        b_ub=np.zeros(room.size),
+        A_eq=whole,
+        b_eq=np.ones(len(takers)),
+    )
+    duals = (-solved.ineqlin.marginals).reshape(room.shape).clip(0) if solved.success else np.zeros_like(room)
+    prices = (duals + 1e-12) / unit
+    scaled: Floats = prices * (packing.cost / (prices * room).sum(axis=1).clip(1e-300))[:, None]
+    return scaled
+
+
+def _quiet_milp(cost: Floats, **arguments: Any) -> Any:
+    """Some releases of HiGHS print a line of debugging that no option turns off, and that would spoil our JSON."""
+    with _STDOUT_LOCK, open(os.devnull, "w") as nowhere:
+        stdout = os.dup(_STDOUT)
+        try:
+            os.dup2(nowhere.fileno(), _STDOUT)
+            return milp(cost, **arguments)
+        finally:
+            os.dup2(stdout, _STDOUT)
+            os.close(stdout)
+
+
+def _pooled(packing: Packing) -> tuple[Any, Floats]:
+    """Items of like proportions that the same offerings take, as one: those offerings, and the items' total size."""
+    present = ((packing.counts > 0) & packing.most.any(axis=0)).nonzero()[0]
+    takers, sizes = packing.most.T[present] > 0, packing.sizes[present]
+    shares = sizes / packing.room.max(axis=0).clip(1)
+    proportions = np.log2(shares / shares.max(axis=1, keepdims=True) + 1e-3)
+    for fineness in (8, 2, 1, 0.3, 0):
+        traits = np.column_stack([np.packbits(takers, axis=1), np.round(proportions * fineness)])
+        _, first, group = np.unique(traits, axis=0, return_index=True, return_inverse=True)
+        if takers[first].sum() <= _MOST_SHARES:
+            break
+    totals = np.zeros((len(first), sizes.shape[1]))
+    np.add.at(totals, group.ravel(), sizes * packing.counts[present, None])
+    return takers[first], totals
+
+
+def _covering(packing: Packing, patterns: Sequence[Pattern], counts: Ints) -> tuple[Floats, Any, Floats]:
+    """Cost, rows and their upper ends: a row to hold each item, and one for each offering that comes only once."""
+    cells = [(item, column, -number) for column, node in enumerate(patterns) for item, number in node.held]
+    offerings = np.array([node.offering for node in patterns])
+    cells += [(len(counts) + offerings[column], column, 1) for column in packing.once[offerings].nonzero()[0]]
+    row, column, value = np.array(cells).T
+    rows = sparse.csc_array((value.astype(float), (row, column)), (len(counts) + len(packing.cost), len(patterns)))
+    return packing.cost[offerings], rows, np.concatenate([-counts, np.ones(len(packing.cost))])
+
+
+def _one_node(packing: Packing, offering: int, items: Ints) -> tuple[Floats, list[float]]:
+    """Rows for one node's load and their upper ends. Each conflict adds a switch, which says who has the node."""
+    width = len(packing.counts)
+    rows: list[Floats] = []
+    ends: list[float] = []
+
+    def add(columns: Any, weights: Any, end: float) -> None:
+        rows.append(np.zeros(width + len(packing.conflicts)))
+        rows[-1][columns] = weights
+        ends.append(end)
+
+    for sizes, room in zip(packing.sizes.T, packing.room[offering], strict=True):
+        if room > 0:
+            add(items, sizes[items] / room, 1)
+    for limit in packing.limits:
+        add(limit.items, limit.weights, limit.most[offering])
+    for switch, (one, other) in enumerate(packing.conflicts, width):
+        most = packing.most[offering]
+        add([*one, switch], [*np.ones(len(one)), -most[one].sum()], 0)
+        add([*other, switch], [*np.ones(len(other)), most[other].sum()], most[other].sum())
+    return np.array(rows)[:, [*items, *range(width, width + len(packing.conflicts))]], ends

@@ -1,0 +1,389 @@
+"""The result of `simulate`."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from kubeplace.addons.kueue import RunQueues, use_chart
+from kubeplace.core.cluster import Cluster, frame, unchecked_in_cluster
+from kubeplace.core.display import Document, Result
+from kubeplace.core.model import Note, NoteKind, as_text, duration, format_duration
+from kubeplace.core.simulation import Event, ReplayedJob, RunRecord, Time
+from kubeplace.errors import InputError, suggestion
+from kubeplace.questions.diagnosis import notes_on_cluster
+from kubeplace.questions.run import document, run_summary
+from kubeplace.questions.run.timelines import layout
+from kubeplace.questions.run.timelines.analysis import Story
+from kubeplace.questions.run.timelines.figure import Figure
+from kubeplace.questions.run.timelines.panels import CHARTS
+from kubeplace.questions.run.timelines.svg import Still
+
+if TYPE_CHECKING:
+    import altair as alt
+    import pandas as pd
+
+
+class Run(Result):
+    """What `simulate` saw happen. It shows as a summary and a timeline in a notebook. All times are in seconds.
+
+    Attributes
+    ----------
+    cluster : Cluster
+        The end state.
+    end : float
+        When the run ended.
+    kept : dict
+        For each node that remains, why the autoscaler did not remove it. Empty without an autoscaler.
+    drains : dict
+        For each node whose drain has not ended, what holds it up.
+    rollouts : dict
+        For each workload that an action changed and that has not caught up, what is left and what it waits for.
+    stranded : list of str
+        The pods that nothing has evicted from a node that is down.
+    unchecked : list of str
+        What could not be judged. While it is not empty, the run is no all-clear.
+    notes : list of str
+        What was not checked, and why the run stopped if it did not settle.
+    settled : bool
+        Whether nothing was left to happen at the end.
+    cut_short : bool
+        Whether the run was stopped at a bound that you did not set, as one that never settles is.
+    config : object
+        The scheduler's configuration, in a form that every ``config=`` takes.
+
+    Examples
+    --------
+    >>> import kubeplace as kp
+    >>> run = kp.simulate(kp.example(), [kp.at("1m").fail("general-2")])
+    >>> run.evicted["downtime"].dropna().tolist()
+    [385.0, 385.0]
+    """
+
+    _exported = (
+        *("summary", "evicted", "pending", "availability", "replacements", "jobs", "usage"),
+        *("kept", "drains", "rollouts", "stranded", "notes"),
+    )
+
+    def __init__(self, _outcome: RunRecord) -> None:
+        self._outcome = _outcome
+        self.cluster = Cluster(_outcome.store)
+        self.end = _outcome.history.end
+        self.kept = _outcome.kept
+        self.drains = _outcome.drains
+        self.rollouts = _outcome.rollouts
+        self.stranded = _outcome.stranded
+        self.settled = _outcome.settled
+        self.cut_short = _outcome.cut_short
+        self.config = _outcome.config
+        start = _outcome.history.start
+        self._unchecked = list(_unchecked(_outcome))
+        self.unchecked = as_text(self._unchecked)
+        self.notes = as_text([*_outcome.notes, *self.unchecked, *notes_on_cluster(start, len(start.nodes))])
+
+    @cached_property
+    def events(self) -> "pd.DataFrame":
+        """A row per event, in order: `time`, `event`, `pod`, `owner`, `node`, `group` and `detail`."""
+        texts = dict.fromkeys(("event", "pod", "owner", "node", "group", "detail"), "string")
+        return frame(self._outcome.history.events, time="float64", **texts)
+
+    @cached_property
+    def evicted(self) -> "pd.DataFrame":
+        """A row per pod taken from its owner, with the `cause`, the `outcome` and the `downtime`.
+
+        The downtime runs from the eviction, or from the death of the pod's node, until its replacement is Ready.
+        """
+        rows = []
+        for fate, downtime in zip(self._fates, run_summary.downtimes(self._fates, self._story.lives), strict=True):
+            time, _, pod, owner, node, _, cause = fate.taken
+            rows.append((time, pod, owner, node, cause, fate.outcome, fate.replacement, fate.node, downtime))
+        texts = dict.fromkeys(("pod", "owner", "node", "cause", "outcome", "replacement", "new_node"), "string")
+        return frame(rows, time="float64", **texts, downtime="float64")
+
+    @cached_property
+    def availability(self) -> "pd.DataFrame":
+        """A row per `workload` that is meant to keep running, the worst hit first.
+
+        `replicas` is how many pods it wants at the end, `min_ready` the fewest that served at one time, and `outage`
+        the seconds for which it wanted a pod and none served. A pod serves while it is Ready, is not Terminating, and
+        its node is alive.
+        """
+        rows = [(s.workload, s.replicas, s.min_ready, s.outage) for s in self._story.services]
+        return frame(rows, workload="string", replicas="int64", min_ready="int64", outage="float64")
+
+    @cached_property
+    def pending(self) -> "pd.DataFrame":
+        """A row per pod that is Pending at the end: `pod`, `owner`, and the scheduler's and autoscaler's `message`."""
+        pods = self._outcome.store.pods
+        rows = ((key, pods[key].cls.owner, why) for key, why in self._outcome.pending.items())
+        return frame(rows, pod="string", owner="string", message="string")
+
+    @cached_property
+    def jobs(self) -> "pd.DataFrame":
+        """Per job: `job`, `submit`, `start`, `end`, `wait`, `node`, `restarts`, and if it has no end, `reason`.
+
+        In a cluster with Kueue's queues, there are also `cluster_queue`, `quota_wait` and `why_waited`.
+        """
+        rows = []
+        for job in self._outcome.jobs or ():
+            name, submit = job.row.name, job.row.submit
+            wait = None if job.start is None else job.start - submit
+            nodes = ",".join(dict.fromkeys(job.nodes.values())) or None
+            rows.append((name, submit, job.start, job.end, wait, nodes, job.restarts, self._reason(job)))
+        times = dict.fromkeys(("submit", "start", "end", "wait"), "float64")
+        table = frame(rows, job="string", **times, node="string", restarts="int64", reason="string")
+        return self._queues.with_job_columns(table)
+
+    @cached_property
+    def queues(self) -> "pd.DataFrame":
+        """A row per `cluster_queue` of Kueue, with its `workloads`, those `still_waiting`, and its `preemptions`.
+
+        `wait_median`, `wait_p95` and `wait_max` are waits for quota. `gpu_hours`, `borrowed_gpu_hours` and
+        `cpu_hours` count the quota that was held, whether or not the pods had nodes.
+        """
+        return self._queues.totals()
+
+    @cached_property
+    def queue_waits(self) -> "pd.DataFrame":
+        """A row per `workload` in a `cluster_queue`: when it was `queued` and first `admitted`, and `why` it waited.
+
+        `wait` includes the waits after its `preemptions`, and runs to the end for one that is `still_waiting`.
+        """
+        return self._queues.waits()
+
+    @cached_property
+    def replacements(self) -> "pd.DataFrame":
+        """A row per ``replace_nodes`` action: `target`, `start`, `end`, `duration`, and what it was `stopped_by`.
+
+        Of its `nodes`, so many were `replaced`, and so many had their drains `forced` at the time-out.
+        """
+        rows = []
+        for each in self._outcome.replacements:
+            taken = None if each.end is None else each.end - each.start
+            nodes = each.nodes, each.replaced, len(each.forced)
+            rows.append((each.target, each.start, each.end, taken, *nodes, each.stopped_by or None))
+        times = dict.fromkeys(("start", "end", "duration"), "float64")
+        counts = dict.fromkeys(("nodes", "replaced", "forced"), "int64")
+        return frame(rows, target="string", **times, **counts, stopped_by="string")
+
+    @cached_property
+    def usage(self) -> "pd.DataFrame":
+        """A row per `group` or pool: `node_hours`, `gpu_hours`, `idle_gpu_hours`, and `cost` (NaN without a price)."""
+        return frame(self._usage, group="string", **dict.fromkeys(run_summary.Usage._fields[1:], "float64"))
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """The run's figures, as docs/simulation.md lists them. One that cannot be known is NaN."""
+        outcome, fates = self._outcome, Counter(fate.outcome for fate in self._fates)
+        events = Counter(event.event for event in outcome.history.events)
+        figures = {
+            "duration": self.end,
+            "evicted": len(self._fates),
+            "rescheduled": fates["rescheduled"],
+            "pending": len(outcome.pending),
+            "not_replaced": fates["waiting"],
+            "lost": fates["lost"],
+            "stranded": len(outcome.stranded),
+            "nodes_added": events["node_added"],
+            "nodes_removed": events["node_removed"],
+            "node_hours": math.fsum(row.node_hours for row in self._usage),
+            "idle_gpu_hours": math.fsum(row.idle_gpu_hours for row in self._usage),
+            "cost": math.fsum(row.cost for row in self._usage) if self._usage or outcome.prices else math.nan,
+        }
+        return figures if outcome.jobs is None else figures | _job_figures(outcome.jobs)
+
+    @cached_property
+    def problems(self) -> list[str]:  # type: ignore[override]
+        """What was wrong when the run ended, and each outage, also one that was over by then."""
+        return document.problems(self._story, self.summary)
+
+    def at(self, time: Time) -> Cluster:
+        """The cluster at a moment of the run, once all that happens then has happened.
+
+        Returns
+        -------
+        Cluster
+            As the API server has it, in which a dead node stays Ready until Kubernetes notices.
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> run = kp.simulate(kp.example("nearly-full"), autoscaler=kp.Autoscaler(boot="3m"))
+        >>> len(run.at("1m").nodes), len(run.at("5m").nodes)
+        (2, 3)
+        """
+        seconds = duration(time, "time")
+        if seconds > self.end and not self.settled:
+            raise InputError(
+                f"{format_duration(seconds)} is after the end of the run, at {format_duration(self.end)}.", field="time"
+            )
+        return Cluster(self._outcome.history.store_at(seconds))
+
+    def chart(self, which: str | None = None) -> "alt.VConcatChart | alt.LayerChart":
+        """What changed, on one time axis.
+
+        Parameters
+        ----------
+        which : str, optional
+            One part alone: ``"evictions"``, ``"availability"``, ``"autoscaler"``, ``"pending"`` or ``"jobs"``.
+
+        Returns
+        -------
+        altair.VConcatChart or altair.LayerChart
+            It shows in JupyterLab with no network.
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> kp.simulate(kp.example(), [kp.at("1m").fail("general-2")]).chart("evictions").title.text
+        ['general-2 fails at 1m: 3 pods go down, and 2 are back after 6m25s']
+        """
+        from kubeplace.questions.run.timelines import chart
+
+        figure = self._figure(which)
+        return chart.single(figure) if which else chart.stacked(figure)
+
+    def queue_chart(self, resource: str | None = None) -> "alt.VConcatChart":
+        """Each ClusterQueue's use against its quota over the run, with what it borrows.
+
+        Parameters
+        ----------
+        resource : str, optional
+            By default GPUs, or CPU where no queue has GPUs.
+
+        Returns
+        -------
+        altair.VConcatChart
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> kp.simulate(kp.example("shared-gpus"), until="1h").queue_chart().title.text
+        'vision borrows 14% of the nvidia.com/gpu that it uses'
+        """
+        return use_chart(self._queues.log, self.end, resource)
+
+    def to_svg(self, which: str | None = None) -> str:
+        """The same picture as `chart`, for a slide.
+
+        Returns
+        -------
+        str
+            An SVG document.
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> "web/redis-5" in kp.simulate(kp.example(), [kp.at("1m").fail("general-2")]).to_svg()
+        True
+        """
+        return Still(self._figure(which)).svg()
+
+    def _document(self) -> Document:
+        return report_of(self)._replace(picture=lambda: Still(self._figure(None)).html())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_outcome": self._outcome}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Run.__init__(self, state["_outcome"])
+
+    @cached_property
+    def _fates(self) -> list[run_summary.Fate]:
+        return run_summary.fates(self._outcome)
+
+    @cached_property
+    def _queues(self) -> RunQueues:
+        return RunQueues(self._outcome)
+
+    @cached_property
+    def _story(self) -> Story:
+        reasons = {job.row.name: reason for job in self._outcome.jobs or () if (reason := self._reason(job))}
+        return Story(self._outcome, self._fates, reasons, len(self.unchecked))
+
+    @cached_property
+    def _usage(self) -> list[run_summary.Usage]:
+        return run_summary.usage(self._outcome)
+
+    def _figure(self, which: str | None) -> Figure:
+        if which is not None and which not in tuple(CHARTS):
+            raise InputError(
+                f"There is no chart {which!r}.{suggestion(str(which), CHARTS, 'Use ' + ', '.join(CHARTS))}"
+            )
+        return layout.figure(self._story, which)
+
+    def _reason(self, job: ReplayedJob) -> str | None:
+        """Why the job has no end."""
+        if job.end is not None:
+            return None
+        if job.refusal:
+            return job.refusal
+        keys = [pod.key for pod in job.pods]
+        if stuck := next(filter(None, map(self._outcome.pending.get, keys)), None):
+            return stuck
+        if job.row.submit > self.end:
+            return "The run ended before it was submitted."
+        if any(key in self._out_of_action for key in keys):
+            return "A pod of it is on a node that is down, or is Terminating."
+        return "It was still running."
+
+    @cached_property
+    def _out_of_action(self) -> set[str]:
+        return {*self.stranded, *(pod.key for pod in self._outcome.store.pods.values() if pod.terminating)}
+
+
+def story_of(run: Run) -> Story:
+    return run._story
+
+
+def unchecked_in_run(run: Run) -> list[Note]:
+    return run._unchecked
+
+
+def autoscaler_verdict(run: Run, pod: str) -> str:
+    return run._outcome.autoscaler_verdicts.get(pod, "")
+
+
+def outages_of(run: Run) -> dict[str, str]:
+    return document.outages(run._story)
+
+
+def report_of(run: Run) -> Document:
+    return document.report(run._story, run.summary, run.unchecked, run.notes)
+
+
+def _unchecked(record: RunRecord) -> Iterator[Note]:
+    start = record.history.start
+    yield from (note for note in record.notes if note.is_unchecked)
+    yield from unchecked_in_cluster(start)
+    if withheld := [note for note in start.notes if note.kind is NoteKind.NOT_LOADED]:
+        needed = {kind for event in record.history.events for kind in _kinds_behind(event)}
+        yield from (note for note in withheld if note.missing in needed)
+
+
+def _kinds_behind(event: Event) -> Iterator[str]:
+    """The kinds of object that decide what follows from an event."""
+    if event.event in ("drain_started", "scale_down", "preempted"):
+        yield "PodDisruptionBudget"
+    if event.event == "node_added":
+        yield "DaemonSet"
+    if event.owner and event.event in ("evicted", "preempted", "failed"):
+        yield event.owner.partition("/")[0]
+
+
+def _job_figures(jobs: list[ReplayedJob]) -> dict[str, float]:
+    waits = [job.start - job.row.submit for job in jobs if job.start is not None]
+    if len(waits) > 1:
+        cuts = statistics.quantiles(waits, n=20, method="inclusive")
+        median, p95 = cuts[9], cuts[18]
+    else:
+        median = p95 = waits[0] if waits else math.nan
+    return {
+        "jobs": len(jobs),
+        "jobs_finished": sum(job.end is not None for job in jobs),
+        "jobs_never_started": len(jobs) - len(waits),
+        "wait_median": median,
+        "wait_p95": p95,
+    }

@@ -1,0 +1,71 @@
+"""A picture as plain marks. `x` is in pixels from second 0, so names lie below 0, and `y` from the top of a band."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from kubeplace.core.display import INK, TimeAxis
+from kubeplace.questions.run.timelines.styles import LaneLook, stacking_order
+
+FONT = "Helvetica, Arial, sans-serif"
+TITLE_SIZE, TEXT_SIZE = 16, 12
+
+
+class Tip(NamedTuple):
+    subject: str
+    state: str = ""
+    time: str = ""
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, (self.subject, ", ".join(filter(None, (self.state, self.time))), self.detail)))
+
+
+class Area(NamedTuple):
+    left: float
+    right: float
+    top: float
+    bottom: float
+
+
+class Bar(NamedTuple):
+    area: Area
+    look: LaneLook
+    amount: float
+    tip: Tip
+
+
+class Text(NamedTuple):
+    x: float
+    y: float  # of its middle
+    words: str
+    colour: str = INK
+    style: Literal["plain", "bold", "muted"] = "plain"
+    anchor: Literal["start", "end"] = "start"
+    room: float = 0  # how wide it may be, if it is in a bar
+
+
+class Rule(NamedTuple):
+    area: Area  # a dashed line from one corner to the other
+
+
+@dataclass
+class Band:
+    height: float = 0
+    bars: list[Bar] = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=list)
+    texts: list[Text] = field(default_factory=list)
+    tips: list[tuple[Area, Tip]] = field(default_factory=list)  # the later of two that overlap is on top
+
+
+@dataclass
+class Figure:
+    title: list[str]  # its lines
+    gutter: float  # the room for names
+    axis: TimeAxis
+    bands: list[Band]
+
+    @property
+    def legend(self) -> dict[str, str]:
+        """The label of each colour that is used."""
+        used = sorted({bar.look for band in self.bands for bar in band.bars}, key=stacking_order)
+        return {look.fill: " or ".join(other.label for other in used if other.fill == look.fill) for look in used}

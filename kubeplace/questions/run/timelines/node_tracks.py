@@ -1,0 +1,145 @@
+"""A track for each node that changed, and for each replayed job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kubeplace.addons.cluster_autoscaler import CANDIDATE
+from kubeplace.core.model import BUILT_IN, CORDON, NO_EXECUTE, counted, format_duration
+from kubeplace.core.simulation import Event, History, ReplayedJob, RunRecord
+from kubeplace.questions.run.timelines import styles
+from kubeplace.questions.run.timelines.tracks import Stretch, Track, extend
+
+NO_GROUP = "no group"
+
+
+@dataclass
+class _Status:
+    """What is known of a node. Each text is what its lane says, for as long as that holds."""
+
+    name: str
+    is_new: bool
+    gone: str = ""
+    booting: str = ""
+    down: str = ""
+    draining: str = ""
+    drained: bool = False
+    unneeded: bool = False
+    taints: list[str] = field(default_factory=list)  # those set during the run
+    ready: str = "Ready"
+    added: float | None = None  # the taints that it came with are no news
+
+    def read(self, event: Event) -> None:
+        detail = event.detail or ""
+        match event.event:
+            case "node_ordered":
+                self.booting = f"ordered · {detail}" if detail else "ordered"
+            case "node_added":
+                self.gone = self.booting = ""
+                self.added = event.time
+            case "order_failed":
+                self.gone = f"never came · {detail}"
+            case "node_removed":
+                self.gone = detail if detail == "deleted" else f"removed · {detail}"
+            case "node_failed":
+                self.down = "fails"
+            case "node_not_ready":
+                self.down = "NotReady"
+            case "node_recovered" | "node_ready":
+                self.down, self.ready = "", "Ready again"
+            case "drain_started" | "scale_down":
+                self.draining, self.drained = f"draining · {detail}" if detail else "draining", False
+            case "drained":
+                self.draining, self.drained = "", True
+            case "drain_timed_out":
+                self.draining = "the drain timed out"
+            case "scale_down_failed":
+                self.draining, self.ready = "", f"stays: {detail}"
+            case "node_unneeded" | "node_needed":
+                self.unneeded = event.event == "node_unneeded"
+            case "tainted" if detail != str(CANDIDATE) and event.time != self.added:
+                self.taints.append(detail)
+                if self.down and detail.endswith(NO_EXECUTE):
+                    self.down = f"tainted {detail.removeprefix(BUILT_IN)} · at {format_duration(event.time)}"
+            case "untainted" if detail != str(CANDIDATE):
+                self._untaint(detail)
+
+    def _untaint(self, taint: str) -> None:
+        if taint == str(CORDON):
+            self.draining, self.drained, self.ready = "", False, "uncordoned"
+        elif not taint.startswith(BUILT_IN) and taint not in self.taints:
+            self.ready = f"untainted {taint}"
+        if taint in self.taints:
+            self.taints.remove(taint)
+
+    def stretch(self, time: float) -> Stretch:
+        closed = ("cordoned" if taint == str(CORDON) else f"tainted {taint}" for taint in self.taints)
+        for look, what in (
+            (styles.GONE, self.gone),
+            (styles.BOOTING, self.booting),
+            (styles.DOWN, self.down),
+            (styles.DRAINING, self.draining),
+            (styles.CLOSED, "drained" if self.drained else ", ".join(closed).replace(BUILT_IN, "")),
+            (styles.UNNEEDED, "unneeded" if self.unneeded else ""),
+        ):
+            if what:
+                return Stretch(time, look, self.name, what)
+        return Stretch(time, styles.NEW if self.is_new else styles.READY, self.name, self.ready)
+
+
+def node_tracks(history: History) -> list[Track]:
+    tracks: dict[str, Track] = {}
+    statuses: dict[str, _Status] = {}
+    untouched: dict[str, list[Stretch]] = {}
+    purpose = None
+    for event in history.events:
+        if event.event == "scale_up":
+            purpose = f"for {event.pod}" if event.pod else event.detail
+        elif event.event == "node_ordered" and not event.detail:
+            event = event._replace(detail=purpose)
+        if not (name := event.node) or event.pod:
+            continue
+        if name not in tracks:
+            node = history.start.nodes.get(name)
+            status = statuses[name] = _Status(name, is_new=node is None)
+            status.down = "NotReady" if node and not node.ready else ""
+            status.taints = [str(CORDON)] if node and node.cordoned else []
+            untouched[name] = [status.stretch(0.0)] if node else []
+            tracks[name] = Track(name, history.groups.get(name, NO_GROUP), untouched[name].copy())
+        statuses[name].read(event)
+        extend(tracks[name].stretches, statuses[name].stretch(event.time))
+    return [track for name, track in tracks.items() if track.stretches != untouched[name]]
+
+
+def job_tracks(record: RunRecord, reasons: Mapping[str, str]) -> list[Track]:
+    """Those that never started, and then those that waited longest. `reasons` says why a job has no end."""
+    end = record.history.end
+    submitted = [job for job in record.jobs or () if job.row.submit <= end]
+    submitted.sort(key=lambda job: (job.start is not None, job.row.submit - (end if job.start is None else job.start)))
+    lacked = lacked_quota(record)
+    tracks = []
+    for job in submitted:
+        if job.start is None:
+            tracks.append(_track(job, reasons.get(job.row.name, "")))
+        else:
+            tracks.append(_track(job, lacked.get(job.owner, "waits")))
+    return tracks
+
+
+def lacked_quota(record: RunRecord) -> dict[str, str]:
+    """For each workload that had to wait in one of Kueue's queues, what it lacked."""
+    visits = record.queues.visits if record.queues else []
+    return {visit.workload: visit.why for visit in visits if visit.why}
+
+
+def _track(job: ReplayedJob, why_waiting: str) -> Track:
+    name, submit = job.row.name, job.row.submit
+    stretches = [Stretch(submit, styles.PENDING, name, why_waiting)]
+    if job.start is not None:
+        nodes = list(dict.fromkeys(job.nodes.values()))
+        where = nodes[0] if len(nodes) == 1 else counted(len(nodes), "node")
+        delay = ("waited", job.start - submit) if job.start > submit else None
+        restarts = counted(job.restarts, "restart") if job.restarts else ""
+        extend(stretches, Stretch(job.start, styles.AT_WORK, name, "runs", where, delay, restarts))
+        if job.end is not None:
+            stretches.append(Stretch(job.end, styles.GONE, name, "finished"))
+    return Track(name, name, stretches)

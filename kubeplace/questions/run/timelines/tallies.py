@@ -1,0 +1,109 @@
+"""Counts over time: of tracks in each state, of Pending pods, and of GPUs or CPUs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from kubeplace.addons.kueue import QuotaLevel
+from kubeplace.core.model import CPU, Node, Pod, gpus
+from kubeplace.core.simulation import History
+from kubeplace.questions.run.availability import Service
+from kubeplace.questions.run.pod_history import Life, PodState
+from kubeplace.questions.run.timelines import styles
+from kubeplace.questions.run.timelines.styles import LaneLook
+from kubeplace.questions.run.timelines.tracks import Stretch
+
+
+class Tally(NamedTuple):
+    """From `start` until the next one."""
+
+    start: float
+    counts: Mapping[LaneLook, float]
+
+    @property
+    def total(self) -> float:
+        return sum(self.counts.values())
+
+
+class _Differences:
+    def __init__(self) -> None:
+        self._at: dict[float, Counter[LaneLook]] = defaultdict(Counter)
+
+    def add(self, time: float, look: LaneLook, amount: int = 1) -> None:
+        self._at[time][look] += amount
+
+    def tallies(self) -> list[Tally]:
+        counts: Counter[LaneLook] = Counter()
+        found = []
+        for time in sorted(self._at):
+            counts.update(self._at[time])
+            found.append(Tally(time, +counts))
+        return found
+
+
+def of_stretches(each: Iterable[list[Stretch]], unchanged: Iterable[LaneLook] = ()) -> list[Tally]:
+    differences = _Differences()
+    for look in unchanged:
+        differences.add(0.0, look)
+    for stretches in each:
+        before = styles.GONE
+        for stretch in stretches:
+            differences.add(stretch.start, before, -(before is not styles.GONE))
+            differences.add(stretch.start, stretch.look, int(stretch.look is not styles.GONE))
+            before = stretch.look
+    return differences.tallies()
+
+
+def distinct(tallies: list[Tally]) -> list[Tally]:
+    return [tally for i, tally in enumerate(tallies) if not i or tally.counts != tallies[i - 1].counts]
+
+
+def of_pending(history: History, lives: Iterable[Life]) -> list[Tally]:
+    differences = _Differences()
+    differences.add(0.0, styles.PENDING, sum(pod.waiting for pod in history.start.pods.values()))
+    for life in lives:
+        was_pending = not life.is_new and life.pod.waiting
+        for phase in life.phases:
+            is_pending = phase.state is PodState.PENDING
+            differences.add(phase.time, styles.PENDING, is_pending - was_pending)
+            was_pending = is_pending
+    return distinct(differences.tallies())
+
+
+def of_service(service: Service) -> list[Tally]:
+    return distinct(
+        [_tally(at, {styles.RUNNING: ready, styles.DOWN: lost}) for at, ready, _, lost, _ in service.levels]
+    )
+
+
+def of_queue(levels: list[QuotaLevel], unit: int) -> list[Tally]:
+    return [
+        _tally(start, {styles.IN_QUOTA: (used - borrowed) / unit, styles.BORROWED: borrowed / unit})
+        for start, _, used, borrowed, _ in levels
+    ]
+
+
+def _tally(start: float, counts: Mapping[LaneLook, float]) -> Tally:
+    return Tally(start, {look: count for look, count in counts.items() if count > 0})
+
+
+def of_requests(history: History, of_gpus: bool) -> list[Tally]:
+    """The cluster's GPUs, or else its cores, requested and free."""
+    differences = _Differences()
+
+    def count(time: float, subject: object, sign: int) -> None:
+        if isinstance(subject, Node):
+            room = subject.allocatable
+            differences.add(time, styles.FREE, sign * (gpus(room) if of_gpus else room.get(CPU, 0)))
+        elif isinstance(subject, Pod) and subject.occupied_node:
+            amount = sign * (gpus(subject.demand) if of_gpus else subject.demand.get(CPU, 0))
+            differences.add(time, styles.REQUESTED, amount)
+            differences.add(time, styles.FREE, -amount)
+
+    for subject in (*history.start.nodes.values(), *history.start.pods.values()):
+        count(0.0, subject, 1)
+    for time, old, new in history.changes:
+        count(time, old, -1)
+        count(time, new, 1)
+    unit = 1 if of_gpus else 1000
+    return [Tally(t, {look: n / unit for look, n in counts.items()}) for t, counts in distinct(differences.tallies())]

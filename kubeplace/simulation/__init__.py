@@ -1,1 +1,0 @@
-"""A cluster in virtual time. Each module plays one part of Kubernetes, and all act on one `World`."""

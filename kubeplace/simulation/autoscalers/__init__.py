@@ -1,1 +1,0 @@
-"""The programs that add and remove nodes."""

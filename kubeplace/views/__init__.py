@@ -1,1 +1,0 @@
-"""Answers as pictures and text. Nothing here needs a widget library."""

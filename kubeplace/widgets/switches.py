@@ -1,0 +1,104 @@
+"""The explorer's checkboxes as data: what each says, and the edit that flipping it makes."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import NamedTuple
+
+from kubeplace.core.cluster import Cordon, Edit, Nodes, SetTaints, Tolerate, Untolerate, written_spec
+from kubeplace.core.model import (
+    BUILT_IN,
+    CORDON,
+    EFFECTS,
+    HOSTNAME,
+    POOL_LABELS,
+    Node,
+    Pod,
+    Store,
+    Taint,
+    Toleration,
+    counted,
+    is_label_key,
+    is_label_value,
+    untolerated,
+)
+
+
+class Switch(NamedTuple):
+    id: Hashable
+    text: str
+    caption: str
+    on: bool
+    flip: Callable[[], Edit] | None  # None where Kubernetes itself would put the toleration back
+
+
+def node_target(store: Store, nodes: list[Node]) -> Nodes:
+    """The shortest way to name exactly these nodes."""
+    if len(nodes) == 1:
+        return nodes[0].name
+    if len(nodes) == len(store.nodes) and all(HOSTNAME in node.labels for node in nodes):
+        return HOSTNAME
+    for key, value in sorted(nodes[0].labels.items(), key=lambda label: label[0] not in POOL_LABELS):
+        shared = all(node.labels.get(key) == value for node in nodes)
+        if shared and sum(node.labels.get(key) == value for node in store.nodes.values()) == len(nodes):
+            return f"{key}={value}"
+    return [node.name for node in nodes]
+
+
+def taint_switches(stores: list[Store], names: list[str]) -> list[Switch]:
+    """One for each taint that the named nodes have in the last store or had in any other."""
+    bearers_of: dict[Taint, list[str]] = {}
+    for store in stores:
+        bearers_of.update(_bearers(store, names))
+    now = stores[-1]
+    present = _bearers(now, names)
+    switches = []
+    for taint, bearers in sorted(bearers_of.items()):
+        if nodes := [now.nodes[name] for name in bearers]:
+            flip = partial(_set_taint, now, nodes, taint, taint not in present)
+            caption = nodes[0].name if len(nodes) == 1 else counted(len(nodes), "node")
+            text = "cordoned" if taint == CORDON else str(taint)
+            switches.append(Switch((taint, *bearers), text, caption, taint in present, flip))
+    return switches
+
+
+def toleration_switches(stores: list[Store], pod: Pod, target: str) -> list[Switch]:
+    """The pod's tolerations, past and present, and one on offer for each taint that it did not tolerate at first."""
+    versions = [store.pods[pod.key].spec.tolerations for store in stores if pod.key in store.pods]
+    taints = {taint for store in stores for node in store.nodes.values() for taint in node.taints} - {CORDON}
+    offered = [Toleration.parse(str(taint)) for taint in untolerated(taints, versions[0], EFFECTS) if _is_valid(taint)]
+    known = {str(toleration): toleration for each in (offered, *versions) for toleration in each}
+    held = set(map(str, pod.spec.tolerations))
+    switches = []
+    for text, toleration in sorted(known.items(), key=lambda entry: (entry[0].startswith(BUILT_IN), entry[0])):
+        flip: Callable[[], Edit] | None = partial(Tolerate, target, (text,), toleration.seconds)
+        if text in held:
+            flip = None if _is_added(stores[-1], pod, toleration) else partial(Untolerate, target, (text,))
+        caption = "" if toleration.seconds is None else f"{toleration.seconds} s"
+        switches.append(Switch((target, text), text, caption, text in held, flip))
+    return switches
+
+
+def _bearers(store: Store, names: list[str]) -> dict[Taint, list[str]]:
+    """Each taint of the named nodes, with those that have it."""
+    bearers_of: dict[Taint, list[str]] = {}
+    for node in filter(None, map(store.nodes.get, names)):
+        taints = (*node.taints, CORDON) if node.cordoned else node.taints
+        for taint in dict.fromkeys(taints):
+            bearers_of.setdefault(taint, []).append(node.name)
+    return bearers_of
+
+
+def _is_valid(taint: Taint) -> bool:
+    return taint.effect in EFFECTS and is_label_key(taint.key) and is_label_value(taint.value)
+
+
+def _set_taint(store: Store, nodes: list[Node], taint: Taint, on: bool) -> Edit:
+    target = node_target(store, nodes)
+    return Cordon(target, on) if taint == CORDON else SetTaints(target, (f"{taint}" if on else f"{taint}-",))
+
+
+def _is_added(store: Store, pod: Pod, toleration: Toleration) -> bool:
+    """Whether admission or a controller, and not the pod's author, put it there."""
+    if (written := written_spec(store, pod)) is not pod.spec.manifest:
+        return str(toleration) not in (str(Toleration.of(entry)) for entry in written.get("tolerations", ()))
+    return toleration.key.startswith(BUILT_IN) and toleration.seconds == 300

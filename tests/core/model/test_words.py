@@ -1,0 +1,44 @@
+"""Long names, and errors as a notebook shows them."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from IPython.core.interactiveshell import InteractiveShell
+
+from kubeplace.core.model.words import short_names
+
+STEM = "analytics-production/nightly-customer-churn-feature-pipeline"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "own"),
+    [
+        (STEM + "-{}", ["exec-1", "exec-12", "exec-2", "driver"]),
+        ("{}-" + STEM, ["blue", "green"]),
+        (STEM + "-{}-aggregation-worker-7c9d8f6b5", ["europe", "asia", "americas"]),
+        ("gke-production-europe-west4-{}-pool-3f2a9c1d-x7k2", ["highmem", "highcpu"]),
+    ],
+)
+def test_a_long_name_keeps_the_words_that_are_its_own(pattern, own):
+    short = short_names(map(pattern.format, own), 24)
+    for words in own:
+        assert words in short[pattern.format(words)] and len(short[pattern.format(words)]) <= 24
+
+
+@given(st.text("ab-.", max_size=50), st.sets(st.text("abc-1", max_size=4), max_size=9), st.text("ab-.", max_size=50))
+def test_names_that_differ_in_one_place_stay_apart(head, middles, tail):
+    names = [head + middle.ljust(4, "0") + tail for middle in middles]
+    short = short_names(names, 16)
+    assert len(set(short.values())) == len(names)
+    assert all(len(short[name]) <= 16 and (len(name) > 16 or short[name] == name) for name in names)
+
+
+def test_a_cell_shows_an_errors_message_and_the_line_that_led_to_it(capsys, tmp_path):
+    shell = InteractiveShell(ipython_dir=str(tmp_path))
+    try:
+        shell.run_cell("import kubeplace as kp\nkp.explain(kp.example(), 'ml/trian')")
+    finally:
+        shell.restore_sys_module_state()
+    message, line = capsys.readouterr().out.strip().splitlines()
+    assert "InputError" in message and "Did you mean 'ml/train'?" in message
+    assert line == "  in line 2: kp.explain(kp.example(), 'ml/trian')"
