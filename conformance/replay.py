@@ -84,7 +84,7 @@ def _other_volumes(cluster: kp.Cluster, changed: list[Obj]) -> Iterator[str]:
     """The claims for which kubeplace chose another of the existing volumes."""
     claims = store_of(cluster).all(storage.CLAIM)
     for claim in (obj for obj in changed if obj["kind"] == storage.CLAIM):
-        names = storage.volume_name(claims[key_of(claim)]), storage.volume_name(claim)
+        names = storage.Claim(claims[key_of(claim)]).volume_name, storage.Claim(claim).volume_name
         ours, real = (name if name and not name.startswith("pvc-") else "a new one" for name in names)
         if ours != real:
             yield f"volume of {key_of(claim)}: ours {ours}, real {real}"

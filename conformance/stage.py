@@ -86,12 +86,14 @@ class Stage:
         """Finish what the scheduler began for the pod's claims, as the volume controller and a driver would."""
         names = claim_names(pod["metadata"]["name"], pod["spec"])
         claims = self._list(storage.CLAIM) if names else []
-        waiting = [claim for claim in claims if claim["metadata"]["name"] in names and not storage.volume_name(claim)]
+        waiting = [
+            claim for claim in claims if claim["metadata"]["name"] in names and not storage.Claim(claim).volume_name
+        ]
         if not waiting or not self._is_binding(pod):
             return
         volumes = {dig(volume, "spec", "claimRef").get("uid"): volume for volume in self._list(storage.VOLUME)}
         for claim in waiting:
-            node = storage.selected_node(claim)
+            node = storage.Claim(claim).selected_node
             if volume := volumes.get(claim["metadata"]["uid"]) or (node and self._provision(claim, node)):
                 self.plane.call("PATCH", f"{path_of(volume)}/status", {"status": {"phase": "Bound"}})
                 bound = {"metadata": {"annotations": {storage.BIND_COMPLETED: "yes"}}}
@@ -112,7 +114,7 @@ class Stage:
 
     def _provision(self, claim: Obj, node: str) -> Obj:
         zone = dig(self._created[f"Node/{node}"], "metadata", "labels").get(ZONE)
-        driver = self._created[f"{storage.CLASS}/{storage.class_name(claim)}"]["provisioner"]
+        driver = self._created[f"{storage.CLASS}/{storage.Claim(claim).class_name}"]["provisioner"]
         here = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}]}
         spec = {field: claim["spec"][field] for field in ("accessModes", "storageClassName", "volumeMode")} | {
             "capacity": claim["spec"]["resources"]["requests"],

@@ -18,7 +18,7 @@ from kubeplace.core.cluster import (
     written_spec,
 )
 from kubeplace.core.display import escape, tag
-from kubeplace.core.model import CPU, EFFECTS, MEMORY, Obj, counted, dig, quantities
+from kubeplace.core.model import CPU, EFFECTS, MEMORY, Obj, Ref, counted, dig, quantities
 from kubeplace.errors import InputError
 from kubeplace.questions.graph import Scene
 from kubeplace.widgets.switches import node_target
@@ -80,7 +80,7 @@ class Forms:
         scene = self._scene
         if not (target := target_of(scene.store, scene.pod) if scene.pod else scene.empty_workload):
             raise InputError("Select a pod first.")
-        kind, _, name = target.partition("/")
+        kind, name = Ref.of(target)
         return f"{kind.lower()}/{name}"
 
     @property

@@ -62,7 +62,7 @@ _REPLICATING = {
 
 
 def is_daemon(pod: Pod) -> bool:
-    own = (pod.cls.controller or "").startswith("DaemonSet/")
+    own = pod.cls.controller_kind == "DaemonSet"
     return own or pod.metadata.get("annotations", {}).get(_DAEMON_MARK) == "true"
 
 
@@ -130,7 +130,7 @@ class Blockers:
             return Blocker(why)
         if is_daemon(pod) or annotations.get(SAFE_TO_EVICT) == "true":
             return None
-        kind = (pod.cls.controller or "").partition("/")[0]
+        kind = pod.cls.controller_kind
         if not kind or (flags.skip_nodes_with_custom_controller_pods and kind not in _REPLICATING):
             return Blocker(f"{pod.key} is not replicated")
         budgets = self._world.budgets.over(pod)
@@ -157,7 +157,7 @@ class Blockers:
         return allowed > sum(spenders[other] for other in earlier)
 
     def _owner_problem(self, pod: Pod) -> str:
-        kind = (pod.cls.controller or "").partition("/")[0]
+        kind = pod.cls.controller_kind
         if kind not in _REPLICATING and kind != "DaemonSet":
             return ""
         owner = self._store.find(pod.cls.owner) or self._store.find(pod.cls.controller)
@@ -170,7 +170,7 @@ class Blockers:
 
     def _may_be_unloaded(self, pod: Pod) -> bool:
         """An owner counts as gone only if others of its kind are there. The jobs of a table have no object."""
-        kind = (pod.cls.owner or "").partition("/")[0]
+        kind = pod.cls.owner_kind
         return kind in self._unloaded or (
             kind == "Job" and dig(pod.metadata, "annotations").get(SAFE_TO_EVICT) == "false"
         )

@@ -10,7 +10,7 @@ from kubeplace.addons.cluster_autoscaler.limits import ResourceLimits
 from kubeplace.addons.cluster_autoscaler.readiness import is_ready, template_taints
 from kubeplace.core.cluster import NewNode, NewNodes
 from kubeplace.core.model import CPU, Node, Obj, Pod, format_duration
-from kubeplace.core.simulation import Alarm, Kubelets, Timer, World
+from kubeplace.core.simulation import Alarm, EventKind, Kubelets, Timer, World
 
 STAND_IN = " (as it will be)"  # ends the name that a starting node has in a snapshot
 
@@ -119,7 +119,7 @@ class CloudProvider:
             group.upcoming[name] = template
             self._enrol(name, group)
             self.limits.add(template.node)
-            world.record("node_ordered", node=name)
+            world.record(EventKind.NODE_ORDERED, node=name)
         self.pause_scale_down(group, self.flags.scale_down_delay_after_add)
         self.look_again()
         return names
@@ -148,7 +148,7 @@ class CloudProvider:
         self.world.churn += 1
         patience, backoff = format_duration(flags.max_node_provision_time), format_duration(group.backoff)
         why = f"not Ready within {patience}; the group backs off for {backoff}"
-        self.world.record("order_failed", node=node, detail=why)
+        self.world.record(EventKind.ORDER_FAILED, node=node, detail=why)
         self.look_again()
 
     def _is_settled(self, node: Node) -> bool:

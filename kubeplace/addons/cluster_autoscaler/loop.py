@@ -9,7 +9,7 @@ from kubeplace.addons.cluster_autoscaler.scale_down import ScaleDown
 from kubeplace.addons.cluster_autoscaler.scale_up import ScaleUp, ScaleUpStatus
 from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.core.model import Node, Obj, Pod
-from kubeplace.core.simulation import Alarm, Kubelets, SchedulingQueue, Turn, World
+from kubeplace.core.simulation import Alarm, EventKind, Kubelets, SchedulingQueue, Turn, World
 
 _NO_GROUP = "should not be processed by cluster autoscaler (no node group config)"
 
@@ -110,7 +110,7 @@ class Loop:
         if halted := self._why_halted():
             self._down.unneeded.forget_all(halted)
         if halted != self._halted:
-            self._world.record("autoscaler_halted" if halted else "autoscaler_resumed", detail=halted)
+            self._world.record(EventKind.AUTOSCALER_HALTED if halted else EventKind.AUTOSCALER_RESUMED, detail=halted)
             if halted:
                 self._world.note(f"The autoscaler did nothing for a time: {halted}.")
         self._halted = halted

@@ -251,10 +251,9 @@ class SimulatedMoves:
 
     def _follow_claims(self, pod: Pod) -> None:
         """Claims are made and bound along with their pods, and nobody is told."""
-        for claim in storage.claims_of(self._store, pod.cls.claims):
-            for obj in filter(None, (claim, storage.volume_of(self._store, claim))):
-                if self._snapshot.store.find(reference_to(obj)) is not obj:
-                    self._snapshot.put_object(obj)
+        for obj in storage.objects_of(self._store, pod.cls.claims):
+            if self._snapshot.store.find(reference_to(obj)) is not obj:
+                self._snapshot.put_object(obj)
 
     def _suspect_guests_on(self, name: str) -> None:
         self._to_retry.update((pod.key, None) for pod in self.pods_on(name) if pod.key in self._moved)

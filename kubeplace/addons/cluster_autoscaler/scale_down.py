@@ -9,7 +9,7 @@ from kubeplace.addons.cluster_autoscaler.groups import PREFIX
 from kubeplace.addons.cluster_autoscaler.unneeded import Unneeded
 from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.core.model import NO_SCHEDULE, PREFER_NO_SCHEDULE, Node, Pod, Taint, dig, format_duration
-from kubeplace.core.simulation import Kubelets, QueueingHints, Turn
+from kubeplace.core.simulation import EventKind, Kubelets, QueueingHints, Turn
 
 CANDIDATE = Taint("DeletionCandidateOfClusterAutoscaler", effect=PREFER_NO_SCHEDULE)
 TO_BE_DELETED = Taint("ToBeDeletedByClusterAutoscaler", effect=NO_SCHEDULE)
@@ -35,7 +35,7 @@ class Removal:
         self._was_cordoned = node.cordoned
         provider.deleting[name] = None
         text = f'removing empty node "{name}"' if is_empty else f"removing node {name}"
-        self._world.record("scale_down", node=name, detail=f"Scale-down: {text}")
+        self._world.record(EventKind.SCALE_DOWN, node=name, detail=f"Scale-down: {text}")
         node = node.with_taints([*node.taints, TO_BE_DELETED])
         self._world.put_node(node.with_cordon(True) if self._flags.cordon_node_before_terminating else node)
         self._world.clock.after(self._flags.node_delete_delay_after_taint, self._begin)
@@ -91,7 +91,7 @@ class Removal:
         del self._provider.deleting[self.name]
         world.churn += 1
         if node and failure:
-            world.record("scale_down_failed", node=self.name, detail=failure)
+            world.record(EventKind.SCALE_DOWN_FAILED, node=self.name, detail=failure)
             untainted = node.with_taints([taint for taint in node.taints if taint != TO_BE_DELETED])
             world.put_node(untainted.with_cordon(self._was_cordoned))
             self._provider.pause_scale_down(self._group, self._flags.scale_down_delay_after_failure)

@@ -17,7 +17,7 @@ from kubeplace.addons.cluster_autoscaler.verdicts import Verdicts
 from kubeplace.core.cluster import NewNode
 from kubeplace.core.model import GPU, Pod, dig, duration
 from kubeplace.core.scheduler import itemised
-from kubeplace.core.simulation import QueuedPods, QueueingHints
+from kubeplace.core.simulation import EventKind, QueuedPods, QueueingHints
 from kubeplace.errors import InputError
 
 _YOUNG, _YOUNG_WITH_GPU = 2, 30  # seconds in which more pods may be about to come
@@ -172,14 +172,14 @@ class ScaleUp:
 
     def _order(self, group: Group, number: int, why: str, pod: Pod | None = None) -> list[str]:
         change = f"{why}: [{{{group.name} {group.size}->{group.size + number} (max: {group.max})}}]"
-        self._world.record("scale_up", pod, group=group.name, detail=change)
+        self._world.record(EventKind.SCALE_UP, pod, group=group.name, detail=change)
         return self._provider.order(group, number)
 
     def _tell(self, keys: list[str], why: str) -> None:
         text = f"pod didn't trigger scale-up: {why}"
         for key in [key for key in keys if self.told.get(key) != text]:
             self.told[key] = text
-            self._world.record("no_scale_up", self._world.store.pods[key], detail=text)
+            self._world.record(EventKind.NO_SCALE_UP, self._world.store.pods[key], detail=text)
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ from kubeplace.addons.cluster_autoscaler.moves import SimulatedMoves
 from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.core import workloads
 from kubeplace.core.model import BUDGET, NO_PODS, Node, Obj, Pod, reference_to
-from kubeplace.core.simulation import QueueingHints
+from kubeplace.core.simulation import EventKind, QueueingHints
 
 
 class UnneededList:
@@ -61,10 +61,10 @@ class UnneededList:
         for name in sorted(stopped, key=self._provider.rank):
             del self._began[name]
             if name in self._world.store.nodes and name not in self._provider.deleting:
-                self._world.record("node_needed", node=name, detail=reasons.get(name, ""))
+                self._world.record(EventKind.NODE_NEEDED, node=name, detail=reasons.get(name, ""))
         for name in sorted(started, key=self.turn_of):
             self._began[name] = self.since[name]
-            self._world.record("node_unneeded", node=name)
+            self._world.record(EventKind.NODE_UNNEEDED, node=name)
         for name in (*stopped, *started):
             for watcher in self.watchers:
                 watcher(name)

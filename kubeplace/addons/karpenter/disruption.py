@@ -13,7 +13,7 @@ from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
 from kubeplace.addons.karpenter.termination import Terminations
 from kubeplace.core.model import Node, Pod, dig, listed
-from kubeplace.core.simulation import Alarm, Timer, Turn
+from kubeplace.core.simulation import Alarm, EventKind, Timer, Turn
 
 _SECOND_LOOK, _REPLACEMENT_TIMEOUT = 15, 600
 _METHODS: tuple[Callable[[Survey], Command | None], ...] = (
@@ -151,7 +151,9 @@ class Disruption:
         world = self._world
         for name in replacement.old:
             if (node := world.store.nodes.get(name)) and name not in self._terminations.under_way:
-                world.record("scale_down_failed", node=name, detail=f"{listed(replacement.new)} did not start in time")
+                world.record(
+                    EventKind.SCALE_DOWN_FAILED, node=name, detail=f"{listed(replacement.new)} did not start in time"
+                )
                 world.put_node(node.with_taints([taint for taint in node.taints if taint != managed.DISRUPTED]))
 
     def _forget(self, replacement: Replacement) -> None:

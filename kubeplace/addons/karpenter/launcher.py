@@ -11,7 +11,7 @@ from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.core.cluster import NewNodes, node_names
 from kubeplace.core.io import price_of
 from kubeplace.core.model import Node, Obj, format_duration, replaced
-from kubeplace.core.simulation import Kubelets, Timer
+from kubeplace.core.simulation import EventKind, Kubelets, Timer
 
 _REGISTRATION_TIMEOUT = 900
 
@@ -46,14 +46,14 @@ class Launcher:
         world.notes.update(dict.fromkeys(notes_on_claim(claim)))
         world.churn += 1
         detail = f"{offering}, {purpose}"
-        world.record("scale_up", claim.pods[0].unbound(), group=pool.name, detail=f"launching {name}: {detail}")
+        world.record(EventKind.SCALE_UP, claim.pods[0].unbound(), group=pool.name, detail=f"launching {name}: {detail}")
         self._expect(node, detail, world.clock.now)
         return name
 
     def _expect(self, node: Node, detail: str, ordered: float) -> None:
         world = self._world
         world.history.groups[node.name] = managed.pool_name(node)
-        world.record("node_ordered", node=node.name, detail=detail)
+        world.record(EventKind.NODE_ORDERED, node=node.name, detail=detail)
         if (price := price_of(node.manifest)) is not None:
             self.prices[node.name] = price
         if self._boot <= _REGISTRATION_TIMEOUT:
@@ -71,7 +71,7 @@ class Launcher:
         if why := self._why_not_registered(name, claim) or late:
             if claim:
                 world.remove_object(claim)
-            world.record("order_failed", node=name, detail=why)
+            world.record(EventKind.ORDER_FAILED, node=name, detail=why)
             for watcher in self.watchers:
                 watcher()
             return

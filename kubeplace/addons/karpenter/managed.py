@@ -52,7 +52,7 @@ def is_leaving(node: Node) -> bool:
 def is_reschedulable(pod: Pod) -> bool:
     """Whether the pod needs room elsewhere if its node goes. A StatefulSet makes no new pod until the old is gone."""
     if pod.terminating:
-        return (pod.cls.controller or "").startswith("StatefulSet/")
+        return pod.cls.controller_kind == "StatefulSet"
     return pod.active and not pod.belongs_to_node
 
 

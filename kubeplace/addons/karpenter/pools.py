@@ -68,8 +68,8 @@ def _well_known(labels: Labels) -> Labels:
 
 def _volume_rules(store: Store) -> Iterator[Requirement]:
     """The rules by which volumes and storage classes name zones."""
-    reaches = [*map(storage.reach_of, store.all(storage.VOLUME).values())]
-    reaches += map(storage.allowed_topologies, store.all(storage.CLASS).values())
+    reaches = [volume.node_affinity for volume in storage.volumes_in(store)]
+    reaches += (storage.StorageClass(each).allowed_topologies for each in store.all(storage.CLASS).values())
     for terms in filter(None, reaches):
         yield from (rule for term in terms for rule in term.on_labels if rule.key.endswith("/zone"))
 

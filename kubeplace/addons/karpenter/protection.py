@@ -11,7 +11,7 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 def is_drained(pod: Pod) -> bool:
     """Whether a drain evicts the pod. A static pod, or one that could come straight back, goes with the node."""
-    is_static = (pod.cls.owner or "").startswith("Node/") or MIRROR in pod.metadata.get("annotations", ())
+    is_static = pod.cls.owner_kind == "Node" or MIRROR in pod.metadata.get("annotations", ())
     return not is_static and bool(untolerated([managed.DISRUPTED], pod.spec.tolerations))
 
 

@@ -13,7 +13,7 @@ from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
 from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.core.model import Node, Obj, Pod, counted, listed
-from kubeplace.core.simulation import Alarm, QueuedPods, Timer, Turn
+from kubeplace.core.simulation import Alarm, EventKind, QueuedPods, Timer, Turn
 
 
 class _NoNode(NamedTuple):
@@ -151,7 +151,7 @@ class Provisioner:
             before = self._refusals.get(pod.key)
             self._refusals[pod.key] = refusal
             if not before or before.causes != refusal.causes:
-                self._world.record("no_scale_up", pod, detail=refusal.text)
+                self._world.record(EventKind.NO_SCALE_UP, pod, detail=refusal.text)
 
     def _carry_out(self, plan: Plan) -> None:
         state, places = self._state, dict(plan.on_nodes)

@@ -8,7 +8,7 @@ from kubeplace.addons.karpenter.node_pool import NODE_POOL
 from kubeplace.addons.karpenter.protection import Protection, is_drained
 from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.core.model import Node, Obj, Pod, and_more, format_duration
-from kubeplace.core.simulation import Alarm, Kubelets, Turn
+from kubeplace.core.simulation import Alarm, EventKind, Kubelets, Turn
 
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
 _RETRY, _STUCK_AFTER, _DEFAULT_GRACE = 1, 60, 30
@@ -52,7 +52,7 @@ class Termination:
                 self.blocked[pod.key] = why
                 self._look_at(self._protection.annotated_until(pod) or math.inf)
                 if before.get(pod.key) != why:
-                    self._world.record("eviction_blocked", pod, detail=why)
+                    self._world.record(EventKind.EVICTION_BLOCKED, pod, detail=why)
             else:
                 self._evict(pod, self.why)
         self._look_at(self._deadline)
@@ -111,7 +111,7 @@ class Terminations:
         node = self._world.store.nodes.get(name)
         if node and name not in self.under_way:
             self.under_way[name] = Termination(self._state, self._kubelets, self._protection, node, why)
-            self._world.record("scale_down", node=name, detail=why)
+            self._world.record(EventKind.SCALE_DOWN, node=name, detail=why)
             if managed.DISRUPTED not in node.taints:
                 self._world.put_node(node.with_taints([*node.taints, managed.DISRUPTED]))
 

@@ -8,7 +8,7 @@ from kubeplace.addons.kueue.run_log import QueueLog
 from kubeplace.addons.kueue.submissions import Submission, has_queues, submission_of
 from kubeplace.core import workloads
 from kubeplace.core.model import NoteKind, Obj, Pod, reference_to
-from kubeplace.core.simulation import Alarm, Controllers, Kubelets, QueueController, Turn, World
+from kubeplace.core.simulation import Alarm, Controllers, EventKind, Kubelets, QueueController, Turn, World
 
 _READ_AFRESH_FOR = (*names.SETTINGS, names.WORKLOAD, "Namespace", "PriorityClass", "LimitRange")
 
@@ -116,12 +116,12 @@ class Kueue(QueueController):
         world, submission = self._world, entry.submission
         self._log.leave(submission.key, world.clock.now, preemptor)
         self._log.enter(entry.workload, world.clock.now, again=True)
-        world.record("requeued", detail=f"{submission.key}: {cause}")
+        world.record(EventKind.REQUEUED, detail=f"{submission.key}: {cause}")
         world.churn += 1
         if submission.key != submission.owner or not self._controllers.suspend(submission.key, cause):
             for pod in submission.pods(world.store):
                 if pod.node:
-                    self._kubelets.delete(pod.key, cause, event="preempted")
+                    self._kubelets.delete(pod.key, cause, event=EventKind.PREEMPTED)
 
     def _publish(self, manager: QueueManager, entries: list[QueueEntry]) -> None:
         """Give the Pending pods their flavors, or take those off, and write the Workloads that are new or changed."""
@@ -138,7 +138,7 @@ class Kueue(QueueController):
         new = (entry for entry in entries if not entry.is_admitted and log.open[entry.workload.key].why is None)
         for entry, why, _ in manager.why_waiting(new):
             log.open[entry.workload.key].why = why
-            world.record("queued", detail=f"{entry.workload.key}: {why}")
+            world.record(EventKind.QUEUED, detail=f"{entry.workload.key}: {why}")
             entry.record = records.waiting_record(self._record_of(entry), entry.submission, entry.workload, why)
             world.put_status(entry.record)
 
@@ -146,7 +146,7 @@ class Kueue(QueueController):
         world, workload = self._world, entry.workload
         if self._log.open[workload.key].admitted is None:
             self._log.admit(workload, world.clock.now)
-            world.record("admitted", detail=f"{workload.key}: by ClusterQueue {workload.queue.name}")
+            world.record(EventKind.ADMITTED, detail=f"{workload.key}: by ClusterQueue {workload.queue.name}")
         entry.record = records.admitted_record(self._record_of(entry), entry.submission, workload, world.date())
         world.put_status(entry.record)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kubeplace.addons.kueue import names
 from kubeplace.addons.operators.lws import GROUP_INDEX
 from kubeplace.core import workloads
-from kubeplace.core.model import Labels, Pod, PodClass, Store, dig, is_stored, tags
+from kubeplace.core.model import Labels, Pod, PodClass, Ref, Store, dig, is_stored, tags
 
 _POD_BY_POD = ("Deployment/", "Rollout/", "ReplicaSet/", "ReplicationController/", "DaemonSet/")
 _NEVER_BY_DEFAULT = ("kube-system", "kueue-system")
@@ -56,7 +56,7 @@ def submission_of(store: Store, pod: Pod) -> Submission | None:
         return Submission(f"{names.WORKLOAD}/{pod.cls.namespace}/{group}", queue, owner)
     if not owner or owner.startswith(_POD_BY_POD) or (maker and not owners_queue):
         return Submission(f"Pod/{pod.key}", queue, owner)
-    if owner.startswith("LeaderWorkerSet/") and GROUP_INDEX in labels:
+    if Ref.of(owner).kind == "LeaderWorkerSet" and GROUP_INDEX in labels:
         return Submission(f"{owner}/{labels[GROUP_INDEX]}", queue, owner)
     return Submission(owner, queue, owner)
 

@@ -5,20 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kubeplace.core import workloads
-from kubeplace.core.admission.quotas import QUOTA, claim_usage, entry_amounts, unit_of
-from kubeplace.core.model import (
-    Amounts,
-    Note,
-    NoteKind,
-    Obj,
-    Store,
-    dig,
-    is_stored,
-    key_of,
-    readable,
-    reference_to,
-    storage,
-)
+from kubeplace.core.admission.quotas import QUOTA, Quota, claim_usage, quotas_in, unit_of
+from kubeplace.core.model import Amounts, Note, NoteKind, Obj, Store, dig, is_stored, readable, reference_to, storage
 from kubeplace.core.schema import plural
 
 _COUNTED_BY_PLAIN_NAME = ("Service", "ReplicationController", QUOTA)
@@ -39,10 +27,9 @@ def refused_objects(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj
         return
     arrivals = [each for obj in new for each in (_Arrival(obj, "it", _usage(obj)), *_made_first(obj))]
     arrivals += [each for obj in rolling_out for each in _made_first(obj)]
-    for quota in before.all(QUOTA).values():
-        namespace, spec = quota["metadata"]["namespace"], dig(quota, "spec")
-        counted = [each for each in arrivals if each.cause["metadata"].get("namespace") == namespace]
-        if counted and not spec.get("scopes") and not spec.get("scopeSelector"):  # one with scopes counts only pods
+    for quota in quotas_in(before):
+        counted = [each for each in arrivals if each.cause["metadata"].get("namespace") == quota.namespace]
+        if counted and not quota.scopes:
             yield from _refused_by(quota, _used(before, quota), counted)
 
 
@@ -52,25 +39,25 @@ def quota_notes(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj] = 
         yield Note(f"{reference}: {why}", NoteKind.PODS_NOT_MODELLED, reference)
 
 
-def _refused_by(quota: Obj, used: Counter[str], arrivals: list[_Arrival]) -> Iterator[tuple[str, str]]:
-    hard = entry_amounts(dig(quota, "spec", "hard"))
+def _refused_by(quota: Quota, used: Counter[str], arrivals: list[_Arrival]) -> Iterator[tuple[str, str]]:
+    hard = quota.hard
     for cause, called, usage in arrivals:
         if entry := next((name for name in usage if name in hard and used[name] + usage[name] > hard[name]), None):
             adds, has, most = (readable(unit_of(entry), each[entry]) for each in (usage, used, hard))
-            why = f"ResourceQuota {key_of(quota)} would refuse {called}: it adds {adds} to {entry}"
+            why = f"ResourceQuota {quota.key} would refuse {called}: it adds {adds} to {entry}"
             yield reference_to(cause), f"{why}, with {has} of {most} used."
         else:
             used.update(usage)
 
 
-def _used(store: Store, quota: Obj) -> Counter[str]:
+def _used(store: Store, quota: Quota) -> Counter[str]:
     used = Counter[str]()
     for obj in store.others():
-        if obj["metadata"].get("namespace") == quota["metadata"]["namespace"]:
+        if obj["metadata"].get("namespace") == quota.namespace:
             used.update(_usage(obj))
             for made in () if is_stored(obj) else _made_first(obj):  # those of a manifest are not in the store
                 used.update(made.usage)
-    return used | Counter(entry_amounts(dig(quota, "status", "used")))  # the status also counts what is not loaded
+    return used | Counter(quota.used)  # the status also counts what is not loaded
 
 
 def _made_first(obj: Obj) -> Iterator[_Arrival]:

@@ -135,7 +135,7 @@ def _added_selectors(pods: Iterable[Pod], templates: Iterable[Obj | None]) -> It
     for pod, template in zip(pods, templates, strict=True):
         namespace, selector = pod.cls.namespace, set(pod.spec.manifest.get("nodeSelector", {}).items())
         shared[namespace] = shared.get(namespace, selector) & selector
-        is_of_that_template = (pod.cls.controller or "").startswith(("ReplicaSet/", "Job/"))
+        is_of_that_template = pod.cls.controller_kind in ("ReplicaSet", "Job")
         if template is not None and is_of_that_template and "runtimeClassName" not in template:
             added.setdefault(namespace, set()).update(selector - template.get("nodeSelector", {}).items())
     for namespace, selector in added.items():

@@ -7,7 +7,7 @@ The fields that it reads are dropped at load, so a manifest is judged as it was 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kubeplace.core.model import Note, NoteKind, Obj, Store, dig, fingerprint, reference_to
+from kubeplace.core.model import Note, NoteKind, Obj, Ref, Store, dig, fingerprint, reference_to
 
 POD_SECURITY = "PodSecurity"
 LEVELS = ("privileged", "baseline", "restricted")
@@ -88,7 +88,7 @@ def update_notes(store: Store, manifests: list[Obj]) -> None:
 
 def notes_on(store: Store, reference: str, by_level: dict[str, str]) -> list[Note]:
     """What to say of a manifest with these breaches: nothing, if its namespace allows them."""
-    level = enforced_level(store, reference.split("/")[1])
+    level = enforced_level(store, Ref.of(reference).namespace)
     if level not in by_level:
         return []
     text = (

@@ -94,7 +94,7 @@ def admit_claim(claim: Obj, store: Store) -> Obj:
     """Give a claim that names no StorageClass the default one."""
     classes = store.all(storage.CLASS)
     defaults = [name for name, obj in classes.items() if dig(obj, "metadata", "annotations", DEFAULT_CLASS) == "true"]
-    if defaults and "storageClassName" not in claim.get("spec", ()) and not storage.class_name(claim):
+    if defaults and "storageClassName" not in claim.get("spec", ()) and not storage.Claim(claim).class_name:
         newest = max(sorted(defaults), key=lambda name: classes[name]["metadata"].get("creationTimestamp", ""))
         claim = replaced(claim, "spec", "storageClassName", value=newest)
     return claim

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from kubeplace.core.admission import queueing
 from kubeplace.core.model import (
@@ -12,6 +13,7 @@ from kubeplace.core.model import (
     Obj,
     Pod,
     PodSpec,
+    Ref,
     Requirement,
     Store,
     affinity_terms,
@@ -27,6 +29,24 @@ from kubeplace.core.model import (
 )
 
 QUOTA = "ResourceQuota"
+
+
+@dataclass(frozen=True)
+class Quota:
+    key: str
+    namespace: str
+    hard: Amounts
+    used: Amounts  # as its status reports
+    scopes: tuple[Requirement, ...]  # with any, it counts only pods
+
+    @classmethod
+    def of(cls, manifest: Obj) -> "Quota":
+        hard, used = (entry_amounts(dig(manifest, *path)) for path in (("spec", "hard"), ("status", "used")))
+        return cls(key_of(manifest), manifest["metadata"]["namespace"], hard, used, tuple(_scopes_of(manifest)))
+
+
+def quotas_in(store: Store, namespace: str | None = None) -> list[Quota]:
+    return [Quota.of(each) for each in store.all(QUOTA).values() if namespace in (None, each["metadata"]["namespace"])]
 
 
 def stopped_by_quota(store: Store, namespace: str) -> dict[str, str]:
@@ -58,9 +78,7 @@ def quotas_needed(store: Store, namespace: str, workload: str) -> dict[str, Amou
     accounts, _, new = _charged(store, namespace)
     last = max((i for i, (pod, _) in enumerate(new) if pod.workload == workload), default=-1)
     asked = {
-        name
-        for pod in store.pods_of(workload) or [store.pods[workload.partition("/")[2]]]
-        for name in _pod_usage(pod.spec)
+        name for pod in store.pods_of(workload) or [store.pods[Ref.of(workload).key]] for name in _pod_usage(pod.spec)
     }
     made: set[str] = set()
     for pod, claims in new[: last + 1]:
@@ -77,7 +95,7 @@ def _charged(store: Store, namespace: str) -> tuple[list["_Account"], list[Pod],
 
     The pods of a workload that waits in one of Kueue's queues are not made yet, and are left out.
     """
-    accounts = [_Account(quota) for quota in store.all(QUOTA).values() if quota["metadata"]["namespace"] == namespace]
+    accounts = list(map(_Account, quotas_in(store, namespace)))
     if not accounts:
         return [], [], []
     pods = [pod for pod in store.pods.values() if pod.cls.namespace == namespace and not pod.finished]
@@ -95,10 +113,7 @@ def stopped_replacements(store: Store, namespace: str) -> dict[str, str]:
     pods = [pod for pod in store.pods.values() if pod.cls.namespace == namespace and _exists(pod) and not pod.finished]
     samples = {(pod.workload, pod.spec): pod for pod in pods if pod.is_replaced}
     stopped: dict[str, str] = {}
-    for quota in store.all(QUOTA).values():
-        if quota["metadata"]["namespace"] != namespace:
-            continue
-        account = _Account(quota)
+    for account in map(_Account, quotas_in(store, namespace)):
         account.charge_existing(pods, [])
         for workload, spec in samples:
             account.used.subtract(account.cost(spec, []))
@@ -111,12 +126,9 @@ def stopped_replacements(store: Store, namespace: str) -> dict[str, str]:
 class _Account:
     """One ResourceQuota and what is charged to it."""
 
-    def __init__(self, quota: Obj) -> None:
+    def __init__(self, quota: Quota) -> None:
         self.used: Counter[str] = Counter()
-        self.name = key_of(quota)
-        self._hard = entry_amounts(dig(quota, "spec", "hard"))
-        self._reported = entry_amounts(dig(quota, "status", "used"))
-        self._scopes = _scopes_of(quota)
+        self.name, self._hard, self._reported, self._scopes = quota.key, quota.hard, quota.used, quota.scopes
         self._pod_costs: dict[PodSpec, Amounts] = {}
 
     def charge_existing(self, pods: list[Pod], claims: list[Obj]) -> None:
@@ -179,10 +191,10 @@ class _Account:
 def claim_usage(claims: list[Obj]) -> Amounts:
     """What the claims add to each entry that a quota may have."""
     total: Counter[str] = Counter()
-    for claim in claims:
-        for prefix in ("", f"{storage.class_name(claim)}.storageclass.storage.k8s.io/"):
+    for claim in map(storage.Claim, claims):
+        for prefix in ("", f"{claim.class_name}.storageclass.storage.k8s.io/"):
             total[f"{prefix}persistentvolumeclaims"] += 1
-            total[f"{prefix}requests.storage"] += storage.size_wanted(claim)
+            total[f"{prefix}requests.storage"] += claim.size
         total["count/persistentvolumeclaims"] += 1
     return dict(total)
 
@@ -234,7 +246,7 @@ def _scopes_of(quota: Obj) -> list[Requirement]:
     return scopes
 
 
-def _in_scope(spec: PodSpec, scopes: list[Requirement]) -> bool:
+def _in_scope(spec: PodSpec, scopes: Iterable[Requirement]) -> bool:
     """Scopes are matched like labels: the pod has the ones that it falls in, and only PriorityClass has a value."""
     manifest = spec.manifest
     asks_for_any = any(spec.demand.get(name) or pod_limits(manifest).get(name) for name in (CPU, MEMORY))

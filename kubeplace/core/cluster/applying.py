@@ -12,6 +12,7 @@ from kubeplace.core.model import (
     Note,
     NoteKind,
     Obj,
+    Ref,
     Store,
     dig,
     is_stored,
@@ -162,7 +163,7 @@ def _came_with_its_pods(store: Store, workload: Document) -> bool:
 def _check_room(store: Store, documents: dict[str, Document]) -> None:
     """Count the pods before any is made, so that too many are refused at once."""
     room = MOST_PODS - len(store.pods)
-    daemons_may_fill_it = len(store.nodes) * sum(name.startswith("DaemonSet/") for name in documents) > room // 2
+    daemons_may_fill_it = len(store.nodes) * sum(Ref.of(name).kind == "DaemonSet" for name in documents) > room // 2
     for reference, document in documents.items():
         workload, has = controllers.workload_of(store, reference), len(store.keys(tags.owned_by(reference)))
         path = workloads.kind_of(reference, store).replicas_path

@@ -14,6 +14,7 @@ from kubeplace.core.model import (
     Node,
     Obj,
     Pod,
+    Ref,
     Store,
     controller_of,
     counted,
@@ -251,5 +252,5 @@ def workload_of(store: Store, reference: str) -> Obj:
     """The workload, which an edit needs for its template."""
     if workload := store.find(reference):
         return workload
-    kind = reference.partition("/")[0]
+    kind = Ref.of(reference).kind
     raise InputError(f"{reference} is known only from its pods. Load a snapshot that holds {kind.lower()}s too.")

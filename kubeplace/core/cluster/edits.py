@@ -11,7 +11,7 @@ from kubeplace.core.cluster.applying import change_workload, forget_notes
 from kubeplace.core.cluster.json_patch import json_patch
 from kubeplace.core.cluster.loading import load_into
 from kubeplace.core.cluster.names import find_reference, find_target
-from kubeplace.core.model import Obj, Store, reference_to, with_value
+from kubeplace.core.model import Obj, Ref, Store, reference_to, with_value
 from kubeplace.core.workloads import dependents_of, owners_of
 from kubeplace.errors import InputError
 
@@ -70,7 +70,7 @@ class Delete(Edit):
 
     def apply(self, store: Store) -> None:
         reference = find_reference(store, self.target)
-        kind, _, key = reference.partition("/")
+        kind, key = Ref.of(reference)
         if kind == "Node":
             controllers.remove_nodes(store, [key])
             return
@@ -118,7 +118,7 @@ class Scale(Edit):
         """The workload's new manifest."""
         check_count(self.replicas, "replicas")
         reference, pod_set = find_target(store, self.target)
-        if reference.partition("/")[0] not in workloads.kinds_in(store) or reference.startswith("DaemonSet/"):
+        if Ref.of(reference).kind not in workloads.kinds_in(store) or Ref.of(reference).kind == "DaemonSet":
             raise InputError(f"{reference} cannot be scaled. Name a Deployment, a Job or another workload.")
         return workloads.of(controllers.workload_of(store, reference), store).with_replicas(self.replicas, pod_set)
 

@@ -51,7 +51,7 @@ def add_refused_pods(store: Store, from_cluster: Iterable[Obj]) -> None:
             for pod in pods:
                 store.remove_pod(pod.key)
                 for claim in storage.claims_of(store, tuple(key for key in pod.cls.claims if key not in known_claims)):
-                    store.remove(claim)
+                    store.remove(claim.manifest)
 
 
 def _make_missing_sets(store: Store, owner: Operated) -> list[Pod]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kubeplace.core import workloads
-from kubeplace.core.model import POOL_LABELS, Node, Obj, Pod, Selector, Store
+from kubeplace.core.model import POOL_LABELS, Node, Obj, Pod, Ref, Selector, Store
 from kubeplace.core.schema import KINDS
 from kubeplace.core.workloads import MAIN, WORKLOADS, adopter_of, parent_of, pods_below
 from kubeplace.errors import InputError, suggestion
@@ -115,8 +115,8 @@ def find_target(store: Store, target: str) -> tuple[str, str | None]:
 def find_pod(store: Store, target: str) -> Pod:
     """The pod of that name, or a workload's first pod, Pending ones first."""
     reference, pod_set = find_target(store, target) if ":" in _text(target) else (_find(store, target), None)
-    if reference.startswith("Pod/"):
-        return store.pods[reference.removeprefix("Pod/")]
+    if Ref.of(reference).kind == "Pod":
+        return store.pods[Ref.of(reference).key]
     pods = list(pods_below(store, reference))
     if leader := _leader_of(store, reference):
         pods = [pod for pod in store.pods_of(leader) if pod.cls.controller == reference]
@@ -135,7 +135,7 @@ def names_pod(store: Store, target: str) -> bool:
 def target_of(store: Store, pod: Pod) -> str:
     """What an edit must name to change the pod's spec where it is written: its pod set, its workload or itself."""
     reference = pod.cls.owner or ""
-    kind = WORKLOADS.get(reference.partition("/")[0])
+    kind = WORKLOADS.get(Ref.of(reference).kind)
     if kind and not kind.is_custom:
         return reference
     owner = workloads.find(store, reference)
@@ -176,7 +176,7 @@ def _leader_of(store: Store, reference: str) -> str | None:
     owner = workloads.find(store, reference)
     if not owner or not (parent := parent_of(owner.manifest)):
         return None
-    if reference.startswith("ReplicaSet/") and parent.startswith("Deployment/"):
+    if Ref.of(reference).kind == "ReplicaSet" and Ref.of(parent).kind == "Deployment":
         return parent
     adopter = adopter_of(store, owner.manifest)
     return adopter.reference if adopter else None
@@ -188,7 +188,7 @@ def _why_none(store: Store, reference: str) -> str:
         return " It has finished."
     if owner and owner.is_suspended:
         return " It is suspended."
-    if reference.startswith("CronJob/"):
+    if Ref.of(reference).kind == "CronJob":
         return " No run is under way. kp.capacity says whether one would fit."
     return ""
 

@@ -19,6 +19,7 @@ from kubeplace.core.model import (
     NodeTerm,
     Obj,
     Pod,
+    Ref,
     Requirement,
     Store,
     Toleration,
@@ -137,7 +138,7 @@ def copied_to(pod: Pod, node: str) -> Pod:
 
 def unloaded_daemons(store: Store) -> list[Daemon]:
     owners = dict.fromkeys(pod.cls.owner or "" for pod in store.pods.values())
-    missing = (owner for owner in owners if owner.startswith("DaemonSet/") and not store.find(owner))
+    missing = (owner for owner in owners if Ref.of(owner).kind == "DaemonSet" and not store.find(owner))
     return list(filter(None, (daemon_from_pods(store, owner) for owner in missing)))
 
 
@@ -156,7 +157,7 @@ def daemon_from_pods(store: Store, reference: str) -> Daemon | None:
     spec = pods[0].spec.manifest
     if dig(spec, "affinity", "nodeAffinity"):
         spec = replaced(spec, "affinity", "nodeAffinity", value=None)
-    pod = Pod.of({"metadata": metadata | {"name": reference.rpartition("/")[2]}, "spec": spec})
+    pod = Pod.of({"metadata": metadata | {"name": Ref.of(reference).name}, "spec": spec})
     daemon = Daemon(pod, pod.spec.node_rules, pod.spec.tolerations)
     homes = {node.pool: node for each in pods if (node := store.nodes.get(workloads.daemon_node(each) or ""))}
     if not any(

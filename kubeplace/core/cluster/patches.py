@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kubeplace.core import workloads
 from kubeplace.core.cluster.controllers import workload_of
 from kubeplace.core.cluster.edits import custom_patch_command, kubectl, kubectl_object
-from kubeplace.core.model import JOB_UID_LABELS, Obj, Pod, Store, dig, replaced
+from kubeplace.core.model import JOB_UID_LABELS, Obj, Pod, Ref, Store, dig, replaced
 from kubeplace.core.workloads import CustomResource, parent_of
 
 _MERGE_KEYS = {
@@ -22,7 +22,7 @@ _JOB_UIDS = dict.fromkeys(JOB_UID_LABELS)
 
 def remakes(reference: str, in_place: bool) -> bool:
     """Whether the object must be deleted and made again, as most of a Pod and a Job is immutable."""
-    return not in_place if reference.startswith("Pod/") else workloads.kind_of(reference).is_immutable
+    return not in_place if Ref.of(reference).kind == "Pod" else workloads.kind_of(reference).is_immutable
 
 
 def workload_commands(store: Store, workload: Obj) -> str:
@@ -45,13 +45,13 @@ def workload_commands(store: Store, workload: Obj) -> str:
 def patch_commands(store: Store, reference: str, old: Obj, new: Obj, in_place: bool) -> str:
     """For a pod, or a workload of a built-in kind, from one pod spec to another."""
     spec = {name: value for name, value in _patch(old, new).items() if name not in _SET_BY_ADMISSION}
-    patch: Obj = {"spec": spec} if reference.startswith("Pod/") else {"spec": {"template": {"spec": spec}}}
+    patch: Obj = {"spec": spec} if Ref.of(reference).kind == "Pod" else {"spec": {"template": {"spec": spec}}}
     workload = store.find(reference) or {"metadata": {}}
-    if reference.startswith("CronJob/"):
+    if Ref.of(reference).kind == "CronJob":
         return _cron_job_command(reference, patch)
     if remakes(reference, in_place):
         lines = [f"{fresh_copy(reference, patch)} | {kubectl('replace', '--force', '-f', '-')}"]
-        if (parent := parent_of(workload)) and parent.startswith("CronJob/"):  # or its next run is stuck again
+        if (parent := parent_of(workload)) and Ref.of(parent).kind == "CronJob":  # or its next run is stuck again
             lines.insert(0, _cron_job_command(parent, patch))
         return "\n".join(lines)
     lines = [kubectl("patch", *kubectl_object(reference), "-p", json.dumps(patch))]
@@ -68,9 +68,9 @@ def _cron_job_command(reference: str, job_patch: Obj) -> str:
 
 def fresh_copy(reference: str, patch: Obj) -> str:
     """A command that prints a live Pod or Job, patched, without what the server must choose afresh."""
-    if reference.startswith("Pod/"):
+    if Ref.of(reference).kind == "Pod":
         patch = {"spec": patch.get("spec", {}) | _SET_BY_ADMISSION | {"nodeName": None}}
-    elif reference.startswith("Job/"):
+    elif Ref.of(reference).kind == "Job":
         patch = replaced(patch, "spec", "template", "metadata", value={"labels": _JOB_UIDS})
         patch = {"metadata": {"labels": _JOB_UIDS}, "spec": patch["spec"] | {"selector": None}}
     patched = kubectl("patch", "--local", "-f", "-", "-o", "json", "-p", json.dumps(patch))

@@ -19,6 +19,7 @@ from kubeplace.core.model import (
     STORAGE,
     Obj,
     Pod,
+    Ref,
     Store,
     Toleration,
     dig,
@@ -55,9 +56,9 @@ class SpecEdit(Edit):
         for pod in self._pods(store, reference):
             spec = self.change(pod.spec.manifest)
             if spec != pod.spec.manifest:
-                before = (pod if self.in_place and reference.startswith("Pod/") else pod.unbound()).manifest
+                before = (pod if self.in_place and Ref.of(reference).kind == "Pod" else pod.unbound()).manifest
                 spec = replaced(spec, "nodeName", value=before["spec"].get("nodeName"))
-                if pod.cls.owner and reference.startswith("Pod/"):  # so that its siblings do not inherit the edit
+                if pod.cls.owner and Ref.of(reference).kind == "Pod":  # so that its siblings do not inherit the edit
                     before = replaced(before, "metadata", "annotations", MUTATED, value="false")
                 store.put_pod(Pod.of(before | {"spec": spec}))
 
@@ -95,14 +96,14 @@ class SpecEdit(Edit):
 
     def _target(self, store: Store) -> tuple[str, str | None]:
         reference, pod_set = find_target(store, self.target)
-        if reference.partition("/")[0] not in ("Pod", *workloads.kinds_in(store)):
+        if Ref.of(reference).kind not in ("Pod", *workloads.kinds_in(store)):
             raise InputError(f"{reference} has no pod spec. Name a pod or a workload.")
         return reference, pod_set
 
     @staticmethod
     def _pods(store: Store, reference: str) -> list[Pod]:
-        if reference.startswith("Pod/"):
-            return [store.pods[reference.removeprefix("Pod/")]]
+        if Ref.of(reference).kind == "Pod":
+            return [store.pods[Ref.of(reference).key]]
         pods = store.pods_of(reference)
         return [pod for pod in pods if pod.active] or pods
 

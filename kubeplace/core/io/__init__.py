@@ -1,6 +1,6 @@
 """From users' files to manifests as the API server would store them: decode, validate, admit."""
 
-from kubeplace.core.io.config import CUSTOM_PLUGINS, Config, Profile, read_config
+from kubeplace.core.io.config import Config, Profile, read_config
 from kubeplace.core.io.ec2 import read_ec2_types
 from kubeplace.core.io.files import decode, yaml
 from kubeplace.core.io.files.decode import Source, is_file, named_stream, objects

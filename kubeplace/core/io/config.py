@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from kubeplace.core.io.files import decode
+from kubeplace.core.io.files.decode import Source
 from kubeplace.core.io.files.origin import Origin
 from kubeplace.core.model import Obj, Path, Plugin
 from kubeplace.core.schema import (
@@ -30,7 +31,6 @@ from kubeplace.core.schema import (
 from kubeplace.errors import InputError
 
 Config: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Profile | None"
-CUSTOM_PLUGINS = "kubeplace.dev/plugins"  # where a configuration that has been read holds the user's own plugins
 
 KIND = "KubeSchedulerConfiguration"
 
@@ -142,8 +142,8 @@ class Profile:
         added = list(plugins) if isinstance(plugins, Iterable) else [plugins]
         if not all(isinstance(plugin, Plugin) for plugin in added):
             raise InputError("must be a list of kp.Plugin.", field="plugins")
-        self._config = dict(read_config(config))
-        self.plugins: tuple[Plugin, ...] = (*self._config.pop(CUSTOM_PLUGINS, ()), *added)
+        self.manifest: Obj = config.manifest if isinstance(config, Profile) else _read_manifest(config)
+        self.plugins: tuple[Plugin, ...] = (*(config.plugins if isinstance(config, Profile) else ()), *added)
         taken = {*_BUILT_IN, "total"}  # the last is a column of the scores
         for plugin in self.plugins:
             if plugin.name in taken:
@@ -154,16 +154,17 @@ class Profile:
         return f"<Profile with {', '.join(plugin.name for plugin in self.plugins) or 'no plugin of your own'}>"
 
 
-def read_config(source: Config) -> Obj:
-    """The parts of the configuration that change a scheduler's answers. None is the default one."""
-    if source is None:
-        return {}
-    if isinstance(source, Profile):
-        return source._config | {CUSTOM_PLUGINS: source.plugins} if source.plugins else source._config
+def read_config(source: Config) -> Profile:
+    """None is kube-scheduler's default."""
     if isinstance(source, Plugin):
         raise InputError("is a Plugin. Give kp.Profile(plugins=[...]).", field="config")
-    if isinstance(source, Mapping) and CUSTOM_PLUGINS in source:
-        return dict(source)  # it has been read already
+    return source if isinstance(source, Profile) else Profile(source)
+
+
+def _read_manifest(source: "Source | None") -> Obj:
+    """The parts of a KubeSchedulerConfiguration that change the scheduler's answers."""
+    if source is None:
+        return {}
     if isinstance(source, Mapping):
         source = {"kind": KIND, **source}
     file = None

@@ -1,6 +1,6 @@
 """Kubernetes objects as frozen values, and the store that holds a cluster's worth of them."""
 
-from kubeplace.core.model.budgets import BUDGET, BudgetStatus, covered_by, selector_of, share
+from kubeplace.core.model.budgets import BUDGET, Budget, BudgetStatus, budgets_in, share
 from kubeplace.core.model.cel import CelError, evaluate
 from kubeplace.core.model.csi_migration import MIGRATED_DISKS
 from kubeplace.core.model.custom_plugin import NodeView, Plugin, PodView
@@ -38,6 +38,7 @@ from kubeplace.core.model.objects import (
     Labels,
     Obj,
     Path,
+    Ref,
     controller_of,
     deep_copy,
     dig,
@@ -117,6 +118,7 @@ from kubeplace.core.model.selectors import (
     is_label_key,
     is_label_value,
 )
+from kubeplace.core.model.storage import Claim, StorageClass, Volume
 from kubeplace.core.model.store import AdmissionPlugins, Lineage, Store
 from kubeplace.core.model.tags import EVERY_POD, UNOWNED, WITH_TERMS, WITH_VOLUMES, Tag
 from kubeplace.core.model.taints import (

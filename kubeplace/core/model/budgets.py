@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from kubeplace.core.model.objects import Obj, dig
+from kubeplace.core.model.objects import Obj, Ref, dig, key_of
 from kubeplace.core.model.pods import Pod, PodClass
 from kubeplace.core.model.selectors import Selector
 from kubeplace.core.model.store import Store
@@ -13,6 +14,40 @@ BUDGET = "PodDisruptionBudget"
 
 _WITH_SCALE = ("Deployment/", "ReplicaSet/", "ReplicationController/", "StatefulSet/")
 WITHOUT_SCALE = {"DaemonSet", "Job", "Node", "Pod"}
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    manifest: Obj
+
+    @property
+    def key(self) -> str:
+        return key_of(self.manifest)
+
+    @property
+    def namespace(self) -> str:
+        return str(self.manifest["metadata"]["namespace"])
+
+    @property
+    def spec(self) -> Obj:
+        spec: Obj = dig(self.manifest, "spec")
+        return spec
+
+    @property
+    def selector(self) -> Selector:
+        return Selector.of(self.spec.get("selector"))
+
+    @property
+    def needs_scale(self) -> bool:
+        """Whether it goes by the replicas of its pods' owners. Only a minAvailable that is a number does not."""
+        return "maxUnavailable" in self.spec or isinstance(self.spec.get("minAvailable"), str)
+
+    def pods(self, store: Store) -> list[Pod]:
+        return store.select(self.namespace, self.selector)
+
+    def disruptions_allowed(self, store: Store, pods: list[Pod] | None = None) -> int:
+        """How many of its pods may be evicted now. A caller that has those pods at hand may pass them."""
+        return BudgetStatus(store, self, pods or self.pods(store)).allowed
 
 
 class _Scaled(NamedTuple):
@@ -36,11 +71,11 @@ class BudgetStatus:
     `snapshot` is the cluster as it was loaded, if `store` has moved on since.
     """
 
-    def __init__(self, store: Store, budget: Obj, covered: list[Pod], snapshot: Store | None = None) -> None:
-        self.spec: Obj = dig(budget, "spec")
+    def __init__(self, store: Store, budget: Budget, covered: list[Pod], snapshot: Store | None = None) -> None:
+        self.spec = budget.spec
         self.healthy = sum([pod.healthy for pod in covered])
-        self._store, self._snapshot, self._reported = store, snapshot or store, dig(budget, "status")
-        self._needs_scale, self._pods = needs_scale(budget), len(covered)
+        self._store, self._snapshot, self._reported = store, snapshot or store, dig(budget.manifest, "status")
+        self._needs_scale, self._pods = budget.needs_scale, len(covered)
         self._owners: Counter[_Scaled | None] = Counter()
         if self._needs_scale:
             for cls, number in Counter([pod.cls for pod in covered]).items():
@@ -91,7 +126,7 @@ class BudgetStatus:
         """The sum of the owners' replicas. Bare pods add nothing."""
         owners = [owner for owner, pods in self._owners.items() if owner and pods]
         for owner in owners:
-            if owner.reference.partition("/")[0] in WITHOUT_SCALE:
+            if Ref.of(owner.reference).kind in WITHOUT_SCALE:
                 return ExpectedPods(0, without_scale=owner.reference)
         replicas = {owner: _replicas(self._store, owner) for owner in owners}
         known = sum(filter(None, replicas.values()))
@@ -109,29 +144,14 @@ class BudgetStatus:
         return ExpectedPods(known + counted, guessed=unknown[0].reference)
 
 
-def selector_of(budget: Obj) -> Selector:
-    return Selector.of(dig(budget, "spec").get("selector"))
+def budgets_in(store: Store) -> list[Budget]:
+    return list(map(Budget, store.all(BUDGET).values()))
 
 
-def covered_by(store: Store, budget: Obj) -> list[Pod]:
-    return store.select(budget["metadata"]["namespace"], selector_of(budget))
-
-
-def over(store: Store, pods: PodClass) -> list[Obj]:
-    """The budgets that cover a class of pods."""
-    nearby = (budget for budget in store.all(BUDGET).values() if budget["metadata"]["namespace"] == pods.namespace)
-    return [budget for budget in nearby if selector_of(budget).matches(pods.labels)]
-
-
-def needs_scale(budget: Obj) -> bool:
-    """Whether it goes by the replicas of its pods' owners. Only a minAvailable that is a number does not."""
-    spec = dig(budget, "spec")
-    return "maxUnavailable" in spec or isinstance(spec.get("minAvailable"), str)
-
-
-def disruptions_allowed(store: Store, budget: Obj, covered: list[Pod] | None = None) -> int:
-    """How many of the budget's pods may be evicted now. A caller that has those pods at hand may pass them."""
-    return BudgetStatus(store, budget, covered or covered_by(store, budget)).allowed
+def covering(store: Store, pods: PodClass) -> list[Budget]:
+    return [
+        each for each in budgets_in(store) if each.namespace == pods.namespace and each.selector.matches(pods.labels)
+    ]
 
 
 def share(count_or_percent: int | str, total: int) -> int:
@@ -145,7 +165,7 @@ def _scaled(pods: PodClass) -> _Scaled | None:
     """The disruption controller looks past a ReplicaSet to its Deployment, and past no other controller."""
     if not pods.owner or not pods.controller:
         return None
-    return _Scaled(pods.owner if pods.owner.startswith("Deployment/") else pods.controller, pods.owner)
+    return _Scaled(pods.owner if Ref.of(pods.owner).kind == "Deployment" else pods.controller, pods.owner)
 
 
 def _replicas(store: Store, owner: _Scaled) -> int | None:

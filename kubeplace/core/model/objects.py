@@ -9,7 +9,8 @@ import marshal
 import math
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 Obj = dict[str, Any]
 Path = tuple[str | int, ...]  # to a value in a manifest
@@ -21,6 +22,27 @@ ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class Ref(NamedTuple):
+    """The parts of a reference, ``Kind/namespace/name``. References are stored as text, since users see them so."""
+
+    kind: str
+    key: str  # ``namespace/name``, or the name alone
+
+    @staticmethod
+    @lru_cache(maxsize=2**16)
+    def of(reference: str | None) -> "Ref":
+        kind, _, key = (reference or "").partition("/")
+        return Ref(kind, key)
+
+    @property
+    def namespace(self) -> str:
+        return self.key.partition("/")[0] if "/" in self.key else ""
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
 
 
 def key_of(obj: Obj) -> str:
@@ -39,11 +61,12 @@ def is_stored(obj: Obj) -> bool:
     return bool(obj["metadata"].get("uid"))
 
 
-def dig(obj: Any, *path: str) -> Any:
+def dig(obj: Mapping[str, Any] | None, *path: str) -> Any:
     """The value at `path`, or an empty dict if any step is missing."""
+    value: Any = obj or {}
     for step in path:
-        obj = obj.get(step, {})
-    return obj
+        value = value.get(step, {})
+    return value
 
 
 def replaced(obj: Obj, *path: str, value: Any) -> Obj:

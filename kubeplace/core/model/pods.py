@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from kubeplace.core.model import tags
 from kubeplace.core.model.csi_migration import MIGRATED_DISKS
-from kubeplace.core.model.objects import Labels, Obj, controller_of, fingerprint, seconds
+from kubeplace.core.model.objects import Labels, Obj, Ref, controller_of, fingerprint, seconds
 from kubeplace.core.model.pod_specs import demand_of, is_sidecar, resized_demand
 from kubeplace.core.model.quantities import Amounts
 from kubeplace.core.model.rules import HostPort, NodeRules, PodTerm, Spread, pod_terms
@@ -92,6 +92,14 @@ class PodClass:
     def indexed_by(self) -> list[Tag]:
         """Its tags, but for the one that every pod has, which needs no index."""
         return [tag for tag in self.tags if tag != tags.EVERY_POD]
+
+    @cached_property
+    def owner_kind(self) -> str:
+        return Ref.of(self.owner).kind
+
+    @cached_property
+    def controller_kind(self) -> str:
+        return Ref.of(self.controller).kind
 
     @classmethod
     def of(cls, pod: Obj, spec: PodSpec) -> "PodClass":
@@ -212,22 +220,22 @@ class Pod:
     @property
     def belongs_to_node(self) -> bool:
         """Whether it is a DaemonSet's or a static pod, which has no life on any other node."""
-        return (self.cls.owner or "").startswith("DaemonSet/") or self.is_static
+        return self.cls.owner_kind == "DaemonSet" or self.is_static
 
     @property
     def is_new_daemon(self) -> bool:
         """Such a pod comes first among its priority, since it is placed while its node is not yet Ready for others."""
-        return "uid" not in self.metadata and (self.cls.owner or "").startswith("DaemonSet/")
+        return "uid" not in self.metadata and self.cls.owner_kind == "DaemonSet"
 
     @property
     def is_static(self) -> bool:
         """Whether its kubelet runs it from a file, and no scheduler ever sees it."""
-        return (self.cls.owner or "").startswith("Node/") or MIRROR in self.metadata.get("annotations", ())
+        return self.cls.owner_kind == "Node" or MIRROR in self.metadata.get("annotations", ())
 
     @property
     def is_replaced(self) -> bool:
         """Whether a controller would send another pod through the scheduler if this one were deleted."""
-        has_controller = self.cls.owner is not None and not self.cls.owner.startswith("Node/")
+        has_controller = self.cls.owner is not None and self.cls.owner_kind != "Node"
         return self.active and has_controller and NOT_REPLACED not in self.metadata.get("annotations", ())
 
     def condition(self, kind: str) -> Obj:
@@ -259,7 +267,7 @@ def claim_names(pod_name: str, spec: Obj) -> list[str]:
 
 def _owner(controller: str | None, labels: Labels) -> str | None:
     # A Deployment names its ReplicaSets after itself, so this works in a snapshot that holds only pods.
-    if controller and TEMPLATE_HASH in labels and controller.startswith("ReplicaSet/"):
+    if controller and TEMPLATE_HASH in labels and Ref.of(controller).kind == "ReplicaSet":
         deployment = controller.removesuffix(f"-{labels[TEMPLATE_HASH]}")
         if deployment != controller:
             return deployment.replace("ReplicaSet", "Deployment", 1)

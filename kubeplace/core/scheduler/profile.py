@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kubeplace.core.io import CUSTOM_PLUGINS
+from kubeplace.core.io import Profile
 from kubeplace.core.model import DEFAULT_SCHEDULER, Obj, Plugin, Pod, dig
 from kubeplace.core.scheduler.events import QueueingHint, combined
 from kubeplace.core.scheduler.plugin import TOP_SCORE, FrameworkPlugin
@@ -57,12 +57,12 @@ class SchedulerProfile:
         return np.int16 if TOP_SCORE * sum(self.weights.values()) < 2**15 else np.int64
 
 
-def profiles_of(config: Obj) -> dict[str, SchedulerProfile]:
+def profiles_of(config: Profile) -> dict[str, SchedulerProfile]:
     """The profiles of a validated KubeSchedulerConfiguration, by scheduler name."""
-    extenders = ["extenders"] if config.get("extenders") else []
-    listed = config.get("profiles") or [{}]
+    extenders = ["extenders"] if config.manifest.get("extenders") else []
+    listed = config.manifest.get("profiles") or [{}]
     profiles = {profile.get("schedulerName", DEFAULT_SCHEDULER): _profile(profile, extenders) for profile in listed}
-    for declared in config.get(CUSTOM_PLUGINS, ()):
+    for declared in config.plugins:
         for profile in profiles.values():
             _add(profile, declared)
     return profiles

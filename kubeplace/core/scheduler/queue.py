@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from kubeplace.core.admission import queueing
-from kubeplace.core.model import Note, Pod
+from kubeplace.core.model import Note, Pod, Ref
 from kubeplace.core.scheduler.cache.equivalence import representative
 from kubeplace.core.scheduler.scheduler import Scheduler
 from kubeplace.core.scheduler.unchecked import denials
@@ -52,7 +52,7 @@ def place_all(
 def _admitted(scheduler: Scheduler, pods: list[Pod], result: QueueResult) -> list[Pod]:
     """The pods that this scheduler would try. The others are stuck with the reason."""
     admitted, denied = [], denials(scheduler.state)
-    noted = {note.scope for note in scheduler.store.notes if note.scope.startswith("Pod/")}
+    noted = {note.scope for note in scheduler.store.notes if Ref.of(note.scope).kind == "Pod"}
     known: dict[object, tuple[list[Note], Note | None]] = {}
     for pod in pods:
         own = pod.key if noted and f"Pod/{pod.key}" in noted else representative(scheduler.state, pod.cls)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from kubeplace.core.admission import Admissions, queueing
-from kubeplace.core.model import Node, Note, NoteKind, Obj, Pod, Store
+from kubeplace.core.io import Profile
+from kubeplace.core.model import Node, Note, NoteKind, Pod, Store
 from kubeplace.core.scheduler.cache.equivalence import representative
 from kubeplace.core.scheduler.cache.quotas import over_quota
 from kubeplace.core.scheduler.cache.state import State
@@ -26,7 +27,7 @@ class NoFit(NamedTuple):
 class Scheduler:
     """Judges the pods of a store, and changes that store when it binds one: give it a copy."""
 
-    def __init__(self, store: Store, config: Obj, seed: int = 0) -> None:
+    def __init__(self, store: Store, config: Profile, seed: int = 0) -> None:
         if not hasattr(seed, "__index__"):
             raise InputError(f"must be a whole number, not {seed!r}.", field="seed")
         self.store, self.config, self.profiles = store, config, profiles_of(config)

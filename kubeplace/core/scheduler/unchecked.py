@@ -6,15 +6,16 @@ from kubeplace.core.admission import queueing
 from kubeplace.core.model import (
     MIGRATED_DISKS,
     OS,
+    Claim,
     Note,
     NoteKind,
     Obj,
     Pod,
     PodTerm,
     Spread,
+    StorageClass,
     Store,
     dig,
-    key_of,
     storage,
     tags,
     untolerated,
@@ -64,8 +65,8 @@ def _holds(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
 
 def _unbound_claims(store: Store, pod: Pod) -> Iterator[str]:
     for claim in storage.claims_of(store, pod.cls.claims):
-        if storage.binds_at_once(store, claim) and storage.can_provision(store, claim):
-            yield f"Not checked: the new claim {key_of(claim)} has yet to get its volume. kp.simulate binds it."
+        if claim.binds_at_once(store) and claim.can_provision(store):
+            yield f"Not checked: the new claim {claim.key} has yet to get its volume. kp.simulate binds it."
 
 
 @cached_on_state
@@ -112,7 +113,7 @@ def _not_loaded(state: State, pod: Pod, profiles: dict[str, SchedulerProfile]) -
 
 def default_spread_gaps(store: Store, pod: Pod) -> Iterator[str]:
     """What is missing of the objects whose selectors default spreading goes by."""
-    kind = (pod.cls.controller or "").partition("/")[0]
+    kind = pod.cls.controller_kind
     is_loaded = store.find(pod.cls.controller) or store.find(pod.cls.owner)
     if store.is_snapshot() and kind in ("ReplicaSet", "StatefulSet", "ReplicationController") and not is_loaded:
         yield f"its {kind} is not"
@@ -144,11 +145,11 @@ def _storage_gaps(state: State, pod: Pod) -> Iterator[str]:
     claims = storage.claims_of(store, pod.cls.claims)
     kinds = {kind for volume in pod.spec.manifest["volumes"] for kind in volume}  # two pods may not share such a disk
     for claim in claims:
-        volume = storage.volume_of(store, claim) or {}
-        kinds |= dig(volume, "spec").keys() - MIGRATED_DISKS.keys()
-        if storage.REACH_UNKNOWN in dig(volume, "metadata", "annotations"):
+        volume = claim.volume(store) or storage.Volume({})
+        kinds |= volume.spec.keys() - MIGRATED_DISKS.keys()
+        if storage.REACH_UNKNOWN in volume.annotations:
             yield (
-                f"where the volume of the claim {key_of(claim)} is made. Its StorageClass binds at once, and may pick"
+                f"where the volume of the claim {claim.key} is made. Its StorageClass binds at once, and may pick"
                 " a zone that has no room for the pod. WaitForFirstConsumer avoids this."
             )
     if disks := [kind for kind in IN_TREE_DISKS if kind in kinds]:
@@ -157,11 +158,15 @@ def _storage_gaps(state: State, pod: Pod) -> Iterator[str]:
     attached = volumes_by_driver(store, pod) if store.is_snapshot() else {}
     if attached and store.lacks("CSINode"):
         yield "how many volumes a node can attach, as no CSINode is loaded."
-    elif attached and store.lacks(storage.VOLUME) and any(map(storage.is_bound, store.all(storage.CLAIM).values())):
+    elif (
+        attached
+        and store.lacks(storage.VOLUME)
+        and any(Claim(each).is_bound for each in store.all(storage.CLAIM).values())
+    ):
         yield "the volumes that other pods have attached, as no PersistentVolume is loaded."
     elif store.lacks("VolumeAttachment") and any(_may_hit_limit(state, d, len(h)) for d, h in attached.items()):
         yield "the volumes that are still attached but unused, as no VolumeAttachment is loaded."
-    to_provision = (storage.class_of(store, claim) for claim in claims if storage.waits_for_pod(store, claim))
+    to_provision = (claim.storage_class(store) for claim in claims if claim.waits_for_pod(store))
     if _left_out(store, "CSIDriver") and any(_may_track_capacity(state, each) for each in to_provision):
         yield "whether the volume's driver has space for it, as no CSIDriver is loaded."
 
@@ -173,7 +178,7 @@ def _may_hit_limit(state: State, driver: str, wanted: int) -> bool:
     limits = [
         entry["allocatable"]["count"] for entry in _registered(state, driver) if "count" in dig(entry, "allocatable")
     ]
-    volumes = (storage.attachment_of(volume.get("spec", {})) for volume in store.all(storage.VOLUME).values())
+    volumes = (storage.attachment_of(volume.spec) for volume in storage.volumes_in(store))
     handles = {handle for name, handle in filter(None, volumes) if name == driver}
     if not limits or len(handles) + wanted <= min(limits):
         return False
@@ -181,11 +186,13 @@ def _may_hit_limit(state: State, driver: str, wanted: int) -> bool:
     return bool(handles.difference(*(volumes_by_driver(store, pod).get(driver, ()) for pod in running)))
 
 
-def _may_track_capacity(state: State, storage_class: Obj) -> bool:
+def _may_track_capacity(state: State, storage_class: StorageClass) -> bool:
     """Only a CSI driver does. One shows itself on the nodes, or by the capacities that it has published."""
     pools = state.store.all("CSIStorageCapacity").values()
-    published = any(pool.get("storageClassName") == key_of(storage_class) for pool in pools)
-    return published or bool(_registered(state, storage_class.get("provisioner", "")))
+    published = any(
+        pool.get("storageClassName") == dig(storage_class.manifest, "metadata").get("name") for pool in pools
+    )
+    return published or bool(_registered(state, storage_class.provisioner))
 
 
 @cached_on_state

@@ -12,7 +12,7 @@ from kubeplace.core.simulation.controllers.manager import CONTROLLERS, Controlle
 from kubeplace.core.simulation.controllers.operator import Operator
 from kubeplace.core.simulation.deadlock import deadlock_around
 from kubeplace.core.simulation.engine import QueueController, RunRecord, play
-from kubeplace.core.simulation.history import Change, Event, History
+from kubeplace.core.simulation.history import Change, Event, EventKind, History
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.nodes.taint_eviction import time_left
 from kubeplace.core.simulation.replay.jobs import ReplayedJob

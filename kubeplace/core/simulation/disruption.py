@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from kubeplace.core.model import (
     BUDGET,
+    Budget,
     BudgetStatus,
     Note,
     NoteKind,
@@ -12,10 +13,9 @@ from kubeplace.core.model import (
     PodClass,
     Selector,
     Store,
-    covered_by,
+    budgets_in,
     key_of,
     reference_to,
-    selector_of,
     tags,
 )
 
@@ -92,18 +92,18 @@ class DisruptionBudgets:
 
     def _status(self, key: str) -> BudgetStatus:
         if key not in self._statuses:
-            budget = self._store.all(BUDGET)[key]
-            self._statuses[key] = BudgetStatus(self._store, budget, covered_by(self._store, budget), self._snapshot)
+            budget = Budget(self._store.all(BUDGET)[key])
+            self._statuses[key] = BudgetStatus(self._store, budget, budget.pods(self._store), self._snapshot)
         return self._statuses[key]
 
     def _by_label(self) -> dict[tuple[str, tags.Tag], list[tuple[str, Selector]]]:
         """Each budget's selector, under its namespace and a label that its pods must have."""
         if self._selectors is None:
             self._selectors = {}
-            for key, budget in self._store.all(BUDGET).items():
-                selector = selector_of(budget)
+            for budget in budgets_in(self._store):
+                selector = budget.selector
                 for tag in self._store.narrowest(selector):
-                    self._selectors.setdefault((budget["metadata"]["namespace"], tag), []).append((key, selector))
+                    self._selectors.setdefault((budget.namespace, tag), []).append((budget.key, selector))
         return self._selectors
 
     def _tell(self, key: str) -> None:

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from kubeplace.core import workloads
-from kubeplace.core.io import JobTable
-from kubeplace.core.model import Note, NoteKind, Obj, Store, counted, format_duration
+from kubeplace.core.io import JobTable, Profile
+from kubeplace.core.model import Note, NoteKind, Store, counted, format_duration
 from kubeplace.core.simulation.actions.base import Action, Components, Rehearsal
 from kubeplace.core.simulation.actions.reading import blaming
 from kubeplace.core.simulation.autoscaler import NodeAutoscaler
@@ -16,7 +16,7 @@ from kubeplace.core.simulation.clock import Turn
 from kubeplace.core.simulation.controllers.manager import Controllers
 from kubeplace.core.simulation.controllers.operator import withdraw_unmade_pods
 from kubeplace.core.simulation.deadlock import Deadlock, find_deadlock
-from kubeplace.core.simulation.history import History
+from kubeplace.core.simulation.history import EventKind, History
 from kubeplace.core.simulation.nodes.drain import Drains
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.nodes.node_lifecycle import NodeLifecycle, as_controlled
@@ -76,7 +76,7 @@ class RunRecord:
     prices: dict[str, float]
     jobs: list[ReplayedJob] | None
     queues: Any  # the queueing system's log; None if the cluster has no queue
-    config: Obj
+    config: Profile
     settled: bool  # whether nothing was left to happen
     cut_short: bool  # whether it was stopped at a bound that the user did not set
 
@@ -87,7 +87,7 @@ def play(
     until: float | None,
     table: JobTable | None,
     autoscaler: NodeAutoscaler | None,
-    config: Obj,
+    config: Profile,
     seed: int,
     startup: Startup,
     remarks: Iterable[Note] = (),
@@ -195,7 +195,7 @@ def _note_what_was_not_played(world: World, actions: list[Action]) -> None:
 
 
 def _perform(action: Action, parts: Components) -> None:
-    parts.world.record("action", detail=str(action))
+    parts.world.record(EventKind.ACTION, detail=str(action))
     try:
         action.perform(parts)
     except InputError as error:
@@ -236,7 +236,9 @@ def _advance(
             return False
         if world.churn > most_churn:
             history.end = clock.now
-            last = next((e for e in reversed(history.events) if e.event in ("evicted", "preempted")), None)
+            last = next(
+                (e for e in reversed(history.events) if e.event in (EventKind.EVICTED, EventKind.PREEMPTED)), None
+            )
             culprit = f" The last to go was {last.pod}: {last.detail}." if last else ""
             world.note(
                 f"The scenario never settles. The run stopped at {format_duration(clock.now)},"

@@ -2,14 +2,63 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from kubeplace.core.model import Node, Obj, Pod, Store
 
 
+class EventKind(StrEnum):
+    # Actions and pods
+    ACTION = auto()
+    CREATED = auto()
+    ADMITTED = auto()
+    NOMINATED = auto()
+    BOUND = auto()
+    READY = auto()
+    COUNTDOWN_STARTED = auto()
+    COUNTDOWN_CANCELLED = auto()
+    EVICTION_BLOCKED = auto()
+    EVICTED = auto()
+    PREEMPTED = auto()
+    FAILED = auto()
+    COMPLETED = auto()
+    DELETED = auto()
+    # Nodes
+    TAINTED = auto()
+    UNTAINTED = auto()
+    NODE_FAILED = auto()
+    NODE_RECOVERED = auto()
+    NODE_NOT_READY = auto()
+    NODE_READY = auto()
+    DRAIN_STARTED = auto()
+    DRAINED = auto()
+    DRAIN_TIMED_OUT = auto()
+    EVICTION_PACE = auto()
+    # Autoscalers
+    NODE_ORDERED = auto()
+    ORDER_FAILED = auto()
+    NODE_ADDED = auto()
+    NODE_REMOVED = auto()
+    NODE_UNNEEDED = auto()
+    NODE_NEEDED = auto()
+    SCALE_UP = auto()
+    NO_SCALE_UP = auto()
+    SCALE_DOWN = auto()
+    SCALE_DOWN_FAILED = auto()
+    AUTOSCALER_HALTED = auto()
+    AUTOSCALER_RESUMED = auto()
+    # Jobs and queues
+    INDEX_FAILED = auto()
+    JOB_FAILED = auto()
+    JOB_RESTARTED = auto()
+    QUEUED = auto()
+    REQUEUED = auto()
+
+
 class Event(NamedTuple):
     time: float
-    event: str
+    event: EventKind
     pod: str | None = None
     owner: str | None = None
     node: str | None = None

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator, Mapping
 
 from kubeplace.core.cluster import find_reference
-from kubeplace.core.model import Note, Pod, Store, duration, format_duration, listed, seconds
+from kubeplace.core.model import Note, Pod, Ref, Store, duration, format_duration, listed, seconds
 from kubeplace.errors import InputError
 
 DEFAULT = 30.0
@@ -30,7 +30,7 @@ class Startup:
                 reference = find_reference(store, target)
             except InputError as error:
                 raise InputError(str(error), field="startup") from None
-            kind, _, key = reference.partition("/")
+            kind, key = Ref.of(reference)
             workload = store.pods[key].workload if kind == "Pod" else reference
             self._given[workload] = duration(given[target], f"startup[{target!r}]")
 

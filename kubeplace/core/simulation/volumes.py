@@ -3,7 +3,7 @@
 A claim from a cluster that is still unbound has had its chance, and is left as it is.
 """
 
-from kubeplace.core.model import Obj, Pod, Selector, dig, key_of, replaced, storage
+from kubeplace.core.model import Claim, Obj, Pod, Volume, dig, replaced, storage
 from kubeplace.core.simulation.clock import Alarm, Turn
 from kubeplace.core.simulation.world import World
 
@@ -14,13 +14,13 @@ class VolumeController:
         self._unbound: dict[str, None] = {}
         self._alarm = Alarm(world.clock, self._sync, Turn.CONTROLLER)
         for claim in self._store.all(storage.CLAIM).values():
-            self._consider(claim)
+            self._consider(Claim(claim))
         world.pod_watchers.append(self._pod_changed)
         world.object_watchers.append(self._object_changed)
 
-    def _consider(self, claim: Obj) -> None:
-        if storage.binds_at_once(self._store, claim) and key_of(claim) not in self._unbound:
-            self._unbound[key_of(claim)] = None
+    def _consider(self, claim: Claim) -> None:
+        if claim.binds_at_once(self._store) and claim.key not in self._unbound:
+            self._unbound[claim.key] = None
             self._alarm.set()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -30,40 +30,38 @@ class VolumeController:
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         if new and new["kind"] == storage.CLAIM:
-            self._consider(new)
+            self._consider(Claim(new))
         elif new and new["kind"] in (storage.VOLUME, storage.CLASS) and self._unbound:
             self._alarm.set()
 
     def _sync(self) -> None:
         for key in list(self._unbound):
-            claim = self._store.all(storage.CLAIM).get(key)
-            if not claim or not storage.binds_at_once(self._store, claim):
+            claim = Claim(self._store.all(storage.CLAIM).get(key, {}))
+            if not claim.manifest or not claim.binds_at_once(self._store):
                 del self._unbound[key]
             elif volume := self._existing_volume(claim) or self._new_volume(claim):
                 del self._unbound[key]
                 for obj in storage.bound_together(claim, volume):
                     self._world.put_object(obj)
 
-    def _existing_volume(self, claim: Obj) -> Obj | None:
+    def _existing_volume(self, claim: Claim) -> Volume | None:
         """The one that is set aside for the claim, or else the smallest that suits it."""
-        name, wanted = storage.volume_name(claim), Selector.of(dig(claim, "spec").get("selector", {}))
+        name, wanted = claim.volume_name, claim.selector
         suitable = [
-            volume
-            for volume in self._store.all(storage.VOLUME).values()
-            if name in ("", key_of(volume)) and storage.suits(volume, claim)
+            volume for volume in storage.volumes_in(self._store) if name in ("", volume.key) and volume.suits(claim)
         ]
-        set_aside = [volume for volume in suitable if dig(volume, "spec", "claimRef")]
-        free = [v for v in suitable if storage.is_free(v) and (name or wanted.matches(dig(v, "metadata", "labels")))]
-        return min(set_aside or free, key=storage.size_of, default=None)
+        set_aside = [volume for volume in suitable if volume.reserved_for]
+        free = [v for v in suitable if v.is_free and (name or wanted.matches(v.labels))]
+        return min(set_aside or free, key=lambda volume: volume.size, default=None)
 
-    def _new_volume(self, claim: Obj) -> Obj | None:
-        storage_class = storage.class_of(self._store, claim)
-        if not storage.can_provision(self._store, claim):
+    def _new_volume(self, claim: Claim) -> Volume | None:
+        storage_class = claim.storage_class(self._store)
+        if not claim.can_provision(self._store):
             return None
-        volume = storage.volume_for(claim, storage.driver_of(storage_class))
-        if self._may_be_out_of_reach(storage.driver_of(storage_class)):
-            return replaced(volume, "metadata", "annotations", storage.REACH_UNKNOWN, value="true")
-        return volume
+        volume = storage.volume_for(claim, storage_class.driver)
+        if self._may_be_out_of_reach(storage_class.driver):
+            volume = replaced(volume, "metadata", "annotations", storage.REACH_UNKNOWN, value="true")
+        return Volume(volume)
 
     def _may_be_out_of_reach(self, driver: str) -> bool:
         """Whether the driver's volumes may be tied to a zone or a node. Only CSINodes can rule that out."""

@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 from kubeplace.core.admission import PodAdmission
 from kubeplace.core.cluster import make_claims
-from kubeplace.core.io import price_of
+from kubeplace.core.io import Profile, price_of
 from kubeplace.core.model import CLUSTER, Node, Note, NoteKind, Obj, Pod, Store, reference_to, seconds, storage
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.core.simulation.clock import Clock
 from kubeplace.core.simulation.disruption import DisruptionBudgets
-from kubeplace.core.simulation.history import Change, Event, History
+from kubeplace.core.simulation.history import Change, Event, EventKind, History
 from kubeplace.core.simulation.nodes.zones import ZoneOutages
 from kubeplace.core.simulation.scheduling.deferred_nodes import DeferredNodeChanges
 
@@ -25,7 +25,7 @@ _SOME_DAY = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # second 0 of a cluste
 
 
 class World:
-    def __init__(self, store: Store, config: Obj, seed: int) -> None:
+    def __init__(self, store: Store, config: Profile, seed: int) -> None:
         self.store, self.seed = store, seed
         self.clock = Clock()
         self.notes: dict[Note, None] = {}
@@ -70,7 +70,13 @@ class World:
         self.notes[Note(text, kind, scope)] = None
 
     def record(
-        self, event: str, pod: Pod | None = None, *, node: str | None = None, group: str | None = None, detail: str = ""
+        self,
+        event: EventKind,
+        pod: Pod | None = None,
+        *,
+        node: str | None = None,
+        group: str | None = None,
+        detail: str = "",
     ) -> None:
         key = owner = None
         if pod:
@@ -105,9 +111,9 @@ class World:
 
     def create_pod(self, pod: Pod, workload: Obj | None = None) -> None:
         self._born[pod.key] = self.clock.now
-        self.history.events.append(Event(self.clock.now, "created", pod.key, pod.cls.owner))
+        self.history.events.append(Event(self.clock.now, EventKind.CREATED, pod.key, pod.cls.owner))
         if pod.node:
-            self.record("bound", pod)
+            self.record(EventKind.BOUND, pod)
         if pod.cls.claims:
             had = len(self.store.all(storage.CLAIM))
             make_claims(self.store, pod, workload)
@@ -122,7 +128,7 @@ class World:
         scheduler.reserve(pod, node)
         scheduler.state.put(bound := start(pod.bound_to(node)))
         self._record_storage(pod)
-        self.record("bound", bound)
+        self.record(EventKind.BOUND, bound)
         self._changed(pod, bound)
 
     def put_pod(self, pod: Pod) -> None:
@@ -150,19 +156,19 @@ class World:
             if node.pool:
                 self.history.groups.setdefault(node.name, node.pool)
             self._keep_price(node)
-            self.record("node_added", node=node.name)
+            self.record(EventKind.NODE_ADDED, node=node.name)
         before = old.taints if old else ()
         for taint in node.taints:
             if taint not in before:
-                self.record("tainted", node=node.name, detail=str(taint))
+                self.record(EventKind.TAINTED, node=node.name, detail=str(taint))
         for taint in before:
             if taint not in node.taints:
-                self.record("untainted", node=node.name, detail=str(taint))
+                self.record(EventKind.UNTAINTED, node=node.name, detail=str(taint))
         self._node_changed(old, node)
 
     def remove_node(self, name: str, why: str) -> None:
         node = self.store.nodes.pop(name)
-        self.record("node_removed", node=name, detail=why)
+        self.record(EventKind.NODE_REMOVED, node=name, detail=why)
         if drivers := self.store.all("CSINode").get(name):
             self.store.remove(drivers)
             self.history.changes.append(Change(self.clock.now, drivers, None))
@@ -221,9 +227,8 @@ class World:
     def _record_storage(self, pod: Pod) -> None:
         if not pod.cls.claims:
             return
-        for claim in storage.claims_of(self.store, pod.cls.claims):
-            for obj in filter(None, (claim, storage.volume_of(self.store, claim))):
-                self.history.changes.append(Change(self.clock.now, None, obj))
+        for obj in storage.objects_of(self.store, pod.cls.claims):
+            self.history.changes.append(Change(self.clock.now, None, obj))
 
 
 def with_status(pod: Pod, **fields: object) -> Pod:

@@ -8,6 +8,7 @@ from kubeplace.core.model import (
     Obj,
     Pod,
     PodClass,
+    Ref,
     Store,
     controller_of,
     dig,
@@ -51,7 +52,7 @@ def adopter_of(store: Store, obj: Obj) -> Workload | None:
 
 
 def _named_by(store: Store, labels: Obj, missing: str) -> Workload | None:
-    namespace = missing.split("/")[1]
+    namespace = Ref.of(missing).namespace
     for kind, cls in WORKLOADS.items():
         for name in cls.names_in(labels, missing) if issubclass(cls, CustomResource) else ():
             owner = find(store, f"{kind}/{namespace}/{name}")
@@ -103,6 +104,8 @@ def dependents_of(store: Store, reference: str) -> list[Obj]:
 def pods_below(store: Store, reference: str) -> Iterator[Pod]:
     """A workload's own pods, and then those of the workloads that it made, such as a CronJob's Jobs."""
     yield from store.pods_of(reference)
-    if reference.startswith("CronJob/") or ((owner := find(store, reference)) and owner.is_custom and not owner.adopts):
+    if Ref.of(reference).kind == "CronJob" or (
+        (owner := find(store, reference)) and owner.is_custom and not owner.adopts
+    ):
         for child in dependents_of(store, reference):
             yield from store.pods_of(reference_to(child))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kubeplace.core.model import Obj, Store
+from kubeplace.core.model import Obj, Ref, Store
 from kubeplace.core.workloads.base import Workload
 from kubeplace.core.workloads.daemon_set import DaemonSet
 from kubeplace.core.workloads.deployment import Deployment, ReplicaSet, ReplicationController
@@ -35,7 +35,7 @@ def kinds_with(part: type) -> list[str]:
 
 def kind_of(reference: str, store: Store | None = None) -> type[Workload]:
     """The class for ``Kind`` or ``Kind/namespace/name``. An unknown owner is taken to work as a ReplicaSet does."""
-    return WORKLOADS.get(reference.partition("/")[0], Workload)
+    return WORKLOADS.get(Ref.of(reference).kind, Workload)
 
 
 def of(manifest: Obj, store: Store | None = None) -> Workload:

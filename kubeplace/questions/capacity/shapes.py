@@ -9,7 +9,7 @@ from kubeplace.core import workloads
 from kubeplace.core.admission import PodAdmission, Refused, admit_claim, admit_pod
 from kubeplace.core.cluster import check_workload, find_pod, find_target, workload_of
 from kubeplace.core.io import MOST_PODS, Document, read, read_pods
-from kubeplace.core.model import Note, Obj, Pod, Store, is_stored, key_of, replaced, storage
+from kubeplace.core.model import Note, Obj, Pod, Ref, Store, is_stored, key_of, replaced, storage
 from kubeplace.core.workloads import Operated, PodSet, Workload
 from kubeplace.errors import InputError
 
@@ -77,10 +77,10 @@ class _ShapeReader:
     def _from_name(self, name: str) -> Iterator[Shape]:
         store = self._store
         reference, pod_set = find_target(store, name)
-        if self._whole and reference.startswith("Pod/"):
+        if self._whole and Ref.of(reference).kind == "Pod":
             reference = find_pod(store, name).workload
         owner = workloads.find(store, reference)
-        if self._whole and not reference.startswith("Pod/"):
+        if self._whole and Ref.of(reference).kind != "Pod":
             if pod_set:
                 raise InputError(f"{name} is one pod set, and whole counts whole workloads. Leave out :{pod_set}.")
             yield from self._from_workload(store, name, workloads.of(workload_of(store, reference), store), ())

@@ -21,13 +21,14 @@ from kubeplace.core.cluster import (
     read_for,
     refusals_of,
 )
-from kubeplace.core.io import Client, Source, read
+from kubeplace.core.io import Client, Profile, Source, read
 from kubeplace.core.model import (
     UNOWNED,
     Note,
     NoteKind,
     Obj,
     Pod,
+    Ref,
     Store,
     abridged,
     counted,
@@ -63,7 +64,7 @@ class ProposedChange:
     refused: dict[str, str] = field(default_factory=dict)  # why the API server would not take an object or its pods
 
     @classmethod
-    def of(cls, before: Store, start: Store, written: Iterable[Obj], config: Obj) -> "ProposedChange":
+    def of(cls, before: Store, start: Store, written: Iterable[Obj], config: Profile) -> "ProposedChange":
         """`start` and `written` are as `applied_change` gives them."""
         applied = [reference_to(obj) for obj in start.others() if obj is not before.find(reference_to(obj))]
         has_nodes_or_pods = start.nodes != before.nodes or start.pods != before.pods
@@ -168,13 +169,13 @@ class ProposedChange:
                     yield reference, why
 
     def _note_new_hooks(self) -> None:
-        if any(reference.partition("/")[0] in ("Namespace", *HOOK_KINDS) for reference in self.applied):
+        if any(Ref.of(reference).kind in ("Namespace", *HOOK_KINDS) for reference in self.applied):
             running = (pod for pod in self.before.pods.values() if pod.is_replaced and pod.workload not in self.applied)
             self.notes += newly_selecting(self.before, self.start, running)
 
     def _note_stricter_namespaces(self) -> None:
         """A snapshot keeps no securityContext, so the workloads that run there cannot be judged."""
-        for name in (reference.partition("/")[2] for reference in self.applied if reference.startswith("Namespace/")):
+        for name in (Ref.of(reference).key for reference in self.applied if Ref.of(reference).kind == "Namespace"):
             level = enforced_level(self.start, name)
             others = (pod for pod in self.before.pods.values() if pod.workload not in self.applied)
             is_stricter = LEVELS.index(level) > LEVELS.index(enforced_level(self.before, name))

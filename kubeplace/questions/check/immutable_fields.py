@@ -19,7 +19,12 @@ def _selector(workload: Obj) -> Selector:
 
 def _claim_templates(stateful_set: Obj) -> object:
     return [
-        (dig(claim, "metadata", "name"), storage.size_wanted(claim), storage.class_name(claim), _access_modes(claim))
+        (
+            dig(claim, "metadata", "name"),
+            storage.Claim(claim).size,
+            storage.Claim(claim).class_name,
+            _access_modes(claim),
+        )
         for claim in dig(stateful_set, "spec").get("volumeClaimTemplates", ())
     ]
 
@@ -44,7 +49,10 @@ _IMMUTABLE: dict[str, dict[str, _Meaning]] = {
         "provisioner": _field("provisioner"),
         "volumeBindingMode": _field("volumeBindingMode", default="Immediate"),
     },
-    storage.CLAIM: {"spec.accessModes": _access_modes, "spec.storageClassName": storage.class_name},
+    storage.CLAIM: {
+        "spec.accessModes": _access_modes,
+        "spec.storageClassName": lambda claim: storage.Claim(claim).class_name,
+    },
 }
 _NODE_RULES = ("spec.nodeSelector", "spec.affinity.nodeAffinity")
 MAKE_IT_AGAIN = "cannot be changed. It would have to be deleted and made again."
@@ -54,7 +62,7 @@ def why_update_is_refused(old: Obj, new: Obj) -> str | None:
     for field, meaning in _IMMUTABLE.get(new["kind"], {}).items():
         if meaning(old) != meaning(new):
             return f"{field} {MAKE_IT_AGAIN}"
-    if new["kind"] == storage.CLAIM and storage.size_wanted(new) < storage.size_wanted(old):
+    if new["kind"] == storage.CLAIM and storage.Claim(new).size < storage.Claim(old).size:
         return "a claim's request for storage cannot be lowered."
     return None
 

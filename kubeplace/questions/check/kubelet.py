@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from kubeplace.core import workloads
-from kubeplace.core.model import NO_EXECUTE, Obj, Pod, Store, dig, key_of, storage, tags, untolerated
+from kubeplace.core.io import Profile
+from kubeplace.core.model import NO_EXECUTE, Claim, Pod, Store, dig, storage, tags, untolerated
 from kubeplace.core.scheduler import Reason, Scheduler
 from kubeplace.core.workloads import RollingUpdate
 
 _CHECKED_BY_KUBELET = (Reason.RESOURCES, Reason.NODE_AFFINITY, Reason.HOST_PORT)
 
 
-def turned_away(before: Store, after: Store, config: Obj) -> dict[str, str]:
+def turned_away(before: Store, after: Store, config: Profile) -> dict[str, str]:
     """For each workload with a new pod that its node would not run, the reason. `after` is not scheduled yet."""
     pinned = [pod for pod in after.pods.values() if pod.occupied_node and _is_new(pod, before.pods.get(pod.key))]
     store = after.copy()
@@ -55,7 +56,7 @@ def contested_claims(scheduler: Scheduler, workload: str, is_rolling_out: bool) 
     for claim in storage.claims_of(store, pods[0].cls.claims):
         if not _attaches_to_one_node(store, claim):
             continue
-        key = key_of(claim)
+        key = claim.key
         users = [pod for pod in store.tagged(tags.using_claim(key)) if pod.occupied_node and pod.active]
         if len({pod.node for pod in users}) > 1 or (len(users) > 1 and _may_go_elsewhere(scheduler, pods[0])):
             yield f"the claim {key} is ReadWriteOnce, and the pods that share it may land on different nodes."
@@ -66,16 +67,16 @@ def contested_claims(scheduler: Scheduler, workload: str, is_rolling_out: bool) 
             )
 
 
-def _attaches_to_one_node(store: Store, claim: Obj) -> bool:
-    if dig(claim, "spec").get("accessModes") != ["ReadWriteOnce"]:
+def _attaches_to_one_node(store: Store, claim: Claim) -> bool:
+    if claim.spec.get("accessModes") != ["ReadWriteOnce"]:
         return False
-    if volume := storage.volume_of(store, claim):
-        attachment = storage.attachment_of(dig(volume, "spec"))
-        if not attachment or {"ReadWriteMany", "ReadOnlyMany"}.intersection(dig(volume, "spec", "accessModes")):
+    if volume := claim.volume(store):
+        attachment = storage.attachment_of(volume.spec)
+        if not attachment or {"ReadWriteMany", "ReadOnlyMany"}.intersection(volume.access_modes):
             return False
         driver = attachment[0]
     else:
-        driver = storage.driver_of(storage.class_of(store, claim))
+        driver = claim.storage_class(store).driver
     return bool(driver) and dig(store.all("CSIDriver"), driver, "spec").get("attachRequired", True)
 
 

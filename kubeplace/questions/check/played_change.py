@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from kubeplace.addons.cluster_autoscaler import Autoscaler, inferred
 from kubeplace.addons.karpenter import NODE_POOL, Karpenter, forecast_for
 from kubeplace.core.cluster import Cluster, store_of
+from kubeplace.core.io import Profile
 from kubeplace.core.model import (
     CLUSTER,
     RESTARTED_AT,
@@ -48,7 +49,7 @@ class PlayedChange:
         self,
         cluster: Cluster,
         apply: Callable[[Store], tuple[Store, list[Obj]]],
-        config: Obj,
+        config: Profile,
         autoscaler: NodeAutoscaler | Literal[False] | None,
     ) -> None:
         """`apply` is `applied_change` for the change."""

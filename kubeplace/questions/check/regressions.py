@@ -9,7 +9,7 @@ from kubeplace.addons.karpenter import NODE_POOL, managed
 from kubeplace.addons.kueue import SETTINGS
 from kubeplace.core import workloads
 from kubeplace.core.cluster import unchecked_in_cluster
-from kubeplace.core.model import Note, Obj, Pod, Store, counted, dig, listed
+from kubeplace.core.model import Note, Obj, Pod, Ref, Store, counted, dig, listed
 from kubeplace.core.scheduler import Scheduler
 
 
@@ -84,7 +84,7 @@ class Turnover(NamedTuple):
 
 
 def turnovers(before: Store, after: Store, applied: list[str]) -> Iterator[Turnover]:
-    kinds = {reference.partition("/")[0] for reference in applied}
+    kinds = {Ref.of(reference).kind for reference in applied}
     pools = [
         name for name, old in before.all(NODE_POOL).items() if _launches(old) != _launches(after.all(NODE_POOL)[name])
     ]

@@ -17,7 +17,6 @@ from kubeplace.core.model import (
     dig,
     is_extended,
     is_trouble,
-    key_of,
     listed,
     storage,
     untolerated,
@@ -130,8 +129,8 @@ def _sharing(resource: str) -> str:
 def _volume_out_of_reach(diagnosis: Diagnosis) -> Cause | None:
     store = diagnosis.store
     for claim in storage.claims_of(store, diagnosis.pod.cls.claims):
-        volume = storage.volume_of(store, claim) if storage.is_bound(claim) else None
-        terms = storage.reach_of(volume) if volume else None
+        volume = claim.volume(store) if claim.is_bound else None
+        terms = volume.node_affinity if volume else None
         if volume and terms and not diagnosis.table.matching(terms).any():
             hosts = [name for term in terms for rule in term.on_labels if rule.key == HOSTNAME for name in rule.values]
             where = (
@@ -139,7 +138,7 @@ def _volume_out_of_reach(diagnosis: Diagnosis) -> Cause | None:
                 if hosts
                 else f"needs a node with {' or '.join(map(str, terms))}, and there is none"
             )
-            return Cause(Reason.VOLUME, f"its volume {key_of(volume)} {where}")
+            return Cause(Reason.VOLUME, f"its volume {volume.key} {where}")
     return None
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kubeplace.core import workloads
-from kubeplace.core.model import Node, PodSpec, Store, dig, is_extended, is_gpu, reference_to, untolerated
+from kubeplace.core.model import Node, PodSpec, Ref, Store, dig, is_extended, is_gpu, reference_to, untolerated
 from kubeplace.questions.diagnosis.diagnosis import Diagnosis
 
 _PLUGIN = re.compile(r"device[-_]?plugin|gpu[-_]?plugin", re.I)
@@ -52,7 +52,7 @@ def _plugins(store: Store, device: str) -> dict[str, PodSpec]:
 def _specs_from_pods(store: Store) -> dict[str, PodSpec]:
     specs = {}
     for pod in store.pods.values():
-        if (owner := pod.cls.owner) and owner not in specs and owner.startswith("DaemonSet/"):
+        if (owner := pod.cls.owner) and owner not in specs and Ref.of(owner).kind == "DaemonSet":
             unpinned = {name: value for name, value in pod.spec.manifest.items() if name != "affinity"}
             specs[owner] = PodSpec.of(unpinned, pod.cls.namespace)
     return specs

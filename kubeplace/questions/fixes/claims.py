@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kubeplace.core.cluster import Apply
-from kubeplace.core.model import Obj, dig, key_of, replaced, storage, tags
+from kubeplace.core.model import Claim, dig, replaced, storage, tags
 from kubeplace.core.scheduler import Reason
 from kubeplace.core.schema import DEFAULT_CLASS
 from kubeplace.questions.fixes.edits import ReplaceClaim, setting
@@ -30,7 +30,7 @@ def correct_claim(now: Situation) -> Iterator[Step]:
             yield Step("claim", f"mount the claim {new} in place of {old}", 3, (change,), side_effects=effects)
         yield from (_creating(namespace, old, name) for name in _classes(now)[:1])
     for claim in storage.claims_of(now.store, now.pod.cls.claims):
-        if not storage.volume_name(claim):
+        if not claim.volume_name:
             yield from _reclassing(now, claim)
 
 
@@ -53,8 +53,8 @@ def _creating(namespace: str, name: str, storage_class: str) -> Step:
     )
 
 
-def _reclassing(now: Situation, claim: Obj) -> Iterator[Step]:
-    old, classes = storage.class_name(claim), now.store.all(storage.CLASS)
+def _reclassing(now: Situation, claim: Claim) -> Iterator[Step]:
+    old, classes = claim.class_name, now.store.all(storage.CLASS)
     waiting = [name for name in _classes(now) if name != old]
     near = None if old in classes else closest(old, waiting)
     choices = [near] if near else waiting[:2]
@@ -62,8 +62,8 @@ def _reclassing(now: Situation, claim: Obj) -> Iterator[Step]:
     for new in choices:
         yield Step(
             "claim",
-            f"make the claim {key_of(claim)} again with the StorageClass {new}{instead}",
+            f"make the claim {claim.key} again with the StorageClass {new}{instead}",
             2 if near else 6,
-            before=(ReplaceClaim((replaced(claim, "spec", "storageClassName", value=new),)),),
+            before=(ReplaceClaim((replaced(claim.manifest, "spec", "storageClassName", value=new),)),),
             side_effects=(f"The claim has no volume yet, so no data is lost. Check that {new} suits it.",),
         )

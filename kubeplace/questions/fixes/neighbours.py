@@ -15,10 +15,10 @@ from kubeplace.core.model import (
     Obj,
     Pod,
     PodClass,
+    Ref,
     budgets,
     counted,
     dig,
-    key_of,
     listed,
 )
 from kubeplace.core.scheduler import DryRun, Mask, PodGrid
@@ -150,7 +150,7 @@ def _moving(now: Situation, pods: list[Pod], lands: Callable[[Pod], bool]) -> St
     effects = [f"{counted(len(pods), 'running pod')} must stop, losing any work that is not saved."]
     if bare:
         effects.append(f"No controller owns {listed(bare)}: the command keeps a copy in a file to create anew.")
-    is_renamed = not now.target.startswith("Pod/") and any(step.changes for step in now.steps)
+    is_renamed = Ref.of(now.target).kind != "Pod" and any(step.changes for step in now.steps)
     return Step(
         "move",
         f"{'take' if homeless else 'move'} {listed(pod.key for pod in pods)} off {pods[0].node}",
@@ -165,8 +165,10 @@ class _Budgets:
     """The cluster's disruption budgets, each worked out when a pod that it covers is first asked about."""
 
     def __init__(self, now: Situation) -> None:
-        self._allowed = cache(lambda key: budgets.disruptions_allowed(now.base, now.base.all(budgets.BUDGET)[key]))
-        self._covering = cache(lambda pods: [*map(key_of, budgets.over(now.base, pods))])
+        self._allowed = cache(
+            lambda key: budgets.Budget(now.base.all(budgets.BUDGET)[key]).disruptions_allowed(now.base)
+        )
+        self._covering = cache(lambda pods: [budget.key for budget in budgets.covering(now.base, pods)])
 
         self._evicted = [
             pod for step in now.steps for edit in step.after if isinstance(edit, Evict) for pod in edit.pods

@@ -15,7 +15,6 @@ from kubeplace.core.model import (
     NodeTerm,
     Obj,
     counted,
-    dig,
     gpus,
     kept_with_argument,
     listed,
@@ -129,9 +128,9 @@ def _zones_of(now: Situation) -> set[str]:
     terms = [NodeTerm(rules.selector.requirements), *(rules.required or ())]
     zones = set(now.table.label(ZONE).codes)
     for claim in storage.claims_of(now.store, now.pod.cls.claims):
-        volume = storage.volume_of(now.store, claim) or {}
-        terms += storage.reach_of(volume) or storage.allowed_topologies(storage.class_of(now.store, claim)) or ()
-        zones |= {value for key, value in dig(volume, "metadata", "labels").items() if key.endswith("/zone")}
+        volume = claim.volume(now.store) or storage.Volume({})
+        terms += volume.node_affinity or claim.storage_class(now.store).allowed_topologies or ()
+        zones |= {value for key, value in volume.labels.items() if key.endswith("/zone")}
     named = (rule for term in terms for rule in term.on_labels if rule.key.endswith("/zone") and rule.operator == "In")
     return zones | {value for rule in named for value in rule.values}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubeplace.core import workloads
 from kubeplace.core.cluster import Delete
-from kubeplace.core.model import TEMPLATE_HASH, Pod, Selector, Store, counted, dig, listed, replaced
+from kubeplace.core.model import TEMPLATE_HASH, Pod, Ref, Selector, Store, counted, dig, listed, replaced
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.core.workloads import rollout_limits
 from kubeplace.questions.fixes.edits import SetMaxUnavailable
@@ -30,7 +30,7 @@ def retire_old_pods(now: Situation) -> Iterator[Step]:
     for count in range(1, min(len(old), _MOST_RETIRED) + 1):
         keys = tuple(pod.key for pod in old[:count])
         effects = (f"{counted(count, 'old pod')}, such as {keys[0]}, must stop before a new one is Ready.",)
-        if now.target.startswith("Deployment/"):
+        if Ref.of(now.target).kind == "Deployment":
             replicas, _, unavailable = _limits(store, now.target)
             allowed = max(replicas - sum(pod.ready for pod in alike), unavailable) + count
             edit = SetMaxUnavailable(now.target, allowed, keys, store.find(now.target))

@@ -10,7 +10,7 @@ import numpy as np
 
 from kubeplace.core import workloads
 from kubeplace.core.cluster import Edit, Tolerate, names
-from kubeplace.core.model import CPU, Node, Obj, Pod, Store, in_bytes, kept_with_argument
+from kubeplace.core.model import CPU, Node, Obj, Pod, Ref, Store, in_bytes, kept_with_argument
 from kubeplace.core.scheduler import Ints, Mask, NodeTable, Reason, Rejection, Scheduler
 from kubeplace.core.workloads import WORKLOADS
 from kubeplace.questions.diagnosis import Diagnosis
@@ -90,7 +90,7 @@ class Situation:
     @cached_property
     def siblings(self) -> list[Pod]:
         """The pods that a change of spec reaches, the stuck one among them."""
-        if self.target.startswith("Pod/"):
+        if Ref.of(self.target).kind == "Pod":
             return [self.pod]
         pods = [pod for pod in self.base.pods_of(self.target) if pod.active]
         owner = workloads.find(self.base, self.target)
@@ -99,7 +99,7 @@ class Situation:
     @cached_property
     def replicas(self) -> list[Pod]:
         """The pods of its own template."""
-        if self.target.startswith("Pod/"):
+        if Ref.of(self.target).kind == "Pod":
             return [self.pod]
         owner, pods = workloads.find(self.base, self.target), self.base.pods_of(self.target)
         own = owner and owner.set_name(self.pod.cls.labels)
@@ -119,7 +119,7 @@ Proposer: TypeAlias = Callable[[Situation], Iterator[Step]]
 def target_of(pod: Pod) -> str:
     """The object in which to change the pod's spec."""
     owner = pod.cls.owner or ""
-    return owner if owner.partition("/")[0] in WORKLOADS else f"Pod/{pod.key}"
+    return owner if Ref.of(owner).kind in WORKLOADS else f"Pod/{pod.key}"
 
 
 def failing(diagnosis: Diagnosis, *reasons: Reason) -> Mask:

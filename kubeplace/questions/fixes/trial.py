@@ -7,7 +7,7 @@ from itertools import chain
 
 from kubeplace.core.admission import admit_pod
 from kubeplace.core.cluster import Edit
-from kubeplace.core.model import Pod, Store, as_text, counted, gpus, listed
+from kubeplace.core.model import Pod, Ref, Store, as_text, counted, gpus, listed
 from kubeplace.core.scheduler import AVOIDED, Rejection, place_all
 from kubeplace.questions.diagnosis import trouble_in
 from kubeplace.questions.fixes.edits import Evict, Respec
@@ -166,7 +166,7 @@ class Attempt:
 
     def _unstalling(self) -> Step | None:
         target = self.root.target
-        if not (self.respec and target.startswith("Deployment/") and self._running(self.base)):
+        if not (self.respec and Ref.of(target).kind == "Deployment" and self._running(self.base)):
             return None
         if any(step.kind == "priority" for step in self.steps):  # the new pods outrank the old ones
             return None

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from kubeplace.core.cluster import Cluster, store_of
 from kubeplace.core.display import html
-from kubeplace.core.model import Obj
+from kubeplace.core.io import Profile, read_config
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.graph.grouping import MOST_GROUPS
@@ -16,11 +16,11 @@ _STILL_WIDTHS = (WIDEST, 640, 480, 340)
 
 
 def scene_of(
-    cluster: Cluster, config: Obj | None = None, view: View | None = None, down: Collection[str] = ()
+    cluster: Cluster, config: Profile | None = None, view: View | None = None, down: Collection[str] = ()
 ) -> Scene:
     """`down` names nodes to draw as down, beside those that are not Ready."""
     store = store_of(cluster)
-    return Scene(Judge(Scheduler(store, config or {}), down=down), Roster.of(store), view or View())
+    return Scene(Judge(Scheduler(store, read_config(config)), down=down), Roster.of(store), view or View())
 
 
 def scene_of_one(diagnosis: Diagnosis) -> Scene:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kubeplace.core.display import escape, html, tag
-from kubeplace.core.model import counted
+from kubeplace.core.model import Ref, counted
 from kubeplace.core.scheduler import Reason
 from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.graph import (
@@ -145,7 +145,7 @@ def _cause(stuck: Stuck) -> str:
 
 
 def _entry(i: int, stuck: Stuck) -> str:
-    kind, _, name = stuck.trouble.workload.partition("/")
+    kind, name = Ref.of(stuck.trouble.workload)
     link = tag("a", escape(name or kind), href=f"#pod-{i}")
     lines = [
         tag("div", link, " ", tag("small", escape(kind))),

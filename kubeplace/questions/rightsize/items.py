@@ -179,12 +179,8 @@ def _conflicts(marked: Mapping[Hashable, dict[int, int]]) -> Iterator[Conflict]:
 def _drivers(store: Store, cls: PodClass) -> Iterator[str]:
     """The CSI driver of each of the pods' claims."""
     for claim in storage.claims_of(store, cls.claims):
-        volume = storage.volume_of(store, claim)
-        if (
-            driver := dig(volume, "spec", "csi").get("driver")
-            if volume
-            else storage.class_of(store, claim).get("provisioner")
-        ):
+        volume = claim.volume(store)
+        if driver := dig(volume.spec, "csi").get("driver") if volume else claim.storage_class(store).provisioner:
             yield driver
 
 

@@ -99,7 +99,7 @@ def _zones(store: Store, types: list[InstanceType]) -> list[str | None]:
     if not zones:
         specs = {pod.spec.node_rules for pod in store.pods.values()}
         terms = [term for rules in specs for term in rules.required or ()]
-        terms += [term for volume in store.all(storage.VOLUME).values() for term in storage.reach_of(volume) or ()]
+        terms += [term for volume in storage.volumes_in(store) for term in volume.node_affinity or ()]
         rules = [rule for term in terms for rule in term.on_labels]
         rules += [rule for each in specs for rule in each.selector.requirements]
         zones = {zone for rule in rules if rule.key == ZONE and rule.operator == "In" for zone in rule.values}

@@ -80,8 +80,12 @@ def keys_read(store: Store) -> set[str]:
     specs = {pod.spec for pod in store.pods.values() if not pod.belongs_to_node}
     specs |= set(map(workloads.daemon_spec, store.all("DaemonSet").values()))
     terms = [term for spec in specs for term in spec.node_rules.required or ()]
-    terms += [term for volume in store.all(storage.VOLUME).values() for term in storage.reach_of(volume) or ()]
-    terms += [term for each in store.all(storage.CLASS).values() for term in storage.allowed_topologies(each) or ()]
+    terms += [term for volume in storage.volumes_in(store) for term in volume.node_affinity or ()]
+    terms += [
+        term
+        for each in store.all(storage.CLASS).values()
+        for term in storage.StorageClass(each).allowed_topologies or ()
+    ]
     keys = {rule.key for term in terms for rule in term.on_labels}
     keys |= {rule.key for spec in specs for rule in spec.node_rules.selector.requirements}
     keys |= {rule.topology for spec in specs for rule in spec.spread}

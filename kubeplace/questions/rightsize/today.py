@@ -60,8 +60,8 @@ def _pinned_pods(store: Store) -> dict[str, str]:
 
 
 def _node_rules(store: Store, pod: Pod) -> list[NodeRules]:
-    volumes = (storage.volume_of(store, claim) for claim in storage.claims_of(store, pod.cls.claims))
-    rules = [pod.spec.node_rules, *(NodeRules(required=storage.reach_of(volume)) for volume in volumes if volume)]
+    volumes = (claim.volume(store) for claim in storage.claims_of(store, pod.cls.claims))
+    rules = [pod.spec.node_rules, *(NodeRules(required=volume.node_affinity) for volume in volumes if volume)]
     return [each for each in rules if each.required or each.selector.requirements]
 
 
@@ -86,5 +86,5 @@ def _forget_nodes(store: Store) -> None:
             if dig(obj, part).get("nodeName") not in store.nodes:
                 store.remove(obj)
     for claim in [*store.all(storage.CLAIM).values()]:
-        if storage.selected_node(claim) not in (None, *store.nodes):
+        if storage.Claim(claim).selected_node not in (None, *store.nodes):
             store.put(replaced(claim, "metadata", "annotations", storage.SELECTED_NODE, value=None))

@@ -24,6 +24,7 @@ from kubeplace.core.model import (
     Obj,
     Pod,
     PodSpec,
+    Ref,
     Store,
     amount,
     dig,
@@ -191,7 +192,7 @@ def _by_pod(store: Store, usage: Usage) -> tuple[dict[str, Amounts], list[str]]:
     """A name is a pod's or a workload's, with its namespace or without."""
     called: dict[str, list[Pod]] = {}
     for pod in store.pods.values():
-        kind, _, key = pod.workload.partition("/")
+        kind, key = Ref.of(pod.workload)
         for name in {pod.key, pod.name, key, key.rpartition("/")[2], pod.workload, f"{kind.lower()}/{key}"}:
             called.setdefault(name, []).append(pod)
     peaks: dict[str, Amounts] = {}

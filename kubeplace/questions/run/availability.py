@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kubeplace.core import workloads
-from kubeplace.core.model import Obj, Pod, reference_to
+from kubeplace.core.model import Obj, Pod, Ref, reference_to
 from kubeplace.core.simulation import History
 from kubeplace.questions.run.pod_history import Life, PodId, PodState, state_at_start
 from kubeplace.questions.run.run_summary import Fate
@@ -49,7 +49,7 @@ class Service:
     @property
     def went_down(self) -> bool:
         """Whether it served, and then no pod did. A DaemonSet's pods come and go with their nodes."""
-        return self.worst_loss == 1 and not self.workload.startswith("DaemonSet/")
+        return self.worst_loss == 1 and Ref.of(self.workload).kind != "DaemonSet"
 
     @cached_property
     def worst_loss(self) -> float:

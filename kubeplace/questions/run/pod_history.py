@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from kubeplace.core.model import Node, Pod
-from kubeplace.core.simulation import Change, Event, History
+from kubeplace.core.simulation import Change, Event, EventKind, History
 
 # A pod's key, and how many pods of that name the run had made by then. A StatefulSet uses its names again.
 PodId: TypeAlias = tuple[str, int]
@@ -109,16 +109,16 @@ class _LifeTracer:
 
     def read_event(self, event: Event) -> None:
         if event.pod:
-            if event.event == "created":
+            if event.event == EventKind.CREATED:
                 self._announced[event.pod] += 1
             pod_id = event.pod, self._announced[event.pod]
             if life := self._life(pod_id):
                 life.events.append(event)
-                if event.event in ("countdown_started", "countdown_cancelled"):
+                if event.event in (EventKind.COUNTDOWN_STARTED, EventKind.COUNTDOWN_CANCELLED):
                     self._countdowns[pod_id] = event.detail
                     self._touched[pod_id] = None
-        elif event.node and event.event in ("node_failed", "node_recovered"):
-            self._mark(self._silent, event.node, event.event == "node_failed")
+        elif event.node and event.event in (EventKind.NODE_FAILED, EventKind.NODE_RECOVERED):
+            self._mark(self._silent, event.node, event.event == EventKind.NODE_FAILED)
 
     def settle(self, time: float) -> None:
         for pod_id in self._touched:

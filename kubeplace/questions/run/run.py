@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from kubeplace.addons.kueue import RunQueues, use_chart
 from kubeplace.core.cluster import Cluster, frame, unchecked_in_cluster
 from kubeplace.core.display import Document, Result
-from kubeplace.core.model import Note, NoteKind, as_text, duration, format_duration
-from kubeplace.core.simulation import Event, ReplayedJob, RunRecord, Time
+from kubeplace.core.model import Note, NoteKind, Ref, as_text, duration, format_duration
+from kubeplace.core.simulation import Event, EventKind, ReplayedJob, RunRecord, Time
 from kubeplace.errors import InputError, suggestion
 from kubeplace.questions.diagnosis import notes_on_cluster
 from kubeplace.questions.run import document, run_summary
@@ -87,7 +87,8 @@ class Run(Result):
     def events(self) -> "pd.DataFrame":
         """A row per event, in order: `time`, `event`, `pod`, `owner`, `node`, `group` and `detail`."""
         texts = dict.fromkeys(("event", "pod", "owner", "node", "group", "detail"), "string")
-        return frame(self._outcome.history.events, time="float64", **texts)
+        rows = ((time, kind.value, *others) for time, kind, *others in self._outcome.history.events)
+        return frame(rows, time="float64", **texts)
 
     @cached_property
     def evicted(self) -> "pd.DataFrame":
@@ -186,8 +187,8 @@ class Run(Result):
             "not_replaced": fates["waiting"],
             "lost": fates["lost"],
             "stranded": len(outcome.stranded),
-            "nodes_added": events["node_added"],
-            "nodes_removed": events["node_removed"],
+            "nodes_added": events[EventKind.NODE_ADDED],
+            "nodes_removed": events[EventKind.NODE_REMOVED],
             "node_hours": math.fsum(row.node_hours for row in self._usage),
             "idle_gpu_hours": math.fsum(row.idle_gpu_hours for row in self._usage),
             "cost": math.fsum(row.cost for row in self._usage) if self._usage or outcome.prices else math.nan,
@@ -365,12 +366,12 @@ def _unchecked(record: RunRecord) -> Iterator[Note]:
 
 def _kinds_behind(event: Event) -> Iterator[str]:
     """The kinds of object that decide what follows from an event."""
-    if event.event in ("drain_started", "scale_down", "preempted"):
+    if event.event in (EventKind.DRAIN_STARTED, EventKind.SCALE_DOWN, EventKind.PREEMPTED):
         yield "PodDisruptionBudget"
-    if event.event == "node_added":
+    if event.event == EventKind.NODE_ADDED:
         yield "DaemonSet"
-    if event.owner and event.event in ("evicted", "preempted", "failed"):
-        yield event.owner.partition("/")[0]
+    if event.owner and event.event in (EventKind.EVICTED, EventKind.PREEMPTED, EventKind.FAILED):
+        yield Ref.of(event.owner).kind
 
 
 def _job_figures(jobs: list[ReplayedJob]) -> dict[str, float]:

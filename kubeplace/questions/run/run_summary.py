@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
 from typing import NamedTuple
 
-from kubeplace.core.model import Node, Pod, Store, gpus
-from kubeplace.core.simulation import Event, RunRecord
+from kubeplace.core.model import Node, Pod, Ref, Store, gpus
+from kubeplace.core.simulation import Event, EventKind, RunRecord
 from kubeplace.questions.run.pod_history import Life, PodId, PodState
 
 _HOUR = 3600
@@ -43,7 +43,7 @@ def fates(record: RunRecord) -> list[Fate]:
                 found.append(fate := Fate(event, (key, made[key]), outcome))
             fate.unreplaced.append((event.time, None))
             open_by_owner.setdefault(event.owner or key, deque()).append(fate)
-        elif event.event == "created":
+        elif event.event == EventKind.CREATED:
             made[key] += 1
             if waiting := open_by_owner.get(event.owner or key, deque()):
                 waiting.remove(fate := _next_in_line(waiting, event))
@@ -51,15 +51,15 @@ def fates(record: RunRecord) -> list[Fate]:
                 fate.heirs.append((key, made[key]))
                 fate.unreplaced[-1] = (fate.unreplaced[-1][0], event.time)
                 unbound[key] = fate
-        elif event.event == "index_failed":  # its Job goes on without it
+        elif event.event == EventKind.INDEX_FAILED:  # its Job goes on without it
             waiting = open_by_owner.get(event.owner or key, deque())
             if fate := next((fate for fate in waiting if key in (fate.taken.pod, *dict(fate.heirs))), None):
                 waiting.remove(fate)
                 fate.outcome = "lost"
-        elif event.event == "bound" and key in unbound:
+        elif event.event == EventKind.BOUND and key in unbound:
             fate = unbound.pop(key)
             fate.outcome, fate.node = "rescheduled", event.node
-        elif event.event == "deleted" and key in unbound:
+        elif event.event == EventKind.DELETED and key in unbound:
             unbound.pop(key).outcome = "unwanted"
     for owner, waiting in open_by_owner.items():
         if waiting and _has_all_its_replicas(record.store, owner):  # it was scaled down in the meantime
@@ -76,7 +76,7 @@ def _has_all_its_replicas(store: Store, owner: str | None) -> bool:
 
 
 def _next_in_line(waiting: deque[Fate], created: Event) -> Fate:
-    if (created.owner or "").startswith(("Deployment/", "ReplicaSet/")):  # these never use a name again
+    if Ref.of(created.owner).kind in ("Deployment", "ReplicaSet"):  # these never use a name again
         return waiting[0]
     return next((fate for fate in waiting if fate.taken.pod == created.pod), waiting[0])
 
@@ -116,8 +116,10 @@ class _Bill:
 def usage(record: RunRecord) -> list[Usage]:
     """Per group or pool. A node is paid for from its order until its removal."""
     history = record.history
-    ordered = {event.node: event.time for event in history.events if event.node and event.event == "node_ordered"}
-    failed = {event.node for event in history.events if event.event == "order_failed"}
+    ordered = {
+        event.node: event.time for event in history.events if event.node and event.event == EventKind.NODE_ORDERED
+    }
+    failed = {event.node for event in history.events if event.event == EventKind.ORDER_FAILED}
     bills: dict[str | None, _Bill] = defaultdict(_Bill)
     nodes = dict(history.start.nodes)
     paid_until = dict.fromkeys(nodes, 0.0)

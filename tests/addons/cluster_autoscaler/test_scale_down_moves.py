@@ -51,7 +51,7 @@ def faults_of_the_moves(unneeded):
             if place is None or place in unneeded.listed.since or real.nodes[place].cordoned:
                 yield f"{pod.key} of {name} is moved to {place}"
                 continue
-            fresh = Scheduler(imagined.copy(), {})
+            fresh = Scheduler(imagined.copy(), kp.Profile())
             if imagined.requested(place)["cpu"] > real.nodes[place].allocatable["cpu"]:
                 yield f"{place} is overfull"
             fresh.state.remove(pod.key)

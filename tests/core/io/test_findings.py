@@ -183,7 +183,7 @@ def test_slip_in_a_scheduler_configuration(profile, cure, tmp_path):
 
 def test_arguments_of_an_outside_plugin_are_its_own():
     config = read_config({"profiles": [{"pluginConfig": [{"name": "Coscheduling", "args": {"anything": 1}}]}]})
-    assert config["profiles"][0]["pluginConfig"] == [{"name": "Coscheduling"}]
+    assert config.manifest["profiles"][0]["pluginConfig"] == [{"name": "Coscheduling"}]
 
 
 def _slots(value):

@@ -96,7 +96,7 @@ def test_tolerations(text, tolerates):
 def test_a_budget_counts_the_pending_replica_as_unavailable(limit, allowed):
     store = store_of(kp.schedule(kp.load(node("n"), workload("Deployment", "web", 5, cpu="1"))).cluster)
     budget = {"metadata": {"namespace": "default"}, "spec": {"selector": {"matchLabels": {"app": "web"}}, **limit}}
-    assert budgets.disruptions_allowed(store, budget) == allowed
+    assert budgets.Budget(budget).disruptions_allowed(store) == allowed
 
 
 def test_a_copy_of_a_store_and_its_original_change_apart():

@@ -114,8 +114,8 @@ def local_disks(nodes):
 
 
 def test_each_local_volume_is_given_once_and_looked_at_once(monkeypatch):
-    looks, reach_of = [], storage.reach_of
-    monkeypatch.setattr(storage, "reach_of", lambda volume: looks.append(volume) or reach_of(volume))
+    looks, read = [], storage.Volume.node_affinity.fget
+    monkeypatch.setattr(storage.Volume, "node_affinity", property(lambda volume: looks.append(volume) or read(volume)))
     nodes = kp.schedule(local_disks(40)).pods["node"]
     assert (nodes.nunique(), nodes.isna().sum()) == (40, 1)
     assert len(looks) == 40

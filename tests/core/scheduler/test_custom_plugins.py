@@ -164,7 +164,7 @@ def test_pods_that_differ_in_labels_that_no_rule_reads_share_a_framework():
     pods = [pod(f"p{i}", {"index": str(i), "serial": f"s{i}"}) for i in range(4)]
 
     def frameworks(*more):
-        scheduler = Scheduler(store_of(kp.load(NODES, pods, *more)), {})
+        scheduler = Scheduler(store_of(kp.load(NODES, pods, *more)), kp.Profile())
         return {scheduler.framework_for(scheduler.store.pods[f"default/p{i}"]) for i in range(4)}
 
     assert len(frameworks()) == 1

@@ -104,7 +104,7 @@ def test_a_toleration_never_shuts_a_node(taint_lists, held, another):
 @given(seed=seeds)
 def test_spread_takes_in_the_same_nodes_one_by_one_as_all_at_once(seed):
     store = store_of(kp.load(queued("neighbours", seed)[0]))
-    state = Scheduler(store.copy(), {}).state
+    state = Scheduler(store.copy(), kp.Profile()).state
     for spec in {each.spec for each in store.pods.values()}:
         for scope in (rule.scope(spec.spread, spec.node_rules, spec.tolerations) for rule in spec.spread):
             assert domains_in(state, scope).present.tolist() == [*map(scope.takes_in, state.table.nodes)]
@@ -132,7 +132,7 @@ def test_caches_stay_bounded_and_harmless_when_every_spec_differs(monkeypatch):
     cluster = kp.load([node(f"n{i}") for i in range(9)], [pod(f"p{i}", memory=f"{100 + i}Mi") for i in range(200)])
     roomy = kp.schedule(cluster).pods
     monkeypatch.setattr(state, "_MEMO_CELLS", 300)
-    scheduler, sizes = Scheduler(store_of(cluster).copy(), {}), []
+    scheduler, sizes = Scheduler(store_of(cluster).copy(), kp.Profile()), []
     outcome = place_all(scheduler, lambda: sizes.append(scheduler.state.cached_entries()))
     assert max(sizes) < 40
     assert list(outcome.bound.items()) == list(zip(roomy["pod"], roomy["node"], strict=True))

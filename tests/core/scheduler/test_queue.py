@@ -91,7 +91,7 @@ def test_a_deployment_spreads_by_default():
 def test_an_anti_affinity_term_counts_again_when_its_pod_returns():
     apart = {"podAntiAffinity": {REQUIRED: [{"labelSelector": {"matchLabels": {"app": "a"}}, "topologyKey": HOST}]}}
     store = store_of(kp.load(node("n"), pod("loner", nodeName="n", affinity=apart), pod("a", {"app": "a"}))).copy()
-    scheduler = Scheduler(store, {})
+    scheduler = Scheduler(store, kp.Profile())
     for _ in range(2):
         loner = scheduler.state.remove("default/loner")
         scheduler.state.forget()

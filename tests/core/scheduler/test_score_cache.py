@@ -76,7 +76,7 @@ def test_the_top_scorers_stay_right_as_nodes_are_tainted_and_cordoned(seed):
         for policy in ("Honor", "Ignore")
     ]
     pods = [pod(f"p{i}", labels={"app": "a"}, **dice.choice(specs)) for i in range(150)]
-    scheduler = Scheduler(store_of(kp.load(nodes, pods)).copy(), {})
+    scheduler = Scheduler(store_of(kp.load(nodes, pods)).copy(), kp.Profile())
     taints = [[], [], [Taint("x", effect="NoSchedule")], [Taint("x", effect="PreferNoSchedule")]]
     for each in list(scheduler.store.pods.values()):
         assert scheduler.framework_for(each).best(each).tolist() == top_scorers(scheduler, each)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from kubeplace.core.model import Labels, Note, NoteKind, Obj, dig, replaced
+from kubeplace.core.model import Labels, Note, NoteKind, Obj, Ref, dig, replaced
 from kubeplace.core.workloads import MAIN, CustomResource, Deployment, PodSet, rolling_limits
 
 
@@ -12,8 +12,8 @@ class Rollout(Deployment, CustomResource):
 
     @classmethod
     def names_in(cls, labels: Labels, controller: str) -> Iterable[str]:
-        if controller.startswith("ReplicaSet/") and cls.revision_label in labels:
-            yield controller.rpartition("/")[2].removesuffix(f"-{labels[cls.revision_label]}")
+        if Ref.of(controller).kind == "ReplicaSet" and cls.revision_label in labels:
+            yield Ref.of(controller).name.removesuffix(f"-{labels[cls.revision_label]}")
 
     @property
     def template_source(self) -> str:

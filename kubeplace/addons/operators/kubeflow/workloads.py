@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from kubeplace.core.model import Labels, Note, Obj, Path, dig, replaced
+from kubeplace.core.model import Labels, Note, Obj, Path, Ref, dig, replaced
 from kubeplace.core.workloads import (
     Operated,
     PodSet,
@@ -33,7 +33,7 @@ class TrainingJob(Operated):
 
     @classmethod
     def names_in(cls, labels: Labels, controller: str) -> Iterable[str]:
-        return super().names_in(labels, controller) if controller.startswith("Job/") else ()
+        return super().names_in(labels, controller) if Ref.of(controller).kind == "Job" else ()
 
     def role(self, pod_set: str) -> Obj:
         role: Obj = dig(self.spec, self.roles_field, pod_set.capitalize())

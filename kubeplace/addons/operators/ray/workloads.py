@@ -4,7 +4,19 @@ from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 from kubeplace.addons.operators.ray.schema import NO_MAXIMUM
-from kubeplace.core.model import NOT_REPLACED, Labels, Note, Obj, Path, dig, is_stored, replaced, value_at, with_value
+from kubeplace.core.model import (
+    NOT_REPLACED,
+    Labels,
+    Note,
+    Obj,
+    Path,
+    Ref,
+    dig,
+    is_stored,
+    replaced,
+    value_at,
+    with_value,
+)
 from kubeplace.core.workloads import (
     Operated,
     PodSet,
@@ -166,7 +178,7 @@ class RayJob(RayCluster):
 
     @classmethod
     def names_in(cls, labels: Labels, controller: str) -> Iterable[str]:
-        return [controller.rpartition("/")[2]] if controller.startswith("Job/") else parents_of(controller)
+        return [Ref.of(controller).name] if Ref.of(controller).kind == "Job" else parents_of(controller)
 
     @property
     def is_finished(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from kubeplace.core.model import Obj, Selector, dig, key_of, storage
+from kubeplace.core.model import Claim, Selector, Volume, storage
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.node_table import Ints
 
@@ -12,12 +12,12 @@ from kubeplace.core.scheduler.node_table import Ints
 class AlikeVolumes:
     """Free volumes that suit the same claims, and differ only in the nodes that reach them."""
 
-    def __init__(self, state: State, volumes: list[Obj]) -> None:
+    def __init__(self, state: State, volumes: list[Volume]) -> None:
         self.sample = volumes[0]
         self.counts: Ints = np.zeros(len(state.table), dtype=np.int64)  # how many each node reaches
-        self._volumes = {key_of(volume): volume for volume in volumes}
+        self._volumes = {volume.key: volume for volume in volumes}
         self._rows = {
-            name: state.table.matching(storage.reach_of(volume)).nonzero()[0] for name, volume in self._volumes.items()
+            name: state.table.matching(volume.node_affinity).nonzero()[0] for name, volume in self._volumes.items()
         }
         self._everywhere: list[str] = []
         self._by_row: dict[int, list[str]] = {}
@@ -29,7 +29,7 @@ class AlikeVolumes:
                 for row in rows.tolist():
                     self._by_row.setdefault(row, []).append(name)
 
-    def first_on(self, row: int) -> Obj:
+    def first_on(self, row: int) -> Volume:
         return self._volumes[
             min(name for name in self._by_row.get(row, []) + self._everywhere if name in self._volumes)
         ]
@@ -42,15 +42,15 @@ class AlikeVolumes:
 class FreeVolumes:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._set_aside: dict[str, list[Obj]] = {}  # by the claim that each names
+        self._set_aside: dict[str, list[Volume]] = {}  # by the claim that each names
         self._groups: dict[tuple[Selector, ...], list[AlikeVolumes]] = {}
-        for volume in state.store.all(storage.VOLUME).values():
-            if holder := dig(volume, "spec", "claimRef"):
-                self._set_aside.setdefault(f"{holder.get('namespace')}/{holder.get('name')}", []).append(volume)
+        for volume in storage.volumes_in(state.store):
+            if volume.reserved_for:
+                self._set_aside.setdefault(volume.reserved_for, []).append(volume)
 
-    def for_claims(self, claims: list[Obj]) -> list[list[AlikeVolumes]]:
+    def for_claims(self, claims: list[Claim]) -> list[list[AlikeVolumes]]:
         """For each of one pod's claims, the volumes that could serve it, smallest first."""
-        selectors = [Selector.of(dig(claim, "spec", "selector")) for claim in claims]
+        selectors = [claim.selector for claim in claims]
         groups = self._grouped(tuple(dict.fromkeys(selectors)))
         return [self._for_claim(claim, selector, groups) for claim, selector in zip(claims, selectors, strict=True)]
 
@@ -59,19 +59,17 @@ class FreeVolumes:
             for group in groups:
                 group.discard(name)
 
-    def _for_claim(self, claim: Obj, selector: Selector, groups: list[AlikeVolumes]) -> list[AlikeVolumes]:
-        for volume in self._set_aside.get(key_of(claim), ()):
-            if storage.suits(volume, claim):
+    def _for_claim(self, claim: Claim, selector: Selector, groups: list[AlikeVolumes]) -> list[AlikeVolumes]:
+        for volume in self._set_aside.get(claim.key, ()):
+            if volume.suits(claim):
                 return [AlikeVolumes(self._state, [volume])]
-        return [
-            group for group in groups if _is_selected(group.sample, selector) and storage.suits(group.sample, claim)
-        ]
+        return [group for group in groups if _is_selected(group.sample, selector) and group.sample.suits(claim)]
 
     def _grouped(self, selectors: tuple[Selector, ...]) -> list[AlikeVolumes]:
         if selectors not in self._groups:
-            free = filter(storage.is_free, self._state.store.all(storage.VOLUME).values())
-            alike: dict[Hashable, list[Obj]] = {}
-            for volume in sorted(free, key=lambda volume: (storage.size_of(volume), key_of(volume))):
+            free = (volume for volume in storage.volumes_in(self._state.store) if volume.is_free)
+            alike: dict[Hashable, list[Volume]] = {}
+            for volume in sorted(free, key=lambda volume: (volume.size, volume.key)):
                 selected = tuple(_is_selected(volume, selector) for selector in selectors)
                 alike.setdefault((_offer(volume), selected), []).append(volume)
             self._groups[selectors] = [AlikeVolumes(self._state, volumes) for volumes in alike.values()]
@@ -81,11 +79,11 @@ class FreeVolumes:
 free_volumes = cached_on_state(FreeVolumes)
 
 
-def _offer(volume: Obj) -> Hashable:
-    spec = volume.get("spec", {})
+def _offer(volume: Volume) -> Hashable:
+    spec = volume.spec
     modes = spec.get("volumeMode"), *spec.get("accessModes", ())
-    return storage.class_name(volume), storage.size_of(volume), spec.get("volumeAttributesClassName"), modes
+    return volume.class_name, volume.size, spec.get("volumeAttributesClassName"), modes
 
 
-def _is_selected(volume: Obj, selector: Selector) -> bool:
-    return selector.matches(dig(volume, "metadata", "labels"))
+def _is_selected(volume: Volume, selector: Selector) -> bool:
+    return selector.matches(volume.labels)

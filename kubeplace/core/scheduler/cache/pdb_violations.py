@@ -23,10 +23,10 @@ class PDBViolations:
         self._protected: Counter[Pod] = Counter()
         self._grid: Mask = np.zeros((0, 0), dtype=bool)
         self._version = state.version
-        for key, budget in state.store.all(budgets.BUDGET).items():
-            if (selector := budgets.selector_of(budget)).requirements:  # upstream passes over an empty selector
-                self._stale.add(key)
-                state.follow(state.store.narrowest(selector), _marking(self._stale, key))
+        for budget in budgets.budgets_in(state.store):
+            if (selector := budget.selector).requirements:  # upstream passes over an empty selector
+                self._stale.add(budget.key)
+                state.follow(state.store.narrowest(selector), _marking(self._stale, budget.key))
 
     def among(self, pod_grid: PodGrid, lesser: Mask) -> Mask:
         """Those of the `lesser` residents that are protected, as [slot, node]."""
@@ -53,9 +53,9 @@ class PDBViolations:
 
     def _beyond_budget(self, key: str, pod_grid: PodGrid) -> list[Pod]:
         store, rows = self._state.store, self._state.table.rows
-        budget = store.all(budgets.BUDGET)[key]
-        covered = budgets.covered_by(store, budget)
-        allowed = budgets.disruptions_allowed(store, budget, covered)
+        budget = budgets.Budget(store.all(budgets.BUDGET)[key])
+        covered = budget.pods(store)
+        allowed = budget.disruptions_allowed(store, covered)
         crowded = [node for node, count in Counter([pod.node for pod in covered]).items() if count > allowed]
         members = set(covered) if crowded else set()
         return [

@@ -3,7 +3,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kubeplace.core.model import MOST, Obj, Pod, Store, dig, key_of, storage, tags
+from kubeplace.core.model import MOST, Obj, Pod, Store, dig, storage, tags
 from kubeplace.core.scheduler.cache.opt_in import PER_CLASS
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.dry_run import Count, DryRuns
@@ -120,10 +120,10 @@ def volumes_by_driver(store: Store, pod: Pod) -> dict[str, set[str]]:
     """The handles of the pod's attached volumes. A claim without a volume stands for the one that it will get."""
     attachments = [storage.attachment_of(volume) for volume in pod.spec.manifest.get("volumes", ())]
     for claim in storage.claims_of(store, pod.cls.claims):
-        if volume := storage.volume_of(store, claim):
-            attachments.append(storage.attachment_of(volume.get("spec", {})))
-        elif storage.provisions(storage_class := storage.class_of(store, claim)):
-            attachments.append((storage.driver_of(storage_class), f"claim {key_of(claim)}"))
+        if volume := claim.volume(store):
+            attachments.append(storage.attachment_of(volume.spec))
+        elif (storage_class := claim.storage_class(store)).provisions:
+            attachments.append((storage_class.driver, f"claim {claim.key}"))
     volumes: dict[str, set[str]] = {}
     for driver, handle in filter(None, attachments):
         volumes.setdefault(driver, set()).add(handle)

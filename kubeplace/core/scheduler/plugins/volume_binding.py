@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kubeplace.core.model import NodeRules, Obj, Pod, Selector, amount, dig, key_of, readable, storage
+from kubeplace.core.model import Claim, NodeRules, Obj, Pod, Selector, StorageClass, amount, dig, readable, storage
 from kubeplace.core.scheduler.cache.free_volumes import AlikeVolumes, free_volumes
 from kubeplace.core.scheduler.cache.opt_in import NODES_ONLY, Caching
 from kubeplace.core.scheduler.dry_run import DryRuns
@@ -19,7 +19,7 @@ _NO_SPACE = Failure(Reason.VOLUME, "node(s) did not have enough free storage", u
 class _VolumeOptions:
     """How an unbound claim could get a volume on each node."""
 
-    claim: Obj
+    claim: Claim
     existing: list[tuple[AlikeVolumes, Mask]]  # the free volumes, each with the nodes where it would get one
     elsewhere: Mask  # the nodes other than the one for which it is being provisioned
     no_volume: Mask
@@ -47,13 +47,13 @@ class VolumeBinding(FrameworkPlugin):
         if not self.pod.cls.claims:
             return
         claims = storage.claims_of(store, self.pod.cls.claims)
-        unbound = sorted((claim for claim in claims if not storage.is_bound(claim)), key=_turn)
+        unbound = sorted((claim for claim in claims if not claim.is_bound), key=_turn)
         self.refusal = self._unusable() or self._not_yet_bound(unbound)
         if unbound:
             self.caching = Caching(filter_ignores_pods=True)  # the next binding may take one of the free volumes
-        self._volumes = [v for claim in claims if storage.is_bound(claim) and (v := storage.volume_of(store, claim))]
+        self._volumes = [v for claim in claims if claim.is_bound and (v := claim.volume(store))]
         self._taken: dict[AlikeVolumes, Ints] = {}  # by the pod's earlier claims, on each node
-        waiting = [claim for claim in unbound if storage.waits_for_pod(store, claim)]
+        waiting = [claim for claim in unbound if claim.waits_for_pod(store)]
         candidates = free_volumes(self.state).for_claims(waiting) if waiting else []
         self._options = list(map(self._options_of, waiting, candidates))
         out_of_reach = Failure(Reason.VOLUME, store.version.volume_affinity_message, unresolvable=True)
@@ -62,7 +62,7 @@ class VolumeBinding(FrameworkPlugin):
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
         out_of_reach, no_volume, no_space = (self.table.everywhere(False) for _ in self.failures)
         for volume in self._volumes:
-            out_of_reach |= ~self.table.matching(storage.reach_of(volume))
+            out_of_reach |= ~self.table.matching(volume.node_affinity)
         for options in self._options:
             no_volume |= options.elsewhere
         for options in self._options:  # upstream stops at the first claim that cannot be provisioned
@@ -73,21 +73,21 @@ class VolumeBinding(FrameworkPlugin):
     def describe(self, failure: int, row: int) -> list[str]:
         node = self.table.nodes[row]
         if self.failures[failure] not in (_NO_VOLUME, _NO_SPACE):
-            reaches = ((key_of(volume), storage.reach_of(volume)) for volume in self._volumes)
+            reaches = ((volume.key, volume.node_affinity) for volume in self._volumes)
             return [
                 f"the volume {name} " + "; or else ".join(" and ".join(misses(term, node)) for term in terms or ())
                 for name, terms in reaches
                 if not NodeRules(required=terms).admit(node)
             ]
         lacking = (p.claim for p in self._options if (p.no_volume, p.no_space)[failure - 1][row])
-        return [f"the claim {key_of(claim)} {self._lack(claim, self.failures[failure])}" for claim in lacking]
+        return [f"the claim {claim.key} {self._lack(claim, self.failures[failure])}" for claim in lacking]
 
     def reserve(self, row: int) -> None:
         for options in self._options:
             if volumes := next((volumes for volumes, nodes in options.existing if nodes[row]), None):
                 volume = volumes.first_on(row)
                 storage.bind(self.state.store, options.claim, volume)
-                free_volumes(self.state).take(key_of(volume))
+                free_volumes(self.state).take(volume.key)
             else:
                 storage.provision(self.state.store, options.claim, self.table.nodes[row])
 
@@ -101,31 +101,31 @@ class VolumeBinding(FrameworkPlugin):
                 awaited = f"waiting for ephemeral volume controller to create the {named}"
                 return refusal._replace(message=awaited) if "ephemeral" in volume else refusal
             if dig(claim, "status", "phase") == "Lost":
-                message = f'{named} bound to non-existent persistentvolume "{storage.volume_name(claim)}"'
+                message = f'{named} bound to non-existent persistentvolume "{Claim(claim).volume_name}"'
                 return Refusal(self.name, Reason.VOLUME, message, f"the claim {key} has lost its volume")
             if "deletionTimestamp" in dig(claim, "metadata"):
                 return Refusal(
                     self.name, Reason.VOLUME, f"{named} is being deleted", f"the claim {key} is being deleted"
                 )
-            if "ephemeral" in volume and claim and not storage.is_made_for(claim, self.pod.metadata):
+            if "ephemeral" in volume and claim and not Claim(claim).is_made_for(self.pod.metadata):
                 message = f"PVC {key} was not created for pod {self.pod.key} (pod is not owner)"
                 return Refusal(self.name, Reason.VOLUME, message, f"the claim {key} exists, and is not this pod's")
         return None
 
-    def _not_yet_bound(self, unbound: list[Obj]) -> Refusal | None:
+    def _not_yet_bound(self, unbound: list[Claim]) -> Refusal | None:
         for claim in unbound:
-            if not storage.waits_for_pod(self.state.store, claim):
-                name = storage.class_name(claim)
-                known = "should bind it at once" if storage.class_of(self.state.store, claim) else "does not exist"
+            if not claim.waits_for_pod(self.state.store):
+                name = claim.class_name
+                known = "should bind it at once" if claim.storage_class(self.state.store).manifest else "does not exist"
                 why = f"its StorageClass {name} {known}" if name else "it has no StorageClass"
-                detail = f"the claim {key_of(claim)} has no volume yet, and {why}"
+                detail = f"the claim {claim.key} has no volume yet, and {why}"
                 return Refusal(self.name, Reason.VOLUME, "pod has unbound immediate PersistentVolumeClaims", detail)
         return None
 
-    def _options_of(self, claim: Obj, candidates: list[AlikeVolumes]) -> _VolumeOptions:
+    def _options_of(self, claim: Claim, candidates: list[AlikeVolumes]) -> _VolumeOptions:
         store, table = self.state.store, self.table
         unserved, elsewhere, existing = table.everywhere(True), table.everywhere(False), []
-        if selected := storage.selected_node(claim):
+        if selected := claim.selected_node:
             elsewhere, candidates = table.names.index != table.rows.get(selected, -1), []
         for volumes in candidates:
             taken = self._taken.setdefault(volumes, np.zeros_like(volumes.counts))
@@ -133,39 +133,39 @@ class VolumeBinding(FrameworkPlugin):
             taken += nodes
             unserved &= ~nodes
             existing.append((volumes, nodes))
-        storage_class = storage.class_of(store, claim)
-        offered = table.matching(storage.allowed_topologies(storage_class)) & storage.provisions(storage_class)
+        storage_class = claim.storage_class(store)
+        offered = table.matching(storage_class.allowed_topologies) & storage_class.provisions
         no_volume = unserved & (~offered | elsewhere)
         no_space = unserved & ~no_volume & ~self._has_space(claim, storage_class)
         return _VolumeOptions(claim, existing, elsewhere, no_volume, no_space)
 
-    def _has_space(self, claim: Obj, storage_class: Obj) -> Mask:
+    def _has_space(self, claim: Claim, storage_class: StorageClass) -> Mask:
         store = self.state.store
-        driver = store.all("CSIDriver").get(storage_class.get("provisioner", ""), {})
+        driver = store.all("CSIDriver").get(storage_class.provisioner, {})
         if not dig(driver, "spec", "storageCapacity"):
             return self.table.everywhere(True)
         has_space = self.table.everywhere(False)
         for pool in store.all("CSIStorageCapacity").values():
             largest = amount("storage", pool.get("maximumVolumeSize") or pool.get("capacity") or "0")
-            if pool.get("storageClassName") == storage.class_name(claim) and largest >= storage.size_wanted(claim):
+            if pool.get("storageClassName") == claim.class_name and largest >= claim.size:
                 has_space |= self.table.admitted_by(NodeRules(Selector.of(pool.get("nodeTopology"))))
         return has_space
 
-    def _lack(self, claim: Obj, failure: Failure) -> str:
-        storage_class = storage.class_of(self.state.store, claim)
-        wants = f"wants {readable('storage', storage.size_wanted(claim))} of {storage.class_name(claim)}"
+    def _lack(self, claim: Claim, failure: Failure) -> str:
+        storage_class = claim.storage_class(self.state.store)
+        wants = f"wants {readable('storage', claim.size)} of {claim.class_name}"
         if failure is _NO_SPACE:
             return f"{wants}, more than the driver has for this node"
-        if selected := storage.selected_node(claim):
+        if selected := claim.selected_node:
             return f"is being provisioned for {selected}"
-        if terms := storage.allowed_topologies(storage_class):
+        if terms := storage_class.allowed_topologies:
             return f"{wants}, which provisions only in {' or '.join(map(str, terms))}"
         return f"{wants}, which provisions nothing, and no free volume that suits it is within the node's reach"
 
 
-def _turn(claim: Obj) -> int:
+def _turn(claim: Claim) -> int:
     """Claims that are being provisioned come first, and then the others from the smallest up."""
-    return -1 if storage.selected_node(claim) else storage.size_wanted(claim)
+    return -1 if claim.selected_node else claim.size
 
 
 def missing_claim(plugin: str, key: str) -> Refusal:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from kubeplace.core.model import Obj, Pod, dig, key_of, storage, tags
+from kubeplace.core.model import Obj, Pod, dig, storage, tags
 from kubeplace.core.scheduler.cache.opt_in import PER_CLASS
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.cache.topology_counts import TopologyCounts
@@ -31,7 +31,7 @@ class VolumeRestrictions(FrameworkPlugin):
                 self.refusal = missing_claim(self.name, key)
                 return
         claims = storage.claims_of(store, keys)
-        self._exclusive = [key_of(claim) for claim in claims if "ReadWriteOncePod" in dig(claim, "spec", "accessModes")]
+        self._exclusive = [claim.key for claim in claims if "ReadWriteOncePod" in claim.access_modes]
         self._users = [_users(self.state, key) for key in self._exclusive]
         self.failures = [Failure(Reason.VOLUME_LIMIT, store.version.claim_in_use_message, unresolvable=False)] * len(
             self._users

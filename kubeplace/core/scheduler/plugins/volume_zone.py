@@ -1,4 +1,4 @@
-from kubeplace.core.model import REGION, ZONE, NodeTerm, Obj, Pod, Requirement, dig, storage
+from kubeplace.core.model import REGION, ZONE, NodeTerm, Obj, Pod, Requirement, storage
 from kubeplace.core.scheduler.cache.opt_in import NODES_ONLY
 from kubeplace.core.scheduler.dry_run import DryRuns
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
@@ -28,7 +28,7 @@ class VolumeZone(FrameworkPlugin):
     def prepare(self, args: Obj) -> None:
         self._wanted: list[tuple[str, Requirement]] = []
         for claim in storage.claims_of(self.state.store, self.pod.cls.claims):
-            name, volume = storage.volume_name(claim), storage.volume_of(self.state.store, claim)
+            name, volume = claim.volume_name, claim.volume(self.state.store)
             if name and volume is None and not self.refusal:
                 self.refusal = Refusal(
                     self.name,
@@ -36,7 +36,7 @@ class VolumeZone(FrameworkPlugin):
                     f'persistentvolume "{name}" not found',
                     f"the volume {name} does not exist",
                 )
-            for key, zones in dig(volume or {}, "metadata", "labels").items():
+            for key, zones in volume.labels.items() if volume else ():
                 if key in _KEYS and all(zones.split("__")):
                     self._wanted.append((name, Requirement(key, "In", tuple(zones.split("__")))))
         self.failures = [_ELSEWHERE] * len(self._wanted)

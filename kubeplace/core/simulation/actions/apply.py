@@ -226,7 +226,9 @@ def _changed_object(old: Obj, new: Obj) -> Obj:
     if kind == "Job" and has_new_template and not dig(old, "spec").get("suspend"):
         raise InputError(f"{reference_to(new)} exists, and a Job's template cannot be changed.", field="spec.template")
     if kind == budgets.BUDGET:
-        is_outdated = not budgets.needs_scale(old) or budgets.selector_of(old) != budgets.selector_of(new)
+        is_outdated = (
+            not budgets.Budget(old).needs_scale or budgets.Budget(old).selector != budgets.Budget(new).selector
+        )
     else:
         is_outdated = kind in ROLLED_KINDS and has_new_template
     return replaced(new, "status", value=None) if is_outdated else new

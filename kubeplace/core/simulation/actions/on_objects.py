@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kubeplace.core.admission import quota_notes
 from kubeplace.core.cluster import Delete, Scale, check_count, find_nodes, find_reference, find_target, workload_of
-from kubeplace.core.model import RESTARTED_AT, Obj, Store, dig, reference_to, replaced
+from kubeplace.core.model import RESTARTED_AT, Obj, Ref, Store, dig, reference_to, replaced
 from kubeplace.core.simulation.actions.base import Action, Components, Rehearsal
 from kubeplace.core.simulation.nodes.pressure import read_usage
 from kubeplace.errors import InputError
@@ -56,7 +56,7 @@ class RestartAction(Action):
 
     def _restarted(self, store: Store) -> Obj:
         reference = find_reference(store, self.target)
-        if reference.partition("/")[0] not in ROLLED_KINDS:
+        if Ref.of(reference).kind not in ROLLED_KINDS:
             raise InputError(f"{reference} cannot be restarted. Name a Deployment, StatefulSet or DaemonSet.")
         workload = replaced(workload_of(store, reference), "status", value=None)  # it tells of the old template
         path = "spec", "template", "metadata", "annotations", RESTARTED_AT
@@ -81,7 +81,7 @@ class UseAction(Action):
     def perform(self, parts: Components) -> None:
         store = parts.world.store
         reference = find_reference(store, self.target)
-        kind, _, key = reference.partition("/")
+        kind, key = Ref.of(reference)
         pods = [store.pods[key]] if kind == "Pod" else store.pods_of(reference)
         parts.pressure.use(pods, self._resource, self._amount)
 
@@ -108,7 +108,7 @@ class DeleteAction(Action):
                     del store.nodes[node.name]
             return
         reference = find_reference(store, self.target)
-        kind, _, key = reference.partition("/")
+        kind, key = Ref.of(reference)
         if kind != "Pod" or not store.pods[key].is_replaced:  # else a pod of its name may come again
             Delete(reference).apply(store)
 
@@ -119,7 +119,7 @@ class DeleteAction(Action):
                 world.remove_node(node.name, "deleted")
             return
         reference = find_reference(world.store, self.target)
-        kind, _, key = reference.partition("/")
+        kind, key = Ref.of(reference)
         if kind == "Node":
             world.remove_node(key, "deleted")
         elif kind == "Pod":

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kubeplace.core import workloads
 from kubeplace.core.model import NoteKind, Obj, Pod, dig, replaced
 from kubeplace.core.simulation.controllers.replica_set import ReplicaSetController
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.workloads import COMPLETION_INDEX
 
 COUNT, IGNORE, FAIL_INDEX, FAIL_JOB = "Count", "Ignore", "FailIndex", "FailJob"
@@ -180,7 +181,7 @@ class JobController(ReplicaSetController):
         text = ",".join(map(_written, sorted(self._failed_indexes, key=lambda indexes: indexes.start)))
         if (stored := self.world.store.find(self.reference)) and stored["kind"] == "Job":
             self.world.put_status(replaced(stored, "status", "failedIndexes", value=text))
-        self.world.record("index_failed", pod, detail=why)
+        self.world.record(EventKind.INDEX_FAILED, pod, detail=why)
         self.world.note(f"{self.reference} gave up index {index} on losing its pod, as {why}.", scope=self.reference)
         if sum(map(len, self._failed_indexes)) > self.spec.get("maxFailedIndexes", float("inf")):
             self._fail_soon(f"its maxFailedIndexes is {self.spec['maxFailedIndexes']}")
@@ -194,7 +195,7 @@ class JobController(ReplicaSetController):
     def _fail(self, why: str) -> None:
         if not self.failed and not self.deleted:
             self.failed = True
-            self.world.record("job_failed", detail=f"{self.reference}: {why}")
+            self.world.record(EventKind.JOB_FAILED, detail=f"{self.reference}: {why}")
             self.world.note(f"{self.reference} failed on losing a pod, as {why}.", scope=self.reference)
             self.alarm.set()
             if stored := self.world.store.find(self.reference):

@@ -2,7 +2,7 @@
 
 from kubeplace.core import workloads
 from kubeplace.core.cluster import has_pods
-from kubeplace.core.model import Node, Obj, Pod, reference_to, tags
+from kubeplace.core.model import Node, Obj, Pod, Ref, reference_to, tags
 from kubeplace.core.simulation.controllers.base import Controller
 from kubeplace.core.simulation.controllers.daemon_set import DaemonSetController
 from kubeplace.core.simulation.controllers.deployment import DeploymentController
@@ -64,7 +64,7 @@ class Controllers:
         return bool(store.keys(tags.owned_by(reference_to(workload)))) or not has_pods(store, workload)
 
     def _add(self, reference: str) -> None:
-        make = CONTROLLERS.get(reference.partition("/")[0], ReplicaSetController)
+        make = CONTROLLERS.get(Ref.of(reference).kind, ReplicaSetController)
         if issubclass(make, Operator) and not self._world.store.find(reference):
             make = ReplicaSetController
         controller = self._each[reference] = make(self._world, self._kubelets, reference)

@@ -9,6 +9,7 @@ from kubeplace.core import workloads
 from kubeplace.core.cluster import active_pods, notes_on_unmade
 from kubeplace.core.model import Labels, Note, Obj, Pod, Store, suffix
 from kubeplace.core.simulation.controllers.base import Controller
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
 from kubeplace.core.workloads import Operated, PodSet, Replica
@@ -96,11 +97,13 @@ class Operator(Controller, Generic[K]):
                 shared = shared or self._admitted(pod_set)
                 self._create(Pod.of(self.owner.pod(shared, replica._replace(name=name))), self.owner.manifest)
 
-    def dismiss(self, pods: Iterable[Pod], cause: str, *, wanted: bool = True, event: str = "evicted") -> None:
+    def dismiss(
+        self, pods: Iterable[Pod], cause: str, *, wanted: bool = True, event: EventKind = EventKind.EVICTED
+    ) -> None:
         """Delete pods. Those that are not `wanted` gone are taken along by another's loss, and count as disrupted."""
         self._own_doing = True
         for pod in list(pods):
-            self.kubelets.delete(pod.key, cause, wanted=wanted, event=event if pod.node else "evicted")
+            self.kubelets.delete(pod.key, cause, wanted=wanted, event=event if pod.node else EventKind.EVICTED)
         self._own_doing = False
 
     def begin_again(self, delay: float = 0) -> None:
@@ -113,14 +116,14 @@ class Operator(Controller, Generic[K]):
         self.alarm.set(self._not_before)
 
     def restart(self, why: str, delay: float = 0) -> None:
-        self.world.record("job_restarted", detail=f"{self.reference}: {why}")
+        self.world.record(EventKind.JOB_RESTARTED, detail=f"{self.reference}: {why}")
         self.dismiss(self.pods(), f"{self.reference} starts again", wanted=False)
         self.begin_again(delay)
 
     def fail(self, why: str, pods: list[Pod] | None = None) -> None:
         """End for good, and take along the `pods`, or all."""
         self.failed = True
-        self.world.record("job_failed", detail=f"{self.reference}: {why}")
+        self.world.record(EventKind.JOB_FAILED, detail=f"{self.reference}: {why}")
         self.world.note(f"{self.reference} failed, as {why}.", scope=self.reference)
         self.dismiss(self.pods() if pods is None else pods, f"{self.reference} has failed", wanted=False)
         self.world.put_object(self.owner.manifest | {"status": self.owner.status | self.owner.failed_status})
@@ -164,7 +167,7 @@ class Operator(Controller, Generic[K]):
         self.alarm.set()
 
     def suspend(self, cause: str) -> None:
-        self.dismiss(self.pods(), cause, wanted=False, event="preempted")
+        self.dismiss(self.pods(), cause, wanted=False, event=EventKind.PREEMPTED)
         self.begin_again()
 
     def unfinished_rollout(self) -> str | None:
@@ -182,7 +185,7 @@ class Operator(Controller, Generic[K]):
                 if new.cls.refusal != pod.cls.refusal:
                     self.world.put_pod(new)
                 if not new.cls.refusal:
-                    self.world.record("admitted", new)
+                    self.world.record(EventKind.ADMITTED, new)
 
     def _wake(self) -> None:
         while self._lost and not self.deleted and not self.failed:

@@ -8,6 +8,7 @@ from kubeplace.core.simulation.clock import Timer
 from kubeplace.core.simulation.controllers.base import Controller
 from kubeplace.core.simulation.controllers.revisions import PodTemplates
 from kubeplace.core.simulation.controllers.scale_down_order import ScaleDownOrder
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
 from kubeplace.core.workloads import Replica
@@ -150,15 +151,15 @@ class ReplicaSetController(Controller):
     def launch(self, pod: Pod) -> None:
         self._create(pod, self.workload)
 
-    def dismiss(self, pod: Pod, cause: str, event: str = "evicted") -> None:
+    def dismiss(self, pod: Pod, cause: str, event: EventKind = EventKind.EVICTED) -> None:
         self._dismissed = pod.key
-        self.kubelets.delete(pod.key, cause, event=event, wanted=event != "preempted")
+        self.kubelets.delete(pod.key, cause, event=event, wanted=event != EventKind.PREEMPTED)
         self._dismissed = ""
 
     def suspend(self, cause: str) -> None:
         for pod in self.pods():
             if pod.node:
-                self.dismiss(pod, cause, "preempted")
+                self.dismiss(pod, cause, EventKind.PREEMPTED)
 
     def shed(self, revision: str, number: int, cause: str) -> None:
         """Delete the pods of a revision that come first in the kind's scale-down order."""
@@ -200,9 +201,9 @@ class ReplicaSetController(Controller):
                 continue
             world.put_pod(new)
             if pod.cls.refusal and not new.cls.refusal:
-                world.record("admitted", new)
+                world.record(EventKind.ADMITTED, new)
             if new.node:
-                world.record("bound", new)
+                world.record(EventKind.BOUND, new)
                 self.kubelets.start(new.key)
 
     def _is_stand_in(self, pod: Pod) -> bool:

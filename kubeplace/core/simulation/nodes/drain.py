@@ -12,6 +12,7 @@ from typing import NamedTuple
 from kubeplace.core.model import BUDGET, Obj, Pod, Store, abridged
 from kubeplace.core.simulation.clock import Alarm, Turn
 from kubeplace.core.simulation.disruption import DisruptionBudgets
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
 
@@ -58,7 +59,7 @@ class Drains:
         world = self._world
         pods = [pod.key for pod in world.store.assigned_to(node) if not pod.belongs_to_node]
         drain = self._drains[node] = _Drain(node, world.clock.now, dict.fromkeys(pods))
-        world.record("drain_started", node=node)
+        world.record(EventKind.DRAIN_STARTED, node=node)
         if world.store.is_snapshot() and not world.history.start.all(BUDGET):
             world.note("No PodDisruptionBudget is loaded. If the cluster has any, they may slow or block a drain.")
         if not pods:
@@ -100,7 +101,7 @@ class Drains:
     def _evict(self, drain: _Drain, pod: Pod) -> bool:
         if why := self._world.budgets.objection(pod):
             if drain.refused.get(pod.key) != why:
-                self._world.record("eviction_blocked", pod, detail=why)
+                self._world.record(EventKind.EVICTION_BLOCKED, pod, detail=why)
             drain.refused[pod.key] = why
             return False
         self._leave_queue(pod.key)
@@ -133,7 +134,7 @@ class Drains:
 
     def _end(self, drain: _Drain) -> None:
         del self._drains[drain.node]
-        self._world.record("drained", node=drain.node)
+        self._world.record(EventKind.DRAINED, node=drain.node)
         for listener in self.on_drained:
             listener(drain.node)
 

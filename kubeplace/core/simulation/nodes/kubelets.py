@@ -6,6 +6,7 @@ from functools import partial
 from kubeplace.core.cluster import NewNode
 from kubeplace.core.model import SCORED, NoteKind, Pod, format_duration
 from kubeplace.core.simulation.clock import Timer
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.startup import Startup
 from kubeplace.core.simulation.world import World, with_condition, with_status
 
@@ -108,7 +109,7 @@ class Kubelets:
         key: str,
         cause: str,
         *,
-        event: str = "evicted",
+        event: EventKind = EventKind.EVICTED,
         wanted: bool = False,
         plain: bool = False,
         most_grace: float | None = None,
@@ -142,7 +143,7 @@ class Kubelets:
         else:
             self.delete(key, cause, wanted=pod.belongs_to_node, most_grace=0)
 
-    def remove(self, key: str, event: str = "deleted") -> None:
+    def remove(self, key: str, event: EventKind = EventKind.DELETED) -> None:
         """The pod object goes."""
         self._world.record(event, self._world.store.pods[key])
         self.deadlines.pop(key, None)
@@ -182,7 +183,7 @@ class Kubelets:
         if not self.is_up(pod.node):
             self._interrupted.add(key)
         elif pod.active:
-            self._world.record("ready", pod, detail=f"after {format_duration(self._startup.of(pod))}")
+            self._world.record(EventKind.READY, pod, detail=f"after {format_duration(self._startup.of(pod))}")
             self._world.put_pod(with_condition(pod, "Ready", "True"))
 
     def _expect_end(self, pod: Pod, time: float) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from kubeplace.core.model import BUILT_IN, CORDON, NO_EXECUTE, NO_SCHEDULE, REGION, Node, Taint, dig, replaced
 from kubeplace.core.simulation.clock import Alarm, Timer, Turn
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
 
@@ -107,7 +108,7 @@ class NodeLifecycle:
         """The node has sent its last heartbeat."""
         self._kubelets.down.add(name)
         if name not in self._silent:
-            self._world.record("node_failed", node=name)
+            self._world.record(EventKind.NODE_FAILED, node=name)
             noticed = self._world.clock.next_tick(_PERIOD) + _SILENCE
             self._silent[name] = self._world.clock.at(noticed, partial(self._mark_unknown, name), Turn.POLL)
 
@@ -115,7 +116,7 @@ class NodeLifecycle:
         """The node's kubelet reports its conditions, which is a heartbeat too."""
         if timer := self._silent.pop(name, None):
             timer.cancel()
-            self._world.record("node_recovered", node=name)
+            self._world.record(EventKind.NODE_RECOVERED, node=name)
         node = self._world.store.nodes[name]
         unknown = {kind: TRUE if kind == READY else "False" for kind, s in conditions_of(node).items() if s == UNKNOWN}
         self._world.put_node(node := with_conditions(node, unknown | self._last_report.pop(name, {}) | changes))
@@ -139,7 +140,7 @@ class NodeLifecycle:
                 self._sizes[_zone_of(node)] += sign
                 self._unready[_zone_of(node)] += 0 if node.ready else sign
         if old and new and old.ready != new.ready:
-            self._world.record("node_ready" if new.ready else "node_not_ready", node=new.name)
+            self._world.record(EventKind.NODE_READY if new.ready else EventKind.NODE_NOT_READY, node=new.name)
         unsettled = new is not None and _evicting(new) != _due(new)
         if new and (unsettled or not new.ready):
             self._watched[new.name] = None
@@ -192,7 +193,7 @@ class NodeLifecycle:
         rate = "no more NoExecute taints" if pace == _HALTED else f"one NoExecute taint per {pace:g} s"
         name = f"zone {key[1]}" if key[1] else "the unnamed zone"
         text = f"{name} gets {rate}, as {why}" if why else f"{name} gets {rate}"
-        world.record("eviction_pace", detail=text)
+        world.record(EventKind.EVICTION_PACE, detail=text)
         if why:
             world.note(f"Kubernetes held back evictions: {text}.")
 

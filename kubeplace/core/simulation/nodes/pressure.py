@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from kubeplace.core.model import MEMORY, MIRROR, STORAGE, NoteKind, Pod, amount, amounts, dig, readable
 from kubeplace.core.simulation.clock import Alarm, Turn
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.nodes.node_lifecycle import FALSE, TRUE, NodeLifecycle
 from kubeplace.core.simulation.world import World, with_status
@@ -109,6 +110,8 @@ class Pressure:
             used, asked = (readable(resource, n) for n in (self._used(pod, resource), pod.demand.get(resource, 0)))
             world.churn += 1
             world.history.disruptions.add(len(world.history.events))
-            world.record("failed", pod, detail=f"the node is low on {resource}; it used {used} and requested {asked}")
+            world.record(
+                EventKind.FAILED, pod, detail=f"the node is low on {resource}; it used {used} and requested {asked}"
+            )
             world.put_pod(with_status(pod, phase="Failed"))
             self._check_soon(node)

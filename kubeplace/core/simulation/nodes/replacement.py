@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kubeplace.core.cluster import NewNode, NewNodes, copy_node, node_names
 from kubeplace.core.model import Node, abridged, counted, format_duration
 from kubeplace.core.simulation.clock import Timer, Turn
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.drain import Drains
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
@@ -84,7 +85,7 @@ class NodeReplacements:
             world.history.groups[name] = world.history.groups[old]
         if old in world.prices:
             world.prices[name] = world.prices[old]
-        world.record("node_ordered", node=name, detail=f"replaces {old}")
+        world.record(EventKind.NODE_ORDERED, node=name, detail=f"replaces {old}")
         self.last_step = max(self.last_step, world.clock.now + boot)
         self.kubelets.boot(new.node.zone, boot, partial(self._deliver, new, then))
 
@@ -182,7 +183,7 @@ class _Upgrade:
     def _time_out(self, name: str) -> None:
         cloud, record = self._cloud, self._record
         why, timeout = cloud.drains.hold_up(name), format_duration(self._settings.timeout or 0)
-        self._world.record("drain_timed_out", node=name, detail=why)
+        self._world.record(EventKind.DRAIN_TIMED_OUT, node=name, detail=why)
         if self._settings.force:
             record.forced[name] = why
             for pod in [pod for pod in self._world.store.assigned_to(name) if not pod.belongs_to_node]:

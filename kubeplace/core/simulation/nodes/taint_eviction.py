@@ -5,6 +5,7 @@ from functools import partial
 
 from kubeplace.core.model import BUILT_IN, LONGEST, MIRROR, NO_EXECUTE, Node, Pod, Taint, format_duration
 from kubeplace.core.simulation.clock import Alarm, Timer, Turn
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
 
@@ -47,13 +48,15 @@ class TaintEviction:
         if taint is None:
             if timer := self._running.pop(pod.key, None):
                 timer.cancel()
-                self._world.record("countdown_cancelled", pod)
+                self._world.record(EventKind.COUNTDOWN_CANCELLED, pod)
         elif seconds is None:
             self._evict(pod.key, f"does not tolerate {taint}")
         elif pod.key not in self._running:  # a running countdown never moves
             cause = f"tolerated {taint} for {format_duration(seconds)}"
             self._running[pod.key] = self._world.clock.after(seconds, partial(self._evict, pod.key, cause))
-            self._world.record("countdown_started", pod, detail=f"tolerates {taint} for {format_duration(seconds)}")
+            self._world.record(
+                EventKind.COUNTDOWN_STARTED, pod, detail=f"tolerates {taint} for {format_duration(seconds)}"
+            )
 
     def _evict(self, key: str, cause: str) -> None:
         self._world.churn += 1

@@ -7,6 +7,7 @@ from functools import partial
 from kubeplace.core import workloads
 from kubeplace.core.model import Obj, Pod, reference_to
 from kubeplace.core.simulation.clock import Alarm, Timer, Turn
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.replay.jobs import ReplayedJob
 from kubeplace.core.simulation.scheduling.queue import SchedulingQueue
@@ -96,7 +97,7 @@ class ManifestReplay:
             return
         # Taking its pods away looked like the start of another try.
         work.job.restarts -= bool(work.job.restarts and not work.has_begun)
-        failures = (e for e in reversed(self._world.history.events) if e.event == "job_failed")
+        failures = (e for e in reversed(self._world.history.events) if e.event == EventKind.JOB_FAILED)
         why = next((e.detail.partition(": ")[2] for e in failures if e.detail and e.detail.startswith(reference)), "")
         work.job.refusal = f"It failed, as {why}." if why else "It failed."
 
@@ -132,7 +133,7 @@ class ManifestReplay:
         world.remove_object(work.owner.manifest)
         for pod in pods:
             if pod.healthy:
-                self._kubelets.remove(pod.key, "completed")
+                self._kubelets.remove(pod.key, EventKind.COMPLETED)
             elif pod.active:
                 self._kubelets.delete(pod.key, "its job has ended", wanted=True)
 

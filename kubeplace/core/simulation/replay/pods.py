@@ -4,6 +4,7 @@ from functools import partial
 
 from kubeplace.core.model import Pod
 from kubeplace.core.simulation.clock import Alarm, Timer, Turn
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.replay.jobs import ReplayedJob
 from kubeplace.core.simulation.scheduling.queue import SchedulingQueue
@@ -73,7 +74,7 @@ class PodReplay:
             if timer := self._timers.pop(pod.key, None):
                 timer.cancel()
             job.done.add(pod.key)
-            self._kubelets.remove(pod.key, "completed")
+            self._kubelets.remove(pod.key, EventKind.COMPLETED)
         if len(job.done) == len(job.pods):
             job.end = self._world.clock.now
 

@@ -7,6 +7,7 @@ from kubeplace.core.admission import QUOTA
 from kubeplace.core.model import Amounts, NoteKind, Pod, tags
 from kubeplace.core.scheduler import ClusterEvent, Eviction, may_find_victims
 from kubeplace.core.simulation.clock import Alarm, Turn
+from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.scheduling.queue import QueuedPods, SchedulingQueue
 from kubeplace.core.simulation.world import World, with_status
@@ -163,7 +164,7 @@ class Scheduling:
         self._nominate(pod, eviction.node)
         self._world.churn += max(len(eviction.victims), 1)
         for victim in eviction.victims:
-            self._kubelets.delete(victim.key, f"preempted by {pod.key}", event="preempted")
+            self._kubelets.delete(victim.key, f"preempted by {pod.key}", event=EventKind.PREEMPTED)
         for other in self._world.store.tagged(tags.NOMINATED):
             if other.nominated == eviction.node and other.spec.priority < pod.spec.priority:
                 self._nominate(other, None)
@@ -172,7 +173,7 @@ class Scheduling:
         if pod.nominated != node:
             self._world.put_pod(with_status(pod, nominatedNodeName=node))
             if node:
-                self._world.record("nominated", pod, node=node)
+                self._world.record(EventKind.NOMINATED, pod, node=node)
 
     def _message(self, pod: Pod) -> str:
         scheduler, gang = self._world.scheduler, self._queue.gangs.get(pod.key, ())

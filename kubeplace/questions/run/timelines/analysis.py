@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from kubeplace.core import workloads
-from kubeplace.core.simulation import Event, RunRecord
+from kubeplace.core.model import Ref
+from kubeplace.core.simulation import Event, EventKind, RunRecord
 from kubeplace.questions.run.availability import Service, services
 from kubeplace.questions.run.pod_history import Life, PodId, lives
 from kubeplace.questions.run.run_summary import Fate
@@ -34,7 +35,7 @@ class Story:
 
     @cached_property
     def actions(self) -> list[Event]:
-        return [event for event in self.history.events if event.event == "action"]
+        return [event for event in self.history.events if event.event == EventKind.ACTION]
 
     @cached_property
     def nodes(self) -> list[Track]:
@@ -88,7 +89,7 @@ class Story:
     @property
     def outages(self) -> list[Service]:
         """The services that lost all their pods. A bare pod that is gone counts as lost instead."""
-        return [s for s in self.services if s.went_down and (s.levels[-1].ready or not s.workload.startswith("Pod/"))]
+        return [s for s in self.services if s.went_down and (s.levels[-1].ready or Ref.of(s.workload).kind != "Pod")]
 
     @cached_property
     def _touched(self) -> list[PodTrack]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kubeplace.core.model import and_more, counted, format_duration
+from kubeplace.core.model import Ref, and_more, counted, format_duration
 from kubeplace.questions.run.availability import Service
 from kubeplace.questions.run.timelines import styles, tallies
 from kubeplace.questions.run.timelines.styles import LaneLook
@@ -107,7 +107,7 @@ def of_service(service: Service) -> Lane:
         remark = f"none from {format_duration(counts[-1].start)} on"
     else:
         remark = f"none for {format_duration(service.outage)}"
-    return Lane(service.workload.partition("/")[2], counts, describe, MIDDLING, remark, service.workload)
+    return Lane(Ref.of(service.workload).key, counts, describe, MIDDLING, remark, service.workload)
 
 
 def of_counts(name: str, counts: list[Tally], remark: str, limit: Limit | None = None) -> Lane:

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from kubeplace.core.cluster import Cluster, store_of
 from kubeplace.core.model import BUILT_IN, and_more, counted, format_duration
-from kubeplace.core.simulation import Event
+from kubeplace.core.simulation import Event, EventKind
 from kubeplace.questions.graph import Scene, View, row_id
 from kubeplace.questions.run.pod_history import PodState, state_of
 from kubeplace.questions.run.timelines.analysis import Story
@@ -59,8 +59,8 @@ def down_nodes(cluster: Cluster, story: Story, time: float) -> set[str]:
     """Those that are not Ready, and those that have died without Kubernetes having noticed yet."""
     is_silent: dict[str, bool] = {}
     for event in _events_until(story, time):
-        if event.node and event.event in ("node_failed", "node_recovered"):
-            is_silent[event.node] = event.event == "node_failed"
+        if event.node and event.event in (EventKind.NODE_FAILED, EventKind.NODE_RECOVERED):
+            is_silent[event.node] = event.event == EventKind.NODE_FAILED
     return {name for name, node in store_of(cluster).nodes.items() if is_silent.get(name) or not node.ready}
 
 
@@ -99,12 +99,12 @@ def _last_events(events: list[Event]) -> str:
 
 def _told(alike: list[Event]) -> str:
     first = alike[0]
-    if first.event == "action":
+    if first.event == EventKind.ACTION:
         return (first.detail or "") if len(alike) == 1 else counted(len(alike), "action")
     subjects = list(dict.fromkeys(event.pod or event.node or event.group or "" for event in alike))
     who = subjects[0] if len(subjects) == 1 else counted(len(subjects), "pod" if first.pod else "node")
     what = first.event.removeprefix("node_").replace("_", " ")
-    if first.event == "bound" and len(alike) == 1:
+    if first.event == EventKind.BOUND and len(alike) == 1:
         what += f" to {first.node}"
     details = {event.detail for event in alike}
     why = f" ({first.detail.replace(BUILT_IN, '')})" if first.detail and len(details) == 1 else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from kubeplace.addons.cluster_autoscaler import CANDIDATE
 from kubeplace.core.model import BUILT_IN, CORDON, NO_EXECUTE, counted, format_duration
-from kubeplace.core.simulation import Event, History, ReplayedJob, RunRecord
+from kubeplace.core.simulation import Event, EventKind, History, ReplayedJob, RunRecord
 from kubeplace.questions.run.timelines import styles
 from kubeplace.questions.run.timelines.tracks import Stretch, Track, extend
 
@@ -31,36 +31,36 @@ class _Status:
     def read(self, event: Event) -> None:
         detail = event.detail or ""
         match event.event:
-            case "node_ordered":
+            case EventKind.NODE_ORDERED:
                 self.booting = f"ordered · {detail}" if detail else "ordered"
-            case "node_added":
+            case EventKind.NODE_ADDED:
                 self.gone = self.booting = ""
                 self.added = event.time
-            case "order_failed":
+            case EventKind.ORDER_FAILED:
                 self.gone = f"never came · {detail}"
-            case "node_removed":
+            case EventKind.NODE_REMOVED:
                 self.gone = detail if detail == "deleted" else f"removed · {detail}"
-            case "node_failed":
+            case EventKind.NODE_FAILED:
                 self.down = "fails"
-            case "node_not_ready":
+            case EventKind.NODE_NOT_READY:
                 self.down = "NotReady"
-            case "node_recovered" | "node_ready":
+            case EventKind.NODE_RECOVERED | EventKind.NODE_READY:
                 self.down, self.ready = "", "Ready again"
-            case "drain_started" | "scale_down":
+            case EventKind.DRAIN_STARTED | EventKind.SCALE_DOWN:
                 self.draining, self.drained = f"draining · {detail}" if detail else "draining", False
-            case "drained":
+            case EventKind.DRAINED:
                 self.draining, self.drained = "", True
-            case "drain_timed_out":
+            case EventKind.DRAIN_TIMED_OUT:
                 self.draining = "the drain timed out"
-            case "scale_down_failed":
+            case EventKind.SCALE_DOWN_FAILED:
                 self.draining, self.ready = "", f"stays: {detail}"
-            case "node_unneeded" | "node_needed":
-                self.unneeded = event.event == "node_unneeded"
-            case "tainted" if detail != str(CANDIDATE) and event.time != self.added:
+            case EventKind.NODE_UNNEEDED | EventKind.NODE_NEEDED:
+                self.unneeded = event.event == EventKind.NODE_UNNEEDED
+            case EventKind.TAINTED if detail != str(CANDIDATE) and event.time != self.added:
                 self.taints.append(detail)
                 if self.down and detail.endswith(NO_EXECUTE):
                     self.down = f"tainted {detail.removeprefix(BUILT_IN)} · at {format_duration(event.time)}"
-            case "untainted" if detail != str(CANDIDATE):
+            case EventKind.UNTAINTED if detail != str(CANDIDATE):
                 self._untaint(detail)
 
     def _untaint(self, taint: str) -> None:
@@ -92,9 +92,9 @@ def node_tracks(history: History) -> list[Track]:
     untouched: dict[str, list[Stretch]] = {}
     purpose = None
     for event in history.events:
-        if event.event == "scale_up":
+        if event.event == EventKind.SCALE_UP:
             purpose = f"for {event.pod}" if event.pod else event.detail
-        elif event.event == "node_ordered" and not event.detail:
+        elif event.event == EventKind.NODE_ORDERED and not event.detail:
             event = event._replace(detail=purpose)
         if not (name := event.node) or event.pod:
             continue

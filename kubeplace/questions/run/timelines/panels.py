@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kubeplace.addons.kueue import levels
 from kubeplace.core.model import CPU, and_more, counted, gpus, is_gpu, short_names
+from kubeplace.core.simulation import EventKind
 from kubeplace.questions.run.timelines import lanes, styles, tallies
 from kubeplace.questions.run.timelines.analysis import Story
 from kubeplace.questions.run.timelines.lanes import Lane, Limit
@@ -13,7 +14,7 @@ from kubeplace.questions.run.timelines.node_tracks import NO_GROUP
 from kubeplace.questions.run.timelines.tracks import Track, alike, in_turn
 
 _LONGEST_NODE_NAME = 26
-_RESIZING = ("node_ordered", "node_added", "node_removed")
+_RESIZING = (EventKind.NODE_ORDERED, EventKind.NODE_ADDED, EventKind.NODE_REMOVED)
 
 
 class TimelinePanel(NamedTuple):
@@ -177,7 +178,7 @@ CHARTS: dict[str, list[_Maker]] = {
 
 
 def _telling(story: Story) -> list[_Maker]:
-    has_grown = any(event.event in ("node_ordered", "scale_down") for event in story.history.events)
+    has_grown = any(event.event in (EventKind.NODE_ORDERED, EventKind.SCALE_DOWN) for event in story.history.events)
     groups = [_groups] if has_grown or (story.history.limits and not story.actions) else []
     if story.record.jobs is not None:
         return [_requests, _queues, _pending, _jobs, *groups, _nodes, _services, *([_pods] if story.pods else [])]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kubeplace.core import workloads
 from kubeplace.core.model import BUILT_IN, PodClass
-from kubeplace.core.simulation import Event, RunRecord
+from kubeplace.core.simulation import Event, EventKind, RunRecord
 from kubeplace.questions.run.pod_history import Life, Phase, PodId, PodState, state_at_start
 from kubeplace.questions.run.run_summary import Fate
 from kubeplace.questions.run.timelines import styles
@@ -54,7 +54,7 @@ def pod_tracks(record: RunRecord, lives: Mapping[PodId, Life], fates: list[Fate]
 
 def still_pending(record: RunRecord, lives: Mapping[PodId, Life]) -> list[PodTrack]:
     """The pods that were Pending at the start, and never had a node."""
-    refusals = {event.pod: event.detail for event in record.history.events if event.event == "no_scale_up"}
+    refusals = {event.pod: event.detail for event in record.history.events if event.event == EventKind.NO_SCALE_UP}
     return [
         PodTrack(key, pod.workload, [_stuck(0.0, key, why, refusals.get(key))])
         for key, why in record.pending.items()
@@ -96,7 +96,7 @@ def _place(life: Life) -> tuple[str, str | None]:
     pod = life.pod
     if pod.belongs_to_node:
         return pod.workload, workloads.daemon_node(pod)
-    return pod.workload, pod.key if (pod.cls.controller or "").startswith("StatefulSet/") else None
+    return pod.workload, pod.key if pod.cls.controller_kind == "StatefulSet" else None
 
 
 def _succeeds(new: Life, old: Life) -> bool:
@@ -105,11 +105,14 @@ def _succeeds(new: Life, old: Life) -> bool:
 
 
 def _eviction(life: Life) -> Event | None:
-    return next((event for event in life.events if event.event in ("evicted", "preempted", "failed")), None)
+    return next(
+        (event for event in life.events if event.event in (EventKind.EVICTED, EventKind.PREEMPTED, EventKind.FAILED)),
+        None,
+    )
 
 
 def _cause(event: Event) -> str:
-    verb = "preempted" if event.event == "preempted" else "evicted"
+    verb = EventKind.PREEMPTED if event.event == EventKind.PREEMPTED else EventKind.EVICTED
     return _brief(f"{verb}: {event.detail}") if event.detail else verb
 
 
@@ -120,7 +123,7 @@ def _brief(words: str) -> str:
 class _Writer:
     def __init__(self, record: RunRecord, taken: Mapping[Life, Fate]) -> None:
         self._record, self._taken = record, taken
-        self._added = {event.node: event.time for event in record.history.events if event.event == "node_added"}
+        self._added = {event.node: event.time for event in record.history.events if event.event == EventKind.NODE_ADDED}
         self._lacked = lacked_quota(record)
 
     def track(self, chain: list[Life]) -> PodTrack:
@@ -163,7 +166,9 @@ class _Writer:
         """At each change: the pods that exist, the most useful first, and the last one to have gone."""
         moments = [_Presence(phase.time, life, phase) for life in chain for phase in life.phases]
         for life in chain:
-            moments += [_Presence(e.time, life, None, e.detail) for e in life.events if e.event == "eviction_blocked"]
+            moments += [
+                _Presence(e.time, life, None, e.detail) for e in life.events if e.event == EventKind.EVICTION_BLOCKED
+            ]
         present: dict[Life, _Presence] = {}
         last_gone = chain[0]
         for time, changes in groupby(sorted(moments, key=lambda moment: moment.time), lambda moment: moment.time):
@@ -186,7 +191,9 @@ class _Writer:
         if phase.state is PodState.TERMINATING:
             return Stretch(time, styles.TERMINATING, key, self._why_terminating(life, chain), detail=f"on {node}")
         if phase.state is PodState.PENDING and phase is life.phases[-1]:
-            refusal = next((event.detail for event in reversed(life.events) if event.event == "no_scale_up"), None)
+            refusal = next(
+                (event.detail for event in reversed(life.events) if event.event == EventKind.NO_SCALE_UP), None
+            )
             return _stuck(time, key, self._record.pending.get(key, ""), refusal)
         if phase.state is PodState.PENDING:
             return Stretch(time, styles.PENDING, key, self._what_it_awaits(life))
@@ -213,7 +220,7 @@ class _Writer:
         if fate and event and fate.outcome != "unwanted":
             outcome = "lost for good" if fate.outcome == "lost" else "not replaced"
             return Stretch(time, styles.DOWN, key, f"{outcome} · {_cause(event)}")
-        has_completed = any(event.event == "completed" for event in life.events)
+        has_completed = any(event.event == EventKind.COMPLETED for event in life.events)
         return Stretch(
             time, styles.GONE, key, (event and event.detail) or ("completed" if has_completed else "deleted")
         )
@@ -230,8 +237,8 @@ class _Writer:
         if why := self._lacked.get(life.pod.workload):
             return why
         for event in life.events:
-            if event.event == "nominated":
+            if event.event == EventKind.NOMINATED:
                 return f"waits for its victims to leave {event.node}"
-            if event.event == "bound" and self._added.get(event.node, -1) > life.phases[0].time:
+            if event.event == EventKind.BOUND and self._added.get(event.node, -1) > life.phases[0].time:
                 return "waits for a new node"
         return "waits for a node"

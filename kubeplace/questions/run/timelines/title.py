@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kubeplace.core.model import counted, format_duration
+from kubeplace.core.simulation import EventKind
 from kubeplace.questions.run.timelines import styles
 from kubeplace.questions.run.timelines.analysis import Story
 from kubeplace.questions.run.timelines.tracks import Track
@@ -34,7 +35,7 @@ def _cause(story: Story) -> str:
         return ""
     first, when = story.actions[0], format_duration(story.actions[0].time)
     at_once = story.actions[-1].time == first.time
-    failed = {event.node or "" for event in story.history.events if event.event == "node_failed"}
+    failed = {event.node or "" for event in story.history.events if event.event == EventKind.NODE_FAILED}
     if len(story.actions) > 1 and not (at_once and len(failed) == len(story.actions)):
         return f"{len(story.actions):,} actions {'at' if at_once else 'from'} {when}"
     if not failed:
@@ -125,7 +126,7 @@ def _fleet(story: Story) -> Iterator[str]:
     if story.record.replacements:
         return
     events = Counter(event.event for event in story.history.events)
-    added, removed = events["node_added"], events["node_removed"]
+    added, removed = events[EventKind.NODE_ADDED], events[EventKind.NODE_REMOVED]
     if added and removed:
         yield f"{counted(added, 'node is', 'nodes are')} added and {removed:,} removed"
     elif added or removed:
