@@ -14,7 +14,7 @@ PACKAGES = [
     "errors",
     *(f"core.{name}" for name in ("model", "schema", "workloads", "io", "admission", "cluster", "scheduler")),
     *(f"core.{name}" for name in ("simulation", "display", "addon")),
-    *(f"addons.operators.{name}" for name in ("spark", "ray", "jobset", "kubeflow", "lws", "argo")),
+    *(f"addons.operators.{name}" for name in ("spark", "ray", "jobset", "kubeflow", "lws", "argo", "dask", "trainer")),
     *(f"addons.{name}" for name in ("kueue", "karpenter", "cluster_autoscaler")),
     *(f"questions.{name}" for name in ("diagnosis", "fixes", "graph", "pending", "report", "run", "check")),
     *(f"questions.{name}" for name in ("compare", "capacity", "rightsize")),

@@ -25,14 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--kubernetes", metavar="VERSION", help="to save with the snapshot (default: that of the nodes)"
     )
     parser.add_argument("--admission-plugins", metavar="NAMES", help="the optional ones that are on, to save with it")
+    parser.add_argument("--kinds", metavar="FILE", help="WorkloadKind manifests, to list those custom resources too")
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output != "-":
-        refuse_overwriting(arguments.output, kubeconfig_names(arguments.kubeconfig).split(os.pathsep))
+        inputs = [*kubeconfig_names(arguments.kubeconfig).split(os.pathsep), *filter(None, [arguments.kinds])]
+        refuse_overwriting(arguments.output, inputs)
     cluster = from_kubeconfig(
         arguments.kubeconfig,
         arguments.context,
+        kinds=arguments.kinds,
         timeout=arguments.timeout,
         kubernetes=arguments.kubernetes,
         admission_plugins=arguments.admission_plugins,

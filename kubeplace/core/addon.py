@@ -1,20 +1,24 @@
 """All that an add-on can plug into the core, and the one call that does it."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from kubeplace.core.admission import TRUSTED, QueueGate, queueing
 from kubeplace.core.cluster import SHORT_NAMES
+from kubeplace.core.io import read
 from kubeplace.core.model import budgets
-from kubeplace.core.schema import ANNOTATION_PREFIXES, KINDS, Kind
+from kubeplace.core.schema import ANNOTATION_PREFIXES, KINDS, Kind, declared_schema
 from kubeplace.core.simulation import CONTROLLERS, Controller, QueueController, engine
-from kubeplace.core.workloads import WORKLOADS, Workload
+from kubeplace.core.workloads import WORKLOADS, Workload, declared_class
 
 
 @dataclass(frozen=True, kw_only=True)
 class Addon:
     kinds: Mapping[str, Kind] = field(default_factory=dict)  # the schema of each of its custom resources
     workloads: Mapping[type[Workload], type[Controller]] = field(default_factory=dict)  # each class has its kind's name
+    declared: Path | None = None  # a file of WorkloadKinds, for the kinds that need no code
     short_names: Mapping[str, str] = field(default_factory=dict)  # of its kinds, as kubectl takes them
     without_scale: Sequence[str] = ()  # its kinds that own pods and have no scale subresource, which a PDB needs
     annotations: Sequence[str] = ()  # the prefixes of those that are kept at load
@@ -26,6 +30,9 @@ def register(addon: Addon) -> None:
     KINDS.update(addon.kinds)
     for kind, controller in addon.workloads.items():
         WORKLOADS[kind.__name__], CONTROLLERS[kind.__name__] = kind, controller
+    for manifest in [each.obj for each in read(addon.declared, [])] if addon.declared else ():
+        name = manifest["spec"]["kind"]
+        KINDS[name], WORKLOADS[name] = declared_schema(manifest), declared_class(json.dumps(manifest["spec"]))
     SHORT_NAMES.update(addon.short_names)
     budgets.WITHOUT_SCALE.update(addon.without_scale)
     ANNOTATION_PREFIXES.extend(addon.annotations)

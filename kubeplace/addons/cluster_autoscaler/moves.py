@@ -10,6 +10,7 @@ from itertools import accumulate
 from kubeplace.addons.cluster_autoscaler.blockers import Blockers
 from kubeplace.addons.cluster_autoscaler.cloud_provider import CloudProvider
 from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
+from kubeplace.core import workloads
 from kubeplace.core.cluster import NewNode
 from kubeplace.core.model import (
     BUDGET,
@@ -26,7 +27,6 @@ from kubeplace.core.model import (
     untolerated,
 )
 from kubeplace.core.simulation import QueueingHints
-from kubeplace.core.workloads import WORKLOADS
 
 Keys = dict[str, None]  # a set that keeps its order
 
@@ -62,8 +62,9 @@ class SimulatedMoves:
         self._changed_nodes[name] = None
 
     def object_changed(self, old: Obj | None, new: Obj | None) -> None:
-        kind = (new or old or {})["kind"]
-        if kind in (*WORKLOADS, BUDGET):  # no filter reads them, but for the selectors of default spread constraints
+        kind = (obj := new or old or {})["kind"]
+        # No filter reads these, except for the selectors of default spread constraints.
+        if kind == BUDGET or workloads.is_workload(obj):
             if new:
                 self._snapshot.store.put(new)
         elif not (kind == "CSINode" and old is None) and not (kind == storage.CLAIM and new is None):

@@ -51,7 +51,7 @@ def update_notes(store: Store, manifests: list[Obj], old: Mapping[str, Obj]) -> 
 def _on_withheld_hooks(store: Store, manifests: list[Obj]) -> Iterator[Note]:
     withheld = (note for note in store.notes if note.kind is NoteKind.NOT_LOADED and note.missing in HOOK_KINDS)
     if (first := next(withheld, None)) and "*" not in store.settings.get("trust_webhooks", ()):
-        for reference in (reference_to(obj) for obj in manifests if workloads.makes_or_is_pod(obj)):
+        for reference in map(reference_to, workloads.with_pods(store, manifests)):
             text = f"{reference}: a webhook or a policy may refuse or change it. {first}"
             yield Note(
                 f"{text} To go on without them, pass --trust-webhook '*'.", NoteKind.NOT_CHECKED, reference, ADMISSION
@@ -123,7 +123,7 @@ class Validators:
         reference, doubts = reference_to(manifest), dict[str, str]()
         requests = list(self._requests(manifest, old))
         # What a webhook does to pods is learnt from other pods. What it does to a workload shows nowhere.
-        if workloads.is_workload(manifest):
+        if workloads.find(self._store, reference):
             pod = Request(
                 {"apiVersion": "v1", "kind": "Pod", "metadata": manifest["metadata"] | self._pod_metadata(reference)}
             )

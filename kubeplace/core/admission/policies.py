@@ -92,7 +92,7 @@ class PolicyInput:
 
 def _is_kept(kind: str, fields: list[str]) -> bool:
     """Whether the path leads to a value of which the schema keeps all. What follows that is a key or a method."""
-    reader: Reader | None = KINDS[kind].reader
+    reader: Reader | None = KINDS[kind].reader if kind in KINDS else None
     for name in fields:
         if not reader or not reader.fields:
             break

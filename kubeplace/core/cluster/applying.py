@@ -28,13 +28,16 @@ from kubeplace.errors import InputError
 TOO_MANY_PODS = f"takes the cluster past the limit of {MOST_PODS:,} pods."
 
 
-def put_workloads(store: Store, documents: list[Document], running: set[str]) -> None:
-    """`running` names the workloads whose pods were there before these manifests."""
+def put_workloads(store: Store, documents: list[Document], running: set[str], followers: list[Workload]) -> None:
+    """`running` names the workloads whose pods were there before these manifests.
+
+    `followers` take their pods from another object of the same load, and are as they were before it.
+    """
     latest = {reference_to(document.obj): document for document in documents}
     for document in documents:
         if document is not latest[reference_to(document.obj)]:  # as in a snapshot that is loaded with a manifest
             _put_merged(store, document.obj)
-    before = _as_they_stand(store, latest)
+    before = _as_they_stand(store, latest) | {each.reference: each for each in followers}
     for document in latest.values():
         _put_merged(store, document.obj)
     forget_notes(store, filter(None, before.values()))

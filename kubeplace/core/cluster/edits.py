@@ -139,7 +139,7 @@ class Scale(Edit):
 def custom_patch_command(old: Obj, new: Obj) -> str:
     """Change a custom resource, in place where its operator follows the change."""
     reference, operations = reference_to(old), json.dumps(list(json_patch(old["spec"], new["spec"], "/spec")))
-    if not workloads.kind_of(reference).is_immutable:
+    if not workloads.of(old).is_immutable:
         return kubectl("patch", *kubectl_object(reference), "--type=json", "-p", operations)
     live = kubectl("get", *kubectl_object(reference), "-o", "json")
     patched = kubectl("patch", "--local", "-f", "-", "-o", "json", "--type=json", "-p", operations)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kubeplace.core import workloads
 from kubeplace.core.model import Store, dig, is_stored, reference_to
 
 
@@ -15,7 +16,7 @@ class HorizontalAutoscaler(NamedTuple):
     def replicas_in(self, store: Store) -> int | None:
         """Those that its workload has now, None if that is not loaded. At 0 the autoscaler leaves it alone."""
         workload = store.find(self.target)
-        return None if workload is None else int(dig(workload, "spec").get("replicas", 1))
+        return None if workload is None else workloads.of(workload, store).replicas
 
 
 def horizontal_autoscalers(store: Store) -> list[HorizontalAutoscaler]:

@@ -7,10 +7,10 @@ from functools import partial
 from kubeplace.core.cluster.cluster import Cluster
 from kubeplace.core.cluster.loading import load_documents
 from kubeplace.core.cluster.settings import settings_from
-from kubeplace.core.io import Client, Document, Unlisted, connect, not_loaded, read
+from kubeplace.core.io import Client, Document, Source, Unlisted, connect, not_loaded, read
 from kubeplace.core.model import Note, Obj, Store, paused_collector, progress
-from kubeplace.core.schema import KINDS
-from kubeplace.errors import KubeplaceError
+from kubeplace.core.schema import WORKLOAD_KIND
+from kubeplace.errors import InputError, KubeplaceError
 
 
 def from_kubeconfig(
@@ -20,6 +20,7 @@ def from_kubeconfig(
     timeout: float = 60,
     kubernetes: str | None = None,
     admission_plugins: Iterable[str] | None = None,
+    kinds: Source | None = None,
 ) -> Cluster:
     """Read what the scheduler needs from a live cluster. Needs ``pip install kubernetes``.
 
@@ -37,6 +38,8 @@ def from_kubeconfig(
         Seconds to wait for each answer from the server, retries of a busy one included.
     kubernetes, admission_plugins
         As for `load`.
+    kinds
+        WorkloadKind manifests, or a file of them. The custom resources that they describe are listed too.
 
     Returns
     -------
@@ -56,17 +59,22 @@ def from_kubeconfig(
     store = Store()
     store.settings = settings_from(kubernetes, admission_plugins)
     store.sources = ("the live cluster",)
-    documents: list[Document] = []
     notes: list[Note] = []
+    documents = [] if kinds is None else list(read(kinds, notes))
+    declared = [document.obj for document in documents]
+    if any(obj["kind"] != WORKLOAD_KIND for obj in declared) or (kinds is not None and not declared and not notes):
+        raise InputError("must hold WorkloadKind manifests, and nothing else.", field="kinds")
     unlisted: dict[str, Unlisted] = {}
     with (
         connect(path, context, timeout) as client,
         paused_collector(),
-        progress("Listing", len(KINDS), " kinds") as advance,
+        progress("Listing", len(client.kinds) + len(declared), " kinds") as advance,
     ):
-        for done, kind in enumerate(KINDS):
+        for workload_kind in declared:
+            client.declare(workload_kind)
+        for done, kind in enumerate(client.kinds):
             try:
-                found, noted = client.all_of(kind, partial(_read_pages, tick=partial(advance, done)))
+                found, noted = client.all_of(kind, partial(_read_pages, kinds=declared, tick=partial(advance, done)))
             except Unlisted as refusal:
                 unlisted[kind] = refusal
             else:
@@ -80,10 +88,10 @@ def from_kubeconfig(
     return Cluster(store)
 
 
-def _read_pages(pages: Iterator[Obj], tick: Callable[[], None]) -> tuple[list[Document], list[Note]]:
+def _read_pages(pages: Iterator[Obj], kinds: list[Obj], tick: Callable[[], None]) -> tuple[list[Document], list[Note]]:
     documents: list[Document] = []
     notes: list[Note] = []
-    for document in read(pages, notes):
+    for document in read(pages, notes, kinds=kinds):
         documents.append(document)
         tick()
     return documents, notes

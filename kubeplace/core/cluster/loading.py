@@ -25,7 +25,7 @@ from kubeplace.core.cluster import controllers, settings
 from kubeplace.core.cluster.applying import TOO_MANY_PODS, put_workloads, reapplied
 from kubeplace.core.cluster.missing_pods import add_refused_pods, update_coverage_notes
 from kubeplace.core.cluster.new_nodes import NewNodes
-from kubeplace.core.io import LARGEST_FILE, MOST_NODES, MOST_PODS, Document, Source, read
+from kubeplace.core.io import LARGEST_FILE, MOST_NODES, MOST_PODS, Document, Source, declared_in, read
 from kubeplace.core.model import (
     Advance,
     Node,
@@ -42,6 +42,7 @@ from kubeplace.core.model import (
     replaced,
     storage,
 )
+from kubeplace.core.schema import WORKLOAD_KIND
 from kubeplace.errors import InputError
 
 _MANY_OBJECTS = 200_000
@@ -69,12 +70,13 @@ def read_for(
     def keep(manifest: Obj) -> None:
         # A pod with a node describes what runs there, unless it is applied to a cluster that has its namespaces.
         is_running = manifest["kind"] == "Pod" and "nodeName" in manifest["spec"] and not has_namespaces
-        if manifest["kind"] != "Node" and not is_running:
+        if manifest["kind"] not in ("Node", WORKLOAD_KIND) and not is_running:
             written[reference_to(manifest)] = manifest
 
     documents = read(
         source,
         notes,
+        kinds=declared_in(store),
         namespace=namespace,
         max_bytes=max_bytes,
         exists=lambda reference: store.manifest(reference) is not None,
@@ -101,7 +103,7 @@ def load_documents(store: Store, documents: Iterable[Document], notes: list[Note
         if not store.version.resize_status and (has_admitted_pods or any(each.obj["kind"] == "Pod" for each in rest)):
             settings.forget_resizes(store)
         queueing.gate.after_load(store)
-        pod_security.update_notes(store, [obj for obj in written.values() if workloads.makes_or_is_pod(obj)])
+        pod_security.update_notes(store, workloads.with_pods(store, written.values()))
         manifests.update_notes(store, list(written.values()), old)
         if gc.get_count()[0] > _MANY_OBJECTS:
             gc.collect()  # or the next edit would pay for it
@@ -168,6 +170,8 @@ def _put_all(store: Store, documents: list[Document]) -> None:
         kind = document.obj["kind"]
         by_kind.setdefault("workload" if workloads.is_workload(document.obj) else kind, []).append(document)
     nodes, claims, pods, owners = (by_kind.pop(kind, []) for kind in ("Node", storage.CLAIM, "Pod", "workload"))
+    others = {reference_to(each.obj) for each in chain.from_iterable(by_kind.values())}
+    followers = [each for each in workloads.dependents(store) if each.depends_on in others]
     if by_kind:
         with controllers.retrying_refused(store):
             for policy in chain.from_iterable(by_kind.values()):
@@ -187,7 +191,7 @@ def _put_all(store: Store, documents: list[Document]) -> None:
     joining = {key_of(node.obj): node.obj for node in nodes if has_cluster and not node.admitted}
     joining = {name: obj for name, obj in joining.items() if name not in store.nodes and not store.pods_on(name)}
     controllers.put_nodes(store, [Node.of(node.obj) for node in nodes if key_of(node.obj) not in joining])
-    put_workloads(store, owners, running)
+    put_workloads(store, owners, running, followers)
     if joining:
         new_nodes = NewNodes(store)
         controllers.add_nodes(

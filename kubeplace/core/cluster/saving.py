@@ -31,6 +31,7 @@ _NODE_INFO = (
 def manifests_of(store: Store) -> list[Obj]:
     """Copies, which share nothing with the store or with each other."""
     kinds = sorted(KINDS, key=lambda kind: kind != "Namespace")  # not the order in which they happened to be loaded
+    kinds += (kind for kind in workloads.kinds_in(store) if kind not in KINDS)
     others = [_other(store, obj) for kind in kinds for obj in _keeping_order(store.all(kind).values())]
     nodes = [_node(node.manifest) for node in store.nodes.values()]
     if any(map(is_stored, (*nodes, *others))):  # or the next load would take the others for nodes that join
@@ -90,13 +91,12 @@ def _other(store: Store, obj: Obj) -> Obj:
     if labels.keys() & JOB_UID_LABELS:  # a new Job gets a new uid, and is refused if it names the old one
         own = {key: value for key, value in labels.items() if key not in JOB_UID_LABELS}
         obj = replaced(obj, "spec", "template", "metadata", "labels", value=own)
-    if workloads.is_workload(obj):
+    if is_workload := workloads.is_workload(obj):
         wants_pods = obj["kind"] == "DaemonSet" or workloads.replicas_wanted(obj, store)
+        obj = workloads.with_declaration(obj, None)
         if wants_pods and not controllers.has_pods(store, obj):
             return with_digest(obj, WITHOUT_PODS)
         active = sum(pod.active for pod in store.pods_of(reference_to(obj)))
         if 0 < active < wants_pods:  # or the next load would look for the reason, and make the missing pods
             return with_digest(obj)
-    return (
-        with_digest(obj) if (obj["kind"] == storage.CLAIM or workloads.is_workload(obj)) and not is_stored(obj) else obj
-    )
+    return with_digest(obj) if (obj["kind"] == storage.CLAIM or is_workload) and not is_stored(obj) else obj

@@ -9,6 +9,7 @@ from kubeplace.core.io.files.save import as_json, holds_other_than_html, refuse_
 from kubeplace.core.io.kubeconfig import kubeconfig_names
 from kubeplace.core.io.limits import DEEPEST, LARGEST_FILE, LARGEST_OBJECT, MOST_NODES, MOST_PODS, TOO_DEEP
 from kubeplace.core.io.live import Client, Unlisted, connect
+from kubeplace.core.io.objects.declared_kinds import declared_in
 from kubeplace.core.io.objects.document import Document
 from kubeplace.core.io.objects.validate import read
 from kubeplace.core.io.options import (

@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode
 
 from kubeplace.core.io.kubeconfig import Login, log_in
 from kubeplace.core.model import Obj, replaced
-from kubeplace.core.schema import KINDS, PRIORITY_EXPANDER, plural
+from kubeplace.core.schema import KINDS, PRIORITY_EXPANDER, WORKLOAD_KIND, declared_schema, plural
 from kubeplace.errors import InputError, KubeplaceError
 
 T = TypeVar("T")
@@ -44,6 +44,8 @@ class Client:
     def __init__(self, pool: Any, login: Login, timeout: float) -> None:
         self._pool, self._login, self._timeout = pool, login, timeout
         self._resources: dict[str, list[Obj]] = {}  # by apiVersion
+        self.kinds = dict(KINDS)  # those that it lists
+        del self.kinds[WORKLOAD_KIND]
 
     @property
     def host(self) -> str:
@@ -53,24 +55,31 @@ class Client:
     def is_anonymous(self) -> bool:
         return not self._login.has_credentials
 
+    def declare(self, workload_kind: Obj) -> None:
+        """List that kind too. The server knows its plural, and its version if the WorkloadKind gives none."""
+        spec, schema = workload_kind["spec"], declared_schema(workload_kind)
+        if "versions" not in spec:
+            served = _body(self._send("GET", f"/apis/{spec['group']}")).get("versions") or ()
+            first, *others = [each["groupVersion"] for each in served] or [schema.api_version]
+            schema = schema._replace(api_version=first, other_versions=tuple(others))
+        resource = next(filter(None, (self._resource(version, spec["kind"]) for version in schema.api_versions)), None)
+        self.kinds[spec["kind"]] = schema._replace(plural=resource["name"]) if resource else schema
+
     def all_of(self, kind: str, read_pages: Callable[[Iterator[Obj]], T]) -> T:
         """What `read_pages` makes of the list. A custom resource that is not installed has no pages."""
-        for version in KINDS[kind].api_versions:
+        for version in self.kinds[kind].api_versions:
             try:
                 return self._listed(kind, version, read_pages)
             except _NotServed:
                 continue
-        if KINDS[kind].is_custom:
+        if self.kinds[kind].is_custom:
             return read_pages(iter(()))
         raise Unlisted("the server does not have them")
 
     def dry_run(self, method: str, obj: Obj) -> tuple[int, Obj]:
         """The status and the body of the answer to a POST, a PUT, or a PATCH, which is a server-side apply."""
         version, metadata = obj["apiVersion"], obj["metadata"]
-        if version not in self._resources:
-            self._resources[version] = _body(self._send("GET", _root(quote(version)))).get("resources") or []
-        served = (each for each in self._resources[version] if each["kind"] == obj["kind"] and "/" not in each["name"])
-        if not (resource := next(served, None)):
+        if not (resource := self._resource(version, obj["kind"])):
             return HTTPStatus.NOT_FOUND, {"message": f"the server has no kind {obj['kind']} in {version}"}
         namespace = metadata.get("namespace", "default") if resource["namespaced"] else None
         steps = [*(("namespaces", namespace) if namespace else ()), resource["name"]]
@@ -81,6 +90,15 @@ class Client:
         reply = self._send(method, f"{path}?{urlencode(query)}", body)
         return reply.status, _body(reply)
 
+    def _resource(self, version: str, kind: str) -> Obj | None:
+        if version not in self._resources:
+            self._resources[version] = _body(self._send("GET", _root(quote(version)))).get("resources") or []
+        served = (each for each in self._resources[version] if each["kind"] == kind and "/" not in each["name"])
+        return next(served, None)
+
+    def _plural(self, kind: str) -> str:
+        return self.kinds[kind].plural or plural(kind)
+
     def _listed(self, kind: str, version: str, read_pages: Callable[[Iterator[Obj]], T]) -> T:
         """If the page token expires, the list starts again."""
         for attempt in range(_ATTEMPTS):
@@ -88,7 +106,9 @@ class Client:
                 return read_pages(self._pages(kind, version, _PAGE * 4**attempt))
             except _Expired:
                 continue
-        raise KubeplaceError(f"The list of {plural(kind)} expired {_ATTEMPTS} times before its end. Try again later.")
+        raise KubeplaceError(
+            f"The list of {self._plural(kind)} expired {_ATTEMPTS} times before its end. Try again later."
+        )
 
     def _pages(self, kind: str, version: str, size: int) -> Iterator[Obj]:
         query: Obj = {"limit": size}
@@ -99,11 +119,11 @@ class Client:
             if not token:
                 return
             if token == query.get("continue"):
-                raise KubeplaceError(f"{self.host} sends the same page of {plural(kind)} again and again.")
+                raise KubeplaceError(f"{self.host} sends the same page of {self._plural(kind)} again and again.")
             query["continue"] = token
 
     def _page(self, kind: str, version: str, query: Obj) -> Obj:
-        path = f"{_root(version)}/{plural(kind)}"
+        path = f"{_root(version)}/{self._plural(kind)}"
         if kind == "ConfigMap":  # the others may hold anything, so they are never asked for
             namespace, name = PRIORITY_EXPANDER.split("/")
             path = f"{_root(version)}/namespaces/{namespace}/configmaps"
@@ -122,16 +142,16 @@ class Client:
                 return _Expired()
             case HTTPStatus.NOT_FOUND:
                 return _NotServed()
-            case HTTPStatus.FORBIDDEN if KINDS[kind].is_custom and not self._may_serve(kind, version):
+            case HTTPStatus.FORBIDDEN if self.kinds[kind].is_custom and not self._may_serve(kind, version):
                 return _NotServed()
             case HTTPStatus.FORBIDDEN:
                 return Unlisted("you may not list them", server_says)
             case HTTPStatus.TOO_MANY_REQUESTS:
-                problem = f"is too busy (429) to list {plural(kind)} within the timeout of {self._timeout:g} s."
+                problem = f"is too busy (429) to list {self._plural(kind)} within the timeout of {self._timeout:g} s."
                 return KubeplaceError(f"{self.host} {problem} Try again later, or with a longer one.")
-        if KINDS[kind].is_custom:  # its conversion webhook may be down, in a cluster that is sound otherwise
+        if self.kinds[kind].is_custom:  # its conversion webhook may be down, in a cluster that is sound otherwise
             return Unlisted(f"the server answered {reply.status} {reply.reason}", server_says)
-        return KubeplaceError(f"{self.host} could not list {plural(kind)}: {reply.status} {reply.reason}.")
+        return KubeplaceError(f"{self.host} could not list {self._plural(kind)}: {reply.status} {reply.reason}.")
 
     def _may_serve(self, kind: str, version: str) -> bool:
         """The server checks rights first, so it also forbids a list of what it does not have."""
@@ -139,7 +159,7 @@ class Client:
         resources = _body(reply).get("resources")
         if not isinstance(resources, list):
             return bool(reply.status != HTTPStatus.NOT_FOUND)
-        return any(isinstance(resource, dict) and resource.get("name") == plural(kind) for resource in resources)
+        return any(isinstance(resource, dict) and resource.get("name") == self._plural(kind) for resource in resources)
 
     def _send(self, method: str, path: str, body: str | None = None) -> Any:
         """A busy server is asked again for as long as the timeout allows."""

@@ -107,6 +107,9 @@ class Store:
     def remove(self, obj: Obj) -> None:
         del self._objects[obj["kind"]][key_of(obj)]
 
+    def kinds(self) -> list[str]:
+        return [kind for kind, objects in self._objects.items() if objects]
+
     def others(self) -> Iterator[Obj]:
         return (obj for objects in self._objects.values() for obj in objects.values())
 

@@ -30,7 +30,7 @@ class Reader(NamedTuple):
     """`read` returns None for a value that it cannot use, having added the reason to the findings."""
 
     read: Callable[[Any, Path, Findings], Any]
-    fields: Mapping[str, "Reader | None"] = {}  # of the map, or of each map in the list; None is known but dropped
+    fields: Mapping[str, "Reader | None"] = {}  # of the map, or of each entry; None is known but dropped
 
 
 def quoted(text: str) -> str:
@@ -175,7 +175,7 @@ def map_of(
                     kept[key] = item
         return kept
 
-    return Reader(read)
+    return Reader(read, entry.fields)
 
 
 def struct(required: str = "", dropped: str | None = "", /, **fields: Reader) -> Reader:

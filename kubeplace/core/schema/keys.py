@@ -26,10 +26,10 @@ def cure_for(path: Path, root: Reader, kind: str | None = None) -> str | None:
     *around, key = (step for step in path if isinstance(step, str))
     reader = root
     for step in around:
-        reader = reader.fields[step] or reader
+        reader = reader.fields.get(step) or reader
     if "\xa0" in key:
         return "It has no-break spaces, as from a web page. Type plain ones."
-    parents = _parents(kind) if kind else _parents_in(root)
+    parents = _parents(kind) if kind in KINDS else _parents_in(root)
     if near := nearest(key, reader.fields, _NEARER if key in parents else _NEAR):
         return f"Did you mean {near!r}?"
     if "matchLabels" in reader.fields and key not in parents:

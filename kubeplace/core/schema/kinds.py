@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from kubeplace.core.model import EFFECTS, Obj, storage
-from kubeplace.core.schema import admission, checks, parts, pod
+from kubeplace.core.schema import admission, checks, declared, parts, pod
 from kubeplace.core.schema.fields import (
     Reader,
     Rule,
@@ -311,6 +311,7 @@ KINDS = {
         spec=struct(attacher=text, nodeName=text, source=struct("", "inlineVolumeSpec", persistentVolumeName=text)),
     ),
     **admission.HOOK_KINDS,
+    declared.WORKLOAD_KIND: declared.SCHEMA,
 }
 
 

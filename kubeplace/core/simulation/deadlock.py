@@ -39,7 +39,7 @@ def find_deadlock(scheduler: Scheduler) -> Deadlock | None:
 def _candidates(store: Store) -> list[Operated]:
     return [
         each
-        for each in workloads.all_of(store, workloads.kinds_with(Operated))
+        for each in workloads.all_of(store, workloads.kinds_in(store, Operated))
         if isinstance(each, Operated) and each.can_deadlock
     ]
 

@@ -13,6 +13,7 @@ from kubeplace.core.workloads.base import (
     with_labels,
 )
 from kubeplace.core.workloads.daemon_set import DaemonSet, daemon_node, daemon_runs_on, daemon_spec, pinned_to
+from kubeplace.core.workloads.declared import declared_class, with_declaration
 from kubeplace.core.workloads.deployment import Deployment, rolling_limits
 from kubeplace.core.workloads.job import COMPLETION_INDEX, JOB_NAME, job_labels, job_pod_name, pods_at_once
 from kubeplace.core.workloads.operated import Operated, container, first_image, with_container
@@ -26,9 +27,9 @@ from kubeplace.core.workloads.registry import (
     is_workload,
     kind_of,
     kinds_in,
-    kinds_with,
     makes_or_is_pod,
     of,
+    with_pods,
 )
 from kubeplace.core.workloads.stateful_set import ordinal_labels, with_claims
 

@@ -102,6 +102,11 @@ class Workload:
         hint = suggestion(name, names, f"It has {', '.join(names)}." if names else "")
         raise InputError(f"{self.reference} has no pod set {name!r}.{hint}")
 
+    @property
+    def replicas(self) -> int | None:
+        """The number that a HorizontalPodAutoscaler sets, if there is just one."""
+        return int(self.spec.get("replicas", 1))
+
     def sets_changed_since(self, old: "Workload") -> set[str]:
         """The names of the pod sets whose templates differ from those of an earlier version."""
         before = {pod_set.name: pod_set.template for pod_set in old.pod_sets}

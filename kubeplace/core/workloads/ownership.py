@@ -18,7 +18,7 @@ from kubeplace.core.model import (
 )
 from kubeplace.core.workloads.base import Workload
 from kubeplace.core.workloads.parts import CustomResource
-from kubeplace.core.workloads.registry import BUILT_IN, WORKLOADS, find, kinds_in
+from kubeplace.core.workloads.registry import BUILT_IN, find, kind_of, kinds_in
 
 _LONGEST_CHAIN = 8  # owner references may form a circle
 
@@ -53,11 +53,13 @@ def adopter_of(store: Store, obj: Obj) -> Workload | None:
 
 def _named_by(store: Store, labels: Obj, missing: str) -> Workload | None:
     namespace = Ref.of(missing).namespace
-    for kind, cls in WORKLOADS.items():
+    for kind in kinds_in(store):
+        cls = kind_of(kind, store)
         for name in cls.names_in(labels, missing) if issubclass(cls, CustomResource) else ():
             owner = find(store, f"{kind}/{namespace}/{name}")
             if owner and owner.adopts:
-                return owner
+                parent = find(store, parent_of(owner.manifest))
+                return parent if parent and parent.adopts else owner
     return None
 
 

@@ -1,10 +1,12 @@
-"""Every kind of workload, by its name. An add-on registers its own."""
+"""Every kind of workload, by its name. An add-on registers its own, and a store holds those that its user declared."""
 
 from collections.abc import Iterable
 
-from kubeplace.core.model import Obj, Ref, Store
+from kubeplace.core.model import Obj, Ref, Store, dig, reference_to
+from kubeplace.core.schema import KINDS
 from kubeplace.core.workloads.base import Workload
 from kubeplace.core.workloads.daemon_set import DaemonSet
+from kubeplace.core.workloads.declared import DECLARATION, declared_class
 from kubeplace.core.workloads.deployment import Deployment, ReplicaSet, ReplicationController
 from kubeplace.core.workloads.job import CronJob, Job
 from kubeplace.core.workloads.stateful_set import StatefulSet
@@ -16,31 +18,46 @@ WORKLOADS: dict[str, type[Workload]] = {
 BUILT_IN = tuple(WORKLOADS)
 
 
+def _class_of(obj: Obj) -> type[Workload] | None:
+    if obj["kind"] in WORKLOADS:
+        return WORKLOADS[obj["kind"]]
+    declaration = None if obj["kind"] in KINDS else dig(obj, "metadata", "annotations").get(DECLARATION)
+    return declared_class(declaration) if declaration else None
+
+
 def is_workload(obj: Obj) -> bool:
-    return obj["kind"] in WORKLOADS
+    return _class_of(obj) is not None
 
 
 def makes_or_is_pod(obj: Obj) -> bool:
     return obj["kind"] == "Pod" or is_workload(obj)
 
 
-def kinds_in(store: Store) -> list[str]:
-    """The kinds of workload that the store may hold."""
-    return list(WORKLOADS)
+def with_pods(store: Store, written: Iterable[Obj]) -> list[Obj]:
+    """The pods and workloads among manifests that are as their author wrote them, and have been loaded."""
+    kinds = {"Pod", *kinds_in(store)}
+    return [obj for obj in written if obj["kind"] in kinds and store.manifest(reference_to(obj))]
 
 
-def kinds_with(part: type) -> list[str]:
-    return [name for name, kind in WORKLOADS.items() if issubclass(kind, part)]
+def kinds_in(store: Store, part: type = Workload) -> list[str]:
+    """The kinds of workload that the store may hold, or those of them that have a part such as `Operated`."""
+    names = [*WORKLOADS, *sorted(kind for kind in store.kinds() if kind not in KINDS)]
+    return [name for name in names if issubclass(kind_of(name, store), part)]
 
 
 def kind_of(reference: str, store: Store | None = None) -> type[Workload]:
-    """The class for ``Kind`` or ``Kind/namespace/name``. An unknown owner is taken to work as a ReplicaSet does."""
-    return WORKLOADS.get(Ref.of(reference).kind, Workload)
+    """The class for ``Kind`` or ``Kind/namespace/name``. An unknown owner is taken to work as a ReplicaSet does.
+
+    `store` is needed for a declared kind.
+    """
+    kind = Ref.of(reference).kind
+    example = next(iter(store.all(kind).values()), None) if store and kind not in WORKLOADS else None
+    return (_class_of(example) if example else WORKLOADS.get(kind)) or Workload
 
 
 def of(manifest: Obj, store: Store | None = None) -> Workload:
     """`store` is needed only for a workload that takes its template from another object."""
-    return kind_of(manifest["kind"])(manifest, store)
+    return (_class_of(manifest) or Workload)(manifest, store)
 
 
 def find(store: Store, reference: str | None) -> Workload | None:

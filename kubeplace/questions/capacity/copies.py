@@ -87,7 +87,10 @@ def _whole_copy(store: Store, shape: Shape, number: int) -> Copy:
     assert shape.workload
     original = shape.workload["metadata"]
     name = f"{original['name']}+{number}"  # no real object is called so
-    metadata = {"name": name, "namespace": original["namespace"], "labels": original.get("labels", {})}
+    metadata = {
+        "name": name,
+        **{key: original[key] for key in ("namespace", "labels", "annotations") if key in original},
+    }
     owner = workloads.of(shape.workload | {"metadata": metadata}, store)
     like = reference_to(shape.workload) if "uid" in original else None
     pods = [pod for pod_set in owner.pod_sets for pod in pods_of_set(store, owner, pod_set, pod_set.size, like)]

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 from kubeplace.core import workloads
 from kubeplace.core.admission import PodAdmission, Refused, admit_claim, admit_pod
 from kubeplace.core.cluster import check_workload, find_pod, find_target, workload_of
-from kubeplace.core.io import MOST_PODS, Document, read, read_pods
+from kubeplace.core.io import MOST_PODS, Document, declared_in, read, read_pods
 from kubeplace.core.model import Note, Obj, Pod, Ref, Store, is_stored, key_of, replaced, storage
 from kubeplace.core.workloads import Operated, PodSet, Workload
 from kubeplace.errors import InputError
 
 _FILES = (".yaml", ".yml", ".json", ".gz")
-_WITH_PODS = ("Pod", *workloads.WORKLOADS)
 
 
 class Shape(NamedTuple):
@@ -91,8 +90,8 @@ class _ShapeReader:
             yield Shape(name, pod.unbound(), (), store.find(pod.cls.owner))
 
     def _others(self, source: Any) -> tuple[Obj, ...]:
-        objects = (document.obj for document in read(source, self._notes))
-        needed = (obj for obj in objects if obj["kind"] not in (*_WITH_PODS, "Node"))
+        objects = (document.obj for document in read(source, self._notes, kinds=declared_in(self._store)))
+        needed = (obj for obj in objects if obj["kind"] != "Node" and not workloads.makes_or_is_pod(obj))
         return tuple(admit_claim(obj, self._store) if obj["kind"] == storage.CLAIM else obj for obj in needed)
 
     def _from_manifests(self, source: Any, others: tuple[Obj, ...]) -> Iterator[Shape]:
@@ -101,7 +100,7 @@ class _ShapeReader:
             store = store.copy()
             for obj in others:
                 store.put(obj)
-        for document in read(source, []):
+        for document in read(source, [], kinds=declared_in(store)):
             obj = document.obj
             if obj["kind"] == "Pod":
                 pod = replaced(obj, "spec", "nodeName", value=None)

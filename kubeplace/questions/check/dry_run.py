@@ -60,7 +60,7 @@ class DryRun:
         status, answer = self._send(reference, manifest, is_new)
         if not self._is_success(reference, "it", status, answer) or self._has_old_rules:
             return False
-        if not workloads.is_workload(manifest) or reference not in self._kept:
+        if reference not in self._kept or not workloads.is_workload(self._kept[reference]):
             return True
         owner = workloads.of(self._kept[reference], self._snapshot)
         if manifest["kind"] in _REPLACED or (manifest["kind"] == "Job" and is_new):

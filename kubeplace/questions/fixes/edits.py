@@ -7,18 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from kubeplace.core.cluster import (
-    Apply,
-    Edit,
-    SpecEdit,
-    call,
-    delete_commands,
-    fresh_copy,
-    kubectl,
-    kubectl_object,
-    remakes,
-)
+from kubeplace.core.cluster import Apply, Edit, SpecEdit, call, delete_commands, fresh_copy, kubectl, kubectl_object
 from kubeplace.core.model import Obj, Pod, Store, replaced
+from kubeplace.core.workloads import with_declaration
 from kubeplace.errors import InputError
 
 Change: TypeAlias = SpecEdit | Callable[[Obj], Obj]
@@ -44,7 +35,7 @@ class Respec(SpecEdit):
     def of(cls, store: Store, reference: str, changes: Sequence[Change]) -> "Respec":
         edit = cls(reference, tuple(changes))
         if workload := edit.edited_workload(store):
-            result = [workload]
+            result = [with_declaration(workload, None)]
         else:
             pods = cls._pods(store, reference)
             result = [pod.unbound().manifest | {"spec": changed(pod.spec.manifest, changes)} for pod in pods]
@@ -56,10 +47,6 @@ class Respec(SpecEdit):
     @property
     def in_place(self) -> bool:
         return all(isinstance(change, SpecEdit) and change.in_place for change in self.changes)
-
-    @property
-    def remakes(self) -> bool:
-        return remakes(self.target, self.in_place)
 
     def python(self) -> str:
         edits = (change for change in self.changes if isinstance(change, SpecEdit))

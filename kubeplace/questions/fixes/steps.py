@@ -12,7 +12,6 @@ from kubeplace.core import workloads
 from kubeplace.core.cluster import Edit, Tolerate, names
 from kubeplace.core.model import CPU, Node, Obj, Pod, Ref, Store, in_bytes, kept_with_argument
 from kubeplace.core.scheduler import Ints, Mask, NodeTable, Reason, Rejection, Scheduler
-from kubeplace.core.workloads import WORKLOADS
 from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.fixes.edits import Change, changed
 
@@ -114,12 +113,6 @@ class Situation:
 
 
 Proposer: TypeAlias = Callable[[Situation], Iterator[Step]]
-
-
-def target_of(pod: Pod) -> str:
-    """The object in which to change the pod's spec."""
-    owner = pod.cls.owner or ""
-    return owner if Ref.of(owner).kind in WORKLOADS else f"Pod/{pod.key}"
 
 
 def failing(diagnosis: Diagnosis, *reasons: Reason) -> Mask:

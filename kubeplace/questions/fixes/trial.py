@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import chain
 
 from kubeplace.core.admission import admit_pod
-from kubeplace.core.cluster import Edit
+from kubeplace.core.cluster import Edit, remakes
 from kubeplace.core.model import Pod, Ref, Store, as_text, counted, gpus, listed
 from kubeplace.core.scheduler import AVOIDED, Rejection, place_all
 from kubeplace.questions.diagnosis import trouble_in
@@ -183,7 +183,7 @@ class Attempt:
         target, owner = self.root.target, self.root.pod.cls.owner
         if running := self._running(self.base):
             yield f"{target} restarts its {counted(running, 'running pod')}."
-        if self.respec.remakes:
+        if remakes(self.base, self.respec.target, self.respec.in_place):
             yield f"{target} is deleted and made again, as this part of it cannot be changed."
         if owner and owner != target:
             yield f"{owner} made the pod. Make the change there too, or the next pod is stuck again."

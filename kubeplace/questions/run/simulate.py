@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from kubeplace.addons.kueue import has_queues
 from kubeplace.core.cluster import Cluster, store_of
-from kubeplace.core.io import Config, Table, read_config, read_jobs
+from kubeplace.core.io import Config, Table, declared_in, read_config, read_jobs
 from kubeplace.core.model import Note, duration, paused_collector, progress
 from kubeplace.core.simulation import Actions, NodeAutoscaler, Startup, Time, play, read_actions
 from kubeplace.errors import InputError
@@ -71,7 +71,7 @@ def simulate(
     store = store_of(cluster)
     end = None if until is None else duration(until, "until")
     steps = read_actions(actions)
-    table = None if jobs is None else read_jobs(jobs, has_queues=has_queues(store))
+    table = None if jobs is None else read_jobs(jobs, has_queues=has_queues(store), kinds=declared_in(store))
     delays = Startup(startup, store)
     remarks = [Note(_NO_KARPENTER)] if not autoscaler and store.all("NodePool") else []
     with paused_collector(), progress("Simulating", math.ceil(end) if end else None, "s") as advance:

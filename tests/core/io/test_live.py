@@ -10,11 +10,14 @@ import sys
 import pytest
 import yaml
 from builders import ROOT, node, pod, workload
+from snapshots import manifest
 from urllib3 import HTTPConnectionPool
 
 import kubeplace as kp
 from conformance.controlplane import wait_for
 from kubeplace.cli import main
+from kubeplace.core.cluster.cluster import store_of
+from kubeplace.core.cluster.edits import Scale
 from kubeplace.core.io import live as client
 from kubeplace.core.schema.kinds import KINDS, kind_named
 from kubeplace.core.schema.parts import custom_resource
@@ -104,7 +107,7 @@ def test_documented_role_is_enough_also_through_exec_credentials(plane, tmp_path
 def test_documented_role_names_every_kind():
     rules = yaml.safe_load(re.search(r"```yaml\n(apiVersion: rbac.*?)```", DOCS, re.DOTALL)[1])["rules"]
     named = {kind_named(f"{resource}.{rule['apiGroups'][0]}") for rule in rules for resource in rule["resources"]}
-    assert named == set(KINDS)
+    assert named == KINDS.keys() - {"WorkloadKind"}
 
 
 def test_documented_kubectl_line_gives_the_same_snapshot(plane, tmp_path):
@@ -163,29 +166,48 @@ def test_impersonation_has_the_rights_of_the_other_user(plane, tmp_path):
         kp.from_kubeconfig(kubeconfig(plane, tmp_path, admin | {"as": "jane"}), "other")
 
 
+def install(plane, folder, plural, obj):
+    """Create a custom resource, after its definition."""
+    group, version = obj["apiVersion"].split("/")
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": obj["kind"], "plural": plural},
+        "versions": versions,
+    }
+    for each in (manifest("CustomResourceDefinition", f"{plural}.{group}", "apiextensions.k8s.io/v1", spec=spec), obj):
+        (folder / "new.json").write_text(json.dumps(each))
+        wait_for(lambda: plane.kubectl("create", "-f", str(folder / "new.json")).returncode == 0, "object", seconds=20)
+
+
+def test_a_declared_kind_is_listed_and_its_commands_run(plane, tmp_path):
+    spec = {"size": 2, "token": "canary", "template": {"spec": pod("p")["spec"]}}
+    install(plane, tmp_path, "geese", manifest("Goose", "g", "example.org/v3", spec=spec))
+    spec = {
+        "group": "example.org",
+        "kind": "Goose",
+        "podSets": [{"replicas": ".spec.size", "template": ".spec.template"}],
+    }
+    (tmp_path / "kinds.json").write_text(json.dumps(manifest("WorkloadKind", "goose", "kubeplace.dev/v1", spec=spec)))
+    options = ["--kubeconfig", str(plane.kubeconfig), "--kinds", str(tmp_path / "kinds.json")]
+    assert main(["snapshot", "-o", str(tmp_path / "saved.json"), *options]) == 0
+    cluster = kp.load(tmp_path / "saved.json")
+    assert list(cluster.pods["owner"].dropna()).count("Goose/default/g") == 2
+    assert "canary" not in (tmp_path / "saved.json").read_text()
+    assert plane.kubectl(*shlex.split(Scale("goose/g", 3).kubectl(store_of(cluster)))[1:]).returncode == 0
+    owners = kp.from_kubeconfig(plane.kubeconfig, kinds=tmp_path / "kinds.json").pods["owner"]
+    assert list(owners.dropna()).count("Goose/default/g") == 3
+    with pytest.raises(kp.InputError, match="must hold WorkloadKind manifests"):
+        kp.from_kubeconfig(plane.kubeconfig, kinds=pod("p"))
+
+
 def test_custom_resource_is_listed_in_the_version_that_is_installed(plane, tmp_path, monkeypatch):
     monkeypatch.setitem(KINDS, "Flock", custom_resource("example.com", "v2 v1", "flocks", namespaced=True))
     monkeypatch.setitem(KINDS, "Herd", custom_resource("example.com", "v1", "herds", namespaced=True))
     assert kp.from_kubeconfig(plane.kubeconfig).notes == []
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
-    spec = {
-        "group": "example.com",
-        "scope": "Namespaced",
-        "names": {"kind": "Flock", "plural": "flocks"},
-        "versions": [version],
-    }
-    flock = {"apiVersion": "example.com/v1", "kind": "Flock", "metadata": {"name": "f"}}
-    definition = {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "flocks.example.com"},
-        "spec": spec,
-    }
-    for manifest in (definition, flock):
-        (tmp_path / "new.json").write_text(json.dumps(manifest))
-        wait_for(
-            lambda: plane.kubectl("create", "-f", str(tmp_path / "new.json")).returncode == 0, "object", seconds=20
-        )
+    install(plane, tmp_path, "flocks", manifest("Flock", "f", "example.com/v1"))
     (found,) = (obj for obj in kp.from_kubeconfig(plane.kubeconfig).manifests() if obj["kind"] == "Flock")
     assert found["apiVersion"] == "example.com/v1"
     plane.kubectl("create", "clusterrole", "pod-reader", "--verb=list", "--resource=pods")

@@ -1,7 +1,7 @@
 """JobSet."""
 
 from kubeplace.addons.operators.jobset.controller import JobSetOperator
-from kubeplace.addons.operators.jobset.schema import KINDS
+from kubeplace.addons.operators.jobset.schema import KINDS, SPEC
 from kubeplace.addons.operators.jobset.workload import JobSet
 from kubeplace.core.addon import Addon
 

@@ -71,6 +71,7 @@ _status = struct(
     replicatedJobsStatus=structs("", None, name=text, succeeded=count),
 )
 
+SPEC = ruled(_spec, _sound_order)
 KINDS = {
     "JobSet": custom_resource(
         "jobset.x-k8s.io",
@@ -78,7 +79,7 @@ KINDS = {
         "jobsets",
         namespaced=True,
         required="spec",
-        spec=ruled(_spec, _sound_order),
+        spec=SPEC,
         status=_status,
     )
 }

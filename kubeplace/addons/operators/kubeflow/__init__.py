@@ -1,4 +1,6 @@
-"""Kubeflow's training operator: PyTorchJob and MPIJob."""
+"""Kubeflow's training operator: PyTorchJob and MPIJob, and as data TFJob and XGBoostJob."""
+
+from pathlib import Path
 
 from kubeplace.addons.operators.kubeflow.controller import MPIOperator, PyTorchOperator
 from kubeplace.addons.operators.kubeflow.schema import KINDS
@@ -8,6 +10,7 @@ from kubeplace.core.addon import Addon
 ADDON = Addon(
     kinds=KINDS,
     workloads={PyTorchJob: PyTorchOperator, MPIJob: MPIOperator},
+    declared=Path(__file__).with_name("kinds.yaml"),
     without_scale=["MPIJob"],
     webhooks=["*.training-operator.kubeflow.org"],
 )

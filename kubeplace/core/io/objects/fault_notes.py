@@ -17,7 +17,7 @@ from kubeplace.core.io.files.yaml import Repeat
 from kubeplace.core.io.objects.document import Document
 from kubeplace.core.io.saved_format import ObjectNote
 from kubeplace.core.model import CLUSTER, Note, NoteKind, Obj, Path, controller_of, dig, reference_to
-from kubeplace.core.schema import KINDS, Fault, Finding, Findings, keys, spell
+from kubeplace.core.schema import Fault, Finding, Findings, Reader, keys, spell
 from kubeplace.errors import InputError
 
 
@@ -113,9 +113,9 @@ class FaultNotes:
             if not repeat.path:
                 self._notes.append(_note_on(repeat, InputError(_repeated(repeat), file=origin.file, line=repeat.line)))
 
-    def report(self, document: Document, as_found: Findings) -> None:
+    def report(self, document: Document, as_found: Findings, reader: Reader) -> None:
         """Raise for a manifest's first fault. Note all else, and mark the object."""
-        findings = list(self._with_cures(document.obj["kind"], as_found))
+        findings = list(self._with_cures(document.obj["kind"], as_found, reader))
         faults = [found for found in findings if found.fault is not Fault.SUSPECT]
         if faults and not document.admitted:
             # A slip in a key comes first, since it is the cause of "is required" and the like.
@@ -142,12 +142,12 @@ class FaultNotes:
         kind = NoteKind.REMARK if fault is Fault.SUSPECT else NoteKind.NOT_CHECKED
         self._notes.append(ObjectNote(f"{document.error(path, problem + outcome)}{replicas}", kind, scope))
 
-    def _with_cures(self, kind: str, findings: Findings) -> Iterator[Finding]:
+    def _with_cures(self, kind: str, findings: Findings, reader: Reader) -> Iterator[Finding]:
         unknown = [found for found in findings if not found.problem]
         yield from (found for found in findings if found.problem)
         for found in unknown[:_MOST_PER_OBJECT]:
             if (place := (kind, _field(found.path))) not in self._cures:
-                self._cures[place] = keys.cure_for(found.path, KINDS[kind].reader, kind)
+                self._cures[place] = keys.cure_for(found.path, reader, kind)
             if cure := self._cures[place]:
                 yield found._replace(problem=f"is no field here. {cure}")
             else:

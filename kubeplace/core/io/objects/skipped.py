@@ -1,12 +1,13 @@
 """The objects that kubeplace does not model: counted, and named if they may make pods or change them."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from kubeplace.core.model import Note, NoteKind, Obj, abridged
-from kubeplace.core.schema import KINDS, group_of
+from kubeplace.core.schema import KINDS, WORKLOAD_KIND, group_of, plural
 
 # They describe their pods in words of their own. Most other makers of pods show containers, requests or replicas.
 _POD_MAKERS = {
@@ -43,6 +44,7 @@ class _Maker(NamedTuple):
     kind: str
     reference: str
     uid: str
+    hint: str
 
 
 class Skipped:
@@ -73,24 +75,26 @@ class Skipped:
         if uid := metadata.get("uid"):
             self.owners.update(str(_map(owner).get("uid")) for owner in _list(metadata.get("ownerReferences")))
             if _shows_pods(obj):
-                self._add_of_the_cluster(obj, _Maker(kind, reference, str(uid)))
+                self._add_of_the_cluster(obj, _Maker(kind, reference, str(uid), _how_to_declare(obj)))
         elif _changes_pods(obj):
             self._unmodelled[reference] = (
                 f"The {kind} {str(name)[:253]} may change or refuse pods, and is not modelled."
             )
         elif f"{group}/{kind}" in _INSTALLERS or _shows_pods(obj) or _hints_at_pods(obj):
-            self._unmodelled[reference] = f"The pods that {reference} would make are not modelled."
+            self._unmodelled[reference] = (
+                f"The pods that {reference} would make are not modelled.{_how_to_declare(obj)}"
+            )
 
     def notes(self) -> Iterator[Note]:
         if self._counts:
             counts = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._counts.items()))
             yield Note(f"Skipped, as kinds that kubeplace does not model: {counts}.")
-        for kind, reference, uid in self._of_the_cluster:
+        for kind, reference, uid, hint in self._of_the_cluster:
             if uid in self.owners:
                 self._at_rest.setdefault(kind, []).append(reference)
             else:
                 self._unmodelled[reference] = (
-                    f"{reference} has no pod yet, and those that it would make are not modelled."
+                    f"{reference} has no pod yet, and those that it would make are not modelled.{hint}"
                 )
         for kind, references in sorted(self._at_rest.items()):
             named = abridged([reference.partition("/")[2] for reference in references], 3)
@@ -169,3 +173,34 @@ def _is_at_rest(obj: Obj) -> bool:
         if condition.get("status") == "True" or has_failed:
             states.append(condition.get("type"))
     return "completionTime" in status or obj["kind"] == "BuildConfig" or any(str(s).lower() in _AT_REST for s in states)
+
+
+def _how_to_declare(obj: Obj) -> str:
+    """A WorkloadKind to start from, with the paths to the templates that the object shows."""
+    group = group_of(str(obj.get("apiVersion")))
+    pod_sets = list({each["template"]: each for each in _pod_sets_in(obj.get("spec"), ".spec", {})}.values())
+    if obj["kind"] in KINDS or "." not in group:
+        return ""
+    if not pod_sets:
+        return " A WorkloadKind (docs/workloads.md) can describe a kind that holds pod templates."
+    spec = {"group": group[:253], "kind": obj["kind"][:80], "podSets": pod_sets[:8]}
+    manifest = {"apiVersion": "kubeplace.dev/v1", "kind": WORKLOAD_KIND, "metadata": {"name": plural(spec["kind"])}}
+    return f" To model them, check the paths in this manifest, and load it too: {json.dumps(manifest | {'spec': spec})}"
+
+
+def _pod_sets_in(value: object, path: str, beside: Obj) -> Iterator[Obj]:
+    """`beside` has the replicas and the name that were last seen on the way."""
+    if path.count(".") + path.count("[") > _DEEPEST:
+        return
+    for entry in _list(value)[:1]:
+        name = {"name": f"{path}[*].name"} if "name" in _map(entry) else {}
+        yield from _pod_sets_in(entry, f"{path}[*]", beside | name)
+    fields = {key: inner for key, inner in _map(value).items() if re.fullmatch(r"[A-Za-z][\w-]{0,62}", str(key))}
+    if count := next((key for key in (*_COUNTS, "size", "count") if type(fields.get(key)) is int), None):
+        beside = beside | {"replicas": f"{path}.{count}"}
+    if _list(_map(fields.get("spec")).get("containers")):
+        steps = [step for step in re.findall("[a-z0-9]+", path.lower()) if step not in ("spec", "template")]
+        yield {"name": steps[-1] if steps else "main"} | beside | {"template": path}
+    else:
+        for key, inner in fields.items():
+            yield from _pod_sets_in(inner, f"{path}.{key}", beside)

@@ -3,21 +3,24 @@
 A fault in a manifest is an error. In an object from a cluster it is a note.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
+from itertools import count, starmap
 
 from kubeplace.core.io import saved_format
 from kubeplace.core.io.files import decode
 from kubeplace.core.io.files.documents import Found, is_list
 from kubeplace.core.io.files.origin import Origin
 from kubeplace.core.io.limits import LARGEST_FILE
+from kubeplace.core.io.objects.declared_kinds import DeclaredKinds, may_be_declared
 from kubeplace.core.io.objects.document import Document
 from kubeplace.core.io.objects.fault_notes import FaultNotes, marked_faults, with_letters_as_text
 from kubeplace.core.io.objects.replicas import Replicas
 from kubeplace.core.io.objects.skipped import Skipped
 from kubeplace.core.io.objects.sorting import Sorter
-from kubeplace.core.model import Note, Obj, is_stored, reference_to, suffix
-from kubeplace.core.schema import KINDS, Finding, Findings, checks, with_ready_time
+from kubeplace.core.model import Note, Obj, is_stored, reference_to, replaced, suffix
+from kubeplace.core.schema import KINDS, WORKLOAD_KIND, Finding, Findings, Kind, checks, with_ready_time
+from kubeplace.core.workloads import with_declaration
 from kubeplace.errors import InputError
 
 
@@ -25,6 +28,7 @@ def read(
     source: decode.Source,
     notes: list[Note],
     *,
+    kinds: Iterable[Obj] = (),
     namespace: str | None = None,
     max_bytes: int = LARGEST_FILE,
     exists: Callable[[str], bool] = lambda reference: False,
@@ -34,12 +38,15 @@ def read(
 ) -> Iterator[Document]:
     """Each object that kubeplace models. What is skipped or suspect goes into `notes`.
 
+    `kinds` are the WorkloadKinds that are known already.
     `namespace` is for the objects that name none. An object with only a generateName gets a name for which
     `exists` is false. `on_settings` is given the settings that were saved with a cluster. `on_manifest` is given
     each object of any kind that has not been through admission, with all its fields, its name and its namespace.
     In a change, that includes an edited copy of an object from the cluster.
     """
-    reading = _Reading(notes, valid_namespace(namespace), exists, on_settings, on_manifest, is_change)
+    reading = _Reading(
+        notes, DeclaredKinds(kinds), valid_namespace(namespace), exists, on_settings, on_manifest, is_change
+    )
     return reading.documents(decode.located(source, max_bytes, notes))
 
 
@@ -57,6 +64,7 @@ class _Reading:
     def __init__(
         self,
         notes: list[Note],
+        declared: DeclaredKinds,
         namespace: str,
         exists: Callable[[str], bool],
         on_settings: Callable[[Obj], None],
@@ -64,6 +72,7 @@ class _Reading:
         is_change: bool,
     ) -> None:
         self._notes, self._namespace, self._exists = notes, namespace, exists
+        self._declared = declared
         self._sorter = Sorter(notes, Skipped(namespace, on_manifest), on_settings)
         self._on_manifest, self._is_change = on_manifest, is_change
         self._faults = FaultNotes(notes)
@@ -73,28 +82,44 @@ class _Reading:
         self._serial = count()
 
     def documents(self, found: Iterator[Found]) -> Iterator[Document]:
+        unknown = []  # custom resources, whose WorkloadKind may yet come
         for obj, origin in found:
-            modelled = None if "items" in obj and is_list(obj) else self._sorter.if_modelled(obj, origin)
-            if modelled is None:
-                self._faults.note_lost_objects(origin)
-            elif modelled["kind"] == "Pod":
-                yield self._pod(modelled, origin)
-            else:
-                yield self._validated(modelled, origin)
+            if may_be_declared(obj) and not self._declared.of(obj):
+                unknown.append((obj if origin.file else deepcopy(obj), origin))  # a caller's dict may change
+            elif document := self._document(obj, origin):
+                yield document
+        yield from filter(None, starmap(self._document, unknown))
         self._notes += self._sorter.skipped.notes()
+
+    def _document(self, obj: Obj, origin: Origin) -> Document | None:
+        if declared := self._declared.of(obj):
+            workload_kind, schema = declared
+            return self._validated(obj, origin, schema, workload_kind)
+        modelled = None if "items" in obj and is_list(obj) else self._sorter.if_modelled(obj, origin)
+        if modelled is None:
+            self._faults.note_lost_objects(origin)
+            return None
+        if modelled["kind"] == "Pod":
+            return self._pod(modelled, origin)
+        if modelled["kind"] != WORKLOAD_KIND:
+            return self._validated(modelled, origin, KINDS[modelled["kind"]])
+        metadata = modelled.get("metadata")  # with a uid, a fault in it would be only a note
+        typed = replaced(modelled, "metadata", "uid", value=None) if isinstance(metadata, dict) else modelled
+        document = self._validated(typed, origin, KINDS[WORKLOAD_KIND])
+        return document if self._declared.add(document, self._notes) else None
 
     def _pod(self, obj: Obj, origin: Origin) -> Document:
         if not origin.piece.repeats and (replica := self._replicas.read(obj)):
             return Document(replica[0], origin, None, replica[1])
-        document = self._validated(obj, origin)
+        document = self._validated(obj, origin, KINDS["Pod"])
         if "status" in document.obj:
             document.obj["status"] = with_ready_time(document.obj["status"], obj["status"])
         if self._findings or document.saved_digest or not is_stored(document.obj):
             return document
         return document._replace(replicas=self._replicas.remember(obj, document.obj, may_change=not origin.file))
 
-    def _validated(self, obj: Obj, origin: Origin) -> Document:
-        kind, findings = KINDS[obj["kind"]], self._findings
+    def _validated(self, obj: Obj, origin: Origin, kind: Kind, workload_kind: Obj | None = None) -> Document:
+        findings = self._findings
         findings.clear()
         findings.may_be_saved = saved_format.may_be_saved(obj)
         kept = kind.reader.read(obj, (), findings)
@@ -120,9 +145,9 @@ class _Reading:
             kept, intact = saved_format.opened(kept, obj)
         for owner in metadata.get("ownerReferences", ()):
             self._sorter.skipped.owners.add(owner.get("uid"))
-        document = Document(kept, origin, intact)
+        document = Document(with_declaration(kept, workload_kind) if workload_kind else kept, origin, intact)
         if findings:
-            self._faults.report(document, findings)
+            self._faults.report(document, findings, kind.reader)
         if origin.piece.repeats:
             self._faults.note_repeated_keys(document)
         if not document.admitted or (self._is_change and not intact and obj["kind"] != "Pod"):

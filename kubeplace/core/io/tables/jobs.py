@@ -1,7 +1,7 @@
 """A table of jobs to replay."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,14 +40,15 @@ class JobTable(NamedTuple):
     notes: list[Note]
 
 
-def read_jobs(source: Table, *, has_queues: bool = False) -> JobTable:
+def read_jobs(source: Table, *, has_queues: bool = False, kinds: Sequence[Obj] = ()) -> JobTable:
     """Without LocalQueues, a column `queue` is taken to be the user's own, and is not read."""
     source, given = _without_dicts(source)
     optional = (*_OPTIONAL, "queue") if has_queues else _OPTIONAL
     sheet = read_sheet(source, "job", ("name", "submit", "duration"), optional)
     _check_amounts(sheet)
     cells = Cells(sheet)
-    manifests = _Manifests(sheet, given, Path(source).parent if isinstance(source, str | os.PathLike) else Path())
+    folder = Path(source).parent if isinstance(source, str | os.PathLike) else Path()
+    manifests = _Manifests(sheet, given, folder, kinds)
     specs: dict[object, Obj] = {}
     stems = _Stems()
     jobs = []
@@ -99,8 +100,8 @@ class _Stems:
 class _Manifests:
     """Reads each manifest once. A path is looked for beside the table first."""
 
-    def __init__(self, sheet: Sheet, given: dict[str, Any], folder: Path) -> None:
-        self._sheet, self._given, self._folder = sheet, given, folder
+    def __init__(self, sheet: Sheet, given: dict[str, Any], folder: Path, kinds: Sequence[Obj]) -> None:
+        self._sheet, self._given, self._folder, self._kinds = sheet, given, folder, kinds
         self._read: dict[str, tuple[Document, ...]] = {}
 
     def of(self, row: int) -> tuple[Document, ...]:
@@ -109,7 +110,7 @@ class _Manifests:
             beside = self._folder / cell
             source = self._given.get(cell, beside if os.path.exists(beside) else cell)
             try:
-                self._read[cell] = tuple(read(source, self._sheet.notes))
+                self._read[cell] = tuple(read(source, self._sheet.notes, kinds=self._kinds))
             except InputError as error:
                 if error.file and error.line:  # its own file and line say more than the table's
                     raise

@@ -17,7 +17,7 @@ from kubeplace.core.admission import (
     quota_notes,
 )
 from kubeplace.core.cluster import controllers, load_into
-from kubeplace.core.io import DEEPEST, LARGEST_OBJECT, MOST_NODES, MOST_PODS, TOO_DEEP, read
+from kubeplace.core.io import DEEPEST, LARGEST_OBJECT, MOST_NODES, MOST_PODS, TOO_DEEP, declared_in, read
 from kubeplace.core.model import (
     Node,
     Note,
@@ -136,8 +136,8 @@ class ApplyAction(Action):
         old = _existing(store, self.object)
         merged = _merged(old, self.object) if old else self.object
         if old and is_stored(old) and not is_stored(self.object):
-            _refuse_new_faults(old, merged)
-        documents = list(read(merged, notes, exists=lambda reference: store.manifest(reference) is not None))
+            _refuse_new_faults(store, old, merged)
+        documents = list(read(merged, notes, kinds=declared_in(store), exists=lambda name: bool(store.manifest(name))))
         if not documents:
             return None
         obj = documents[0].obj
@@ -201,15 +201,15 @@ def _merged(old: Any, patch: Obj) -> Obj:
     return merged
 
 
-def _refuse_new_faults(old: Obj, merged: Obj) -> None:
+def _refuse_new_faults(store: Store, old: Obj, merged: Obj) -> None:
     """A fault in an object from a cluster is only noted. One that the user's change brings is an error."""
-    if (fault := _fault_in(merged)) and not _fault_in(old):
+    if (fault := _fault_in(store, merged)) and not _fault_in(store, old):
         raise fault
 
 
-def _fault_in(obj: Obj) -> InputError | None:
+def _fault_in(store: Store, obj: Obj) -> InputError | None:
     try:
-        list(read(replaced(obj, "metadata", "uid", value=None), []))
+        list(read(replaced(obj, "metadata", "uid", value=None), [], kinds=declared_in(store)))
     except InputError as error:
         return error
     return None

@@ -12,6 +12,7 @@ from kubeplace.core.simulation.controllers.replica_set import ReplicaSetControll
 from kubeplace.core.simulation.controllers.stateful_set import StatefulSetController
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
+from kubeplace.core.workloads import Operated
 
 CONTROLLERS: dict[str, type[Controller]] = {
     "Deployment": DeploymentController,
@@ -64,8 +65,8 @@ class Controllers:
         return bool(store.keys(tags.owned_by(reference_to(workload)))) or not has_pods(store, workload)
 
     def _add(self, reference: str) -> None:
-        make = CONTROLLERS.get(Ref.of(reference).kind, ReplicaSetController)
-        if issubclass(make, Operator) and not self._world.store.find(reference):
+        make = CONTROLLERS.get(Ref.of(reference).kind, Operator)
+        if issubclass(make, Operator) and not isinstance(workloads.find(self._world.store, reference), Operated):
             make = ReplicaSetController
         controller = self._each[reference] = make(self._world, self._kubelets, reference)
         controller.alarm.set()

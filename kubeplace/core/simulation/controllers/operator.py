@@ -172,7 +172,7 @@ class Operator(Controller, Generic[K]):
 
     def unfinished_rollout(self) -> str | None:
         before = self.world.history.start.find(self.reference)
-        if self.deleted or self.failed or not before or before.get("spec") == self.owner.spec:
+        if self.deleted or self.failed or not before or before.get("spec") == self.owner.manifest.get("spec"):
             return None
         missing = sum(self.wanted.values()) - len(self.pods()) - sum(map(len, self._succeeded.values()))
         return self._remaining(len(self.outdated()), missing)
@@ -227,7 +227,7 @@ class Operator(Controller, Generic[K]):
 def withdraw_unmade_pods(store: Store) -> None:
     """A manifest is loaded with all its pods. Before a run, take back those that are made only later."""
     accounted_for: set[Note] = set()
-    for owner in workloads.all_of(store, workloads.kinds_with(Operated)):
+    for owner in workloads.all_of(store, workloads.kinds_in(store, Operated)):
         accounted_for.update(notes_on_unmade(owner).values())
         for pod_set in owner.pod_sets:
             if not pod_set.after:

@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
+from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA, queueing
 from kubeplace.core.model import HARD_EFFECTS, Node, Obj, Pod, SpreadScope, tags
 from kubeplace.core.scheduler import ClusterEvent
 from kubeplace.core.simulation.scheduling.queueing_hints import QueueingHints
 from kubeplace.core.simulation.world import World
-from kubeplace.core.workloads import WORKLOADS
 
 
 @dataclass(eq=False)
@@ -118,7 +118,8 @@ class SchedulingQueue:
                 self._activate_neighbours(pod, node.name)
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
-        if (new or old or {}).get("kind") not in (*WORKLOADS, "CSINode") or (old and new and new["kind"] == "CSINode"):
+        obj = new or old or {}
+        if bool(old and new) if obj["kind"] == "CSINode" else not workloads.is_workload(obj):
             self._activate_for(ClusterEvent.OBJECT_CHANGED)
             self._activate([group for group in self.all.values() if group.held])
 
