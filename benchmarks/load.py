@@ -50,7 +50,7 @@ def _write_yaml(items: Iterator[Obj], path: Path) -> None:
     with path.open("w") as file:
         file.write("apiVersion: v1\nitems:\n")
         for item in items:
-            yaml.dump([deep_copy(item)], file, getattr(yaml, "CSafeDumper", yaml.SafeDumper))
+            yaml.dump([deep_copy(item)], file, yaml.CSafeDumper)
         file.write("kind: List\n")
 
 

@@ -19,7 +19,7 @@ from conformance.record import record
 from conformance.replay import departures
 from kubeplace.core.model.objects import Obj
 
-_MOST_SHOWN = 2
+_MAX_SHOWN = 2
 
 
 def main() -> int:
@@ -68,7 +68,7 @@ def _report(name: str, recording: Obj) -> int:
     steps, agreed = recording["steps"], 0
     for step, found in zip(steps, departures(recording), strict=True):
         agreed += not found
-        for text in found[:_MOST_SHOWN]:
+        for text in found[:_MAX_SHOWN]:
             print(f"  {name} {step['name']}, {text}")
     stuck, preempted = (sum(field in step for step in steps) for field in ("message", "preemption"))
     print(f"{name}: {agreed} of {len(steps)} agree ({stuck} fit no node, {preempted} of those preempted)", flush=True)

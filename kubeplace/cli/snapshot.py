@@ -10,7 +10,7 @@ import os
 import sys
 
 from kubeplace.cli.common import FINE, printable, show
-from kubeplace.core.cluster import census, from_kubeconfig
+from kubeplace.core.cluster import from_kubeconfig, object_counts
 from kubeplace.core.io import as_json, kubeconfig_names, refuse_overwriting
 
 
@@ -46,5 +46,5 @@ def run(arguments: argparse.Namespace) -> int:
         show("".join(as_json(cluster.manifests())).rstrip())
     else:
         cluster.save(arguments.output)
-        show(f"Saved {census(cluster)} to {arguments.output}")
+        show(f"Saved {object_counts(cluster)} to {arguments.output}")
     return FINE

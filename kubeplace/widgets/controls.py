@@ -9,7 +9,7 @@ from kubeplace.core.display import escape, tag
 from kubeplace.core.model import BUILT_IN
 from kubeplace.widgets.switches import Switch
 
-_MOST_SWITCHES = 100
+_MAX_SWITCHES = 100
 
 
 def button(words: str, press: Callable[[], object], **options: Any) -> ui.Button:
@@ -41,7 +41,7 @@ class Switches(ui.VBox):  # type: ignore[misc]
 
     def show(self, switches: list[Switch]) -> None:
         movable = [switch for switch in switches if switch.flip]
-        self._switches = {switch.text: switch for switch in movable[:_MOST_SWITCHES]}
+        self._switches = {switch.text: switch for switch in movable[:_MAX_SWITCHES]}
         old, self._rows = self._rows, {}
         for text, switch in self._switches.items():
             self._rows[text] = old.pop(text, None) or self._row(switch)
@@ -49,8 +49,8 @@ class Switches(ui.VBox):  # type: ignore[misc]
             box.value = switch.on
             caption.value = tag("small", escape(switch.caption), title=switch.caption)
         footnotes = [] if switches else ["none"]
-        if len(movable) > _MOST_SWITCHES:
-            footnotes.append(f"And {len(movable) - _MOST_SWITCHES:,} more. {self._the_rest}")
+        if len(movable) > _MAX_SWITCHES:
+            footnotes.append(f"And {len(movable) - _MAX_SWITCHES:,} more. {self._the_rest}")
         if fixed := [switch for switch in switches if not switch.flip]:
             names = (f"{each.text.removeprefix(BUILT_IN)} for {each.caption}".removesuffix(" for ") for each in fixed)
             footnotes.append(f"Kubernetes adds {', '.join(names)}.")

@@ -32,7 +32,7 @@ from kubeplace.widgets.controls import button
 from kubeplace.widgets.forms import Forms
 from kubeplace.widgets.panel import Panel
 from kubeplace.widgets.status import newly_exposed
-from kubeplace.widgets.still import WithStill
+from kubeplace.widgets.still import WithSnapshotImage
 from kubeplace.widgets.switches import Switch
 from kubeplace.widgets.what_if import Revision, WhatIf
 
@@ -52,7 +52,7 @@ class _Saying(NamedTuple):
     choices: Mapping[str, Callable[[], object]] = {}
 
 
-class Explorer(WithStill, ui.VBox):  # type: ignore[misc]
+class Explorer(WithSnapshotImage, ui.VBox):  # type: ignore[misc]
     """The live pod-node graph, with its toggles. `explore` makes one."""
 
     def __init__(self, cluster: Cluster, _config: Config, _view: View) -> None:
@@ -228,13 +228,13 @@ class Explorer(WithStill, ui.VBox):  # type: ignore[misc]
     def _paint(self) -> None:
         scene, what_if = self._scene, self._what_if
         edits = status.edits(what_if, in_full=self._show_code.value)
-        particulars = detail_html(scene.diagnosis, scene.rows_in_focus(), _TO_SEE_MORE) if scene.diagnosis else ""
+        details = detail_html(scene.diagnosis, scene.rows_in_focus(), _TO_SEE_MORE) if scene.diagnosis else ""
         self._canvas.svg = scene.svg
         self._panel.show(scene, what_if.stores, self._saying.markup)
         # The code that is asked for goes under its button. Anywhere else it could be out of sight.
         above, below = (edits, "") if self._show_code.value else ("", edits)
         self._status.markup = html.block(status.not_checked(scene.store), self._saying.markup.get(_TOP, ""), above)
-        self._below.markup = html.block(below, particulars, status.from_loading(scene.store))
+        self._below.markup = html.block(below, details, status.from_loading(scene.store))
         self._undo.disabled = not self._undoable
         self._reset.disabled = not what_if.revisions
         self._find.disabled = not (scene.pod and scene.pod.waiting)

@@ -7,10 +7,10 @@ from typing import Any
 import anywidget
 import traitlets
 
-from kubeplace.questions.run import Still
+from kubeplace.questions.run import SvgRenderer
 
 _STATIC = Path(__file__).parent / "static"
-_MOST_STOPS = 200  # with more, the handle would be near one wherever it is
+_MAX_STOPS = 200  # with more, the handle would be near one wherever it is
 
 
 class Scrubber(anywidget.AnyWidget):
@@ -24,7 +24,7 @@ class Scrubber(anywidget.AnyWidget):
     time = traitlets.Float().tag(sync=True)
 
     def __init__(self, stops: list[float], on_step: Callable[[bool], None], on_width: Callable[[float], None]) -> None:
-        super().__init__(stops=stops if len(stops) <= _MOST_STOPS else [])
+        super().__init__(stops=stops if len(stops) <= _MAX_STOPS else [])
 
         def received(_widget: Any, message: Any, _buffers: Any) -> None:
             if "width" in message:
@@ -34,7 +34,7 @@ class Scrubber(anywidget.AnyWidget):
 
         self.on_msg(received)
 
-    def show(self, still: Still) -> None:
+    def show(self, still: SvgRenderer) -> None:
         self.picture = {
             "html": still.html(inline=True),
             "width": still.width,

@@ -20,7 +20,7 @@ body:has(.{live}) .{still}:not(.jp-OutputArea *),
 """
 
 
-class WithStill:
+class WithSnapshotImage:
     """For the outermost widget. It defines `_still`, and calls `_update_still` after each change."""
 
     _is_displayed = False

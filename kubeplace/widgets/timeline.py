@@ -12,21 +12,21 @@ from kubeplace.core.display import html
 from kubeplace.core.model import duration, format_duration
 from kubeplace.core.simulation import Time
 from kubeplace.questions.graph import scene_of
-from kubeplace.questions.run import COMPACT, Run, Still, layout, moment, report_of, story_of
+from kubeplace.questions.run import COMPACT, Run, SvgRenderer, analysis_of, layout, moment, report_of
 from kubeplace.widgets.canvas import Canvas
 from kubeplace.widgets.scrubber import Scrubber
-from kubeplace.widgets.still import WithStill
+from kubeplace.widgets.still import WithSnapshotImage
 
 _NARROWEST, _WIDEST = 440, 1100
 _BESIDE_THE_SLIDER = {"max_height": "max(100vh - 200px, 400px)", "overflow": "hidden auto", "flex": "none"}
 
 
-class Timeline(WithStill, ipywidgets.VBox):  # type: ignore[misc]
+class Timeline(WithSnapshotImage, ipywidgets.VBox):  # type: ignore[misc]
     """Set `time` to move the slider. `cluster` is the cluster at that moment."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._story = story_of(run)
+        self._story = analysis_of(run)
         self._times = sorted({0.0, run.end, *(event.time for event in self._story.history.events)})
         self._view = moment.opening_view(self._story)
         self._scrubber = Scrubber(self._times, on_step=self._step, on_width=self._lay_out)
@@ -61,7 +61,7 @@ class Timeline(WithStill, ipywidgets.VBox):  # type: ignore[misc]
 
     def _lay_out(self, width: float) -> None:
         width = min(max(width, _NARROWEST), _WIDEST)
-        self._scrubber.show(Still(layout.figure(self._story, width=width, budget=COMPACT)))
+        self._scrubber.show(SvgRenderer(layout.figure(self._story, width=width, budget=COMPACT)))
 
     def _step(self, forward: bool) -> None:
         if forward:
@@ -86,8 +86,8 @@ class Timeline(WithStill, ipywidgets.VBox):  # type: ignore[misc]
         except Exception as error:  # a callback's error would otherwise go to a log that nobody reads
             self._caption.value = html.block(html.headline(f"Could not draw {format_duration(self.time)}: {error}"))
             return
-        census, events = moment.caption(cluster, down, self._story, self.time)
-        self._caption.value = html.block(f'<p class="kp-moment"><b>{escape(census)}</b> {escape(events)}</p>')
+        object_counts, events = moment.caption(cluster, down, self._story, self.time)
+        self._caption.value = html.block(f'<p class="kp-moment"><b>{escape(object_counts)}</b> {escape(events)}</p>')
 
     def _still(self) -> dict[str, Any]:
         return {"text/html": self._run._repr_html_(), "text/plain": repr(self._run)}

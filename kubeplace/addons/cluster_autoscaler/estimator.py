@@ -31,7 +31,7 @@ def estimate(snapshot: Snapshot, group: Group, template: NewNode, pods: list[Pod
     hopeless = set()
     last_is_empty = False
     for pod in sorted(pods, key=size, reverse=True):
-        if (alike := snapshot.likeness(pod)) in hopeless:
+        if (alike := snapshot.equivalence_key(pod)) in hopeless:
             continue
         node = snapshot.place(pod, opened) if opened else ""
         if not node and len(opened) < most and not last_is_empty:

@@ -9,7 +9,7 @@ from kubeplace.addons.cluster_autoscaler.scale_down import ScaleDown
 from kubeplace.addons.cluster_autoscaler.scale_up import ScaleUp, ScaleUpStatus
 from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.core.model import Node, Obj, Pod
-from kubeplace.core.simulation import Alarm, EventKind, Kubelets, SchedulingQueue, Turn, World
+from kubeplace.core.simulation import Alarm, EventKind, Kubelets, SchedulingQueue, Stage, World
 
 _NO_GROUP = "should not be processed by cluster autoscaler (no node group config)"
 
@@ -36,7 +36,7 @@ class Loop:
     ) -> None:
         self._world, self._flags = world, flags
         world.history.limits.update({group.name: group.max for group in groups})
-        self._alarm = Alarm(world.clock, self._scan, Turn.AUTOSCALER)
+        self._alarm = Alarm(world.clock, self._scan, Stage.AUTOSCALER)
         self._provider = CloudProvider(world, kubelets, groups, self._flags, self._alarm)
         self._upcoming_nodes = UpcomingNodes(self._provider, scheduling_queue)
         self._up = ScaleUp(self._provider, self._upcoming_nodes, scheduling_queue.hints)

@@ -9,7 +9,7 @@ from kubeplace.addons.cluster_autoscaler.groups import PREFIX
 from kubeplace.addons.cluster_autoscaler.unneeded import Unneeded
 from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.core.model import NO_SCHEDULE, PREFER_NO_SCHEDULE, Node, Pod, Taint, dig, format_duration
-from kubeplace.core.simulation import EventKind, Kubelets, QueueingHints, Turn
+from kubeplace.core.simulation import EventKind, Kubelets, QueueingHints, Stage
 
 CANDIDATE = Taint("DeletionCandidateOfClusterAutoscaler", effect=PREFER_NO_SCHEDULE)
 TO_BE_DELETED = Taint("ToBeDeletedByClusterAutoscaler", effect=NO_SCHEDULE)
@@ -60,7 +60,7 @@ class Removal:
             self._deadline = clock.now + self._flags.max_graceful_termination_sec + _HEADROOM
             self._await_pods()
         elif clock.now + _RETRY < self._deadline:
-            clock.after(_RETRY, self._evict_all, Turn.POLL)
+            clock.after(_RETRY, self._evict_all, Stage.POLL)
         else:
             pod, why = refusals[0]
             clock.at(self._deadline, lambda: self._end(f"failed to evict pod {pod.key} within allowed timeout: {why}"))
@@ -79,7 +79,7 @@ class Removal:
         elif clock.reached(self._deadline):
             self._end("pods remaining after timeout")
         else:
-            clock.after(_CHECK, self._await_pods, Turn.CONTROLLER)
+            clock.after(_CHECK, self._await_pods, Stage.CONTROLLER)
 
     def _still_here(self, key: str) -> Pod | None:
         pod = self._world.store.pods.get(key)

@@ -140,8 +140,8 @@ class Snapshot:
         room, taken = self.store.nodes[name].allocatable, self.store.requested(name)
         return all(room.get(each, 0) - taken.get(each, 0) >= need for each, need in self._hints.hint(pod).requests)
 
-    def likeness(self, pod: Pod) -> Hashable:
-        return self._hints.likeness(pod)
+    def equivalence_key(self, pod: Pod) -> Hashable:
+        return self._hints.equivalence_key(pod)
 
     def passes(self, pod: Pod, name: str) -> bool:
         """Whether the filters let a pod that is not in the snapshot onto the node."""

@@ -16,7 +16,7 @@ from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.core.model import Node, Pod, counted, dig, format_duration
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-_MOST_WINDOWS = 200
+_MAX_WINDOWS = 200
 
 
 class DisruptionCandidate(NamedTuple):
@@ -173,7 +173,7 @@ class Candidates:
 
     def _opens(self, pool: NodePool, reason: str, time: float) -> float:
         """When the schedules next let a node go."""
-        for _ in range(_MOST_WINDOWS):
+        for _ in range(_MAX_WINDOWS):
             budget, allowed = self._allowed(pool, reason, time)
             if not budget or allowed > 0 or math.isinf(time := budget.ends(time)):
                 return time

@@ -13,7 +13,7 @@ from kubeplace.addons.karpenter.flags import SPOT_TO_SPOT
 from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
 from kubeplace.addons.karpenter.objections import objections, summary, why_ignored
 from kubeplace.addons.karpenter.offerings import Bits, rows_in
-from kubeplace.addons.karpenter.plan import Plan, likeness
+from kubeplace.addons.karpenter.plan import Plan, equivalence_key
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.requirements import CAPACITY_TYPE, admit
 from kubeplace.addons.karpenter.sandbox import Sandbox
@@ -21,7 +21,7 @@ from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.core.model import SPOT, Pod, counted, listed
 
-_MOST_AT_ONCE = 100
+_MAX_AT_ONCE = 100
 _FIRST_OF_A_QUEUE = 8
 _FEWEST_SPOT_TYPES = 15  # so that a cheaper spot node is not soon replaced again
 
@@ -58,7 +58,7 @@ class Survey:
     def several_nodes(self) -> Command | None:
         """The longest run of the least disruptive candidates that can go together, by binary search."""
         candidates = self.candidates.within_budgets(self.candidates.of(UNDERUTILIZED), UNDERUTILIZED)
-        found, low, high = None, 1, min(len(candidates) - 1, _MOST_AT_ONCE)
+        found, low, high = None, 1, min(len(candidates) - 1, _MAX_AT_ONCE)
         while low <= high:
             middle = (low + high) // 2
             if isinstance(outcome := self._consolidate(candidates[: middle + 1]), Command):
@@ -120,7 +120,7 @@ class Survey:
         for _, pods in self._state.unschedulable():
             for pod in pods:
                 if pod.key not in self._state.promised:
-                    alike.setdefault(likeness(sandbox, self._topology, pod), []).append(pod)
+                    alike.setdefault(equivalence_key(sandbox, self._topology, pod), []).append(pod)
         return [pods for pods in alike.values() if not why_ignored(sandbox, pods[0]) and self._may_fit(pods[0])]
 
     @contextmanager

@@ -13,7 +13,7 @@ from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
 from kubeplace.addons.karpenter.termination import Terminations
 from kubeplace.core.model import Node, Pod, dig, listed
-from kubeplace.core.simulation import Alarm, EventKind, Timer, Turn
+from kubeplace.core.simulation import Alarm, EventKind, Stage, Timer
 
 _SECOND_LOOK, _REPLACEMENT_TIMEOUT = 15, 600
 _METHODS: tuple[Callable[[Survey], Command | None], ...] = (
@@ -44,8 +44,8 @@ class Disruption:
         self._awaiting: Command | None = None  # its second look
         self._replacements: list[Replacement] = []
         self._why_kept: dict[str, str] | None = None  # from the last look, if it found nothing and still holds
-        self._alarm = Alarm(self._world.clock, self._look, Turn.AUTOSCALER)
-        self._progress = Alarm(self._world.clock, self._drain_replaced, Turn.AUTOSCALER)
+        self._alarm = Alarm(self._world.clock, self._look, Stage.AUTOSCALER)
+        self._progress = Alarm(self._world.clock, self._drain_replaced, Stage.AUTOSCALER)
         self._alarm.set()
         self._world.pod_watchers.append(self._pod_changed)
         self._world.node_watchers.append(self._node_changed)
@@ -92,7 +92,7 @@ class Disruption:
                 self._begin(command)
             else:
                 self._awaiting = command
-                self._world.clock.after(_SECOND_LOOK, partial(self._look_again, command, method), Turn.AUTOSCALER)
+                self._world.clock.after(_SECOND_LOOK, partial(self._look_again, command, method), Stage.AUTOSCALER)
             return
         self._why_kept = survey.candidates.why_kept
         if first_method:

@@ -149,7 +149,7 @@ class _Batches:
         forecasts = {}
         for pod in pods:
             node = self._places[pod.key]
-            if (alike := self._scheduler.likeness(pod)) not in refusals:
+            if (alike := self._scheduler.equivalence_key(pod)) not in refusals:
                 refusals[alike] = _why_refused(judge, pod, node)
             if (case := (node, refusals[alike])) not in found:
                 found[case] = self._arrival(judge.store, *case)

@@ -105,7 +105,7 @@ class Plan:
         """Count every group that the pods' rules need, and only then take the pods off their nodes."""
         shared: dict[Hashable, list[PodAttempt]] = {}
         for pod in pods:
-            if (alike := likeness(self.sandbox, self._topology, pod)) not in shared:
+            if (alike := equivalence_key(self.sandbox, self._topology, pod)) not in shared:
                 shared[alike] = [self._attempt(pod, needs) for needs in self.sandbox.pools.relaxations(pod.spec)]
             self._attempts[pod.key] = shared[alike]
         samples = {pod.cls: pod for pod in pods}
@@ -259,10 +259,10 @@ class Plan:
         self._counted.append((group, domain, pods))
 
 
-def likeness(sandbox: Sandbox, topology: Topology, pod: Pod) -> Hashable:
+def equivalence_key(sandbox: Sandbox, topology: Topology, pod: Pod) -> Hashable:
     """Pods that are alike in this may go to the same places. Most need only ask for the same, whoever owns them."""
-    if topology.bears_on(pod) or sandbox.user_filter(pod):
-        return sandbox.scheduler.likeness(pod)
+    if topology.applies_to(pod) or sandbox.user_filter(pod):
+        return sandbox.scheduler.equivalence_key(pod)
     return sandbox.pools.relaxations(pod.spec)[0], pod.cls.claims
 
 

@@ -13,7 +13,7 @@ from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
 from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.core.model import Node, Obj, Pod, counted, listed
-from kubeplace.core.simulation import Alarm, EventKind, QueuedPods, Timer, Turn
+from kubeplace.core.simulation import Alarm, EventKind, QueuedPods, Stage, Timer
 
 
 class _NoNode(NamedTuple):
@@ -34,8 +34,8 @@ class Provisioner:
         self._new_pods = [pod.key for pod in state.store.pods.values() if pod.waiting]
         self._batch_began = 0.0
         self._batch_ends: Timer | None = None
-        self._notice = Alarm(clock, self._notice_new_pods, Turn.AUTOSCALER)
-        self._retry = Alarm(clock, self._begin_batch, Turn.AUTOSCALER)
+        self._notice = Alarm(clock, self._notice_new_pods, Stage.AUTOSCALER)
+        self._retry = Alarm(clock, self._begin_batch, Stage.AUTOSCALER)
         self._notice.set()
         self._try_again()
         state.world.pod_watchers.append(self._pod_changed)
@@ -102,7 +102,7 @@ class Provisioner:
         else:
             self._batch_began = clock.now
         end = min(clock.now + flags.batch_idle_duration, self._batch_began + flags.batch_max_duration)
-        self._batch_ends = clock.at(end, self._provision, Turn.AUTOSCALER)
+        self._batch_ends = clock.at(end, self._provision, Stage.AUTOSCALER)
 
     def _provision(self) -> None:
         state, self._batch_ends = self._state, None

@@ -8,7 +8,7 @@ from kubeplace.addons.karpenter.node_pool import NODE_POOL
 from kubeplace.addons.karpenter.protection import Protection, is_drained
 from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.core.model import Node, Obj, Pod, and_more, format_duration
-from kubeplace.core.simulation import Alarm, EventKind, Kubelets, Turn
+from kubeplace.core.simulation import Alarm, EventKind, Kubelets, Stage
 
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
 _RETRY, _STUCK_AFTER, _DEFAULT_GRACE = 1, 60, 30
@@ -22,7 +22,7 @@ class Termination:
         self.blocked: dict[str, str] = {}  # why each pod has not been evicted
         self._world, self._kubelets, self._protection, self._name = state.world, kubelets, protection, node.name
         self._deadline = state.world.clock.now + state.settings_of(node).termination_grace_period
-        self._alarm = Alarm(state.world.clock, self._drain, Turn.CONTROLLER)
+        self._alarm = Alarm(state.world.clock, self._drain, Stage.CONTROLLER)
         self._is_over = False
         self._alarm.set()
 

@@ -123,7 +123,7 @@ class Topology:
             self._constraints[pod.cls, needs] = found
         return found
 
-    def bears_on(self, pod: Pod) -> bool:
+    def applies_to(self, pod: Pod) -> bool:
         """Whether where other pods are may decide where this one can go."""
         if pod.cls not in self._is_bound_by_others:
             has_own = bool(pod.spec.terms or pod.spec.spread)

@@ -5,11 +5,11 @@ feeds them a store's workloads, and `admitting` writes the outcome back.
 """
 
 from kubeplace.addons.kueue.admitting import (
-    account_for_the_rest,
     admit,
     admitted_by,
     after_admission,
-    hold_on,
+    reserve_unlisted_usage,
+    why_held,
     with_likely_flavors,
 )
 from kubeplace.addons.kueue.charts import use_chart
@@ -24,7 +24,7 @@ from kubeplace.addons.kueue.run_log import QuotaLevel, levels
 from kubeplace.addons.kueue.run_tables import RunQueues
 from kubeplace.addons.kueue.schema import KINDS
 from kubeplace.addons.kueue.submissions import has_queues, is_held, submission_of
-from kubeplace.addons.kueue.unchecked import admission_gaps, queue_marks
+from kubeplace.addons.kueue.unchecked import admission_gaps, queue_cache_key
 from kubeplace.addons.kueue.workload import QuotaRequest
 from kubeplace.core.addon import Addon
 from kubeplace.core.admission import QueueGate
@@ -33,12 +33,12 @@ _GATE = QueueGate(
     scheduling_gate=ADMISSION_GATE,
     has_queues=has_queues,
     is_held=is_held,
-    why_held=hold_on,
+    why_held=why_held,
     admit=admit,
     unchecked=admission_gaps,
-    equivalence_key=queue_marks,
+    equivalence_key=queue_cache_key,
     spec_before_admission=without_its_flavors,
-    after_load=account_for_the_rest,
+    after_load=reserve_unlisted_usage,
     quota_edit=SetQuota,
 )
 ADDON = Addon(kinds=KINDS, annotations=["kueue.x-k8s.io/"], webhooks=["kueue-*webhook*"], queueing=(_GATE, Kueue))

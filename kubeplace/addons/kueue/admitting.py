@@ -65,7 +65,7 @@ def waiting_notes(manager: QueueManager) -> list[tuple[QueueEntry, Note]]:
     return notes
 
 
-def hold_on(store: Store, pod: Pod, admissions: Admissions | None) -> Note | None:
+def why_held(store: Store, pod: Pod, admissions: Admissions | None) -> Note | None:
     """Why Kueue keeps a pod from the scheduler, if it does."""
     if not is_held(store, pod):
         return None
@@ -100,7 +100,7 @@ def admitted_by(store: Store, pod: Pod) -> str | None:
     return cluster_queue_of(store, submission.namespace, submission.queue) or None
 
 
-def account_for_the_rest(store: Store) -> None:
+def reserve_unlisted_usage(store: Store) -> None:
     """Where a snapshot's ClusterQueue reports more in use than its loaded workloads hold, let a Workload hold that.
 
     The report is then dropped, since it would go stale with the first edit.
@@ -116,7 +116,7 @@ def account_for_the_rest(store: Store) -> None:
                 if (unknown := amount(key[1], entry.get("total", "0")) - known) > 0:
                     rest[key] = unknown
         if rest:
-            store.put(records.stand_in_for_the_rest(name, rest))
+            store.put(records.record_of_unlisted_usage(name, rest))
         store.put(replaced(manifest, "status", "flavorsReservation", value=None))
 
 

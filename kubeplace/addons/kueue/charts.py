@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 OWN, BORROWED, UNUSED = "own quota in use", "borrowed", "own quota not in use"
 _COLOURS = {OWN: BLUE, UNUSED: CALM, BORROWED: ORANGE}
-_MOST_BARS = 40
+_MAX_BARS = 40
 
 
 def amount_words(resource: str, amount: float) -> str:
@@ -38,7 +38,7 @@ def quota_chart(quotas: "pd.DataFrame") -> "alt.FacetChart":
     rows = [(f"{row['cluster_queue']} on {row['flavor']}", row) for row in quotas.to_dict("records")]
     labels, bars = list(dict.fromkeys(label for label, _ in rows)), []
     for label, row in sorted(rows, key=lambda each: not is_gpu(each[1]["resource"])):
-        if label in labels[:_MOST_BARS]:
+        if label in labels[:_MAX_BARS]:
             (title, unit), own = axis_of(row["resource"]), row["used"] - row["borrowed"]
             parts = {OWN: own / unit, UNUSED: (row["nominal"] - own) / unit, BORROWED: row["borrowed"] / unit}
             bars.append(
@@ -49,13 +49,13 @@ def quota_chart(quotas: "pd.DataFrame") -> "alt.FacetChart":
                     " of ".join(amount_words(row["resource"], row[name]) for name in ("used", "nominal")),
                 )
             )
-    cut = f", for the first {_MOST_BARS} of {len(labels):,} (all are in the table)" if len(labels) > _MOST_BARS else ""
+    cut = f", for the first {_MAX_BARS} of {len(labels):,} (all are in the table)" if len(labels) > _MAX_BARS else ""
     return bar_chart(bars, f"Use against nominal quota{cut}", _COLOURS)
 
 
 _NOMINAL = "nominal quota"
 _WIDTH, _HEIGHT = 640, 90
-_MOST_QUEUES, _MOST_STEPS = 12, 320
+_MAX_QUEUES, _MAX_STEPS = 12, 320
 _LONGEST_TITLE = 60
 
 
@@ -69,7 +69,7 @@ def use_chart(log: QueueLog, end: float, resource: str | None) -> "alt.VConcatCh
     span = end or 1.0  # a run in which no time passes still has a state to show
     series = {name: levels(readings, resource.__eq__, span) for name, readings in log.readings.items() if name}
     series = {name: steps for name, steps in series.items() if any(step.used or step.nominal for step in steps)}
-    busiest = sorted(series, key=lambda name: -sum(step.used * hours(step) for step in series[name]))[:_MOST_QUEUES]
+    busiest = sorted(series, key=lambda name: -sum(step.used * hours(step) for step in series[name]))[:_MAX_QUEUES]
     title, unit = axis_of(resource)
     scale = in_table_units(resource, 1) / unit
     top = max((max(step.used, step.nominal) for name in busiest for step in series[name]), default=0) * scale
@@ -78,10 +78,10 @@ def use_chart(log: QueueLog, end: float, resource: str | None) -> "alt.VConcatCh
     remarks = [f"{title} in use in each ClusterQueue"]
     if len({flavor for name in busiest for flavor, _ in log.readings[name][0].nominal}) > 1:
         remarks.append("on all flavors together (it may borrow on one while its quota on another is free)")
-    if len(series) > _MOST_QUEUES:
-        remarks.append(f"the {_MOST_QUEUES} busiest of {len(series):,}; all are in .queues")
-    if any(len(series[name]) > _MOST_STEPS for name in busiest):
-        remarks.append(f"as means over {format_duration(round(span / _MOST_STEPS) or span / _MOST_STEPS)}")
+    if len(series) > _MAX_QUEUES:
+        remarks.append(f"the {_MAX_QUEUES} busiest of {len(series):,}; all are in .queues")
+    if any(len(series[name]) > _MAX_STEPS for name in busiest):
+        remarks.append(f"as means over {format_duration(round(span / _MAX_STEPS) or span / _MAX_STEPS)}")
     heading = alt.TitleParams(
         _finding(series, resource), subtitle=textwrap.wrap(", ".join(remarks), 125), anchor="start"
     )
@@ -117,9 +117,9 @@ def _finding(series: dict[str, list[QuotaLevel]], resource: str) -> str:
 
 def _thinned(steps: list[QuotaLevel], end: float) -> list[QuotaLevel]:
     """Where there are more steps than a chart can show, the means over equal stretches."""
-    if len(steps) <= _MOST_STEPS:
+    if len(steps) <= _MAX_STEPS:
         return steps
-    table, edges = np.array(steps, dtype=float), np.linspace(0, end, _MOST_STEPS + 1)
+    table, edges = np.array(steps, dtype=float), np.linspace(0, end, _MAX_STEPS + 1)
     times = np.append(table[0, 0], table[:, 1])
     means = []
     for column in table[:, 2:].T:

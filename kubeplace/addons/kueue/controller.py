@@ -8,7 +8,7 @@ from kubeplace.addons.kueue.run_log import QueueLog
 from kubeplace.addons.kueue.submissions import Submission, has_queues, submission_of
 from kubeplace.core import workloads
 from kubeplace.core.model import NoteKind, Obj, Pod, reference_to
-from kubeplace.core.simulation import Alarm, Controllers, EventKind, Kubelets, QueueController, Turn, World
+from kubeplace.core.simulation import Alarm, Controllers, EventKind, Kubelets, QueueController, Stage, World
 
 _READ_AFRESH_FOR = (*names.SETTINGS, names.WORKLOAD, "Namespace", "PriorityClass", "LimitRange")
 
@@ -22,7 +22,7 @@ class Kueue(QueueController):
         self._log = QueueLog()
         self._manager: QueueManager | None = None  # None until the store is read, or read afresh
         self._changed: dict[str, Submission] = {}
-        self._alarm = Alarm(world.clock, self._sync, Turn.ADMISSION)
+        self._alarm = Alarm(world.clock, self._sync, Stage.ADMISSION)
         world.object_watchers.append(self._object_changed)
         self._install()
 

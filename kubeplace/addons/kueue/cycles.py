@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from kubeplace.addons.kueue.flavors import FlavorAssignment, assign_flavors
-from kubeplace.addons.kueue.precheck import Prospects
+from kubeplace.addons.kueue.precheck import AdmissionPrecheck
 from kubeplace.addons.kueue.preemption import victims_for, without
 from kubeplace.addons.kueue.quota import ANY, ClusterQueue, QuotaNode, QuotaUsage
 from kubeplace.addons.kueue.workload import KueueWorkload
@@ -23,7 +23,7 @@ class PendingWorkloads:
         self.active: list[KueueWorkload] = []  # the first is the head
         self.inadmissible: list[KueueWorkload] = []  # tried in vain, and not tried again until quota is freed
         self.preemptor: KueueWorkload | None = None  # it stays ahead, or others would take the room that it made
-        self.prospects = Prospects(queue)
+        self.precheck = AdmissionPrecheck(queue)
 
     def add(self, workload: KueueWorkload) -> None:
         insort(self.active, workload, lo=int(self.active[:1] == [self.preemptor]), key=_RANK)
@@ -53,12 +53,12 @@ class PendingWorkloads:
     def cycles_in_vain(self) -> float:
         """For how many cycles the head is sure to be a workload that can neither fit nor preempt."""
         heads = self.active[:1] if self.queue.strict else self.active
-        place = self.prospects.first_with_hope(heads)
+        place = self.precheck.first_with_hope(heads)
         return math.inf if place is None else place
 
 
 _CYCLES_PER_EVICTION = 3  # a victim gives its quota back after a few calls to the API server
-_MOST_EVICTIONS = 10  # of one workload at one moment; some policies make two workloads preempt each other for ever
+_MAX_EVICTIONS = 10  # of one workload at one moment; some policies make two workloads preempt each other for ever
 
 
 class Decision(NamedTuple):
@@ -130,7 +130,7 @@ class AdmissionCycles:
         workload.usage = {key: value - usage.get(key, 0) for key, value in workload.usage.items()}
         flavors = {flavor for flavor, _ in usage}
         for pending in self._cohorts[root]:
-            pending.prospects.quota_freed(flavors)
+            pending.precheck.quota_freed(flavors)
         self._retry_later(root)
 
     def run(self) -> list[Decision]:
@@ -157,7 +157,7 @@ class AdmissionCycles:
                 for victim in victims:
                     self.remove(victim)
                     victim.evicted = False
-                    if evictions[victim] < _MOST_EVICTIONS:
+                    if evictions[victim] < _MAX_EVICTIONS:
                         self.enqueue(victim)
             elif root in self._to_retry:
                 self._to_retry.remove(root)
@@ -166,7 +166,7 @@ class AdmissionCycles:
             else:
                 break
         for workload in evictions:
-            if evictions[workload] >= _MOST_EVICTIONS:
+            if evictions[workload] >= _MAX_EVICTIONS:
                 self.restless.add(workload.key)
                 self.pending[workload.queue].add(workload)
 
@@ -188,7 +188,7 @@ class AdmissionCycles:
     def _steps_aside_unseen(self, head: KueueWorkload) -> bool:
         """A head with no hope need not be tried if its queue would keep no quota back for it."""
         pending = self.pending[head.queue]
-        if head.queue.reclaims != ANY or not pending.prospects.is_known_hopeless(head):
+        if head.queue.reclaims != ANY or not pending.precheck.is_known_hopeless(head):
             return False
         pending.set_aside(1)
         return True

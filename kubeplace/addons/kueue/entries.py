@@ -49,24 +49,24 @@ def own_obstacle(record: Obj | None, pods: list[Pod]) -> Obstacle | None:
     return Obstacle(f"Kubernetes would refuse its pods: {refusal}") if refusal else None
 
 
-class StandingAdmission(NamedTuple):
+class ExistingAdmission(NamedTuple):
     cluster_queue: str
     flavors: list[dict[str, str]]
     usage: QuotaUsage
     outdated: bool = False  # whether an edit has since made the workload ask for more, or for other nodes
 
 
-def standing_admission(store: Store, entry: QueueEntry) -> StandingAdmission | None:
+def existing_admission(store: Store, entry: QueueEntry) -> ExistingAdmission | None:
     request, pods = entry.workload.request, entry.submission.pods(store)
     if entry.record:
         return _recorded(store, entry, entry.record, pods)
     if not _is_seen_to_run(store, entry, pods):
         return None
     flavors = _flavors_seen(store, entry, pods)
-    return StandingAdmission(request.queue.name, flavors, request.usage_on(flavors))
+    return ExistingAdmission(request.queue.name, flavors, request.usage_on(flavors))
 
 
-def _recorded(store: Store, entry: QueueEntry, record: Obj, pods: list[Pod]) -> StandingAdmission | None:
+def _recorded(store: Store, entry: QueueEntry, record: Obj, pods: list[Pod]) -> ExistingAdmission | None:
     if not (admission := records.admission_of(record)):
         return None
     request, granted = entry.workload.request, records.usage_of(record)
@@ -83,7 +83,7 @@ def _recorded(store: Store, entry: QueueEntry, record: Obj, pods: list[Pod]) -> 
         has_grown = not sum(map(Counter, request.totals), Counter[str]()) <= before
     has_moved = request.rules_out(flavors) or dig(record, "spec").get("queueName") != entry.submission.queue
     has_new_pods = any(pod.waiting and "uid" not in pod.metadata for pod in pods)
-    return StandingAdmission(
+    return ExistingAdmission(
         admission.get("clusterQueue", ""), flavors, usage, has_new_pods and (has_grown or has_moved)
     )
 

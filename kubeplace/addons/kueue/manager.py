@@ -5,7 +5,7 @@ from itertools import count
 
 from kubeplace.addons.kueue import names, pod_specs, records
 from kubeplace.addons.kueue.cycles import AdmissionCycles
-from kubeplace.addons.kueue.entries import QueueEntry, own_obstacle, priority_of, standing_admission
+from kubeplace.addons.kueue.entries import QueueEntry, existing_admission, own_obstacle, priority_of
 from kubeplace.addons.kueue.obstacles import Obstacle, cluster_queue_of, obstacle_in
 from kubeplace.addons.kueue.pod_sets import pod_sets_of, recorded_pod_sets, set_of, spec_before_flavors
 from kubeplace.addons.kueue.quota import ClusterQueue, linked_queues
@@ -131,7 +131,7 @@ class QueueManager:
             self.obsolete.append(record)
 
     def _restore_admission(self, entry: QueueEntry) -> None:
-        if not (standing := standing_admission(self.store, entry)):
+        if not (standing := existing_admission(self.store, entry)):
             return
         if entry.obstacle and entry.obstacle.evicts:
             entry.lost_admission = entry.obstacle.text.rstrip(".")

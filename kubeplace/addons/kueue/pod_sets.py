@@ -32,8 +32,10 @@ def set_of(store: Store, submission: Submission, pod_sets: tuple[PodSetRequest, 
         return 0
     owner = None if submission.is_pods else workloads.find(store, submission.owner)
     name = owner.set_name(pod.cls.labels) if owner else pod.cls.labels.get(names.POD_SET_LABEL)
-    likeness = [(each.name == name, each.spec is pod.spec, each.spec.demand == pod.spec.demand) for each in pod_sets]
-    return likeness.index(max(likeness))
+    equivalence_key = [
+        (each.name == name, each.spec is pod.spec, each.spec.demand == pod.spec.demand) for each in pod_sets
+    ]
+    return equivalence_key.index(max(equivalence_key))
 
 
 def spec_before_flavors(store: Store, submission: Submission, record: Obj | None, pod: Pod) -> PodSpec:

@@ -17,7 +17,7 @@ from kubeplace.addons.kueue.quota import (
 from kubeplace.addons.kueue.workload import FlavorChoice, FlavorOption, KueueWorkload, QuotaRequest
 
 
-class Prospects:
+class AdmissionPrecheck:
     """Admitting others never gives a request hope. Only freed quota does, and only on the flavor that was freed."""
 
     def __init__(self, queue: ClusterQueue) -> None:

@@ -9,7 +9,7 @@ from kubeplace.addons.kueue.quota import ClusterQueue, FlavorResource, QuotaUsag
 from kubeplace.addons.kueue.workload import FlavorChoice, FlavorOption, KueueWorkload, QuotaRequest
 from kubeplace.core.model import abridged, readable
 
-_MOST_HOLDERS = 4
+_MAX_HOLDERS = 4
 
 
 class Shortfall(NamedTuple):
@@ -31,7 +31,7 @@ def why_it_waits(
         others = (pending[other] for other in queues_under(queue.root) if other.strict and other is not queue)
         heads = [each.active[0] for each in others if each.active]
         keepers = [f"{head.key} in {head.queue.name}" for head in heads if assign_flavors(head).complete]
-        reasons.append(f"what is unused is kept for {abridged(keepers, _MOST_HOLDERS) or 'others in its cohort'}.")
+        reasons.append(f"what is unused is kept for {abridged(keepers, _MAX_HOLDERS) or 'others in its cohort'}.")
     return f"Waiting for quota in ClusterQueue {queue.name}: {' There is also '.join(reasons)}"
 
 
@@ -101,9 +101,7 @@ def _holders(queue: ClusterQueue, contested: list[FlavorResource]) -> str:
         for holder in other.admitted:
             if held := sum(holder.usage.get(key, 0) for key in keys):
                 holders.append((rank, -held, holder.reserved, holder.key, place))
-    shown = [
-        f"{key} ({readable(resource, -held)}{place})" for _, held, _, key, place in sorted(holders)[:_MOST_HOLDERS]
-    ]
+    shown = [f"{key} ({readable(resource, -held)}{place})" for _, held, _, key, place in sorted(holders)[:_MAX_HOLDERS]]
     return abridged(shown, None, len(holders))
 
 

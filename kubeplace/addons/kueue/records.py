@@ -128,7 +128,7 @@ def admitted_record(record: Obj, submission: Submission, workload: KueueWorkload
     return record | {"spec": _spec(record, submission, workload), "status": status}
 
 
-def stand_in_for_the_rest(queue: str, usage: QuotaUsage) -> Obj:
+def record_of_unlisted_usage(queue: str, usage: QuotaUsage) -> Obj:
     """A Workload that holds the quota of a ClusterQueue's Workloads that are not loaded."""
     assignments = [
         {"name": f"part-{place}", "flavors": {resource: flavor}, "resourceUsage": {resource: quantity(resource, value)}}

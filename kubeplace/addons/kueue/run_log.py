@@ -34,12 +34,6 @@ class QuotaReading(NamedTuple):
     used: QuotaUsage
     nominal: QuotaUsage
 
-    def used_of(self, keys: list[tuple[str, str]]) -> int:
-        return sum(self.used.get(key, 0) for key in keys)
-
-    def borrowed_of(self, keys: list[tuple[str, str]]) -> int:
-        return sum(max(self.used.get(key, 0) - self.nominal.get(key, 0), 0) for key in keys)
-
 
 @dataclass
 class QueueLog:

@@ -38,7 +38,7 @@ def admission_gaps(store: Store, pod: Pod) -> Iterator[str]:
         yield from _in_queue(store, submission, pod)
 
 
-def queue_marks(pod: Pod) -> Hashable:
+def queue_cache_key(pod: Pod) -> Hashable:
     """What a pod with no controller says of its queue. Pods that are alike in all else may differ in this."""
     if pod.cls.controller or not _is_marked(pod.metadata):
         return None

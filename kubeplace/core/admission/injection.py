@@ -14,7 +14,7 @@ from kubeplace.core.admission.webhooks import Request, mutating_hooks
 from kubeplace.core.model import CPU, MEMORY, NOT_CHECKED, Obj, Store, containers_of, demand_of, dig, injection
 from kubeplace.core.workloads import PodSet, Workload
 
-_MOST_COMPARED = 50  # workloads
+_MAX_COMPARED = 50  # workloads
 
 
 class Traits(NamedTuple):
@@ -94,7 +94,7 @@ class Injectors:
         """What the pods of the peers show, the newest first. It takes a pod set of each in turn."""
         in_turn = chain.from_iterable(zip_longest(*(self._peers.get(peer, ()) for peer in peers)))
         found = []
-        for owner, pod_set in islice((each for each in in_turn if each and each[0].reference != but), _MOST_COMPARED):
+        for owner, pod_set in islice((each for each in in_turn if each and each[0].reference != but), _MAX_COMPARED):
             if (key := (owner.reference, pod_set.name)) not in self._observed:
                 self._observed[key] = self._observe(owner, pod_set)
             found.append(self._observed[key])

@@ -12,7 +12,7 @@ from kubeplace.core.model import Note, NoteKind, Obj, Ref, Store, dig, fingerpri
 POD_SECURITY = "PodSecurity"
 LEVELS = ("privileged", "baseline", "restricted")
 _ENFORCE = "pod-security.kubernetes.io/enforce"
-_MOST_REMEMBERED = 10_000
+_MAX_CACHED = 10_000
 
 _CAPABILITIES = (
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
@@ -65,7 +65,7 @@ class KnownBreaches:
         except ValueError:  # a field that is dropped at load may hold any Python object
             return breaches(manifest)
         if key not in self._known:
-            if len(self._known) > _MOST_REMEMBERED:
+            if len(self._known) > _MAX_CACHED:
                 self._known.clear()
             self._known[key] = breaches(manifest)
         return self._known[key]

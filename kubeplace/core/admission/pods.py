@@ -31,7 +31,7 @@ from kubeplace.core.model import (
     storage,
     with_label_keys_merged,
 )
-from kubeplace.core.schema import DEFAULT_CLASS, checks, spell
+from kubeplace.core.schema import DEFAULT_CLASS, checks, format_path
 from kubeplace.errors import InputError, suggestion
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -41,7 +41,7 @@ class Refused(InputError):
     """The API server would refuse a pod."""
 
     def __init__(self, problem: str, path: Path = ()) -> None:
-        super().__init__(problem, field=spell(path) or None)
+        super().__init__(problem, field=format_path(path) or None)
         self.problem, self.path = problem, path
 
 

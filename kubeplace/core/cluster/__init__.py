@@ -1,7 +1,7 @@
 """The `Cluster` that users hold, and the edits that make one cluster from another."""
 
 from kubeplace.core.cluster.applying import check_workload, notes_on, notes_on_unmade
-from kubeplace.core.cluster.cluster import Cluster, census, edited, load, store_of
+from kubeplace.core.cluster.cluster import Cluster, edited, load, object_counts, store_of
 from kubeplace.core.cluster.controllers import active_pods, has_pods, make_claims, refusals_of, workload_of
 from kubeplace.core.cluster.edits import Apply, Delete, Edit, Scale, call, check_count, kubectl, kubectl_object
 from kubeplace.core.cluster.frames import from_frames

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA, after_edit
 from kubeplace.core.cluster import controllers
-from kubeplace.core.io import MOST_PODS, WITHOUT_PODS, Document, ObjectNote
+from kubeplace.core.io import MAX_PODS, WITHOUT_PODS, Document, ObjectNote
 from kubeplace.core.model import (
     RESTARTED_AT,
     Note,
@@ -21,11 +21,11 @@ from kubeplace.core.model import (
     storage,
     tags,
 )
-from kubeplace.core.schema import spell
+from kubeplace.core.schema import format_path
 from kubeplace.core.workloads import Indexed, PodSet, Workload, adopt_pods
 from kubeplace.errors import InputError
 
-TOO_MANY_PODS = f"takes the cluster past the limit of {MOST_PODS:,} pods."
+TOO_MANY_PODS = f"takes the cluster past the limit of {MAX_PODS:,} pods."
 
 
 def put_workloads(store: Store, documents: list[Document], running: set[str], followers: list[Workload]) -> None:
@@ -66,7 +66,7 @@ def put_workloads(store: Store, documents: list[Document], running: set[str], fo
 def change_workload(store: Store, manifest: Obj) -> None:
     """Put an edited workload in place of the old one, and bring the pods in line."""
     for path, problem in workloads.of(manifest, store).faults():
-        raise InputError(f"{problem} (in {reference_to(manifest)})", field=spell(path))
+        raise InputError(f"{problem} (in {reference_to(manifest)})", field=format_path(path))
     before = _as_they_stand(store, [reference_to(manifest)])
     store.put(manifest)
     store.notes = [after_edit(note) if note.scope == reference_to(manifest) else note for note in store.notes]
@@ -165,7 +165,7 @@ def _came_with_its_pods(store: Store, workload: Document) -> bool:
 
 def _check_room(store: Store, documents: dict[str, Document]) -> None:
     """Count the pods before any is made, so that too many are refused at once."""
-    room = MOST_PODS - len(store.pods)
+    room = MAX_PODS - len(store.pods)
     daemons_may_fill_it = len(store.nodes) * sum(Ref.of(name).kind == "DaemonSet" for name in documents) > room // 2
     for reference, document in documents.items():
         workload, has = controllers.workload_of(store, reference), len(store.keys(tags.owned_by(reference)))

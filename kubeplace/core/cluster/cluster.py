@@ -15,7 +15,7 @@ from kubeplace.core.cluster.node_edits import Cordon, Resize, SetLabels, SetTain
 from kubeplace.core.cluster.pod_edits import SetNodeSelector, SetRequests, Tolerate, Untolerate
 from kubeplace.core.cluster.saving import manifests_of
 from kubeplace.core.cluster.settings import settings_from
-from kubeplace.core.io import LARGEST_FILE, Source, save
+from kubeplace.core.io import MAX_FILE_BYTES, Source, save
 from kubeplace.core.model import Store, as_text, counted
 from kubeplace.errors import InputError
 
@@ -89,7 +89,7 @@ class Cluster:
         """
         save(self.manifests(), Path(path).expanduser())
 
-    def apply(self, *sources: Source, namespace: str | None = None, max_bytes: int = LARGEST_FILE) -> "Cluster":
+    def apply(self, *sources: Source, namespace: str | None = None, max_bytes: int = MAX_FILE_BYTES) -> "Cluster":
         """Add or replace objects, from anything that `load` takes.
 
         If a workload's template changes, its pods become Pending with the new spec and their old names.
@@ -310,7 +310,7 @@ class Cluster:
         return edited(self, queueing.gate.quota_edit(cluster_queue, tuple(quotas.items()), flavor))
 
     def __repr__(self) -> str:
-        return f"<Cluster: {census(self)}>"
+        return f"<Cluster: {object_counts(self)}>"
 
     def _repr_html_(self) -> str:
         pools = tables.pool_table(self._store)
@@ -331,7 +331,7 @@ def load(
     kubernetes: str | None = None,
     admission_plugins: Iterable[str] | None = None,
     trust_webhooks: Iterable[str] = (),
-    max_bytes: int = LARGEST_FILE,
+    max_bytes: int = MAX_FILE_BYTES,
 ) -> Cluster:
     """Read a cluster from snapshots and manifests.
 
@@ -383,7 +383,7 @@ def store_of(cluster: Cluster) -> Store:
     return cluster._store
 
 
-def census(cluster: Cluster) -> str:
+def object_counts(cluster: Cluster) -> str:
     store = store_of(cluster)
     waiting = sum(pod.waiting for pod in store.pods.values())
     return f"{counted(len(store.nodes), 'node')}, {counted(len(store.pods), 'pod')}, {waiting:,} Pending"

@@ -8,7 +8,7 @@ from itertools import count, islice
 from kubeplace.core import workloads
 from kubeplace.core.admission import Mutations, PodAdmission, admit_claim, admit_or_mark, refusal_in
 from kubeplace.core.cluster.new_nodes import NewNode, unloaded_daemons
-from kubeplace.core.io import MOST_PODS
+from kubeplace.core.io import MAX_PODS
 from kubeplace.core.model import (
     REFUSED,
     Node,
@@ -72,8 +72,8 @@ def make_claims(store: Store, pod: Pod, workload: Obj | None = None) -> None:
 
 def fresh_replicas(store: Store, owner: Workload, pod_set: PodSet, number: int) -> list[Replica]:
     """The first replicas whose names, and places in the set, are free. A Terminating pod may still hold a name."""
-    if len(store.pods) + number > MOST_PODS:
-        raise InputError(f"{owner.reference} would take the cluster past {MOST_PODS:,} pods.", field="replicas")
+    if len(store.pods) + number > MAX_PODS:
+        raise InputError(f"{owner.reference} would take the cluster past {MAX_PODS:,} pods.", field="replicas")
     revision = owner.revision(store, pod_set)
     indexes = range(owner.wanted(pod_set)) if isinstance(owner, Indexed) and owner.has_fixed_indexes else count()
     replicas = (owner.replica(pod_set, index, revision) for index in indexes)

@@ -25,7 +25,7 @@ from kubeplace.core.cluster import controllers, settings
 from kubeplace.core.cluster.applying import TOO_MANY_PODS, put_workloads, reapplied
 from kubeplace.core.cluster.missing_pods import add_refused_pods, update_coverage_notes
 from kubeplace.core.cluster.new_nodes import NewNodes
-from kubeplace.core.io import LARGEST_FILE, MOST_NODES, MOST_PODS, Document, Source, declared_in, read
+from kubeplace.core.io import MAX_FILE_BYTES, MAX_NODES, MAX_PODS, Document, Source, declared_in, read
 from kubeplace.core.model import (
     Advance,
     Node,
@@ -46,10 +46,10 @@ from kubeplace.core.schema import WORKLOAD_KIND
 from kubeplace.errors import InputError
 
 _MANY_OBJECTS = 200_000
-_MOST_REMEMBERED = 10_000
+_MAX_CACHED = 10_000
 
 
-def load_into(store: Store, source: Source, *, namespace: str | None = None, max_bytes: int = LARGEST_FILE) -> None:
+def load_into(store: Store, source: Source, *, namespace: str | None = None, max_bytes: int = MAX_FILE_BYTES) -> None:
     """Add or replace objects. What came from a cluster goes in first, and manifests are applied over it."""
     if isinstance(max_bytes, bool) or not isinstance(max_bytes, int | float) or not max_bytes > 0:
         raise InputError("must be a number of bytes above 0.", field="max_bytes")
@@ -57,7 +57,7 @@ def load_into(store: Store, source: Source, *, namespace: str | None = None, max
 
 
 def read_for(
-    store: Store, source: Source, namespace: str | None, max_bytes: int = LARGEST_FILE, is_change: bool = False
+    store: Store, source: Source, namespace: str | None, max_bytes: int = MAX_FILE_BYTES, is_change: bool = False
 ) -> tuple[Iterator[Document], list[Note], dict[str, Obj]]:
     """The documents, the notes on them, and the manifests that would be sent to the API server, as they were written.
 
@@ -146,9 +146,9 @@ def _gather(
             new_pods += obj["kind"] == "Pod" and not earlier and key_of(obj) not in store.pods
         if obj["kind"] == "Node" and key_of(obj) not in store.nodes:
             new_nodes.add(key_of(obj))
-            if len(store.nodes) + len(new_nodes) > MOST_NODES:
-                raise document.error((), f"takes the cluster past the limit of {MOST_NODES:,} nodes.")
-        if len(store.pods) + new_pods > MOST_PODS:
+            if len(store.nodes) + len(new_nodes) > MAX_NODES:
+                raise document.error((), f"takes the cluster past the limit of {MAX_NODES:,} nodes.")
+        if len(store.pods) + new_pods > MAX_PODS:
             raise document.error((), TOO_MANY_PODS)
     store.sources = tuple(filter(None, files))
     return [*stored.values(), *typed.values()], has_admitted_pods
@@ -159,7 +159,7 @@ def _pod_of(document: Document, first_replicas: dict[int, Pod]) -> Pod:
         return Pod.of(document.obj)
     if first := first_replicas.get(document.replicas):
         return first.replica(document.obj)
-    if len(first_replicas) > _MOST_REMEMBERED:
+    if len(first_replicas) > _MAX_CACHED:
         first_replicas.clear()
     return first_replicas.setdefault(document.replicas, Pod.of(document.obj))
 
@@ -226,7 +226,7 @@ def _admitted_pods(store: Store, documents: list[Document]) -> Iterator[Pod]:
         seen = {part: metadata[part] for part in ("namespace", "labels", "annotations") if part in metadata}
         shape = {"metadata": seen, "spec": replaced(spec, "nodeName", value=None) if "nodeName" in spec else spec}
         if not (admitted := alike.get(identity := fingerprint(shape))):
-            if len(alike) > _MOST_REMEMBERED:
+            if len(alike) > _MAX_CACHED:
                 alike.clear()
             try:
                 admitted = alike[identity] = admit_pod(shape, store)

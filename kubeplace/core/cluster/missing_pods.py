@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from kubeplace.core import workloads
 from kubeplace.core.admission import marked_refused, stopped_by_quota
 from kubeplace.core.cluster import controllers
-from kubeplace.core.io import MOST_PODS, Document, only_some_namespaces
+from kubeplace.core.io import MAX_PODS, Document, only_some_namespaces
 from kubeplace.core.model import Note, Obj, Pod, Store, controller_of, dig, is_stored, reference_to, storage
 from kubeplace.core.workloads import Operated, PodSet, Workload
 
@@ -71,7 +71,7 @@ def _make_missing_sets(store: Store, owner: Operated) -> list[Pod]:
 def _make_missing(store: Store, owner: Workload, pod_set: PodSet, wanted: int, has_failed: bool) -> list[Pod]:
     active = controllers.active_pods(store, owner, pod_set)
     has_stand_in = any("uid" not in pod.metadata for pod in active)
-    missing = min(max(wanted - len(active), int(has_failed)), MOST_PODS - len(store.pods))
+    missing = min(max(wanted - len(active), int(has_failed)), MAX_PODS - len(store.pods))
     if missing <= 0 or has_stand_in:
         return []
     replicas = controllers.fresh_replicas(store, owner, pod_set, missing)

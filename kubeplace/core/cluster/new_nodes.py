@@ -112,7 +112,7 @@ class NewNodes:
         ]
 
     def _most_like(self, node: Node) -> Node | None:
-        def likeness(other: Node) -> tuple[bool, ...]:
+        def equivalence_key(other: Node) -> tuple[bool, ...]:
             return (
                 other.pool == node.pool,
                 other.name in self._store.all("CSINode"),
@@ -123,7 +123,9 @@ class NewNodes:
             others = (
                 other for other in self._store.nodes.values() if not other.is_virtual and not other.is_control_plane
             )
-            self._models[key] = max((other for other in others if other.name != node.name), key=likeness, default=None)
+            self._models[key] = max(
+                (other for other in others if other.name != node.name), key=equivalence_key, default=None
+            )
         return self._models[key]
 
 

@@ -8,7 +8,7 @@ from kubeplace.core.cluster.edits import Edit, call, check_count, kubectl
 from kubeplace.core.cluster.names import Nodes, find_nodes, is_selector, kubectl_nodes
 from kubeplace.core.cluster.new_nodes import NewNodes
 from kubeplace.core.cluster.node_templates import copy_node, node_names
-from kubeplace.core.io import MOST_NODES
+from kubeplace.core.io import MAX_NODES
 from kubeplace.core.model import Node, Store, Taint, is_label_key, is_label_value
 from kubeplace.errors import InputError, suggestion
 
@@ -105,8 +105,8 @@ class Resize(Edit):
     def apply(self, store: Store) -> None:
         check_count(self.size, "size")
         nodes = self._members(store)
-        if len(store.nodes) - len(nodes) + self.size > MOST_NODES:
-            raise InputError(f"would take the cluster past {MOST_NODES:,} nodes.", field="size")
+        if len(store.nodes) - len(nodes) + self.size > MAX_NODES:
+            raise InputError(f"would take the cluster past {MAX_NODES:,} nodes.", field="size")
         if self.size < len(nodes):
             by_load = sorted(nodes[::-1], key=lambda n: sum(not p.belongs_to_node for p in store.pods_on(n.name)))
             controllers.remove_nodes(store, [node.name for node in by_load[: len(nodes) - self.size]])

@@ -1,7 +1,7 @@
 """Answers as pictures and text. Nothing here needs a widget library."""
 
 from kubeplace.core.display.charts import BLUE, CALM, GREY, INK, ORANGE, SERIES, Bar, bar_chart, plain_bars
-from kubeplace.core.display.document import MOST_LINES, Document, Section, chart_image
+from kubeplace.core.display.document import MAX_LINES, Document, Section, chart_image
 from kubeplace.core.display.html import (
     BOLD,
     PLAIN,

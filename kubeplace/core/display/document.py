@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import altair as alt
     import pandas as pd
 
-MOST_LINES, _MOST_ROWS = 8, 30
+MAX_LINES, _MAX_ROWS = 8, 30
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!$]")
 _LINKED = re.compile(r"@|(?<=:)(?=//)|(?<=www)(?=\.)")  # what a forge would turn into a mention or a link
 
@@ -33,12 +33,12 @@ class Document(NamedTuple):
     sections: Sequence[Section] = ()
     picture: Callable[[], str] | None = None  # gives finished HTML
 
-    def text(self, most: int | None = MOST_LINES) -> str:
+    def text(self, most: int | None = MAX_LINES) -> str:
         """`most` bounds the length of each list. None leaves nothing out."""
         parts = ["\n".join(self.headlines)]
         for section in self._filled():
             if section.table is not None:
-                parts.append(section.table.to_string(index=False, max_rows=most and _MOST_ROWS, na_rep=""))
+                parts.append(section.table.to_string(index=False, max_rows=most and _MAX_ROWS, na_rep=""))
             else:
                 lines = (line.replace("\n", "\n  ") for line in _first(section, most))
                 parts.append(f"{section.title}:\n" + indent("\n".join(lines), "  "))
@@ -56,7 +56,7 @@ class Document(NamedTuple):
                 body = html.table(table, rows=12, where=attribute)
             else:
                 body = html.notes(
-                    [line.replace("\n", ": ") for line in lines], MOST_LINES + 1 if attribute else len(lines), attribute
+                    [line.replace("\n", ": ") for line in lines], MAX_LINES + 1 if attribute else len(lines), attribute
                 )
             parts.append(html.folded(title, body) if is_folded else f"<p>{escape(title)}:</p>{body}")
         return html.block(*parts)
@@ -70,7 +70,7 @@ class Document(NamedTuple):
                 parts.append("\n".join(_markdown_rows(section.table)))
             else:
                 parts.append(
-                    "\n".join(f"- {_as_markdown(line.replace(chr(10), ': '))}" for line in _first(section, _MOST_ROWS))
+                    "\n".join(f"- {_as_markdown(line.replace(chr(10), ': '))}" for line in _first(section, _MAX_ROWS))
                 )
         return "\n\n".join(parts)
 
@@ -85,11 +85,11 @@ def _first(section: Section, most: int | None) -> Sequence[str]:
 
 
 def _markdown_rows(table: "pd.DataFrame") -> Iterator[str]:
-    cells = table.head(_MOST_ROWS).astype(object)
+    cells = table.head(_MAX_ROWS).astype(object)
     rows = [list(map(str, table.columns)), *cells.where(cells.notna(), "").astype(str).to_numpy().tolist()]
     header, *body = (f"| {' | '.join(map(_as_markdown, row))} |" for row in rows)
     yield from (header, "| --- " * len(table.columns) + "|", *body)
-    yield from (f"\n{line}" for line in and_more(len(table) - _MOST_ROWS))
+    yield from (f"\n{line}" for line in and_more(len(table) - _MAX_ROWS))
 
 
 def _as_markdown(plain: str) -> str:

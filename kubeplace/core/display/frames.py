@@ -71,7 +71,7 @@ class AnswerTable(WholeText):
             return super()._repr_html_()
         rows, shown = self._in_order()
         parts = [html.headline(self._answer()), _as_html(rows.iloc[:shown])]
-        if len(folded := rows.iloc[shown : shown + html.MOST_FOLDED]):
+        if len(folded := rows.iloc[shown : shown + html.MAX_FOLDED]):
             rest = and_more(len(rows) - shown - len(folded), "the table; .to_csv() writes all")
             parts.append(html.folded(counted(len(rows) - shown, "more row"), _as_html(folded), *map(escape, rest)))
         return html.block(*parts)

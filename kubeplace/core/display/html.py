@@ -91,7 +91,7 @@ def _fitting(words: str, width: float, size: float) -> int:
     return len(words)
 
 
-MOST_FOLDED = 500  # entries of a list that wait behind a fold; more would bloat a notebook
+MAX_FOLDED = 500  # entries of a list that wait behind a fold; more would bloat a notebook
 
 
 def block(*parts: str) -> str:
@@ -139,7 +139,7 @@ def pictures(by_width: Mapping[int, str], description: str) -> str:
 
 def table(frame: "pd.DataFrame", rows: int = 20, index: bool = False, where: str = "") -> str:
     """A table with long text in full. Rows beyond `rows` are folded, and `where` says where very many are."""
-    shown, hidden = frame.iloc[:rows], frame.iloc[rows : rows + MOST_FOLDED]
+    shown, hidden = frame.iloc[:rows], frame.iloc[rows : rows + MAX_FOLDED]
     if hidden.empty:
         return _table(shown, index)
     rest = "".join(f"<p>{escape(line)}</p>" for line in and_more(len(frame) - rows - len(hidden), where))
@@ -150,7 +150,7 @@ def notes(texts: Sequence[str], most: int = 10, where: str = ".notes") -> str:
     """A list. Entries beyond `most` are folded, and `where` says where very many are."""
     if len(texts) <= most:
         return bullets(texts)
-    hidden = texts[most : most + MOST_FOLDED]
+    hidden = texts[most : most + MAX_FOLDED]
     rest = and_more(len(texts) - most - len(hidden), where)
     return bullets(texts[:most]) + folded(f"{len(texts) - most:,} more", bullets([*hidden, *rest]))
 

@@ -14,7 +14,7 @@ _STEPS = (
     *(hours * _HOUR for hours in (1, 2, 3, 6, 12)),
     *(days * _DAY for days in (1, 2, 7, 14, 30, 90, 365, 3650, 36500)),
 )
-_MOST_FOLDS = 3
+_MAX_FOLDS = 3
 _FOLD_ABOVE = 8  # times as long as all that is not folded
 _FOLD_SHARE = 0.14  # of the axis
 _TICK_ROOM = 52
@@ -84,7 +84,7 @@ class TimeAxis:
 def _folds(times: list[float], onsets: set[float]) -> list[tuple[float, float]]:
     gaps = sorted((gap for gap in pairwise(times) if gap[1] in onsets), key=lambda gap: gap[0] - gap[1])
     lengths = [stop - start for start, stop in gaps]
-    for count in range(min(_MOST_FOLDS, len(gaps), len(times) - 2), 0, -1):
+    for count in range(min(_MAX_FOLDS, len(gaps), len(times) - 2), 0, -1):
         if lengths[count - 1] > _FOLD_ABOVE * (times[-1] - sum(lengths[:count])):
             return sorted(gaps[:count])
     return []

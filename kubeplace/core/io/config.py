@@ -17,12 +17,12 @@ from kubeplace.core.schema import (
     checks,
     count,
     flag,
+    format_path,
     keys,
     list_of,
     one_of,
     parts,
     ruled,
-    spell,
     string,
     struct,
     structs,
@@ -92,7 +92,7 @@ def _plugin_config(value: Any, path: Path, findings: Findings) -> Any:
 def _with_cures(findings: list[Finding], root: Reader, depth: int = 0) -> Iterator[Finding]:
     for found in findings:
         if found.fault is Fault.UNKNOWN_KEY and not found.problem:
-            found = found._replace(problem=f"is no field here. {keys.cure_for(found.path[depth:], root) or ''}".strip())
+            found = found._replace(problem=f"is no field here. {keys.hint_for(found.path[depth:], root) or ''}".strip())
         yield found
 
 
@@ -182,5 +182,5 @@ def _checked(obj: Obj, origin: Origin) -> Obj:
     faults += (Finding((*repeat.path, repeat.keys[0]), "is given twice.") for repeat in origin.repeats())
     if faults:
         path, problem, _ = min(faults, key=lambda found: found.fault is not Fault.UNKNOWN_KEY)
-        raise InputError(problem, file=origin.file, line=origin.line(*path), field=spell(path))
+        raise InputError(problem, file=origin.file, line=origin.line(*path), field=format_path(path))
     return config

@@ -41,7 +41,7 @@ class Note(str):
         """Whether it tells of something that could not be judged, and so rules out an all-clear in its scope."""
         return self.kind in (NoteKind.NOT_CHECKED, NoteKind.PODS_NOT_MODELLED, NoteKind.HELD_BACK)
 
-    def bears_on(self, pod: Pod) -> bool:
+    def applies_to(self, pod: Pod) -> bool:
         return self.scope == CLUSTER or self.scope == f"Namespace/{pod.cls.namespace}" or self.is_about(pod)
 
     def is_about(self, pod: Pod) -> bool:

@@ -10,7 +10,7 @@ from kubeplace.core.model import CPU, FIGURES, MEMORY, NO_PODS, PODS, NodeInfo, 
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.node_table import Ints, Mask, clamped
 
-_MOST_GRIDS = 16
+_MAX_GRIDS = 16
 _AT_HAND = (PODS, CPU, MEMORY)
 
 
@@ -71,7 +71,7 @@ class PodGrid:
     def weights(self, measure: Measure) -> Ints:
         """Each pod's figure, as a grid."""
         if measure not in self._grids:
-            if len(self._grids) == _MOST_GRIDS:
+            if len(self._grids) == _MAX_GRIDS:
                 del self._grids[next(other for other in self._grids if other not in _AT_HAND)]
             self._grids[measure] = np.zeros_like(self.priority)
             self._weigh(measure, self._rows_with(measure))

@@ -32,7 +32,7 @@ Ints: TypeAlias = NDArray[np.int64]
 V = TypeVar("V", bound=Hashable)
 A = TypeVar("A", bound=NDArray[Any])
 
-_MOST_LABELS = 256
+_MAX_LABELS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +144,7 @@ class NodeTable:
 
     def label(self, key: str) -> Column[str]:
         if (column := self._labels.get(key)) is None:
-            if len(self._labels) >= _MOST_LABELS:
+            if len(self._labels) >= _MAX_LABELS:
                 self._labels.clear()
             column = self._labels[key] = Column.of([node.labels.get(key) for node in self.nodes])
         return column

@@ -43,7 +43,7 @@ def place_all(
         queue = _one_pass(scheduler, sorted(queue, key=queue_order), result, on_turn)
     messages_by_likeness: dict[object, str] = {}
     for pod in queue:
-        if (alike := scheduler.likeness(pod)) not in messages_by_likeness:
+        if (alike := scheduler.equivalence_key(pod)) not in messages_by_likeness:
             messages_by_likeness[alike] = scheduler.why_pending(pod) if messages else ""
         result.stuck[pod.key] = messages_by_likeness[alike]
     return result
@@ -80,7 +80,7 @@ def _one_pass(scheduler: Scheduler, queue: list[Pod], result: QueueResult, on_tu
     failed_at: dict[object, int] = {}
     for pod in queue:
         on_turn()
-        if failed_at and failed_at.get(scheduler.likeness(pod)) == state.version:
+        if failed_at and failed_at.get(scheduler.equivalence_key(pod)) == state.version:
             left.append(pod)
             continue
         node = scheduler.choose(pod)
@@ -88,7 +88,7 @@ def _one_pass(scheduler: Scheduler, queue: list[Pod], result: QueueResult, on_tu
             node = eviction.node
             left += _admitted(scheduler, _evict(scheduler, eviction.victims, pod, result), result)
         if node is None:
-            failed_at[scheduler.likeness(pod)] = state.version
+            failed_at[scheduler.equivalence_key(pod)] = state.version
             left.append(pod)
         else:
             scheduler.bind(pod, node)

@@ -15,7 +15,7 @@ from kubeplace.core.scheduler.framework import Framework, unavailable
 from kubeplace.core.scheduler.plugins.custom import CustomPlugin, verdict_of
 from kubeplace.core.scheduler.preemption import Draw, Eviction, awaits_victims, may_find_victims, preempt
 from kubeplace.core.scheduler.profile import profile_for, profiles_of
-from kubeplace.core.scheduler.unchecked import denials, holds_on, unchecked_for
+from kubeplace.core.scheduler.unchecked import blocking_notes, denials, unchecked_for
 from kubeplace.errors import InputError
 
 
@@ -88,7 +88,7 @@ class Scheduler:
 
     def held_back(self, pod: Pod) -> Note | None:
         """Why the scheduler would not try the pod at all."""
-        return self.not_admitted(pod) or self.queued(pod) or next(holds_on(self.store, pod, self.profiles), None)
+        return self.not_admitted(pod) or self.queued(pod) or next(blocking_notes(self.store, pod, self.profiles), None)
 
     def is_undecided(self, pod: Pod) -> bool:
         """Whether a pod that has no node waits for something that is not modelled, and so is not known to be stuck."""
@@ -118,7 +118,7 @@ class Scheduler:
         """Why a ResourceQuota would stop each of a namespace's pods that it would. It differs between replicas."""
         return over_quota(self.state, namespace)
 
-    def likeness(self, pod: Pod) -> Hashable:
+    def equivalence_key(self, pod: Pod) -> Hashable:
         """Pods that are alike in this pass the same filters, in the same state."""
         if pod.nominated or profile_for(pod, self.profiles).has_custom_filter:
             return pod.key

@@ -39,13 +39,13 @@ _READ_FOR_CLAIMS = (
 
 def unchecked_for(state: State, pod: Pod, profiles: dict[str, SchedulerProfile]) -> list[Note]:
     """The notes that keep a pod's verdict from being a plain fit. Those that hold the pod back come first."""
-    held = list(holds_on(state.store, pod, profiles))
+    held = list(blocking_notes(state.store, pod, profiles))
     gaps = [*_not_modelled(pod, profiles), *_not_loaded(state, pod, profiles), *_from_loading(state.store, pod)]
     gaps += [*queueing.gate.unchecked(state.store, pod), *_other_operating_system(state, pod)]
     return held + [Note(f"Not checked: {gap}", NoteKind.NOT_CHECKED, pod.workload) for gap in gaps]
 
 
-def holds_on(store: Store, pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[Note]:
+def blocking_notes(store: Store, pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[Note]:
     """What keeps the pod Pending however many nodes pass the filters."""
     return (
         Note(text, NoteKind.HELD_BACK, pod.workload) for text in (*_holds(pod, profiles), *_unbound_claims(store, pod))
@@ -204,12 +204,12 @@ def _registered(state: State, driver: str) -> list[Obj]:
 
 def _from_loading(store: Store, pod: Pod) -> Iterator[str]:
     """What the load left open for the pod: faults in the input, and lists that were withheld or cut off."""
-    faults = [note for note in store.notes if note.kind is NoteKind.NOT_CHECKED and note.bears_on(pod)]
+    faults = [note for note in store.notes if note.kind is NoteKind.NOT_CHECKED and note.applies_to(pod)]
     if faults:
         more = f" The cluster's notes have {len(faults) - 1:,} more." if len(faults) > 1 else ""
         yield f"{'admission' if faults[0].missing else 'part of the input'}. {faults[0]}{more}"
     for note in store.notes:
-        if note.kind is NoteKind.NOT_LOADED and note.bears_on(pod) and _reads(pod, note.missing):
+        if note.kind is NoteKind.NOT_LOADED and note.applies_to(pod) and _reads(pod, note.missing):
             yield f"the {note.missing} objects that are missing. {note}"
 
 

@@ -32,7 +32,7 @@ from kubeplace.core.schema.fields import (
     text,
     timestamp,
 )
-from kubeplace.core.schema.findings import UNRENDERED, Fault, Finding, Findings, key_text, spell
+from kubeplace.core.schema.findings import UNRENDERED, Fault, Finding, Findings, format_path, key_text
 from kubeplace.core.schema.kinds import KINDS, PRIORITY_EXPANDER, kind_named, plural
 from kubeplace.core.schema.parts import (
     ANNOTATION_PREFIXES,
@@ -49,7 +49,7 @@ from kubeplace.core.schema.pod import (
     job_spec_with,
     plain_template,
     pod_status,
-    spec_essence,
+    spec_cache_key,
     with_ready_time,
-    without_echoes,
+    without_redundant_status,
 )

@@ -11,7 +11,7 @@ from kubeplace.core.schema.findings import Finding, Findings
 from kubeplace.core.schema.parts import Kind
 
 WORKLOAD_KIND = "WorkloadKind"
-EACH_ITEM, EACH_VALUE = WILDCARDS = "[*]", "*"
+WILDCARDS = "[*]", "*"  # each entry of a list, and each value of a map
 NAME, POD_SET = "$(name)", "$(podSet)"  # in a label's value
 _PATH = re.compile(r"\.spec(\.[A-Za-z][\w-]*|\.\*|\[\*\]){0,12}", re.ASCII)
 _TEMPLATE_FIELDS = ("metadata", "spec")
@@ -72,7 +72,7 @@ def _reader_for(paths: list[tuple[Steps, Reader]]) -> Reader:
         raise _Overlap
     if has_wildcard:
         ((wildcard, inner),) = below.items()
-        return (list_of if wildcard == EACH_ITEM else map_of)(_reader_for(inner), {})
+        return (list_of if wildcard == "[*]" else map_of)(_reader_for(inner), {})
     if leaf and not is_template:
         if below:
             raise _Overlap

@@ -23,7 +23,7 @@ _CURES: dict[tuple[type, type], str] = {
     (bool, str): " Write it without quotes.",
 }
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
-_MOST_REMEMBERED = 20_000
+_MAX_CACHED = 20_000
 
 
 class Reader(NamedTuple):
@@ -248,7 +248,7 @@ def shared(reader: Reader, essence: Callable[[Any], Any] | None = None) -> Reade
             if known[1]:
                 findings += (found._replace(path=path + found.path) for found in known[1])
             return known[0]
-        if len(findings.known) > _MOST_REMEMBERED:
+        if len(findings.known) > _MAX_CACHED:
             findings.known.clear()
         before = len(findings)
         kept = reader.read(value, path, findings)

@@ -30,7 +30,7 @@ class Findings(list[Finding]):
         self.known: dict[tuple[object, bytes], tuple[Any, list[Finding]]] = {}
 
 
-def spell(path: Path) -> str:
+def format_path(path: Path) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{_short(step)}" for step in path).removeprefix(".")
 
 

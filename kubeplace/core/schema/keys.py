@@ -7,7 +7,7 @@ from functools import cache
 
 from kubeplace.core.model import CPU, MEMORY, STORAGE, Path
 from kubeplace.core.schema.fields import Reader
-from kubeplace.core.schema.findings import spell
+from kubeplace.core.schema.findings import format_path
 from kubeplace.core.schema.kinds import KINDS
 
 _NEAR, _NEARER = 0.8, 0.9
@@ -21,7 +21,7 @@ def nearest(word: str, known: Iterable[str], cutoff: float = _NEAR) -> str | Non
     return folded[near[0]] if near else None
 
 
-def cure_for(path: Path, root: Reader, kind: str | None = None) -> str | None:
+def hint_for(path: Path, root: Reader, kind: str | None = None) -> str | None:
     """What was meant by the unknown key at `path`. None if nothing suggests a slip."""
     *around, key = (step for step in path if isinstance(step, str))
     reader = root
@@ -38,9 +38,8 @@ def cure_for(path: Path, root: Reader, kind: str | None = None) -> str | None:
         return f"Amounts belong under {'status.allocatable' if kind == 'Node' else 'resources.requests or limits'}."
     if meant := key if key in parents else nearest(key, parents, _NEARER):
         parent = max(parents[meant], key=lambda parent: (_shared_steps(parent, around), -len(parent)))
-        return (
-            f"{'It' if meant == key else repr(meant)} belongs {f'under {spell(parent)}' if parent else 'at the top'}."
-        )
+        place = f"under {format_path(parent)}" if parent else "at the top"
+        return f"{'It' if meant == key else repr(meant)} belongs {place}."
     if not re.fullmatch("[a-z][A-Za-z0-9]*", key):
         return "Check the indentation and the colons."
     if kind and key in _every_key():

@@ -186,7 +186,7 @@ _autoscaler_spec = struct(
 _autoscaler = _kind("autoscaling/v2", "spec", "status", namespaced=True, spec=ruled(_autoscaler_spec, _min_within_max))
 
 KINDS = {
-    "Pod": _pod._replace(reader=prepared(_pod.reader, pod.without_echoes)),
+    "Pod": _pod._replace(reader=prepared(_pod.reader, pod.without_redundant_status)),
     "Node": _kind(
         "v1",
         "",

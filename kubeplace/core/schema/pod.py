@@ -147,7 +147,7 @@ def _spec_with(required: str, containers: Reader, volumes: Reader) -> Reader:
 _BULK = dict.fromkeys(("env", "volumeMounts", "livenessProbe", "readinessProbe", "securityContext"))
 
 
-def spec_essence(spec: Obj) -> Obj:
+def spec_cache_key(spec: Obj) -> Obj:
     """Each pod's token volume has a random name, and its env may be its own. Probes only take time."""
     essence = spec | {"hostname": None}
     for part in ("containers", "initContainers"):
@@ -161,7 +161,7 @@ def spec_essence(spec: Obj) -> Obj:
     return essence
 
 
-_unbound_spec = shared(_spec_with("containers", containers, _volumes), spec_essence)
+_unbound_spec = shared(_spec_with("containers", containers, _volumes), spec_cache_key)
 
 
 def _read_spec(spec: Any, path: Path, findings: Findings) -> Any:
@@ -231,7 +231,7 @@ def with_ready_time(kept: Obj, status: Any) -> Obj:
     return kept
 
 
-def without_echoes(pod: Any) -> Any:
+def without_redundant_status(pod: Any) -> Any:
     """Container statuses matter only during a resize. In all other pods they repeat the spec's requests."""
     try:
         status = pod["status"]

@@ -7,7 +7,7 @@ from enum import IntEnum
 from itertools import count
 
 
-class Turn(IntEnum):
+class Stage(IntEnum):
     """Who goes first within one instant."""
 
     ACTION = 0
@@ -37,15 +37,15 @@ class Clock:
         self._background: list[tuple[float, int, int, Timer]] = []
         self._serial = count()
 
-    def at(self, time: float, call: Callable[[], object], turn: Turn = Turn.TIMER) -> Timer:
+    def at(self, time: float, call: Callable[[], object], turn: Stage = Stage.TIMER) -> Timer:
         timer = Timer(max(_rounded(time), self.now), call)
         heapq.heappush(self._heap, (timer.time, turn, next(self._serial), timer))
         return timer
 
-    def after(self, delay: float, call: Callable[[], object], turn: Turn = Turn.TIMER) -> Timer:
+    def after(self, delay: float, call: Callable[[], object], turn: Stage = Stage.TIMER) -> Timer:
         return self.at(self.now + delay, call, turn)
 
-    def in_background(self, time: float, call: Callable[[], object], turn: Turn = Turn.TIMER) -> Timer:
+    def in_background(self, time: float, call: Callable[[], object], turn: Stage = Stage.TIMER) -> Timer:
         """As `at`, but the timer goes off only if the run lasts that long for some other reason."""
         timer = Timer(max(_rounded(time), self.now), call)
         heapq.heappush(self._background, (timer.time, turn, next(self._serial), timer))
@@ -83,7 +83,7 @@ def _rounded(time: float) -> float:
 class Alarm:
     """Calls one function, once for each moment that it is set for."""
 
-    def __init__(self, clock: Clock, call: Callable[[], object], turn: Turn) -> None:
+    def __init__(self, clock: Clock, call: Callable[[], object], turn: Stage) -> None:
         self._clock, self._call, self._turn = clock, call, turn
         self._times: set[float] = set()
 

@@ -9,7 +9,7 @@ from kubeplace.core.model import Pod, Store, listed
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.core.workloads import Operated, Workload
 
-_MOST_TRIED = 10
+_MAX_TRIED = 10
 
 
 class Deadlock(NamedTuple):
@@ -26,9 +26,9 @@ def find_deadlock(scheduler: Scheduler) -> Deadlock | None:
     store = scheduler.store
     owners = _candidates(store)
     stalled = [owner for owner in owners if _is_stalled(owner, store.pods_of(owner.reference))]
-    if len(stalled) < 2 or any(_could_work(scheduler, owner, []) for owner in stalled[:_MOST_TRIED]):
+    if len(stalled) < 2 or any(_could_work(scheduler, owner, []) for owner in stalled[:_MAX_TRIED]):
         return None
-    if not any(_could_work(scheduler, owner, stalled) for owner in stalled[:_MOST_TRIED]):
+    if not any(_could_work(scheduler, owner, stalled) for owner in stalled[:_MAX_TRIED]):
         return None
     references = tuple(owner.reference for owner in stalled)
     (summary, advice), *others = {owner.deadlock for owner in stalled}

@@ -9,10 +9,10 @@ from typing import Any
 from kubeplace.core import workloads
 from kubeplace.core.io import JobTable, Profile
 from kubeplace.core.model import Note, NoteKind, Store, counted, format_duration
-from kubeplace.core.simulation.actions.base import Action, Components, Rehearsal
-from kubeplace.core.simulation.actions.reading import blaming
+from kubeplace.core.simulation.actions.base import Action, Components, Validation
+from kubeplace.core.simulation.actions.reading import naming_action
 from kubeplace.core.simulation.autoscaler import NodeAutoscaler
-from kubeplace.core.simulation.clock import Turn
+from kubeplace.core.simulation.clock import Stage
 from kubeplace.core.simulation.controllers.manager import Controllers
 from kubeplace.core.simulation.controllers.operator import withdraw_unmade_pods
 from kubeplace.core.simulation.deadlock import Deadlock, find_deadlock
@@ -33,7 +33,7 @@ from kubeplace.core.simulation.world import World
 from kubeplace.errors import InputError
 
 HORIZON = 7 * 86400  # after the last action or job
-MOST_CHURN, CHURN_PER_POD = 5000, 10
+MAX_CHURN, CHURN_PER_POD = 5000, 10
 
 
 class QueueController:
@@ -100,7 +100,7 @@ def play(
     prepared = autoscaler._prepare(store, notes) if autoscaler else None
     if actions:
         future_pods = (pod for job in jobs for pod in job.pods)
-        _rehearse(actions, Rehearsal(store, prepared.templates() if prepared else (), future_pods))
+        _rehearse(actions, Validation(store, prepared.templates() if prepared else (), future_pods))
 
     withdraw_unmade_pods(store)
     world = World(store, config, seed)
@@ -124,7 +124,7 @@ def play(
     pressure = Pressure(world, kubelets, node_lifecycle)
     parts = Components(world, kubelets, node_lifecycle, controllers, drains, pressure, replacements)
     for action in actions:
-        world.clock.at(action.time, partial(_perform, action, parts), Turn.ACTION)
+        world.clock.at(action.time, partial(_perform, action, parts), Stage.ACTION)
 
     last_action = max((action.time for action in actions), default=0)
     pods = len(store.pods) + sum(len(job.pods) for job in jobs) + sum(action.most_new_pods for action in actions)
@@ -132,7 +132,7 @@ def play(
         world,
         until,
         last_work=lambda: max(last_action, replay.last_due, replacements.last_step),
-        most_churn=MOST_CHURN + CHURN_PER_POD * pods,
+        most_churn=MAX_CHURN + CHURN_PER_POD * pods,
         on_progress=on_progress,
     )
     _note_what_was_not_played(world, actions)
@@ -175,11 +175,11 @@ def play(
     )
 
 
-def _rehearse(actions: list[Action], rehearsal: Rehearsal) -> None:
+def _rehearse(actions: list[Action], validation: Validation) -> None:
     """Raise InputError for the first bad action."""
     for action in actions:
-        with blaming(action.position):
-            action.rehearse(rehearsal)
+        with naming_action(action.position):
+            action.validate(validation)
 
 
 def _note_what_was_not_played(world: World, actions: list[Action]) -> None:

@@ -4,7 +4,7 @@ A claim from a cluster that is still unbound has had its chance, and is left as 
 """
 
 from kubeplace.core.model import Claim, Obj, Pod, Volume, dig, replaced, storage
-from kubeplace.core.simulation.clock import Alarm, Turn
+from kubeplace.core.simulation.clock import Alarm, Stage
 from kubeplace.core.simulation.world import World
 
 
@@ -12,7 +12,7 @@ class VolumeController:
     def __init__(self, world: World) -> None:
         self._world, self._store = world, world.store
         self._unbound: dict[str, None] = {}
-        self._alarm = Alarm(world.clock, self._sync, Turn.CONTROLLER)
+        self._alarm = Alarm(world.clock, self._sync, Stage.CONTROLLER)
         for claim in self._store.all(storage.CLAIM).values():
             self._consider(Claim(claim))
         world.pod_watchers.append(self._pod_changed)

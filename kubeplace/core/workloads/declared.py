@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 from kubeplace.core.model import Labels, Note, Obj, Path, dig, is_stored, replaced, value_at, with_value
-from kubeplace.core.schema import Steps, declared, is_path, spell, steps_of
+from kubeplace.core.schema import Steps, declared, format_path, is_path, steps_of
 from kubeplace.core.workloads.base import MAIN, QUEUE_NAME, PodSet, Replica, generated_name, with_labels
 from kubeplace.core.workloads.operated import Operated
 
@@ -143,10 +143,12 @@ class Declared(Operated):
         for match in self._matches:
             if self._size(match) is None:
                 advice = "Set it, or give defaultReplicas in its WorkloadKind."
-                yield self._not_checked(f"it has no {spell(match.replicas_path)}, so one pod is counted. {advice}")
+                yield self._not_checked(
+                    f"it has no {format_path(match.replicas_path)}, so one pod is counted. {advice}"
+                )
         for steps in map(steps_of, self.declaration.get("notModelled", ())):
             if steps[-1] in value_at(self.manifest, steps[:-1]) and value_at(self.manifest, steps) is not False:
-                yield self._not_checked(f"its {spell(steps)} is not modelled.")
+                yield self._not_checked(f"its {format_path(steps)} is not modelled.")
         if QUEUE_NAME in self.labels and not self.suspend_path:
             yield self._not_checked("it names a Kueue queue, but its WorkloadKind has no suspend field.")
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     import altair as alt
     import pandas as pd
 
-_NO_POOL, _MOST_POOLS = "(no pool)", 30
+_NO_POOL, _MAX_POOLS = "(no pool)", 30
 
 
 class Capacity(Result):
@@ -144,7 +144,7 @@ class Capacity(Result):
         >>> chart = kp.capacity(kp.example(), {"cpu": 4, "memory": "16Gi"}).chart()
         """
         table = self.by_pool
-        largest = table.groupby("pool")["count"].sum().nlargest(_MOST_POOLS).index
+        largest = table.groupby("pool")["count"].sum().nlargest(_MAX_POOLS).index
         rows = table[table["pool"].isin(largest)][["pod", "pool", "count"]].itertuples(index=False, name=None)
         return bar_chart(plain_bars(rows), "More pods that fit")
 

@@ -10,7 +10,7 @@ import numpy as np
 from kubeplace.addons import kueue
 from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA
-from kubeplace.core.io import MOST_PODS
+from kubeplace.core.io import MAX_PODS
 from kubeplace.core.model import Note, NoteKind, Pod, Store, dig, is_extended, tags
 from kubeplace.core.scheduler import Ints, Mask, Reason, Scheduler
 from kubeplace.questions.capacity.copies import Copy, admit, copies_of, has_quota, is_queued, put_needs
@@ -118,7 +118,7 @@ def _with_flavors(scheduler: Scheduler, copy: Copy) -> Copy:
 def _within_admission(scheduler: Scheduler, shape: Shape, on_nodes: Headroom | None, on_progress: Progress) -> Headroom:
     """Submit ever more copies, until admission or the nodes stop one. `on_nodes` is the answer without admission."""
     pods_each = len(next(copies_of(scheduler.store, shape)).pods)
-    most = max((MOST_PODS - len(scheduler.store.pods)) // pods_each, 1)
+    most = max((MAX_PODS - len(scheduler.store.pods)) // pods_each, 1)
     number = _FIRST_TRY
     while True:
         number = min(number, most, on_nodes.total + 1 if on_nodes else most)
@@ -173,7 +173,7 @@ def _one_by_one(
                 if last.spec not in unchecked:
                     unchecked[last.spec] = scheduler.unchecked(last)
                 node = _node_for(scheduler, last, only)
-                if node is None or len(scheduler.store.pods) > MOST_PODS:
+                if node is None or len(scheduler.store.pods) > MAX_PODS:
                     stuck = last
                     break
                 bound.append(scheduler.bind(last, node))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from kubeplace.core import workloads
 from kubeplace.core.admission import PodAdmission, Refused, admit_claim, admit_pod
 from kubeplace.core.cluster import check_workload, find_pod, find_target, workload_of
-from kubeplace.core.io import MOST_PODS, Document, declared_in, read, read_pods
+from kubeplace.core.io import MAX_PODS, Document, declared_in, read, read_pods
 from kubeplace.core.model import Note, Obj, Pod, Ref, Store, is_stored, key_of, replaced, storage
 from kubeplace.core.workloads import Operated, PodSet, Workload
 from kubeplace.errors import InputError
@@ -143,7 +143,7 @@ def _first_of_whole(owner: Workload) -> list[PodSet]:
     size = sum(pod_set.size for pod_set in owner.pod_sets)
     if isinstance(owner, workloads.DaemonSet):
         raise InputError(f"{owner.reference} has a pod for each node, so it cannot be counted whole.")
-    if not 0 < size <= MOST_PODS:
+    if not 0 < size <= MAX_PODS:
         raise InputError(f"{owner.reference} makes {size:,} pods, so it cannot be counted whole.")
     return [pod_set for pod_set in owner.pod_sets if pod_set.size][:1]
 

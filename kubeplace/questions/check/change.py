@@ -45,7 +45,7 @@ from kubeplace.core.workloads import RollingUpdate, parent_of
 from kubeplace.errors import InputError
 from kubeplace.questions.check.dry_run import DryRun
 from kubeplace.questions.check.immutable_fields import MAKE_IT_AGAIN, fixed_field_beyond, is_hook, why_update_is_refused
-from kubeplace.questions.check.kubelet import turned_away
+from kubeplace.questions.check.kubelet import kubelet_rejections
 
 _READ_BY_ADMISSION = ("LimitRange", "Namespace", "PriorityClass", "RuntimeClass")
 
@@ -59,7 +59,7 @@ class ProposedChange:
     rollouts: dict[str, Obj] = field(default_factory=dict)  # for each workload, the merge patch that starts its rollout
     rolled: dict[str, Obj] = field(default_factory=dict)  # those workloads as the patches leave them
     autoscalers: list[HorizontalAutoscaler] = field(default_factory=list)  # those that the change holds or bears on
-    turned_away: dict[str, str] = field(default_factory=dict)  # why a kubelet would refuse a workload's pod
+    kubelet_rejections: dict[str, str] = field(default_factory=dict)  # why a kubelet would refuse a workload's pod
 
     refused: dict[str, str] = field(default_factory=dict)  # why the API server would not take an object or its pods
 
@@ -78,7 +78,7 @@ class ProposedChange:
         change._scale_to_autoscalers()
         change._note_stricter_namespaces()
         change._note_doubtful_pod_updates()
-        change.turned_away = turned_away(before, start, config)
+        change.kubelet_rejections = kubelet_rejections(before, start, config)
         for reference in applied:
             if change._rolls_out(reference):
                 change._defer_rollout(reference)

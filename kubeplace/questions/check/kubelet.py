@@ -11,7 +11,7 @@ from kubeplace.core.workloads import RollingUpdate
 _CHECKED_BY_KUBELET = (Reason.RESOURCES, Reason.NODE_AFFINITY, Reason.HOST_PORT)
 
 
-def turned_away(before: Store, after: Store, config: Profile) -> dict[str, str]:
+def kubelet_rejections(before: Store, after: Store, config: Profile) -> dict[str, str]:
     """For each workload with a new pod that its node would not run, the reason. `after` is not scheduled yet."""
     pinned = [pod for pod in after.pods.values() if pod.occupied_node and _is_new(pod, before.pods.get(pod.key))]
     store = after.copy()

@@ -69,7 +69,7 @@ class PlayedChange:
         for cause, pods in lost.groupby("cause", sort=False)["pod"]:
             yield f"Nothing would replace {listed(pods)}: {cause}."
         yield from (text for name, text in self._outages.items() if name not in change.rollouts)
-        reasons = chain(change.turned_away.items(), change.over_quota())
+        reasons = chain(change.kubelet_rejections.items(), change.over_quota())
         yield from (f"{reference}: {why}" for reference, why in reasons if reference not in change.refused)
         for reference, why in change.refused_updates():
             if reference not in change.refused:
@@ -81,7 +81,7 @@ class PlayedChange:
         change = self._change
         yield from (setback.text for setback in self._setbacks.values() if not setback.is_certain)
         on_input = [note for note in change.notes if note.is_unchecked or note.kind is NoteKind.NOT_LOADED]
-        told = {*change.refused, *change.turned_away, *dict(change.over_quota())}  # those are problems
+        told = {*change.refused, *change.kubelet_rejections, *dict(change.over_quota())}  # those are problems
         told |= {note.scope for note in on_input if note.scope != CLUSTER}
         yield from (note for note in newly_unchecked(self._before, self._after) if note.scope not in told)
         yield from on_input

@@ -57,7 +57,7 @@ class _Scenario:
     def message(self, pod: Pod) -> str:
         if pod.key in self.messages:
             return self.messages[pod.key]
-        if (alike := self.scheduler.likeness(pod)) not in self._verdicts:
+        if (alike := self.scheduler.equivalence_key(pod)) not in self._verdicts:
             self._verdicts[alike] = self.scheduler.why_pending(pod)
         return self._verdicts[alike]
 

@@ -27,12 +27,12 @@ def changed(spec: Obj, changes: Sequence[Change]) -> Obj:
 
 
 @dataclass(frozen=True)
-class Respec(SpecEdit):
+class SpecPatch(SpecEdit):
     changes: tuple[Change, ...]
     result: tuple[Obj, ...] = field(default=(), compare=False, repr=False)  # for changes that `Cluster` has no word for
 
     @classmethod
-    def of(cls, store: Store, reference: str, changes: Sequence[Change]) -> "Respec":
+    def of(cls, store: Store, reference: str, changes: Sequence[Change]) -> "SpecPatch":
         edit = cls(reference, tuple(changes))
         if workload := edit.edited_workload(store):
             result = [with_declaration(workload, None)]

@@ -25,7 +25,7 @@ from kubeplace.core.scheduler import DryRun, Mask, PodGrid
 from kubeplace.questions.fixes.edits import AddPriorityClass, Evict
 from kubeplace.questions.fixes.steps import Situation, Step
 
-_MOST_TRIED, _MOST_COMPARED, _MOST_OFFERED = 200, 10, 3
+_MAX_TRIED, _MAX_COMPARED, _MAX_OFFERED = 200, 10, 3
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 _NODE_CRITICAL = "system-node-critical", 2_000_001_000
 
@@ -54,7 +54,7 @@ def move_neighbours(now: Situation) -> Iterator[Step]:
     # A controller would send a pod that fits nowhere else straight back, to race for its old place.
     fair = [pods for pods in choices if not limits.forbid(pods) and all(lands(p) or not p.is_replaced for p in pods)]
     steps = {step.summary: step for step in (_moving(now, pods, lands) for pods in fair)}
-    yield from sorted(steps.values(), key=lambda step: step.harm)[:_MOST_OFFERED]
+    yield from sorted(steps.values(), key=lambda step: step.harm)[:_MAX_OFFERED]
 
 
 def raise_priority(now: Situation) -> Iterator[Step]:
@@ -100,7 +100,7 @@ def _candidates(now: Situation, may_go: Callable[[Pod], bool]) -> list[list[Pod]
     rows = np.flatnonzero(now.crowded)
     wanted = [term.selector for term in now.pod.spec.terms if term.attracts and term.weight is None]
     found: list[list[Pod]] = []
-    for batch in np.array_split(rows[np.argsort(gap[rows], kind="stable")][:_MOST_TRIED], _MOST_TRIED // 20):
+    for batch in np.array_split(rows[np.argsort(gap[rows], kind="stable")][:_MAX_TRIED], _MAX_TRIED // 20):
         on_nodes = (now.store.pods_on(now.table.nodes[row].name) for row in batch)
         each = [
             [p for p in pods if may_go(p) and not any(s.matches(p.cls.labels) for s in wanted)] for pods in on_nodes
@@ -108,9 +108,9 @@ def _candidates(now: Situation, may_go: Callable[[Pod], bool]) -> list[list[Pod]
         if any(each):
             failing = now.diagnosis.framework.failing(now.pod, [_without(now, each)])
             found += [pods for pods, row in zip(each, batch, strict=True) if pods and not failing[row]]
-        if len(found) >= _MOST_COMPARED:
+        if len(found) >= _MAX_COMPARED:
             break
-    return found[:_MOST_COMPARED]
+    return found[:_MAX_COMPARED]
 
 
 def _in_the_way(

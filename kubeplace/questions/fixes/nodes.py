@@ -27,11 +27,11 @@ from kubeplace.questions.fixes.steps import Situation, Step, failing
 
 Option = tuple[Node, str | None]  # a node to copy, and the zone for the copy
 
-_MOST_MODELS, _MOST_OFFERED = 60, 3
+_MAX_MODELS, _MAX_OFFERED = 60, 3
 
 
 def add_node(now: Situation) -> Iterator[Step]:
-    for model, zone in islice(to_buy(now), _MOST_OFFERED):
+    for model, zone in islice(to_buy(now), _MAX_OFFERED):
         yield adding(now, [(model, zone, 1)])
 
 
@@ -48,7 +48,7 @@ def helpful_nodes(now: Situation) -> Iterator[Option]:
     zones = sorted({model.zone for model in models if model.zone} | _zones_of(now))
     kinds = {_kind(model): model for model in reversed(models) if model.zone}
     new = [(model, zone) for model in kinds.values() for zone in zones if (_kind(model), zone) not in own]
-    options = [(model, model.zone) for model in models] + new[: 4 * _MOST_MODELS]
+    options = [(model, model.zone) for model in models] + new[: 4 * _MAX_MODELS]
     options.sort(key=lambda option: (option[0].zone != option[1], _cost(option[0])))
     verdict, rows = _judged(now, tuple(options))
     skewed = failing(verdict, Reason.SPREAD)
@@ -58,7 +58,7 @@ def helpful_nodes(now: Situation) -> Iterator[Option]:
     if not (others | skewed)[rows].all():
         return
     only_skewed = [option for option, row in zip(options, rows, strict=True) if not others[row] and skewed[row]]
-    for option in only_skewed[:_MOST_OFFERED]:
+    for option in only_skewed[:_MAX_OFFERED]:
         alone, (row,) = _judged(now, (option,))
         if row in alone.rows:
             yield option
@@ -96,11 +96,11 @@ def _last_with_spares(scheduler: Scheduler) -> dict[tuple[Option, ...], tuple[Sc
 def _models(now: Situation) -> list[Node]:
     """One node for each pool, shape and zone. Where that is too many, those that the pod wants and could fit."""
     groups = [(model, rows) for model, rows in _alike(now.table) if now.focus[rows].any()]
-    if len(groups) > _MOST_MODELS:
+    if len(groups) > _MAX_MODELS:
         too_small = now.any_of(lambda r: r.failure.reason is Reason.RESOURCES and r.failure.unresolvable)
         unfit = too_small * 4 + now.diagnosis.unwanted * 2 + now.failing(Reason.TAINT)
         groups.sort(key=lambda group: int(unfit[group[1][0]]))
-    return [model for model, _ in groups[:_MOST_MODELS]]
+    return [model for model, _ in groups[:_MAX_MODELS]]
 
 
 @kept_with_argument

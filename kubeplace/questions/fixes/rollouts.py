@@ -10,7 +10,7 @@ from kubeplace.core.workloads import rollout_limits
 from kubeplace.questions.fixes.edits import SetMaxUnavailable
 from kubeplace.questions.fixes.steps import Situation, Step
 
-_MOST_RETIRED = 4
+_MAX_RETIRED = 4
 
 
 def retire_old_pods(now: Situation) -> Iterator[Step]:
@@ -27,7 +27,7 @@ def retire_old_pods(now: Situation) -> Iterator[Step]:
     old = workloads.Deployment.first_to_go(
         [pod for pod in older if pod.cls.labels.get(TEMPLATE_HASH, revision) != revision]
     )
-    for count in range(1, min(len(old), _MOST_RETIRED) + 1):
+    for count in range(1, min(len(old), _MAX_RETIRED) + 1):
         keys = tuple(pod.key for pod in old[:count])
         effects = (f"{counted(count, 'old pod')}, such as {keys[0]}, must stop before a new one is Ready.",)
         if Ref.of(now.target).kind == "Deployment":
@@ -41,7 +41,7 @@ def retire_old_pods(now: Situation) -> Iterator[Step]:
             yield Step("rollout", summary, 1 + count, after=deletions, side_effects=effects, complete=True)
 
 
-def unstalling(scheduler: Scheduler, deployment: str, new: list[Pod]) -> Step | None:
+def unblocking_rollout(scheduler: Scheduler, deployment: str, new: list[Pod]) -> Step | None:
     """The setting without which a change of template would stall, since real old pods leave only as new ones come.
 
     `scheduler` holds the old pods, and is used up.

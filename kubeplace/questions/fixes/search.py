@@ -31,8 +31,8 @@ from kubeplace.questions.fixes.edits import AddNodes
 from kubeplace.questions.fixes.steps import Proposer, Situation, Step
 from kubeplace.questions.fixes.trial import Attempt, Proof
 
-MOST_FIXES = 5
-_MOST_STEPS, _MOST_NEW_NODES, _WIDEST_GAP = 8, 512, 12
+MAX_FIXES = 5
+_MAX_STEPS, _MAX_NEW_NODES, _WIDEST_GAP = 8, 512, 12
 _LONG_QUEUE = 200
 _WORTH_TWO = ({"tolerate"}, {"selector"}, {"spread"})  # where the second choice is a different decision
 
@@ -90,7 +90,9 @@ def find_fixes(diagnosis: Diagnosis) -> list[Proof] | str:
         in_need = [pod for pod in left if not (each := forecast_for(settled, pod)) or not each.comes]
         # Replicas get the same fixes, whichever of them is named.
         named = next((pod for pod in in_need if pod.key == diagnosis.pod.key), in_need[0])
-        stuck = Diagnosis(settled, next(pod for pod in in_need if settled.likeness(pod) == settled.likeness(named)))
+        stuck = Diagnosis(
+            settled, next(pod for pod in in_need if settled.equivalence_key(pod) == settled.equivalence_key(named))
+        )
         if _is_past_help(stuck.held_back):
             return (
                 f"The pod fits, but not all of its workload. No fix can be tried for {stuck.pod.key}. {stuck.held_back}"
@@ -141,7 +143,7 @@ class _Search:
 
     def run(self) -> list[Proof]:
         self._expand(self._root, 0)
-        while self._tasks and len(self._found) < MOST_FIXES:
+        while self._tasks and len(self._found) < MAX_FIXES:
             harm, _, steps, task = heapq.heappop(self._tasks)
             too_harmful = self._found and harm > self._found[0].harm + _WIDEST_GAP
             if too_harmful or self._work_left < (0 if self._found or self._partial else -2 * self._allowance):
@@ -159,7 +161,7 @@ class _Search:
             [*self._found, *partial],
             key=lambda proof: (proof.left > 0, proof.harm / len(proof.placed) if proof.left else proof.harm),
         )
-        return list({proof.summary: proof for proof in ranked}.values())[:MOST_FIXES]
+        return list({proof.summary: proof for proof in ranked}.values())[:MAX_FIXES]
 
     def _is_outdone(self, steps: tuple[Step, ...]) -> bool:
         """Whether fewer kinds of change are known to be enough, or these kinds have had their turn."""
@@ -167,7 +169,7 @@ class _Search:
         return any(other < kinds for other in self._proven) or self._proven[kinds] > (kinds in _WORTH_TWO)
 
     def _later(self, steps: tuple[Step, ...], task: Callable[[], None], more_harm: float = 0) -> None:
-        if len(steps) <= _MOST_STEPS:
+        if len(steps) <= _MAX_STEPS:
             heapq.heappush(self._tasks, (sum(step.harm for step in steps) + more_harm, next(self._order), steps, task))
 
     def _expand(self, now: Situation, first: int) -> None:
@@ -247,4 +249,4 @@ class _Search:
         rivals, stuck = {pod.cls for pod in takers} | {now.pod.cls}, list(attempt.outcome.stuck)
         waiting = sum(store.pods[key].cls in rivals for key in stuck[: stuck.index(attempt.left[-1].key) + 1])
         more = max(math.ceil(waiting * len(added) / len(takers)) // len(groups), 1)
-        return [*groups, (*known[0], more)] if len(added) + more <= _MOST_NEW_NODES else []
+        return [*groups, (*known[0], more)] if len(added) + more <= _MAX_NEW_NODES else []

@@ -11,7 +11,7 @@ from kubeplace.questions.fixes.steps import Situation, Step, closest, failing
 
 Swaps = dict[Requirement, Requirement | None]  # what takes the place of each unmet requirement
 
-_MOST_CHOICES = 3
+_MAX_CHOICES = 3
 _REQUIRED = ("affinity", "nodeAffinity", REQUIRED)
 _PLATFORM = ("kubernetes.io/arch", "kubernetes.io/os")
 _FACTS = ("kubernetes.io/", "k8s.io/", "nvidia.com/", "google.com/", "amazonaws.com/", "azure.com/", "karpenter.")
@@ -31,7 +31,7 @@ def correct_selector(now: Situation) -> Iterator[Step]:
     one_of_each_kind: dict[tuple[str | None, ...], Node] = {}
     for node in nodes:
         one_of_each_kind.setdefault(tuple(map(node.labels.get, keys)), node)
-    for node in list(one_of_each_kind.values())[:_MOST_CHOICES]:
+    for node in list(one_of_each_kind.values())[:_MAX_CHOICES]:
         unmet = _unmet(now, node)
         swaps: Swaps = {rule: _towards(rule, node, typos.get(rule)) for rule in unmet}
         if swaps and swaps != typos:

@@ -10,7 +10,7 @@ from kubeplace.core.scheduler import Reason
 from kubeplace.questions.diagnosis import trouble_in
 from kubeplace.questions.fixes.steps import Situation, Step, closest
 
-_MOST_CHOICES = 4
+_MAX_CHOICES = 4
 
 
 def tolerate(now: Situation) -> Iterator[Step]:
@@ -30,7 +30,7 @@ def tolerate(now: Situation) -> Iterator[Step]:
         and not any(nodes[row].is_virtual for row in rows)
         and not (has_workers and any(nodes[row].is_control_plane for row in rows))
     )
-    for taints, rows in islice(allowed, _MOST_CHOICES):
+    for taints, rows in islice(allowed, _MAX_CHOICES):
         yield _tolerating(now, taints, rows)
 
 

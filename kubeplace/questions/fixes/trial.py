@@ -10,11 +10,11 @@ from kubeplace.core.cluster import Edit, remakes
 from kubeplace.core.model import Pod, Ref, Store, as_text, counted, gpus, listed
 from kubeplace.core.scheduler import AVOIDED, Rejection, place_all
 from kubeplace.questions.diagnosis import trouble_in
-from kubeplace.questions.fixes.edits import Evict, Respec
-from kubeplace.questions.fixes.rollouts import unstalling
+from kubeplace.questions.fixes.edits import Evict, SpecPatch
+from kubeplace.questions.fixes.rollouts import unblocking_rollout
 from kubeplace.questions.fixes.steps import Situation, Step
 
-_MOST_DAEMONS = 100
+_MAX_DAEMONS = 100
 _OS = "kubernetes.io/os"
 _PLATFORM = {_OS: "operating system", "kubernetes.io/arch": "architecture"}
 
@@ -54,9 +54,9 @@ class Attempt:
         changes = [change for step in steps for change in step.changes]
         for edit in chain.from_iterable(step.before for step in steps):
             self._make(edit, store)
-        self.respec = Respec.of(store, root.target_for(changes), changes) if changes else None
-        if self.respec:
-            self._respec(self.respec, store)
+        self.spec_patch = SpecPatch.of(store, root.target_for(changes), changes) if changes else None
+        if self.spec_patch:
+            self._respec(self.spec_patch, store)
         for edit in chain.from_iterable(step.after for step in steps):
             self._make(edit, store)
         self.scheduler = root.scheduler.on(store)
@@ -74,7 +74,9 @@ class Attempt:
             return False
         homeless = (pod.is_replaced and pod.key in self.outcome.stuck for pod in self._evicted)
         # A rollout renames nothing here, so the pod could merely have taken the place of a sibling.
-        return not any(homeless) and (not self.respec or self._running(self.scheduler.store) > self._running(self.base))
+        return not any(homeless) and (
+            not self.spec_patch or self._running(self.scheduler.store) > self._running(self.base)
+        )
 
     @cached_property
     def left(self) -> list[Pod]:
@@ -102,7 +104,7 @@ class Attempt:
             *as_text(self.scheduler.unchecked(self.pod)),
         ]
         stopped = sum(not pod.is_replaced or pod.key in self.outcome.stuck for pod, _ in self.outcome.preempted)
-        restarts = bool(self.respec and self._running(self.base))
+        restarts = bool(self.spec_patch and self._running(self.base))
         harm = sum(step.harm for step in steps) + restarts + 3 * min(stopped, 2) + len(self._displaced) / 2
         if any(self._on_platforms()):
             harm += 5
@@ -121,8 +123,8 @@ class Attempt:
         """A Respec may print itself as its whole workload, which must then hold what the edits before it changed."""
         store, restated = self.base.copy(), []
         for edit in edits:
-            if isinstance(edit, Respec):
-                edit = Respec.of(store, edit.target, edit.changes)
+            if isinstance(edit, SpecPatch):
+                edit = SpecPatch.of(store, edit.target, edit.changes)
             edit.apply(store)
             restated.append(edit)
         return restated
@@ -132,9 +134,9 @@ class Attempt:
         self.edits.append(edit)
         edit.apply(store)
 
-    def _respec(self, edit: Respec, store: Store) -> None:
+    def _respec(self, edit: SpecPatch, store: Store) -> None:
         pod = self.root.pod
-        if pod.belongs_to_node and len(self.root.siblings) > _MOST_DAEMONS:
+        if pod.belongs_to_node and len(self.root.siblings) > _MAX_DAEMONS:
             # Each of the others takes the place that its predecessor leaves, whatever happens to this one.
             self.commands.append(edit.kubectl(store))
             self.edits.append(edit)
@@ -166,24 +168,24 @@ class Attempt:
 
     def _unstalling(self) -> Step | None:
         target = self.root.target
-        if not (self.respec and Ref.of(target).kind == "Deployment" and self._running(self.base)):
+        if not (self.spec_patch and Ref.of(target).kind == "Deployment" and self._running(self.base)):
             return None
         if any(step.kind == "priority" for step in self.steps):  # the new pods outrank the old ones
             return None
         store = self.base.copy()
         for edit in self.edits:
-            if edit is not self.respec:
+            if edit is not self.spec_patch:
                 edit.apply(store)
         new = [pod for pod in self.scheduler.store.pods_of(target) if pod.node and pod.active]
-        return unstalling(self.scheduler.on(store), target, new)
+        return unblocking_rollout(self.scheduler.on(store), target, new)
 
     def _on_owner(self) -> Iterator[str]:
-        if not self.respec:
+        if not self.spec_patch:
             return
         target, owner = self.root.target, self.root.pod.cls.owner
         if running := self._running(self.base):
             yield f"{target} restarts its {counted(running, 'running pod')}."
-        if remakes(self.base, self.respec.target, self.respec.in_place):
+        if remakes(self.base, self.spec_patch.target, self.spec_patch.in_place):
             yield f"{target} is deleted and made again, as this part of it cannot be changed."
         if owner and owner != target:
             yield f"{owner} made the pod. Make the change there too, or the next pod is stuck again."

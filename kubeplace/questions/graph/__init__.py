@@ -1,6 +1,6 @@
 """TODO."""
 
-from kubeplace.questions.graph.detail import DETAIL_STYLE, detail_html, label_of, particulars, preemption_words
+from kubeplace.questions.graph.detail import DETAIL_STYLE, detail_html, details, label_of, preemption_words
 from kubeplace.questions.graph.graph import check_label, graph
 from kubeplace.questions.graph.grouping import group_id, grouping_labels, row_id
 from kubeplace.questions.graph.judge import Judge

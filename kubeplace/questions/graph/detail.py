@@ -7,7 +7,7 @@ from kubeplace.questions.diagnosis import Diagnosis, FailedCheck, notes_on
 from kubeplace.questions.graph.judge import Judge
 from kubeplace.questions.graph.style import LOOKS, verdict_of, verdict_styles
 
-_MOST_NODES = 6
+_MAX_NODES = 6
 _SHORT_NAMES = {
     "TaintToleration": "taints",
     "NodeAffinity": "node affinity",
@@ -70,7 +70,7 @@ def label_of(check: FailedCheck) -> str:
     return check.plugin if check.reason is Reason.PLUGIN else LOOKS[check.reason].label
 
 
-def particulars(check: FailedCheck) -> str:
+def details(check: FailedCheck) -> str:
     """The detail, to stand after its label."""
     return check.detail.removeprefix(f"{label_of(check)} ").removeprefix(f"{label_of(check)}: ")
 
@@ -125,16 +125,16 @@ class _Tables:
 
     def _first(self, rows: list[int]) -> list[int]:
         """The first few, always with the node that the pod is on."""
-        shown = rows[:_MOST_NODES]
+        shown = rows[:_MAX_NODES]
         if self._home is not None and self._home in rows and self._home not in shown:
             shown[-1] = self._home
         return shown
 
     def _more(self, rows: list[int], one: str, many: str, attribute: str) -> str:
-        if len(rows) <= _MOST_NODES:
+        if len(rows) <= _MAX_NODES:
             return ""
         where = self._where or f"All are in {attribute}."
-        return tag("div", tag("small", escape(f"{counted(len(rows) - _MOST_NODES, one, many)}. {where}")))
+        return tag("div", tag("small", escape(f"{counted(len(rows) - _MAX_NODES, one, many)}. {where}")))
 
     def _name(self, row: int) -> str:
         judge, name = self._judge, self._diagnosis.table.nodes[row].name
@@ -146,7 +146,7 @@ class _Tables:
     def _check(self, check: FailedCheck) -> str:
         look = self._judge.looks[verdict_of(check.reason, check.plugin)]
         mark = tag("span", cls=f"kp-mark {look.style}", style="border-top-style:dashed" if look.dashes else None)
-        return tag("div", mark, tag("b", escape(f"{look.label}: ")), escape(particulars(check)))
+        return tag("div", mark, tag("b", escape(f"{look.label}: ")), escape(details(check)))
 
     def _room(self, row: int) -> str:
         diagnosis, lines = self._diagnosis, []

@@ -17,7 +17,7 @@ from kubeplace.questions.graph.style import NODE_DOWN, TERMINATING, verdict_of
 if TYPE_CHECKING:
     import networkx as nx
 
-_MOST_EDGES = 250_000
+_MAX_EDGES = 250_000
 
 
 class Row(NamedTuple):
@@ -67,7 +67,7 @@ def graph(cluster: Cluster, *, group_by: str | None = None, config: Config = Non
     store = store_of(cluster)
     judge = Judge(Scheduler(store, read_config(config)))
     check_label(judge, group_by)
-    grouped = bool(group_by) or sum(pod.waiting for pod in store.pods.values()) * len(store.nodes) > _MOST_EDGES
+    grouped = bool(group_by) or sum(pod.waiting for pod in store.pods.values()) * len(store.nodes) > _MAX_EDGES
     rows = []
     for id in roster(store, singly=not grouped):
         group = PodGroup.of(store, id)

@@ -12,7 +12,7 @@ from kubeplace.core.model import POOL_LABELS, ZONE, Pod, Store, short_names
 from kubeplace.core.scheduler import Column, Ints, NodeTable
 from kubeplace.core.workloads import MAIN
 
-MOST_GROUPS = 12
+MAX_GROUPS = 12
 POOL = "pool"
 _FALLBACKS = (POOL, ZONE, "node.kubernetes.io/instance-type")
 
@@ -90,7 +90,7 @@ def grouping_labels(table: NodeTable) -> list[str]:
     return [POOL, *sorted(useful - {POOL, *POOL_LABELS})]
 
 
-def partition(table: NodeTable, rows: Ints, by: str | None, most: int = MOST_GROUPS) -> list[NodeSet]:
+def partition(table: NodeTable, rows: Ints, by: str | None, most: int = MAX_GROUPS) -> list[NodeSet]:
     """At most `most` groups that hold each row once.
 
     They follow the label `by` if that tells the nodes apart. Otherwise few nodes stand alone, and many are

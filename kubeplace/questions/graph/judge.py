@@ -11,7 +11,7 @@ from kubeplace.core.scheduler import DEFAULT_PLUGINS, Ints, Mask, Reason, Schedu
 from kubeplace.questions.diagnosis import REASONS, Diagnosis
 from kubeplace.questions.graph.style import BOUND, NODE_DOWN, NOT_ADMITTED, TERMINATING, Look, looks_with, verdict_of
 
-_MOST_KEPT = 32  # the diagnosis of a running pod holds a copy of the store
+_MAX_KEPT = 32  # the diagnosis of a running pod holds a copy of the store
 
 
 class Judge:
@@ -31,7 +31,7 @@ class Judge:
 
     def __call__(self, pod: Pod) -> Diagnosis:
         if pod.key not in self._known:
-            if len(self._known) >= _MOST_KEPT:
+            if len(self._known) >= _MAX_KEPT:
                 del self._known[next(iter(self._known))]
             self._known[pod.key] = Diagnosis(self.scheduler, pod)
         return self._known[pod.key]

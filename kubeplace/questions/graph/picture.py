@@ -7,7 +7,7 @@ from kubeplace.core.display import html
 from kubeplace.core.io import Profile, read_config
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.questions.diagnosis import Diagnosis
-from kubeplace.questions.graph.grouping import MOST_GROUPS
+from kubeplace.questions.graph.grouping import MAX_GROUPS
 from kubeplace.questions.graph.judge import Judge
 from kubeplace.questions.graph.layout import WIDEST
 from kubeplace.questions.graph.scene import Roster, Scene, View
@@ -26,7 +26,7 @@ def scene_of(
 def scene_of_one(diagnosis: Diagnosis) -> Scene:
     """One pod against all nodes."""
     key = diagnosis.subject.key
-    roster = Roster([key], literal=len(diagnosis.table) <= MOST_GROUPS)
+    roster = Roster([key], literal=len(diagnosis.table) <= MAX_GROUPS)
     return Scene(Judge(diagnosis.origin, diagnosis), roster, View(pod=key))
 
 

@@ -10,13 +10,13 @@ from kubeplace.core.scheduler import Ints
 from kubeplace.questions.diagnosis import Diagnosis, headline
 from kubeplace.questions.graph.drawing import Captions, Link, Picture, draw
 from kubeplace.questions.graph.graph import Row, fill, verdict_on
-from kubeplace.questions.graph.grouping import MOST_GROUPS, NodeSet, PodGroup, is_called, partition, roster, row_id
+from kubeplace.questions.graph.grouping import MAX_GROUPS, NodeSet, PodGroup, is_called, partition, roster, row_id
 from kubeplace.questions.graph.judge import Judge
 from kubeplace.questions.graph.layout import WIDEST, Layout
 from kubeplace.questions.graph.style import BOUND, NODE_DOWN
 
 _PAGE, _COMPACT_PAGE = 10, 7
-_MOST_PODS, _MOST_EDGES = 24, 60
+_MAX_PODS, _MAX_EDGES = 24, 60
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Roster:
     @classmethod
     def of(cls, store: Store) -> "Roster":
         literal = (
-            len(store.nodes) <= MOST_GROUPS
-            and len(store.pods) <= _MOST_PODS
-            and sum(pod.waiting for pod in store.pods.values()) * len(store.nodes) <= _MOST_EDGES
+            len(store.nodes) <= MAX_GROUPS
+            and len(store.pods) <= _MAX_PODS
+            and sum(pod.waiting for pod in store.pods.values()) * len(store.nodes) <= _MAX_EDGES
         )
         return cls(roster(store, singly=literal), literal)
 

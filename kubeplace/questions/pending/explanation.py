@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubeplace.core.cluster import Cluster, find_pod, frame, names_pod, store_of
-from kubeplace.core.display import MOST_LINES, Document, Result, Section, html
+from kubeplace.core.display import MAX_LINES, Document, Result, Section, html
 from kubeplace.core.io import Config, read_config
 from kubeplace.core.model import Pod, as_text
 from kubeplace.core.scheduler import Scheduler
@@ -125,7 +125,7 @@ class Explanation(Result):
         return Explanation, (self._diagnosis, self._workload, self._asked)
 
     def __repr__(self) -> str:
-        return text_of(self, MOST_LINES)
+        return text_of(self, MAX_LINES)
 
     def _repr_html_(self) -> str:
         lead = html.block(html.headline(self._lead())) if self._lead() else ""

@@ -79,7 +79,7 @@ def audit(cluster: Cluster, *, config: Config = None) -> "pd.DataFrame":
     waiting = [pod for pod in store.pods.values() if pod.waiting]
     for pod in waiting:
         condition = pod.condition("PodScheduled")
-        if (alike := (pod.cls, scheduler.likeness(pod), *condition.items())) not in known:
+        if (alike := (pod.cls, scheduler.equivalence_key(pod), *condition.items())) not in known:
             diagnosis = Diagnosis(scheduler, pod)
             known[alike] = *judge(diagnosis), diagnosis.no_fit and diagnosis.no_fit.message, condition.get("message")
         rows.append((pod.key, *known[alike]))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _UNITS = {"cpu": ("CPU (cores)", 1), "memory": ("Memory (GiB)", 2**30), "gpu": ("GPUs", 1)}
 _COLOURS = {"requested before": BLUE, "added": ORANGE, "free": CALM}
-_MOST_POOLS = 30
+_MAX_POOLS = 30
 
 
 def pool_summary(store: Store) -> "pd.DataFrame":
@@ -32,7 +32,7 @@ def pool_chart(before: Store, after: Store) -> "alt.FacetChart":
     bars = []
     for resource in _offered(pools):
         title, unit = _UNITS[resource]
-        for i in sorted(pools["nodes"].nlargest(_MOST_POOLS).index):
+        for i in sorted(pools["nodes"].nlargest(_MAX_POOLS).index):
             total, now, then = (
                 float(table[column][i]) / unit
                 for table, column in (
@@ -43,8 +43,8 @@ def pool_chart(before: Store, after: Store) -> "alt.FacetChart":
             )
             sizes = min(then, now), max(now - then, 0), max(total - now, 0)
             bars.append(Bar(title, str(pools["pool"][i]), dict(zip(_COLOURS, sizes, strict=True)), _share(now, total)))
-    cut = f", for the {_MOST_POOLS} largest of {len(pools):,} pools (all are in .cluster.nodes)"
-    return bar_chart(bars, f"Requested against allocatable{cut if len(pools) > _MOST_POOLS else ''}", _COLOURS)
+    cut = f", for the {_MAX_POOLS} largest of {len(pools):,} pools (all are in .cluster.nodes)"
+    return bar_chart(bars, f"Requested against allocatable{cut if len(pools) > _MAX_POOLS else ''}", _COLOURS)
 
 
 def _offered(pools: "pd.DataFrame") -> list[str]:

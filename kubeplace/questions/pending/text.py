@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from kubeplace.core.model import abridged, and_more, counted
 from kubeplace.core.scheduler import Reason
 from kubeplace.questions.diagnosis import Diagnosis, notes_on, sentence
-from kubeplace.questions.graph import label_of, particulars, preemption_words
+from kubeplace.questions.graph import details, label_of, preemption_words
 
-_MOST_NODES, _MOST_VICTIMS = 5, 10
+_MAX_NODES, _MAX_VICTIMS = 5, 10
 
 
 def explanation_text(diagnosis: Diagnosis, most: int | None = 8) -> str:
@@ -17,7 +17,7 @@ def explanation_text(diagnosis: Diagnosis, most: int | None = 8) -> str:
     if diagnosis.no_fit:
         parts.append(diagnosis.no_fit.message)
         if diagnosis.no_fit.evictions:
-            parts.append(preemption_words(diagnosis.no_fit.evictions, most and _MOST_VICTIMS))
+            parts.append(preemption_words(diagnosis.no_fit.evictions, most and _MAX_VICTIMS))
     parts += [
         _scores(diagnosis, most),
         _failures(diagnosis, most),
@@ -57,13 +57,13 @@ def _failures(diagnosis: Diagnosis, most: int | None) -> str:
     alike: dict[str, list[str]] = {}
     failing = diagnosis.ranking[diagnosis.framework.failing(diagnosis.pod)[diagnosis.ranking]]
     for row in failing.tolist():
-        words = "\n".join(f"{label_of(found)}: {particulars(found)}" for found in diagnosis.failed_checks(row))
+        words = "\n".join(f"{label_of(found)}: {details(found)}" for found in diagnosis.failed_checks(row))
         if words not in alike and len(alike) == most:
             break
         alike.setdefault(words, []).append(diagnosis.table.nodes[row].name)
     lines = []
     for words, names in alike.items():
-        lines += [abridged(names, most and _MOST_NODES), textwrap.indent(words, "    ")]
+        lines += [abridged(names, most and _MAX_NODES), textwrap.indent(words, "    ")]
     if left := len(failing) - sum(map(len, alike.values())):
         lines.append(f"and {counted(left, 'more node')}, further from fitting, in .reasons (--all-nodes)")
     return "\n".join(lines)

@@ -19,8 +19,8 @@ from kubeplace.questions.pending import Placement, Trouble, explain, outcome_of,
 from kubeplace.questions.report.page import Contents, FixText, Stuck, page
 
 _YEAR_9999 = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-_MOST_IN_DEPTH = 100  # workloads that get fixes and a picture
-_DEFERRED = f"Only the first {_MOST_IN_DEPTH} workloads have fixes here. Run: kubeplace explain FILE {{pod}} --fixes"
+_MAX_IN_DEPTH = 100  # workloads that get fixes and a picture
+_DEFERRED = f"Only the first {_MAX_IN_DEPTH} workloads have fixes here. Run: kubeplace explain FILE {{pod}} --fixes"
 
 
 @dataclass(repr=False)
@@ -123,7 +123,7 @@ def _contents(cluster: Cluster, config: Config) -> tuple[Contents, list[Trouble]
         for trouble in troubles:
             if pod := settled.store.pods.get(trouble.pod or ""):
                 entry = Stuck(trouble, max(sizes[trouble.workload], trouble.pods))
-                if len(entries) >= _MOST_IN_DEPTH:
+                if len(entries) >= _MAX_IN_DEPTH:
                     entry = entry._replace(why_no_fix=_DEFERRED.format(pod=pod.key))
                 elif pod.waiting:
                     # A victim of preemption is not Pending until the others are placed.

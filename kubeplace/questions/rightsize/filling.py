@@ -13,7 +13,7 @@ from kubeplace.questions.rightsize import trials
 from kubeplace.questions.rightsize.fleet import BuiltFleet, add_nodes
 from kubeplace.questions.rightsize.planner import PlannedNode, Planner
 
-_MOST_DOUBLINGS, _MOST_SEEDS = 8, 5
+_MAX_DOUBLINGS, _MAX_SEEDS = 8, 5
 _SMALL = 3000  # pods placed in all, up to which a trial is repeated for other seeds and other nodes
 
 
@@ -34,7 +34,7 @@ class Filling:
     def enough_nodes(self) -> list[PlannedNode]:
         """Empty if the fleet needs no more nodes, or if none would help."""
         more, too_few, shortfall, filled = list[PlannedNode](), 0, self.shortfall, None
-        for doubling in range(_MOST_DOUBLINGS):
+        for doubling in range(_MAX_DOUBLINGS):
             if shortfall.more:
                 too_few, more = len(more), more + shortfall.more * 2 ** max(doubling - 1, 0)
                 shortfall = self._shortfall(filled := self._filled(self._nodes + more))
@@ -66,7 +66,7 @@ class Filling:
         """The scheduler breaks ties by chance. In a small fleet that can decide, so several seeds must succeed."""
         empty = self._start.store.copy()
         named = add_nodes(empty, self._planner, nodes)
-        for seed in reversed(range(min(max(_SMALL // (len(self._pods) + 1), 1), _MOST_SEEDS))):
+        for seed in reversed(range(min(max(_SMALL // (len(self._pods) + 1), 1), _MAX_SEEDS))):
             store = empty.copy()
             if pending := trials.schedule(self._planner, self._start.on(store, seed), self._pods):
                 break

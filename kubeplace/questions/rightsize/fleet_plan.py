@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Prices = dict[str, float | None]  # of each node, for an hour
 
-_MOST_LINES = 8
+_MAX_LINES = 8
 _TRIM_COLUMNS = {
     "workload": "string",
     "pods": "int64",
@@ -240,7 +240,7 @@ class FleetPlan(Result):
 
     def _tables(self) -> dict[str, "pd.DataFrame"]:
         """For people, and so with memory in GiB."""
-        trims = self.over_requested.head(_MOST_LINES)
+        trims = self.over_requested.head(_MAX_LINES)
         shown = trims[["workload", "pods"]].copy()
         for resource, unit, size in (("cpu", "CPU", 1), ("memory", "GiB", 2**30)):
             for part in ("requested", "used", "trimmed"):

@@ -37,7 +37,7 @@ from kubeplace.core.model import (
 OWN_NAME = "own name"  # stands for a node's name in the labels that repeat it
 
 _NODE_POOL = "karpenter.sh/nodepool"
-_MOST_SETUPS, _MOST_VARIANTS = 24, 8
+_MAX_SETUPS, _MAX_VARIANTS = 24, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ def _alike(nodes: list[Node], own: dict[Node, dict[str, str]], read: set[str]) -
         for node in nodes:
             labels = frozenset((k, v) for k, v in own[node].items() if keys is None or k in keys)
             groups.setdefault((node.pool, labels, frozenset(lasting_taints(node.taints))), []).append(node)
-        if len(groups) <= _MOST_SETUPS:
+        if len(groups) <= _MAX_SETUPS:
             break
     return sorted(groups.values(), key=len, reverse=True)
 
@@ -134,7 +134,7 @@ def _of_node_pool(
     rules = [Requirement.of(each) for each in dig(template, "spec", "requirements")]
     rules = [_as_upstream(rule) for rule in rules if rule.key in settled or rule.operator == "In"]
     choices = {rule.key: rule.values for rule in rules if rule.key not in settled and not is_type_label(rule.key)}
-    for values in islice(product(*choices.values()), _MOST_VARIANTS):
+    for values in islice(product(*choices.values()), _MAX_VARIANTS):
         yield replace(
             like,
             labels={**like.labels, **labels, **dict(zip(choices, values, strict=True))},

@@ -83,7 +83,7 @@ class Reach:
         for pod in pods:
             home = self._today.nodes.get(self._today.pods[pod.key].node or "")
             avoided = tuple(i for i, (has, _) in enumerate(self._unusual) if not (home and has(home)))
-            if (alike := (self._scheduler.likeness(pod), avoided, self.arch_today(pod))) not in known:
+            if (alike := (self._scheduler.equivalence_key(pod), avoided, self.arch_today(pod))) not in known:
                 on_step()
                 known[alike] = self._sets_for(pod, avoided)
             self.passing[pod.key], self.possible[pod.key] = known[alike]

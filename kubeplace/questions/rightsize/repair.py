@@ -8,13 +8,13 @@ from kubeplace.questions.rightsize.fleet import BuiltFleet
 from kubeplace.questions.rightsize.items import Crowding
 from kubeplace.questions.rightsize.planner import PlannedNode, Planner
 
-_MOST_ROUNDS = 12
+_MAX_ROUNDS = 12
 
 
 def repaired(start: Scheduler, planner: Planner, planned: list[PlannedNode], pods: list[Pod]) -> BuiltFleet:
     """The fleet with as many of the pods as could be bound, and with no node that it does not need."""
     built = _built(start, planner, planned, pods)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         for mend in (_with_more_nodes, _with_larger_nodes):
             if built.left and (planned := mend(planner, built)):
                 mended = _built(start, planner, planned, pods)

@@ -19,7 +19,7 @@ from kubeplace.questions.rightsize.repair import crowding_in, repaired
 from kubeplace.questions.rightsize.solver.problem import Deadline
 from kubeplace.questions.rightsize.today import cleared
 
-_MOST_PASSES = 4
+_MAX_PASSES = 4
 
 
 class Goal(NamedTuple):
@@ -56,7 +56,7 @@ class FleetSearch:
     def filled(self) -> "FleetSearch":
         """The search with enough more nodes that the cluster's own scheduler fills the fleet from empty."""
         search = self
-        for _ in range(_MOST_PASSES):  # spare nodes for a loss change the scheduler's choices
+        for _ in range(_MAX_PASSES):  # spare nodes for a loss change the scheduler's choices
             if not (planned := search.filling.enough_nodes()):
                 break
             search = copy.copy(search)
@@ -90,7 +90,7 @@ class FleetSearch:
         said: dict[object, str] = {}
         reasons = {}
         for pod in self.fleet.left:
-            if (alike := self.fleet.scheduler.likeness(pod)) not in said:
+            if (alike := self.fleet.scheduler.equivalence_key(pod)) not in said:
                 said[alike] = self.planner.reach.objection(pod) or self._no_place(pod)
             reasons[pod.key] = said[alike]
         scheduler = self.fleet.scheduler
@@ -121,7 +121,7 @@ class FleetSearch:
             return best
         # The spare room must match the largest node, so smaller nodes may pay.
         costs, tried = np.array([each.cost for each in planner.offerings]), best
-        for _ in range(_MOST_PASSES):
+        for _ in range(_MAX_PASSES):
             if (dearest := self._dearest(tried)) < 0.02 * self._cost(best) or planner.deadline.passed():
                 break
             tried = planner.plan(pods, costs < 0.75 * dearest)
@@ -135,7 +135,7 @@ class FleetSearch:
 
     def _add_spares(self, survive: str) -> None:
         """Try each loss, and add what it lacks. New nodes change the scheduler's choices, so go round again."""
-        for passes_left in reversed(range(_MOST_PASSES + 1)):
+        for passes_left in reversed(range(_MAX_PASSES + 1)):
             scheduler, spares, self.at_risk = self.fleet.scheduler, list[PlannedNode](), {}
             for loss in trials.losses(self.planner, self.fleet, survive):
                 shortfall, tied = trials.after(loss, self.planner, scheduler)

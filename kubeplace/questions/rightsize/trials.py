@@ -16,8 +16,8 @@ from kubeplace.questions.rightsize.planner import PlannedNode, Planner
 
 NODE, ZONE = "node", "zone"
 
-_MOST_ROUNDS = 8
-_MOST_TRIED_SINGLY = 100
+_MAX_ROUNDS = 8
+_MAX_TRIED_SINGLY = 100
 
 
 class FleetShortfall(NamedTuple):
@@ -44,7 +44,7 @@ def losses(planner: Planner, built: BuiltFleet, survive: str) -> Iterator[Outage
     alike: dict[object, str] = {}
     for name, node in sorted(built.nodes.items(), key=lambda entry: -planner.offerings[entry[1].offering].cost):
         load = sorted((pod.workload, id(pod.spec), planner.reach.passing[pod.key]) for pod in node.pods)
-        alike.setdefault((node.offering, *load) if len(built.nodes) > _MOST_TRIED_SINGLY else name, name)
+        alike.setdefault((node.offering, *load) if len(built.nodes) > _MAX_TRIED_SINGLY else name, name)
     for name in alike.values():
         yield Outage(f"the node {name}", [name], None)
 
@@ -73,7 +73,7 @@ def shortfall(
     within, lost = (loss.elsewhere, loss.nodes) if loss else (None, [])
     left = pending
     more: list[PlannedNode] = []
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         if not left or not (added := add_nodes(store, planner, planner.plan_more(store, left, within), lost)):
             break
         before, left = left, schedule(planner, like.on(store), left)

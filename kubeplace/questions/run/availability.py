@@ -9,8 +9,8 @@ from typing import NamedTuple
 from kubeplace.core import workloads
 from kubeplace.core.model import Obj, Pod, Ref, reference_to
 from kubeplace.core.simulation import History
-from kubeplace.questions.run.pod_history import Life, PodId, PodState, state_at_start
-from kubeplace.questions.run.run_summary import Fate
+from kubeplace.questions.run.pod_history import PodHistory, PodId, PodState, state_at_start
+from kubeplace.questions.run.run_summary import EvictionOutcome
 
 _LEFT = (PodState.TERMINATING, PodState.GONE)
 
@@ -67,7 +67,7 @@ def is_service(pod: Pod) -> bool:
     return not runs_to_completion and not pod.is_static
 
 
-def services(history: History, lives: Mapping[PodId, Life], fates: list[Fate]) -> list[Service]:
+def services(history: History, lives: Mapping[PodId, PodHistory], fates: list[EvictionOutcome]) -> list[Service]:
     """The worst hit first. Without `spec.replicas`, a workload wants the pods that it has and those that it lost."""
     ready: dict[str, Counter[float]] = defaultdict(Counter)  # the changes in number, by workload and time
     kept: dict[str, Counter[float]] = defaultdict(Counter)

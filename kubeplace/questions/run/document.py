@@ -8,15 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from kubeplace.core.display import Document, Section
 from kubeplace.core.model import abridged, counted, format_duration
 from kubeplace.core.simulation import RunRecord
-from kubeplace.questions.run.timelines.analysis import Story
+from kubeplace.questions.run.timelines.analysis import RunAnalysis
 
-_MOST_NAMES = 3
+_MAX_NAMES = 3
 _FIGURE = re.compile(r"\d+(\.\d+)?%")
 
 Figures = Mapping[str, float]
 
 
-def report(story: Story, figures: Figures, unchecked: Sequence[str], notes: Sequence[str]) -> Document:
+def report(story: RunAnalysis, figures: Figures, unchecked: Sequence[str], notes: Sequence[str]) -> Document:
     record, pods = story.record, story.record.store.pods
     never_started = [job for job in record.jobs or () if job.start is None]
     of_jobs = {pod.key for job in never_started for pod in job.pods}
@@ -56,7 +56,7 @@ def report(story: Story, figures: Figures, unchecked: Sequence[str], notes: Sequ
     return Document(headlines, sections)
 
 
-def outages(story: Story) -> dict[str, str]:
+def outages(story: RunAnalysis) -> dict[str, str]:
     """A sentence for each workload that served, and then had no pod that did."""
     lengths = {
         each.workload: f"for {format_duration(each.outage)}" if each.outage else "at the end" for each in story.outages
@@ -64,7 +64,7 @@ def outages(story: Story) -> dict[str, str]:
     return {workload: f"{workload}: no pod served {length}." for workload, length in lengths.items()}
 
 
-def problems(story: Story, figures: Figures) -> list[str]:
+def problems(story: RunAnalysis, figures: Figures) -> list[str]:
     """A sentence for each kind of thing that was wrong at the end, and for each outage."""
     record = story.record
     counts = (
@@ -134,6 +134,6 @@ def _grouped(title: str, pairs: Iterable[tuple[str, str]], rest: str) -> Section
         first, why = group[0]
         if any(other != why for _, other in group):
             why = f"as for {first}, {why}"
-        lines.append(f"{abridged(names, _MOST_NAMES)}: {why}".removesuffix(": "))
-        is_cut = is_cut or len(names) > _MOST_NAMES
+        lines.append(f"{abridged(names, _MAX_NAMES)}: {why}".removesuffix(": "))
+        is_cut = is_cut or len(names) > _MAX_NAMES
     return Section(f"{title} (all are in {rest})" if is_cut else title, lines, rest)

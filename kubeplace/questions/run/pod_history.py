@@ -34,7 +34,7 @@ class Phase(NamedTuple):
 
 
 @dataclass(eq=False)
-class Life:
+class PodHistory:
     pod: Pod  # as it was first seen
     is_new: bool  # whether the run made it
     phases: list[Phase] = field(default_factory=list)  # one per instant at most, once all has happened in it
@@ -69,9 +69,9 @@ def state_at_start(history: History, pod: Pod) -> PodState:
     return state_of(pod, node is not None and not node.ready)
 
 
-def lives(history: History) -> dict[PodId, Life]:
+def lives(history: History) -> dict[PodId, PodHistory]:
     """The life of each pod that anything happened to. All others stay in their `state_at_start`."""
-    tracer = _LifeTracer(history)
+    tracer = _PodTracer(history)
     time_of = attrgetter("time")
     for time, entries in groupby(merge(history.changes, history.events, key=time_of), time_of):
         for entry in entries:
@@ -83,9 +83,9 @@ def lives(history: History) -> dict[PodId, Life]:
     return tracer.lives
 
 
-class _LifeTracer:
+class _PodTracer:
     def __init__(self, history: History) -> None:
-        self.lives: dict[PodId, Life] = {}
+        self.lives: dict[PodId, PodHistory] = {}
         self._history = history
         self._made: Counter[str] = Counter()  # by the changes read so far
         self._announced: Counter[str] = Counter()  # by the events read so far
@@ -137,7 +137,7 @@ class _LifeTracer:
     def _pod_changed(self, pod: Pod, is_new: bool, is_gone: bool) -> None:
         if is_new:
             self._made[pod.key] += 1
-            self.lives[pod.key, self._made[pod.key]] = Life(pod, is_new=True)
+            self.lives[pod.key, self._made[pod.key]] = PodHistory(pod, is_new=True)
         pod_id = pod.key, self._made[pod.key]
         self._life(pod_id)
         self._latest[pod_id] = None if is_gone else pod
@@ -147,12 +147,12 @@ class _LifeTracer:
         elif pod.node:
             self._arrivals.setdefault(pod.node, {})[pod_id] = None
 
-    def _life(self, pod_id: PodId) -> Life | None:
+    def _life(self, pod_id: PodId) -> PodHistory | None:
         """A pod that was there at the start gets its life when it is first needed."""
         key, generation = pod_id
         if pod_id not in self.lives and not generation and (pod := self._history.start.pods.get(key)):
             first = Phase(0.0, state_at_start(self._history, pod), pod.node)
-            self.lives[pod_id] = Life(pod, is_new=False, phases=[first])
+            self.lives[pod_id] = PodHistory(pod, is_new=False, phases=[first])
             self._latest[pod_id] = pod
             if pod.node:
                 self._arrivals.setdefault(pod.node, {})[pod_id] = None

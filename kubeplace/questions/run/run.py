@@ -16,10 +16,10 @@ from kubeplace.errors import InputError, suggestion
 from kubeplace.questions.diagnosis import notes_on_cluster
 from kubeplace.questions.run import document, run_summary
 from kubeplace.questions.run.timelines import layout
-from kubeplace.questions.run.timelines.analysis import Story
+from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.figure import Figure
 from kubeplace.questions.run.timelines.panels import CHARTS
-from kubeplace.questions.run.timelines.svg import Still
+from kubeplace.questions.run.timelines.svg import SvgRenderer
 
 if TYPE_CHECKING:
     import altair as alt
@@ -280,10 +280,10 @@ class Run(Result):
         >>> "web/redis-5" in kp.simulate(kp.example(), [kp.at("1m").fail("general-2")]).to_svg()
         True
         """
-        return Still(self._figure(which)).svg()
+        return SvgRenderer(self._figure(which)).svg()
 
     def _document(self) -> Document:
-        return report_of(self)._replace(picture=lambda: Still(self._figure(None)).html())
+        return report_of(self)._replace(picture=lambda: SvgRenderer(self._figure(None)).html())
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_outcome": self._outcome}
@@ -292,7 +292,7 @@ class Run(Result):
         Run.__init__(self, state["_outcome"])
 
     @cached_property
-    def _fates(self) -> list[run_summary.Fate]:
+    def _fates(self) -> list[run_summary.EvictionOutcome]:
         return run_summary.fates(self._outcome)
 
     @cached_property
@@ -300,9 +300,9 @@ class Run(Result):
         return RunQueues(self._outcome)
 
     @cached_property
-    def _story(self) -> Story:
+    def _story(self) -> RunAnalysis:
         reasons = {job.row.name: reason for job in self._outcome.jobs or () if (reason := self._reason(job))}
-        return Story(self._outcome, self._fates, reasons, len(self.unchecked))
+        return RunAnalysis(self._outcome, self._fates, reasons, len(self.unchecked))
 
     @cached_property
     def _usage(self) -> list[run_summary.Usage]:
@@ -335,7 +335,7 @@ class Run(Result):
         return {*self.stranded, *(pod.key for pod in self._outcome.store.pods.values() if pod.terminating)}
 
 
-def story_of(run: Run) -> Story:
+def analysis_of(run: Run) -> RunAnalysis:
     return run._story
 
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from kubeplace.core.model import Node, Pod, Ref, Store, gpus
 from kubeplace.core.simulation import Event, EventKind, RunRecord
-from kubeplace.questions.run.pod_history import Life, PodId, PodState
+from kubeplace.questions.run.pod_history import PodHistory, PodId, PodState
 
 _HOUR = 3600
 
 
 @dataclass(eq=False)
-class Fate:
+class EvictionOutcome:
     """What became of a pod that was taken from its owner."""
 
     taken: Event
@@ -26,11 +26,11 @@ class Fate:
     node: str | None = None
 
 
-def fates(record: RunRecord) -> list[Fate]:
+def fates(record: RunRecord) -> list[EvictionOutcome]:
     """Each pod taken from its owner is paired with the next that the owner makes: of the same name, if there is one."""
-    found: list[Fate] = []
-    open_by_owner: dict[str | None, deque[Fate]] = {}
-    unbound: dict[str, Fate] = {}
+    found: list[EvictionOutcome] = []
+    open_by_owner: dict[str | None, deque[EvictionOutcome]] = {}
+    unbound: dict[str, EvictionOutcome] = {}
     made: Counter[str] = Counter()
     for index, event in enumerate(record.history.events):
         if not (key := event.pod):
@@ -40,7 +40,7 @@ def fates(record: RunRecord) -> list[Fate]:
             if fate := unbound.pop(key, None):  # a replacement that never ran: its own one serves both
                 fate.outcome, fate.replacement = outcome, None
             else:
-                found.append(fate := Fate(event, (key, made[key]), outcome))
+                found.append(fate := EvictionOutcome(event, (key, made[key]), outcome))
             fate.unreplaced.append((event.time, None))
             open_by_owner.setdefault(event.owner or key, deque()).append(fate)
         elif event.event == EventKind.CREATED:
@@ -75,13 +75,13 @@ def _has_all_its_replicas(store: Store, owner: str | None) -> bool:
     return len(pods) == workload["spec"].get("replicas") and all(pod.healthy for pod in pods)
 
 
-def _next_in_line(waiting: deque[Fate], created: Event) -> Fate:
+def _next_in_line(waiting: deque[EvictionOutcome], created: Event) -> EvictionOutcome:
     if Ref.of(created.owner).kind in ("Deployment", "ReplicaSet"):  # these never use a name again
         return waiting[0]
     return next((fate for fate in waiting if fate.taken.pod == created.pod), waiting[0])
 
 
-def downtimes(fates: list[Fate], lives: Mapping[PodId, Life]) -> list[float | None]:
+def downtimes(fates: list[EvictionOutcome], lives: Mapping[PodId, PodHistory]) -> list[float | None]:
     """For each fate, from when the pod stopped serving until one in its place was Ready. None if none ever was."""
     back: dict[PodId, float | None] = {}
     for fate in reversed(fates):  # a replacement may itself be taken before it is Ready

@@ -7,7 +7,7 @@ from builders import GPU
 from quotas import team, with_teams
 
 import kubeplace as kp
-from kubeplace.addons.kueue.precheck import Prospects
+from kubeplace.addons.kueue.precheck import AdmissionPrecheck
 
 HOUR = 3600
 
@@ -70,5 +70,5 @@ def test_no_cohort_is_overdrawn_and_passing_over_hopeless_jobs_changes_nothing(s
     for time in range(500, 5000, 900):
         quotas = kp.queue_quotas(run.at(time)).set_index("resource").loc[GPU]
         assert quotas["used"].sum() <= 12 and (quotas["used"] <= quotas["most"]).all()
-    monkeypatch.setattr(Prospects, "_impossible_choice", lambda self, request: None)
+    monkeypatch.setattr(AdmissionPrecheck, "_impossible_choice", lambda self, request: None)
     assert random_run(seed).jobs[["start", "end"]].equals(run.jobs[["start", "end"]])

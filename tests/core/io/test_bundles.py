@@ -213,7 +213,7 @@ def test_the_size_limit_is_for_the_whole_archive(pack, inner):
 def test_the_number_of_files_and_a_tar_header_are_limited(monkeypatch):
     with pytest.raises(kp.InputError, match="damaged"):
         kp.load(io.BytesIO(tarred({"x" * 2**21: ""})))
-    monkeypatch.setattr("kubeplace.core.io.files.members.MOST_FILES", 1)
+    monkeypatch.setattr("kubeplace.core.io.files.members.MAX_FILES", 1)
     with pytest.raises(kp.InputError, match="limit of 1 files"):
         kp.load(io.BytesIO(zipped(PLAIN)))
 
@@ -229,8 +229,8 @@ def test_the_number_of_files_and_a_tar_header_are_limited(monkeypatch):
     ids=["rows", "lines", "cells", "quotes"],
 )
 def test_a_small_packed_table_is_refused_in_little_memory(body, limit, monkeypatch):
-    monkeypatch.setattr("kubeplace.core.io.tables.sheets.MOST_NODES", 10_000)
-    monkeypatch.setattr("kubeplace.core.io.tables.csv_files._MOST_LINES", 1_000_000)
+    monkeypatch.setattr("kubeplace.core.io.tables.sheets.MAX_NODES", 10_000)
+    monkeypatch.setattr("kubeplace.core.io.tables.csv_files._MAX_LINES", 1_000_000)
     stream = io.BytesIO(gzip.compress(b"name,cpu,memory\n" + body, 1))
     tracemalloc.start()
     try:
@@ -244,7 +244,7 @@ def test_a_small_packed_table_is_refused_in_little_memory(body, limit, monkeypat
 def test_an_apply_action_takes_no_part_of_a_list_and_not_too_much(monkeypatch):
     with pytest.raises(kp.InputError, match="one page"):
         kp.at(0).apply(listed("Pod", pod("a")) | {"metadata": {"continue": "x"}})
-    monkeypatch.setattr("kubeplace.core.io.files.decode.MOST_APPLIED", 1)
+    monkeypatch.setattr("kubeplace.core.io.files.decode.MAX_APPLIED", 1)
     with pytest.raises(kp.InputError, match="limit of 1 objects"):
         kp.at(0).apply(listed("Pod", pod("a"), pod("b")))
 

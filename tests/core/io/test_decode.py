@@ -265,7 +265,7 @@ def test_size_counts_after_decompression_and_can_be_raised(tmp_path):
 
 
 def test_number_of_nodes_is_limited(monkeypatch):
-    monkeypatch.setattr("kubeplace.core.cluster.loading.MOST_NODES", 2)
+    monkeypatch.setattr("kubeplace.core.cluster.loading.MAX_NODES", 2)
     cluster = kp.load(node("a"), node("b")).apply(node("b", cpu="8"))
     with pytest.raises(kp.InputError, match="limit of 2 nodes"):
         cluster.apply(node("c"))

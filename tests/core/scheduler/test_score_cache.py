@@ -47,7 +47,7 @@ def top_scorers(scheduler, pod):
 @pytest.mark.parametrize("most_lines", [3, 192])
 def test_the_top_scorers_stay_right_as_pods_come_and_go(monkeypatch, config, most_lines):
     """Few shapes make many twins. Pods leave in bursts, some longer than the state's journal."""
-    monkeypatch.setattr(score_cache, "_MOST_LINES", most_lines)
+    monkeypatch.setattr(score_cache, "_MAX_LINES", most_lines)
     monkeypatch.setattr(score_cache, "_BATCH", 4)
     dice = random.Random(most_lines)
     nodes = [node(f"n{i:02}", cpu="48"[i % 2], pods="6", gpu=2 * (i % 3 == 0)) for i in range(12)]

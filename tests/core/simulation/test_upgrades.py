@@ -218,9 +218,9 @@ class TestApply:
     @pytest.mark.parametrize(
         ("limit", "objects", "words"),
         [
-            ("MOST_NODES", [node(f"x{i}") for i in range(4)], "4 nodes"),
-            ("MOST_PODS", [pod(f"x{i}") for i in range(3)], "4 pods"),
-            ("MOST_PODS", [node(f"x{i}") for i in range(3)], "4 pods"),
+            ("MAX_NODES", [node(f"x{i}") for i in range(4)], "4 nodes"),
+            ("MAX_PODS", [pod(f"x{i}") for i in range(3)], "4 pods"),
+            ("MAX_PODS", [node(f"x{i}") for i in range(3)], "4 pods"),
         ],
     )
     def test_the_limits_hold_for_all_actions_together(self, cluster, monkeypatch, limit, objects, words):

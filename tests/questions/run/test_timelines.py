@@ -14,7 +14,7 @@ from kubeplace import at
 from kubeplace.core.cluster.cluster import store_of
 from kubeplace.core.display.time_axis import TimeAxis
 from kubeplace.core.model.durations import parse_duration
-from kubeplace.questions.run.run import story_of
+from kubeplace.questions.run.run import analysis_of
 from kubeplace.questions.run.timelines import layout, styles
 from kubeplace.questions.run.timelines.panels import CHARTS, COMPACT, FULL
 
@@ -22,7 +22,7 @@ DURATION = re.compile(r"\b(?:[\d.]+[dhms])+\b")
 
 
 def figure_of(run, which=None, **options):
-    return layout.figure(story_of(run), which, **options)
+    return layout.figure(analysis_of(run), which, **options)
 
 
 def title(run):
@@ -39,7 +39,7 @@ def bars(figure):
 
 def lane(run, name):
     """Each state in a pod's or node's lane, with its start."""
-    story = story_of(run)
+    story = analysis_of(run)
     (track,) = (track for track in (*story.pods, *story.nodes) if track.name.startswith(name))
     return [(stretch.start, stretch.look.label) for stretch in track.stretches]
 
@@ -133,7 +133,7 @@ def test_in_a_rollout_each_old_pod_shares_a_lane_with_a_new_one(strategy, findin
     cluster = running([node("n1")], with_spec(workload("Deployment", "web", 2), strategy=strategy))
     run = kp.simulate(cluster, [at(10).restart("deployment/web")], startup=20)
     assert title(run) == f"Restart deployment/web at 10s: {finding}"
-    assert [len(track.lives) for track in story_of(run).pods] == [2, 2]
+    assert [len(track.lives) for track in analysis_of(run).pods] == [2, 2]
 
 
 def test_pods_of_a_scale_up_do_not_replace_those_of_a_scale_down():

@@ -14,8 +14,8 @@ from kubeplace.core.io.files import missing_lists
 from kubeplace.core.io.files.documents import Found, Intake, from_text, is_list
 from kubeplace.core.io.files.members import Member, in_archive
 from kubeplace.core.io.files.missing_lists import EMPTY_NAMESPACES, only_some_namespaces
-from kubeplace.core.io.files.streams import Allowance, can_seek, decoded, peeked, refuse_bomb, unpacked, without_packing
-from kubeplace.core.io.limits import LARGEST_OBJECT
+from kubeplace.core.io.files.streams import ByteLimit, can_seek, decoded, peeked, refuse_bomb, unpacked, without_packing
+from kubeplace.core.io.limits import MAX_OBJECT_BYTES
 from kubeplace.core.model import Note, NoteKind, Obj, abridged, counted, listed
 from kubeplace.core.schema import KINDS, kind_named
 from kubeplace.errors import InputError
@@ -35,8 +35,8 @@ _KIND = re.compile(r"""^[ \-\[{]*"?kind"?: *"?(\w+)|[,{] ?"kind": ?"(\w+)""", re
 _UID = re.compile(r'\buid"?: *"?\w')
 _DUMPED_PODS = re.compile(r"/([a-z0-9-]+)/(?:core/)?pods\.(?:json|yaml)$")  # by cluster-info dump or must-gather
 _COLLECTED_PODS = re.compile(r"/cluster-resources/pods/([a-z0-9-]+)\.(?:json|yaml)$")
-_MOST_NAMED = 5
-_MOST_NESTED = 2
+_MAX_NAMED = 5
+_MAX_NESTED = 2
 
 
 def refuse_unrendered(name: str, file: str) -> None:
@@ -45,9 +45,9 @@ def refuse_unrendered(name: str, file: str) -> None:
 
 
 class Bundle:
-    def __init__(self, name: str, intake: Intake, allowance: Allowance | None = None) -> None:
-        """The files of an archive share an `allowance`. Those of a folder each have their own."""
-        self._name, self._intake, self._allowance = name, intake, allowance
+    def __init__(self, name: str, intake: Intake, byte_limit: ByteLimit | None = None) -> None:
+        """The files of an archive share an `byte_limit`. Those of a folder each have their own."""
+        self._name, self._intake, self._allowance = name, intake, byte_limit
         self._skipped: list[PurePosixPath] = []
         self._unread: list[PurePosixPath] = []
         self._dumped: set[str] = set()  # the namespaces whose pods have a file, in a layout that lists no others
@@ -111,11 +111,11 @@ class Bundle:
             if member.leads_outside and suffix in (*_OF_DATA, ""):
                 self._unread.append(member.path)
             return False
-        allowance = self._allowance or Allowance(member.file, self._intake.max_bytes)
+        byte_limit = self._allowance or ByteLimit(member.file, self._intake.max_bytes)
         with member.open() as stream:
             if suffix in _OF_DATA and can_seek(stream):
-                refuse_bomb(stream, member.file, allowance)
-            head, text = self._start_of(member, stream, allowance)
+                refuse_bomb(stream, member.file, byte_limit)
+            head, text = self._start_of(member, stream, byte_limit)
             if suffix not in _OF_DATA:
                 if not _starts_with_objects(head):
                     return False
@@ -125,24 +125,24 @@ class Bundle:
             if member.path.name.endswith("-errors.json") and not _OBJECT_KEY.search(head):
                 self._note_errors(member, text)
                 return False
-            return (yield from self._from_text(member, head, text, allowance))
+            return (yield from self._from_text(member, head, text, byte_limit))
 
-    def _start_of(self, member: Member, stream: IO[bytes], allowance: Allowance) -> tuple[str, Iterator[str]]:
+    def _start_of(self, member: Member, stream: IO[bytes], byte_limit: ByteLimit) -> tuple[str, Iterator[str]]:
         try:
-            data = unpacked(stream, member.file, allowance)
-            if (inner := _in_nested(data, member, allowance)) is None:
+            data = unpacked(stream, member.file, byte_limit)
+            if (inner := _in_nested(data, member, byte_limit)) is None:
                 return peeked(decoded(data, member.file))
-            if _may_hold_objects(inner, allowance):
+            if _may_hold_objects(inner, byte_limit):
                 self._unread.append(member.path)
         except InputError as error:
-            if _suffix(member.path) in _OF_DATA or _is_fatal(error, member, allowance):
+            if _suffix(member.path) in _OF_DATA or _is_fatal(error, member, byte_limit):
                 raise
             if _suffix(member.path) in (".tar", ".tgz", ".zip"):
                 self._unread.append(member.path)
         return "", iter(())
 
     def _from_text(
-        self, member: Member, head: str, text: Iterator[str], allowance: Allowance
+        self, member: Member, head: str, text: Iterator[str], byte_limit: ByteLimit
     ) -> Generator[Found, None, bool]:
         has_objects, foreign = False, None
         try:
@@ -154,7 +154,7 @@ class Bundle:
                 elif not is_list(found[0]):
                     foreign = foreign or found
         except InputError as error:
-            if _is_fatal(error, member, allowance):
+            if _is_fatal(error, member, byte_limit):
                 raise
             if has_objects or _OBJECT_KEY.search(head):
                 self._note_fault(error, head)
@@ -179,7 +179,7 @@ class Bundle:
             self._intake.notes.append(missing_lists.not_loaded(kind, f"{member.file} holds no objects"))
 
     def _note_errors(self, member: Member, text: Iterator[str]) -> None:
-        errors: Any = peeked(text, LARGEST_OBJECT)[0].strip()
+        errors: Any = peeked(text, MAX_OBJECT_BYTES)[0].strip()
         with suppress(ValueError, RecursionError):
             errors = json.loads(errors)
         self._intake.notes += missing_lists.bundle_notes(
@@ -189,7 +189,7 @@ class Bundle:
 
 def _some(paths: list[PurePosixPath]) -> str:
     """Those that are named like data come first."""
-    first = sorted(paths, key=lambda path: (_suffix(path) not in _OF_DATA, path))[:_MOST_NAMED]
+    first = sorted(paths, key=lambda path: (_suffix(path) not in _OF_DATA, path))[:_MAX_NAMED]
     return abridged([str(path)[-200:] for path in first], None, len(paths))
 
 
@@ -197,9 +197,9 @@ def _suffix(path: PurePosixPath) -> str:
     return PurePosixPath(without_packing(path.name)).suffix
 
 
-def _is_fatal(error: InputError, member: Member, allowance: Allowance) -> bool:
+def _is_fatal(error: InputError, member: Member, byte_limit: ByteLimit) -> bool:
     """Whether the error is of the limit or of the archive around the file."""
-    return allowance.is_spent or not (error.file or "").startswith(member.file)
+    return byte_limit.is_spent or not (error.file or "").startswith(member.file)
 
 
 def _is_object(obj: Obj) -> bool:
@@ -226,19 +226,19 @@ def _starts_with_objects(head: str) -> bool:
     return (_first_kind(head) or ("Pod" if _UID.search(head) else "Event")) not in _OF_NO_BEARING
 
 
-def _in_nested(data: Any, member: Member, allowance: Allowance) -> Iterator[Member] | None:
-    return in_archive(data, data, Allowance(member.file, allowance.max_bytes))
+def _in_nested(data: Any, member: Member, byte_limit: ByteLimit) -> Iterator[Member] | None:
+    return in_archive(data, data, ByteLimit(member.file, byte_limit.max_bytes))
 
 
-def _may_hold_objects(members: Iterator[Member], allowance: Allowance, depth: int = 1) -> bool:
+def _may_hold_objects(members: Iterator[Member], byte_limit: ByteLimit, depth: int = 1) -> bool:
     """An archive among the files is not loaded, since it may be an older copy of them."""
     for member in members:
         if member.open and not member.is_hidden and _suffix(member.path) not in _SET_ASIDE:
             with member.open() as stream:
-                data = unpacked(stream, member.file, allowance)
-                if (inner := _in_nested(data, member, allowance)) is None:
+                data = unpacked(stream, member.file, byte_limit)
+                if (inner := _in_nested(data, member, byte_limit)) is None:
                     if _starts_with_objects(peeked(decoded(data, member.file))[0]):
                         return True
-                elif depth >= _MOST_NESTED or _may_hold_objects(inner, allowance, depth + 1):
+                elif depth >= _MAX_NESTED or _may_hold_objects(inner, byte_limit, depth + 1):
                     return True
     return False

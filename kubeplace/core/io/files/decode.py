@@ -13,9 +13,9 @@ from kubeplace.core.io.files.bundles import Bundle, refuse_unrendered
 from kubeplace.core.io.files.documents import ClientObject, Found, Intake, flattened, from_text, is_from_client, is_list
 from kubeplace.core.io.files.members import in_archive, in_folder
 from kubeplace.core.io.files.origin import NOWHERE
-from kubeplace.core.io.files.streams import Allowance, can_seek, refuse_bomb, unpacked
+from kubeplace.core.io.files.streams import ByteLimit, can_seek, refuse_bomb, unpacked
 from kubeplace.core.io.files.tool_output import refuse_known_bytes
-from kubeplace.core.io.limits import DEEPEST, LARGEST_FILE, MOST_APPLIED, TOO_DEEP
+from kubeplace.core.io.limits import MAX_APPLIED, MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP
 from kubeplace.core.model import Note, NoteKind, Obj
 from kubeplace.errors import InputError, suggestion
 
@@ -27,15 +27,15 @@ def objects(source: Source) -> Iterator[tuple[Obj, str | None]]:
     notes: list[Note] = []
     found = ((obj, origin) for obj, origin in located(source, notes=notes) if not is_list(obj))
     for count, (obj, origin) in enumerate(found, 1):
-        if count > MOST_APPLIED:
-            raise InputError(f"holds more than the limit of {MOST_APPLIED:,} objects.", file=origin.file)
+        if count > MAX_APPLIED:
+            raise InputError(f"holds more than the limit of {MAX_APPLIED:,} objects.", file=origin.file)
         yield obj, origin.file
     for note in notes:
         if note.kind is not NoteKind.REMARK:
             raise InputError(str(note))
 
 
-def located(source: Source, max_bytes: int = LARGEST_FILE, notes: list[Note] | None = None) -> Iterator[Found]:
+def located(source: Source, max_bytes: int = MAX_FILE_BYTES, notes: list[Note] | None = None) -> Iterator[Found]:
     """Each object and each List in `source`, with its origin. What is skipped or missing goes into `notes`."""
     intake = Intake(max_bytes, [] if notes is None else notes)
     for found in _by_file(source, intake, 0):
@@ -44,7 +44,7 @@ def located(source: Source, max_bytes: int = LARGEST_FILE, notes: list[Note] | N
 
 
 def _by_file(source: Source, intake: Intake, depth: int) -> Iterator[Iterator[Found]]:
-    if depth > DEEPEST:
+    if depth > MAX_DEPTH:
         raise InputError(f"The sources are {TOO_DEEP}")
     if isinstance(source, Mapping) or is_from_client(source):
         yield flattened(source, NOWHERE, intake)
@@ -94,7 +94,7 @@ def _from_path(path: Path, intake: Intake) -> Iterator[Found]:
             return
         refuse_unrendered(path.name, str(path))
         with path.open("rb") as stream:
-            Allowance(str(path), intake.max_bytes).foresee(os.fstat(stream.fileno()).st_size)
+            ByteLimit(str(path), intake.max_bytes).foresee(os.fstat(stream.fileno()).st_size)
             yield from _from_bytes(stream, str(path), intake)
     except OSError as error:
         missing = isinstance(error, FileNotFoundError) and os.access(path.parent, os.R_OK)
@@ -104,16 +104,16 @@ def _from_path(path: Path, intake: Intake) -> Iterator[Found]:
 
 def _from_open_file(stream: IO[Any], file: str, intake: Intake) -> Iterator[Found]:
     if streams.is_text(stream, file):
-        yield from from_text(streams.from_text_stream(stream, file, Allowance(file, intake.max_bytes)), file, intake)
+        yield from from_text(streams.from_text_stream(stream, file, ByteLimit(file, intake.max_bytes)), file, intake)
     else:
         yield from _from_bytes(stream, file, intake)
 
 
 def _from_bytes(stream: IO[bytes], file: str, intake: Intake) -> Iterator[Found]:
-    allowance = Allowance(file, intake.max_bytes)
+    byte_limit = ByteLimit(file, intake.max_bytes)
     if can_seek(stream):
-        refuse_bomb(stream, file, allowance)
-    data, for_members = unpacked(stream, file, allowance), Allowance(file, intake.max_bytes)
+        refuse_bomb(stream, file, byte_limit)
+    data, for_members = unpacked(stream, file, byte_limit), ByteLimit(file, intake.max_bytes)
     if members := in_archive(data, stream, for_members):
         return Bundle(file, intake, for_members).objects(members)
     refuse_known_bytes(data.peek(8), file)

@@ -9,8 +9,8 @@ from kubeplace.core.io.files import json_stream, yaml_stream
 from kubeplace.core.io.files.missing_lists import Pages
 from kubeplace.core.io.files.origin import Origin, Parsed
 from kubeplace.core.io.files.streams import peeked
-from kubeplace.core.io.files.tool_output import Chatter, refuse_known_text
-from kubeplace.core.io.limits import DEEPEST, LARGEST_FILE, TOO_DEEP
+from kubeplace.core.io.files.tool_output import ToolOutput, refuse_known_text
+from kubeplace.core.io.limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP
 from kubeplace.core.io.objects.kindless import kind_of
 from kubeplace.core.model import Note, Obj
 from kubeplace.core.schema import KINDS
@@ -56,7 +56,7 @@ _LARGE = 4 * 2**20  # characters
 class Intake:
     """What the files of one load share."""
 
-    max_bytes: int = LARGEST_FILE
+    max_bytes: int = MAX_FILE_BYTES
     notes: list[Note] = field(default_factory=list)
     pages: Pages = field(default_factory=Pages)
 
@@ -70,7 +70,7 @@ def is_list(obj: Obj) -> bool:
 
 def from_text(blocks: Iterator[str], file: str, intake: Intake) -> Iterator[Found]:
     """A List follows its entries, as it has keys of its own to check."""
-    chatter = Chatter(file, intake.notes, intake.pages)
+    chatter = ToolOutput(file, intake.notes, intake.pages)
     start, blocks = peeked(chatter.removed(blocks), _LARGE + 1)
     refuse_known_text(start, file)
     found = _from_documents(_parsed(start, blocks, file), intake)
@@ -81,7 +81,7 @@ def flattened(value: Any, origin: Origin, intake: Intake, around: Any = None, de
     """`around` is the List that holds `value`, if any. A PodList's entries need not say that they are pods."""
     if type(value) is not dict:
         value = _as_dict(value, origin)
-    if depth > DEEPEST:
+    if depth > MAX_DEPTH:
         raise InputError(TOO_DEEP, file=origin.file)
     if isinstance(value, list):
         for i, entry in enumerate(value):

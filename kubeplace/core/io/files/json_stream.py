@@ -16,13 +16,13 @@ import orjson
 from kubeplace.core.io.files.origin import Origin, Parsed, Piece
 from kubeplace.core.io.files.tool_output import CUT_SHORT
 from kubeplace.core.io.files.yaml import Builder
-from kubeplace.core.io.limits import LARGEST_OBJECT, OBJECT_TOO_LARGE, TOO_DEEP
+from kubeplace.core.io.limits import MAX_OBJECT_BYTES, OBJECT_TOO_LARGE, TOO_DEEP
 from kubeplace.errors import InputError
 
 _SPACE = re.compile(r"[ \t\n]*")
 _BETWEEN = re.compile(r',[ \t\n]*\{[ \t\n]*"\w+"')  # from the end of one entry to the first key of the next
 _RUN = 2**16  # characters
-_MOST_FAILED_RUNS = 100  # more than have succeeded
+_MAX_FAILED_RUNS = 100  # more than have succeeded
 _USUAL_SIZE = 2**15  # few objects are longer
 _LONGEST_TOKEN = 32  # an error this near the end of what has been read may be no more than a cut
 
@@ -57,7 +57,7 @@ def _object(stream: "_Stream") -> Iterator[Parsed]:
         fields[key], (piece, _), _ = stream.value()
         texts.append("\n" * (piece.first_line - line) + f"{origin.piece.text}: {piece.text}")
         line, size = stream.line, size + len(origin.piece.text) + len(piece.text)
-        if size > LARGEST_OBJECT:
+        if size > MAX_OBJECT_BYTES:
             raise InputError(OBJECT_TOO_LARGE, file=stream.file, line=first_line)
     yield Parsed(fields, Origin(Piece(stream.file, "{" + ",".join(texts) + "}", first_line)))
 
@@ -112,7 +112,7 @@ class _Stream:
         """
         text, at = self._text, self._at
         between = _BETWEEN.match(text, at)
-        if not between or self._failed_runs > _MOST_FAILED_RUNS:
+        if not between or self._failed_runs > _MAX_FAILED_RUNS:
             return None
         end = text.rfind("}" + between[0], between.end(), at + _RUN) + 1
         if not end:
@@ -164,7 +164,7 @@ class _Stream:
                     return value, end
 
     def _read_more(self) -> bool:
-        if len(self._text) - self._at > LARGEST_OBJECT:
+        if len(self._text) - self._at > MAX_OBJECT_BYTES:
             raise InputError(OBJECT_TOO_LARGE, file=self.file, line=self.line)
         if block := next(filter(None, self._blocks), ""):
             self._text, self._at = self._text[self._at :] + block, 0

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple, Self
 
-from kubeplace.core.io.files.streams import Allowance, can_seek
+from kubeplace.core.io.files.streams import ByteLimit, can_seek
 from kubeplace.core.io.files.tool_output import WORKBOOK
-from kubeplace.core.io.limits import MOST_FILES
+from kubeplace.core.io.limits import MAX_FILES
 from kubeplace.errors import InputError
 
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
@@ -54,16 +54,16 @@ def in_folder(folder: Path) -> list[Member]:
     return sorted(members, key=lambda member: member.path)
 
 
-def in_archive(data: "io.BufferedReader[Any]", packed: IO[bytes], allowance: Allowance) -> Iterator[Member] | None:
+def in_archive(data: "io.BufferedReader[Any]", packed: IO[bytes], byte_limit: ByteLimit) -> Iterator[Member] | None:
     """`data` is `packed` without its compression. None if it is no archive.
 
     The signatures are looked at here, since tarfile's and zipfile's own tests cannot take a pipe.
     """
     head = data.peek(512)
     if head.startswith(_ZIP_SIGNATURES):
-        return _limited(_in_zip(data, packed, allowance), allowance.file)
+        return _limited(_in_zip(data, packed, byte_limit), byte_limit.file)
     if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:257]:
-        return _limited(_in_tar(data, allowance.file), allowance.file)
+        return _limited(_in_tar(data, byte_limit.file), byte_limit.file)
     return None
 
 
@@ -77,8 +77,8 @@ def _raise(error: OSError) -> None:
 
 def _limited(members: Iterator[Member], file: str) -> Iterator[Member]:
     for count, member in enumerate(members, 1):
-        if count > MOST_FILES:
-            raise InputError(f"holds more than the limit of {MOST_FILES:,} files.", file=file)
+        if count > MAX_FILES:
+            raise InputError(f"holds more than the limit of {MAX_FILES:,} files.", file=file)
         yield member
 
 
@@ -90,7 +90,7 @@ def _below(name: str) -> PurePosixPath:
     return PurePosixPath(name.replace("\\", "/").lstrip("/"))
 
 
-def _in_zip(data: IO[bytes], packed: IO[bytes], allowance: Allowance) -> Iterator[Member]:
+def _in_zip(data: IO[bytes], packed: IO[bytes], byte_limit: ByteLimit) -> Iterator[Member]:
     with ExitStack() as stack:
         if not can_seek(packed):  # the table of contents is at the end
             packed = stack.enter_context(tempfile.TemporaryFile())
@@ -98,15 +98,15 @@ def _in_zip(data: IO[bytes], packed: IO[bytes], allowance: Allowance) -> Iterato
         try:
             archive = stack.enter_context(zipfile.ZipFile(packed))
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
-            raise _damaged("zip", allowance.file) from None
+            raise _damaged("zip", byte_limit.file) from None
         if _OF_OFFICE_DOCUMENTS.intersection(archive.namelist()):
-            raise InputError(WORKBOOK, file=allowance.file)
+            raise InputError(WORKBOOK, file=byte_limit.file)
         entries = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]
-        allowance.foresee(sum(entry.file_size for entry in entries))
+        byte_limit.foresee(sum(entry.file_size for entry in entries))
         for entry in sorted(entries, key=lambda entry: _below(entry.filename)):
             is_link = (entry.external_attr >> 16) & 0o170000 == 0o120000
-            opener = None if is_link else partial(_open_in_zip, archive, entry, allowance.file)
-            yield Member(allowance.file, _below(entry.filename), opener)
+            opener = None if is_link else partial(_open_in_zip, archive, entry, byte_limit.file)
+            yield Member(byte_limit.file, _below(entry.filename), opener)
 
 
 def _open_in_zip(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, file: str) -> IO[bytes]:

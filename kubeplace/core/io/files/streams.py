@@ -9,7 +9,7 @@ from typing import IO, Any, cast
 import webencodings
 from xopen import xopen
 
-from kubeplace.core.io.limits import LARGEST_FILE
+from kubeplace.core.io.limits import MAX_FILE_BYTES
 from kubeplace.errors import InputError
 
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
@@ -20,11 +20,11 @@ _SIGNATURE = 512  # bytes, which tell any form of file
 
 
 @dataclass
-class Allowance:
+class ByteLimit:
     """How much may still be read of one file, or of all the files in one archive."""
 
     file: str
-    max_bytes: int = LARGEST_FILE
+    max_bytes: int = MAX_FILE_BYTES
     cure: str = "kp.load(..., max_bytes=) raises the limit."
     used: int = 0
 
@@ -43,16 +43,16 @@ class Allowance:
             self.spend(size)
 
 
-def unpacked(stream: IO[bytes], file: str, allowance: Allowance) -> "io.BufferedReader[Any]":
+def unpacked(stream: IO[bytes], file: str, byte_limit: ByteLimit) -> "io.BufferedReader[Any]":
     """gzip, bzip2, xz and zstd are told by content. Every failure to read is an `InputError`."""
     opened = xopen(cast("Any", io.BufferedReader(_Guarded(stream, file))), "rb", threads=0)
-    return io.BufferedReader(_Guarded(opened, file, allowance))
+    return io.BufferedReader(_Guarded(opened, file, byte_limit))
 
 
-def refuse_bomb(stream: IO[bytes], file: str, allowance: Allowance) -> None:
+def refuse_bomb(stream: IO[bytes], file: str, byte_limit: ByteLimit) -> None:
     """Measure a file that packs too well to be real, since parsing up to the limit would take minutes."""
     start, size = stream.tell(), 0
-    data = unpacked(stream, file, Allowance(allowance.file, allowance.max_bytes, allowance.cure))
+    data = unpacked(stream, file, ByteLimit(byte_limit.file, byte_limit.max_bytes, byte_limit.cure))
     while block := data.read1(_MEBIBYTE):
         size, packed = size + len(block), stream.tell() - start
         if size <= packed or 16 * _MEBIBYTE < size < _BEST_REAL_RATIO * packed or packed > 64 * _MEBIBYTE:
@@ -79,8 +79,8 @@ def without_packing(name: str) -> str:
 class _Guarded(io.RawIOBase):
     """Anything with a `read`, as a stream with no name, which xopen would go by. It never closes what it wraps."""
 
-    def __init__(self, stream: IO[bytes], file: str, allowance: Allowance | None = None) -> None:
-        self._stream, self._file, self._allowance = stream, file, allowance
+    def __init__(self, stream: IO[bytes], file: str, byte_limit: ByteLimit | None = None) -> None:
+        self._stream, self._file, self._allowance = stream, file, byte_limit
 
     def readable(self) -> bool:
         return True
@@ -120,9 +120,9 @@ def decoded(data: IO[bytes], file: str) -> Iterator[str]:
     return _with_plain_newlines(text)
 
 
-def from_text_stream(stream: IO[Any], file: str, allowance: Allowance) -> Iterator[str]:
+def from_text_stream(stream: IO[Any], file: str, byte_limit: ByteLimit) -> Iterator[str]:
     for i, block in enumerate(_with_plain_newlines(_blocks(stream, file))):
-        allowance.spend(len(block))
+        byte_limit.spend(len(block))
         yield block if i else block.removeprefix("\ufeff")
 
 

@@ -29,7 +29,7 @@ _WORTH_A_LOOK = re.compile(r"\n(?:[A-Z=$%.\x1b]|error: |[a-z_]+\.go:|\[?\w[\w.-]
 _LONGEST_LINE = 2**12
 
 
-class Chatter:
+class ToolOutput:
     """Reads one file. Blank lines stay in place of what is dropped, so that the others keep their numbers."""
 
     def __init__(self, file: str, notes: list[Note], pages: Pages) -> None:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from kubeplace.core.io.limits import DEEPEST, MOST_ALIASED, TOO_DEEP
+from kubeplace.core.io.limits import MAX_ALIASED, MAX_DEPTH, TOO_DEEP
 from kubeplace.core.model import Path
 from kubeplace.core.schema import UNRENDERED, key_text
 from kubeplace.errors import InputError
 
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_Loader = yaml.CSafeLoader
 _WORDS = {
     spelling: value
     for words, value in (("y yes true on", True), ("n no false off", False), ("~ null", None))
@@ -23,7 +23,7 @@ _WORDS = {
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO]?[0-7]{1,22}|0[bB][01]{1,64}|0|[1-9][0-9]{0,18})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("bool", "int", "float", "null")}
-_MOST_REPEATS = 1000
+_MAX_REPEATS = 1000
 
 
 class Repeat(NamedTuple):
@@ -102,7 +102,7 @@ class Builder:
                 self._spelling.letters[path] = event.value
         elif kind is yaml.AliasEvent:
             return self._alias(event)
-        elif len(path) >= DEEPEST:
+        elif len(path) >= MAX_DEPTH:
             raise self._error(TOO_DEEP, event)
         else:
             value = self._mapping(path) if kind is yaml.MappingStartEvent else self._list(path)
@@ -120,8 +120,8 @@ class Builder:
         value, size = self.anchors[event.anchor]
         self._size += size
         self._aliased += size
-        if self._aliased > MOST_ALIASED:
-            raise self._error(f"aliases expand to more than the limit of {MOST_ALIASED:,} values.", event)
+        if self._aliased > MAX_ALIASED:
+            raise self._error(f"aliases expand to more than the limit of {MAX_ALIASED:,} values.", event)
         return value
 
     def _list(self, path: Path) -> list[Any]:
@@ -153,7 +153,7 @@ class Builder:
             if repeated:
                 repeat = repeat or Repeat(path, self._line(event), [])
                 repeat.keys.extend(repeated)
-        if repeat and len(self._repeats) < _MOST_REPEATS:
+        if repeat and len(self._repeats) < _MAX_REPEATS:
             self._repeats.append(repeat)
         return mapping
 

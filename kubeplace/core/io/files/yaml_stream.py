@@ -10,7 +10,7 @@ import yaml_rs
 from kubeplace.core.io.files.origin import Origin, Parsed, Piece
 from kubeplace.core.io.files.tool_output import CUT_SHORT
 from kubeplace.core.io.files.yaml import Builder, plain_scalar
-from kubeplace.core.io.limits import LARGEST_OBJECT, OBJECT_TOO_LARGE
+from kubeplace.core.io.limits import MAX_OBJECT_BYTES, OBJECT_TOO_LARGE
 from kubeplace.errors import InputError
 
 _SEPARATOR = re.compile(r"---(\s|$)")
@@ -44,7 +44,7 @@ def _lines(blocks: Iterable[str], file: str) -> Iterator[str]:
         *lines, unfinished = (unfinished + block).split("\n")
         count += len(lines)
         yield from lines
-        if len(unfinished) > LARGEST_OBJECT:
+        if len(unfinished) > MAX_OBJECT_BYTES:
             raise InputError(OBJECT_TOO_LARGE, file=file, line=count + 1)
     yield unfinished
 
@@ -94,7 +94,7 @@ class _Lines:
 
     def add(self, line: str) -> None:
         self._size += len(line) + 1
-        if self._size > LARGEST_OBJECT:
+        if self._size > MAX_OBJECT_BYTES:
             raise InputError(OBJECT_TOO_LARGE, file=self._file, line=self.start)
         if self._skipped:
             line = "\n" * self._skipped + line

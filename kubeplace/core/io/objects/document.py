@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from kubeplace.core.io.files.origin import NOWHERE, Origin
 from kubeplace.core.model import Obj, Path, is_stored, reference_to
-from kubeplace.core.schema import spell
+from kubeplace.core.schema import format_path
 from kubeplace.errors import InputError
 
 
@@ -21,5 +21,8 @@ class Document(NamedTuple):
     def error(self, path: Path, problem: str, line: int | None = None) -> InputError:
         line = line or self.origin.line(*path)
         return InputError(
-            f"{problem} (in {reference_to(self.obj)})", file=self.origin.file, line=line, field=spell(path) or None
+            f"{problem} (in {reference_to(self.obj)})",
+            file=self.origin.file,
+            line=line,
+            field=format_path(path) or None,
         )

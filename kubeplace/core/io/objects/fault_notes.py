@@ -17,7 +17,7 @@ from kubeplace.core.io.files.yaml import Repeat
 from kubeplace.core.io.objects.document import Document
 from kubeplace.core.io.saved_format import ObjectNote
 from kubeplace.core.model import CLUSTER, Note, NoteKind, Obj, Path, controller_of, dig, reference_to
-from kubeplace.core.schema import Fault, Finding, Findings, Reader, keys, spell
+from kubeplace.core.schema import Fault, Finding, Findings, Reader, format_path, keys
 from kubeplace.errors import InputError
 
 
@@ -86,7 +86,7 @@ def _may_hold_room(pod: Obj, field: str) -> bool:
     return has_node or field in ("spec", "spec.nodeName", "status", "status.nominatedNodeName")
 
 
-_MOST_PER_OBJECT = 20  # notes, and unknown keys looked into
+_MAX_PER_OBJECT = 20  # notes, and unknown keys looked into
 # A fault leaves an annotation with its place, so that its note outlives a save.
 _MARKS = {
     Fault.UNREADABLE: "kubeplace.dev/unreadable",
@@ -104,7 +104,7 @@ class FaultNotes:
         self._cures: dict[tuple[str, Path], str | None] = {}
 
     def note_repeated_keys(self, document: Document) -> None:
-        for repeat in document.origin.repeats()[:_MOST_PER_OBJECT]:
+        for repeat in document.origin.repeats()[:_MAX_PER_OBJECT]:
             self._notes.append(_note_on(repeat, document.error(repeat.path, _repeated(repeat), repeat.line)))
 
     def note_lost_objects(self, origin: Origin) -> None:
@@ -123,7 +123,7 @@ class FaultNotes:
             raise document.error(first.path, first.problem)
         obj = document.obj
         faults.sort(key=lambda found: -breadth(_scope(obj, found)))
-        for found in [*faults, *(found for found in findings if found.fault is Fault.SUSPECT)][:_MOST_PER_OBJECT]:
+        for found in [*faults, *(found for found in findings if found.fault is Fault.SUSPECT)][:_MAX_PER_OBJECT]:
             self._note(document, found)
         if marks := {_MARKS[found.fault]: _place(obj, found) for found in reversed(faults)}:
             obj["metadata"]["annotations"] = obj["metadata"].get("annotations", {}) | marks
@@ -145,15 +145,15 @@ class FaultNotes:
     def _with_cures(self, kind: str, findings: Findings, reader: Reader) -> Iterator[Finding]:
         unknown = [found for found in findings if not found.problem]
         yield from (found for found in findings if found.problem)
-        for found in unknown[:_MOST_PER_OBJECT]:
+        for found in unknown[:_MAX_PER_OBJECT]:
             if (place := (kind, _field(found.path))) not in self._cures:
-                self._cures[place] = keys.cure_for(found.path, reader, kind)
+                self._cures[place] = keys.hint_for(found.path, reader, kind)
             if cure := self._cures[place]:
                 yield found._replace(problem=f"is no field here. {cure}")
             else:
                 yield Finding(found.path, _NEWER, Fault.SUSPECT)
-        if len(unknown) > _MOST_PER_OBJECT:
-            yield unknown[_MOST_PER_OBJECT]._replace(problem=f"is one of {len(unknown):,} unknown fields.")
+        if len(unknown) > _MAX_PER_OBJECT:
+            yield unknown[_MAX_PER_OBJECT]._replace(problem=f"is one of {len(unknown):,} unknown fields.")
 
 
 def marked_faults(annotations: Mapping[str, str]) -> Iterator[Finding]:
@@ -174,7 +174,7 @@ def _place(obj: Obj, found: Finding) -> str:
     """Where the fault is, or for the annotation of an earlier one, where that was."""
     if found.path == ("metadata", "annotations", _MARKS.get(found.fault)):
         return str(dig(obj, "metadata", "annotations").get(found.path[-1], ""))
-    return spell(found.path)
+    return format_path(found.path)
 
 
 def _field(path: Path) -> Path:
@@ -195,5 +195,5 @@ def _repeated(repeat: Repeat) -> str:
     if _hides_an_object(repeat):
         return "a second object starts here, and only one of the two is sure to count. Is a line with --- missing?"
     cure = " Is a dash missing?" if repeat.path and isinstance(repeat.path[-1], int) else ""
-    shown = ", ".join(spell((name,)) for name in names[:5])
+    shown = ", ".join(format_path((name,)) for name in names[:5])
     return f"{shown} {'is' if len(names) == 1 else 'are'} given twice, and the last counts.{cure}"

@@ -13,16 +13,16 @@ from kubeplace.core.schema import (
     Findings,
     is_kept_annotation,
     pod_status,
-    spec_essence,
+    spec_cache_key,
     with_ready_time,
-    without_echoes,
+    without_redundant_status,
 )
 
 _OWN_METADATA = dict.fromkeys(("name", "uid", "creationTimestamp", "resourceVersion", "managedFields", "selfLink"))
 _OWN_SPEC, _OWN_STATUS = {"nodeName": None}, {"startTime": None}
 _PARTS = {"apiVersion", "kind", "metadata", "spec", "status"}
 _UNUSUAL = (AttributeError, LookupError, RecursionError, TypeError, ValueError)  # what a pod of another shape raises
-_MOST_REMEMBERED = 5_000
+_MAX_CACHED = 5_000
 
 _is_node_name = lru_cache(maxsize=2**14)(is_domain)
 
@@ -51,12 +51,12 @@ class Replicas:
         """
         if pod.keys() != _PARTS or any("ephemeral" in volume for volume in kept["spec"].get("volumes", ())):
             return None  # an ephemeral volume's claim is named after its pod
-        if len(self._firsts) > _MOST_REMEMBERED:
+        if len(self._firsts) > _MAX_CACHED:
             self._firsts.clear()
         try:
             pod = deep_copy(pod) if may_change else pod
             metadata, spec, status = _shared_metadata(pod["metadata"]), pod["spec"] | _OWN_SPEC, pod["status"]
-            first = _First(next(self._numbers), metadata, spec, spec_essence(spec), status | _OWN_STATUS, kept)
+            first = _First(next(self._numbers), metadata, spec, spec_cache_key(spec), status | _OWN_STATUS, kept)
             self._firsts[_family(metadata)] = first
         except _UNUSUAL:
             return None
@@ -71,7 +71,7 @@ class Replicas:
             if _shared_metadata(pod["metadata"]) != first.metadata:
                 return None
             spec = pod["spec"] | _OWN_SPEC
-            if spec != first.spec and spec_essence(spec) != first.essence:
+            if spec != first.spec and spec_cache_key(spec) != first.essence:
                 return None
             kept = first.kept.copy()
             kept["metadata"] = _metadata(pod["metadata"], kept["metadata"])
@@ -87,7 +87,7 @@ class Replicas:
         if "startTime" in status and "startTime" in kept and status | _OWN_STATUS == first.status:
             return kept | {"startTime": _time(status["startTime"])}
         self._findings.clear()
-        own: Obj = pod_status.read(without_echoes(pod)["status"], (), self._findings)
+        own: Obj = pod_status.read(without_redundant_status(pod)["status"], (), self._findings)
         if self._findings or own is None:
             raise ValueError
         return with_ready_time(own, status)

@@ -36,8 +36,8 @@ _COUNTS = ("replicas", "instances", "numberOfInstances", "members", "workers", "
 _AT_REST = {"succeeded", "completed", "complete", "finished", "failed", "error", "aborted", "terminated", "stopped"}
 _AT_REST |= {"ready", "available", "running", "healthy", "suspended", "deployed"}
 _CLUSTER_SCOPED = re.compile(r"Cluster.+|CustomResourceDefinition|APIService|.+Class")
-_MOST_NOTES = 100
-_DEEPEST = 12
+_MAX_NOTES = 100
+_MAX_DEPTH = 12
 
 
 class _Maker(NamedTuple):
@@ -100,8 +100,8 @@ class Skipped:
             named = abridged([reference.partition("/")[2] for reference in references], 3)
             yield Note(f"Of each {kind} ({named}), only the pods that are loaded count, and none that it makes later.")
         unmodelled = sorted(self._unmodelled.items())
-        for i, (reference, text) in enumerate(unmodelled[:_MOST_NOTES], 1):
-            more = f" The same goes for {len(unmodelled) - i:,} more." if i == _MOST_NOTES < len(unmodelled) else ""
+        for i, (reference, text) in enumerate(unmodelled[:_MAX_NOTES], 1):
+            more = f" The same goes for {len(unmodelled) - i:,} more." if i == _MAX_NOTES < len(unmodelled) else ""
             yield Note(text + more, NoteKind.PODS_NOT_MODELLED, reference)
 
     def _add_of_the_cluster(self, obj: Obj, maker: _Maker) -> None:
@@ -123,7 +123,7 @@ def _maps_in(value: object, depth: int = 0) -> Iterator[Obj]:
     if isinstance(value, dict):
         yield value
         value = list(value.values())
-    if depth < _DEEPEST:
+    if depth < _MAX_DEPTH:
         for inner in _list(value):
             if isinstance(inner, dict | list):
                 yield from _maps_in(inner, depth + 1)
@@ -190,7 +190,7 @@ def _how_to_declare(obj: Obj) -> str:
 
 def _pod_sets_in(value: object, path: str, beside: Obj) -> Iterator[Obj]:
     """`beside` has the replicas and the name that were last seen on the way."""
-    if path.count(".") + path.count("[") > _DEEPEST:
+    if path.count(".") + path.count("[") > _MAX_DEPTH:
         return
     for entry in _list(value)[:1]:
         name = {"name": f"{path}[*].name"} if "name" in _map(entry) else {}

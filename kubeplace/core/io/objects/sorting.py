@@ -9,7 +9,7 @@ from kubeplace.core.io.files.origin import Origin
 from kubeplace.core.io.objects.kindless import kind_of
 from kubeplace.core.io.objects.skipped import Skipped
 from kubeplace.core.model import Note, NoteKind, Obj
-from kubeplace.core.schema import KINDS, PRIORITY_EXPANDER, Finding, Kind, group_of, keys, spell
+from kubeplace.core.schema import KINDS, PRIORITY_EXPANDER, Finding, Kind, format_path, group_of, keys
 from kubeplace.errors import InputError
 
 
@@ -93,7 +93,9 @@ class Sorter:
         known = KINDS.get(kind)
         if (kind, fault.problem) not in self._noted or not is_stored:
             self._noted.add((kind, fault.problem))
-            error = InputError(fault.problem, file=origin.file, line=origin.line(*fault.path), field=spell(fault.path))
+            error = InputError(
+                fault.problem, file=origin.file, line=origin.line(*fault.path), field=format_path(fault.path)
+            )
             if not is_stored:
                 raise error
             if known:  # a custom resource's versions may differ in anything

@@ -11,7 +11,7 @@ from kubeplace.core.io import saved_format
 from kubeplace.core.io.files import decode
 from kubeplace.core.io.files.documents import Found, is_list
 from kubeplace.core.io.files.origin import Origin
-from kubeplace.core.io.limits import LARGEST_FILE
+from kubeplace.core.io.limits import MAX_FILE_BYTES
 from kubeplace.core.io.objects.declared_kinds import DeclaredKinds, may_be_declared
 from kubeplace.core.io.objects.document import Document
 from kubeplace.core.io.objects.fault_notes import FaultNotes, marked_faults, with_letters_as_text
@@ -30,7 +30,7 @@ def read(
     *,
     kinds: Iterable[Obj] = (),
     namespace: str | None = None,
-    max_bytes: int = LARGEST_FILE,
+    max_bytes: int = MAX_FILE_BYTES,
     exists: Callable[[str], bool] = lambda reference: False,
     on_settings: Callable[[Obj], None] = lambda settings: None,
     on_manifest: Callable[[Obj], None] = lambda manifest: None,

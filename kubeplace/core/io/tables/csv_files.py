@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from kubeplace.core.io.files import streams
-from kubeplace.core.io.files.streams import Allowance, can_seek, refuse_bomb, unpacked
-from kubeplace.core.io.limits import LARGEST_TABLE, LONGEST_ROW, MOST_PODS
+from kubeplace.core.io.files.streams import ByteLimit, can_seek, refuse_bomb, unpacked
+from kubeplace.core.io.limits import LARGEST_TABLE, LONGEST_ROW, MAX_PODS
 from kubeplace.errors import InputError
 
 Row: TypeAlias = tuple[int, list[str]]  # with its number in the spreadsheet
 
 _DELIMITERS = ",;\t|"
 _DEEPEST_HEADER = 50
-_MOST_LINES = 2 * MOST_PODS  # empty ones too
+_MAX_LINES = 2 * MAX_PODS  # empty ones too
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -27,18 +27,18 @@ def opened(source: Any) -> Iterator[tuple[str, Iterator[str]]]:
     """The name of a path or an open file, and its text in blocks."""
     is_path = isinstance(source, str | os.PathLike)
     file = os.fspath(source) if is_path else str(getattr(source, "name", "<stream>"))
-    allowance = Allowance(file, LARGEST_TABLE, "That is the limit for a table.")
+    byte_limit = ByteLimit(file, LARGEST_TABLE, "That is the limit for a table.")
     with ExitStack() as stack:
         try:
             stream = stack.enter_context(Path(source).expanduser().open("rb")) if is_path else source
         except (OSError, ValueError) as error:
             raise InputError(f"{getattr(error, 'strerror', None) or 'cannot be read'}.", file=file) from None
         if streams.is_text(stream, file):
-            yield file, streams.from_text_stream(stream, file, allowance)
+            yield file, streams.from_text_stream(stream, file, byte_limit)
             return
         if can_seek(stream):
-            refuse_bomb(stream, file, allowance)
-        data = unpacked(stream, file, allowance)
+            refuse_bomb(stream, file, byte_limit)
+        data = unpacked(stream, file, byte_limit)
         if data.peek(4).startswith(_WORKBOOKS):
             problem = "is a workbook or a zip archive. Save the table as CSV, or pass pandas.read_excel(...) of it."
             raise InputError(problem, file=file)
@@ -70,8 +70,8 @@ def _lines(blocks: Iterator[str], file: str) -> Iterator[str]:
     for block in blocks:
         whole, newline, unfinished = (unfinished + block).rpartition("\n")
         count += block.count("\n")
-        if count > _MOST_LINES:
-            raise InputError(f"has more than the limit of {_MOST_LINES:,} lines.", file=file)
+        if count > _MAX_LINES:
+            raise InputError(f"has more than the limit of {_MAX_LINES:,} lines.", file=file)
         yield from io.StringIO(whole + newline)
         if len(unfinished) > LONGEST_ROW:
             raise _too_long(file, count + 1)

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import replace
 
-from kubeplace.core.io.limits import MOST_NODES
+from kubeplace.core.io.limits import MAX_NODES
 from kubeplace.core.io.tables.cells import Cells
 from kubeplace.core.io.tables.columns import (
     REQUIRED_COLUMNS,
@@ -64,8 +64,8 @@ def read_nodes(source: Table) -> tuple[list[Obj], list[Note]]:
     nodes: list[Obj] = []
     for row in sheet.rows:
         stem, count = sheet.get(row, "name", valid_name, ""), sheet.get(row, "count", cells.count, 1)
-        if len(nodes) + count > MOST_NODES:
-            raise sheet.error(row, "count", f"would take the cluster past {MOST_NODES:,} nodes.")
+        if len(nodes) + count > MAX_NODES:
+            raise sheet.error(row, "count", f"would take the cluster past {MAX_NODES:,} nodes.")
         labels, shared = _node_labels(sheet, row, stem), _node_body(sheet, cells, row)
         labels = with_standard_labels(labels, amounts(shared["status"]["capacity"]))
         price = sheet.get(row, "price", lambda text: {"annotations": {PRICE: repr(cells.price(text))}}, {})

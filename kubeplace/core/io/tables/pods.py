@@ -1,6 +1,6 @@
 """A table of pods, as manifests."""
 
-from kubeplace.core.io.limits import MOST_PODS
+from kubeplace.core.io.limits import MAX_PODS
 from kubeplace.core.io.tables.cells import Cells
 from kubeplace.core.io.tables.columns import (
     REQUIRED_COLUMNS,
@@ -17,7 +17,7 @@ from kubeplace.core.model import GPU, Note, Obj, reference_to
 SPEC_COLUMNS = ("cpu", "memory", "gpu", "priority", "tolerations", "node_selector")  # all that `pod_spec` reads
 POD_COLUMNS = ("replicas", "namespace", "labels", "gpu", "priority", "tolerations", "node_selector")
 
-_MOST_NOTES = 100
+_MAX_NOTES = 100
 _HIGHEST_PRIORITY = 1_000_000_000
 
 
@@ -27,7 +27,7 @@ def read_pods(source: Table) -> tuple[list[Obj], list[Note]]:
     cells = Cells(sheet)
     rows: dict[tuple[str, str], int] = {}
     objects: dict[int, Obj] = {}
-    room = MOST_PODS
+    room = MAX_PODS
     for row in sheet.rows:
         namespace, name = namespace_and_name(sheet, row)
         if (other := rows.setdefault((namespace, name), row)) != row:
@@ -35,7 +35,7 @@ def read_pods(source: Table) -> tuple[list[Obj], list[Note]]:
         objects[row] = _pod_or_deployment(sheet, cells, row, namespace, name)
         room -= objects[row]["spec"].get("replicas", 1)
         if room < 0:
-            raise sheet.error(row, "replicas", f"takes the cluster past the limit of {MOST_PODS:,} pods.")
+            raise sheet.error(row, "replicas", f"takes the cluster past the limit of {MAX_PODS:,} pods.")
     note_renamed(sheet)
     note_memory(sheet, cells)
     _note_unread(sheet, objects)
@@ -59,7 +59,7 @@ def _pod_or_deployment(sheet: Sheet, cells: Cells, row: int, namespace: str, nam
 
 def _note_unread(sheet: Sheet, objects: dict[int, Obj]) -> None:
     """An unread cell bears on its own row's pods, unless they are on a node and so take room from others."""
-    if len(sheet.unread) > _MOST_NOTES or any("node" in sheet.rows[row] for row in sheet.unread):
+    if len(sheet.unread) > _MAX_NOTES or any("node" in sheet.rows[row] for row in sheet.unread):
         sheet.note_unread(list(sheet.unread))
         return
     for row in sheet.unread:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
-from kubeplace.core.io.limits import MOST_NODES, MOST_PODS
+from kubeplace.core.io.limits import MAX_NODES, MAX_PODS
 from kubeplace.core.io.tables import csv_files, unread
 from kubeplace.core.io.tables.csv_files import Row
 from kubeplace.core.model import CLUSTER, GPU, Note, NoteKind, abridged
@@ -23,8 +23,8 @@ Table: TypeAlias = (
 
 _HEADING = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]]|[ _]([kmgt]i?b|[kmgt]i|cores|milli|seconds|minutes|hours))?", re.I)
 _BLANKS = ("", "-", "n/a", "na", "nan", "null", "none", "<na>")
-_MOST_NAMED = 30
-_MOST_REMEMBERED = 10_000
+_MAX_NAMED = 30
+_MAX_CACHED = 10_000
 _SYNONYMS = {"cpus": "cpu", "vcpu": "cpu", "vcpus": "cpu", "gpus": "gpu", "ram": "memory", "priceperhour": "price"}
 
 
@@ -107,8 +107,10 @@ def _filled(sheet: Sheet, rows: Iterator[Row], what: str, known: Mapping[str, st
     header = [cell.strip() for cell in next(rows)[1]]
     columns = _columns(sheet, header, known, required)
     missing = [name for name in known.values() if name not in columns]
-    bearing = [i for i, heading in enumerate(header) if not columns[i] and unread.may_bear(heading, what, missing)]
-    most = MOST_PODS if what in ("pod", "job", "usage") else MOST_NODES
+    bearing = [
+        i for i, heading in enumerate(header) if not columns[i] and unread.may_affect_placement(heading, what, missing)
+    ]
+    most = MAX_PODS if what in ("pod", "job", "usage") else MAX_NODES
     alike: dict[str, dict[str, str]] = {}  # a small packed file can hold millions of like rows
     for row, cells in rows:
         texts = [cell.strip() for cell in cells]
@@ -116,7 +118,7 @@ def _filled(sheet: Sheet, rows: Iterator[Row], what: str, known: Mapping[str, st
             continue
         if len(sheet.rows) >= most:
             raise InputError(f"has more than the limit of {most:,} rows.", file=sheet.file)
-        if len(alike) > _MOST_REMEMBERED:
+        if len(alike) > _MAX_CACHED:
             alike.clear()
         if (key := "\0".join(texts)) not in alike:
             alike[key] = _cells(sheet, row, texts, columns, required)
@@ -179,12 +181,12 @@ def _columns(sheet: Sheet, header: list[str], known: Mapping[str, str], required
     others = [cell[:200] for cell, name, (word, _) in zip(header, columns, headings, strict=True) if word and not name]
     for name in required:
         if name not in columns:
-            has = f"It has {abridged([cell[:200] for cell in header if cell], _MOST_NAMED) or 'none'}."
+            has = f"It has {abridged([cell[:200] for cell in header if cell], _MAX_NAMED) or 'none'}."
             raise InputError(f"needs a column {name!r}.{suggestion(name, others, has)}", file=sheet.file, field=name)
     if others:
         missing = [name for name in dict.fromkeys(known.values()) if name not in columns]
-        hints = "".join(dict.fromkeys(suggestion(word, missing) for word in others[:_MOST_NAMED]))
-        sheet.notes.append(Note(f"{sheet.file}: these columns are not read: {abridged(others, _MOST_NAMED)}.{hints}"))
+        hints = "".join(dict.fromkeys(suggestion(word, missing) for word in others[:_MAX_NAMED]))
+        sheet.notes.append(Note(f"{sheet.file}: these columns are not read: {abridged(others, _MAX_NAMED)}.{hints}"))
     return columns
 
 

@@ -23,7 +23,7 @@ _DESCRIBES_A_DEVICE = re.compile(r"\b(model|type|name|product|vendor|mem|memory)
 _NOTHING = re.compile(r"0+([.,]0+)?\s*[a-z]*|false|no|\[\]|\{\}", re.IGNORECASE)
 
 
-def may_bear(heading: str, what: str, missing: Iterable[str]) -> bool:
+def may_affect_placement(heading: str, what: str, missing: Iterable[str]) -> bool:
     """`what` is what the rows are. `missing` are the columns that would be read, but that the table lacks.
 
     >>> [may_bear(heading, "pod", ["tolerations"]) for heading in ("amd.com/gpu", "tolerations2", "cpu usage", "team")]

@@ -8,7 +8,7 @@ from kubeplace.core.scheduler.cache.resource_scores import ResourceRequest, Reso
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.node_table import Ints
 
-_MOST_LINES = 192
+_MAX_LINES = 192
 _FEW = 3  # so many nodes are redone sooner one by one, as they may have twins
 _BATCH = 64  # so many nodes at a time stay in the processor's cache
 
@@ -22,7 +22,7 @@ class ScoreCache:
 
     def __init__(self, state: State, scorers: ResourceScorers, kind: type) -> None:
         self._state, self._scorers, self._version = state, WeightedScorers(state, scorers), state.version
-        self._room: Ints = np.empty((_MOST_LINES, len(state.table)), dtype=kind)
+        self._room: Ints = np.empty((_MAX_LINES, len(state.table)), dtype=kind)
         self._sums = self._room[:0]
         self._sizes: Ints = np.zeros((len(self._scorers.places) // 2, 0), dtype=np.int64)
         self._places = self._sizes  # the scorers' places, once for each size
@@ -31,7 +31,7 @@ class ScoreCache:
 
     @property
     def is_full(self) -> bool:
-        return len(self._sums) == _MOST_LINES
+        return len(self._sums) == _MAX_LINES
 
     def add(self, amounts: Sequence[int]) -> Ints:
         """A line for one more size of pod. `refresh` keeps it up to date, and nothing else may write to it."""

@@ -54,8 +54,8 @@ class TopologyCounts:
             self.counts[-1] = 0
 
     def _count(self, pod: Pod, row: int, sign: int) -> None:
-        if (likeness := (pod.cls, pod.terminating)) != self._last:
-            self._last, self._weight = likeness, self.measure.weigh(pod)
+        if (equivalence_key := (pod.cls, pod.terminating)) != self._last:
+            self._last, self._weight = equivalence_key, self.measure.weigh(pod)
         if self._weight and (domain := self.domains.index.item(row)) < len(self.domains.codes):
             self._counts[domain] += sign * self._weight
             for rows in self.followers:

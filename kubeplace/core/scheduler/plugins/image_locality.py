@@ -6,7 +6,7 @@ from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.node_table import Feasible, Ints
 from kubeplace.core.scheduler.plugin import TOP_SCORE, FrameworkPlugin
 
-_LEAST, _MOST_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
+_LEAST, _MAX_PER_CONTAINER = 23 * 2**20, 1000 * 2**20
 
 
 class ImageLocality(FrameworkPlugin):
@@ -32,5 +32,5 @@ def _scores(state: State, images: tuple[str, ...]) -> Ints | int:
         if rows := state.table.holding(name):
             # An image that few nodes hold counts for less, or those few would draw every replica.
             total[rows] += int(nodes[rows[0]].images[name] * (len(rows) / len(nodes)))
-    most = _MOST_PER_CONTAINER * len(images)
+    most = _MAX_PER_CONTAINER * len(images)
     return TOP_SCORE * (total.clip(_LEAST, most) - _LEAST) // (most - _LEAST) if total.any() else 0

@@ -17,7 +17,7 @@ from kubeplace.core.admission import (
     quota_notes,
 )
 from kubeplace.core.cluster import controllers, load_into
-from kubeplace.core.io import DEEPEST, LARGEST_OBJECT, MOST_NODES, MOST_PODS, TOO_DEEP, declared_in, read
+from kubeplace.core.io import MAX_DEPTH, MAX_NODES, MAX_OBJECT_BYTES, MAX_PODS, TOO_DEEP, declared_in, read
 from kubeplace.core.model import (
     Node,
     Note,
@@ -34,7 +34,7 @@ from kubeplace.core.model import (
     same_template,
     storage,
 )
-from kubeplace.core.simulation.actions.base import Action, Components, Rehearsal
+from kubeplace.core.simulation.actions.base import Action, Components, Validation
 from kubeplace.core.simulation.actions.on_nodes import write_node
 from kubeplace.core.simulation.actions.on_objects import ROLLED_KINDS
 from kubeplace.errors import InputError
@@ -52,12 +52,12 @@ class ApplyAction(Action):
         with suppress(ValueError):  # it holds something that is not plain data, for the schema to name
             self.object = deep_copy(self.object)
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
-        store, obj = rehearsal.store, self._applied(rehearsal.store, [])
+    def validate(self, validation: Validation) -> None:
+        store, obj = validation.store, self._applied(validation.store, [])
         if isinstance(obj, Node):
             if obj.name not in store.nodes:
                 specs = map(workloads.daemon_spec, store.all("DaemonSet").values())
-                rehearsal.unmade_pods += sum(workloads.daemon_runs_on(spec, obj) for spec in specs)
+                validation.unmade_pods += sum(workloads.daemon_runs_on(spec, obj) for spec in specs)
             store.nodes[obj.name] = obj
         elif isinstance(obj, Pod):
             store.put_pod(obj)
@@ -65,10 +65,10 @@ class ApplyAction(Action):
             store.put(obj)
             if workloads.is_workload(obj):
                 _add_missing_pods(store, obj)
-        if len(store.nodes) - len(rehearsal.future_nodes) > MOST_NODES:
-            raise InputError(f"takes the cluster past the limit of {MOST_NODES:,} nodes.")
-        if len(store.pods) + rehearsal.unmade_pods > MOST_PODS:
-            raise InputError(f"takes the cluster past the limit of {MOST_PODS:,} pods.")
+        if len(store.nodes) - len(validation.future_nodes) > MAX_NODES:
+            raise InputError(f"takes the cluster past the limit of {MAX_NODES:,} nodes.")
+        if len(store.pods) + validation.unmade_pods > MAX_PODS:
+            raise InputError(f"takes the cluster past the limit of {MAX_PODS:,} pods.")
 
     def perform(self, parts: Components) -> None:
         world, notes = parts.world, list[Note]()
@@ -164,10 +164,10 @@ def _check_size(obj: Obj) -> None:
     while to_see:
         value, depth = to_see.pop()
         size += len(value) if isinstance(value, str | dict | list) else 1
-        if depth > DEEPEST:
+        if depth > MAX_DEPTH:
             raise InputError(f"is {TOO_DEEP}", field="object")
-        if size > LARGEST_OBJECT:
-            raise InputError(f"is larger than the limit of {LARGEST_OBJECT >> 20} MiB.", field="object")
+        if size > MAX_OBJECT_BYTES:
+            raise InputError(f"is larger than the limit of {MAX_OBJECT_BYTES >> 20} MiB.", field="object")
         if isinstance(value, dict):
             to_see += [(part, depth + 1) for part in value.values()]
         elif isinstance(value, list):

@@ -31,7 +31,7 @@ class Components(NamedTuple):
     replacements: NodeReplacements
 
 
-class Rehearsal:
+class Validation:
     """A copy of the cluster on which the actions are tried with no time passing, so that bad ones are refused first.
 
     The nodes and pods given stand for those that an autoscaler and a table of jobs will add.
@@ -74,7 +74,7 @@ class Action(ABC):
         return 1
 
     @abstractmethod
-    def rehearse(self, rehearsal: Rehearsal) -> None:
+    def validate(self, validation: Validation) -> None:
         """Raise InputError if the action cannot work. Else leave the names that later actions may use."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kubeplace.core.cluster import Edit, SetLabels, SetTaints, check_count, find_nodes
 from kubeplace.core.model import BUILT_IN, Node, Store, Taint, duration, share
-from kubeplace.core.simulation.actions.base import Action, Components, Rehearsal
+from kubeplace.core.simulation.actions.base import Action, Components, Validation
 from kubeplace.core.simulation.nodes.node_lifecycle import (
     CONDITIONS,
     FALSE,
@@ -26,8 +26,8 @@ from kubeplace.errors import InputError, suggestion
 class NodeAction(Action):
     node: str
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
-        find_nodes(rehearsal.store, self.node)
+    def validate(self, validation: Validation) -> None:
+        find_nodes(validation.store, self.node)
 
     def perform(self, parts: Components) -> None:
         self.perform_on(parts, find_nodes(parts.world.store, self.node))
@@ -42,9 +42,9 @@ class NodeEditAction(NodeAction):
     @abstractmethod
     def edited(self, node: Node) -> Node: ...
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
-        for node in find_nodes(rehearsal.store, self.node):
-            rehearsal.store.nodes[node.name] = self.edited(node)
+    def validate(self, validation: Validation) -> None:
+        for node in find_nodes(validation.store, self.node):
+            validation.store.nodes[node.name] = self.edited(node)
 
     def perform_on(self, parts: Components, nodes: list[Node]) -> None:
         for node in nodes:
@@ -56,12 +56,12 @@ class TaintAction(NodeEditAction):
     verb = "taint"
     spec: str
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
+    def validate(self, validation: Validation) -> None:
         if self.spec.startswith(BUILT_IN) and self.spec.endswith("-"):  # the run itself may have set it by then
-            find_nodes(rehearsal.store, self.node)
+            find_nodes(validation.store, self.node)
             Taint.parse(self.spec[:-1])
         else:
-            SetTaints(self.node, (self.spec,), overwrite=True).apply(rehearsal.store)
+            SetTaints(self.node, (self.spec,), overwrite=True).apply(validation.store)
 
     def edited(self, node: Node) -> Node:
         try:
@@ -188,8 +188,8 @@ class ReplaceNodesAction(NodeAction):
         if self.force and self.timeout is None:
             raise InputError("needs a timeout, after which the pods that are left are killed.", field="force")
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
-        self._machines(find_nodes(rehearsal.store, self.node))
+    def validate(self, validation: Validation) -> None:
+        self._machines(find_nodes(validation.store, self.node))
 
     def perform_on(self, parts: Components, nodes: list[Node]) -> None:
         machines = self._machines(nodes)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kubeplace.core.admission import quota_notes
 from kubeplace.core.cluster import Delete, Scale, check_count, find_nodes, find_reference, find_target, workload_of
 from kubeplace.core.model import RESTARTED_AT, Obj, Ref, Store, dig, reference_to, replaced
-from kubeplace.core.simulation.actions.base import Action, Components, Rehearsal
+from kubeplace.core.simulation.actions.base import Action, Components, Validation
 from kubeplace.core.simulation.nodes.pressure import read_usage
 from kubeplace.errors import InputError
 
@@ -25,8 +25,8 @@ class ScaleAction(Action):
     def most_new_pods(self) -> int:
         return self.replicas or 1
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
-        store = rehearsal.store
+    def validate(self, validation: Validation) -> None:
+        store = validation.store
         before = store.pods_of(find_target(store, self.target)[0])
         Scale(self.target, self.replicas).apply(store)
         for pod in before:  # which of them go is for the run to say
@@ -44,8 +44,8 @@ class RestartAction(Action):
     verb = "restart"
     target: str
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
-        self._restarted(rehearsal.store)
+    def validate(self, validation: Validation) -> None:
+        self._restarted(validation.store)
 
     def perform(self, parts: Components) -> None:
         workload = self._restarted(parts.world.store)
@@ -75,8 +75,8 @@ class UseAction(Action):
     def __post_init__(self) -> None:
         self._resource, self._amount = read_usage(self.spec)
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
-        find_reference(rehearsal.store, self.target)
+    def validate(self, validation: Validation) -> None:
+        find_reference(validation.store, self.target)
 
     def perform(self, parts: Components) -> None:
         store = parts.world.store
@@ -100,11 +100,11 @@ class DeleteAction(Action):
         if self.target and self.node:
             raise InputError("A delete takes a target or a node, and not both.")
 
-    def rehearse(self, rehearsal: Rehearsal) -> None:
-        store = rehearsal.store
+    def validate(self, validation: Validation) -> None:
+        store = validation.store
         if self.node:
             for node in find_nodes(store, self.node):
-                if node.name not in rehearsal.future_nodes:
+                if node.name not in validation.future_nodes:
                     del store.nodes[node.name]
             return
         reference = find_reference(store, self.target)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeAlias
 
-from kubeplace.core.io import DEEPEST, TOO_DEEP
+from kubeplace.core.io import MAX_DEPTH, TOO_DEEP
 from kubeplace.core.simulation.actions import on_nodes, on_objects
 from kubeplace.core.simulation.actions.apply import ApplyAction
 from kubeplace.core.simulation.actions.base import Action
@@ -38,13 +38,13 @@ def read_actions(given: Actions | None) -> list[Action]:
     """The actions in order of time, and within one second in the order given."""
     actions = []
     for position, entry in enumerate(_flattened(given if given is not None else ())):
-        with blaming(position):
+        with naming_action(position):
             actions.append(_read(position, entry))
     return sorted(actions, key=lambda action: action.time)
 
 
 @contextmanager
-def blaming(position: int) -> Iterator[None]:
+def naming_action(position: int) -> Iterator[None]:
     """Say in which action an error lies."""
     try:
         yield
@@ -60,7 +60,7 @@ def within(error: InputError, outer: str = "", file: str | None = None) -> Input
 
 
 def _flattened(given: object, depth: int = 0) -> Iterator[object]:
-    if depth > DEEPEST:
+    if depth > MAX_DEPTH:
         raise InputError(f"are {TOO_DEEP}", field="actions")
     if isinstance(given, Mapping | str | bytes) or not isinstance(given, Iterable):
         yield given

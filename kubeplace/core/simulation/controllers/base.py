@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import count
 
 from kubeplace.core.model import Obj, Pod, counted
-from kubeplace.core.simulation.clock import Alarm, Turn
+from kubeplace.core.simulation.clock import Alarm, Stage
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
 
@@ -13,7 +13,7 @@ from kubeplace.core.simulation.world import World
 class Controller(ABC):
     def __init__(self, world: World, kubelets: Kubelets, reference: str) -> None:
         self.world, self.kubelets, self.reference = world, kubelets, reference
-        self.alarm = Alarm(world.clock, self._wake, Turn.CONTROLLER)
+        self.alarm = Alarm(world.clock, self._wake, Stage.CONTROLLER)
         self.active: dict[str, dict[str, Pod]] = {}  # by group, oldest first, and then by key
         self.available: Counter[str] = Counter()  # by group
         self.leaving: dict[str, Pod] = {}  # Terminating, and still there

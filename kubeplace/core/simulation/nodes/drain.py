@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from kubeplace.core.model import BUDGET, Obj, Pod, Store, abridged
-from kubeplace.core.simulation.clock import Alarm, Turn
+from kubeplace.core.simulation.clock import Alarm, Stage
 from kubeplace.core.simulation.disruption import DisruptionBudgets
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
@@ -112,7 +112,7 @@ class Drains:
         queues, place = self._queues.setdefault(budget, {}), (drain.began % _RETRY, pod.ready)
         if place not in queues:
             pods = OrderedDict[str, _Drain]()
-            queues[place] = _RetryQueue(pods, Alarm(self._world.clock, partial(self._serve, pods), Turn.POLL))
+            queues[place] = _RetryQueue(pods, Alarm(self._world.clock, partial(self._serve, pods), Stage.POLL))
         queues[place].pods[pod.key] = drain
         self._queue_of[pod.key] = queues[place]
 
@@ -130,7 +130,7 @@ class Drains:
         """At its drain's next try, as the pod may no longer belong in its queue."""
         if drain := self._leave_queue(key):
             clock = self._world.clock
-            clock.at(clock.next_tick(_RETRY, drain.began), partial(self._ask, drain, key), Turn.POLL)
+            clock.at(clock.next_tick(_RETRY, drain.began), partial(self._ask, drain, key), Stage.POLL)
 
     def _end(self, drain: _Drain) -> None:
         del self._drains[drain.node]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from kubeplace.core.model import BUILT_IN, CORDON, NO_EXECUTE, NO_SCHEDULE, REGION, Node, Taint, dig, replaced
-from kubeplace.core.simulation.clock import Alarm, Timer, Turn
+from kubeplace.core.simulation.clock import Alarm, Stage, Timer
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
@@ -98,7 +98,7 @@ class NodeLifecycle:
         counted = list(filter(_is_counted, world.store.nodes.values()))
         self._sizes = Counter(map(_zone_of, counted))
         self._unready = Counter(_zone_of(node) for node in counted if not node.ready)
-        self._alarm = Alarm(world.clock, self._monitor, Turn.POLL)
+        self._alarm = Alarm(world.clock, self._monitor, Stage.POLL)
         kubelets.down.update(self._watched)
         world.node_watchers.append(self._node_changed)
         if self._watched:
@@ -110,7 +110,7 @@ class NodeLifecycle:
         if name not in self._silent:
             self._world.record(EventKind.NODE_FAILED, node=name)
             noticed = self._world.clock.next_tick(_PERIOD) + _SILENCE
-            self._silent[name] = self._world.clock.at(noticed, partial(self._mark_unknown, name), Turn.POLL)
+            self._silent[name] = self._world.clock.at(noticed, partial(self._mark_unknown, name), Stage.POLL)
 
     def report(self, name: str, changes: dict[str, str]) -> None:
         """The node's kubelet reports its conditions, which is a heartbeat too."""

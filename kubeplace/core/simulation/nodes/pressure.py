@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kubeplace.core.model import MEMORY, MIRROR, STORAGE, NoteKind, Pod, amount, amounts, dig, readable
-from kubeplace.core.simulation.clock import Alarm, Turn
+from kubeplace.core.simulation.clock import Alarm, Stage
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.nodes.node_lifecycle import FALSE, TRUE, NodeLifecycle
@@ -38,7 +38,7 @@ class Pressure:
         self._usage: dict[str, dict[str, int]] = {}
         self._nodes: dict[str, None] = {}
         self._last_crossed: dict[tuple[str, str], float] = {}
-        self._alarm = Alarm(world.clock, self._check, Turn.POLL)
+        self._alarm = Alarm(world.clock, self._check, Stage.POLL)
         world.pod_watchers.append(self._pod_changed)
         kubelets.on_return.append(self._check_soon)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kubeplace.core.cluster import NewNode, NewNodes, copy_node, node_names
 from kubeplace.core.model import Node, abridged, counted, format_duration
-from kubeplace.core.simulation.clock import Timer, Turn
+from kubeplace.core.simulation.clock import Stage, Timer
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.drain import Drains
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
@@ -91,7 +91,7 @@ class NodeReplacements:
 
     def _deliver(self, new: NewNode, then: Callable[[], None]) -> None:
         self.kubelets.register(new)
-        self.world.clock.after(0, then, Turn.AUTOSCALER)  # once its DaemonSets' pods have their room
+        self.world.clock.after(0, then, Stage.AUTOSCALER)  # once its DaemonSets' pods have their room
 
     def _drained(self, node: str) -> None:
         if then := self.after_drain.pop(node, None):
@@ -176,7 +176,7 @@ class _Upgrade:
             world.put_node(node.with_cordon(True))
         self._draining[name] = None
         if timeout := self._settings.timeout:
-            self._draining[name] = world.clock.after(timeout, partial(self._time_out, name), Turn.AUTOSCALER)
+            self._draining[name] = world.clock.after(timeout, partial(self._time_out, name), Stage.AUTOSCALER)
         cloud.after_drain[name] = drained
         cloud.drains.start(name)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from kubeplace.core.model import BUILT_IN, LONGEST, MIRROR, NO_EXECUTE, Node, Pod, Taint, format_duration
-from kubeplace.core.simulation.clock import Alarm, Timer, Turn
+from kubeplace.core.simulation.clock import Alarm, Stage, Timer
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
@@ -16,7 +16,7 @@ class TaintEviction:
         self._taints = {name: taints for name, node in world.store.nodes.items() if (taints := _evicting(node))}
         self._running: dict[str, Timer] = {}
         self._unjudged = dict.fromkeys(pod.key for name in self._taints for pod in world.store.pods_on(name))
-        self._alarm = Alarm(world.clock, self._judge_all, Turn.TIMER)
+        self._alarm = Alarm(world.clock, self._judge_all, Stage.TIMER)
         self._alarm.set()
         world.pod_watchers.append(self._pod_changed)
         world.node_watchers.append(self._node_changed)
@@ -92,7 +92,7 @@ class PodGC:
         self._world, self._kubelets = world, kubelets
         self._out_of_service: dict[str, None] = {}
         self._deleted: set[str] = set()
-        self._alarm = Alarm(world.clock, self._free_terminating, Turn.POLL)
+        self._alarm = Alarm(world.clock, self._free_terminating, Stage.POLL)
         world.node_watchers.append(self._node_changed)
         world.pod_watchers.append(self._pod_changed)
         for node in world.store.nodes.values():
@@ -116,7 +116,7 @@ class PodGC:
 
     def _expect_orphans(self, node: str) -> None:
         clock = self._world.clock
-        clock.at(clock.next_tick(_PERIOD) + _QUARANTINE, partial(self._free_orphans, node), Turn.POLL)
+        clock.at(clock.next_tick(_PERIOD) + _QUARANTINE, partial(self._free_orphans, node), Stage.POLL)
 
     def _free_terminating(self) -> None:
         for pod in [pod for node in self._out_of_service for pod in self._world.store.assigned_to(node)]:

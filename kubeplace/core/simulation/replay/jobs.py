@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from kubeplace.core import workloads
 from kubeplace.core.admission import PodAdmission, admit_claim, admit_pod
 from kubeplace.core.cluster import check_workload, notes_on
-from kubeplace.core.io import MOST_PODS, Document, JobRow, JobTable
+from kubeplace.core.io import MAX_PODS, Document, JobRow, JobTable
 from kubeplace.core.model import SAFE_TO_EVICT, Obj, Pod, Store, dig, listed, reference_to, replaced, storage
 from kubeplace.core.workloads import QUEUE_NAME, Workload, hash_of
 from kubeplace.errors import InputError
@@ -65,7 +65,7 @@ class _Admission:
         self._templates: dict[tuple[object, ...], Obj | str] = {}
         self._noted: set[int] = set()
         self._taken = {pod.cls.owner for pod in store.pods.values()}
-        self._room = MOST_PODS
+        self._room = MAX_PODS
 
     def job_for(self, row: JobRow, subject: Obj | None) -> ReplayedJob:
         if subject is None or subject["kind"] == "Pod":
@@ -121,7 +121,7 @@ class _Admission:
     def _take(self, pods: int) -> None:
         self._room -= pods
         if self._room < 0:
-            raise InputError(f"the jobs come to more than {MOST_PODS:,} pods.", field="replicas")
+            raise InputError(f"the jobs come to more than {MAX_PODS:,} pods.", field="replicas")
 
 
 def _as_submitted(row: JobRow, subject: Obj, name: str, store: Store) -> Workload:

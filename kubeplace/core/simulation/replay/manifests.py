@@ -6,7 +6,7 @@ from functools import partial
 
 from kubeplace.core import workloads
 from kubeplace.core.model import Obj, Pod, reference_to
-from kubeplace.core.simulation.clock import Alarm, Timer, Turn
+from kubeplace.core.simulation.clock import Alarm, Stage, Timer
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.replay.jobs import ReplayedJob
@@ -42,7 +42,7 @@ class ManifestReplay:
         self._open: dict[str, _Work] = {}
         self._changed: dict[_Work, None] = {}
         self._overdue: dict[str, list[_Work]] = {}  # by a node that cannot report their end
-        self._alarm = Alarm(world.clock, self._set_paces, Turn.CONTROLLER)
+        self._alarm = Alarm(world.clock, self._set_paces, Stage.CONTROLLER)
         world.pod_watchers.append(self._pod_changed)
         world.object_watchers.append(self._object_changed)
         kubelets.on_return.append(self._node_back)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from kubeplace.core.model import Pod
-from kubeplace.core.simulation.clock import Alarm, Timer, Turn
+from kubeplace.core.simulation.clock import Alarm, Stage, Timer
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.replay.jobs import ReplayedJob
@@ -23,7 +23,7 @@ class PodReplay:
         self._timers: dict[str, Timer] = {}
         self._overdue: dict[str, list[str]] = {}  # pods that have ended on a node that cannot report it
         self._hurt: dict[ReplayedJob, None] = {}
-        self._alarm = Alarm(world.clock, self._mend, Turn.CONTROLLER)
+        self._alarm = Alarm(world.clock, self._mend, Stage.CONTROLLER)
         world.pod_watchers.append(self._pod_changed)
         kubelets.on_return.append(self._node_back)
         for job in jobs:

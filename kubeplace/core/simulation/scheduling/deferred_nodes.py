@@ -12,7 +12,7 @@ from kubeplace.core.model import HOSTNAME, Node, Pod, PodClass, SpreadScope, Tai
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.core.simulation.scheduling.queueing_hints import QueueingHints
 
-_MOST_TRACES = 64  # each class of pod is held against each trace of a gone node, which must cost less than a new table
+_MAX_TRACES = 64  # each class of pod is held against each trace of a gone node, which must cost less than a new table
 
 _ShutsOut = Callable[[tuple[Toleration, ...]], bool]  # whether a node is shut to a pod both before and after
 
@@ -78,8 +78,8 @@ class DeferredNodeChanges:
         gone.shifts.append(self._hints.shifted_by(node, None))
         gone.taints.setdefault(node.taints, _shutting_out(node.taints, node.taints))
         gone.left_behind.update(pod.cls for pod in pods if not pod.terminating)
-        is_mostly_gone = len(gone) > max(len(self._store.nodes), _MOST_TRACES)
-        is_cluttered = len(gone.taints) + len(gone.left_behind) > _MOST_TRACES
+        is_mostly_gone = len(gone) > max(len(self._store.nodes), _MAX_TRACES)
+        is_cluttered = len(gone.taints) + len(gone.left_behind) > _MAX_TRACES
         self.shows_to_all |= is_mostly_gone or is_cluttered or not all(map(_minds_only_its_own_node, pods))
 
     def _tell_taints(self) -> None:

@@ -6,7 +6,7 @@ from itertools import count
 from kubeplace.core.admission import QUOTA
 from kubeplace.core.model import Amounts, NoteKind, Pod, tags
 from kubeplace.core.scheduler import ClusterEvent, Eviction, may_find_victims
-from kubeplace.core.simulation.clock import Alarm, Turn
+from kubeplace.core.simulation.clock import Alarm, Stage
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.scheduling.queue import QueuedPods, SchedulingQueue
@@ -18,7 +18,7 @@ class Scheduling:
         self._world, self._kubelets, self._queue = world, kubelets, scheduling_queue
         self._rooms: dict[tuple[str, int], Amounts] = {}
         self._serial = count()
-        self._alarm = Alarm(world.clock, self._pass, Turn.SCHEDULER)
+        self._alarm = Alarm(world.clock, self._pass, Stage.SCHEDULER)
         self._alarm.set()
         for watchers in (world.pod_watchers, world.node_watchers, world.object_watchers):
             watchers.append(self._changed)

@@ -63,7 +63,7 @@ class SchedulingQueue:
         if queueing.gate.has_queues(store) and queueing.gate.is_held(store, pod):
             return  # the scheduler first sees it when Kueue has admitted it
         gang = self.gangs.get(pod.key, ())
-        alike = (gang[0] if gang else pod.key) if pod.nominated else (self.hints.likeness(pod), len(gang))
+        alike = (gang[0] if gang else pod.key) if pod.nominated else (self.hints.equivalence_key(pod), len(gang))
         if not (group := self.all.get(alike)):
             hint = self.hints.hint(pod)
             watches = list(hint.pods)

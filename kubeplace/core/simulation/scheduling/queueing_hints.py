@@ -18,7 +18,7 @@ class QueueingHints:
             hint = self._hints[pod.cls] = profile_for(pod, self._profiles).queueing_hint(pod)
         return hint
 
-    def likeness(self, pod: Pod) -> Hashable:
+    def equivalence_key(self, pod: Pod) -> Hashable:
         """Pods that are alike in this pass the same filters all through a run, whoever owns them."""
         cls, profile = pod.cls, profile_for(pod, self._profiles)
         if profile.has_custom_filter:

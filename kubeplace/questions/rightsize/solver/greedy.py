@@ -7,7 +7,7 @@ import numpy as np
 from kubeplace.core.scheduler import Floats, Ints
 from kubeplace.questions.rightsize.solver.problem import Deadline, Packing, Pattern
 
-_MOST_CANDIDATES = 500
+_MAX_CANDIDATES = 500
 _GOOD_ENOUGH = 0.995  # of the next offering's last yield, which saves trying them all for each node
 
 
@@ -15,7 +15,7 @@ def fill(packing: Packing, offering: int, values: Floats, left: Ints) -> Pattern
     """One node's worth of the items that are left. Scarce room counts for more, which keeps the resources in step."""
     most = np.minimum(packing.most[offering], left)
     items = ((most > 0) & (values > 0)).nonzero()[0]
-    items = items[:: len(items) // _MOST_CANDIDATES + 1]
+    items = items[:: len(items) // _MAX_CANDIDATES + 1]
     sizes, room = packing.sizes[items].T, packing.room[offering].clip(0)[:, None]
     held: dict[int, int] = {}
     spare: dict[int, int] = {}  # of each limit

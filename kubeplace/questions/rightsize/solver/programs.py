@@ -13,8 +13,8 @@ from kubeplace.core.scheduler import Floats, Ints
 from kubeplace.questions.rightsize.solver.problem import Deadline, Packing, Pattern
 
 _STDOUT, _STDOUT_LOCK = 1, threading.Lock()
-_MOST_BRANCHES = 200
-_MOST_SHARES = 40_000  # variables of the poured program
+_MAX_BRANCHES = 200
+_MAX_SHARES = 40_000  # variables of the poured program
 
 
 class Mix(NamedTuple):
@@ -40,7 +40,7 @@ def best_whole_mix(packing: Packing, patterns: Sequence[Pattern], deadline: Dead
     """As `best_mix`, in whole nodes. They may hold more of an item than there is."""
     cost, rows, most = _covering(packing, patterns, packing.counts)
     options = {
-        "node_limit": _MOST_BRANCHES,
+        "node_limit": _MAX_BRANCHES,
         "mip_rel_gap": 0.002,
         "time_limit": deadline.seconds_left,
         "presolve": False,
@@ -65,7 +65,7 @@ def best_pattern(packing: Packing, offering: int, values: Floats, deadline: Dead
         constraints=LinearConstraint(rows, ub=ends),
         integrality=1,
         bounds=Bounds(0, np.concatenate([most, np.ones(switches)])),
-        options={"node_limit": _MOST_BRANCHES, "time_limit": deadline.seconds_left, "presolve": False},
+        options={"node_limit": _MAX_BRANCHES, "time_limit": deadline.seconds_left, "presolve": False},
     )
     if solved.x is None or solved.mip_dual_bound is None:
         return Pattern(offering, ()), float(values[items] @ most)
@@ -127,7 +127,7 @@ def _pooled(packing: Packing) -> tuple[Any, Floats]:
     for fineness in (8, 2, 1, 0.3, 0):
         traits = np.column_stack([np.packbits(takers, axis=1), np.round(proportions * fineness)])
         _, first, group = np.unique(traits, axis=0, return_index=True, return_inverse=True)
-        if takers[first].sum() <= _MOST_SHARES:
+        if takers[first].sum() <= _MAX_SHARES:
             break
     totals = np.zeros((len(first), sizes.shape[1]))
     np.add.at(totals, group.ravel(), sizes * packing.counts[present, None])

@@ -15,10 +15,10 @@ from kubeplace.questions.rightsize.solver.problem import Deadline, Packing, Patt
 from kubeplace.questions.rightsize.solver.programs import Mix, best_mix, best_pattern, best_whole_mix, resource_prices
 
 _GREEDY_PASSES = 4
-_MOST_ITEMS_TO_MIX, _MOST_ITEMS_TO_PROVE = 200, 80
+_MAX_ITEMS_TO_MIX, _MAX_ITEMS_TO_PROVE = 200, 80
 _MIXING_ROUNDS, _DIVING_ROUNDS, _PROVING_ROUNDS = 40, 3, 6
 _OFFERINGS_PER_ROUND = 40
-_MOST_WHOLE_PATTERNS = 400
+_MAX_WHOLE_PATTERNS = 400
 _CLOSE_ENOUGH = 1.01  # of the mix's cost, which no whole nodes undercut
 _GAIN = 1e-4  # a pattern must beat its price by this share
 
@@ -32,7 +32,7 @@ def pack(whole: Packing, deadline: Deadline, *, quickly: bool = False) -> list[P
     best = min(tries, key=lambda nodes: (-packing.counts_in(nodes).sum(), packing.cost_of(nodes)))
     packing = replace(packing, counts=packing.counts_in(best))
     may_gain = packing.once.any() or packing.cost_of(best) > 1.003 * (poured @ packing.counts)
-    if may_gain and not quickly and len(packing.counts) <= _MOST_ITEMS_TO_MIX:
+    if may_gain and not quickly and len(packing.counts) <= _MAX_ITEMS_TO_MIX:
         best = _mixed(packing, best, [node for nodes in tries for node in nodes], deadline)
     return [node._replace(offering=offerings.item(node.offering)) for node in best]
 
@@ -53,7 +53,7 @@ def lower_bound(whole: Packing, deadline: Deadline) -> float:
     values = _poured_values(packing)
     free = sum(_most_worth(packing, offering, values) for offering in packing.once.nonzero()[0].tolist())
     bounds = [float(values @ packing.counts) - free, _bound_by_limits(packing), 0.0]
-    if len(packing.counts) <= _MOST_ITEMS_TO_PROVE:
+    if len(packing.counts) <= _MAX_ITEMS_TO_PROVE:
         bounds.append(_bound_by_patterns(packing, values, deadline))
     return max(bounds)
 
@@ -125,7 +125,7 @@ def _mixed(packing: Packing, best: list[Pattern], seen: list[Pattern], deadline:
     mix = patterns.mix(packing.counts, set(), _MIXING_ROUNDS)
     if not mix or packing.cost_of(best) <= mix.cost * (1 + _GAIN):
         return best
-    useful = _least_wasteful(patterns.known, mix, _MOST_WHOLE_PATTERNS)
+    useful = _least_wasteful(patterns.known, mix, _MAX_WHOLE_PATTERNS)
     dived = _dive(packing, patterns, deadline)
     best = _cheaper(packing, best, dived)
     if packing.cost_of(best) > mix.cost * _CLOSE_ENOUGH and not deadline.passed():

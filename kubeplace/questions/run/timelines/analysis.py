@@ -7,18 +7,20 @@ from kubeplace.core import workloads
 from kubeplace.core.model import Ref
 from kubeplace.core.simulation import Event, EventKind, RunRecord
 from kubeplace.questions.run.availability import Service, services
-from kubeplace.questions.run.pod_history import Life, PodId, lives
-from kubeplace.questions.run.run_summary import Fate
+from kubeplace.questions.run.pod_history import PodHistory, PodId, lives
+from kubeplace.questions.run.run_summary import EvictionOutcome
 from kubeplace.questions.run.timelines import styles
 from kubeplace.questions.run.timelines.node_tracks import job_tracks, node_tracks
 from kubeplace.questions.run.timelines.pod_tracks import PodTrack, pod_tracks, still_pending
 from kubeplace.questions.run.timelines.tracks import Track
 
 
-class Story:
+class RunAnalysis:
     """`reasons` says why each job that has no end has none. `unchecked` is how many things could not be judged."""
 
-    def __init__(self, record: RunRecord, fates: list[Fate], reasons: Mapping[str, str], unchecked: int) -> None:
+    def __init__(
+        self, record: RunRecord, fates: list[EvictionOutcome], reasons: Mapping[str, str], unchecked: int
+    ) -> None:
         self.record = record
         self.history = record.history
         self.fates = fates
@@ -26,7 +28,7 @@ class Story:
         self.reasons = reasons
 
     @cached_property
-    def lives(self) -> dict[PodId, Life]:
+    def lives(self) -> dict[PodId, PodHistory]:
         return lives(self.history)
 
     @cached_property

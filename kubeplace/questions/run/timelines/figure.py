@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kubeplace.core.display import INK, TimeAxis
-from kubeplace.questions.run.timelines.styles import LaneLook, stacking_order
+from kubeplace.questions.run.timelines.styles import StateStyle, stacking_order
 
 FONT = "Helvetica, Arial, sans-serif"
 TITLE_SIZE, TEXT_SIZE = 16, 12
@@ -29,7 +29,7 @@ class Area(NamedTuple):
 
 class Bar(NamedTuple):
     area: Area
-    look: LaneLook
+    look: StateStyle
     amount: float
     tip: Tip
 

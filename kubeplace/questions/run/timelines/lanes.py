@@ -8,12 +8,12 @@ from typing import NamedTuple
 from kubeplace.core.model import Ref, and_more, counted, format_duration
 from kubeplace.questions.run.availability import Service
 from kubeplace.questions.run.timelines import styles, tallies
-from kubeplace.questions.run.timelines.styles import LaneLook
+from kubeplace.questions.run.timelines.styles import StateStyle
 from kubeplace.questions.run.timelines.tallies import Tally
-from kubeplace.questions.run.timelines.tracks import Stretch, Track, extend
+from kubeplace.questions.run.timelines.tracks import Interval, Track, extend
 
 LOW, MIDDLING, TALL = 22, 32, 48
-_MOST_NAMES = 6
+_MAX_NAMES = 6
 
 
 class Words(NamedTuple):
@@ -37,7 +37,7 @@ class Lane:
     members: str = ""  # the name's tooltip
     limit: Limit | None = None
     beside: "Lane | None" = None  # drawn as a strip along the bottom
-    evictions: list[Stretch] = field(default_factory=list)
+    evictions: list[Interval] = field(default_factory=list)
 
 
 class Nouns(NamedTuple):
@@ -65,7 +65,7 @@ def of_tracks(tracks: Sequence[Track], nouns: Nouns, short: Mapping[str, str]) -
         return _words(now, nouns, short)
 
     name = _name(tracks, nouns)
-    counts = tallies.of_stretches(track.stretches for track in tracks)
+    counts = tallies.of_intervals(track.stretches for track in tracks)
     lane = Lane(name, counts, describe, members=_names([track.name for track in tracks], nouns))
     if any(0 < count < len(tracks) for tally in counts for count in tally.counts.values()):
         lane.height = MIDDLING
@@ -118,7 +118,7 @@ def of_counts(name: str, counts: list[Tally], remark: str, limit: Limit | None =
     return Lane(name, counts, describe, TALL, remark, name, limit)
 
 
-def eviction_words(evictions: Sequence[Stretch]) -> Words:
+def eviction_words(evictions: Sequence[Interval]) -> Words:
     causes = Counter(eviction.what for eviction in evictions)
     if len(evictions) == 1:
         where = f", from {evictions[0].node}" if evictions[0].node else ""
@@ -128,7 +128,7 @@ def eviction_words(evictions: Sequence[Stretch]) -> Words:
     return Words((), counted(len(evictions), "pod"), f"{cause}\n{names}")
 
 
-def spelt(counts: Mapping[LaneLook, float]) -> str:
+def spelt(counts: Mapping[StateStyle, float]) -> str:
     """Such as "2 Ready, 1 booting". Kubernetes' own states keep their capital."""
     own = (styles.RUNNING, styles.READY, styles.PENDING, styles.TERMINATING)
     ordered = sorted(counts, key=styles.stacking_order)
@@ -139,7 +139,7 @@ def _figure(amount: float) -> str:
     return f"{amount:,.1f}".removesuffix(".0")
 
 
-def _words(stretches: list[Stretch], nouns: Nouns, short: Mapping[str, str]) -> Words:
+def _words(stretches: list[Interval], nouns: Nouns, short: Mapping[str, str]) -> Words:
     """What stretches of one look have in common."""
     first = stretches[0]
     wordings = {stretch.what for stretch in stretches}
@@ -184,4 +184,4 @@ def _name(tracks: Sequence[Track], nouns: Nouns) -> str:
 
 
 def _names(names: Sequence[str], nouns: Nouns) -> str:
-    return " ".join([", ".join(names[:_MOST_NAMES]), *and_more(len(names) - _MOST_NAMES, nouns.table)])
+    return " ".join([", ".join(names[:_MAX_NAMES]), *and_more(len(names) - _MAX_NAMES, nouns.table)])

@@ -9,11 +9,11 @@ from kubeplace.core.display import TimeAxis
 from kubeplace.core.model import and_more, counted, format_duration, short_names
 from kubeplace.core.simulation import Event
 from kubeplace.questions.run.timelines import styles
-from kubeplace.questions.run.timelines.analysis import Story
+from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.figure import TEXT_SIZE, TITLE_SIZE, Area, Band, Bar, Figure, Rule, Text, Tip
 from kubeplace.questions.run.timelines.lanes import LOW, TALL, Lane, Words, eviction_words
 from kubeplace.questions.run.timelines.panels import FULL, Budget, TimelinePanel, panels
-from kubeplace.questions.run.timelines.styles import LaneLook
+from kubeplace.questions.run.timelines.styles import StateStyle
 from kubeplace.questions.run.timelines.tallies import Tally
 from kubeplace.questions.run.timelines.text_width import fitted, width_of, wrapped
 from kubeplace.questions.run.timelines.title import finding
@@ -23,10 +23,10 @@ RIGHT_MARGIN = 24  # for the last tick's label
 NARROWEST, THINNEST, EVICTION = 5, 4, 6  # in pixels: a bar's width, a bar's height, and an eviction's mark
 _HEADING, _GAP, _STRIP, _PAD = 20, 4, 5, 8
 _LIMIT_LABEL = 10
-_MOST_ACTION_RULES, _MOST_ACTIONS_LISTED = 12, 6
+_MAX_ACTION_RULES, _MAX_ACTIONS_LISTED = 12, 6
 
 
-def figure(story: Story, which: str | None = None, width: float = WIDTH, budget: Budget = FULL) -> Figure:
+def figure(story: RunAnalysis, which: str | None = None, width: float = WIDTH, budget: Budget = FULL) -> Figure:
     chosen = panels(story, which, budget)
     lanes = [lane for panel in chosen for lane in panel.lanes]
     longest = max((width_of(words) for lane in lanes for words in (lane.name, lane.remark)), default=0)
@@ -39,12 +39,12 @@ def figure(story: Story, which: str | None = None, width: float = WIDTH, budget:
     axis = TimeAxis(changes, {*times, *_out_of_the_blue(lanes, story)}, story.history.end, plot, room)
 
     bands = [_actions(story.actions, axis)] if len(story.actions) > 1 else []
-    rules = [axis.x(time) for time in times if time] if len(times) <= _MOST_ACTION_RULES else []
+    rules = [axis.x(time) for time in times if time] if len(times) <= _MAX_ACTION_RULES else []
     bands += [_band(panel, axis, gutter, rules) for panel in chosen]
     return Figure(wrapped(finding(story), width, TITLE_SIZE, bold=True), gutter, axis, bands)
 
 
-def _out_of_the_blue(lanes: list[Lane], story: Story) -> set[float]:
+def _out_of_the_blue(lanes: list[Lane], story: RunAnalysis) -> set[float]:
     """The changes that end no wait, such as a consolidation after hours of peace. A job's end always ends one."""
     if story.record.jobs is not None:
         return set()
@@ -93,8 +93,8 @@ def _actions(actions: list[Event], axis: TimeAxis) -> Band:
             ["; ".join(texts), *([counted(len(some), "action")] if some[1:] else [])], right - left - _PAD
         ):
             band.texts.append(Text(left + _GAP, _GAP + LOW / 2, words, room=right - left))
-        lines = [f"{format_duration(event.time)}: {event.detail}" for event in some[:_MOST_ACTIONS_LISTED]]
-        lines += and_more(len(some) - _MOST_ACTIONS_LISTED, ".events")
+        lines = [f"{format_duration(event.time)}: {event.detail}" for event in some[:_MAX_ACTIONS_LISTED]]
+        lines += and_more(len(some) - _MAX_ACTIONS_LISTED, ".events")
         band.tips.append((area._replace(right=right), Tip(counted(len(some), "action"), detail="\n".join(lines))))
     return band
 
@@ -168,7 +168,7 @@ class _LaneDrawer:
         tip = Tip(lane.name, detail=lane.members if lane.members != lane.name else "")
         self._band.tips.append((Area(-gutter, 0, self._top, self._bottom), tip))
 
-    def _layers(self, tally: Tally) -> Iterator[tuple[LaneLook, float, float]]:
+    def _layers(self, tally: Tally) -> Iterator[tuple[StateStyle, float, float]]:
         """Each look with its top and bottom. A thin one takes its room from the thickest."""
         ordered = sorted(tally.counts, key=styles.stacking_order)
         heights = [max(tally.counts[look] * self._unit, THINNEST) for look in ordered]

@@ -11,14 +11,14 @@ from kubeplace.core.model import BUILT_IN, and_more, counted, format_duration
 from kubeplace.core.simulation import Event, EventKind
 from kubeplace.questions.graph import Scene, View, row_id
 from kubeplace.questions.run.pod_history import PodState, state_of
-from kubeplace.questions.run.timelines.analysis import Story
+from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.pod_tracks import PodTrack
 
-_MOST_KINDS_OF_EVENT = 4
+_MAX_KINDS_OF_EVENT = 4
 _ROWS = 5  # of pods, so that the graph shares a small screen with the slider
 
 
-def opening_view(story: Story) -> View:
+def opening_view(story: RunAnalysis) -> View:
     """On a pod that the run took or placed, and on the node where that began."""
     track = min(story.pods, key=lambda track: (not track.evictions, _hit_at(track)), default=None)
     node = track.lives[0].pod.node if track else None
@@ -33,7 +33,7 @@ def _hit_at(track: PodTrack) -> float:
     return min((s.start for s in (*track.stretches, *track.evictions) if s.look.trouble), default=math.inf)
 
 
-def pod_in_place_of(key: str | None, story: Story, time: float) -> str | None:
+def pod_in_place_of(key: str | None, story: RunAnalysis, time: float) -> str | None:
     """The pod itself for as long as it exists, and before and after that the one whose lane it shares."""
     track = next((track for track in story.pods if any(life.pod.key == key for life in track.lives)), None)
     if track is None:
@@ -46,7 +46,7 @@ def pod_in_place_of(key: str | None, story: Story, time: float) -> str | None:
     return key if key in present or not present else present[-1]
 
 
-def touched_first(scene: Scene, story: Story) -> Scene:
+def touched_first(scene: Scene, story: RunAnalysis) -> Scene:
     """The same scene, in which the workloads that the run changed have the first rows."""
     if scene.roster.literal:
         return scene
@@ -55,7 +55,7 @@ def touched_first(scene: Scene, story: Story) -> Scene:
     return Scene(scene.judge, roster, scene.view)
 
 
-def down_nodes(cluster: Cluster, story: Story, time: float) -> set[str]:
+def down_nodes(cluster: Cluster, story: RunAnalysis, time: float) -> set[str]:
     """Those that are not Ready, and those that have died without Kubernetes having noticed yet."""
     is_silent: dict[str, bool] = {}
     for event in _events_until(story, time):
@@ -64,7 +64,7 @@ def down_nodes(cluster: Cluster, story: Story, time: float) -> set[str]:
     return {name for name, node in store_of(cluster).nodes.items() if is_silent.get(name) or not node.ready}
 
 
-def caption(cluster: Cluster, down: set[str], story: Story, time: float) -> tuple[str, str]:
+def caption(cluster: Cluster, down: set[str], story: RunAnalysis, time: float) -> tuple[str, str]:
     """How things stand, and what happened last."""
     store = store_of(cluster)
     states = Counter(state_of(pod, pod.node in down or pod.node not in store.nodes) for pod in store.pods.values())
@@ -79,7 +79,7 @@ def caption(cluster: Cluster, down: set[str], story: Story, time: float) -> tupl
     return f"At {format_duration(time)}: {', '.join(parts)}.", _last_events(_events_until(story, time))
 
 
-def _events_until(story: Story, time: float) -> list[Event]:
+def _events_until(story: RunAnalysis, time: float) -> list[Event]:
     events = story.history.events
     return events[: bisect_right(events, time, key=attrgetter("time"))]
 
@@ -92,8 +92,8 @@ def _last_events(events: list[Event]) -> str:
     for event in events[bisect_left(events, time, key=attrgetter("time")) :]:
         by_kind.setdefault(event.event, []).append(event)
     kinds = list(by_kind.values())
-    left_out = sum(map(len, kinds[_MOST_KINDS_OF_EVENT:]))
-    told = [*map(_told, kinds[:_MOST_KINDS_OF_EVENT]), *and_more(left_out, ".events")]
+    left_out = sum(map(len, kinds[_MAX_KINDS_OF_EVENT:]))
+    told = [*map(_told, kinds[:_MAX_KINDS_OF_EVENT]), *and_more(left_out, ".events")]
     return f"Last events, at {format_duration(time)}: {'; '.join(told)}."
 
 

@@ -7,7 +7,7 @@ from kubeplace.addons.cluster_autoscaler import CANDIDATE
 from kubeplace.core.model import BUILT_IN, CORDON, NO_EXECUTE, counted, format_duration
 from kubeplace.core.simulation import Event, EventKind, History, ReplayedJob, RunRecord
 from kubeplace.questions.run.timelines import styles
-from kubeplace.questions.run.timelines.tracks import Stretch, Track, extend
+from kubeplace.questions.run.timelines.tracks import Interval, Track, extend
 
 NO_GROUP = "no group"
 
@@ -71,7 +71,7 @@ class _Status:
         if taint in self.taints:
             self.taints.remove(taint)
 
-    def stretch(self, time: float) -> Stretch:
+    def stretch(self, time: float) -> Interval:
         closed = ("cordoned" if taint == str(CORDON) else f"tainted {taint}" for taint in self.taints)
         for look, what in (
             (styles.GONE, self.gone),
@@ -82,14 +82,14 @@ class _Status:
             (styles.UNNEEDED, "unneeded" if self.unneeded else ""),
         ):
             if what:
-                return Stretch(time, look, self.name, what)
-        return Stretch(time, styles.NEW if self.is_new else styles.READY, self.name, self.ready)
+                return Interval(time, look, self.name, what)
+        return Interval(time, styles.NEW if self.is_new else styles.READY, self.name, self.ready)
 
 
 def node_tracks(history: History) -> list[Track]:
     tracks: dict[str, Track] = {}
     statuses: dict[str, _Status] = {}
-    untouched: dict[str, list[Stretch]] = {}
+    untouched: dict[str, list[Interval]] = {}
     purpose = None
     for event in history.events:
         if event.event == EventKind.SCALE_UP:
@@ -133,13 +133,13 @@ def lacked_quota(record: RunRecord) -> dict[str, str]:
 
 def _track(job: ReplayedJob, why_waiting: str) -> Track:
     name, submit = job.row.name, job.row.submit
-    stretches = [Stretch(submit, styles.PENDING, name, why_waiting)]
+    stretches = [Interval(submit, styles.PENDING, name, why_waiting)]
     if job.start is not None:
         nodes = list(dict.fromkeys(job.nodes.values()))
         where = nodes[0] if len(nodes) == 1 else counted(len(nodes), "node")
         delay = ("waited", job.start - submit) if job.start > submit else None
         restarts = counted(job.restarts, "restart") if job.restarts else ""
-        extend(stretches, Stretch(job.start, styles.AT_WORK, name, "runs", where, delay, restarts))
+        extend(stretches, Interval(job.start, styles.AT_WORK, name, "runs", where, delay, restarts))
         if job.end is not None:
-            stretches.append(Stretch(job.end, styles.GONE, name, "finished"))
+            stretches.append(Interval(job.end, styles.GONE, name, "finished"))
     return Track(name, name, stretches)

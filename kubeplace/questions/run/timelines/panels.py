@@ -8,7 +8,7 @@ from kubeplace.addons.kueue import levels
 from kubeplace.core.model import CPU, and_more, counted, gpus, is_gpu, short_names
 from kubeplace.core.simulation import EventKind
 from kubeplace.questions.run.timelines import lanes, styles, tallies
-from kubeplace.questions.run.timelines.analysis import Story
+from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.lanes import Lane, Limit
 from kubeplace.questions.run.timelines.node_tracks import NO_GROUP
 from kubeplace.questions.run.timelines.tracks import Track, alike, in_turn
@@ -34,14 +34,14 @@ class Budget(NamedTuple):
 FULL, COMPACT = Budget(), Budget(pods=12, nodes=6, others=4)
 
 
-def panels(story: Story, which: str | None, budget: Budget) -> list[TimelinePanel]:
+def panels(story: RunAnalysis, which: str | None, budget: Budget) -> list[TimelinePanel]:
     """The panels of one of `CHARTS`, or with None all that have something to show."""
     makers = CHARTS[which] if which else _telling(story)
     made = [make(story, budget) for make in makers]
     return [panel for panel in made if panel.lanes] or made[-1:]
 
 
-def _nodes(story: Story, budget: Budget) -> TimelinePanel:
+def _nodes(story: RunAnalysis, budget: Budget) -> TimelinePanel:
     tracks, start = story.nodes, story.history.start.nodes
     others = len(start) - sum(track.name in start for track in tracks)
     come_and_go = sum(track.name not in start and track.stretches[-1].look is styles.GONE for track in tracks)
@@ -52,7 +52,7 @@ def _nodes(story: Story, budget: Budget) -> TimelinePanel:
     return TimelinePanel("Nodes that changed", f"{counted(others, 'other')} did not" if others else "", made)
 
 
-def _pods(story: Story, budget: Budget) -> TimelinePanel:
+def _pods(story: RunAnalysis, budget: Budget) -> TimelinePanel:
     stuck = story.still_pending if story.is_about_pending_pods else []
     tracks: list[Track] = [*story.pods, *stuck]
     short = _short_node_names(tracks)
@@ -73,14 +73,14 @@ def _pods(story: Story, budget: Budget) -> TimelinePanel:
     return TimelinePanel(heading, "; ".join(counted(*remark) for remark in remarks if remark[0]), made)
 
 
-def _services(story: Story, budget: Budget) -> TimelinePanel:
+def _services(story: RunAnalysis, budget: Budget) -> TimelinePanel:
     shown = story.harmed[: budget.others]
     remark = "".join(and_more(len(story.harmed) - len(shown), ".availability"))
     heading = "Replicas that serve" if shown else "No workload lost a replica"
     return TimelinePanel(heading, remark, [lanes.of_service(service) for service in shown])
 
 
-def _jobs(story: Story, budget: Budget) -> TimelinePanel:
+def _jobs(story: RunAnalysis, budget: Budget) -> TimelinePanel:
     tracks, heading, remark = story.jobs, "Jobs", ""
     if len(tracks) > budget.pods:
         waited = [track for track in tracks if track.stretches[0].look is styles.PENDING]
@@ -91,7 +91,7 @@ def _jobs(story: Story, budget: Budget) -> TimelinePanel:
     return TimelinePanel(heading, remark, [lanes.of_job(track, short) for track in in_order])
 
 
-def _pending(story: Story, _: Budget) -> TimelinePanel:
+def _pending(story: RunAnalysis, _: Budget) -> TimelinePanel:
     counts = tallies.of_pending(story.history, story.lives.values())
     if not (peak := max(tally.total for tally in counts)):
         return TimelinePanel("No pod waited for a node", "", [])
@@ -100,14 +100,14 @@ def _pending(story: Story, _: Budget) -> TimelinePanel:
     return TimelinePanel("Pods that wait", "", [lane])
 
 
-def _groups(story: Story, budget: Budget) -> TimelinePanel:
+def _groups(story: RunAnalysis, budget: Budget) -> TimelinePanel:
     """The groups that grew or shrank. If none did, all of them."""
     history = story.history
     changed: dict[str, list[Track]] = {}
     for track in story.nodes:
         changed.setdefault(track.family, []).append(track)
     names = {track.name for track in story.nodes}
-    steady: dict[str, list[styles.LaneLook]] = {group: [] for group in history.limits}
+    steady: dict[str, list[styles.StateStyle]] = {group: [] for group in history.limits}
     for name, node in history.start.nodes.items():
         if name not in names:
             steady.setdefault(history.groups.get(name, NO_GROUP), []).append(
@@ -120,7 +120,7 @@ def _groups(story: Story, budget: Budget) -> TimelinePanel:
     made = []
     for group in sorted(groups):
         each = (track.stretches for track in changed.get(group, ()))
-        counts = tallies.distinct(tallies.of_stretches(each, steady.get(group, ())))
+        counts = tallies.distinct(tallies.of_intervals(each, steady.get(group, ())))
         most = history.limits.get(group)
         limit = None if most is None else Limit(most, f"limit {most:,}")
         peak = max((tally.total for tally in counts), default=0)
@@ -132,7 +132,7 @@ def _groups(story: Story, budget: Budget) -> TimelinePanel:
     return TimelinePanel("Nodes per group", "; ".join(remarks), made)
 
 
-def _requests(story: Story, _: Budget) -> TimelinePanel:
+def _requests(story: RunAnalysis, _: Budget) -> TimelinePanel:
     of_gpus = any(gpus(pod.demand) for job in story.record.jobs or () for pod in job.pods[:1])
     counts = tallies.of_requests(story.history, of_gpus)
     peak = max((tally.counts.get(styles.REQUESTED, 0) for tally in counts), default=0)
@@ -140,7 +140,7 @@ def _requests(story: Story, _: Budget) -> TimelinePanel:
     return TimelinePanel("Requested against allocatable", "", [lane] if peak else [])
 
 
-def _queues(story: Story, budget: Budget) -> TimelinePanel:
+def _queues(story: RunAnalysis, budget: Budget) -> TimelinePanel:
     """The ClusterQueues whose use of GPUs, or else of CPU, changed."""
     readings = story.record.queues.readings if story.record.queues else {}
     of_gpus = any(is_gpu(resource) for each in readings.values() for _, resource in each[-1].nominal)
@@ -166,7 +166,7 @@ def _short_node_names(tracks: list[Track]) -> dict[str, str]:
     return short_names(nodes, _LONGEST_NODE_NAME)
 
 
-_Maker = Callable[[Story, Budget], TimelinePanel]
+_Maker = Callable[[RunAnalysis, Budget], TimelinePanel]
 
 CHARTS: dict[str, list[_Maker]] = {
     "evictions": [_nodes, _pods],
@@ -177,7 +177,7 @@ CHARTS: dict[str, list[_Maker]] = {
 }
 
 
-def _telling(story: Story) -> list[_Maker]:
+def _telling(story: RunAnalysis) -> list[_Maker]:
     has_grown = any(event.event in (EventKind.NODE_ORDERED, EventKind.SCALE_DOWN) for event in story.history.events)
     groups = [_groups] if has_grown or (story.history.limits and not story.actions) else []
     if story.record.jobs is not None:

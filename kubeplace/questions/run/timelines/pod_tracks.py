@@ -9,11 +9,11 @@ from typing import NamedTuple
 from kubeplace.core import workloads
 from kubeplace.core.model import BUILT_IN, PodClass
 from kubeplace.core.simulation import Event, EventKind, RunRecord
-from kubeplace.questions.run.pod_history import Life, Phase, PodId, PodState, state_at_start
-from kubeplace.questions.run.run_summary import Fate
+from kubeplace.questions.run.pod_history import Phase, PodHistory, PodId, PodState, state_at_start
+from kubeplace.questions.run.run_summary import EvictionOutcome
 from kubeplace.questions.run.timelines import styles
 from kubeplace.questions.run.timelines.node_tracks import lacked_quota
-from kubeplace.questions.run.timelines.tracks import Stretch, Track, extend
+from kubeplace.questions.run.timelines.tracks import Interval, Track, extend
 
 _BEST_FIRST = (PodState.RUNNING, PodState.NOT_READY, PodState.NODE_DOWN, PodState.PENDING, PodState.TERMINATING)
 
@@ -22,7 +22,7 @@ _BEST_FIRST = (PodState.RUNNING, PodState.NOT_READY, PodState.NODE_DOWN, PodStat
 class PodTrack(Track):
     is_replica = True
 
-    lives: tuple[Life, ...] = ()
+    lives: tuple[PodHistory, ...] = ()
     downtime: float = 0.0  # the longest for which it had no pod that served, and then had one again
     ends_down: bool = False
     wait: float | None = None  # until it first served, if it did not at the start
@@ -30,12 +30,12 @@ class PodTrack(Track):
 
 class _Presence(NamedTuple):
     time: float
-    life: Life
+    life: PodHistory
     phase: Phase | None = None
     refusal: str | None = None  # why its eviction was blocked
 
 
-def pod_tracks(record: RunRecord, lives: Mapping[PodId, Life], fates: list[Fate]) -> list[PodTrack]:
+def pod_tracks(record: RunRecord, lives: Mapping[PodId, PodHistory], fates: list[EvictionOutcome]) -> list[PodTrack]:
     """Replayed jobs have tracks of their own, so their pods are here only if they were evicted."""
     taken = {lives[pod_id]: fate for fate in fates for pod_id in (fate.pod_id, *fate.heirs[:-1])}
     heirs = _heirs(lives, fates)
@@ -52,7 +52,7 @@ def pod_tracks(record: RunRecord, lives: Mapping[PodId, Life], fates: list[Fate]
     return tracks
 
 
-def still_pending(record: RunRecord, lives: Mapping[PodId, Life]) -> list[PodTrack]:
+def still_pending(record: RunRecord, lives: Mapping[PodId, PodHistory]) -> list[PodTrack]:
     """The pods that were Pending at the start, and never had a node."""
     refusals = {event.pod: event.detail for event in record.history.events if event.event == EventKind.NO_SCALE_UP}
     return [
@@ -62,22 +62,22 @@ def still_pending(record: RunRecord, lives: Mapping[PodId, Life]) -> list[PodTra
     ]
 
 
-def _never_changed(life: Life | None) -> bool:
+def _never_changed(life: PodHistory | None) -> bool:
     return life is None or all(phase.state is PodState.PENDING for phase in life.phases)
 
 
-def _stuck(time: float, key: str, why: str, refusal: str | None) -> Stretch:
+def _stuck(time: float, key: str, why: str, refusal: str | None) -> Interval:
     """An autoscaler's refusal says more than the scheduler's message, and would be cut off at the end of it."""
-    return Stretch(time, styles.PENDING, key, refusal or why, detail=why if refusal else "")
+    return Interval(time, styles.PENDING, key, refusal or why, detail=why if refusal else "")
 
 
-def _heirs(lives: Mapping[PodId, Life], fates: list[Fate]) -> dict[Life, Life]:
+def _heirs(lives: Mapping[PodId, PodHistory], fates: list[EvictionOutcome]) -> dict[PodHistory, PodHistory]:
     """Each pod's replacement. In a rollout, the old pods are paired with the new ones in order."""
-    heirs: dict[Life, Life] = {}
+    heirs: dict[PodHistory, PodHistory] = {}
     for fate in fates:
         heirs.update(pairwise(lives[pod_id] for pod_id in (fate.pod_id, *fate.heirs)))
     inherited = set(heirs.values())
-    unclaimed: dict[tuple[str, str | None], dict[PodClass, deque[Life]]] = {}
+    unclaimed: dict[tuple[str, str | None], dict[PodClass, deque[PodHistory]]] = {}
     for life in lives.values():
         if life.is_new and life not in inherited:
             unclaimed.setdefault(_place(life), {}).setdefault(life.pod.cls, deque()).append(life)
@@ -91,7 +91,7 @@ def _heirs(lives: Mapping[PodId, Life], fates: list[Fate]) -> dict[Life, Life]:
     return heirs
 
 
-def _place(life: Life) -> tuple[str, str | None]:
+def _place(life: PodHistory) -> tuple[str, str | None]:
     """A replacement has the same workload, and the same node or name where that workload ties its pods to one."""
     pod = life.pod
     if pod.belongs_to_node:
@@ -99,12 +99,12 @@ def _place(life: Life) -> tuple[str, str | None]:
     return pod.workload, pod.key if pod.cls.controller_kind == "StatefulSet" else None
 
 
-def _succeeds(new: Life, old: Life) -> bool:
+def _succeeds(new: PodHistory, old: PodHistory) -> bool:
     is_younger = not old.is_new or new.phases[0].time > old.phases[0].time
     return is_younger and (new.pod.cls.labels != old.pod.cls.labels or new.pod.key == old.pod.key)
 
 
-def _eviction(life: Life) -> Event | None:
+def _eviction(life: PodHistory) -> Event | None:
     return next(
         (event for event in life.events if event.event in (EventKind.EVICTED, EventKind.PREEMPTED, EventKind.FAILED)),
         None,
@@ -121,17 +121,17 @@ def _brief(words: str) -> str:
 
 
 class _Writer:
-    def __init__(self, record: RunRecord, taken: Mapping[Life, Fate]) -> None:
+    def __init__(self, record: RunRecord, taken: Mapping[PodHistory, EvictionOutcome]) -> None:
         self._record, self._taken = record, taken
         self._added = {event.node: event.time for event in record.history.events if event.event == EventKind.NODE_ADDED}
         self._lacked = lacked_quota(record)
 
-    def track(self, chain: list[Life]) -> PodTrack:
+    def track(self, chain: list[PodHistory]) -> PodTrack:
         first = chain[0]
         track = PodTrack(first.pod.key, first.pod.workload, lives=tuple(chain))
         for life in chain:
             if event := _eviction(life):
-                track.evictions.append(Stretch(event.time, styles.EVICTED, life.pod.key, _cause(event), event.node))
+                track.evictions.append(Interval(event.time, styles.EVICTED, life.pod.key, _cause(event), event.node))
         has_served = not first.is_new and state_at_start(self._record.history, first.pod) is PodState.RUNNING
         is_old = has_served
         idle_since = None if has_served else first.phases[0].time
@@ -156,20 +156,20 @@ class _Writer:
             extend(track.stretches, main)
             others = (self._stretch(time, other, chain, is_old, None) for other in present[1:])
             extend(
-                track.beside, next((other for other in others if other.look.trouble), Stretch(time, styles.GONE, ""))
+                track.beside, next((other for other in others if other.look.trouble), Interval(time, styles.GONE, ""))
             )
         is_wanted = chain[-1] in self._taken or not (_eviction(chain[-1]) or track.stretches[-1].look is styles.GONE)
         track.ends_down = has_served and idle_since is not None and is_wanted
         return track
 
-    def _instants(self, chain: list[Life]) -> Iterator[tuple[float, list[_Presence], Life]]:
+    def _instants(self, chain: list[PodHistory]) -> Iterator[tuple[float, list[_Presence], PodHistory]]:
         """At each change: the pods that exist, the most useful first, and the last one to have gone."""
         moments = [_Presence(phase.time, life, phase) for life in chain for phase in life.phases]
         for life in chain:
             moments += [
                 _Presence(e.time, life, None, e.detail) for e in life.events if e.event == EventKind.EVICTION_BLOCKED
             ]
-        present: dict[Life, _Presence] = {}
+        present: dict[PodHistory, _Presence] = {}
         last_gone = chain[0]
         for time, changes in groupby(sorted(moments, key=lambda moment: moment.time), lambda moment: moment.time):
             for _, life, phase, refusal in changes:
@@ -183,49 +183,49 @@ class _Writer:
             yield time, ranked, last_gone
 
     def _stretch(
-        self, time: float, moment: _Presence, chain: list[Life], is_old: bool, delay: tuple[str, float] | None
-    ) -> Stretch:
+        self, time: float, moment: _Presence, chain: list[PodHistory], is_old: bool, delay: tuple[str, float] | None
+    ) -> Interval:
         _, life, phase, refusal = moment
         assert phase
         key, node = life.pod.key, phase.node
         if phase.state is PodState.TERMINATING:
-            return Stretch(time, styles.TERMINATING, key, self._why_terminating(life, chain), detail=f"on {node}")
+            return Interval(time, styles.TERMINATING, key, self._why_terminating(life, chain), detail=f"on {node}")
         if phase.state is PodState.PENDING and phase is life.phases[-1]:
             refusal = next(
                 (event.detail for event in reversed(life.events) if event.event == EventKind.NO_SCALE_UP), None
             )
             return _stuck(time, key, self._record.pending.get(key, ""), refusal)
         if phase.state is PodState.PENDING:
-            return Stretch(time, styles.PENDING, key, self._what_it_awaits(life))
+            return Interval(time, styles.PENDING, key, self._what_it_awaits(life))
         if phase.countdown:
             state = "still down · " if phase.state is PodState.NODE_DOWN else ""
-            return Stretch(time, styles.COUNTING, key, state + _brief(phase.countdown), detail=f"on {node}")
+            return Interval(time, styles.COUNTING, key, state + _brief(phase.countdown), detail=f"on {node}")
         if phase.state is PodState.NODE_DOWN:
-            return Stretch(time, styles.DOWN, key, "node is down", detail=f"on {node}")
+            return Interval(time, styles.DOWN, key, "node is down", detail=f"on {node}")
         if refusal:
-            return Stretch(time, styles.BLOCKED, key, refusal, detail=f"on {node}")
+            return Interval(time, styles.BLOCKED, key, refusal, detail=f"on {node}")
         if phase.state is PodState.NOT_READY:
             is_starting = life.is_new or life.pod.node is None
-            return Stretch(time, styles.STARTING, key, "starts" if is_starting else "not Ready", node)
+            return Interval(time, styles.STARTING, key, "starts" if is_starting else "not Ready", node)
         if life is not chain[0]:
-            return Stretch(time, styles.NEW, key, "replaced", node, delay, f"in place of {chain[0].pod.key}")
+            return Interval(time, styles.NEW, key, "replaced", node, delay, f"in place of {chain[0].pod.key}")
         if is_old:
-            return Stretch(time, styles.RUNNING, key, "back" if delay else "", node, delay)
-        return Stretch(time, styles.NEW, key, "runs", node, delay)
+            return Interval(time, styles.RUNNING, key, "back" if delay else "", node, delay)
+        return Interval(time, styles.NEW, key, "runs", node, delay)
 
-    def _absence(self, time: float, life: Life, chain: list[Life]) -> Stretch:
+    def _absence(self, time: float, life: PodHistory, chain: list[PodHistory]) -> Interval:
         key, fate, event = life.pod.key, self._taken.get(life), _eviction(life)
         if life is not chain[-1]:
-            return Stretch(time, styles.DOWN, key, "not yet replaced")
+            return Interval(time, styles.DOWN, key, "not yet replaced")
         if fate and event and fate.outcome != "unwanted":
             outcome = "lost for good" if fate.outcome == "lost" else "not replaced"
-            return Stretch(time, styles.DOWN, key, f"{outcome} · {_cause(event)}")
+            return Interval(time, styles.DOWN, key, f"{outcome} · {_cause(event)}")
         has_completed = any(event.event == EventKind.COMPLETED for event in life.events)
-        return Stretch(
+        return Interval(
             time, styles.GONE, key, (event and event.detail) or ("completed" if has_completed else "deleted")
         )
 
-    def _why_terminating(self, life: Life, chain: list[Life]) -> str:
+    def _why_terminating(self, life: PodHistory, chain: list[PodHistory]) -> str:
         was_on_dead_node = any(phase.state is PodState.NODE_DOWN for phase in life.phases[-2:])
         fate = self._taken.get(life)
         if was_on_dead_node and life is chain[-1] and fate and fate.outcome == "waiting":
@@ -233,7 +233,7 @@ class _Writer:
         event = _eviction(life)
         return _cause(event) if event else "Terminating"
 
-    def _what_it_awaits(self, life: Life) -> str:
+    def _what_it_awaits(self, life: PodHistory) -> str:
         if why := self._lacked.get(life.pod.workload):
             return why
         for event in life.events:

@@ -27,7 +27,7 @@ _TOOLTIP_STYLE = (
 )
 
 
-class Still:
+class SvgRenderer:
     def __init__(self, figure: Figure) -> None:
         self.figure = figure
         self.width = figure.gutter + figure.axis.width + RIGHT_MARGIN

@@ -8,17 +8,17 @@ from kubeplace.addons.kueue import QuotaLevel
 from kubeplace.core.model import CPU, Node, Pod, gpus
 from kubeplace.core.simulation import History
 from kubeplace.questions.run.availability import Service
-from kubeplace.questions.run.pod_history import Life, PodState
+from kubeplace.questions.run.pod_history import PodHistory, PodState
 from kubeplace.questions.run.timelines import styles
-from kubeplace.questions.run.timelines.styles import LaneLook
-from kubeplace.questions.run.timelines.tracks import Stretch
+from kubeplace.questions.run.timelines.styles import StateStyle
+from kubeplace.questions.run.timelines.tracks import Interval
 
 
 class Tally(NamedTuple):
     """From `start` until the next one."""
 
     start: float
-    counts: Mapping[LaneLook, float]
+    counts: Mapping[StateStyle, float]
 
     @property
     def total(self) -> float:
@@ -27,13 +27,13 @@ class Tally(NamedTuple):
 
 class _Differences:
     def __init__(self) -> None:
-        self._at: dict[float, Counter[LaneLook]] = defaultdict(Counter)
+        self._at: dict[float, Counter[StateStyle]] = defaultdict(Counter)
 
-    def add(self, time: float, look: LaneLook, amount: int = 1) -> None:
+    def add(self, time: float, look: StateStyle, amount: int = 1) -> None:
         self._at[time][look] += amount
 
     def tallies(self) -> list[Tally]:
-        counts: Counter[LaneLook] = Counter()
+        counts: Counter[StateStyle] = Counter()
         found = []
         for time in sorted(self._at):
             counts.update(self._at[time])
@@ -41,7 +41,7 @@ class _Differences:
         return found
 
 
-def of_stretches(each: Iterable[list[Stretch]], unchanged: Iterable[LaneLook] = ()) -> list[Tally]:
+def of_intervals(each: Iterable[list[Interval]], unchanged: Iterable[StateStyle] = ()) -> list[Tally]:
     differences = _Differences()
     for look in unchanged:
         differences.add(0.0, look)
@@ -58,7 +58,7 @@ def distinct(tallies: list[Tally]) -> list[Tally]:
     return [tally for i, tally in enumerate(tallies) if not i or tally.counts != tallies[i - 1].counts]
 
 
-def of_pending(history: History, lives: Iterable[Life]) -> list[Tally]:
+def of_pending(history: History, lives: Iterable[PodHistory]) -> list[Tally]:
     differences = _Differences()
     differences.add(0.0, styles.PENDING, sum(pod.waiting for pod in history.start.pods.values()))
     for life in lives:
@@ -83,7 +83,7 @@ def of_queue(levels: list[QuotaLevel], unit: int) -> list[Tally]:
     ]
 
 
-def _tally(start: float, counts: Mapping[LaneLook, float]) -> Tally:
+def _tally(start: float, counts: Mapping[StateStyle, float]) -> Tally:
     return Tally(start, {look: count for look, count in counts.items() if count > 0})
 
 

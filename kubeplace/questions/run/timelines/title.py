@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from kubeplace.core.model import counted, format_duration
 from kubeplace.core.simulation import EventKind
 from kubeplace.questions.run.timelines import styles
-from kubeplace.questions.run.timelines.analysis import Story
+from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.tracks import Track
 
 _LONGEST, _LONGEST_NAME = 84, 20  # characters
 
 
-def finding(story: Story) -> str:
+def finding(story: RunAnalysis) -> str:
     """Such as "general-2 fails at 1m: 3 pods go down, and 2 are back after 5m55s"."""
     clauses = [*_deadlock(story), *_replacements(story), *_jobs(story), *_harm(story)]
     for clause in (*_waits(story), *_fleet(story), *_moves(story)):  # only good news is left out for length
@@ -30,7 +30,7 @@ def finding(story: Story) -> str:
     return f"{cause}: {outcome}" if cause else outcome
 
 
-def _cause(story: Story) -> str:
+def _cause(story: RunAnalysis) -> str:
     if not story.actions:
         return ""
     first, when = story.actions[0], format_duration(story.actions[0].time)
@@ -50,12 +50,12 @@ def _cause(story: Story) -> str:
     return f"{len(failed):,} nodes fail at {when}"
 
 
-def _deadlock(story: Story) -> Iterator[str]:
+def _deadlock(story: RunAnalysis) -> Iterator[str]:
     if deadlock := story.record.deadlock:
         yield f"{'deadlock' if story.actions else 'Deadlock'}, as {deadlock.summary}"
 
 
-def _replacements(story: Story) -> Iterator[str]:
+def _replacements(story: RunAnalysis) -> Iterator[str]:
     for each in story.record.replacements:
         if each.end is None:
             yield f"it stops with {each.replaced:,} of {counted(each.nodes, 'node')} replaced"
@@ -63,7 +63,7 @@ def _replacements(story: Story) -> Iterator[str]:
             yield f"{counted(each.nodes, 'node takes', 'nodes take')} {format_duration(each.end - each.start)}"
 
 
-def _jobs(story: Story) -> Iterator[str]:
+def _jobs(story: RunAnalysis) -> Iterator[str]:
     if (jobs := story.record.jobs) is None:
         return
     yield f"{sum(job.end is not None for job in jobs):,} of {counted(len(jobs), 'job finishes', 'jobs finish')}"
@@ -73,7 +73,7 @@ def _jobs(story: Story) -> Iterator[str]:
         yield f"{counted(len(waits), 'waits', 'wait')} {_up_to(waits)}"
 
 
-def _harm(story: Story) -> Iterator[str]:
+def _harm(story: RunAnalysis) -> Iterator[str]:
     if rollouts := len(story.record.rollouts):
         yield f"{counted(rollouts, 'rollout does', 'rollouts do')} not end"
     if blocked := sum(track.stretches[-1].look is styles.BLOCKED for track in story.pods):
@@ -96,14 +96,14 @@ def _harm(story: Story) -> Iterator[str]:
         yield f"{_who(stuck, 'stays', 'stay')} Pending"
 
 
-def _waits(story: Story) -> Iterator[str]:
+def _waits(story: RunAnalysis) -> Iterator[str]:
     late = (track for track in story.pods if track.wait)
     waited = [track for track in late if track.evictions or any(s.look is styles.PENDING for s in track.stretches)]
     if waited:
         yield f"{_who(waited, 'waits', 'wait')} {_up_to([track.wait or 0 for track in waited])}"
 
 
-def _moves(story: Story) -> Iterator[str]:
+def _moves(story: RunAnalysis) -> Iterator[str]:
     calm = [
         track for track in story.pods if not (track.downtime or track.ends_down or (track.wait and track.evictions))
     ]
@@ -122,7 +122,7 @@ def _moves(story: Story) -> Iterator[str]:
         yield f"{counted(story.placed_at_start, 'pod is', 'pods are')} placed at once"
 
 
-def _fleet(story: Story) -> Iterator[str]:
+def _fleet(story: RunAnalysis) -> Iterator[str]:
     if story.record.replacements:
         return
     events = Counter(event.event for event in story.history.events)

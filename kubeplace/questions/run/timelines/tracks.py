@@ -5,16 +5,16 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
-from kubeplace.questions.run.timelines.styles import GONE, LaneLook
+from kubeplace.questions.run.timelines.styles import GONE, StateStyle
 
-_MOST_REPEATS = 4
+_MAX_REPEATS = 4
 
 
-class Stretch(NamedTuple):
+class Interval(NamedTuple):
     """From `start` until the next one, or until the end of the run."""
 
     start: float
-    look: LaneLook
+    look: StateStyle
     subject: str  # the pod or node
     what: str = ""  # a few words, such as "replaced"
     node: str | None = None
@@ -26,18 +26,18 @@ class Stretch(NamedTuple):
 class Track:
     name: str
     family: str  # its workload or node group
-    stretches: list[Stretch] = field(default_factory=list)
-    beside: list[Stretch] = field(default_factory=list)  # the old pod that still stops, or the new one that starts
-    evictions: list[Stretch] = field(default_factory=list)
+    stretches: list[Interval] = field(default_factory=list)
+    beside: list[Interval] = field(default_factory=list)  # the old pod that still stops, or the new one that starts
+    evictions: list[Interval] = field(default_factory=list)
 
     is_replica: ClassVar[bool] = False  # whether one of its family is as good as another
 
-    def at(self, time: float) -> Stretch | None:
+    def at(self, time: float) -> Interval | None:
         index = bisect_right(self.stretches, time, key=lambda stretch: stretch.start)
         return self.stretches[index - 1] if index else None
 
 
-def extend(stretches: list[Stretch], stretch: Stretch) -> None:
+def extend(stretches: list[Interval], stretch: Interval) -> None:
     """Add a stretch if it says something new. It replaces one of the same instant."""
     if stretches and stretches[-1].start == stretch.start:
         stretches.pop()
@@ -73,7 +73,7 @@ def in_turn(tracks: list[Track]) -> list[list[Track]]:
 
 def _is_worth_splitting(group: list[Track]) -> bool:
     """Many replicas to which the very same happened, short of an eviction, need no lane each."""
-    if len(group) <= _MOST_REPEATS or group[0].evictions or not group[0].is_replica:
+    if len(group) <= _MAX_REPEATS or group[0].evictions or not group[0].is_replica:
         return True
     return len({(track.family, _wording(track), _timing(track)) for track in group}) > 1
 
