@@ -26,7 +26,8 @@ _NOTHING = re.compile(r"0+([.,]0+)?\s*[a-z]*|false|no|\[\]|\{\}", re.IGNORECASE)
 def may_affect_placement(heading: str, what: str, missing: Iterable[str]) -> bool:
     """`what` is what the rows are. `missing` are the columns that would be read, but that the table lacks.
 
-    >>> [may_bear(heading, "pod", ["tolerations"]) for heading in ("amd.com/gpu", "tolerations2", "cpu usage", "team")]
+    >>> headings = "amd.com/gpu", "tolerations2", "cpu usage", "team"
+    >>> [may_affect_placement(heading, "pod", ["tolerations"]) for heading in headings]
     [True, True, False, False]
     """
     if what not in _BEARING:
