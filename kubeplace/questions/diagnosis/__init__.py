@@ -1,4 +1,7 @@
-"""Questions put to the scheduler, answered as plain data."""
+"""Works out why one pod fits or fails each node, as plain data that the other questions present.
+
+Read `diagnosis.py` first. `cause` picks the main reason, `headline` puts it in a sentence, and `notes` adds caveats.
+"""
 
 from kubeplace.questions.diagnosis.cause import main_cause, trouble_in
 from kubeplace.questions.diagnosis.diagnosis import REASONS, Diagnosis, FailedCheck

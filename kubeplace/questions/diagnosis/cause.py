@@ -1,4 +1,8 @@
-"""The main reason that a pod fits no node. A fact about the whole cluster comes before any one node's."""
+"""Picks the main reason that a pod fits no node.
+
+A cause that applies to the whole cluster comes first, such as a device that no node offers. Without one, the reason is
+the failure that most candidate nodes share, followed by the failure of the node that is closest to fitting.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -40,35 +44,35 @@ class Cause(NamedTuple):
 
 
 def main_cause(diagnosis: Diagnosis) -> Cause:
-    """For a pod that fits no node."""
-    if fact := fact_about_cluster(diagnosis):
-        return fact
+    """The main cause, for a pod that fits no node."""
+    if cause := cluster_wide_cause(diagnosis):
+        return cause
     closest, shared = closest_node(diagnosis), shared_failure(diagnosis)
     return Cause(shared.reason, f"{shared.detail}; {closest.detail}") if shared else closest
 
 
-def fact_about_cluster(diagnosis: Diagnosis) -> Cause | None:
-    """What keeps the pod off every node, however empty."""
+def cluster_wide_cause(diagnosis: Diagnosis) -> Cause | None:
+    """A cause that would keep the pod off every node even if they were all empty."""
     if not len(diagnosis.table):
         return Cause(Reason.RESOURCES, "the cluster has no nodes")
     if refusal := diagnosis.framework.refusal:
         return Cause(refusal.reason, refusal.detail)
-    return _device_not_offered(diagnosis) or _volume_out_of_reach(diagnosis) or _wrong_namespace(diagnosis)
+    return _device_not_offered(diagnosis) or _volume_unreachable(diagnosis) or _wrong_namespace(diagnosis)
 
 
 def shared_failure(diagnosis: Diagnosis) -> Cause | None:
-    """What most of the nodes that are meant for the pod have against it, if several have the same."""
-    meant = _meant_for_pod(diagnosis)
-    alike: dict[tuple[Reason, str], Mask] = {}
+    """The most common failure among the pod's candidate nodes, if more than one has it."""
+    candidates = _candidate_nodes(diagnosis)
+    by_failure: dict[tuple[Reason, str], Mask] = {}
     for rejection in diagnosis.rejections:
-        if words := _shared_words(rejection):
-            key = rejection.failure.reason, words
-            alike[key] = alike.get(key, diagnosis.table.nowhere) | (rejection.nodes & meant)
-    for (reason, words), count in Counter({key: int(nodes.sum()) for key, nodes in alike.items()}).most_common(1):
-        total = int(meant.sum())
+        if phrase := _failure_phrase(rejection):
+            key = rejection.failure.reason, phrase
+            by_failure[key] = by_failure.get(key, diagnosis.table.nowhere) | (rejection.nodes & candidates)
+    for (reason, phrase), count in Counter({key: int(nodes.sum()) for key, nodes in by_failure.items()}).most_common(1):
+        total = int(candidates.sum())
         if count > 1:
             which = f"all {total:,}" if count == total else f"{count:,} of the {total:,}"
-            return Cause(reason, f"{which} nodes that it may use {words}")
+            return Cause(reason, f"{which} nodes that it may use {phrase}")
     return None
 
 
@@ -80,20 +84,21 @@ def closest_node(diagnosis: Diagnosis) -> Cause:
     return Cause(check.reason, f"closest is {check.node}: {check.brief}")
 
 
-def _meant_for_pod(diagnosis: Diagnosis) -> Mask:
+def _candidate_nodes(diagnosis: Diagnosis) -> Mask:
     """The nodes that its selector, its tolerations, its volumes and its devices allow."""
     tolerations = diagnosis.pod.spec.tolerations
-    meant: Mask = diagnosis.table.by_taints(lambda taints: not set(untolerated(taints, tolerations)) - {CORDON}) > 0
+    tolerated = diagnosis.table.by_taints(lambda taints: not set(untolerated(taints, tolerations)) - {CORDON})
+    candidates: Mask = tolerated > 0
     for rejection in diagnosis.rejections:
         resource = rejection.failure.resource or ""
         if rejection.failure.reason in _NOT_FOR_THE_POD:
-            meant &= ~rejection.nodes
+            candidates &= ~rejection.nodes
         elif is_extended(resource):
-            meant &= diagnosis.table.allocatable[diagnosis.table.resource_row(resource)] > 0
-    return meant
+            candidates &= diagnosis.table.allocatable[diagnosis.table.resource_row(resource)] > 0
+    return candidates
 
 
-def _shared_words(rejection: Rejection) -> str | None:
+def _failure_phrase(rejection: Rejection) -> str | None:
     reason, resource = rejection.failure.reason, rejection.failure.resource
     if resource:
         return {PODS: "have no pod slot free", CPU: "lack CPU"}.get(resource, f"lack {resource}")
@@ -109,13 +114,12 @@ def _device_not_offered(diagnosis: Diagnosis) -> Cause | None:
             continue
         nowhere = "no node that it selects" if table.largest(device) else "no node"
         vendor = device.partition("/")[0]
-        relatives = [name for name in table.offered if name.startswith(f"{vendor}/")]
+        same_vendor = [name for name in table.offered if name.startswith(f"{vendor}/")]
         offering = {
-            name: int(np.count_nonzero(table.allocatable[table.resource_row(name)][wanted])) for name in relatives
+            name: int(np.count_nonzero(table.allocatable[table.resource_row(name)][wanted])) for name in same_vendor
         }
-        if others := [
-            f"{name}{_sharing(name)} on {counted(nodes, 'node')}" for name, nodes in offering.items() if nodes
-        ]:
+        others = [f"{name}{_sharing(name)} on {counted(nodes, 'node')}" for name, nodes in offering.items() if nodes]
+        if others:
             return Cause(Reason.RESOURCES, f"{nowhere} offers {device}; there is {listed(others)}")
         if not table.largest(device):
             return Cause(Reason.RESOURCES, f"no node offers {device}")
@@ -126,7 +130,7 @@ def _sharing(resource: str) -> str:
     return " (time-slicing)" if resource.endswith(".shared") else " (MIG)" if "/mig-" in resource else ""
 
 
-def _volume_out_of_reach(diagnosis: Diagnosis) -> Cause | None:
+def _volume_unreachable(diagnosis: Diagnosis) -> Cause | None:
     store = diagnosis.store
     for claim in storage.claims_of(store, diagnosis.pod.cls.claims):
         volume = claim.volume(store) if claim.is_bound else None
@@ -147,15 +151,14 @@ def _wrong_namespace(diagnosis: Diagnosis) -> Cause | None:
         return None
     for term in diagnosis.pod.spec.terms:
         if others := namespaces_overlooked(diagnosis.store, term):
-            detail = (
-                f"its affinity looks for {term.selector} in {term.where()}, but such pods run only in {listed(others)}"
-            )
+            wanted = f"its affinity looks for {term.selector} in {term.where()}"
+            detail = f"{wanted}, but such pods run only in {listed(others)}"
             return Cause(Reason.POD_AFFINITY, detail)
     return None
 
 
 def trouble_in(store: Store) -> Callable[[Taint], bool]:
-    """`is_trouble`, and also the start-up taints that the cluster's own NodePools declare, whatever their names."""
+    """Extends `is_trouble` to the startup taints that the cluster's NodePools declare, whatever their names."""
     specs = (dig(pool, "spec", "template", "spec") for pool in store.all("NodePool").values())
     declared = {taint.get("key") for spec in specs for taint in spec.get("startupTaints", ())}
     return lambda taint: taint.key in declared or is_trouble(taint)

@@ -1,4 +1,4 @@
-"""Why a node that should have GPUs offers none: the DaemonSet that would announce them is not on it."""
+"""Explains why a node that should have GPUs offers none: the device plugin's DaemonSet does not run on it."""
 
 import re
 from collections.abc import Iterator
@@ -12,20 +12,25 @@ _GPU_HINT = re.compile(r"gpu|nvidia|accelerator", re.I)
 
 
 def on_device_plugins(diagnosis: Diagnosis) -> Iterator[str]:
-    """A note for each device plugin that is missing from nodes which the pod would take."""
+    """A note for each device plugin that is missing from nodes that the pod selects."""
     pod, store = diagnosis.pod, diagnosis.store
     devices = [name for name in pod.demand if is_extended(name)]
     if not devices or len(diagnosis.rows):
         return
     device = next(filter(is_gpu, devices), devices[0])
     wanted = (node for node, out in zip(diagnosis.table.nodes, diagnosis.unwanted.tolist(), strict=True) if not out)
-    bare = [node for node in wanted if not node.allocatable.get(device)]
+    without_device = [node for node in wanted if not node.allocatable.get(device)]
     is_selected = bool(diagnosis.unwanted.any())
-    if not bare:
+    if not without_device:
         return
     for name, spec in _plugins(store, device).items():
-        is_aimed = any(not rule.key.startswith("kubernetes.io/") for rule in spec.node_rules.selector.requirements)
-        likely = (n for n in bare if is_selected or _looks_equipped(n) or (is_aimed and spec.node_rules.admit(n)))
+        rules = spec.node_rules.selector.requirements
+        has_own_selector = any(not rule.key.startswith("kubernetes.io/") for rule in rules)
+        likely = (
+            n
+            for n in without_device
+            if is_selected or _appears_to_have_gpus(n) or (has_own_selector and spec.node_rules.admit(n))
+        )
         served = {pod.node for pod in store.pods_of(name) if pod.occupied_node}
         waiting = {workloads.daemon_node(pod): pod.key for pod in store.pods_of(name) if pod.waiting}
         blocked = {n.name: why for n in likely if n.name not in served and (why := _obstacle(spec, n, waiting))}
@@ -35,18 +40,17 @@ def on_device_plugins(diagnosis: Diagnosis) -> Iterator[str]:
 
 
 def _plugins(store: Store, device: str) -> dict[str, PodSpec]:
-    """The DaemonSets that look like device plugins. One that is not loaded is judged by one of its pods."""
+    """The DaemonSets that appear to be device plugins. If no DaemonSet is loaded, their pods' specs are used."""
     specs = {reference_to(each): workloads.daemon_spec(each) for each in store.all("DaemonSet").values()}
     specs = specs or _specs_from_pods(store)
-    words = {
-        name: " ".join(
-            [name, *spec.images, *(dig(v, "hostPath").get("path", "") for v in dig(spec.manifest, "volumes"))]
-        )
-        for name, spec in specs.items()
-    }
-    plugins = [name for name in specs if _PLUGIN.search(words[name])]
+    search_text = {name: " ".join([name, *spec.images, *_host_paths(spec)]) for name, spec in specs.items()}
+    plugins = [name for name in specs if _PLUGIN.search(search_text[name])]
     hint = _GPU_HINT if is_gpu(device) else re.compile(re.escape(device.rpartition("/")[2]), re.I)
-    return {name: specs[name] for name in [name for name in plugins if hint.search(words[name])] or plugins}
+    return {name: specs[name] for name in [name for name in plugins if hint.search(search_text[name])] or plugins}
+
+
+def _host_paths(spec: PodSpec) -> list[str]:
+    return [dig(volume, "hostPath").get("path", "") for volume in dig(spec.manifest, "volumes")]
 
 
 def _specs_from_pods(store: Store) -> dict[str, PodSpec]:
@@ -58,9 +62,9 @@ def _specs_from_pods(store: Store) -> dict[str, PodSpec]:
     return specs
 
 
-def _looks_equipped(node: Node) -> bool:
-    said = [f"{key}={value}" for key, value in node.labels.items() if value != "false"]
-    return bool(_GPU_HINT.search(" ".join([node.name, *said, *map(str, node.taints)])))
+def _appears_to_have_gpus(node: Node) -> bool:
+    labels = [f"{key}={value}" for key, value in node.labels.items() if value != "false"]
+    return bool(_GPU_HINT.search(" ".join([node.name, *labels, *map(str, node.taints)])))
 
 
 def _obstacle(spec: PodSpec, node: Node, waiting: dict[str | None, str]) -> str | None:

@@ -1,4 +1,10 @@
-"""All that the scheduler has to say about one pod, worked out as far as somebody asks."""
+"""The scheduler's filter results and scores for one pod, computed lazily.
+
+To show the near misses first, nodes are ranked by how far they are from fitting. Each failing check adds to a node's
+distance: little if it can pass later (a cordon, or being full), and more the harder it is to change. Nodes that the
+pod's own selector excludes come last, whatever their distance. Among equal distances the higher score wins, and then
+the smaller share of the pod's requests that is lacking.
+"""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -13,8 +19,8 @@ from kubeplace.core.scheduler import Floats, Framework, Ints, Mask, NoFit, Reaso
 
 REASONS = list(Reason)
 _UNWANTED = (Reason.NODE_AFFINITY, Reason.NODE_NAME)
-# How far a lasting failure puts a node from fitting, where being full now is 2: a cordon is meant to be
-# lifted, a taint is meant to stay, and nothing makes a node bigger.
+# The distance that an unresolvable failure adds. A node that is only full adds 2. A cordon is meant to be lifted, a
+# taint is meant to stay, and a node that is too small cannot grow.
 CORDON_DISTANCE = 1
 _DISTANCES = {Reason.CORDONED: CORDON_DISTANCE, Reason.TAINT: 7, Reason.RESOURCES: 100}
 
@@ -28,11 +34,11 @@ class FailedCheck(NamedTuple):
     detail: str
     message: str  # kube-scheduler's words for it
     lasting: bool  # whether it would remain if the node were emptied
-    brief: str  # the detail, without where the pod's figure comes from
+    brief: str  # the detail, without the explanation of where the pod's request comes from
 
 
 class Diagnosis:
-    """The verdict on a pod, given a scheduler whose state no longer changes.
+    """The verdict on a pod. The scheduler's state must not change afterwards.
 
     A bound pod is judged as if it had been taken off its node and were Pending again.
     """
@@ -46,7 +52,7 @@ class Diagnosis:
             scheduler = scheduler.fork()
             scheduler.state.put(self.pod)
         if (admitting := after_admission(scheduler, self.pod)) is not scheduler:
-            scheduler, self.pod = admitting, admitting.store.pods.get(pod.key, self.pod)  # now with its flavor
+            scheduler, self.pod = admitting, admitting.store.pods.get(pod.key, self.pod)  # with its flavor
         self.pod = with_likely_flavors(scheduler.store, self.pod)
         self.scheduler = scheduler
         self.store: Store = scheduler.store
@@ -59,7 +65,7 @@ class Diagnosis:
         self.held_back = scheduler.held_back(self.pod)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A copy works the answer out again."""
+        """Pickle only the inputs. The copy computes the answer again."""
         return Diagnosis, (self.origin, self.subject)
 
     def names(self, rows: Ints) -> list[str]:
@@ -80,7 +86,7 @@ class Diagnosis:
 
     @cached_property
     def verdicts(self) -> Ints:
-        """For each node, the place in `REASONS` of the reason that kube-scheduler would give."""
+        """For each node, the index in `REASONS` of the reason that kube-scheduler would give."""
         if self.framework.refusal:
             return np.full(len(self.table), REASONS.index(self.framework.refusal.reason))
         passing = Reason.NOT_CHECKED if self.unchecked or self.not_admitted else Reason.FITS
@@ -96,7 +102,7 @@ class Diagnosis:
 
     @cached_property
     def scores(self) -> dict[str, Ints]:
-        """Each score plugin's weighted score on the feasible nodes. One that has nothing to say gives 0."""
+        """Each score plugin's weighted score on the feasible nodes. A plugin that is skipped gives 0."""
         given = self.framework.scores(self._feasible) if len(self.rows) else {}
         zeros = np.zeros(len(self.rows), dtype=np.int64)
         return {plugin.name: given.get(plugin.name, zeros) for plugin in self.framework.profile.weights}
@@ -126,7 +132,7 @@ class Diagnosis:
         for rejection in self.rejections:
             reason, _, unresolvable, _ = rejection.failure
             nodes = rejection.nodes
-            if reason is Reason.TAINT:  # the taint that a cordon brings is no second failure
+            if reason is Reason.TAINT:  # a cordon's taint does not count as a second failure
                 nodes = nodes & ~(self.table.cordoned & (cordon_only > 0))
             distances += nodes * np.where(unresolvable, _DISTANCES.get(reason, 10), 2)
         return distances
@@ -137,14 +143,13 @@ class Diagnosis:
         shortfall = np.zeros(len(self.table))
         for rejection in self.rejections:
             name = rejection.failure.resource
-            shortfall += rejection.nodes * (
-                1 - self.scheduler.state.free(name) / float(self.pod.demand[name]) if name else 1
-            )
+            lacking = 1 - self.scheduler.state.free(name) / float(self.pod.demand[name]) if name else 1
+            shortfall += rejection.nodes * lacking
         return shortfall
 
     @cached_property
     def ranking(self) -> Ints:
-        """All rows: those that fit by falling score, then near misses, and last those that the pod never wanted."""
+        """All rows: the feasible ones by descending score, then near misses, and last the `unwanted` ones."""
         total = np.zeros(len(self.table), dtype=np.int64)
         total[self.rows] = self.totals + 1
         return np.lexsort((self.shortfall, -total, self.distances, self.unwanted))

@@ -1,11 +1,11 @@
-"""The answer for a pod in one sentence."""
+"""Summarises a pod's diagnosis in one sentence."""
 
 from collections import Counter
 
 from kubeplace.addons.kueue import admitted_by
 from kubeplace.core.model import BUILT_IN, Pod, Taint, Toleration, counted, replaced, untolerated
 from kubeplace.core.scheduler import Reason
-from kubeplace.questions.diagnosis.cause import closest_node, fact_about_cluster, shared_failure, trouble_in
+from kubeplace.questions.diagnosis.cause import closest_node, cluster_wide_cause, shared_failure, trouble_in
 from kubeplace.questions.diagnosis.diagnosis import CORDON_DISTANCE, REASONS, Diagnosis
 
 _NOT_FOR_ORDINARY_PODS = (BUILT_IN, "node-role.kubernetes.io/", "CriticalAddonsOnly")
@@ -30,11 +30,11 @@ def headline(diagnosis: Diagnosis, down: bool = False) -> tuple[str, str]:
         is_stuck = diagnosis.no_fit and not diagnosis.no_fit.evictions
         remark = f"admitted by ClusterQueue {queue}{', but cannot be placed:' if is_stuck else ';'} {remark}"
     if pod.occupied_node:
-        remark = f"{_whereabouts(diagnosis, pod.occupied_node, down)}; if it were made again, {remark}"
+        remark = f"{_current_location(diagnosis, pod.occupied_node, down)}; if it were made again, {remark}"
     return f"{pod.key}: {count}", remark
 
 
-def _whereabouts(diagnosis: Diagnosis, name: str, down: bool) -> str:
+def _current_location(diagnosis: Diagnosis, name: str, down: bool) -> str:
     node = diagnosis.store.nodes.get(name)
     if diagnosis.subject.terminating:
         return f"it is Terminating on {name}"
@@ -54,16 +54,14 @@ def _remark(diagnosis: Diagnosis) -> str:
         return diagnosis.unchecked[0]
     if no_fit is None:
         best = diagnosis.best
-        top = (
-            f"{best[0]} scores highest" if len(best) == 1 else f"{len(best):,} tie for the top score, such as {best[0]}"
-        )
-        family = diagnosis.store.pods_of(pod.cls.owner or "")
-        rivals = sum(other.waiting and other.key != pod.key for other in family)
-        return (
-            f"{top}; its workload has {rivals:,} more Pending, which may not all fit"
-            if rivals and not pod.occupied_node
-            else top
-        )
+        top = f"{best[0]} scores highest"
+        if len(best) != 1:
+            top = f"{len(best):,} tie for the top score, such as {best[0]}"
+        siblings = diagnosis.store.pods_of(pod.cls.owner or "")
+        other_pending = sum(other.waiting and other.key != pod.key for other in siblings)
+        if other_pending and not pod.occupied_node:
+            return f"{top}; its workload has {other_pending:,} more Pending, which may not all fit"
+        return top
     if no_fit.evictions:
         node, victims, _ = no_fit.evictions[0]
         return f"it would preempt {counted(len(victims), 'pod')} on {node}"
@@ -76,16 +74,16 @@ def _remark(diagnosis: Diagnosis) -> str:
 
 
 def _why_stuck(diagnosis: Diagnosis) -> str:
-    if fact := fact_about_cluster(diagnosis):
-        return fact.detail
+    if cause := cluster_wide_cause(diagnosis):
+        return cause.detail
     is_only_cordoned = diagnosis.distances[diagnosis.ranking[0]] == CORDON_DISTANCE
-    way_in = (not is_only_cordoned and _best_toleration(diagnosis)) or closest_node(diagnosis).detail
+    suggestion = (not is_only_cordoned and _best_toleration(diagnosis)) or closest_node(diagnosis).detail
     shared = shared_failure(diagnosis)
-    return f"{shared.detail}; {way_in}" if shared else way_in
+    return f"{shared.detail}; {suggestion}" if shared else suggestion
 
 
 def _best_toleration(diagnosis: Diagnosis) -> str | None:
-    """The tolerations that open the most nodes, tried on the scheduler."""
+    """Suggest the tolerations that make the most nodes feasible, after checking them with the scheduler."""
     only_tainted = diagnosis.verdicts == REASONS.index(Reason.TAINT)
     for rejection in diagnosis.rejections:
         only_tainted &= ~rejection.nodes | (rejection.failure.reason is Reason.TAINT)

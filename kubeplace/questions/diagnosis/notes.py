@@ -1,4 +1,4 @@
-"""What a reader should know beside the answer for a pod."""
+"""The notes and caveats that are shown with a pod's diagnosis."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ def notes_on(diagnosis: Diagnosis) -> list[str]:
 
 
 def notes_on_cluster(store: Store, feasible: int) -> Iterator[str]:
-    """What holds for any pod that has `feasible` nodes to choose from."""
+    """The notes that apply to any pod with `feasible` nodes to choose from."""
     if feasible > _SAMPLES_ABOVE:
         yield SAMPLING
     if store.is_snapshot() and not any(store.requested(node) for node in store.nodes):
@@ -62,11 +62,11 @@ def _on_nodes(diagnosis: Diagnosis) -> Iterator[str]:
         yield f"{len(failing):,} of the nodes that pass {verb} not Ready, such as {failing[0]}."
     if not rows and any(node.is_virtual for node in nodes):
         yield "Virtual nodes, such as Fargate's, take pods by their provider's own rules, such as a Fargate profile."
-    if diagnosis.karpenter and not diagnosis.karpenter.comes:  # if one comes, that is the headline
+    if diagnosis.karpenter and not diagnosis.karpenter.comes:  # if Karpenter adds a node, the headline says so
         yield diagnosis.karpenter.text
 
 
 def _from_loading(diagnosis: Diagnosis) -> Iterator[str]:
-    """The cluster's notes that name the pod or its owner, or tell of pods that may yet take its room."""
+    """The cluster's notes that name the pod or its owner, or warn of unmodelled pods that may take its room."""
     pod = diagnosis.subject
     return (note for note in diagnosis.store.notes if note.kind is NoteKind.PODS_NOT_MODELLED or note.is_about(pod))
