@@ -1,4 +1,4 @@
-"""The command line. Each module here, other than `common`, is one command."""
+"""The command line. Each module other than `common` is one command, and its docstring is that command's help."""
 
 import argparse
 import importlib
@@ -24,11 +24,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         command.add_arguments(options)
         options.set_defaults(run=command.run)
-    words = list(sys.argv[1:] if argv is None else argv)
-    if words and words[0] in commands.choices:  # as with kubectl, options may stand between the other arguments
-        arguments = commands.choices[words[0]].parse_intermixed_args(words[1:])
+    args = list(sys.argv[1:] if argv is None else argv)
+    if args and args[0] in commands.choices:  # as with kubectl, options may come between the other arguments
+        arguments = commands.choices[args[0]].parse_intermixed_args(args[1:])
     else:
-        arguments = parser.parse_args(words)
+        arguments = parser.parse_args(args)
     try:
         return int(arguments.run(arguments))
     except KubeplaceError as error:

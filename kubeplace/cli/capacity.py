@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pod", action="append", default=[], help="NAMESPACE/NAME, deployment/NAMESPACE/NAME or a manifest; repeatable"
     )
-    for name, words in _FIELDS.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", help=words)
+    for name, help_text in _FIELDS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", help=help_text)
     parser.add_argument("--whole", action="store_true", help="count copies of a workload with all their pods")
     parser.add_argument("--empty-node", action="store_true", help="also count for a new node of each pool")
     common.add_config(parser)
@@ -45,9 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not shapes:
         raise InputError("Say which pod to count, with --pod, or with --cpu, --memory or --gpu.")
     cluster = common.load_cluster(arguments)
-    room = capacity(cluster, shapes, config=arguments.config, whole=arguments.whole)
+    result = capacity(cluster, shapes, config=arguments.config, whole=arguments.whole)
     if not arguments.empty_node:
-        return common.answer(arguments, room, cluster, repr(room))
-    table = room.empty_node[["pod", "pool", "count", "limited_by"]].to_string(index=False)
-    text = f"{room!r}\n\nOn a new node, after its DaemonSets:\n{table}" if len(room.empty_node) else repr(room)
-    return common.answer(arguments, room, cluster, text, empty_node=room.empty_node)
+        return common.answer(arguments, result, cluster, repr(result))
+    table = result.empty_node[["pod", "pool", "count", "limited_by"]].to_string(index=False)
+    text = f"{result!r}\n\nOn a new node, after its DaemonSets:\n{table}" if len(result.empty_node) else repr(result)
+    return common.answer(arguments, result, cluster, text, empty_node=result.empty_node)

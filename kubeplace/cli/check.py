@@ -49,8 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("Only one of the files can be standard input.")
     cluster = common.load_cluster(arguments, [arguments.snapshot])
     options = {name: getattr(arguments, name) for name in ("namespace", "config", "create_namespace", "server")}
-    gate = check(cluster, *common.sources(arguments.change), autoscaler=_autoscaler(arguments, cluster), **options)
-    return common.answer(arguments, gate, cluster, gate.to_markdown() if arguments.markdown else repr(gate))
+    result = check(cluster, *common.sources(arguments.change), autoscaler=_autoscaler(arguments, cluster), **options)
+    return common.answer(arguments, result, cluster, result.to_markdown() if arguments.markdown else repr(result))
 
 
 def _autoscaler(arguments: argparse.Namespace, cluster: Cluster) -> NodeAutoscaler | Literal[False] | None:
@@ -65,11 +65,11 @@ def _autoscaler(arguments: argparse.Namespace, cluster: Cluster) -> NodeAutoscal
 
 def _group(text: str, cluster: Cluster) -> NodeGroup:
     """NAME is a pool, or a pool in one zone as `NodeGroup.from_cluster` calls it."""
-    name, _, most = text.rpartition("=")
-    if not name or not most.isdecimal():
+    name, _, max_nodes = text.rpartition("=")
+    if not name or not max_nodes.isdecimal():
         raise InputError(f"must be a pool and its most nodes, like general=20, not {text!r}.", field="--node-group")
     places = {group.name: (group._pool, group._zone) for group in NodeGroup.from_cluster(cluster)}
     places |= {pool: (pool, None) for pool, _ in places.values()}
     if name not in places:
         raise InputError(f"no node is in the pool {name!r}.{suggestion(name, places)}", field="--node-group")
-    return NodeGroup(places[name][0], max=int(most), zone=places[name][1])
+    return NodeGroup(places[name][0], max=int(max_nodes), zone=places[name][1])

@@ -13,7 +13,7 @@ from kubeplace.core.io import Source
 from kubeplace.core.model import EXIT_CODES
 from kubeplace.errors import KubeplaceError
 
-FINE = 0
+OK = 0
 BAD_INPUT = 2
 INTERRUPTED = 130
 
@@ -51,7 +51,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def load_cluster(arguments: argparse.Namespace, files: Sequence[str] | None = None) -> Cluster:
-    """The command's files, or else `files`, with the options of `add_load_options`."""
+    """Load the command's files, or else `files`, with the options of `add_load_options`."""
     return load(
         *sources(arguments.files if files is None else files),
         namespace=arguments.namespace,
@@ -66,7 +66,7 @@ def sources(files: Sequence[str]) -> list[Source]:
 
 
 def printable(text: str) -> str:
-    """Names come from users' files, and must not be able to drive the terminal."""
+    """Escape control characters. Names come from users' files, and must not be able to control the terminal."""
     return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
@@ -74,7 +74,7 @@ def show(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     try:
         print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    except BrokenPipeError:  # the reader, such as head, has seen enough
+    except BrokenPipeError:  # the reader, such as head, closed the pipe
         _discard_output()
     except OSError as error:
         _discard_output()
@@ -82,7 +82,7 @@ def show(text: str) -> None:
 
 
 def _discard_output() -> None:
-    """Or Python would fail on the same text again when it exits."""
+    """Redirect stdout to the null device, or Python would fail again when it flushes the buffer at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -95,8 +95,8 @@ def answer(arguments: argparse.Namespace, result: Result, cluster: Cluster, text
     return EXIT_CODES[result.verdict]
 
 
-def with_notes(text: str, cluster: Cluster, told: Container[str] = ()) -> str:
-    return "\n".join([text, *(f"Note: {note}" for note in cluster.notes if note not in told)])
+def with_notes(text: str, cluster: Cluster, already_shown: Container[str] = ()) -> str:
+    return "\n".join([text, *(f"Note: {note}" for note in cluster.notes if note not in already_shown)])
 
 
 def show_json(value: object) -> None:

@@ -21,7 +21,6 @@ from kubeplace.core.io import read_config
 from kubeplace.core.model import EXIT_CODES, Store
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.errors import InputError
-from kubeplace.questions.graph import group_id
 from kubeplace.questions.pending import Explanation, Placement, explain, explanation_of, outcome_of, text_of
 
 
@@ -40,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     named = arguments.pod or (last if files and not _is_file(last) else None)
     cluster = common.load_cluster(arguments, files if named and not arguments.pod else arguments.files)
     store = store_of(cluster)
-    waiting = {group_id(pod, singly=False): pod for pod in reversed(store.pods.values()) if pod.waiting}
+    waiting = {pod.cls.owner or pod.key: pod for pod in reversed(store.pods.values()) if pod.waiting}
     name = named and _full_name(store, named, arguments.namespace)
     if name:
         answers, placement = [explain(cluster, name, arguments.config)], None
@@ -49,20 +48,19 @@ def run(arguments: argparse.Namespace) -> int:
         answers = [explanation_of(scheduler, pod, outcome) for pod in sorted(waiting.values(), key=lambda pod: pod.key)]
         placement = Placement(cluster, outcome)
     if arguments.json:
-        plain = [_plain(answer, arguments.fixes) | {"cluster_notes": cluster.notes} for answer in answers]
-        common.show_json(plain[0] if named else plain)
+        documents = [_as_json(answer, arguments.fixes) | {"cluster_notes": cluster.notes} for answer in answers]
+        common.show_json(documents[0] if named else documents)
     else:
-        most = None if arguments.all_nodes else 8 if len(answers) == 1 else 2
-        texts = [text_of(answer, most) for answer in answers] or ["No pod is Pending."]
+        limit = None if arguments.all_nodes else 8 if len(answers) == 1 else 2
+        texts = [text_of(answer, limit) for answer in answers] or ["No pod is Pending."]
         for i, answer in enumerate(answers):
-            texts[i] += (
-                f"\n\nFixes:\n{answer.fixes!r}" if arguments.fixes and (answer.problems or not answer.feasible) else ""
-            )
+            if arguments.fixes and (answer.problems or not answer.feasible):
+                texts[i] += f"\n\nFixes:\n{answer.fixes!r}"
         if placement is not None and not placement.ok:
             texts.append(f"With all Pending pods together: {placement.summary}")
-        told = {note for answer in answers for note in answer.notes}
+        already_shown = {note for answer in answers for note in answer.notes}
         others = dict.fromkeys([*cluster.notes, *(() if placement is None else placement.unchecked)])
-        notes = "\n".join(f"Note: {note}" for note in others if note not in told)
+        notes = "\n".join(f"Note: {note}" for note in others if note not in already_shown)
         common.show(f"\n\n{'-' * 80}\n\n".join(filter(None, [*texts, notes])))
     return EXIT_CODES[(answers[0] if placement is None else placement).verdict]
 
@@ -83,7 +81,7 @@ def _is_file(word: str) -> bool:
     return word == "-" or os.path.exists(word) or word.endswith((".yaml", ".yml", ".json", ".gz"))
 
 
-def _plain(answer: Explanation, with_fixes: bool) -> dict[str, Any]:
+def _as_json(answer: Explanation, with_fixes: bool) -> dict[str, Any]:
     if not with_fixes:
         return answer.to_dict()
     fields = ("summary", "command", "side_effects", "frees", "leaves", "destroys")

@@ -29,11 +29,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         common.show_json({"verdict": verdict, "workloads": rows, "notes": cluster.notes})
     else:
-        common.show(common.with_notes("\n".join(map(_told, rows)) or "No workload is stuck.", cluster))
+        common.show(common.with_notes("\n".join(map(_format_row, rows)) or "No workload is stuck.", cluster))
     return EXIT_CODES[verdict]
 
 
-def _told(row: dict[str, Any]) -> str:
+def _format_row(row: dict[str, Any]) -> str:
     helps = {True: f"\n  a new node would help: {row['new_node']}", False: "\n  a new node would not help", None: ""}
     pods = f"{counted(row['pods'], 'pod')}, " if row["pods"] else ""
     title = f"{row['workload']}: {pods}{row['cause']}"

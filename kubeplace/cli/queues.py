@@ -35,14 +35,14 @@ def run(arguments: argparse.Namespace) -> int:
         tables = {"workloads": rows, "quotas": plain(queue_quotas(cluster))}
         common.show_json({"verdict": verdict, **tables, "unchecked": unchecked, "notes": cluster.notes})
     else:
-        lines = [queue_words(table), *map(_told, rows)]
+        lines = [queue_words(table), *map(_format_row, rows)]
         if arguments.quotas:
             lines.append(f"\n{queue_quotas(cluster)!r}")
         common.show(common.with_notes("\n".join(lines), cluster))
     return EXIT_CODES[verdict]
 
 
-def _told(row: dict[str, Any]) -> str:
+def _format_row(row: dict[str, Any]) -> str:
     queue = f" in {row['cluster_queue']}" if row["cluster_queue"] else ""
     flavors = f", on {', '.join(dict.fromkeys(row['flavors'].values()))}" if row["flavors"] else ""
     message = f"\n  {row['message']}" if row["message"] else ""

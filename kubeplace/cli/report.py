@@ -34,4 +34,4 @@ def run(arguments: argparse.Namespace) -> int:
     refuse_overwriting(arguments.output, [*arguments.files, arguments.config])
     written = report(common.load_cluster(arguments), arguments.output, config=arguments.config)
     print(common.printable(repr(written)), file=sys.stderr)  # the report itself may be going to standard output
-    return EXIT_CODES[written.verdict] if arguments.strict else common.FINE
+    return EXIT_CODES[written.verdict] if arguments.strict else common.OK

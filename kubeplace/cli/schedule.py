@@ -23,6 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    done = schedule(common.load_cluster(arguments), config=arguments.config, seed=arguments.seed)
-    text = common.with_notes(done._document().text(most=None), done.cluster, done.notes)
-    return common.answer(arguments, done, done.cluster, text)
+    result = schedule(common.load_cluster(arguments), config=arguments.config, seed=arguments.seed)
+    text = common.with_notes(result._document().text(limit=None), result.cluster, result.notes)
+    return common.answer(arguments, result, result.cluster, text)

@@ -29,10 +29,10 @@ def run(arguments: argparse.Namespace) -> int:
     scenario = read_scenario(arguments.scenario)
     cluster = common.load_cluster(arguments)
     with in_file(arguments.scenario):
-        done = simulate(cluster, config=arguments.config, **scenario)
-    text = common.with_notes(repr(done), cluster, done.notes)
+        result = simulate(cluster, config=arguments.config, **scenario)
+    text = common.with_notes(repr(result), cluster, result.notes)
     if not arguments.events:
-        return common.answer(arguments, done, cluster, text)
-    rows = done.events.fillna("").itertuples(index=False)
+        return common.answer(arguments, result, cluster, text)
+    rows = result.events.fillna("").itertuples(index=False)
     events = "".join(f"{time:>9g}  {'  '.join(filter(None, fields))}\n" for time, *fields in rows)
-    return common.answer(arguments, done, cluster, f"{events}\n{text}".lstrip("\n"), events=done.events)
+    return common.answer(arguments, result, cluster, f"{events}\n{text}".lstrip("\n"), events=result.events)

@@ -9,7 +9,7 @@ import argparse
 import os
 import sys
 
-from kubeplace.cli.common import FINE, printable, show
+from kubeplace.cli.common import OK, printable, show
 from kubeplace.core.cluster import from_kubeconfig, object_counts
 from kubeplace.core.io import as_json, kubeconfig_names, refuse_overwriting
 
@@ -47,4 +47,4 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         cluster.save(arguments.output)
         show(f"Saved {object_counts(cluster)} to {arguments.output}")
-    return FINE
+    return OK

@@ -1,1 +1,5 @@
-"""Live notebook widgets: events in, pictures out."""
+"""The interactive notebook widgets. Python renders all markup, and small scripts send back the user's actions.
+
+`explore.py` is the entry point. It returns an `Explorer` (`explorer.py`) for a cluster, or a `Timeline` (`timeline.py`)
+for a run. Read `what_if.py` for how the explorer keeps its edits.
+"""

@@ -1,4 +1,4 @@
-"""Markup made in Python, which reports clicks, keys and forms."""
+"""Widgets that show markup rendered in Python, and report clicks, keys and form submissions."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,33 +11,33 @@ _STATIC = Path(__file__).parent / "static"
 
 
 class Markup(anywidget.AnyWidget):
-    """Shows `markup`. A redraw keeps the focus, what is typed and what is unfolded."""
+    """Shows `markup`. A redraw preserves the focus, typed text and expanded sections."""
 
     _esm = (_STATIC / "canvas.js").read_text(encoding="utf-8")
 
     markup = traitlets.Unicode().tag(sync=True)
 
-    def on_act(self, react: Callable[[str], object]) -> None:
-        """`react` gets the ``data-act`` of each element that the user activates."""
+    def on_action(self, callback: Callable[[str], object]) -> None:
+        """`callback` gets the ``data-act`` of each element that the user activates."""
 
         def received(_widget: Any, message: Any, _buffers: Any) -> None:
             if "act" in message:
-                react(str(message["act"]))
+                callback(str(message["act"]))
 
         self.on_msg(received)
 
-    def on_submit(self, react: Callable[[str, dict[str, str]], bool]) -> None:
-        """`react` gets a form's ``data-form`` and its values. The form is emptied if it returns True."""
+    def on_submit(self, callback: Callable[[str, dict[str, str]], bool]) -> None:
+        """`callback` gets a form's ``data-form`` and its values. The form is cleared if it returns True."""
 
         def received(_widget: Any, message: Any, _buffers: Any) -> None:
-            if "form" in message and react(message["form"], message["values"]):
+            if "form" in message and callback(message["form"], message["values"]):
                 self.send({"taken": message["form"], "values": message["values"]})
 
         self.on_msg(received)
 
 
 class Canvas(Markup):
-    """A picture. It also sends the act ``width 512`` whenever it has another width to fill."""
+    """A picture. It also sends an action such as ``width 512`` whenever its available width changes."""
 
     _css = (_STATIC / "canvas.css").read_text(encoding="utf-8")
 

@@ -1,4 +1,4 @@
-"""The way in to the widgets, which loads their libraries only when called."""
+"""The public function `explore`. It imports the widget libraries only when it is called."""
 
 from typing import TYPE_CHECKING
 
@@ -26,7 +26,7 @@ def explore(
     pod : str, optional
         The pod or workload to select; the first Pending one when left out.
     group_by : str, optional
-        ``"pool"`` or a node label. When left out, up to 12 nodes stand alone and more are grouped by pool.
+        ``"pool"`` or a node label. When left out, up to 12 nodes are drawn singly and more are grouped by pool.
     config : path, dict or Profile, optional
         A KubeSchedulerConfiguration, or a profile with plugins of your own.
 

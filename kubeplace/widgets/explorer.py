@@ -1,4 +1,4 @@
-"""The explorer: events in, picture out."""
+"""The explorer widget. Each event updates its state, and then everything is rendered again from that state."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,14 +16,14 @@ from kubeplace.questions.diagnosis import sentence
 from kubeplace.questions.fixes import Fix, fixes_for
 from kubeplace.questions.graph import (
     WIDEST,
-    Judge,
-    Roster,
+    Diagnoser,
+    PodRows,
     Scene,
     View,
     check_label,
     detail_html,
     grouping_labels,
-    still,
+    static_html,
 )
 from kubeplace.questions.pending import schedule
 from kubeplace.widgets import status
@@ -31,52 +31,52 @@ from kubeplace.widgets.canvas import Canvas, Markup
 from kubeplace.widgets.controls import button
 from kubeplace.widgets.forms import Forms
 from kubeplace.widgets.panel import Panel
-from kubeplace.widgets.status import newly_exposed
-from kubeplace.widgets.still import WithSnapshotImage
+from kubeplace.widgets.static_picture import WithStaticPicture
+from kubeplace.widgets.status import newly_evicted
 from kubeplace.widgets.switches import Switch
 from kubeplace.widgets.what_if import Revision, WhatIf
 
-_TOP = "top"  # the place of messages about the toolbar and the picture
+_TOP = "top"  # where messages about the toolbar and the picture are shown
 _TO_SEE_MORE = "Click an edge, open a group or search for a node to see others."
 
 
-class _Moment(NamedTuple):
+class _UndoState(NamedTuple):
     what_if: WhatIf
-    roster: Roster
+    pod_rows: PodRows
 
 
-class _Saying(NamedTuple):
-    """What is said until the next event: markup for each place, and what its buttons do."""
+class _Messages(NamedTuple):
+    """The messages shown until the next event: the markup for each place, and the handler of each button in it."""
 
     markup: Mapping[str, str] = {}
     choices: Mapping[str, Callable[[], object]] = {}
 
 
-class Explorer(WithSnapshotImage, ui.VBox):  # type: ignore[misc]
+class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
     """The live pod-node graph, with its toggles. `explore` makes one."""
 
     def __init__(self, cluster: Cluster, _config: Config, _view: View) -> None:
         self._given_config, self._config = _config, read_config(_config)
         self._what_if = WhatIf(cluster)
-        self._undoable: list[_Moment] = []
-        self._saying = _Saying()
-        self._scene = Scene(self._judge(cluster), Roster.of(store_of(cluster)), _view)
-        check_label(self._scene.judge, _view.group_by)
+        self._undo_stack: list[_UndoState] = []
+        self._messages = _Messages()
+        self._scene = Scene(self._diagnoser_for(cluster), PodRows.of(store_of(cluster)), _view)
+        check_label(self._scene.diagnoser, _view.group_by)
 
         self._canvas = Canvas()
-        self._canvas.on_act(partial(self._guarded, _TOP, self._look))
+        self._canvas.on_action(partial(self._guarded, _TOP, self._navigate))
         self._panel = Panel(
-            flip=lambda place, switch: self._guarded(place, self._flip, place, switch),
-            submit=lambda act, values: self._guarded(act, self._submit, act, values),
-            act=self._choose,
+            toggle=lambda place, switch: self._guarded(place, self._toggle, place, switch),
+            submit=lambda action, values: self._guarded(action, self._submit, action, values),
+            action=self._choose,
         )
         self._status = Markup().add_class("kp-status")
-        self._status.on_act(self._choose)
+        self._status.on_action(self._choose)
         self._below = Markup().add_class("kp-below")
         body = ui.Box([self._canvas, self._panel]).add_class("kp-body")
         super().__init__([self._toolbar(), self._status, body, self._below])
         self.add_class("kp-explorer")
-        self._paint()
+        self._render()
 
     @property
     def cluster(self) -> Cluster:
@@ -84,163 +84,164 @@ class Explorer(WithSnapshotImage, ui.VBox):  # type: ignore[misc]
         return self._what_if.cluster
 
     def to_svg(self) -> str:
-        """The picture as it stands, at its full width, as the text of an SVG file."""
-        return self._scene.drawn(WIDEST)
+        """The current picture at its full width, as the text of an SVG file."""
+        return self._scene.svg_at(WIDEST)
 
     def __repr__(self) -> str:
         if self._scene.diagnosis:
             return sentence(self._scene.diagnosis)
         return self._scene.headline[0] if self._scene.workload else repr(self.cluster)
 
-    def _still(self) -> dict[str, Any]:
+    def _static_bundle(self) -> dict[str, Any]:
         remarks = status.not_checked(self._scene.store), status.edits(self._what_if, in_full=False)
-        markup = still(self._scene) + html.block(*remarks)
+        markup = static_html(self._scene) + html.block(*remarks)
         return {"text/html": markup, "image/svg+xml": self.to_svg(), "text/plain": repr(self)}
 
     def _toolbar(self) -> ui.HBox:
         search = ui.Text(placeholder="Search pods and nodes", layout={"width": "190px"}).add_class("kp-search")
-        search.observe(lambda _: self._guarded(_TOP, self._look, f"search {search.value}"), "value")
+        search.observe(lambda _: self._guarded(_TOP, self._navigate, f"search {search.value}"), "value")
         chosen = self._scene.view.group_by
-        labels = dict.fromkeys([*grouping_labels(self._scene.judge.table), *filter(None, [chosen])])
+        labels = dict.fromkeys([*grouping_labels(self._scene.diagnoser.table), *filter(None, [chosen])])
         options = [("Group: automatic", ""), *((f"Group: {label}", label) for label in labels)]
         group = ui.Dropdown(options=options, value=chosen or "", layout={"width": "150px"})
         group.observe(lambda _: self._guarded(_TOP, self._group_by, group.value or None), "value")
         self._find = button("Find fixes", partial(self._guarded, _TOP, self._offer_fixes), icon="wrench")
         place = button("Place Pending pods", partial(self._guarded, _TOP, self._place), icon="play")
-        self._undo = button("Undo", partial(self._guarded, _TOP, self._step_back), icon="undo")
-        self._reset = button("Reset", partial(self._guarded, _TOP, self._start_again))
+        self._undo = button("Undo", partial(self._guarded, _TOP, self._undo_last), icon="undo")
+        self._reset = button("Reset", partial(self._guarded, _TOP, self._reset_all))
         self._show_code = ui.ToggleButton(description="Show code", layout={"width": "auto"})
-        self._show_code.observe(lambda _: self._guarded(_TOP, self._paint), "value")
+        self._show_code.observe(lambda _: self._guarded(_TOP, self._render), "value")
         controls = [search, group, self._find, place, self._undo, self._reset, self._show_code]
         return ui.HBox(controls, layout={"flex_flow": "row wrap"})
 
     # Events
 
-    def _guarded(self, place: str, action: Callable[..., object], *arguments: object) -> bool:
-        """Act and paint. A failure leaves the old state, and shows at the place of the control."""
-        old = self._what_if, self._scene, self._undoable
+    def _guarded(self, place: str, handler: Callable[..., object], *arguments: object) -> bool:
+        """Run a handler and render. On failure, restore the old state and show the error next to the control."""
+        old = self._what_if, self._scene, self._undo_stack
         try:
-            action(*arguments)
-            self._paint()
-        except (Exception, KeyboardInterrupt) as error:  # it would go to a log that nobody sees
-            self._what_if, self._scene, self._undoable = old
-            self._saying = _Saying({place: status.error(_told(error))})
-            self._paint()
+            handler(*arguments)
+            self._render()
+        except (Exception, KeyboardInterrupt) as error:  # otherwise it would only go to the kernel's log
+            self._what_if, self._scene, self._undo_stack = old
+            self._messages = _Messages({place: status.error(_error_message(error))})
+            self._render()
             return False
         if self._scene is not old[1]:
-            self._update_still()
+            self._update_static()
         return True
 
-    def _look(self, act: str) -> None:
-        self._show(self._scene.after(act), keep_saying=act.startswith("width "))
+    def _navigate(self, action: str) -> None:
+        self._show(self._scene.after(action), keep_messages=action.startswith("width "))
 
     def _group_by(self, label: str | None) -> None:
         self._show(replace(self._scene.view, group_by=label, path=(), focus=None))
 
-    def _show(self, view: View, keep_saying: bool = False) -> None:
+    def _show(self, view: View, keep_messages: bool = False) -> None:
         if view != self._scene.view:
-            self._scene = Scene(self._scene.judge, self._scene.roster, view)
-            if not keep_saying:
-                self._saying = _Saying()
+            self._scene = Scene(self._scene.diagnoser, self._scene.pod_rows, view)
+            if not keep_messages:
+                self._messages = _Messages()
 
-    def _choose(self, act: str) -> None:
-        if choice := self._saying.choices.get(act):  # the second click of a double click finds none
+    def _choose(self, action: str) -> None:
+        if choice := self._messages.choices.get(action):  # the second click of a double click finds none
             self._guarded(_TOP, choice)
 
-    def _submit(self, act: str, values: dict[str, str]) -> None:
-        edit, remark, warning = Forms(self._scene).submitted(act, values)
-        self._propose(self._what_if.edited(edit), None, act, status.remark(remark) + status.warning(warning))
+    def _submit(self, action: str, values: dict[str, str]) -> None:
+        edit, remark, warning = Forms(self._scene).submitted(action, values)
+        self._propose(self._what_if.edited(edit), None, action, status.remark(remark) + status.warning(warning))
 
-    def _flip(self, place: str, switch: Switch) -> None:
+    def _toggle(self, place: str, switch: Switch) -> None:
         if undone := self._what_if.without(switch.id):
-            self._propose(undone, self._scene.roster, place)
-        elif switch.flip:
-            self._propose(self._what_if.edited(switch.flip(), switch.id), self._scene.roster, place)
+            self._propose(undone, self._scene.pod_rows, place)
+        elif switch.toggle:
+            self._propose(self._what_if.edited(switch.toggle(), switch.id), self._scene.pod_rows, place)
 
-    def _propose(self, what_if: WhatIf, roster: Roster | None, place: str, remark: str = "") -> None:
-        """Go there, unless a NoExecute taint would evict pods: then list them first."""
+    def _propose(self, what_if: WhatIf, pod_rows: PodRows | None, place: str, remark: str = "") -> None:
+        """Switch to the new state. If a NoExecute taint would evict pods, list them and ask for confirmation first."""
 
-        def go() -> None:
-            words = self._go(what_if, roster)
-            self._saying = _Saying({_TOP: status.said(words), place: remark + status.echo(words)})
+        def confirm() -> None:
+            words = self._switch_to(what_if, pod_rows)
+            self._messages = _Messages({_TOP: status.message(words), place: remark + status.echo(words)})
 
         def cancel() -> None:
-            self._saying = _Saying()
+            self._messages = _Messages()
 
-        if exposed := newly_exposed(self._scene.store, store_of(what_if.cluster)):
-            self._saying = _Saying({place: status.evictions(exposed)}, {"confirm": go, "cancel": cancel})
+        if evicted := newly_evicted(self._scene.store, store_of(what_if.cluster)):
+            self._messages = _Messages({place: status.evictions(evicted)}, {"confirm": confirm, "cancel": cancel})
         else:
-            go()
+            confirm()
 
     def _place(self) -> None:
-        self._status.markup = html.block(status.said("Placing…"))
+        self._status.markup = html.block(status.message("Placing…"))
         done = schedule(self.cluster, self._given_config)
         victims = list(map(status.Victim._make, done.preempted[list(status.Victim._fields)].to_numpy()))
         before, after = self._scene.store, store_of(done.cluster)
         if before.pods != after.pods or list(before.others()) != list(after.others()):  # Kueue may admit and not place
-            self._go(self._what_if.then(Revision.of_placing(done.cluster, self._given_config)))
-        self._saying = _Saying({_TOP: status.placing(done.summary, victims)})
+            self._switch_to(self._what_if.then(Revision.of_placing(done.cluster, self._given_config)))
+        self._messages = _Messages({_TOP: status.placing(done.summary, victims)})
 
     def _offer_fixes(self) -> None:
         if self._scene.diagnosis is None:
             return
-        self._status.markup = html.block(status.said("Looking for fixes…"))
+        self._status.markup = html.block(status.message("Looking for fixes…"))
         fixes = fixes_for(self._scene.diagnosis)
         words = "Each of these was tried on a copy:" if fixes else repr(fixes)
         if fixes and fixes[0].pod != self._scene.view.pod:
             words = f"{self._scene.view.pod} gets a node, but {fixes[0].pod} of its workload does not. {words}"
             self._show(replace(self._scene.view, pod=fixes[0].pod, focus=None))
-        title = status.said(words)
-        self._saying = _Saying(
-            {_TOP: title + status.offers((f"{fix.summary} ({fix.outcome})", fix.side_effects) for fix in fixes)},
+        title = status.message(words)
+        self._messages = _Messages(
+            {_TOP: title + status.fix_buttons((f"{fix.summary} ({fix.outcome})", fix.side_effects) for fix in fixes)},
             {f"fix {number}": partial(self._apply, fix) for number, fix in enumerate(fixes)},
         )
 
     def _apply(self, fix: Fix) -> None:
         revision = Revision.of_fix(fix.cluster, fix.python, fix.command, self._given_config)
-        self._go_and_say(self._what_if.then(revision))
+        self._switch_and_report(self._what_if.then(revision))
 
-    def _step_back(self) -> None:
-        if self._undoable:  # a double click can arrive before the button is disabled
-            *earlier, last = self._undoable
-            self._go_and_say(*last)
-            self._undoable = earlier
+    def _undo_last(self) -> None:
+        if self._undo_stack:  # a double click can arrive before the button is disabled
+            *earlier, last = self._undo_stack
+            self._switch_and_report(*last)
+            self._undo_stack = earlier
 
-    def _start_again(self) -> None:
+    def _reset_all(self) -> None:
         if self._what_if.revisions:
-            self._go_and_say(WhatIf(self._what_if.base))
+            self._switch_and_report(WhatIf(self._what_if.base))
 
-    def _go_and_say(self, what_if: WhatIf, roster: Roster | None = None) -> None:
-        self._saying = _Saying({_TOP: status.said(self._go(what_if, roster))})
+    def _switch_and_report(self, what_if: WhatIf, pod_rows: PodRows | None = None) -> None:
+        self._messages = _Messages({_TOP: status.message(self._switch_to(what_if, pod_rows))})
 
-    def _go(self, what_if: WhatIf, roster: Roster | None = None) -> str:
-        """Show another state, with the rows of `roster` or else sorted anew. Returns what that did for the pod."""
+    def _switch_to(self, what_if: WhatIf, pod_rows: PodRows | None = None) -> str:
+        """Switch to another state, with the given rows or else newly sorted ones. Returns the effect on the pod."""
         before = self._scene
-        view = before.view if roster is before.roster else replace(before.view, first_row=None)
-        self._undoable = [*self._undoable, _Moment(self._what_if, before.roster)]
+        view = before.view if pod_rows is before.pod_rows else replace(before.view, first_row=None)
+        self._undo_stack = [*self._undo_stack, _UndoState(self._what_if, before.pod_rows)]
         self._what_if = what_if
-        self._scene = Scene(self._judge(what_if.cluster), roster or Roster.of(store_of(what_if.cluster)), view)
+        diagnoser = self._diagnoser_for(what_if.cluster)
+        self._scene = Scene(diagnoser, pod_rows or PodRows.of(store_of(what_if.cluster)), view)
         return status.change(before, self._scene)
 
-    def _judge(self, cluster: Cluster) -> Judge:
-        return Judge(Scheduler(store_of(cluster), self._config))
+    def _diagnoser_for(self, cluster: Cluster) -> Diagnoser:
+        return Diagnoser(Scheduler(store_of(cluster), self._config))
 
-    def _paint(self) -> None:
+    def _render(self) -> None:
         scene, what_if = self._scene, self._what_if
         edits = status.edits(what_if, in_full=self._show_code.value)
         details = detail_html(scene.diagnosis, scene.rows_in_focus(), _TO_SEE_MORE) if scene.diagnosis else ""
         self._canvas.svg = scene.svg
-        self._panel.show(scene, what_if.stores, self._saying.markup)
-        # The code that is asked for goes under its button. Anywhere else it could be out of sight.
+        self._panel.show(scene, what_if.stores, self._messages.markup)
+        # Show code puts its output right under the button, where it cannot be scrolled out of sight.
         above, below = (edits, "") if self._show_code.value else ("", edits)
-        self._status.markup = html.block(status.not_checked(scene.store), self._saying.markup.get(_TOP, ""), above)
-        self._below.markup = html.block(below, details, status.from_loading(scene.store))
-        self._undo.disabled = not self._undoable
+        self._status.markup = html.block(status.not_checked(scene.store), self._messages.markup.get(_TOP, ""), above)
+        self._below.markup = html.block(below, details, status.cluster_notes(scene.store))
+        self._undo.disabled = not self._undo_stack
         self._reset.disabled = not what_if.revisions
         self._find.disabled = not (scene.pod and scene.pod.waiting)
 
 
-def _told(error: BaseException) -> str:
+def _error_message(error: BaseException) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "Interrupted. Nothing was changed."
     return str(error) if isinstance(error, KubeplaceError) else f"kubeplace failed: {error!r}"

@@ -42,18 +42,18 @@ class Form(NamedTuple):
     submit: Callable[..., FormEdit]  # takes the text of each field
     caption: str = ""
 
-    def markup(self, act: str) -> str:
+    def markup(self, action: str) -> str:
         controls = [*map(_control, self.fields), tag("button", escape(self.verb), name="submit")]
         caption = tag("small", escape(self.caption)) if self.caption else ""
-        return caption + tag("form", *controls, data_form=act)
+        return caption + tag("form", *controls, data_form=action)
 
 
 class Forms:
-    """The forms for a scene's selected pod and its nodes in focus, each under the name of its act."""
+    """The forms for a scene's selected pod and its nodes in focus, keyed by action name."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
-        self._nodes_in_focus = [scene.judge.table.nodes[row] for row in scene.scope.rows.tolist()]
+        self._nodes_in_focus = [scene.diagnoser.table.nodes[row] for row in scene.scope.rows.tolist()]
         pools = tuple(sorted({node.pool for node in self._nodes_in_focus if node.pool}))
         labels = (Field("label=value or label-"),)
         self.of_nodes = {
@@ -70,13 +70,13 @@ class Forms:
             "scale": Form("Scale", (Field("replicas"),), lambda count: FormEdit(Scale(self.target, _count(count)))),
         }
 
-    def submitted(self, act: str, values: dict[str, str]) -> FormEdit:
-        form = (self.of_nodes | self.of_pod)[act]
+    def submitted(self, action: str, values: dict[str, str]) -> FormEdit:
+        form = (self.of_nodes | self.of_pod)[action]
         return form.submit(*(values.get(field.name, "").strip() for field in form.fields))
 
     @property
     def target(self) -> str:
-        """What an edit aims at: the pod's workload, as a change to one of its pods would not last."""
+        """The target of an edit: the pod's workload, as a change to one of its pods would not last."""
         scene = self._scene
         if not (target := target_of(scene.store, scene.pod) if scene.pod else scene.empty_workload):
             raise InputError("Select a pod first.")
@@ -96,7 +96,7 @@ class Forms:
 
     @property
     def _containers(self) -> dict[str, Obj]:
-        """Those that an edit can reach, which leaves out any that a webhook adds to a workload's pods."""
+        """The containers that can be edited, which excludes any that a webhook adds to a workload's pods."""
         if (pod := self._scene.pod) is None:
             return {}
         spec = written_spec(self._scene.store, pod)
@@ -135,18 +135,14 @@ class Forms:
         return FormEdit(SetRequests(self.target, tuple(requests.items()), container), remark, warning)
 
     def _too_much_cpu(self, text: str) -> str:
-        if (
-            text.isdecimal()
-            and len(text) < 9
-            and int(text) >= 50
-            and int(text) * 1000 > self._scene.judge.table.largest(CPU)
-        ):
+        cores = int(text) if text.isdecimal() and len(text) < 9 else 0
+        if cores >= 50 and cores * 1000 > self._scene.diagnoser.table.largest(CPU):
             return f"{text} is {text} whole cores. Did you mean {text}m?"
         return ""
 
 
 def _too_little_memory(text: str) -> str:
-    """A number with no unit is bytes, and an m is a thousandth of one."""
+    """Warn of a likely typo: a memory quantity with no unit is bytes, and ``m`` is thousandths of a byte."""
     number = text.removesuffix("m")
     if not number[-1:].isdecimal() or not 0 < quantities.parse(text) < 2**20:
         return ""

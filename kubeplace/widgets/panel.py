@@ -1,4 +1,4 @@
-"""The explorer's panel: all that can be changed about the selected pod and the nodes in focus."""
+"""The explorer's panel, with the controls that edit the selected pod and the nodes in focus."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -15,48 +15,47 @@ from kubeplace.widgets.switches import Switch, taint_switches, toleration_switch
 
 
 class Panel(ui.Box):  # type: ignore[misc]
-    """Each control has a place, which is the act of a form, ``taints`` or ``tolerations``."""
+    """A control's `place` says where its messages go. It is a form's action name, ``taints`` or ``tolerations``."""
 
     def __init__(
         self,
-        flip: Callable[[str, Switch], object],
+        toggle: Callable[[str, Switch], object],
         submit: Callable[[str, dict[str, str]], bool],
-        act: Callable[[str], object],
+        action: Callable[[str], object],
     ) -> None:
-        self._nodes = _Section("taints", "Labels, cordon, pool size", flip, "Open a group, or search for a node.")
-        self._pod = _Section("tolerations", "Requests, selector, replicas", flip, "Type any of them below.")
+        self._nodes = _Section("taints", "Labels, cordon, pool size", toggle, "Open a group, or search for a node.")
+        self._pod = _Section("tolerations", "Requests, selector, replicas", toggle, "Type any of them below.")
         for section in (self._nodes, self._pod):
             section.sheet.on_submit(submit)
-            section.sheet.on_act(act)
+            section.sheet.on_action(action)
         super().__init__([self._nodes, self._pod])
         self.add_class("kp-panel")
 
-    def show(self, scene: Scene, stores: list[Store], beside: Mapping[str, str]) -> None:
-        """`beside` has the markup to show at some places."""
+    def show(self, scene: Scene, stores: list[Store], messages: Mapping[str, str]) -> None:
+        """`messages` has the markup to show next to some of the controls, by place."""
         forms, scope = Forms(scene), scene.scope
-        names = [scene.judge.table.nodes[row].name for row in scope.rows.tolist()]
+        names = [scene.diagnoser.table.nodes[row].name for row in scope.rows.tolist()]
         size = f" ({counted(len(names), 'node')})" if scope.id and scope.id not in scene.store.nodes else ""
-        self._nodes.show(f"Taints on {scope.label}{size}", taint_switches(stores, names), forms.of_nodes, beside)
-        title = (
-            f"Tolerations of {forms.target.partition('/')[2]}" if scene.pod or scene.empty_workload else "Tolerations"
-        )
+        self._nodes.show(f"Taints on {scope.label}{size}", taint_switches(stores, names), forms.of_nodes, messages)
+        has_target = scene.pod or scene.empty_workload
+        title = f"Tolerations of {forms.target.partition('/')[2]}" if has_target else "Tolerations"
         switches = toleration_switches(stores, scene.pod, forms.target) if scene.pod else []
-        self._pod.show(title, switches, forms.of_pod, beside)
+        self._pod.show(title, switches, forms.of_pod, messages)
 
 
 class _Section(ui.VBox):  # type: ignore[misc]
     """A heading, checkboxes, one form, and the other forms folded."""
 
-    def __init__(self, place: str, fold: str, flip: Callable[[str, Switch], object], the_rest: str) -> None:
+    def __init__(self, place: str, fold: str, toggle: Callable[[str, Switch], object], overflow_hint: str) -> None:
         self._place, self._fold = place, fold
         self._heading = ui.HTML()
-        self._switches = Switches(partial(flip, place), the_rest)
+        self._switches = Switches(partial(toggle, place), overflow_hint)
         self.sheet = Markup()
         super().__init__([self._heading, self._switches, self.sheet])
         self.add_class("kp-section")
 
-    def show(self, title: str, switches: list[Switch], forms: dict[str, Form], beside: Mapping[str, str]) -> None:
+    def show(self, title: str, switches: list[Switch], forms: dict[str, Form], messages: Mapping[str, str]) -> None:
         self._heading.value = tag("h4", escape(title))
         self._switches.show(switches)
-        first, *others = (form.markup(act) + beside.get(act, "") for act, form in forms.items())
-        self.sheet.markup = html.block(beside.get(self._place, ""), first, html.folded(self._fold, *others))
+        first, *others = (form.markup(action) + messages.get(action, "") for action, form in forms.items())
+        self.sheet.markup = html.block(messages.get(self._place, ""), first, html.folded(self._fold, *others))

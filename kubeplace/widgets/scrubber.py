@@ -10,11 +10,11 @@ import traitlets
 from kubeplace.questions.run import SvgRenderer
 
 _STATIC = Path(__file__).parent / "static"
-_MAX_STOPS = 200  # with more, the handle would be near one wherever it is
+_MAX_STOPS = 200  # with more, the handle would snap at every position
 
 
 class Scrubber(anywidget.AnyWidget):
-    """The script moves the handle, the cursor and the readout itself, and sends `time` as fast as Python takes it."""
+    """The script moves the handle, cursor and readout by itself, and sends `time` as fast as Python accepts it."""
 
     _esm = (_STATIC / "scrubber.js").read_text(encoding="utf-8")
     _css = (_STATIC / "scrubber.css").read_text(encoding="utf-8")
@@ -34,12 +34,12 @@ class Scrubber(anywidget.AnyWidget):
 
         self.on_msg(received)
 
-    def show(self, still: SvgRenderer) -> None:
+    def show(self, renderer: SvgRenderer) -> None:
         self.picture = {
-            "html": still.html(inline=True),
-            "width": still.width,
-            "left": still.figure.gutter,
-            "top": still.top,
-            "bottom": still.bottom,
-            "knots": still.figure.axis.knots,
+            "html": renderer.html(inline=True),
+            "width": renderer.width,
+            "left": renderer.figure.gutter,
+            "top": renderer.top,
+            "bottom": renderer.bottom,
+            "knots": renderer.figure.axis.knots,
         }

@@ -1,4 +1,4 @@
-"""What the explorer says after each event, as HTML."""
+"""Renders the explorer's status messages as HTML."""
 
 import math
 from collections.abc import Iterable
@@ -21,40 +21,40 @@ class Victim(NamedTuple):
     replaced: bool
 
 
-def said(words: str) -> str:
-    return tag("div", tag("b", escape(words)), role="status") if words else ""
+def message(text: str) -> str:
+    return tag("div", tag("b", escape(text)), role="status") if text else ""
 
 
-def remark(words: str) -> str:
-    return tag("div", escape(words), cls="kp-remark") if words else ""
+def remark(text: str) -> str:
+    return tag("div", escape(text), cls="kp-remark") if text else ""
 
 
-def echo(words: str) -> str:
-    """The status again, for where the panel is below the picture and the status is out of sight."""
-    return tag("div", tag("b", escape(words)), cls="kp-remark kp-echo", aria_hidden="true") if words else ""
+def echo(text: str) -> str:
+    """A copy of the status for narrow layouts, where the panel is below the picture and the status is off screen."""
+    return tag("div", tag("b", escape(text)), cls="kp-remark kp-echo", aria_hidden="true") if text else ""
 
 
-def warning(words: str) -> str:
-    return tag("div", escape(words), role="alert", cls="kp-remark kp-warning") if words else ""
+def warning(text: str) -> str:
+    return tag("div", escape(text), role="alert", cls="kp-remark kp-warning") if text else ""
 
 
-def error(words: str) -> str:
-    return tag("div", escape(words), role="alert", cls="kp-remark kp-error")
+def error(text: str) -> str:
+    return tag("div", escape(text), role="alert", cls="kp-remark kp-error")
 
 
-def button(words: str, act: str) -> str:
-    return tag("button", escape(words), type="button", data_act=act)
+def button(text: str, action: str) -> str:
+    return tag("button", escape(text), type="button", data_act=action)
 
 
-def from_loading(store: Store) -> str:
+def cluster_notes(store: Store) -> str:
     if not (notes := as_text([*unchecked_in_cluster(store), *store.notes])):
         return ""
     title = f"{counted(len(notes), 'note')} on the cluster"
-    return html.folded(title, html.notes(notes, most=50, where=".cluster.notes"))
+    return html.folded(title, html.notes(notes, limit=50, where=".cluster.notes"))
 
 
 def not_checked(store: Store) -> str:
-    """What may take room that every verdict here counts as free."""
+    """A warning about unchecked things that may use resources which the verdicts count as free."""
     if not (notes := unchecked_in_cluster(store)):
         return ""
     more = f" The notes at the bottom have {len(notes) - 1:,} more." if len(notes) > 1 else ""
@@ -62,7 +62,7 @@ def not_checked(store: Store) -> str:
 
 
 def change(before: Scene, after: Scene) -> str:
-    """What an edit did for the selected pod, in words."""
+    """Describe the effect of an edit on the selected pod."""
     if after.pod is None or after.diagnosis is None:
         return after.headline[0] if before.pod else ""
     key = after.pod.key
@@ -71,10 +71,10 @@ def change(before: Scene, after: Scene) -> str:
     if after.pod.node != before.pod.node:
         return f"{key} is now on {after.pod.node}" if after.pod.node else f"{key} is now Pending"
     gain = after.diagnosis.passing - before.diagnosis.passing
-    words = f"{'+' if gain > 0 else '-'}{counted(abs(gain), 'node')}" if gain else "No more or fewer nodes"
+    text = f"{'+' if gain > 0 else '-'}{counted(abs(gain), 'node')}" if gain else "No more or fewer nodes"
     if after.diagnosis.not_admitted:
-        return f"{words} for {key}, which is not admitted"
-    return f"{words} for {key}, which is now admitted" if before.diagnosis.not_admitted else f"{words} for {key}"
+        return f"{text} for {key}, which is not admitted"
+    return f"{text} for {key}, which is now admitted" if before.diagnosis.not_admitted else f"{text} for {key}"
 
 
 def placing(summary: str, victims: list[Victim]) -> str:
@@ -84,18 +84,18 @@ def placing(summary: str, victims: list[Victim]) -> str:
         + ("" if victim.replaced else ", and is lost, as no controller makes it again")
         for victim in sorted(victims, key=lambda victim: victim.replaced)
     ]
-    return said(summary) + _scrolling(lines, "Preempted pods")
+    return message(summary) + _scrolling(lines, "Preempted pods")
 
 
-def evictions(exposed: list[tuple[Pod, float]]) -> str:
-    """Every pod that a NoExecute taint would evict, those that would be lost first, and the choice to go on."""
-    lost = sum(not pod.is_replaced for pod, _ in exposed)
+def evictions(evicted: list[tuple[Pod, float]]) -> str:
+    """List the pods that a NoExecute taint would evict, lost ones first, with buttons to confirm or cancel."""
+    lost = sum(not pod.is_replaced for pod, _ in evicted)
     lines = [
         f"{pod.key} on {pod.node}, {f'after {format_duration(left)}' if left else 'at once'}"
         + ("" if pod.is_replaced else "; lost, as no controller makes it again")
-        for pod, left in sorted(exposed, key=lambda entry: entry[0].is_replaced)
+        for pod, left in sorted(evicted, key=lambda entry: entry[0].is_replaced)
     ]
-    title = f"This taint would evict {counted(len(exposed), 'pod')}"
+    title = f"This taint would evict {counted(len(evicted), 'pod')}"
     title += f", and {lost:,} would be lost:" if lost else ":"
     return tag(
         "div",
@@ -107,12 +107,12 @@ def evictions(exposed: list[tuple[Pod, float]]) -> str:
     )
 
 
-def offers(fixes: Iterable[tuple[str, list[str]]]) -> str:
+def fix_buttons(fixes: Iterable[tuple[str, list[str]]]) -> str:
     """A button for each fix, given as its summary and its side effects."""
     rows = []
     for number, (summary, side_effects) in enumerate(fixes):
-        words = tag("b", escape(summary)), " ", tag("span", escape(" ".join(side_effects)), cls="kp-muted")
-        rows.append(tag("div", button("Apply", f"fix {number}"), tag("div", *words), cls="kp-offer"))
+        text = tag("b", escape(summary)), " ", tag("span", escape(" ".join(side_effects)), cls="kp-muted")
+        rows.append(tag("div", button("Apply", f"fix {number}"), tag("div", *text), cls="kp-offer"))
     return "".join(rows)
 
 
@@ -126,8 +126,8 @@ def edits(what_if: WhatIf, in_full: bool) -> str:
     calls = (line.removeprefix("cluster = ").removeprefix("cluster.") for line in what_if.python().splitlines())
     short = (call if len(call) < _LONGEST_LINE else f"{call[:_LONGEST_LINE]}… (see Show code)" for call in calls)
     known = set(what_if.base.notes)
-    set_off = html.notes([note for note in what_if.cluster.notes if note not in known], where=".cluster.notes")
-    return tag("div", "Edits: ", " · ".join(tag("code", escape(call)) for call in short), set_off, cls="kp-muted")
+    new_notes = html.notes([note for note in what_if.cluster.notes if note not in known], where=".cluster.notes")
+    return tag("div", "Edits: ", " · ".join(tag("code", escape(call)) for call in short), new_notes, cls="kp-muted")
 
 
 def _scrolling(lines: list[str], name: str) -> str:
@@ -135,17 +135,17 @@ def _scrolling(lines: list[str], name: str) -> str:
     return tag("ul", *items, cls="kp-scrolling", tabindex=0, aria_label=name) if lines else ""
 
 
-def newly_exposed(before: Store, after: Store) -> list[tuple[Pod, float]]:
+def newly_evicted(before: Store, after: Store) -> list[tuple[Pod, float]]:
     """The pods that the NoExecute taints of `after` evict sooner than those of `before`, with their seconds left."""
-    exposed = []
+    evicted = []
     for name, node in after.nodes.items():
         old = before.nodes.get(name, node)
         if old is not node and any(taint.effect == NO_EXECUTE and taint not in old.taints for taint in node.taints):
-            stays = ((pod, _stay(pod, node)) for pod in after.pods_on(name) if pod.active)
-            exposed += [(pod, seconds) for pod, seconds in stays if seconds < _stay(pod, old)]
-    return sorted(exposed, key=lambda entry: (entry[1], entry[0].key))
+            times_left = ((pod, _seconds_until_eviction(pod, node)) for pod in after.pods_on(name) if pod.active)
+            evicted += [(pod, seconds) for pod, seconds in times_left if seconds < _seconds_until_eviction(pod, old)]
+    return sorted(evicted, key=lambda entry: (entry[1], entry[0].key))
 
 
-def _stay(pod: Pod, node: Node) -> float:
+def _seconds_until_eviction(pod: Pod, node: Node) -> float:
     seconds, taint = time_left(pod, node.taints)
     return math.inf if taint is None else seconds or 0

@@ -1,4 +1,4 @@
-"""The explorer's checkboxes as data: what each says, and the edit that flipping it makes."""
+"""The explorer's checkboxes as data: each one's label, and the edit that toggling it makes."""
 
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -28,7 +28,7 @@ class Switch(NamedTuple):
     text: str
     caption: str
     on: bool
-    flip: Callable[[], Edit] | None  # None where Kubernetes itself would put the toleration back
+    toggle: Callable[[], Edit] | None  # None where Kubernetes itself would put the toleration back
 
 
 def node_target(store: Store, nodes: list[Node]) -> Nodes:
@@ -45,24 +45,24 @@ def node_target(store: Store, nodes: list[Node]) -> Nodes:
 
 
 def taint_switches(stores: list[Store], names: list[str]) -> list[Switch]:
-    """One for each taint that the named nodes have in the last store or had in any other."""
-    bearers_of: dict[Taint, list[str]] = {}
+    """A switch for each taint that the named nodes have in the last store or had in an earlier one."""
+    nodes_by_taint: dict[Taint, list[str]] = {}
     for store in stores:
-        bearers_of.update(_bearers(store, names))
+        nodes_by_taint.update(_nodes_by_taint(store, names))
     now = stores[-1]
-    present = _bearers(now, names)
+    present = _nodes_by_taint(now, names)
     switches = []
-    for taint, bearers in sorted(bearers_of.items()):
-        if nodes := [now.nodes[name] for name in bearers]:
-            flip = partial(_set_taint, now, nodes, taint, taint not in present)
+    for taint, tainted in sorted(nodes_by_taint.items()):
+        if nodes := [now.nodes[name] for name in tainted]:
+            toggle = partial(_set_taint, now, nodes, taint, taint not in present)
             caption = nodes[0].name if len(nodes) == 1 else counted(len(nodes), "node")
             text = "cordoned" if taint == CORDON else str(taint)
-            switches.append(Switch((taint, *bearers), text, caption, taint in present, flip))
+            switches.append(Switch((taint, *tainted), text, caption, taint in present, toggle))
     return switches
 
 
 def toleration_switches(stores: list[Store], pod: Pod, target: str) -> list[Switch]:
-    """The pod's tolerations, past and present, and one on offer for each taint that it did not tolerate at first."""
+    """A switch for each past or present toleration of the pod, and for each taint that it did not tolerate at first."""
     versions = [store.pods[pod.key].spec.tolerations for store in stores if pod.key in store.pods]
     taints = {taint for store in stores for node in store.nodes.values() for taint in node.taints} - {CORDON}
     offered = [Toleration.parse(str(taint)) for taint in untolerated(taints, versions[0], EFFECTS) if _is_valid(taint)]
@@ -70,22 +70,22 @@ def toleration_switches(stores: list[Store], pod: Pod, target: str) -> list[Swit
     held = set(map(str, pod.spec.tolerations))
     switches = []
     for text, toleration in sorted(known.items(), key=lambda entry: (entry[0].startswith(BUILT_IN), entry[0])):
-        flip: Callable[[], Edit] | None = partial(Tolerate, target, (text,), toleration.seconds)
+        toggle: Callable[[], Edit] | None = partial(Tolerate, target, (text,), toleration.seconds)
         if text in held:
-            flip = None if _is_added(stores[-1], pod, toleration) else partial(Untolerate, target, (text,))
+            toggle = None if _is_added(stores[-1], pod, toleration) else partial(Untolerate, target, (text,))
         caption = "" if toleration.seconds is None else f"{toleration.seconds} s"
-        switches.append(Switch((target, text), text, caption, text in held, flip))
+        switches.append(Switch((target, text), text, caption, text in held, toggle))
     return switches
 
 
-def _bearers(store: Store, names: list[str]) -> dict[Taint, list[str]]:
-    """Each taint of the named nodes, with those that have it."""
-    bearers_of: dict[Taint, list[str]] = {}
+def _nodes_by_taint(store: Store, names: list[str]) -> dict[Taint, list[str]]:
+    """Each taint of the named nodes, with the nodes that have it."""
+    nodes_by_taint: dict[Taint, list[str]] = {}
     for node in filter(None, map(store.nodes.get, names)):
         taints = (*node.taints, CORDON) if node.cordoned else node.taints
         for taint in dict.fromkeys(taints):
-            bearers_of.setdefault(taint, []).append(node.name)
-    return bearers_of
+            nodes_by_taint.setdefault(taint, []).append(node.name)
+    return nodes_by_taint
 
 
 def _is_valid(taint: Taint) -> bool:
@@ -98,7 +98,7 @@ def _set_taint(store: Store, nodes: list[Node], taint: Taint, on: bool) -> Edit:
 
 
 def _is_added(store: Store, pod: Pod, toleration: Toleration) -> bool:
-    """Whether admission or a controller, and not the pod's author, put it there."""
+    """Whether admission or a controller added the toleration, rather than the pod's author."""
     if (written := written_spec(store, pod)) is not pod.spec.manifest:
         return str(toleration) not in (str(Toleration.of(entry)) for entry in written.get("tolerations", ()))
     return toleration.key.startswith(BUILT_IN) and toleration.seconds == 300

@@ -15,25 +15,25 @@ from kubeplace.questions.graph import scene_of
 from kubeplace.questions.run import COMPACT, Run, SvgRenderer, analysis_of, layout, moment, report_of
 from kubeplace.widgets.canvas import Canvas
 from kubeplace.widgets.scrubber import Scrubber
-from kubeplace.widgets.still import WithSnapshotImage
+from kubeplace.widgets.static_picture import WithStaticPicture
 
 _NARROWEST, _WIDEST = 440, 1100
-_BESIDE_THE_SLIDER = {"max_height": "max(100vh - 200px, 400px)", "overflow": "hidden auto", "flex": "none"}
+_GRAPH_LAYOUT = {"max_height": "max(100vh - 200px, 400px)", "overflow": "hidden auto", "flex": "none"}
 
 
-class Timeline(WithSnapshotImage, ipywidgets.VBox):  # type: ignore[misc]
+class Timeline(WithStaticPicture, ipywidgets.VBox):  # type: ignore[misc]
     """Set `time` to move the slider. `cluster` is the cluster at that moment."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._story = analysis_of(run)
-        self._times = sorted({0.0, run.end, *(event.time for event in self._story.history.events)})
-        self._view = moment.opening_view(self._story)
+        self._analysis = analysis_of(run)
+        self._times = sorted({0.0, run.end, *(event.time for event in self._analysis.history.events)})
+        self._view = moment.initial_view(self._analysis)
         self._scrubber = Scrubber(self._times, on_step=self._step, on_width=self._lay_out)
         self._scrubber.observe(lambda _: self._show(), "time")
         self._caption = ipywidgets.HTML()
-        self._graph = Canvas(layout=_BESIDE_THE_SLIDER)
-        self._graph.on_act(self._look)
+        self._graph = Canvas(layout=_GRAPH_LAYOUT)
+        self._graph.on_action(self._on_action)
         details = ipywidgets.HTML(report_of(run).html())
         super().__init__([self._scrubber, self._caption, self._graph, details])
         self._lay_out(layout.WIDTH)
@@ -61,7 +61,7 @@ class Timeline(WithSnapshotImage, ipywidgets.VBox):  # type: ignore[misc]
 
     def _lay_out(self, width: float) -> None:
         width = min(max(width, _NARROWEST), _WIDEST)
-        self._scrubber.show(SvgRenderer(layout.figure(self._story, width=width, budget=COMPACT)))
+        self._scrubber.show(SvgRenderer(layout.figure(self._analysis, width=width, limits=COMPACT)))
 
     def _step(self, forward: bool) -> None:
         if forward:
@@ -69,25 +69,25 @@ class Timeline(WithSnapshotImage, ipywidgets.VBox):  # type: ignore[misc]
         else:
             self.time = self._times[max(bisect_left(self._times, self.time) - 1, 0)]
 
-    def _look(self, act: str) -> None:
-        view = self._scene.after(act)
-        # A new width is no choice of the user's, so the graph goes on following what the run touched.
+    def _on_action(self, action: str) -> None:
+        view = self._scene.after(action)
+        # A resize is not a selection, so the view keeps following the pods that the run changed.
         self._view = view if view.width == self._view.width else replace(self._view, width=view.width)
         self._show()
 
     def _show(self) -> None:
         try:
             cluster = self.cluster
-            down = moment.down_nodes(cluster, self._story, self.time)
-            pod = moment.pod_in_place_of(self._view.pod, self._story, self.time)
+            down = moment.down_nodes(cluster, self._analysis, self.time)
+            pod = moment.pod_or_replacement(self._view.pod, self._analysis, self.time)
             scene = scene_of(cluster, self._run.config, replace(self._view, pod=pod), down)
-            self._scene = moment.touched_first(scene, self._story)
+            self._scene = moment.changed_first(scene, self._analysis)
             self._graph.markup = self._scene.svg
-        except Exception as error:  # a callback's error would otherwise go to a log that nobody reads
+        except Exception as error:  # a callback's error would otherwise only go to the kernel's log
             self._caption.value = html.block(html.headline(f"Could not draw {format_duration(self.time)}: {error}"))
             return
-        object_counts, events = moment.caption(cluster, down, self._story, self.time)
-        self._caption.value = html.block(f'<p class="kp-moment"><b>{escape(object_counts)}</b> {escape(events)}</p>')
+        counts, events = moment.caption(cluster, down, self._analysis, self.time)
+        self._caption.value = html.block(f'<p class="kp-moment"><b>{escape(counts)}</b> {escape(events)}</p>')
 
-    def _still(self) -> dict[str, Any]:
+    def _static_bundle(self) -> dict[str, Any]:
         return {"text/html": self._run._repr_html_(), "text/plain": repr(self._run)}

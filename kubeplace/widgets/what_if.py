@@ -1,4 +1,4 @@
-"""A cluster and the edits made to it in the explorer, with the code that makes them again."""
+"""A cluster and the edits made to it in the explorer, with the code that reproduces them."""
 
 import os
 from collections.abc import Hashable
@@ -14,15 +14,15 @@ class Revision(NamedTuple):
     """What one click did."""
 
     cluster: Cluster  # afterwards
-    python: str  # statements that do it to a variable called `cluster`
+    python: str  # statements that apply it to a variable called `cluster`
     kubectl: str
-    flip: tuple[Hashable, Edit] | None = None  # the checkbox that did it, and its edit
+    toggle: tuple[Hashable, Edit] | None = None  # the checkbox that did it, and its edit
 
     @classmethod
     def of_edit(cls, before: Cluster, edit: Edit, switch: Hashable | None = None) -> "Revision":
         after = edited(before, edit)
-        flip = None if switch is None else (switch, edit)
-        return cls(after, f"cluster = cluster.{edit.python()}", edit.kubectl(store_of(before)), flip)
+        toggle = None if switch is None else (switch, edit)
+        return cls(after, f"cluster = cluster.{edit.python()}", edit.kubectl(store_of(before)), toggle)
 
     @classmethod
     def of_placing(cls, after: Cluster, config: object) -> "Revision":
@@ -30,7 +30,7 @@ class Revision(NamedTuple):
 
     @classmethod
     def of_fix(cls, after: Cluster, python: str, command: str, config: object) -> "Revision":
-        """A fix that starts by placing the Pending pods cannot know what the explorer was given to place them with."""
+        """A fix's code may call `schedule`. The fix does not know the explorer's `config`, so it is added here."""
         lines = (_scheduling(config) if line == _scheduling(None) else line for line in python.splitlines())
         return cls(after, "\n".join(lines), command)
 
@@ -65,20 +65,20 @@ class WhatIf:
         return self.then(Revision.of_edit(self.cluster, edit, switch))
 
     def without(self, switch: Hashable) -> "WhatIf | None":
-        """As if the checkbox had not last been flipped. None if it never was, or if later edits build on that."""
+        """The state without this checkbox's last toggle. None if it has none, or if later edits may depend on it."""
         later: list[tuple[Hashable, Edit]] = []
         for revision in reversed(self.revisions):
-            if revision.flip is None:
+            if revision.toggle is None:
                 break
-            if revision.flip[0] == switch:
-                return replace(self, revisions=self.revisions[: -len(later) - 1])._flipped(later)
-            later.insert(0, revision.flip)
+            if revision.toggle[0] == switch:
+                return replace(self, revisions=self.revisions[: -len(later) - 1])._toggled(later)
+            later.insert(0, revision.toggle)
         return None
 
-    def _flipped(self, flips: list[tuple[Hashable, Edit]]) -> "WhatIf | None":
+    def _toggled(self, toggles: list[tuple[Hashable, Edit]]) -> "WhatIf | None":
         result = self
         try:
-            for switch, edit in flips:
+            for switch, edit in toggles:
                 result = result.edited(edit, switch)
         except InputError:
             return None

@@ -29,7 +29,7 @@ def test_the_graph_follows_a_pod_from_its_dead_node_to_its_replacement():
 
 def test_the_graph_opens_on_the_node_and_the_workloads_that_were_touched():
     timeline = kp.explore(kp.simulate(kp.example(), [at(60).fail("general-2")]))
-    timeline._look("width 700")
+    timeline._on_action("width 700")
     assert all(f">{name}<" in timeline._graph.svg for name in ("general-2", "web/api", "web/redis"))
 
 

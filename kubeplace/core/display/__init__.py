@@ -1,4 +1,7 @@
-"""Answers as pictures and text. Nothing here needs a widget library."""
+"""Renders results as text, HTML, Markdown and charts. Nothing here needs a widget library.
+
+Read `result.py` and then `document.py`. `frames` loads pandas and `offline` loads Altair, so neither is imported here.
+"""
 
 from kubeplace.core.display.charts import BLUE, CALM, GREY, INK, ORANGE, SERIES, Bar, bar_chart, plain_bars
 from kubeplace.core.display.document import MAX_LINES, Document, Section, chart_image

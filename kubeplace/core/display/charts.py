@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     import altair as alt
 
 INK = "currentColor"
-CALM = "rgba(120,148,190,0.32)"  # what is as it should be, or free
-FRESH = "rgba(70,175,110,0.36)"  # what is new, and as it should be
+CALM = "rgba(120,148,190,0.32)"  # normal or free
+PALE_GREEN = "rgba(70,175,110,0.36)"  # new and healthy
 FAINT = "rgba(128,128,128,0.25)"  # grid lines
 GREY = "#7d7d7d"
 SLATE = "#56698a"
@@ -26,9 +26,9 @@ PURPLE = "#a445b8"
 BROWN = "#85624f"
 SERIES = (BLUE, ORANGE, TEAL, PURPLE, AMBER, SKY, RED, BROWN)
 
-# For an SVG shown as an image, whose colour scheme is that of the page around it. It brings its own paper, so it
-# stays legible where a browser goes by the system's scheme instead.
-STILL_STYLE = (
+# For an SVG shown as an image, which inherits the page's colour scheme. It sets its own background, so that it stays
+# legible in browsers that use the system's scheme instead.
+STANDALONE_SVG_STYLE = (
     "svg:root{color:#212121;background:#fff}@media(prefers-color-scheme:dark){svg:root{color:#eee;background:#111}}"
 )
 
@@ -40,12 +40,12 @@ class Bar(NamedTuple):
     panel: str
     label: str
     parts: Mapping[str, float]  # stacked in this order
-    text: str  # at its end
+    text: str  # shown at the end of the bar
     tick: float | None = None  # a value to mark
 
 
 def plain_bars(rows: Iterable[tuple[str, str, float]]) -> list[Bar]:
-    """Each row is a panel, a label and a value. One that is NaN is left out."""
+    """One bar for each (panel, label, value). Rows whose value is NaN are left out."""
     known = (row for row in rows if not math.isnan(row[2]))
     return [Bar(panel, label, {"": value}, f"{value:,.2f}".rstrip("0").rstrip(".")) for panel, label, value in known]
 
@@ -53,7 +53,7 @@ def plain_bars(rows: Iterable[tuple[str, str, float]]) -> list[Bar]:
 def bar_chart(
     bars: Sequence[Bar], title: str, colours: Mapping[str, str] | None = None, *, subtitle: str = "", columns: int = 4
 ) -> "alt.FacetChart":
-    """Panels of labelled, stacked bars, each panel on its own scale. `colours` gives those of the parts."""
+    """Panels of labelled, stacked bars, each panel on its own scale. `colours` maps each part to its colour."""
     import altair as alt
 
     from kubeplace.core.display.offline import offline
@@ -75,10 +75,8 @@ def bar_chart(
         x=alt.X("value:Q", axis=None), order="order:Q", tooltip=["label:N", value]
     )
     if colours:
-        scale, legend = (
-            alt.Scale(domain=list(colours), range=list(colours.values())),
-            alt.Legend(title=None, orient="bottom", columns=5),
-        )
+        scale = alt.Scale(domain=list(colours), range=list(colours.values()))
+        legend = alt.Legend(title=None, orient="bottom", columns=5)
         stacked = stacked.encode(
             color=alt.Color("part:N", scale=scale, legend=legend), tooltip=["label:N", "part:N", value]
         )

@@ -1,4 +1,4 @@
-"""What a result says, laid out once and rendered as text, as HTML or as Markdown."""
+"""The content of a result, defined once and rendered as text, HTML or Markdown."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 MAX_LINES, _MAX_ROWS = 8, 30
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!$]")
-_LINKED = re.compile(r"@|(?<=:)(?=//)|(?<=www)(?=\.)")  # what a forge would turn into a mention or a link
+_LINKED = re.compile(r"@|(?<=:)(?=//)|(?<=www)(?=\.)")  # what GitHub would turn into a mention or a link
 
 
 class Section(NamedTuple):
@@ -23,7 +23,7 @@ class Section(NamedTuple):
 
     title: str
     lines: Sequence[str] = ()  # a line may have a second one below it, after a newline
-    attribute: str = ""  # the attribute of the result that holds them all; without one, none is left out
+    attribute: str = ""  # the result's attribute with the full list; if empty, the list is never truncated
     table: "pd.DataFrame | None" = None
     is_folded: bool = False
 
@@ -31,16 +31,16 @@ class Section(NamedTuple):
 class Document(NamedTuple):
     headlines: Sequence[str]  # the first is the answer
     sections: Sequence[Section] = ()
-    picture: Callable[[], str] | None = None  # gives finished HTML
+    picture: Callable[[], str] | None = None  # returns HTML
 
-    def text(self, most: int | None = MAX_LINES) -> str:
-        """`most` bounds the length of each list. None leaves nothing out."""
+    def text(self, limit: int | None = MAX_LINES) -> str:
+        """`limit` is the maximum length of each list. With None, nothing is truncated."""
         parts = ["\n".join(self.headlines)]
-        for section in self._filled():
+        for section in self._non_empty():
             if section.table is not None:
-                parts.append(section.table.to_string(index=False, max_rows=most and _MAX_ROWS, na_rep=""))
+                parts.append(section.table.to_string(index=False, max_rows=limit and _MAX_ROWS, na_rep=""))
             else:
-                lines = (line.replace("\n", "\n  ") for line in _first(section, most))
+                lines = (line.replace("\n", "\n  ") for line in _truncated(section, limit))
                 parts.append(f"{section.title}:\n" + indent("\n".join(lines), "  "))
         return "\n\n".join(parts)
 
@@ -51,37 +51,35 @@ class Document(NamedTuple):
             *(f"<p>{escape(line)}</p>" for line in others),
             self.picture() if self.picture else "",
         ]
-        for title, lines, attribute, table, is_folded in self._filled():
+        for title, lines, attribute, table, is_folded in self._non_empty():
             if table is not None:
                 body = html.table(table, rows=12, where=attribute)
             else:
-                body = html.notes(
-                    [line.replace("\n", ": ") for line in lines], MAX_LINES + 1 if attribute else len(lines), attribute
-                )
+                limit = MAX_LINES + 1 if attribute else len(lines)
+                body = html.notes([line.replace("\n", ": ") for line in lines], limit, attribute)
             parts.append(html.folded(title, body) if is_folded else f"<p>{escape(title)}:</p>{body}")
         return html.block(*parts)
 
     def markdown(self) -> str:
         answer, *others = self.headlines
         parts = [f"### kubeplace: {_as_markdown(answer)}", *map(_as_markdown, others)]
-        for section in self._filled():
+        for section in self._non_empty():
             parts.append(f"**{_as_markdown(section.title)}**")
             if section.table is not None:
                 parts.append("\n".join(_markdown_rows(section.table)))
             else:
-                parts.append(
-                    "\n".join(f"- {_as_markdown(line.replace(chr(10), ': '))}" for line in _first(section, _MAX_ROWS))
-                )
+                lines = (line.replace("\n", ": ") for line in _truncated(section, _MAX_ROWS))
+                parts.append("\n".join(f"- {_as_markdown(line)}" for line in lines))
         return "\n\n".join(parts)
 
-    def _filled(self) -> Iterator[Section]:
+    def _non_empty(self) -> Iterator[Section]:
         return (each for each in self.sections if len(each.lines if each.table is None else each.table))
 
 
-def _first(section: Section, most: int | None) -> Sequence[str]:
-    if most is None or not section.attribute or len(section.lines) <= most + 1:
+def _truncated(section: Section, limit: int | None) -> Sequence[str]:
+    if limit is None or not section.attribute or len(section.lines) <= limit + 1:
         return section.lines
-    return [*section.lines[:most], *and_more(len(section.lines) - most, section.attribute)]
+    return [*section.lines[:limit], *and_more(len(section.lines) - limit, section.attribute)]
 
 
 def _markdown_rows(table: "pd.DataFrame") -> Iterator[str]:
@@ -93,13 +91,13 @@ def _markdown_rows(table: "pd.DataFrame") -> Iterator[str]:
 
 
 def _as_markdown(plain: str) -> str:
-    """Names come from users' files, and must stay text."""
+    """Escape text for Markdown. Names come from users' files, and must not become markup, links or mentions."""
     escaped = _MARKUP.sub(r"\\\g<0>", " ".join(plain.split()))
     return _LINKED.sub("\\g<0>\u200b", escaped)
 
 
 def chart_image(chart: Callable[[], "alt.TopLevelMixin"], description: str) -> Callable[[], str]:
-    """A `Document`'s picture, for a function that gives an Altair chart."""
+    """Turn a function that returns an Altair chart into a `Document.picture`."""
 
     def draw() -> str:
         from kubeplace.core.display.offline import to_svg

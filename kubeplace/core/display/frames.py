@@ -1,4 +1,4 @@
-"""DataFrames that lead with their answer and show long text whole. Importing this loads pandas."""
+"""DataFrames that show a one-line answer above the table and do not truncate text. Importing this loads pandas."""
 
 import textwrap
 from typing import Any
@@ -14,12 +14,12 @@ _LONGEST_CELL = 50  # a column with longer text goes under its row, where it has
 _CELL = "text-align:left;vertical-align:top;max-width:none;"
 
 
-class WholeText(pd.DataFrame):
-    """Shows long text uncut. A part of an `AnswerTable` is one too, as it must not repeat the answer of the whole."""
+class FullTextFrame(pd.DataFrame):
+    """Shows long text in full. A slice of an `AnswerTable` has this type, as the table's answer may not apply to it."""
 
     @property
     def _constructor(self) -> Any:
-        return WholeText
+        return FullTextFrame
 
     def __repr__(self) -> str:
         with pd.option_context("display.max_colwidth", None):
@@ -31,33 +31,33 @@ class WholeText(pd.DataFrame):
         return markup
 
 
-class AnswerTable(WholeText):
-    """A table whose first line is its answer. A subclass says what that is, and which rows matter most."""
+class AnswerTable(FullTextFrame):
+    """A table shown under a one-line answer. Subclasses define the answer, and which rows matter most."""
 
     _needs: tuple[str, ...] = ()  # the columns that the answer is read from
-    _metadata = ["_rows_made"]  # noqa: RUF012
+    _metadata = ["_original_length"]  # noqa: RUF012
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._rows_made = len(self)
+        self._original_length = len(self)
 
     def _answer(self) -> str:
         raise NotImplementedError
 
     def _is_urgent(self) -> "pd.Series[bool]":
-        """The rows that come first, and that are not folded away to make room for others."""
+        """The rows that are shown first, and that get extra room before any are folded."""
         return pd.Series(True, index=self.index)
 
     def _in_order(self) -> tuple[pd.DataFrame, int]:
-        """The rows as they are shown, and how many of them are shown at first."""
+        """The rows in display order, and how many of them are shown unfolded."""
         urgent = self._is_urgent().to_numpy(dtype=bool)
         shown = max(MAX_ROWS_SHOWN, min(int(urgent.sum()), 4 * MAX_ROWS_SHOWN))
         return self.iloc[(~urgent).argsort(kind="stable")], shown
 
     def _is_as_made(self) -> bool:
-        """Whether it still has its own shape, since a DataFrame can be changed in place."""
+        """Whether it still has its original shape. Users can change a DataFrame in place."""
         is_flat = self.index.nlevels == self.columns.nlevels == 1 and self.columns.is_unique
-        return is_flat and len(self) == self._rows_made and set(self._needs) <= set(self.columns)
+        return is_flat and len(self) == self._original_length and set(self._needs) <= set(self.columns)
 
     def __repr__(self) -> str:
         if not self._is_as_made():
@@ -89,7 +89,7 @@ def _long_cells(rows: pd.DataFrame, columns: list[Any], i: int) -> list[tuple[st
 
 
 def _split(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Any]]:
-    """The short columns, and the names of the long ones. The first names the row, however long it is."""
+    """The short columns, and the names of the long ones. The first column names the row, so it counts as short."""
     long = [name for name in _long_columns(rows) if name != rows.columns[0]]
     return pd.DataFrame(rows.drop(columns=long)).rename_axis(index=None, columns=None), long
 
@@ -118,9 +118,8 @@ def _as_html(rows: pd.DataFrame) -> str:
     for i, label in enumerate(rows.index):
         cells = (tag("td", escape(c[i]), style=_CELL + align) for c, align in zip(columns, aligned, strict=True))
         lines = [tag("tr", tag("th", escape(label), style=_CELL), *cells, style="background-color:#80808018")]
-        if texts := [
-            tag("div", tag("i", escape(f"{name}: ")), escape(text)) for name, text in _long_cells(rows, long, i)
-        ]:
+        long_cells = _long_cells(rows, long, i)
+        if texts := [tag("div", tag("i", escape(f"{name}: ")), escape(text)) for name, text in long_cells]:
             under = tag("td", *texts, colspan=len(columns), style=f"{_CELL}overflow-wrap:anywhere")
             lines.append(tag("tr", tag("td"), under, style="background-color:transparent"))
         parts.append(tag("tbody", *lines))

@@ -1,4 +1,4 @@
-"""HTML and SVG as text. Every name from a user's file is escaped here."""
+"""Builds HTML and SVG strings. Every name from a user's file is escaped here."""
 
 import html
 import re
@@ -23,12 +23,12 @@ def escape(text: object) -> str:
 
 
 def tag(name: str, /, *children: str, **attributes: object) -> str:
-    """An element around finished markup. ``cls`` is ``class``, and ``_`` in any other name is ``-``."""
+    """An element around children that are already markup. ``cls`` is ``class``, and ``_`` in a name becomes ``-``."""
     written = []
     for key, value in attributes.items():
         if value is not None:
-            spelt = f"{value:.1f}" if isinstance(value, float) else escape(value)
-            written.append(f' {"class" if key == "cls" else key.replace("_", "-")}="{spelt}"')
+            formatted = f"{value:.1f}" if isinstance(value, float) else escape(value)
+            written.append(f' {"class" if key == "cls" else key.replace("_", "-")}="{formatted}"')
     return f"<{name}{''.join(written)}>{''.join(children)}</{name}>"
 
 
@@ -42,60 +42,60 @@ def paragraph(lines: list[str], x: float, y: float, spacing: int, cls: str = "")
 
 
 def width_of(words: str, size: float) -> float:
-    """A generous estimate, as the font is the reader's own."""
+    """An estimate of the width in pixels. It errs on the wide side, as the reader's system chooses the font."""
     return size * sum(map(_share_of_size, words))
 
 
-def _share_of_size(letter: str) -> float:
-    if letter in _NARROW:
+def _share_of_size(character: str) -> float:
+    if character in _NARROW:
         return 0.37
-    if letter in _WIDE or letter > "\u2e7f":
+    if character in _WIDE or character > "\u2e7f":
         return 0.95
-    return 0.7 if letter.isupper() else 0.62
+    return 0.7 if character.isupper() else 0.62
 
 
 def cut(words: str, width: float, size: float) -> str:
-    """A phrase, without as much of its end as it takes to fit."""
+    """The text, truncated with an ellipsis if it is wider than `width`."""
     if width_of(words, size) <= width:
         return words
-    return f"{words[: _fitting(words, width - size, size)].rstrip()}…"
+    return f"{words[: _characters_that_fit(words, width - size, size)].rstrip()}…"
 
 
 def fitted(names: Iterable[str], width: float, size: float) -> dict[str, str]:
-    """Names that are shown together, each cut to fit where it is like the others."""
+    """Shorten names that are shown together so that each fits, dropping the parts that they have in common."""
     return short_names(names, width, lambda name: width_of(name, size))
 
 
 def first_to_fit(wordings: list[str], width: float, size: float) -> str:
-    """The first of several wordings that fits, or else the last one, cut."""
+    """The first of several wordings that fits, or else the last one, truncated."""
     return cut(next((words for words in wordings if width_of(words, size) <= width), wordings[-1]), width, size)
 
 
-def wrapped(words: str, width: float, size: float, most: int) -> list[str]:
-    """At most `most` lines. They break after a space, or within a long name after its punctuation."""
+def wrapped(words: str, width: float, size: float, limit: int) -> list[str]:
+    """At most `limit` lines, broken after a space or, within a long name, after punctuation."""
     lines: list[str] = []
-    while width_of(words, size) > width and len(lines) < most - 1:
-        start = words[: _fitting(words, width, size)]
+    while width_of(words, size) > width and len(lines) < limit - 1:
+        start = words[: _characters_that_fit(words, width, size)]
         end = start.rfind(" ") + 1 or max(map(start.rfind, "-./")) + 1 or len(start)
         lines.append(words[:end])
         words = words[end:]
     return [*lines, cut(words, width, size)] if words else lines
 
 
-def _fitting(words: str, width: float, size: float) -> int:
-    """How many of the first letters fit, and at least one."""
-    for count, letter in enumerate(words):
-        width -= size * _share_of_size(letter)
+def _characters_that_fit(words: str, width: float, size: float) -> int:
+    """How many leading characters fit. It is at least one."""
+    for count, character in enumerate(words):
+        width -= size * _share_of_size(character)
         if width < 0:
             return max(count, 1)
     return len(words)
 
 
-MAX_FOLDED = 500  # entries of a list that wait behind a fold; more would bloat a notebook
+MAX_FOLDED = 500  # entries in the collapsed part of a list; more would bloat a notebook
 
 
 def block(*parts: str) -> str:
-    """Wrap finished HTML. The classes stop Jupyter from reading a ``$`` in a name as mathematics."""
+    """Wrap HTML in a div whose classes stop Jupyter from reading a ``$`` in a name as mathematics."""
     return f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.4">{"".join(parts)}</div>'
 
 
@@ -110,13 +110,13 @@ def code(text: str) -> str:
 
 
 def folded(title: str, *parts: str) -> str:
-    """Finished HTML that shows when the reader opens its title."""
+    """HTML that stays collapsed until the reader clicks its title."""
     return f'<details><summary style="cursor:pointer">{escape(title)}</summary>{"".join(parts)}</details>'
 
 
 def image(svg: str, description: str) -> str:
-    """A picture that survives in an untrusted notebook, from which JupyterLab strips inline SVG."""
-    return f'<img alt="{escape(description)}" style="max-width:100%" src="{_address(svg)}">'
+    """An SVG as an ``<img>``, because JupyterLab strips inline SVG from an untrusted notebook."""
+    return f'<img alt="{escape(description)}" style="max-width:100%" src="{_data_url(svg)}">'
 
 
 def pictures(by_width: Mapping[int, str], description: str) -> str:
@@ -129,7 +129,7 @@ def pictures(by_width: Mapping[int, str], description: str) -> str:
     images = []
     for i, (width, svg) in enumerate(by_width.items()):
         style = "display:none" if i else "max-width:100%"
-        images.append(f'<img alt="{escape(description)}" class="kp-at-{width}" style="{style}" src="{_address(svg)}">')
+        images.append(f'<img alt="{escape(description)}" class="kp-at-{width}" style="{style}" src="{_data_url(svg)}">')
         if i:
             shown = f".kp-layouts>.kp-at-{width}{{display:block!important;max-width:none;margin:0}}"
             hidden = f".kp-layouts>.kp-at-{widths[i - 1]}{{display:none!important}}"
@@ -138,7 +138,7 @@ def pictures(by_width: Mapping[int, str], description: str) -> str:
 
 
 def table(frame: "pd.DataFrame", rows: int = 20, index: bool = False, where: str = "") -> str:
-    """A table with long text in full. Rows beyond `rows` are folded, and `where` says where very many are."""
+    """A table with long text in full. Rows beyond `rows` are folded, and `where` says where to find any left out."""
     shown, hidden = frame.iloc[:rows], frame.iloc[rows : rows + MAX_FOLDED]
     if hidden.empty:
         return _table(shown, index)
@@ -146,13 +146,13 @@ def table(frame: "pd.DataFrame", rows: int = 20, index: bool = False, where: str
     return _table(shown, index) + folded(counted(len(frame) - rows, "more row"), _table(hidden, index), rest)
 
 
-def notes(texts: Sequence[str], most: int = 10, where: str = ".notes") -> str:
-    """A list. Entries beyond `most` are folded, and `where` says where very many are."""
-    if len(texts) <= most:
+def notes(texts: Sequence[str], limit: int = 10, where: str = ".notes") -> str:
+    """A list. Entries beyond `limit` are folded, and `where` says where to find any that are left out."""
+    if len(texts) <= limit:
         return bullets(texts)
-    hidden = texts[most : most + MAX_FOLDED]
-    rest = and_more(len(texts) - most - len(hidden), where)
-    return bullets(texts[:most]) + folded(f"{len(texts) - most:,} more", bullets([*hidden, *rest]))
+    hidden = texts[limit : limit + MAX_FOLDED]
+    rest = and_more(len(texts) - limit - len(hidden), where)
+    return bullets(texts[:limit]) + folded(f"{len(texts) - limit:,} more", bullets([*hidden, *rest]))
 
 
 def bullets(texts: Sequence[str]) -> str:
@@ -160,7 +160,7 @@ def bullets(texts: Sequence[str]) -> str:
     return f'<ul style="overflow-wrap:anywhere">{items}</ul>' if items else ""
 
 
-def _address(svg: str) -> str:
+def _data_url(svg: str) -> str:
     return f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
 
 

@@ -1,4 +1,7 @@
-"""Altair charts that show with no network, in either theme. Altair's own way fetches scripts, and is set globally."""
+"""Makes Altair charts display with no network, in a light or dark theme.
+
+Altair's default renderer fetches scripts, and choosing another would be a global setting.
+"""
 
 import json
 import subprocess
@@ -9,7 +12,7 @@ from typing import Any, TypeVar
 import altair as alt
 
 from kubeplace.core.display import html
-from kubeplace.core.display.charts import BLUE, FAINT, GREY, INK, SERIES, STILL_STYLE
+from kubeplace.core.display.charts import BLUE, FAINT, GREY, INK, SERIES, STANDALONE_SVG_STYLE
 
 C = TypeVar("C", bound=alt.TopLevelMixin)
 Spec = dict[str, Any]
@@ -39,13 +42,13 @@ sys.stdout.buffer.write(vl_convert.vegalite_to_svg(json.load(sys.stdin), allowed
 class _Offline:
     def _repr_mimebundle_(self: Any, *_: object, **__: object) -> dict[str, Any]:
         spec = _themed(self.to_dict())
-        older = spec | {"$schema": "https://vega.github.io/schema/vega-lite/v5.json"}
-        older["usermeta"] = {"embedOptions": _EMBEDDING} | spec.get("usermeta", {})
-        return {_SHIPPED_WITH_JUPYTERLAB: older, "image/svg+xml": _still(spec), "text/plain": "<Altair chart>"}
+        as_v5 = spec | {"$schema": "https://vega.github.io/schema/vega-lite/v5.json"}
+        as_v5["usermeta"] = {"embedOptions": _EMBEDDING} | spec.get("usermeta", {})
+        return {_SHIPPED_WITH_JUPYTERLAB: as_v5, "image/svg+xml": _static_svg(spec), "text/plain": "<Altair chart>"}
 
 
 def offline(chart: C) -> C:
-    """The chart, and any restyled copy of it, showing through JupyterLab's own Vega or else as an SVG."""
+    """A copy of the chart that displays through JupyterLab's own Vega, or else as SVG. Restyled copies do too."""
     copy: Any = chart.copy(deep=False)
     if not isinstance(chart, _Offline):  # Altair's own __setattr__ would write into the spec
         object.__setattr__(copy, "__class__", _offline_class(copy.__class__))
@@ -54,12 +57,12 @@ def offline(chart: C) -> C:
 
 
 def to_svg(chart: alt.TopLevelMixin) -> str:
-    """A still picture that follows the theme of the page that shows it."""
-    return _still(_themed(chart.to_dict()))
+    """A static picture that follows the theme of the page that shows it."""
+    return _static_svg(_themed(chart.to_dict()))
 
 
 def _themed(spec: Spec) -> Spec:
-    """The page's ink on the page's paper. A chart that was given a background keeps its own colours."""
+    """Use the page's text colour and a transparent background, unless the user gave the chart a background."""
     own = spec.get("config", {})
     if "background" in spec or "background" in own:
         return spec
@@ -67,12 +70,12 @@ def _themed(spec: Spec) -> Spec:
     return spec | {"background": "transparent", "config": config}
 
 
-def _still(spec: Spec) -> str:
-    drawn = _convert_apart(spec) if _address_space_is_limited() else _convert(spec)
+def _static_svg(spec: Spec) -> str:
+    drawn = _convert_in_subprocess(spec) if _address_space_is_limited() else _convert(spec)
     if drawn is None:
         words = html.tag("text", _NO_PICTURE, y=16, fill=INK, font_family="sans-serif", font_size=13)
         drawn = html.tag("svg", words, xmlns="http://www.w3.org/2000/svg", width=600, height=24)
-    return drawn.replace(">", f"><style>{STILL_STYLE}</style>", 1)
+    return drawn.replace(">", f"><style>{STANDALONE_SVG_STYLE}</style>", 1)
 
 
 def _convert(spec: Spec) -> str:
@@ -81,8 +84,8 @@ def _convert(spec: Spec) -> str:
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
 
 
-def _convert_apart(spec: Spec) -> str | None:
-    """The converter's JavaScript engine reserves many gigabytes of addresses, and aborts its process if it cannot."""
+def _convert_in_subprocess(spec: Spec) -> str | None:
+    """Convert in a subprocess, as the converter reserves gigabytes of address space and aborts if it cannot."""
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-c", _CONVERT], input=json.dumps(spec).encode(), capture_output=True

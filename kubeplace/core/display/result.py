@@ -1,4 +1,4 @@
-"""What every result has, unless it is a DataFrame."""
+"""The base class of every result that is not a DataFrame."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from kubeplace.core.model import FITS, verdict_of
 
 
 class Result(ABC):
-    """It is true only if it is `ok`, so a test can say ``assert result, result``.
+    """A result is truthy only if it is `ok`, so a test can say ``assert result, result``.
 
     Attributes
     ----------
@@ -78,7 +78,7 @@ class Result(ABC):
 
 
 def plain(value: Any) -> Any:
-    """The value as JSON would hold it. A number that is not finite becomes None."""
+    """Convert a value to data that `json` can write. A number that is not finite becomes None."""
     if isinstance(value, Result):
         return value.to_dict()
     if hasattr(value, "to_json"):

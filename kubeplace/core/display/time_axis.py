@@ -1,4 +1,10 @@
-"""The time axis. A long stretch in which nothing happens is folded, so that it does not squeeze the rest."""
+"""Maps seconds to pixels, and compresses ("folds") long idle periods.
+
+On a linear axis, days in which nothing happens would squeeze the minutes that matter into a few pixels. So up to three
+gaps between changes get a fixed share of the width each, if each is much longer than all the unfolded time together.
+The other periods share the remaining width in proportion to their length. The mapping is piecewise linear between
+`knots`, and never decreases.
+"""
 
 import math
 from bisect import bisect_right
@@ -15,15 +21,16 @@ _STEPS = (
     *(days * _DAY for days in (1, 2, 7, 14, 30, 90, 365, 3650, 36500)),
 )
 _MAX_FOLDS = 3
-_FOLD_ABOVE = 8  # times as long as all that is not folded
+_FOLD_ABOVE = 8  # a gap is folded if it is this many times as long as all the unfolded time
 _FOLD_SHARE = 0.14  # of the axis
 _TICK_ROOM = 52
 
 
 class TimeAxis:
-    """Seconds to pixels. The last change leaves `room` to its right, which shows the state in which the run ended.
+    """At least `room` pixels are kept to the right of the last change, to show the state in which the run ended.
 
-    Only the time before one of the `onsets`, or before the end, is folded. Any other is part of the story.
+    Only a gap that ends at one of the `onsets`, or at the end of the run, can be folded. Other gaps, such as a pod's
+    wait for a node, are what the picture is meant to show.
     """
 
     def __init__(
@@ -47,7 +54,7 @@ class TimeAxis:
                 self.knots[-1] = end, width
 
     def x(self, time: float) -> float:
-        """Infinity is the right edge."""
+        """The pixel of a time. Any time after the end, including infinity, maps to the right edge."""
         if time > self.end:
             return self.width
         index = bisect_right(self.knots, (time, math.inf))
@@ -57,7 +64,7 @@ class TimeAxis:
         return left + (right - left) * (time - start) / (stop - start)
 
     def ticks(self) -> list[tuple[float, str]]:
-        """The pixel and the label of each. The ends of the run and of the folds come first, if there is no room."""
+        """The pixel and label of each tick. Where labels collide, the ends of the run and of the folds win."""
         wanted = [self.end, *(time for time, _ in self.knots)]
         for (start, left), (stop, right) in pairwise(self.knots):
             if (start, stop) not in self.folds:
@@ -68,12 +75,12 @@ class TimeAxis:
             x, label = self.x(time), format_duration(time)
             if time == self.end and x < self.width - _TICK_ROOM:
                 label += " (end)"
-            if all(abs(x - other) >= 4 * (len(label) + len(words)) + 6 for other, words in kept):
+            if all(abs(x - other) >= 4 * (len(label) + len(other_label)) + 6 for other, other_label in kept):
                 kept.append((x, label))
         return sorted(kept)
 
     def span(self, start: float, stop: float) -> str:
-        """A stretch of time in words, which never go beyond the end of the run."""
+        """Describe an interval in words, clipped to the end of the run."""
         if min(stop, self.end) <= start:
             return f"at {format_duration(start)}" + (", when the run ends" if stop > self.end else "")
         if stop > self.end:

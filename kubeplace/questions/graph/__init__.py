@@ -1,10 +1,20 @@
-"""TODO."""
+"""The bipartite pod-node graph, and the picture of it in `explain`, the report and the explorer.
 
-from kubeplace.questions.graph.detail import DETAIL_STYLE, detail_html, details, label_of, preemption_words
+Read `graph.py` first: it builds the networkx graph from the verdicts of `diagnoser` and the groups of `grouping`.
+`scene` decides which part of it is on screen. `drawing` renders that as SVG, with `cards`, `layout` and `style`, and
+`detail` writes the tables below it.
+"""
+
+from kubeplace.questions.graph.detail import (
+    DETAIL_STYLE,
+    detail_html,
+    detail_without_label,
+    label_of,
+    preemption_summary,
+)
+from kubeplace.questions.graph.diagnoser import Diagnoser
 from kubeplace.questions.graph.graph import check_label, graph
-from kubeplace.questions.graph.grouping import group_id, grouping_labels, row_id
-from kubeplace.questions.graph.judge import Judge
+from kubeplace.questions.graph.grouping import grouping_labels, row_id
 from kubeplace.questions.graph.layout import WIDEST
-from kubeplace.questions.graph.picture import scene_of, scene_of_one, still
-from kubeplace.questions.graph.scene import Roster, Scene, View
-from kubeplace.questions.graph.style import ALARM, INK, LINK, LOOKS, MUTED, PAPER, themed
+from kubeplace.questions.graph.scene import PodRows, Scene, View, scene_of, scene_of_pod, static_html
+from kubeplace.questions.graph.style import ALARM, INK, LINK, MUTED, PAPER, STYLE, VERDICT_STYLES, themed

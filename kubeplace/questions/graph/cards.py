@@ -1,11 +1,11 @@
-"""The boxes on the two sides of the picture, each drawn from a vertex of the graph with its corner at 0, 0."""
+"""Draws the cards on both sides of the picture. Each shows one vertex of the graph, with its top left at (0, 0)."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from kubeplace.core.display import BOLD, SMALL, cut, escape, first_to_fit, fitted, tag, text, width_of
 from kubeplace.core.model import CORDON, CPU, MEMORY, counted, readable
-from kubeplace.questions.graph.style import Look
+from kubeplace.questions.graph.style import VerdictStyle
 
 Vertex = Mapping[str, Any]
 
@@ -18,9 +18,9 @@ _UNITS = {"cpu": " CPU", "memory": "", "gpu": " GPU"}
 class PodCards:
     """The cards of the pods and workloads that are shown together."""
 
-    def __init__(self, vertices: list[Vertex], width: int, looks: Mapping[str, Look], literal: bool) -> None:
+    def __init__(self, vertices: list[Vertex], width: int, styles: Mapping[str, VerdictStyle], ungrouped: bool) -> None:
         self._width, self._room = width, width - 2 * PAD
-        self._looks, self._literal = looks, literal
+        self._styles, self._ungrouped = styles, ungrouped
         labels = [vertex["label"] for vertex in vertices]
         namespaces = {label.partition("/")[0] for label in labels}
         self._narrow = width < _NARROW_POD and any(width_of(label, BOLD) > self._room for label in labels)
@@ -36,26 +36,26 @@ class PodCards:
             _frame(self._width, height, selected),
             text(name, PAD, 18, "kp-name" if vertex["pending"] or selected else ""),
         ]
-        for i, (line, style) in enumerate(self._lines(vertex), 1):
-            parts.append(text(line, PAD, 18 + _LINE * i, style))
+        for i, (line, classes) in enumerate(self._lines(vertex), 1):
+            parts.append(text(line, PAD, 18 + _LINE * i, classes))
         if vertex["pending"]:
             parts.append(self._verdict_bar(vertex["verdicts"], height - 10))
         return "".join(parts)
 
     def description(self, vertex: Vertex) -> str:
-        verdicts = ", ".join(f"{count:,} {self._looks[key].label}" for key, count in vertex["verdicts"].items())
+        verdicts = ", ".join(f"{count:,} {self._styles[key].label}" for key, count in vertex["verdicts"].items())
         return f"{vertex['label']}: {', '.join(_states(vertex))}\n{verdicts}".strip()
 
     def _name(self, label: str) -> str:
         return label.partition("/")[2] if self._narrow else label
 
     def _lines(self, vertex: Vertex) -> list[tuple[str, str]]:
-        """The small lines under the name, each with its style."""
+        """The small lines under the name, each with its CSS classes."""
         lines = []
         if self._namespaces:
             lines.append((self._namespaces[vertex["label"].partition("/")[0]], "kp-small"))
         states = _states(vertex)
-        if states != ["placed"] or not self._literal:
+        if states != ["placed"] or not self._ungrouped:
             needs = [f"{', '.join(states)} · {_needs(vertex)}"] if vertex["pods"] else []
             words = first_to_fit([*needs, ", ".join(states), states[0]], self._room + 4, SMALL)
             is_alarming = vertex["not_admitted"] or vertex["on_down_nodes"]
@@ -63,43 +63,45 @@ class PodCards:
         return lines
 
     def _verdict_bar(self, verdicts: Mapping[str, int], y: int) -> str:
-        least = min(6, self._room / max(len(verdicts), 1))  # even one node in 5,000 gets a mark
-        spare, total = self._room - least * len(verdicts), sum(verdicts.values())
+        min_width = min(6, self._room / max(len(verdicts), 1))  # even one node in 5,000 gets a mark
+        spare, total = self._room - min_width * len(verdicts), sum(verdicts.values())
         parts, x = [], float(PAD)
         for verdict, count in verdicts.items():
-            look, end = self._looks[verdict], x + least + spare * count / total
-            title = tag("title", escape(f"{count:,} {look.label}"))
-            style = f"kp-share {look.style}" + (" kp-hatched" if look.dashes else "")
-            parts.append(tag("line", title, x1=x, x2=end - 1.5, y1=y, y2=y, cls=style))
+            style, end = self._styles[verdict], x + min_width + spare * count / total
+            title = tag("title", escape(f"{count:,} {style.label}"))
+            classes = f"kp-share {style.css_class}" + (" kp-hatched" if style.dashes else "")
+            parts.append(tag("line", title, x1=x, x2=end - 1.5, y1=y, y2=y, cls=classes))
             x = end
         return "".join(parts)
 
 
 class NodeCards:
-    """The cards of the nodes and groups that are shown together. `need` is the selected pod's vertex.
+    """The cards of the nodes and node groups that are shown together.
 
-    A `short` card has no bars.
+    `selected_pod` is the vertex of the selected pod. A `short` card has no resource bars.
     """
 
-    def __init__(self, vertices: list[Vertex], width: int, need: Vertex | None, short: bool, clickable: bool) -> None:
+    def __init__(
+        self, vertices: list[Vertex], width: int, selected_pod: Vertex | None, short: bool, clickable: bool
+    ) -> None:
         self._width, self._room = width, width - 2 * PAD
-        self._need, self._short = need, short
+        self._selected_pod, self._short = selected_pod, short
         self._arrow = " ▸" if clickable else ""
         self.height = 39 if short else 67
-        has_gpus = any(vertex["gpu"] for vertex in [*vertices, *filter(None, [need])])
+        has_gpus = any(vertex["gpu"] for vertex in [*vertices, *filter(None, [selected_pod])])
         self._resources = ["cpu", "memory", "gpu"] if has_gpus else ["cpu", "memory"]
         self._bar_width = (self._room + 7) / len(self._resources) - 7
         widest_size = max((width_of(self._size(vertex), SMALL) for vertex in vertices), default=0)
         self._names = fitted((vertex["label"] for vertex in vertices), self._room - 4 - widest_size, BOLD)
         self._taints = fitted((taint for vertex in vertices for taint in _taints(vertex)[:6]), self._room - 22, SMALL)
-        # All cards word their figures alike, and as fully as the longest allows.
+        # All cards use the same wording for their figures: the longest that fits on every card.
         wordings = [_figures(vertex, name) for vertex in vertices for name in self._resources]
         fitting = (i for i in range(3) if all(width_of(each[i], SMALL) <= self._bar_width + 5 for each in wordings))
         self._wording = next(fitting, 3)
 
     @property
     def key(self) -> str:
-        """What the bars and their figures mean."""
+        """The legend's explanation of the bars and their figures."""
         if self._short:
             return ""
         return "Bars show what is requested" + (", and numbers what is free" if self._wording > 1 else "")
@@ -141,9 +143,9 @@ class NodeCards:
         return alarm + text(words, PAD + indent, 32, "kp-small kp-ink kp-taint")
 
     def _bar(self, vertex: Vertex, name: str, x: float) -> str:
-        """What is requested and, on a single node, what the selected pod would add."""
+        """A bar of the requested amount. On a single node, it also shows what the selected pod would add."""
         width, total, requested = self._bar_width, vertex[name], vertex[f"{name}_requested"]
-        need = self._need[name] if self._need and vertex["nodes"] == 1 else 0
+        need = self._selected_pod[name] if self._selected_pod and vertex["nodes"] == 1 else 0
         scale = width / (total or 1)
         taken = float(min(requested * scale, width))
         parts = [
@@ -152,21 +154,21 @@ class NodeCards:
         ]
         lacking = round(need - max(total - requested, 0), 6) > 0
         if need and total:
-            longest = width - taken + (4 if lacking else 0)  # too much sticks out past the end
+            longest = width - taken + (4 if lacking else 0)  # a request that does not fit overshoots the bar
             length = float(min(max(need * scale, 1.5), longest))
-            style = "kp-ink kp-resources" if lacking else "kp-ink kp-fits"
-            parts.append(tag("rect", x=x + taken, y=38, width=length, height=8, cls=style))
+            classes = "kp-ink kp-resources" if lacking else "kp-ink kp-fits"
+            parts.append(tag("rect", x=x + taken, y=38, width=length, height=8, cls=classes))
         figures = cut(_figures(vertex, name)[self._wording], width + 6, SMALL)
         return "".join([*parts, text(figures, x, 59, "kp-small kp-lacking" if lacking else "kp-small")])
 
 
 def _frame(width: int, height: int, selected: bool, down: bool = False) -> str:
-    styles = ["kp-card", "kp-selected" if selected else "", "kp-down" if down else ""]
-    return tag("rect", width=width, height=height, rx=6, cls=" ".join(filter(None, styles)))
+    class_names = ["kp-card", "kp-selected" if selected else "", "kp-down" if down else ""]
+    return tag("rect", width=width, height=height, rx=6, cls=" ".join(filter(None, class_names)))
 
 
 def _states(vertex: Vertex) -> list[str]:
-    """How a row's pods are doing, the worst first."""
+    """The states of a row's pods, the worst first."""
     pods = vertex["pods"]
     counts = {
         "not admitted": vertex["not_admitted"],
@@ -175,10 +177,10 @@ def _states(vertex: Vertex) -> list[str]:
         "Terminating": vertex["terminating"],
         "finished": vertex["finished"],
     }
-    troubled = {state: count for state, count in counts.items() if count}
+    abnormal = {state: count for state, count in counts.items() if count}
     if pods <= 1:
-        return list(troubled) or ["placed" if pods else "no pods"]
-    return [f"{count:,} of {pods:,} {state}" for state, count in troubled.items()] or [f"{pods:,} placed"]
+        return list(abnormal) or ["placed" if pods else "no pods"]
+    return [f"{count:,} of {pods:,} {state}" for state, count in abnormal.items()] or [f"{pods:,} placed"]
 
 
 def _needs(vertex: Vertex) -> str:
@@ -199,7 +201,7 @@ def _taints(vertex: Vertex) -> list[str]:
 
 
 def _figures(vertex: Vertex, name: str) -> list[str]:
-    """What is free of a resource, in four wordings from the longest to the shortest."""
+    """The free amount of a resource, in four wordings from the longest to the shortest."""
     total, unit = vertex[name], _UNITS[name]
     if not total:
         return [f"no{unit or ' memory'}"] * 3 + ["none"]
@@ -209,7 +211,7 @@ def _figures(vertex: Vertex, name: str) -> list[str]:
 
 
 def _amount(name: str, value: float) -> str:
-    """Short, for a caption: the tables give the exact figure."""
+    """A rounded amount for a caption. The tables give the exact figure."""
     if name == "memory":
         is_one_digit = value < 10 * 2**30 or 2**40 <= value < 10 * 2**40
         return readable(MEMORY, int(value), 1 if is_one_digit else 0)

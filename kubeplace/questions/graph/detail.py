@@ -1,11 +1,11 @@
-"""The particulars under the picture, as HTML: each node's failing checks, need against free, and the scores."""
+"""The HTML tables under the picture: each node's failing checks, requests against free resources, and scores."""
 
 from kubeplace.core.display import escape, html, tag
 from kubeplace.core.model import CPU, PODS, SCORED, abridged, counted, readable
 from kubeplace.core.scheduler import Eviction, Ints, Reason
 from kubeplace.questions.diagnosis import Diagnosis, FailedCheck, notes_on
-from kubeplace.questions.graph.judge import Judge
-from kubeplace.questions.graph.style import LOOKS, verdict_of, verdict_styles
+from kubeplace.questions.graph.diagnoser import Diagnoser
+from kubeplace.questions.graph.style import VERDICT_STYLES, verdict_css, verdict_of
 
 _MAX_NODES = 6
 _SHORT_NAMES = {
@@ -17,7 +17,7 @@ _SHORT_NAMES = {
     "NodeResourcesBalancedAllocation": "balance",
     "ImageLocality": "image",
 }
-# In a narrow pane each row of a table becomes a paragraph, and each score brings its own heading.
+# In a narrow pane each table row becomes a paragraph, and each score is prefixed with its heading.
 DETAIL_STYLE = """
 .kp-detail{font-size:13px;line-height:1.4;container-type:inline-size;overflow-x:auto;overflow-wrap:break-word}
 .kp-detail table{border-collapse:collapse;margin:6px 0;width:100%;table-layout:auto;font-size:12px}
@@ -42,12 +42,12 @@ DETAIL_STYLE = """
 
 
 def detail_html(diagnosis: Diagnosis, rows: Ints, where: str = "", styled: bool = True) -> str:
-    """`rows` are the nodes to tell about, most telling first. `where` says how to see those that are left out."""
+    """`rows` are the nodes to show, the most relevant first. `where` says how to see those that are left out."""
     tables = _Tables(diagnosis, where)
     scored = [row for row in rows.tolist() if row in tables.position]
     failing = rows[diagnosis.framework.failing(diagnosis.pod)[rows]].tolist()
     parts = [
-        tag("style", DETAIL_STYLE + verdict_styles()) if styled else "",
+        tag("style", DETAIL_STYLE + verdict_css()) if styled else "",
         _message(diagnosis),
         tables.scores(scored),
         tables.failures(failing),
@@ -56,10 +56,10 @@ def detail_html(diagnosis: Diagnosis, rows: Ints, where: str = "", styled: bool 
     return html.block(tag("div", *parts, cls="kp-detail"))
 
 
-def preemption_words(evictions: list[Eviction], most: int | None) -> str:
+def preemption_summary(evictions: list[Eviction], limit: int | None) -> str:
     (node, victims, violations), *ties = evictions
-    names = abridged([pod.key for pod in victims], most)
-    if most and len(victims) > most:
+    names = abridged([pod.key for pod in victims], limit)
+    if limit and len(victims) > limit:
         names += " (see .preemption)"
     budget = f", {violations} of them against a disruption budget" if violations else ""
     tied = f" {counted(len(ties), 'other node ties', 'other nodes tie')}, and could be picked as well." if ties else ""
@@ -67,28 +67,28 @@ def preemption_words(evictions: list[Eviction], most: int | None) -> str:
 
 
 def label_of(check: FailedCheck) -> str:
-    return check.plugin if check.reason is Reason.PLUGIN else LOOKS[check.reason].label
+    return check.plugin if check.reason is Reason.PLUGIN else VERDICT_STYLES[check.reason].label
 
 
-def details(check: FailedCheck) -> str:
-    """The detail, to stand after its label."""
+def detail_without_label(check: FailedCheck) -> str:
+    """The check's detail without its label as a prefix, for showing after that label."""
     return check.detail.removeprefix(f"{label_of(check)} ").removeprefix(f"{label_of(check)}: ")
 
 
 def _message(diagnosis: Diagnosis) -> str:
-    """The scheduler's words. It has none for a pod that never reaches it."""
+    """The scheduler's message. There is none for a pod that fits, or that never reaches the scheduler."""
     if diagnosis.no_fit is None or diagnosis.not_admitted:
         return ""
     message, evictions = diagnosis.no_fit
-    return html.code(message) + (tag("p", escape(preemption_words(evictions, most=None))) if evictions else "")
+    return html.code(message) + (tag("p", escape(preemption_summary(evictions, limit=None))) if evictions else "")
 
 
 class _Tables:
     def __init__(self, diagnosis: Diagnosis, where: str) -> None:
         self._diagnosis, self._where = diagnosis, where
-        self._judge = Judge(diagnosis.origin, diagnosis)
-        self._verdicts = self._judge.verdicts(diagnosis.subject)
-        self._home = diagnosis.table.rows.get(diagnosis.subject.occupied_node or "")
+        self._diagnoser = Diagnoser(diagnosis.origin, diagnosis)
+        self._verdicts = self._diagnoser.verdicts(diagnosis.subject)
+        self._current_row = diagnosis.table.rows.get(diagnosis.subject.occupied_node or "")
         self.position = {row: i for i, row in enumerate(diagnosis.rows.tolist())}  # among the feasible nodes
 
     def scores(self, rows: list[int]) -> str:
@@ -110,7 +110,7 @@ class _Tables:
             ]
             rank = "" if total < top else " best" if len(diagnosis.best) == 1 else " tie"
             result = tag("td", _meter((total / top, "fits")), tag("b", f"{total}{rank}"), style="white-space:nowrap")
-            lines.append(tag("tr", self._name(row), self._room(row), *cells, result))
+            lines.append(tag("tr", self._name(row), self._resources(row), *cells, result))
         return tag("table", *lines) + self._more(rows, "more node passes", "more nodes pass", ".scores")
 
     def failures(self, rows: list[int]) -> str:
@@ -120,14 +120,14 @@ class _Tables:
         lines = [tag("tr", *heads)]
         for row in self._first(rows):
             checks = tag("td", *map(self._check, self._diagnosis.failed_checks(row)), cls="kp-checks")
-            lines.append(tag("tr", self._name(row), self._room(row), checks))
+            lines.append(tag("tr", self._name(row), self._resources(row), checks))
         return tag("table", *lines) + self._more(rows, "more node does not fit", "more nodes do not fit", ".reasons")
 
     def _first(self, rows: list[int]) -> list[int]:
-        """The first few, always with the node that the pod is on."""
+        """The first few rows, always including the node that the pod is on."""
         shown = rows[:_MAX_NODES]
-        if self._home is not None and self._home in rows and self._home not in shown:
-            shown[-1] = self._home
+        if self._current_row is not None and self._current_row in rows and self._current_row not in shown:
+            shown[-1] = self._current_row
         return shown
 
     def _more(self, rows: list[int], one: str, many: str, attribute: str) -> str:
@@ -137,31 +137,31 @@ class _Tables:
         return tag("div", tag("small", escape(f"{counted(len(rows) - _MAX_NODES, one, many)}. {where}")))
 
     def _name(self, row: int) -> str:
-        judge, name = self._judge, self._diagnosis.table.nodes[row].name
-        standing = judge.standing(self._diagnosis.subject) if row == self._home else None
-        remark = tag("small", f" ({LOOKS[standing].label})") if standing else ""
-        verdict = judge.verdict_names[self._verdicts[row]].partition(":")[0]
+        diagnoser, name = self._diagnoser, self._diagnosis.table.nodes[row].name
+        state = diagnoser.bound_state(self._diagnosis.subject) if row == self._current_row else None
+        remark = tag("small", f" ({VERDICT_STYLES[state].label})") if state else ""
+        verdict = diagnoser.verdict_names[self._verdicts[row]].partition(":")[0]
         return tag("td", tag("b", escape(name)), remark, data_verdict=verdict)
 
     def _check(self, check: FailedCheck) -> str:
-        look = self._judge.looks[verdict_of(check.reason, check.plugin)]
-        mark = tag("span", cls=f"kp-mark {look.style}", style="border-top-style:dashed" if look.dashes else None)
-        return tag("div", mark, tag("b", escape(f"{look.label}: ")), escape(details(check)))
+        style = self._diagnoser.styles[verdict_of(check.reason, check.plugin)]
+        mark = tag("span", cls=f"kp-mark {style.css_class}", style="border-top-style:dashed" if style.dashes else None)
+        return tag("div", mark, tag("b", escape(f"{style.label}: ")), escape(detail_without_label(check)))
 
-    def _room(self, row: int) -> str:
+    def _resources(self, row: int) -> str:
         diagnosis, lines = self._diagnosis, []
         node = diagnosis.table.nodes[row]
         for name, need in diagnosis.pod.demand.items():
             if name != PODS and name not in SCORED.values():
                 total = node.allocatable.get(name, 0)
                 free = max(total - diagnosis.store.requested(node.name).get(name, 0), 0)
-                look = "fits" if need <= free else "resources"
-                shares = [((total - free) / total, "bound"), (min(need, free) / total, look)] if total else []
+                verdict = "fits" if need <= free else "resources"
+                shares = [((total - free) / total, "bound"), (min(need, free) / total, verdict)] if total else []
                 words = f"{'CPU' if name == CPU else name} {readable(name, need)}, {readable(name, free)} free"
                 lines.append(tag("div", _meter(*shares), escape(words)))
         return tag("td", *lines, style="white-space:nowrap")
 
 
 def _meter(*shares: tuple[float, str]) -> str:
-    parts = (tag("span", cls=f"kp-{look}", style=f"width:{share:.1%}") for share, look in shares)
+    parts = (tag("span", cls=f"kp-{verdict}", style=f"width:{share:.1%}") for share, verdict in shares)
     return tag("span", *parts, cls="kp-meter")

@@ -1,4 +1,4 @@
-"""Lay out a pod-node graph as one SVG: the same for the widget, a saved notebook and a report."""
+"""Renders a pod-node graph as one SVG, for the widget, a saved notebook and a report alike."""
 
 from collections.abc import Mapping
 from itertools import accumulate
@@ -8,7 +8,7 @@ from kubeplace.core.display import PLAIN, SMALL, cut, escape, paragraph, tag, te
 from kubeplace.questions.graph.cards import PAD, NodeCards, PodCards
 from kubeplace.questions.graph.graph import verdict_on
 from kubeplace.questions.graph.layout import Layout
-from kubeplace.questions.graph.style import STYLE, Look
+from kubeplace.questions.graph.style import STYLE, VerdictStyle
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -19,7 +19,7 @@ _LONGEST_LABEL = 124
 
 class Link(NamedTuple):
     words: str
-    act: str | None = None  # None for plain words
+    action: str | None = None  # None for text that cannot be clicked
 
 
 class Captions(NamedTuple):
@@ -30,15 +30,15 @@ class Captions(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """All that is drawn, at whatever width."""
+    """The content of a picture, independent of its width."""
 
     graph: "nx.Graph[str]"
-    looks: Mapping[str, Look]
+    styles: Mapping[str, VerdictStyle]
     captions: Captions
     selected: str | None  # a vertex on the left
     focus: tuple[str, str | None] | None  # a vertex on the right, and the verdict of one of its edges
-    literal: bool  # whether each vertex is one pod or one node
-    alone: bool  # whether there is no other pod to select
+    ungrouped: bool  # whether each vertex is one pod or one node
+    single_pod: bool  # whether there is no other pod to select
     short: bool  # whether to save height
 
 
@@ -63,8 +63,8 @@ class _Edge(NamedTuple):
 
 
 def draw(picture: Picture, width: int, embedded: bool = False) -> str:
-    """An `embedded` picture is for a page that has `STYLE` once, and in which nothing can be clicked."""
-    return _Drawing(picture, Layout.of(width, picture.alone), embedded).svg()
+    """Draw the picture. An `embedded` one is not clickable, and relies on its page to include `STYLE`."""
+    return _Drawing(picture, Layout.of(width, picture.single_pod), embedded).svg()
 
 
 class _Drawing:
@@ -74,16 +74,20 @@ class _Drawing:
         self._pods = [id for id in graph if graph.nodes[id]["bipartite"] == 0]
         self._nodes = [id for id in graph if graph.nodes[id]["bipartite"] == 1]
         self._pod_cards = PodCards(
-            [self._vertices[id] for id in self._pods], layout.pod_width, picture.looks, picture.literal
+            [self._vertices[id] for id in self._pods], layout.pod_width, picture.styles, picture.ungrouped
         )
-        need = self._vertices.get(picture.selected or "")
+        selected_pod = self._vertices.get(picture.selected or "")
         self._node_cards = NodeCards(
-            [self._vertices[id] for id in self._nodes], layout.node_width, need, picture.short, clickable=not embedded
+            [self._vertices[id] for id in self._nodes],
+            layout.node_width,
+            selected_pod,
+            picture.short,
+            clickable=not embedded,
         )
-        self._arriving: dict[str, list[_Edge]] = {id: [] for id in self._nodes}
+        self._edges_to: dict[str, list[_Edge]] = {id: [] for id in self._nodes}
         for pod in self._pods:
             for _, node, data in graph.edges(pod, data=True):
-                self._arriving[node].append(_Edge(pod, node, verdict_on(data), data))
+                self._edges_to[node].append(_Edge(pod, node, verdict_on(data), data))
         self._boxes: dict[str, _Box] = {}
 
     def svg(self) -> str:
@@ -91,16 +95,16 @@ class _Drawing:
         headline, y = self._headline()
         columns, y = self._place_cards(y)
         legend, bottom = self._legend(y + 16)
-        quiet, loud = self._edges()
+        faint, selected_edges = self._edges()
         parts = [
             tag("rect", width=width, height=bottom, cls="kp-page"),
             headline,
             *columns,
-            *quiet,
+            *faint,
             *map(self._pod, self._pods),
         ]
-        for id in self._nodes:  # so that the keyboard takes a node and then its edges
-            parts += [self._node(id), *loud[id]]
+        for id in self._nodes:  # so that the tab order is a node and then its edges
+            parts += [self._node(id), *selected_edges[id]]
         return tag(
             "svg",
             "" if self._embedded else tag("style", STYLE),
@@ -114,30 +118,30 @@ class _Drawing:
             cls="kp kp-alone tex2jax_ignore mathjax_ignore",
         )
 
-    # Text above and below. Each returns its markup, and where it ends.
+    # Text above and below the cards. Each method returns its markup and the y at which it ends.
 
     def _headline(self) -> tuple[str, int]:
         picture, layout = self._picture, self._layout
-        size, style = (17, "kp-title kp-compact") if layout.compact else (19.3, "kp-title")
-        title = wrapped(picture.captions.title, layout.inner_width, size, most=6)
-        remark = wrapped(picture.captions.remark, layout.inner_width, PLAIN, most=12 if layout.compact else 5)
+        size, classes = (17, "kp-title kp-compact") if layout.compact else (19.3, "kp-title")
+        title = wrapped(picture.captions.title, layout.inner_width, size, limit=6)
+        remark = wrapped(picture.captions.remark, layout.inner_width, PLAIN, limit=12 if layout.compact else 5)
         below_title = 22 + 20 * len(title)
-        markup = paragraph(title, layout.margin, 22, 20, style) + paragraph(remark, layout.margin, below_title, 17)
-        # Spare lines keep the rows from moving under the mouse when another is selected.
-        least = 0 if picture.alone or picture.short else 93 if layout.compact else 76
-        return markup, max(below_title + 17 * len(remark), least)
+        markup = paragraph(title, layout.margin, 22, 20, classes) + paragraph(remark, layout.margin, below_title, 17)
+        # A minimum height keeps the rows from moving under the mouse when another pod is selected.
+        min_height = 0 if picture.single_pod or picture.short else 93 if layout.compact else 76
+        return markup, max(below_title + 17 * len(remark), min_height)
 
     def _links(self, links: list[Link], x: float, y: float, room: float) -> tuple[str, float]:
         parts, left = [], x
-        for words, act in links:
-            size = 12 if act else SMALL
+        for words, action in links:
+            size = 12 if action else SMALL
             shown = cut(words, room, size)
             width = width_of(shown, size)
             if x + width > left + room:
                 x, y = left, y + 20
-            if act:
+            if action:
                 target = tag("rect", x=x - 3, y=y - 14, width=width + 6, height=20, rx=4, cls="kp-card kp-bare")
-                parts.append(self._button(act, words, target, text(shown, x, y, "kp-link")))
+                parts.append(self._button(action, words, target, text(shown, x, y, "kp-link")))
             else:
                 parts.append(text(shown, x, y, "kp-small"))
             x += width + 10
@@ -145,29 +149,29 @@ class _Drawing:
 
     def _legend(self, y: int) -> tuple[str, int]:
         layout = self._layout
-        shown = {edge.verdict for edges in self._arriving.values() for edge in edges}
+        shown = {edge.verdict for edges in self._edges_to.values() for edge in edges}
         shown.update(verdict for id in self._pods for verdict in self._vertices[id]["verdicts"])
         parts, x = [], float(layout.margin)
-        for verdict, look in self._picture.looks.items():
+        for verdict, style in self._picture.styles.items():
             if verdict in shown:
-                label = cut(look.label, layout.inner_width - 46, SMALL)
+                label = cut(style.label, layout.inner_width - 46, SMALL)
                 width = 46 + width_of(label, SMALL)
                 if x + width > layout.width:
                     x, y = layout.margin, y + 18
-                parts.append(tag("path", d=f"M{x:.1f} {y - 4}h29", stroke_width=3, cls=f"kp-line {look.style}"))
+                parts.append(tag("path", d=f"M{x:.1f} {y - 4}h29", stroke_width=3, cls=f"kp-line {style.css_class}"))
                 parts.append(text(label, x + 35, y, "kp-label"))
                 x += width
         key = self._node_cards.key if self._nodes else ""
         if key and self._picture.selected and any(self._vertices[id]["nodes"] == 1 for id in self._nodes):
             key += ". What the selected pod needs is added at the end of a bar"
-        lines = wrapped(f"{key}." if key else "", layout.inner_width, SMALL, most=4)
+        lines = wrapped(f"{key}." if key else "", layout.inner_width, SMALL, limit=4)
         parts.append(paragraph(lines, layout.margin, y + 18, 14, "kp-small"))
         return tag("g", *parts, cls="kp-legend"), y + (14 + 14 * len(lines) if lines else 10)
 
     # Cards
 
     def _place_cards(self, y: int) -> tuple[list[str], int]:
-        """Give each card its box. Returns the captions over the two columns, and where the cards end."""
+        """Position each card. Returns the captions over the two columns, and the y at which the cards end."""
         picture, layout = self._picture, self._layout
         left = [self._pod_cards.height(self._vertices[id]) for id in self._pods]
         right = [self._node_height(id) for id in self._nodes]
@@ -179,18 +183,18 @@ class _Drawing:
         top = max(top, below)
         height = _extent(right) if layout.stacked else max(_extent(left), _extent(right))
         if not layout.stacked:
-            self._stack(self._pods, left, top, height, centred=picture.literal or picture.alone)
-        self._stack(self._nodes, right, top, height, centred=not layout.compact or picture.literal)
+            self._stack(self._pods, left, top, height, centred=picture.ungrouped or picture.single_pod)
+        self._stack(self._nodes, right, top, height, centred=not layout.compact or picture.ungrouped)
         return [over_pods, over_nodes], int(top + height + _GAP)
 
     def _node_height(self, id: str) -> int:
-        labels = _SLOT * sum(edge.pod == self._picture.selected for edge in self._arriving[id])
+        labels = _SLOT * sum(edge.pod == self._picture.selected for edge in self._edges_to[id])
         if self._layout.compact:
             return self._node_cards.height + labels + (3 if labels else 0)
         return max(self._node_cards.height, labels)
 
     def _stack(self, ids: list[str], heights: list[int], top: float, room: int, centred: bool) -> None:
-        """Boxes from the top down or, if `centred`, eased apart and about the middle."""
+        """Stack boxes from the top down or, if `centred`, with wider gaps around the middle."""
         gap = _GAP
         if centred:
             gap = min((room - sum(heights)) // max(len(heights) - 1, 1), 30)
@@ -217,31 +221,33 @@ class _Drawing:
             transform=f"translate({self._layout.node_left} {box.top})",
         )
 
-    def _button(self, act: str, description: str, *children: str, **attributes: object) -> str:
+    def _button(self, action: str, description: str, *children: str, **attributes: object) -> str:
         """A group that a click or Enter activates, with a tooltip."""
         title = tag("title", escape(description))
         if self._embedded:
             attributes.pop("aria_pressed", None)
             return tag("g", title, *children, **attributes)
-        return tag("g", title, *children, data_act=act, tabindex=0, role="button", aria_label=description, **attributes)
+        return tag(
+            "g", title, *children, data_act=action, tabindex=0, role="button", aria_label=description, **attributes
+        )
 
-    # Edges. Those of the selected pod are loud: thick, labelled and open to a click.
+    # Edges. Those of the selected pod are thick, labelled and clickable, and the others are faint.
 
     def _edges(self) -> tuple[list[str], dict[str, list[str]]]:
-        quiet: list[str] = []
-        loud: dict[str, list[str]] = {id: [] for id in self._nodes}
-        for id, edges in self._arriving.items():
-            for edge, y in zip(edges, self._arrivals(id), strict=True):
+        faint: list[str] = []
+        selected_edges: dict[str, list[str]] = {id: [] for id in self._nodes}
+        for id, edges in self._edges_to.items():
+            for edge, y in zip(edges, self._edge_ends(id), strict=True):
                 if edge.pod == self._picture.selected:
-                    loud[id].append(self._loud_edge(edge, y))
+                    selected_edges[id].append(self._selected_edge(edge, y))
                 else:
-                    quiet.append(self._quiet_edge(edge, y))
-        return quiet, loud
+                    faint.append(self._faint_edge(edge, y))
+        return faint, selected_edges
 
-    def _arrivals(self, id: str) -> list[float]:
+    def _edge_ends(self, id: str) -> list[float]:
         """Where each edge meets a node's card. A labelled edge needs more room than a plain one."""
         box = self._boxes[id]
-        labelled = [edge.pod == self._picture.selected for edge in self._arriving[id]]
+        labelled = [edge.pod == self._picture.selected for edge in self._edges_to[id]]
         if not self._layout.compact:
             return _spread(box, labelled)
         upper = _Box(box.top, self._node_cards.height)
@@ -252,27 +258,27 @@ class _Drawing:
     def _path(self, edge: _Edge, end: float) -> str:
         layout, box = self._layout, self._boxes[edge.pod]
         if layout.stacked:  # the first edge takes the innermost lane, so that none crosses another
-            every = [other for edges in self._arriving.values() for other in edges]
+            every = [other for edges in self._edges_to.values() for other in edges]
             lane = layout.node_left - 9 - every.index(edge) * min(7, 30 / max(len(every) - 1, 1))
             return f"M{lane:.1f} {box.bottom}V{end - 8:.1f}q0 8 8 8H{layout.node_left}"
-        level = layout.node_left  # from here on the edge runs level, under its label
+        level = layout.node_left  # from this x the edge is horizontal, under its label
         if not layout.compact:
             level -= min(130, (layout.node_left - layout.pod_right) * 3 // 5)
         middle = (layout.pod_right + level) / 2
         curve = f"C{middle} {box.middle:.1f} {middle} {end:.1f} {level} {end:.1f}"
         return f"M{layout.pod_right} {box.middle:.1f}{curve}H{layout.node_left}"
 
-    def _quiet_edge(self, edge: _Edge, end: float) -> str:
-        look = self._picture.looks[edge.verdict]
-        words = f"{self._vertices[edge.pod]['label']} on {self._vertices[edge.node]['label']}: {look.label}"
-        style = f"kp-line kp-faint {look.style}"
+    def _faint_edge(self, edge: _Edge, end: float) -> str:
+        style = self._picture.styles[edge.verdict]
+        words = f"{self._vertices[edge.pod]['label']} on {self._vertices[edge.node]['label']}: {style.label}"
+        classes = f"kp-line kp-faint {style.css_class}"
         title = tag("title", escape(words))
-        return tag("path", title, d=self._path(edge, end), stroke_width=1.3, cls=style, **_marks(edge))
+        return tag("path", title, d=self._path(edge, end), stroke_width=1.3, cls=classes, **_data_attributes(edge))
 
-    def _loud_edge(self, edge: _Edge, end: float) -> str:
-        layout, look, vertex = self._layout, self._picture.looks[edge.verdict], self._vertices[edge.node]
+    def _selected_edge(self, edge: _Edge, end: float) -> str:
+        layout, style, vertex = self._layout, self._picture.styles[edge.verdict], self._vertices[edge.node]
         count, fits = edge.data["count"], edge.verdict == "fits"
-        words, thickness = look.label, 3.0 if fits else 2.0
+        words, thickness = style.label, 3.0 if fits else 2.0
         if vertex["opens"] and "standing" not in edge.data:
             words = f"{count:,} {'fit' if fits and count > 1 else words}"
             share = count / sum(self._vertices[id]["nodes"] for id in self._nodes)
@@ -288,13 +294,13 @@ class _Drawing:
             tag("path", d=path, stroke_width=thickness, cls="kp-line"),
             tag("rect", x=left, y=end - 8.5, width=width, height=17, rx=8.5, cls=pill),
             text(label, left + width / 2, end + 4, "kp-label kp-name" if fits else "kp-label", "middle"),
-            cls=look.style,
-            **_marks(edge),
+            cls=style.css_class,
+            **_data_attributes(edge),
         )
 
 
-def _marks(edge: _Edge) -> dict[str, Any]:
-    """What an edge is, for whoever styles or reads the SVG."""
+def _data_attributes(edge: _Edge) -> dict[str, Any]:
+    """The edge's ``data-*`` attributes, for users who style or parse the SVG."""
     return {f"data_{name}": edge.data.get(name) for name in ("reason", "plugin", "standing")}
 
 

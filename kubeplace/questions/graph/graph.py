@@ -10,8 +10,8 @@ from kubeplace.core.io import Config, read_config
 from kubeplace.core.model import CPU, MEMORY, Pod, gpus, is_gpu
 from kubeplace.core.scheduler import Ints, Reason, Scheduler
 from kubeplace.errors import InputError, suggestion
-from kubeplace.questions.graph.grouping import POOL, NodeSet, PodGroup, partition, roster
-from kubeplace.questions.graph.judge import Judge
+from kubeplace.questions.graph.diagnoser import Diagnoser
+from kubeplace.questions.graph.grouping import POOL, NodeSet, PodGroup, partition, row_ids
 from kubeplace.questions.graph.style import NODE_DOWN, TERMINATING, verdict_of
 
 if TYPE_CHECKING:
@@ -21,12 +21,12 @@ _MAX_EDGES = 250_000
 
 
 class Row(NamedTuple):
-    """A vertex on the pods' side, and which edges it gets."""
+    """A vertex on the pod side, and which edges it gets."""
 
     group: PodGroup
-    pod: Pod | None  # the one that stands for the group
-    judged: bool  # edges for the verdicts on that pod
-    bound: list[Pod]  # the pods that get an edge to where they are
+    pod: Pod | None  # the pod that represents the group
+    has_verdict_edges: bool  # whether it gets an edge for each verdict on that pod
+    bound: list[Pod]  # the pods that get an edge to their node
 
 
 def graph(cluster: Cluster, *, group_by: str | None = None, config: Config = None) -> "nx.Graph[str]":
@@ -39,7 +39,7 @@ def graph(cluster: Cluster, *, group_by: str | None = None, config: Config = Non
     group_by : str, optional
         ``"pool"`` or a node label. The result is then a MultiGraph of workloads and at most 12 node groups, with
         an edge per reason whose `count` is the number of nodes. A cluster that would have more than 250,000 edges
-        is always grouped; ``G.graph["grouped"]`` tells.
+        is always grouped; ``G.graph["grouped"]`` says whether it was.
     config : path, dict or Profile, optional
         A KubeSchedulerConfiguration, or a profile with plugins of your own.
 
@@ -65,108 +65,110 @@ def graph(cluster: Cluster, *, group_by: str | None = None, config: Config = Non
     import networkx as nx
 
     store = store_of(cluster)
-    judge = Judge(Scheduler(store, read_config(config)))
-    check_label(judge, group_by)
+    diagnoser = Diagnoser(Scheduler(store, read_config(config)))
+    check_label(diagnoser, group_by)
     grouped = bool(group_by) or sum(pod.waiting for pod in store.pods.values()) * len(store.nodes) > _MAX_EDGES
     rows = []
-    for id in roster(store, singly=not grouped):
+    for id in row_ids(store, ungrouped=not grouped):
         group = PodGroup.of(store, id)
-        pod = group.sample(judge.is_kept_out)
-        rows.append(Row(group, pod, judged=bool(pod and pod.waiting), bound=group.pods))
+        pod = group.representative(diagnoser.is_not_admitted)
+        rows.append(Row(group, pod, has_verdict_edges=bool(pod and pod.waiting), bound=group.pods))
     if grouped:
-        nodes = partition(judge.table, np.arange(len(store.nodes)), group_by)
+        nodes = partition(diagnoser.table, np.arange(len(store.nodes)), group_by)
     else:
-        nodes = [NodeSet.single(judge.table, row) for row in range(len(store.nodes))]
+        nodes = [NodeSet.single(diagnoser.table, row) for row in range(len(store.nodes))]
     result: nx.Graph[str] = nx.MultiGraph(grouped=True) if grouped else nx.Graph(grouped=False)
-    fill(result, judge, rows, nodes)
+    fill(result, diagnoser, rows, nodes)
     return result
 
 
-def check_label(judge: Judge, key: str | None) -> None:
-    if key and key != POOL and not judge.table.label(key).present.any():
-        known = sorted({label for node in judge.table.nodes for label in node.labels})
+def check_label(diagnoser: Diagnoser, key: str | None) -> None:
+    if key and key != POOL and not diagnoser.table.label(key).present.any():
+        known = sorted({label for node in diagnoser.table.nodes for label in node.labels})
         raise InputError(f"No node has the label {key!r}.{suggestion(key, known)}", field="group_by")
 
 
 def fill(
-    into: "nx.Graph[str]", judge: Judge, rows: list[Row], nodes: list[NodeSet], seen_by: Pod | None = None
+    into: "nx.Graph[str]", diagnoser: Diagnoser, rows: list[Row], nodes: list[NodeSet], seen_by: Pod | None = None
 ) -> None:
     """Add the vertices of both sides, and the edges that each row asks for.
 
-    The nodes are as full as the verdicts on the pod `seen_by` find them: without that pod, and after Kueue's turn.
+    With `seen_by`, the nodes' requests are those that the diagnosis of that pod uses: without the pod itself, and after
+    Kueue's admission.
     """
-    requested = (judge(seen_by).scheduler if seen_by else judge.scheduler).state.requested
-    place = np.full(len(judge.table), len(nodes))  # each node's group; one past the last if it is not shown
+    requested = (diagnoser.diagnose(seen_by).scheduler if seen_by else diagnoser.scheduler).state.requested
+    group_of = np.full(len(diagnoser.table), len(nodes))  # each node's group; one past the last if it is not shown
     for i, group in enumerate(nodes):
-        place[group.rows] = i
-    into.add_nodes_from((row.group.id, _pod_vertex(judge, row)) for row in rows)
-    into.add_nodes_from((group.id, _node_vertex(judge, group, requested)) for group in nodes)
+        group_of[group.rows] = i
+    into.add_nodes_from((row.group.id, _pod_vertex(diagnoser, row)) for row in rows)
+    into.add_nodes_from((group.id, _node_vertex(diagnoser, group, requested)) for group in nodes)
     for row in rows:
-        edges = _verdict_edges(judge, row.pod, place) if row.judged and row.pod else []
-        edges += _bound_edges(judge, row.bound, place)
+        edges = _verdict_edges(diagnoser, row.pod, group_of) if row.has_verdict_edges and row.pod else []
+        edges += _bound_edges(diagnoser, row.bound, group_of)
         into.add_edges_from((row.group.id, nodes[i].id, edge) for i, edge in edges if i < len(nodes))
 
 
 def verdict_on(edge: dict[str, Any]) -> str:
-    """The key of an edge's look."""
+    """An edge's verdict, which is the key of its style."""
     return str(edge.get("standing") or verdict_of(edge["reason"], edge.get("plugin", "")))
 
 
-def _verdict_edges(judge: Judge, pod: Pod, place: Ints) -> list[tuple[int, dict[str, Any]]]:
-    names, edges = judge.verdict_names, []
-    counts = np.bincount(place * len(names) + judge.verdicts(pod))
+def _verdict_edges(diagnoser: Diagnoser, pod: Pod, group_of: Ints) -> list[tuple[int, dict[str, Any]]]:
+    names, edges = diagnoser.verdict_names, []
+    counts = np.bincount(group_of * len(names) + diagnoser.verdicts(pod))
     for pair in counts.nonzero()[0].tolist():
         group, verdict = divmod(pair, len(names))
         reason = names[verdict].partition(":")[0]
         edge = {"reason": reason, "count": int(counts[pair])}
         if reason == Reason.PLUGIN:
-            edge["plugin"] = judge.looks[names[verdict]].label
+            edge["plugin"] = diagnoser.styles[names[verdict]].label
         edges.append((group, edge))
     return edges
 
 
-def _bound_edges(judge: Judge, pods: list[Pod], place: Ints) -> list[tuple[int, dict[str, Any]]]:
-    homes = {(row, judge.standing(pod)) for pod in pods if (row := judge.scheduler.state.row_of(pod)) is not None}
-    counts = Counter((int(place[row]), standing) for row, standing in homes if standing)
+def _bound_edges(diagnoser: Diagnoser, pods: list[Pod], group_of: Ints) -> list[tuple[int, dict[str, Any]]]:
+    row_of = diagnoser.scheduler.state.row_of
+    locations = {(row, diagnoser.bound_state(pod)) for pod in pods if (row := row_of(pod)) is not None}
+    counts = Counter((int(group_of[row]), state) for row, state in locations if state)
     return [
-        (group, {"reason": "bound", "standing": standing, "count": count})
-        for (group, standing), count in sorted(counts.items())
+        (group, {"reason": "bound", "standing": state, "count": count})
+        for (group, state), count in sorted(counts.items())
     ]
 
 
-def _pod_vertex(judge: Judge, row: Row) -> dict[str, Any]:
+def _pod_vertex(diagnoser: Diagnoser, row: Row) -> dict[str, Any]:
     pod, pods = row.pod, row.group.pods
     demand = pod.demand if pod else {}
-    standings = Counter(map(judge.standing, pods))
+    states = Counter(map(diagnoser.bound_state, pods))
     return {
         "bipartite": 0,
         "label": row.group.label,
         "pod": pod.key if pod else None,
         "pods": len(pods),
         "pending": sum(each.waiting for each in pods),
-        "not_admitted": sum(map(judge.is_kept_out, pods)),
-        "terminating": standings[TERMINATING],
-        "on_down_nodes": standings[NODE_DOWN],
+        "not_admitted": sum(map(diagnoser.is_not_admitted, pods)),
+        "terminating": states[TERMINATING],
+        "on_down_nodes": states[NODE_DOWN],
         "finished": sum(each.finished for each in pods),
         "cpu": demand.get(CPU, 0) / 1000,
         "memory": demand.get(MEMORY, 0),
         "gpu": gpus(demand),
-        "verdicts": judge.verdict_counts(pod) if pod and (row.judged or pod.waiting) else {},
+        "verdicts": diagnoser.verdict_counts(pod) if pod and (row.has_verdict_edges or pod.waiting) else {},
     }
 
 
-def _node_vertex(judge: Judge, group: NodeSet, requested: Ints) -> dict[str, Any]:
-    table = judge.table
+def _node_vertex(diagnoser: Diagnoser, group: NodeSet, requested: Ints) -> dict[str, Any]:
+    table = diagnoser.table
     taints: Counter[str] = Counter()
-    for alike, count in Counter(table.nodes[row].taints for row in group.rows.tolist()).items():
-        taints.update(dict.fromkeys(map(str, alike), count))
+    for node_taints, count in Counter(table.nodes[row].taints for row in group.rows.tolist()).items():
+        taints.update(dict.fromkeys(map(str, node_taints), count))
     vertex = {
         "bipartite": 1,
         "label": group.label,
         "nodes": len(group.rows),
         "taints": dict(taints),
         "cordoned": int(table.cordoned[group.rows].sum()),
-        "down": int(judge.down[group.rows].sum()),
+        "down": int(diagnoser.down[group.rows].sum()),
     }
     for suffix, matrix in (("", table.allocatable), ("_requested", requested)):
         total = dict(zip(table.resources, matrix[:, group.rows].sum(axis=1, dtype=float).tolist(), strict=False))

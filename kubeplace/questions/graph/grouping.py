@@ -1,4 +1,4 @@
-"""Pods as workloads and nodes as a few groups, so that a cluster of any size fits on a screen."""
+"""Groups pods by workload and nodes by label, so that a cluster of any size fits on a screen."""
 
 import math
 from collections import Counter
@@ -18,7 +18,7 @@ _FALLBACKS = (POOL, ZONE, "node.kubernetes.io/instance-type")
 
 
 class PodGroup(NamedTuple):
-    """A workload's pods of one shape, or one pod. It has none if the workload is scaled to 0, or the pod is gone."""
+    """The pods of one pod set of a workload, or a single pod. It is empty if they are scaled to 0 or gone."""
 
     id: str  # "Kind/namespace/name", with ":pod set" if it has several, or a pod's "namespace/name"
     pods: list[Pod]
@@ -35,17 +35,17 @@ class PodGroup(NamedTuple):
         """Its id without the kind."""
         return self.id.partition("/")[2] if self.id.count("/") > 1 else self.id
 
-    def sample(self, is_kept_out: Callable[[Pod], bool], search: str = "") -> Pod | None:
-        """The pod that stands for them all: one that is searched for, and else the one that is worst off."""
+    def representative(self, is_not_admitted: Callable[[Pod], bool], search: str = "") -> Pod | None:
+        """The pod to show for the group. It prefers a match for `search`, then a pod not admitted, then Pending."""
         found = [pod for pod in self.pods if search in pod.key.lower()] or self.pods
-        if named := [pod for pod in found if search and is_called(pod, search)]:
+        if named := [pod for pod in found if search and has_name(pod, search)]:
             return named[0]
         waiting = [pod for pod in found if pod.waiting]
-        return next(filter(is_kept_out, waiting), None) or next(iter(waiting or found), None)
+        return next(filter(is_not_admitted, waiting), None) or next(iter(waiting or found), None)
 
 
 class NodeSet(NamedTuple):
-    id: str  # a node's name, or words that no node can be called
+    id: str  # a node's name, or for a group a string that is not a valid node name
     label: str
     rows: Ints
 
@@ -54,17 +54,13 @@ class NodeSet(NamedTuple):
         return cls(table.nodes[row].name, table.nodes[row].name, np.array([row]))
 
 
-def is_called(pod: Pod, words: str) -> bool:
-    """Whether a search gives the pod's whole name, so that ``redis-1`` finds that pod before ``redis-10``."""
-    return words in (pod.name.lower(), pod.key.lower())
-
-
-def group_id(pod: Pod, singly: bool) -> str:
-    return pod.key if singly else pod.cls.owner or pod.key
+def has_name(pod: Pod, query: str) -> bool:
+    """Whether the search is the pod's full name, so that ``redis-1`` finds that pod before ``redis-10``."""
+    return query in (pod.name.lower(), pod.key.lower())
 
 
 def row_id(store: Store, pod: Pod) -> str:
-    """As `group_id`, but a workload with pods of several shapes has a group for each."""
+    """The id of the pod's `PodGroup`. A workload with several pod sets has a group for each."""
     owner = pod.cls.owner
     if owner and workloads.kind_of(owner, store).is_custom and (workload := workloads.find(store, owner)):
         pod_set = workload.set_name(pod.cls.labels)
@@ -72,9 +68,9 @@ def row_id(store: Store, pod: Pod) -> str:
     return owner or pod.key
 
 
-def roster(store: Store, singly: bool) -> list[str]:
+def row_ids(store: Store, ungrouped: bool) -> list[str]:
     """The ids of all pod groups: those with a Pending pod first and by priority, then the rest, by name."""
-    if singly:  # drawn beside their nodes, so that the edges do not cross
+    if ungrouped:  # drawn beside their nodes, so that the edges do not cross
         pods = sorted(store.pods.values(), key=lambda pod: (not pod.waiting, pod.node or "", pod.key))
         return [pod.key for pod in pods if not pod.finished]
     waiting = {row_id(store, pod): -pod.spec.priority for pod in store.pods.values() if pod.waiting}
@@ -84,31 +80,31 @@ def roster(store: Store, singly: bool) -> list[str]:
 
 
 def grouping_labels(table: NodeTable) -> list[str]:
-    """What the nodes can be grouped by: their pool, and each label that tells some of them from others."""
+    """The keys that the nodes can be grouped by: their pool, and each label shared by some but not all of them."""
     pairs = Counter(pair for node in table.nodes for pair in node.labels.items())
     useful = {key for (key, _), count in pairs.items() if 1 < count < len(table)}
     return [POOL, *sorted(useful - {POOL, *POOL_LABELS})]
 
 
-def partition(table: NodeTable, rows: Ints, by: str | None, most: int = MAX_GROUPS) -> list[NodeSet]:
-    """At most `most` groups that hold each row once.
+def partition(table: NodeTable, rows: Ints, by: str | None, limit: int = MAX_GROUPS) -> list[NodeSet]:
+    """Split the rows into at most `limit` groups.
 
-    They follow the label `by` if that tells the nodes apart. Otherwise few nodes stand alone, and many are
+    The label `by` is used if it yields more than one group. Otherwise a few nodes get a group each, and many are
     grouped by pool, zone, instance type or, failing all of those, by name.
     """
-    keys = ([by] if by else []) + (list(_FALLBACKS) if len(rows) > most else [])
+    keys = ([by] if by else []) + (list(_FALLBACKS) if len(rows) > limit else [])
     for key in keys:
         column = Column.of(node.pool for node in table.nodes) if key == POOL else table.label(key)
-        if len(groups := _by_value(column, rows, key, most)) > 1:
+        if len(groups := _by_value(column, rows, key, limit)) > 1:
             return groups
-    if len(rows) <= most:
+    if len(rows) <= limit:
         return [NodeSet.single(table, row) for row in rows.tolist()]
-    return _by_name(table, rows, most)
+    return _by_name(table, rows, limit)
 
 
-def _by_name(table: NodeTable, rows: Ints, most: int) -> list[NodeSet]:
-    """Runs of nodes, each called by its first and its last."""
-    runs = np.array_split(rows, min(most, math.ceil(len(rows) / most)))
+def _by_name(table: NodeTable, rows: Ints, limit: int) -> list[NodeSet]:
+    """Ranges of consecutive nodes, each named after its first and last node."""
+    runs = np.array_split(rows, min(limit, math.ceil(len(rows) / limit)))
     ends = [(table.nodes[run[0]].name, table.nodes[run[-1]].name) for run in runs]
     short = short_names((name for pair in ends for name in pair), 12)
     return [
@@ -117,15 +113,15 @@ def _by_name(table: NodeTable, rows: Ints, most: int) -> list[NodeSet]:
     ]
 
 
-def _by_value(column: Column[str], rows: Ints, key: str, most: int) -> list[NodeSet]:
+def _by_value(column: Column[str], rows: Ints, key: str, limit: int) -> list[NodeSet]:
     names, codes = [*column.codes, f"no {key.rpartition('/')[2]}"], column.index[rows]
     sizes = np.bincount(codes, minlength=len(names))
     largest = [code for code in np.argsort(-sizes, kind="stable").tolist() if sizes[code]]
-    shown = largest if len(largest) <= most else largest[: most - 1]
+    shown = largest if len(largest) <= limit else largest[: limit - 1]
     groups = [
         NodeSet(f"{key}={names[code]}", names[code] or f"{key}=", rows[codes == code])
         for code in sorted(shown, key=lambda code: (code == len(column.codes), names[code]))
     ]
-    if len(largest) > most:
+    if len(largest) > limit:
         groups.append(NodeSet(f"{key}=(others)", f"{len(largest) - len(shown):,} others", rows[~np.isin(codes, shown)]))
     return groups

@@ -1,11 +1,11 @@
-"""How the picture divides the width that it has. It is laid out anew for each width, and never scaled down."""
+"""The column widths of the picture. It is laid out again for each width, and never scaled down."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 WIDEST, NARROWEST = 880, 300
-_ROOMY = 640  # from here on, there is room for an edge's label between the two sides
+_FULL_LAYOUT_FROM = 640  # from this width, an edge's label fits between the two sides
 _NARROWEST_WITH_TWO_SIDES = 340
 
 
@@ -23,12 +23,12 @@ class Layout(NamedTuple):
             return int(np.interp(width, widths, sizes))
 
         width = min(max(width, NARROWEST if one_pod else _NARROWEST_WITH_TWO_SIDES), WIDEST)
-        if width >= _ROOMY:
-            span = _ROOMY, WIDEST
+        if width >= _FULL_LAYOUT_FROM:
+            span = _FULL_LAYOUT_FROM, WIDEST
             return cls(width, 12, between(span, (180, 250)), between(span, (260, 320)), compact=False, stacked=False)
         if one_pod:
             return cls(width, 4, width - 8, width - 52, compact=True, stacked=True)
-        span = _NARROWEST_WITH_TWO_SIDES, _ROOMY
+        span = _NARROWEST_WITH_TWO_SIDES, _FULL_LAYOUT_FROM
         return cls(width, 4, between(span, (122, 236)), between(span, (178, 316)), compact=True, stacked=False)
 
     @property

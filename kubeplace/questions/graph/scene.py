@@ -1,39 +1,48 @@
-"""Which part of a cluster is on screen, and what follows from that."""
+"""Decides which pods and nodes are on screen, and how a click, a search or a resize changes that.
 
+A `View` is the user's state: selection, page, search and open node groups. A `Scene` resolves it against a cluster and
+is immutable: `Scene.after` returns the next view, from which the caller builds a new scene.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from kubeplace.core.cluster import Cluster, store_of
+from kubeplace.core.display import html
+from kubeplace.core.io import Profile, read_config
 from kubeplace.core.model import Pod, Store, counted
-from kubeplace.core.scheduler import Ints
+from kubeplace.core.scheduler import Ints, Scheduler
 from kubeplace.questions.diagnosis import Diagnosis, headline
+from kubeplace.questions.graph.diagnoser import Diagnoser
 from kubeplace.questions.graph.drawing import Captions, Link, Picture, draw
 from kubeplace.questions.graph.graph import Row, fill, verdict_on
-from kubeplace.questions.graph.grouping import MAX_GROUPS, NodeSet, PodGroup, is_called, partition, roster, row_id
-from kubeplace.questions.graph.judge import Judge
+from kubeplace.questions.graph.grouping import MAX_GROUPS, NodeSet, PodGroup, has_name, partition, row_id, row_ids
 from kubeplace.questions.graph.layout import WIDEST, Layout
 from kubeplace.questions.graph.style import BOUND, NODE_DOWN
 
 _PAGE, _COMPACT_PAGE = 10, 7
 _MAX_PODS, _MAX_EDGES = 24, 60
+_STATIC_WIDTHS = (WIDEST, 640, 480, 340)
 
 
 @dataclass(frozen=True)
-class Roster:
-    """The left side's rows. It outlives edits, so that rows keep their place when verdicts change."""
+class PodRows:
+    """The rows on the pod side. They are kept across edits, so that rows do not move when verdicts change."""
 
     ids: list[str]
-    literal: bool  # whether each pod and node is drawn, with all edges
+    ungrouped: bool  # whether each pod and node is drawn, with all edges
 
     @classmethod
-    def of(cls, store: Store) -> "Roster":
-        literal = (
+    def of(cls, store: Store) -> "PodRows":
+        ungrouped = (
             len(store.nodes) <= MAX_GROUPS
             and len(store.pods) <= _MAX_PODS
             and sum(pod.waiting for pod in store.pods.values()) * len(store.nodes) <= _MAX_EDGES
         )
-        return cls(roster(store, singly=literal), literal)
+        return cls(row_ids(store, ungrouped=ungrouped), ungrouped)
 
 
 @dataclass(frozen=True)
@@ -44,21 +53,21 @@ class View:
     search: str = ""
     group_by: str | None = None
     path: tuple[str, ...] = ()  # the node groups opened, outermost first
-    node: str | None = None  # a node down to which to open the groups, in place of `path`
+    node: str | None = None  # open the groups that contain this node, in place of `path`
     focus: tuple[str, str | None] | None = None  # a node group, and the verdict of one of its edges
     width: int = WIDEST
-    rows: int | None = None  # to a page; None leaves it to the width, and draws a small cluster whole
+    rows: int | None = None  # rows per page; with None it depends on the width, and a small cluster is drawn whole
     short: bool = False  # whether to save height by leaving out the nodes' bars
 
 
 class Scene:
-    """The headline, the edges, the detail and the controls are all about `pod`, and its row is always drawn."""
+    """A view of a cluster. The headline, edges, detail and controls are about `pod`, whose row is always drawn."""
 
-    def __init__(self, judge: Judge, roster: Roster, view: View) -> None:
-        self.judge, self.roster, self.store = judge, roster, judge.store
+    def __init__(self, diagnoser: Diagnoser, pod_rows: PodRows, view: View) -> None:
+        self.diagnoser, self.pod_rows, self.store = diagnoser, pod_rows, diagnoser.store
         self._found_ids, self._found_nodes = self._search(view.search)
-        self._ids = self._found_ids or roster.ids
-        self._all_nodes = NodeSet("", "all nodes", np.arange(len(judge.table)))
+        self._ids = self._found_ids or pod_rows.ids
+        self._all_nodes = NodeSet("", "all nodes", np.arange(len(diagnoser.table)))
         self.opened, self.nodes = self._open(view)
         self.pod, self.workload = self._select(view)
         self.selected = self._row_of(self.pod) if self.pod else self.workload
@@ -72,12 +81,12 @@ class Scene:
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
-        return self.judge(self.pod) if self.pod else None
+        return self.diagnoser.diagnose(self.pod) if self.pod else None
 
     @cached_property
     def headline(self) -> tuple[str, str]:
         if self.diagnosis:
-            return headline(self.diagnosis, down=self.judge.standing(self.diagnosis.subject) == NODE_DOWN)
+            return headline(self.diagnosis, down=self.diagnoser.bound_state(self.diagnosis.subject) == NODE_DOWN)
         if not self.workload:
             return "No pod to show", ""
         label = PodGroup(self.workload, []).label
@@ -85,16 +94,16 @@ class Scene:
 
     @property
     def empty_workload(self) -> str | None:
-        """The selected workload, if it is there but has no pods."""
+        """The selected workload, if it exists but has no pods."""
         reference = (self.workload or "").partition(":")[0]
         return self.workload if self.pod is None and self.store.find(reference) else None
 
     @cached_property
     def svg(self) -> str:
-        return self.drawn(self.view.width)
+        return self.svg_at(self.view.width)
 
-    def drawn(self, width: int, embedded: bool = False) -> str:
-        """The same rows and nodes, laid out for another width. An `embedded` one leaves the cause to its page."""
+    def svg_at(self, width: int, embedded: bool = False) -> str:
+        """The SVG for a given width. An `embedded` one omits the remark, as its page states the cause."""
         picture = self._picture
         if embedded:
             picture = picture._replace(captions=picture.captions._replace(remark=""))
@@ -110,9 +119,9 @@ class Scene:
         """The nodes of the scope, or of the edge in focus, nearest to fitting first."""
         return self._ranked(self.scope, self.view.focus[1] if self.view.focus else None)
 
-    def after(self, act: str) -> View:
+    def after(self, action: str) -> View:
         """The view that follows when the user activates an element of the picture, searches, or resizes it."""
-        view, (verb, _, what) = self.view, act.partition(" ")
+        view, (verb, _, what) = self.view, action.partition(" ")
         match verb:
             case "pod" if what in self.store.pods:
                 return replace(view, pod=what, first_row=self._first_row, focus=None)
@@ -123,65 +132,66 @@ class Scene:
             case "node" if what not in self.store.nodes:
                 return replace(view, path=(*view.path, what), focus=None)
             case "node":
-                return self._focusing(what, None)
+                return self._toggle_focus(what, None)
             case "edge":
                 verdict, _, group = what.partition(" ")
-                return self._focusing(group, verdict)
+                return self._toggle_focus(group, verdict)
             case "search" | "find":
-                return self._searching(what.strip().lower(), select=verb == "find")
+                return self._after_search(what.strip().lower(), select=verb == "find")
             case "width":
                 return replace(view, width=int(what))
         return view
 
-    def _focusing(self, group: str, verdict: str | None) -> View:
+    def _toggle_focus(self, group: str, verdict: str | None) -> View:
         return replace(self.view, focus=None if self.view.focus == (group, verdict) else (group, verdict))
 
-    def _searching(self, words: str, select: bool) -> View:
-        """Typing moves the selection only among its workload's pods. `select` moves it to the first row found."""
-        ids, _ = self._search(words)
-        view = replace(self.view, search=words, first_row=0 if ids else None, focus=None)
+    def _after_search(self, query: str, select: bool) -> View:
+        """Typing moves the selection only within its workload. With `select`, it moves to the first row found."""
+        ids, _ = self._search(query)
+        view = replace(self.view, search=query, first_row=0 if ids else None, focus=None)
         if not ids:
             return view
         group = PodGroup.of(self.store, self.workload or "")
         if select and self.selected not in ids:
             group = PodGroup.of(self.store, ids[0])
-        elif not any(words in pod.key.lower() for pod in group.pods):
+        elif not any(query in pod.key.lower() for pod in group.pods):
             return view
-        found = group.sample(self.judge.is_kept_out, words)
-        stays = self.pod and words in self.pod.key.lower() and not (found and is_called(found, words))
+        found = group.representative(self.diagnoser.is_not_admitted, query)
+        stays = self.pod and query in self.pod.key.lower() and not (found and has_name(found, query))
         return view if stays or found is None else replace(view, pod=found.key)
 
-    # What is selected and found
+    # Selection and search
 
     def _select(self, view: View) -> tuple[Pod | None, str | None]:
-        """The pod and its workload. When the pod is gone another of its workload stands in, but never a stranger."""
+        """The selected pod and its workload. If the pod is gone, only a pod of the same workload replaces it."""
         pod = self.store.pods.get(view.pod or "")
         if pod is None and view.workload:
-            return PodGroup.of(self.store, view.workload).sample(self.judge.is_kept_out), view.workload
+            return PodGroup.of(self.store, view.workload).representative(self.diagnoser.is_not_admitted), view.workload
         if pod is None:
-            samples = (PodGroup.of(self.store, id).sample(self.judge.is_kept_out) for id in self._ids)
-            pod = next(filter(None, samples), None)
+            groups = (PodGroup.of(self.store, id) for id in self._ids)
+            representatives = (group.representative(self.diagnoser.is_not_admitted) for group in groups)
+            pod = next(filter(None, representatives), None)
         return pod, row_id(self.store, pod) if pod else None
 
     def _row_of(self, pod: Pod) -> str:
-        stands_alone = self.roster.literal or pod.finished or self.roster.ids == [pod.key]
-        return pod.key if stands_alone else row_id(self.store, pod)
+        has_own_row = self.pod_rows.ungrouped or pod.finished or self.pod_rows.ids == [pod.key]
+        return pod.key if has_own_row else row_id(self.store, pod)
 
-    def _search(self, words: str) -> tuple[list[str], NodeSet | None]:
-        """The rows and the nodes whose names hold the words. A side on which nothing is found stays whole."""
-        if not words:
+    def _search(self, query: str) -> tuple[list[str], NodeSet | None]:
+        """The rows and the nodes whose names contain the query. A side with no match is not filtered."""
+        if not query:
             return [], None
-        pods = [pod for key, pod in self.store.pods.items() if words in key.lower() and not pod.finished]
-        if not self.roster.literal:
+        pods = [pod for key, pod in self.store.pods.items() if query in key.lower() and not pod.finished]
+        if not self.pod_rows.ungrouped:
             pods = list({pod.cls if pod.cls.owner else pod.key: pod for pod in pods}.values())  # replicas share a row
         by_pod = set(map(self._row_of, pods))
-        ids = [id for id in self.roster.ids if id in by_pod or words in PodGroup(id, []).label.lower()]
-        rows = [row for row, node in enumerate(self.judge.table.nodes) if words in node.name.lower()]
-        return ids, NodeSet("*", f"nodes named *{words}*", np.array(rows)) if rows else None
+        ids = [id for id in self.pod_rows.ids if id in by_pod or query in PodGroup(id, []).label.lower()]
+        rows = [row for row, node in enumerate(self.diagnoser.table.nodes) if query in node.name.lower()]
+        return ids, NodeSet("*", f"nodes named *{query}*", np.array(rows)) if rows else None
 
     def _open(self, view: View) -> tuple[list[NodeSet], list[NodeSet]]:
         """The groups that are opened, and those inside the last of them."""
-        table, opened = self.judge.table, list[NodeSet]()
+        table, opened = self.diagnoser.table, list[NodeSet]()
         groups = partition(table, (self._found_nodes or self._all_nodes).rows, view.group_by)
         path, wanted = iter(view.path), table.rows.get(view.node or "")
         while True:
@@ -195,18 +205,18 @@ class Scene:
     def _ranked(self, group: NodeSet, verdict: str | None) -> Ints:
         if self.pod is None:
             return group.rows
-        ranking = self.judge(self.pod).ranking
+        ranking = self.diagnoser.diagnose(self.pod).ranking
         rows = ranking[np.isin(ranking, group.rows)]
-        if verdict not in self.judge.verdict_names:
+        if verdict not in self.diagnoser.verdict_names:
             return rows
-        matching = rows[self.judge.verdicts(self.pod)[rows] == self.judge.verdict_names.index(verdict)]
+        matching = rows[self.diagnoser.verdicts(self.pod)[rows] == self.diagnoser.verdict_names.index(verdict)]
         return matching if len(matching) else rows
 
     # The picture
 
     @cached_property
     def _page_size(self) -> int:
-        if self.view.rows or self.roster.literal:
+        if self.view.rows or self.pod_rows.ungrouped:
             return self.view.rows or max(len(self._ids), 1)
         return _COMPACT_PAGE if Layout.of(self.view.width).compact else _PAGE
 
@@ -221,19 +231,24 @@ class Scene:
         ids = self._ids[self._first_row :][: self._page_size]
         if self.selected and self.selected not in ids:
             ids.insert(0, self.selected)
-        rows, literal = [], self.roster.literal
+        rows, ungrouped = [], self.pod_rows.ungrouped
         for id in ids:
             group = PodGroup.of(self.store, id)
             selected = id == self.selected
-            pod = self.pod if selected else group.sample(self.judge.is_kept_out, self.view.search)
+            pod = self.pod if selected else group.representative(self.diagnoser.is_not_admitted, self.view.search)
             if pod is None:
                 if selected:
-                    rows.append(Row(group, None, judged=False, bound=[]))
+                    rows.append(Row(group, None, has_verdict_edges=False, bound=[]))
                 continue
             # A selected pod that is leaving, or whose node is down, shows that even in a large cluster.
-            shows_node = literal or (selected and self.judge.standing(pod) != BOUND)
+            shows_node = ungrouped or (selected and self.diagnoser.bound_state(pod) != BOUND)
             rows.append(
-                Row(group, pod, judged=selected or (literal and pod.waiting), bound=[pod] if shows_node else [])
+                Row(
+                    group,
+                    pod,
+                    has_verdict_edges=selected or (ungrouped and pod.waiting),
+                    bound=[pod] if shows_node else [],
+                )
             )
         return rows
 
@@ -242,27 +257,34 @@ class Scene:
         import networkx as nx
 
         graph: nx.Graph[str] = nx.MultiGraph()
-        fill(graph, self.judge, self._rows(), self.nodes, seen_by=self.pod)
+        fill(graph, self.diagnoser, self._rows(), self.nodes, seen_by=self.pod)
         for nodes in self.nodes:
             graph.nodes[nodes.id]["opens"] = nodes.id not in self.store.nodes
             for _, pod, edge in graph.edges(nodes.id, data=True):
                 if pod == self.selected and edge["reason"] != BOUND:
                     edge["detail"] = self._detail(nodes, verdict_on(edge))
-        alone = self.roster.ids == [self.selected]
-        captions = Captions(*self.headline, [] if alone else self._over_pods(), self._over_nodes())
+        single_pod = self.pod_rows.ids == [self.selected]
+        captions = Captions(*self.headline, [] if single_pod else self._over_pods(), self._over_nodes())
         view = self.view
         return Picture(
-            graph, self.judge.looks, captions, self.selected, view.focus, self.roster.literal, alone, view.short
+            graph,
+            self.diagnoser.styles,
+            captions,
+            self.selected,
+            view.focus,
+            self.pod_rows.ungrouped,
+            single_pod,
+            view.short,
         )
 
     def _detail(self, group: NodeSet, verdict: str) -> str:
-        """The failing checks of the nearest of an edge's nodes."""
+        """The failing checks of the edge's node that is closest to fitting."""
         checks = self.diagnosis.failed_checks(int(self._ranked(group, verdict)[0])) if self.diagnosis else []
         return "\n".join(f"{check.node}: {check.detail}" if len(group.rows) > 1 else check.detail for check in checks)
 
     def _over_pods(self) -> list[Link]:
         total, first, size = len(self._ids), self._first_row, self._page_size
-        words = counted(total, "pod" if self.roster.literal else "workload")
+        words = counted(total, "pod" if self.pod_rows.ungrouped else "workload")
         if total > size:
             words = f"{first + 1:,} to {min(first + size, total):,} of {total:,}"
         links = [Link(f"{words} found" if self._found_ids else words)]
@@ -277,8 +299,29 @@ class Scene:
     def _over_nodes(self) -> list[Link]:
         words = counted(sum(len(group.rows) for group in self.nodes), "node")
         if self._found_nodes:
-            words += f" found, of {len(self.judge.table):,}"
+            words += f" found, of {len(self.diagnoser.table):,}"
         if not self.opened:
             return [Link(words)]
         above = self.opened[-2].label if len(self.opened) > 1 else "all nodes"
         return [Link(f"◂ {above}", f"up {len(self.opened) - 1}"), Link(f"{self.opened[-1].label}: {words}")]
+
+
+def scene_of(
+    cluster: Cluster, config: Profile | None = None, view: View | None = None, down: Collection[str] = ()
+) -> Scene:
+    """The scene of a whole cluster. `down` names nodes to draw as down, besides those that are not Ready."""
+    store = store_of(cluster)
+    return Scene(Diagnoser(Scheduler(store, read_config(config)), down=down), PodRows.of(store), view or View())
+
+
+def scene_of_pod(diagnosis: Diagnosis) -> Scene:
+    """The scene of one pod against all nodes."""
+    key = diagnosis.subject.key
+    pod_rows = PodRows([key], ungrouped=len(diagnosis.table) <= MAX_GROUPS)
+    return Scene(Diagnoser(diagnosis.origin, diagnosis), pod_rows, View(pod=key))
+
+
+def static_html(scene: Scene) -> str:
+    """HTML that shows the scene with no kernel and no script, laid out for the width that it gets."""
+    by_width = {width: scene.svg_at(width) for width in _STATIC_WIDTHS}
+    return html.pictures(by_width, "; ".join(filter(None, scene.headline)))

@@ -1,4 +1,4 @@
-"""How each verdict looks in either theme, and the picture's style sheet. No reason is shown by its hue alone."""
+"""The style of each verdict in both themes, and the picture's style sheet. No reason is shown by colour alone."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -6,47 +6,47 @@ from urllib.parse import quote
 
 from kubeplace.core.scheduler import Reason
 
-NOT_ADMITTED = "not_admitted"  # the node would take the pod, which never reaches the scheduler
+NOT_ADMITTED = "not_admitted"  # the node would accept the pod, but the pod never reaches the scheduler
 # The edges between a pod and the node that it is on.
 BOUND, TERMINATING, NODE_DOWN = "bound", "terminating", "node_down"
 
 
-class Hue(NamedTuple):
+class Colour(NamedTuple):
     light: str
     dark: str
 
 
-class Look(NamedTuple):
+class VerdictStyle(NamedTuple):
     label: str
-    style: str  # its CSS class
-    hue: Hue
+    css_class: str
+    colour: Colour
     dashes: str = ""
 
 
-INK, MUTED, PAPER = Hue("#212121", "#f2f2f2"), Hue("#616161", "#b0b0b0"), Hue("#ffffff", "#111111")
-LINK, ALARM = Hue("#1565c0", "#64b5f6"), Hue("#c62828", "#ff6b6b")
-_GREY = Hue("#8c8c8c", "#8c8c8c")
-_REFUSES = Hue("#8a3410", "#ff9f80")
-_ELSEWHERE = Hue("#17478f", "#8fbcff")
-_NO_ROOM = Hue("#b38a00", "#9c8410")
-_NEIGHBOURS = Hue("#d94ad0", "#cc2bb8")
-_STORAGE = Hue("#24957f", "#217a66")
+INK, MUTED, PAPER = Colour("#212121", "#f2f2f2"), Colour("#616161", "#b0b0b0"), Colour("#ffffff", "#111111")
+LINK, ALARM = Colour("#1565c0", "#64b5f6"), Colour("#c62828", "#ff6b6b")
+_GREY = Colour("#8c8c8c", "#8c8c8c")
+_TAINTS = Colour("#8a3410", "#ff9f80")
+_NODE_SELECTION = Colour("#17478f", "#8fbcff")
+_CAPACITY = Colour("#b38a00", "#9c8410")
+_OTHER_PODS = Colour("#d94ad0", "#cc2bb8")
+_STORAGE = Colour("#24957f", "#217a66")
 _DASHED = "7 4"
 
-LOOKS: dict[str, Look] = {
-    verdict: Look(label, f"kp-{verdict}", hue, dashes)
-    for verdict, label, hue, dashes in [
+VERDICT_STYLES: dict[str, VerdictStyle] = {
+    verdict: VerdictStyle(label, f"kp-{verdict}", colour, dashes)
+    for verdict, label, colour, dashes in [
         (Reason.FITS, "fits", INK, ""),
         (Reason.NOT_CHECKED, "not checked", _GREY, "2 3"),
         (NOT_ADMITTED, "not admitted", ALARM, "2 3"),
-        (Reason.TAINT, "taint", _REFUSES, ""),
-        (Reason.CORDONED, "cordoned", _REFUSES, _DASHED),
-        (Reason.NODE_AFFINITY, "node affinity", _ELSEWHERE, ""),
-        (Reason.NODE_NAME, "node name", _ELSEWHERE, _DASHED),
-        (Reason.RESOURCES, "resources", _NO_ROOM, ""),
-        (Reason.HOST_PORT, "host port", _NO_ROOM, _DASHED),
-        (Reason.SPREAD, "spread", _NEIGHBOURS, ""),
-        (Reason.POD_AFFINITY, "pod affinity", _NEIGHBOURS, _DASHED),
+        (Reason.TAINT, "taint", _TAINTS, ""),
+        (Reason.CORDONED, "cordoned", _TAINTS, _DASHED),
+        (Reason.NODE_AFFINITY, "node affinity", _NODE_SELECTION, ""),
+        (Reason.NODE_NAME, "node name", _NODE_SELECTION, _DASHED),
+        (Reason.RESOURCES, "resources", _CAPACITY, ""),
+        (Reason.HOST_PORT, "host port", _CAPACITY, _DASHED),
+        (Reason.SPREAD, "spread", _OTHER_PODS, ""),
+        (Reason.POD_AFFINITY, "pod affinity", _OTHER_PODS, _DASHED),
         (Reason.VOLUME, "volume", _STORAGE, ""),
         (Reason.VOLUME_LIMIT, "volume limit", _STORAGE, _DASHED),
         (BOUND, "runs here", _GREY, ""),
@@ -54,48 +54,48 @@ LOOKS: dict[str, Look] = {
         (NODE_DOWN, "node is down", ALARM, _DASHED),
     ]
 }
-# For users' own plugins, in the order of the profile. No built-in reason has these hues, or a dot between dashes.
+# For users' own plugins, in profile order. No built-in reason uses these colours or a dash-dot line.
 _PLUGIN_LINES = [
-    (Hue("#6d3fd6", "#b79cff"), "12 3 3 3"),
-    (Hue("#0b8fc4", "#4dd0e1"), "12 3 3 3 3 3"),
-    (Hue("#5c8a00", "#aed581"), "18 3 3 3"),
-    (Hue("#e0660b", "#ffc94d"), "6 3 2 3"),
+    (Colour("#6d3fd6", "#b79cff"), "12 3 3 3"),
+    (Colour("#0b8fc4", "#4dd0e1"), "12 3 3 3 3 3"),
+    (Colour("#5c8a00", "#aed581"), "18 3 3 3"),
+    (Colour("#e0660b", "#ffc94d"), "6 3 2 3"),
 ]
 
 
 def verdict_of(reason: str, plugin: str) -> str:
-    """One word for a failing check: its reason or, for a user's own plugin, ``plugin:Name``."""
+    """The verdict for a failing check: its reason or, for a user's own plugin, ``plugin:Name``."""
     return f"{Reason.PLUGIN}:{quote(plugin, safe='')}" if reason == Reason.PLUGIN else str(reason)
 
 
-def looks_with(plugins: Sequence[str]) -> dict[str, Look]:
-    """The look of every verdict, in the order of a legend, with the users' plugins of these names."""
-    looks = dict(LOOKS)
+def styles_with_plugins(plugins: Sequence[str]) -> dict[str, VerdictStyle]:
+    """The style of every verdict in legend order, including those of the named user plugins."""
+    styles = dict(VERDICT_STYLES)
     for i, name in enumerate(plugins):
         line = i % len(_PLUGIN_LINES)
-        looks[verdict_of(Reason.PLUGIN, name)] = Look(name, f"kp-plugin-{line}", *_PLUGIN_LINES[line])
-    return looks
+        styles[verdict_of(Reason.PLUGIN, name)] = VerdictStyle(name, f"kp-plugin-{line}", *_PLUGIN_LINES[line])
+    return styles
 
 
-def themed(rules: Iterable[tuple[str, str, Hue]]) -> str:
-    """CSS from (selector, property, hue), for a light page and for a dark one.
+def themed(rules: Iterable[tuple[str, str, Colour]]) -> str:
+    """CSS from (selector, property, colour), for a light page and for a dark one.
 
-    Inside JupyterLab the page says that it is dark. A picture or a report that stands alone has the class
-    ``kp-alone`` on its root, and asks the browser, which passes JupyterLab's theme on to an ``<img>``.
+    JupyterLab marks a dark page with an attribute. A standalone picture or report has the class ``kp-alone`` on its
+    root and uses ``prefers-color-scheme``, which inside an ``<img>`` follows JupyterLab's theme.
     """
-    light, in_lab, alone = [], [], []
-    for selector, name, hue in rules:
-        light.append(f"{selector}{{{name}:{hue.light}}}")
-        in_lab.append(f"[data-jp-theme-light=false] {selector}{{{name}:{hue.dark}}}")
-        alone.append(f":root.kp-alone {selector}{{{name}:{hue.dark}}}")
-    return "".join([*light, *in_lab, "@media (prefers-color-scheme:dark){", *alone, "}"])
+    light, in_lab, standalone = [], [], []
+    for selector, name, colour in rules:
+        light.append(f"{selector}{{{name}:{colour.light}}}")
+        in_lab.append(f"[data-jp-theme-light=false] {selector}{{{name}:{colour.dark}}}")
+        standalone.append(f":root.kp-alone {selector}{{{name}:{colour.dark}}}")
+    return "".join([*light, *in_lab, "@media (prefers-color-scheme:dark){", *standalone, "}"])
 
 
-def verdict_styles() -> str:
-    """CSS that gives the class of each look its colour and its dashes."""
-    looks = looks_with([str(line) for line in range(len(_PLUGIN_LINES))]).values()
-    dashes = "".join(f".{look.style}{{stroke-dasharray:{look.dashes}}}" for look in looks if look.dashes)
-    return themed((f".{look.style}", "color", look.hue) for look in looks) + dashes
+def verdict_css() -> str:
+    """CSS that sets the colour and the dashes of each verdict's class."""
+    styles = styles_with_plugins([str(line) for line in range(len(_PLUGIN_LINES))]).values()
+    dashes = "".join(f".{style.css_class}{{stroke-dasharray:{style.dashes}}}" for style in styles if style.dashes)
+    return themed((f".{style.css_class}", "color", style.colour) for style in styles) + dashes
 
 
 _SHAPES = """
@@ -130,4 +130,4 @@ _COLOURS = [
     (".kp-drawn .kp-down", "stroke", ALARM),
     (".kp-drawn .kp-down", "fill", ALARM),
 ]
-STYLE = _SHAPES + themed(_COLOURS) + verdict_styles()
+STYLE = _SHAPES + themed(_COLOURS) + verdict_css()

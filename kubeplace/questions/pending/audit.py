@@ -1,17 +1,29 @@
-"""Hold a verdict against the PodScheduled condition that the real scheduler left on the pod."""
+"""`audit` compares kubeplace's verdicts with the PodScheduled conditions that the real scheduler left on pods.
+
+The wording of the scheduler's message differs between Kubernetes versions, so the text cannot be compared directly.
+Both messages are parsed into a total number of nodes and a count of nodes per normalised reason, and they agree if
+those match.
+"""
 
 import re
 from collections import Counter
+from typing import TYPE_CHECKING, Any
 
+from kubeplace.core.cluster import Cluster, frame, store_of
+from kubeplace.core.io import Config, read_config
+from kubeplace.core.scheduler import Scheduler
 from kubeplace.questions.diagnosis import Diagnosis
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _SUMMARY = re.compile(r"0/(\d+) nodes are available:? ?(.*)", re.S)
-_REMARKS = re.compile(r" (?:no new claims to deallocate|preemption:|(?<=\. )not found$).*", re.S)
+_SUFFIXES = re.compile(r" (?:no new claims to deallocate|preemption:|(?<=\. )not found$).*", re.S)
 _NEXT_REASON = re.compile(r", (?=\d+ )")
 _PINNED = "pinned elsewhere"
-# What each reason has in common across versions of Kubernetes. The first to match counts.
+# Maps the wordings of all Kubernetes versions to one name per reason. The first match wins.
 _WORDINGS = {
-    r"affinity/anti-affinity": "",  # in old versions this came on top of the reason itself
+    r"affinity/anti-affinity": "",  # ignored: old versions reported this in addition to the specific reason
     r"were unschedulable|taint \{node\.kubernetes\.io/unschedulable": "cordoned",
     r"taint": "taint",
     r"volume node affinity|PersistentVolume's node affinity": "volume affinity",
@@ -27,8 +39,46 @@ _WORDINGS = {
 _BEFORE_ANY_NODE = ("unbound claim", "claim being deleted", "claim not found")
 
 
-def judge(diagnosis: Diagnosis) -> tuple[bool | None, str]:
-    """Whether the two agree, None if that cannot be told, and why."""
+def audit(cluster: Cluster, *, config: Config = None) -> "pd.DataFrame":
+    """Compare kubeplace's verdict on each Pending pod with the real scheduler's, which is in the snapshot.
+
+    Reasons and their counts of nodes are compared, not the wording, which differs between Kubernetes versions.
+
+    Parameters
+    ----------
+    cluster : Cluster
+        A snapshot, as loaded and without edits.
+    config : path, dict or Profile, optional
+        The cluster's KubeSchedulerConfiguration; kube-scheduler's defaults when left out.
+
+    Returns
+    -------
+    DataFrame
+        `pod`, `agrees` (NA for a pod that cannot be judged), `note` (why not), and the two messages, `ours`
+        and `theirs`.
+
+    Examples
+    --------
+    >>> import kubeplace as kp
+    >>> kp.audit(kp.example("nearly-full"))["note"].tolist()
+    ['The snapshot holds no verdict of the scheduler on this pod.']
+    """
+    from kubeplace.questions.pending.tables import AuditTable
+
+    store = store_of(cluster)
+    scheduler, rows, cache = Scheduler(store, read_config(config)), [], dict[object, tuple[Any, ...]]()
+    waiting = [pod for pod in store.pods.values() if pod.waiting]
+    for pod in waiting:
+        condition = pod.condition("PodScheduled")
+        if (key := (pod.cls, scheduler.equivalence_key(pod), *condition.items())) not in cache:
+            diagnosis = Diagnosis(scheduler, pod)
+            cache[key] = *_compare(diagnosis), diagnosis.no_fit and diagnosis.no_fit.message, condition.get("message")
+        rows.append((pod.key, *cache[key]))
+    return AuditTable(frame(rows, pod="string", agrees="boolean", note="string", ours="string", theirs="string"))
+
+
+def _compare(diagnosis: Diagnosis) -> tuple[bool | None, str]:
+    """Whether the diagnosis agrees with the pod's condition (None if unknown), and a note that says why not."""
     condition = diagnosis.subject.condition("PodScheduled")
     if diagnosis.held_back:
         return None, str(diagnosis.held_back)
@@ -56,10 +106,10 @@ def _reasons(message: str) -> tuple[int, Counter[str]] | None:
     if not (summary := _SUMMARY.match(message)):
         return None
     total, counts = int(summary[1]), Counter[str]()
-    for part in _NEXT_REASON.split(_REMARKS.sub("", summary[2])):
+    for part in _NEXT_REASON.split(_SUFFIXES.sub("", summary[2])):
         number, _, text = part.partition(" ") if re.match(r"\d+ ", part) else (str(total), "", part)
-        known = (reason for wording, reason in _WORDINGS.items() if re.search(wording, text))
-        if reason := next(known, text.strip(" .,").removeprefix("node(s) ")):
+        matching = (reason for wording, reason in _WORDINGS.items() if re.search(wording, text))
+        if reason := next(matching, text.strip(" .,").removeprefix("node(s) ")):
             counts[reason] = total if reason in _BEFORE_ANY_NODE else counts[reason] + int(number)
     return total, counts
 

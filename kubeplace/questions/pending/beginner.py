@@ -1,4 +1,4 @@
-"""Taints and tolerations on plain tuples, for a first lesson."""
+"""`schedulable_nodes`, a simplified taint check on plain tuples, for teaching."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -39,7 +39,7 @@ def schedulable_nodes(nodes: Iterable[Mapping[str, Any]], tolerations: Iterable[
     ['cpu-1', 'gpu-1']
     """
     pairs = (_parts(toleration, "(key, value)") for toleration in tolerations)
-    # In a real toleration an empty key or no value is a wildcard. Here each is only itself.
+    # In a real toleration an empty key or a missing value is a wildcard. Here they match literally.
     given = tuple(Toleration(key, "" if value is None else value) for key, value in pairs if key)
     return sorted(_name(node) for node in nodes if not untolerated(_taints(node), given, (NO_SCHEDULE,)))
 

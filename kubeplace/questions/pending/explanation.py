@@ -1,4 +1,4 @@
-"""`explain` and its answer."""
+"""`explain` and its result, `Explanation`."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +10,7 @@ from kubeplace.core.model import Pod, as_text
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.questions.diagnosis import Diagnosis, notes_on, sentence
 from kubeplace.questions.fixes import Fix, fixes_for
-from kubeplace.questions.graph import detail_html, scene_of_one, still
+from kubeplace.questions.graph import detail_html, scene_of_pod, static_html
 from kubeplace.questions.pending.outcome import Outcome, WorkloadAnswer, workload_answer
 from kubeplace.questions.pending.placement import outcome_of
 from kubeplace.questions.pending.text import explanation_text
@@ -44,15 +44,11 @@ class Explanation(Result):
     _exported = ("pod", "summary", "message", "feasible", "best", "notes", "preemption", "scores", "reasons")
 
     def __init__(
-        self, _diagnosis: Diagnosis, _workload: WorkloadAnswer | None = None, _asked: Diagnosis | None = None
+        self, _diagnosis: Diagnosis, _workload: WorkloadAnswer | None = None, _original: Diagnosis | None = None
     ) -> None:
-        """`_asked` is the pod in the user's own cluster, where `_diagnosis` is of one after the queue has run."""
-        self._diagnosis, self._workload, self._asked, no_fit = (
-            _diagnosis,
-            _workload,
-            _asked or _diagnosis,
-            _diagnosis.no_fit,
-        )
+        """If `_diagnosis` is from after the queue has run, `_original` is the one in the user's own cluster."""
+        self._diagnosis, self._workload, self._original = _diagnosis, _workload, _original or _diagnosis
+        no_fit = _diagnosis.no_fit
         self.pod = _diagnosis.pod.key
         self.feasible = _diagnosis.names(_diagnosis.rows)
         self.message = no_fit.message if no_fit else None
@@ -73,12 +69,12 @@ class Explanation(Result):
 
     @cached_property
     def notes(self) -> list[str]:
-        """What was not checked, and what else bears on the answer."""
+        """What was not checked, and anything else that affects the answer."""
         return as_text([*notes_on(self._diagnosis), *self.unchecked])
 
     @cached_property
     def reasons(self) -> "pd.DataFrame":
-        """A row per failing check on each node, near misses first and nodes that the pod never wanted last.
+        """A row per failing check on each node. Near misses come first, and nodes that the pod does not select last.
 
         The columns are `node`, `plugin`, `reason` (one word), `detail`, `message` (kube-scheduler's words) and
         `lasting`, which is False when the node is only full now and True when emptying it would not help.
@@ -99,12 +95,12 @@ class Explanation(Result):
     @cached_property
     def fixes(self) -> list[Fix]:
         """Changes that get its workload placed, the best first. Each was tried on a copy of the cluster."""
-        return fixes_for(self._asked)
+        return fixes_for(self._original)
 
     @property
     def summary(self) -> str:
         """The answer in one sentence."""
-        return self._lead() + sentence(self._diagnosis)
+        return self._prefix() + sentence(self._diagnosis)
 
     def to_svg(self) -> str:
         """The picture, as the text of an SVG file.
@@ -119,19 +115,20 @@ class Explanation(Result):
         >>> kp.explain(kp.example(), "ml/train").to_svg().startswith("<svg")
         True
         """
-        return scene_of_one(self._diagnosis).svg
+        return scene_of_pod(self._diagnosis).svg
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Explanation, (self._diagnosis, self._workload, self._asked)
+        return Explanation, (self._diagnosis, self._workload, self._original)
 
     def __repr__(self) -> str:
         return text_of(self, MAX_LINES)
 
     def _repr_html_(self) -> str:
-        lead = html.block(html.headline(self._lead())) if self._lead() else ""
-        return lead + still(scene_of_one(self._diagnosis)) + detail_html(self._diagnosis, self._diagnosis.ranking)
+        prefix = html.block(html.headline(self._prefix())) if self._prefix() else ""
+        picture = static_html(scene_of_pod(self._diagnosis))
+        return prefix + picture + detail_html(self._diagnosis, self._diagnosis.ranking)
 
-    def _lead(self) -> str:
+    def _prefix(self) -> str:
         return f"{self._workload.remark} " if self._workload and self._workload.remark else ""
 
     def _preempts(self) -> bool:
@@ -143,20 +140,20 @@ class Explanation(Result):
         return Document([self.summary, *filter(None, [self.message])], sections)
 
 
-def text_of(answer: Explanation, most: int | None) -> str:
-    return answer._lead() + explanation_text(answer._diagnosis, most)
+def text_of(answer: Explanation, limit: int | None) -> str:
+    return answer._prefix() + explanation_text(answer._diagnosis, limit)
 
 
 def explanation_of(scheduler: Scheduler, pod: Pod, outcome: Outcome | None = None) -> Explanation:
-    """With the `outcome` of the queue, the answer is for all the Pending pods of the pod's workload."""
-    asked = Diagnosis(scheduler, pod)
+    """Explain one pod or, given the `outcome` of the queue, all the Pending pods of its workload."""
+    original = Diagnosis(scheduler, pod)
     if outcome is None:
-        return Explanation(asked)
-    answer = workload_answer(outcome, asked)
-    left = outcome.left.get(pod.workload, [])
-    if answer.problems and answer.remark:  # the pod fits alone, so the one to look at is the first that does not
-        return Explanation(Diagnosis(outcome.scheduler, left[0]), answer, asked)
-    return Explanation(asked, answer)
+        return Explanation(original)
+    answer = workload_answer(outcome, original)
+    left = outcome.still_pending.get(pod.workload, [])
+    if answer.problems and answer.remark:  # the pod fits by itself, so explain the first replica that does not
+        return Explanation(Diagnosis(outcome.scheduler, left[0]), answer, original)
+    return Explanation(original, answer)
 
 
 def explain(cluster: Cluster, pod: str, config: Config = None) -> Explanation:
@@ -190,6 +187,5 @@ def explain(cluster: Cluster, pod: str, config: Config = None) -> Explanation:
     store = store_of(cluster)
     found = find_pod(store, pod)
     is_about_queue = found.waiting and not names_pod(store, pod)
-    return explanation_of(
-        Scheduler(store, read_config(config)), found, outcome_of(cluster, config) if is_about_queue else None
-    )
+    scheduler = Scheduler(store, read_config(config))
+    return explanation_of(scheduler, found, outcome_of(cluster, config) if is_about_queue else None)

@@ -30,7 +30,7 @@ class Placement(Result):
     unchecked : list of str
         What could not be judged, and may yet stop a pod or add some. It is part of `notes`.
     notes : list of str
-        That, and what else bears on the answer.
+        `unchecked`, and anything else that affects the answer.
     """
 
     _exported = ("summary", "pods", "preempted", "notes")
@@ -64,7 +64,7 @@ class Placement(Result):
     def pods(self) -> "pd.DataFrame":
         """A row per pod tried: `pod`, and `node` or the scheduler's `message`. Bound pods come first, in order.
 
-        `checked` is False if something that bears on the pod was not checked; `notes` says what.
+        `checked` is False if something that affects the pod was not checked; `notes` says what.
         """
         unchecked_pods = self._outcome.unchecked_pods
         bound = ((pod, node, None, pod not in unchecked_pods) for pod, node in self._outcome.bound.items())
@@ -98,7 +98,7 @@ class Placement(Result):
         outcome, store = self._outcome, store_of(self.cluster)
         endings = {True: "", False: ", and lost as no controller makes it again"}
         preempted = [f"{v.key} on {v.node}, by {by}{endings[v.is_replaced]}" for v, by in outcome.preempted]
-        stuck = [f"{abridged(pods, 3)}\n{message}" for message, pods in _stuck_alike(outcome).items()]
+        stuck = [f"{abridged(pods, 3)}\n{message}" for message, pods in _stuck_by_message(outcome).items()]
         sections = [
             Section("Left Pending", stuck, ".pods"),
             Section("Preempted", preempted, ".preempted"),
@@ -110,12 +110,12 @@ class Placement(Result):
         return Document([self.summary], sections, picture)
 
 
-def _stuck_alike(outcome: QueueResult) -> dict[str, list[str]]:
-    """The pods left Pending under each message, the commonest first."""
-    alike: dict[str, list[str]] = {}
+def _stuck_by_message(outcome: QueueResult) -> dict[str, list[str]]:
+    """The pods left Pending, grouped by the scheduler's message, the largest group first."""
+    by_message: dict[str, list[str]] = {}
     for pod, message in outcome.stuck.items():
-        alike.setdefault(message, []).append(pod)
-    return dict(sorted(alike.items(), key=lambda entry: -len(entry[1])))
+        by_message.setdefault(message, []).append(pod)
+    return dict(sorted(by_message.items(), key=lambda entry: -len(entry[1])))
 
 
 def schedule(cluster: Cluster, config: Config = None, seed: int = 0) -> Placement:

@@ -1,4 +1,4 @@
-"""Requested against allocatable, pool by pool."""
+"""The table and the chart of requested against allocatable resources in each node pool."""
 
 from typing import TYPE_CHECKING
 
@@ -33,14 +33,8 @@ def pool_chart(before: Store, after: Store) -> "alt.FacetChart":
     for resource in _offered(pools):
         title, unit = _UNITS[resource]
         for i in sorted(pools["nodes"].nlargest(_MAX_POOLS).index):
-            total, now, then = (
-                float(table[column][i]) / unit
-                for table, column in (
-                    (pools, resource),
-                    (pools, f"{resource}_requested"),
-                    (earlier, f"{resource}_requested"),
-                )
-            )
+            total = float(pools[resource][i]) / unit
+            now, then = (float(table[f"{resource}_requested"][i]) / unit for table in (pools, earlier))
             sizes = min(then, now), max(now - then, 0), max(total - now, 0)
             bars.append(Bar(title, str(pools["pool"][i]), dict(zip(_COLOURS, sizes, strict=True)), _share(now, total)))
     cut = f", for the {_MAX_POOLS} largest of {len(pools):,} pools (all are in .cluster.nodes)"

@@ -1,17 +1,17 @@
-"""The DataFrames of `pending` and `audit`, which lead with their answer."""
+"""The DataFrames of `pending` and `audit`, which show a one-line answer above the table."""
 
 import pandas as pd
 
 from kubeplace.core.display.frames import AnswerTable
 from kubeplace.core.model import counted
-from kubeplace.questions.pending.text import stuck_words
+from kubeplace.questions.pending.text import stuck_summary
 
 
 class PendingTable(AnswerTable):
     _needs = ("pods", "cause")
 
     def _answer(self) -> str:
-        return stuck_words(zip(self["pods"].fillna(0), self["cause"].astype(str), strict=True))
+        return stuck_summary(zip(self["pods"].fillna(0), self["cause"].astype(str), strict=True))
 
 
 class AuditTable(AnswerTable):

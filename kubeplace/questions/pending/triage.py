@@ -1,4 +1,4 @@
-"""Each workload that is stuck, or that could not be judged, with its main cause."""
+"""Builds the rows of `pending`: each workload that is stuck or could not be checked, with its main cause."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _PREEMPTED = "preempted"
 _NOT_CHECKED = Reason.NOT_CHECKED.value
 
 
-class Trouble(NamedTuple):
+class PendingRow(NamedTuple):
     """A row of `pending`."""
 
     workload: str
@@ -29,28 +29,28 @@ class Trouble(NamedTuple):
     message: str | None = None
 
 
-def triage(outcome: Outcome) -> list[Trouble]:
+def triage(outcome: Outcome) -> list[PendingRow]:
     """The stuck workloads come first, those with the most pods before the others."""
-    stuck = (_stuck(outcome.scheduler, outcome.queue, pods) for pods in outcome.left.values())
+    stuck = (_stuck(outcome.scheduler, outcome.queue, pods) for pods in outcome.still_pending.values())
     return [*stuck, *_lost(outcome), *_unchecked(outcome)]
 
 
 def verdict_on(causes: Iterable[str]) -> str:
-    """From the causes of all the rows."""
+    """The overall verdict, from the `cause` of every row."""
     found = set(causes)
     return verdict_of(found - {_NOT_CHECKED}, found)
 
 
-def _lost(outcome: Outcome) -> Iterator[Trouble]:
+def _lost(outcome: Outcome) -> Iterator[PendingRow]:
     preemptors = {victim.key: by for victim, by in outcome.lost}
     for workload, pods in by_workload(victim for victim, _ in outcome.lost).items():
         detail = f"{preemptors[pods[0].key]} preempts it on {pods[0].node}, and no controller makes it again"
-        yield Trouble(workload, len(pods), _PREEMPTED, detail, pod=pods[0].key)
+        yield PendingRow(workload, len(pods), _PREEMPTED, detail, pod=pods[0].key)
 
 
-def _stuck(scheduler: Scheduler, result: QueueResult, pods: list[Pod]) -> Trouble:
+def _stuck(scheduler: Scheduler, result: QueueResult, pods: list[Pod]) -> PendingRow:
     pod, diagnosis = pods[0], Diagnosis(scheduler, pods[0])
-    row = Trouble(pod.workload, len(pods), _NOT_CHECKED, "", pod=pod.key, message=result.stuck[pod.key])
+    row = PendingRow(pod.workload, len(pods), _NOT_CHECKED, "", pod=pod.key, message=result.stuck[pod.key])
     if note := diagnosis.not_admitted:
         return row._replace(cause=_NOT_ADMITTED[note.kind], detail=str(note), new_node_helps=False)
     if diagnosis.held_back:
@@ -67,13 +67,13 @@ def _stuck(scheduler: Scheduler, result: QueueResult, pods: list[Pod]) -> Troubl
     return _with_karpenter(row, diagnosis, pods)
 
 
-def _with_new_node(row: Trouble, diagnosis: Diagnosis) -> Trouble:
+def _with_new_node(row: PendingRow, diagnosis: Diagnosis) -> PendingRow:
     option = next(helpful_nodes(Situation(diagnosis.store, diagnosis)), None)
     helps = None if option and diagnosis.unchecked else option is not None
     return row._replace(new_node_helps=helps, new_node=option and where(*option).removeprefix("in "))
 
 
-def _with_karpenter(row: Trouble, diagnosis: Diagnosis, pods: list[Pod]) -> Trouble:
+def _with_karpenter(row: PendingRow, diagnosis: Diagnosis, pods: list[Pod]) -> PendingRow:
     if not (karpenter := forecast_for_all(diagnosis.scheduler, pods)):
         return row
     row = row._replace(detail=f"{row.detail.removesuffix('.')}. {karpenter.text}")
@@ -82,13 +82,13 @@ def _with_karpenter(row: Trouble, diagnosis: Diagnosis, pods: list[Pod]) -> Trou
     return row._replace(new_node_helps=row.new_node_helps or None) if karpenter.comes is None else row
 
 
-def _unchecked(outcome: Outcome) -> Iterator[Trouble]:
-    """The pods that got a node with something not checked, and the pods that we may not know of."""
+def _unchecked(outcome: Outcome) -> Iterator[PendingRow]:
+    """Rows for pods that were placed with something not checked, and for pods that may be missing from the input."""
     scheduler, result = outcome.scheduler, outcome.queue
     placed = (scheduler.store.pods[key] for key in result.bound if key in result.unchecked_pods)
     for workload, pods in sorted(by_workload(placed).items()):
-        if workload not in outcome.left and (notes := scheduler.unchecked(pods[0])):
-            yield Trouble(workload, len(pods), _NOT_CHECKED, str(notes[0]), pod=pods[0].key)
+        if workload not in outcome.still_pending and (notes := scheduler.unchecked(pods[0])):
+            yield PendingRow(workload, len(pods), _NOT_CHECKED, str(notes[0]), pod=pods[0].key)
     for note in outcome.notes_on_cluster:
-        if not (outcome.problems and note.missing == "Pod"):  # pods that are missing only take more room
-            yield Trouble(note.scope or "(the cluster)", 0, _NOT_CHECKED, str(note))
+        if not (outcome.problems and note.missing == "Pod"):  # missing pods could not unblock a stuck one
+            yield PendingRow(note.scope or "(the cluster)", 0, _NOT_CHECKED, str(note))

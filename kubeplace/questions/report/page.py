@@ -1,4 +1,4 @@
-"""A cluster's stuck workloads as one HTML page that needs no script and no network."""
+"""Renders a cluster's stuck workloads as one HTML page that needs no script and no network."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,15 +12,15 @@ from kubeplace.questions.graph import (
     DETAIL_STYLE,
     INK,
     LINK,
-    LOOKS,
     MUTED,
     PAPER,
+    STYLE,
+    VERDICT_STYLES,
     detail_html,
-    scene_of_one,
-    style,
+    scene_of_pod,
     themed,
 )
-from kubeplace.questions.pending import Trouble
+from kubeplace.questions.pending import PendingRow
 
 _WIDE, _NARROW = 720, 320
 _CAUSES = {
@@ -78,9 +78,9 @@ class FixText(NamedTuple):
 
 
 class Stuck(NamedTuple):
-    """A row of `pending`, and what else the page says of that workload."""
+    """A row of `pending`, with the other details that the page shows for that workload."""
 
-    trouble: Trouble
+    row: PendingRow
     size: int  # how many pods it has
     diagnosis: Diagnosis | None = None  # None for no picture
     fixes: Sequence[FixText] = ()
@@ -92,7 +92,7 @@ class Contents(NamedTuple):
     facts: dict[str, str]
     unchecked: list[str]
     stuck: list[Stuck]
-    lists: dict[str, list[str]]  # what else there is to say, under titles
+    lists: dict[str, list[str]]  # further lists, by title
 
 
 def page(contents: Contents) -> str:
@@ -100,57 +100,57 @@ def page(contents: Contents) -> str:
     body = [tag("h1", escape(contents.answer)), tag("dl", *facts, cls="facts")]
     if contents.unchecked:
         warning = tag("p", "More may be stuck than this page shows, and a fix may not be enough.")
-        body.append(tag("div", tag("h2", "Not checked"), warning, _whole(contents.unchecked), cls="unchecked"))
+        body.append(tag("div", tag("h2", "Not checked"), warning, _full_list(contents.unchecked), cls="unchecked"))
     if contents.stuck:
         entries = (_entry(i, stuck) for i, stuck in enumerate(contents.stuck))
         body += [tag("h2", "At a glance"), tag("ul", *entries, id="index")]
     for title, lines in contents.lists.items():
         if lines:
-            body += [tag("h2", escape(title)), _whole(lines)]
+            body += [tag("h2", escape(title)), _full_list(lines)]
     body += [_section(i, stuck) for i, stuck in enumerate(contents.stuck)]
     return (
         '<!doctype html><html lang="en" class="kp-alone"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
         + tag("title", escape(contents.answer))
-        + tag("style", style.STYLE, DETAIL_STYLE, _STYLE, themed(_COLOURS))
+        + tag("style", STYLE, DETAIL_STYLE, _STYLE, themed(_COLOURS))
         + tag("body", *body)
         + "</html>"
     )
 
 
-def _whole(lines: list[str], most: int = 6) -> str:
-    """A list with nothing left out, as the reader has nowhere else to look."""
-    if len(lines) <= most + 1:
+def _full_list(lines: list[str], limit: int = 6) -> str:
+    """A list that is folded but never truncated, as the reader has no other place to find the rest."""
+    if len(lines) <= limit + 1:
         return html.bullets(lines)
-    return html.bullets(lines[:most]) + html.folded(f"{len(lines) - most:,} more", html.bullets(lines[most:]))
+    return html.bullets(lines[:limit]) + html.folded(f"{len(lines) - limit:,} more", html.bullets(lines[limit:]))
 
 
 def _count(stuck: Stuck) -> str:
-    state = "not checked" if stuck.trouble.cause == Reason.NOT_CHECKED else "stuck"
-    return f"1 pod {state}" if stuck.size == 1 else f"{stuck.trouble.pods:,} of {stuck.size:,} pods {state}"
+    state = "not checked" if stuck.row.cause == Reason.NOT_CHECKED else "stuck"
+    return f"1 pod {state}" if stuck.size == 1 else f"{stuck.row.pods:,} of {stuck.size:,} pods {state}"
 
 
-def _new_node(trouble: Trouble) -> str:
-    if trouble.new_node_helps is None:
+def _new_node(row: PendingRow) -> str:
+    if row.new_node_helps is None:
         return ""
-    words = f"A new node would help: {trouble.new_node}." if trouble.new_node_helps else "A new node would not help."
+    words = f"A new node would help: {row.new_node}." if row.new_node_helps else "A new node would not help."
     return tag("p", escape(words))
 
 
 def _cause(stuck: Stuck) -> str:
-    look = LOOKS.get(stuck.trouble.cause)
-    words = look.label if look else _CAUSES.get(stuck.trouble.cause, stuck.trouble.cause)
-    return tag("span", tag("span", escape(words)), cls=f"cause {look.style if look else 'kept-out'}")
+    style = VERDICT_STYLES.get(stuck.row.cause)
+    words = style.label if style else _CAUSES.get(stuck.row.cause, stuck.row.cause)
+    return tag("span", tag("span", escape(words)), cls=f"cause {style.css_class if style else 'kept-out'}")
 
 
 def _entry(i: int, stuck: Stuck) -> str:
-    kind, name = Ref.of(stuck.trouble.workload)
+    kind, name = Ref.of(stuck.row.workload)
     link = tag("a", escape(name or kind), href=f"#pod-{i}")
     lines = [
         tag("div", link, " ", tag("small", escape(kind))),
         tag("div", f"{_count(stuck)} ", _cause(stuck)),
-        tag("div", tag("small", escape(stuck.trouble.detail))),
+        tag("div", tag("small", escape(stuck.row.detail))),
     ]
     if stuck.fixes:
         lines.append(tag("div", tag("b", "Fix: "), escape(stuck.fixes[0].summary)))
@@ -159,18 +159,18 @@ def _entry(i: int, stuck: Stuck) -> str:
 
 def _section(i: int, stuck: Stuck) -> str:
     parts = [
-        tag("h2", escape(stuck.trouble.workload)),
+        tag("h2", escape(stuck.row.workload)),
         tag("p", tag("b", _count(stuck)), " ", _cause(stuck)),
-        tag("p", tag("b", "Why: "), escape(stuck.trouble.detail)),
-        _new_node(stuck.trouble),
+        tag("p", tag("b", "Why: "), escape(stuck.row.detail)),
+        _new_node(stuck.row),
         *_fixes(stuck),
     ]
     if diagnosis := stuck.diagnosis:
-        scene = scene_of_one(diagnosis)
+        scene = scene_of_pod(diagnosis)
         where = f"kubeplace explain FILE {diagnosis.subject.key} --all-nodes lists them all."
         parts += [
-            tag("div", scene.drawn(_WIDE, embedded=True), cls="wide"),
-            tag("div", scene.drawn(_NARROW, embedded=True), cls="narrow"),
+            tag("div", scene.svg_at(_WIDE, embedded=True), cls="wide"),
+            tag("div", scene.svg_at(_NARROW, embedded=True), cls="narrow"),
             html.folded(
                 "The scheduler's message, and the nearest nodes",
                 detail_html(diagnosis, diagnosis.ranking, where, styled=False),
@@ -181,7 +181,7 @@ def _section(i: int, stuck: Stuck) -> str:
 
 def _fixes(stuck: Stuck) -> list[str]:
     if not stuck.fixes:
-        return [tag("p", escape(stuck.why_no_fix.removesuffix(stuck.trouble.detail)))]
+        return [tag("p", escape(stuck.why_no_fix.removesuffix(stuck.row.detail)))]
     first, *others = (
         tag("li", tag("b", escape(fix.summary)), html.bullets(fix.side_effects), html.code(fix.command))
         for fix in stuck.fixes

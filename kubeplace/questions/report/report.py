@@ -1,4 +1,4 @@
-"""`report`: what `pending`, `schedule` and the fixes say, in one file for somebody who must act."""
+"""`report` collects the results of `pending`, `schedule` and the fixes into one file that can be shared."""
 
 import os
 from collections import Counter
@@ -15,12 +15,14 @@ from kubeplace.core.scheduler import Reason
 from kubeplace.errors import InputError
 from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.fixes import Fix
-from kubeplace.questions.pending import Placement, Trouble, explain, outcome_of, stuck_words, triage
+from kubeplace.questions.pending import PendingRow, Placement, explain, outcome_of, stuck_summary, triage
 from kubeplace.questions.report.page import Contents, FixText, Stuck, page
 
 _YEAR_9999 = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-_MAX_IN_DEPTH = 100  # workloads that get fixes and a picture
-_DEFERRED = f"Only the first {_MAX_IN_DEPTH} workloads have fixes here. Run: kubeplace explain FILE {{pod}} --fixes"
+_MAX_WITH_DETAILS = 100  # workloads that get fixes and a picture
+_FIXES_OMITTED = (
+    f"Only the first {_MAX_WITH_DETAILS} workloads have fixes here. Run: kubeplace explain FILE {{pod}} --fixes"
+)
 
 
 @dataclass(repr=False)
@@ -105,55 +107,56 @@ def report(cluster: Cluster, path: str | os.PathLike[str], *, config: Config = N
         raise InputError(
             "is no HTML file, and would be overwritten. Give the report a name that ends in .html.", file=str(file)
         )
-    contents, troubles = _contents(cluster, config)
+    contents, rows = _contents(cluster, config)
     write_atomically(page(contents).encode(errors="replace"), file)
-    problems = [f"{each.workload}: {each.detail}" for each in troubles if each.cause != Reason.NOT_CHECKED]
+    problems = [f"{each.workload}: {each.detail}" for each in rows if each.cause != Reason.NOT_CHECKED]
     return Report(file.absolute(), contents.answer, problems, contents.unchecked)
 
 
-def _contents(cluster: Cluster, config: Config) -> tuple[Contents, list[Trouble]]:
+def _contents(cluster: Cluster, config: Config) -> tuple[Contents, list[PendingRow]]:
     store, outcome = store_of(cluster), outcome_of(cluster, config)
-    done, settled, troubles = Placement(cluster, outcome), outcome.scheduler, triage(outcome)
-    answer = stuck_words((trouble.pods, trouble.cause) for trouble in troubles)
-    if replaced := len(done.preempted) - len(outcome.lost):
+    placement, scheduler, rows = Placement(cluster, outcome), outcome.scheduler, triage(outcome)
+    answer = stuck_summary((row.pods, row.cause) for row in rows)
+    if replaced := len(placement.preempted) - len(outcome.lost):
         answer += f" {counted(replaced, 'pod')} would be preempted."
     sizes = Counter(pod.workload for pod in store.pods.values() if pod.active)
     entries: list[Stuck] = []
-    with progress("Finding fixes", len(troubles), "workload") as step:
-        for trouble in troubles:
-            if pod := settled.store.pods.get(trouble.pod or ""):
-                entry = Stuck(trouble, max(sizes[trouble.workload], trouble.pods))
-                if len(entries) >= _MAX_IN_DEPTH:
-                    entry = entry._replace(why_no_fix=_DEFERRED.format(pod=pod.key))
+    with progress("Finding fixes", len(rows), "workload") as step:
+        for row in rows:
+            if pod := scheduler.store.pods.get(row.pod or ""):
+                entry = Stuck(row, max(sizes[row.workload], row.pods))
+                if len(entries) >= _MAX_WITH_DETAILS:
+                    entry = entry._replace(why_no_fix=_FIXES_OMITTED.format(pod=pod.key))
                 elif pod.waiting:
                     # A victim of preemption is not Pending until the others are placed.
-                    start = cluster if store.pods[pod.key].waiting else done.cluster
-                    entry = _in_depth(entry, Diagnosis(settled, pod), explain(start, f"pod/{pod.key}", config).fixes)
+                    start = cluster if store.pods[pod.key].waiting else placement.cluster
+                    fixes = explain(start, f"pod/{pod.key}", config).fixes
+                    entry = _with_details(entry, Diagnosis(scheduler, pod), fixes)
                 entries.append(entry)
             step()
 
     lists = {
-        "Would be preempted": _preempted(done),
-        "Pending now, and would get a node": _placed(store, done),
-        "Notes": [note for note in as_text([*cluster.notes, *done.notes]) if note not in done.unchecked],
+        "Would be preempted": _preempted(placement),
+        "Pending now, and would get a node": _placed(store, placement),
+        "Notes": [note for note in as_text([*cluster.notes, *placement.notes]) if note not in placement.unchecked],
     }
-    return Contents(answer, _facts(cluster, config), done.unchecked, entries, lists), troubles
+    return Contents(answer, _facts(cluster, config), placement.unchecked, entries, lists), rows
 
 
-def _in_depth(entry: Stuck, diagnosis: Diagnosis, fixes: list[Fix]) -> Stuck:
-    remedies = [FixText(f"{fix.summary} ({fix.outcome})", fix.side_effects, fix.command) for fix in fixes]
-    return entry._replace(diagnosis=diagnosis, fixes=remedies, why_no_fix="" if fixes else repr(fixes))
+def _with_details(entry: Stuck, diagnosis: Diagnosis, fixes: list[Fix]) -> Stuck:
+    texts = [FixText(f"{fix.summary} ({fix.outcome})", fix.side_effects, fix.command) for fix in fixes]
+    return entry._replace(diagnosis=diagnosis, fixes=texts, why_no_fix="" if fixes else repr(fixes))
 
 
-def _preempted(done: Placement) -> list[str]:
+def _preempted(placement: Placement) -> list[str]:
     return [
         f"{row.pod} on {row.node}, by {row.by}" + ("" if row.replaced else "; lost, as no controller makes it again")
-        for row in done.preempted.sort_values("replaced", kind="stable").itertuples()
+        for row in placement.preempted.sort_values("replaced", kind="stable").itertuples()
     ]
 
 
-def _placed(store: Store, done: Placement) -> list[str]:
-    bound = (store.pods[key] for key in done.pods["pod"][done.pods["node"].notna()])
+def _placed(store: Store, placement: Placement) -> list[str]:
+    bound = (store.pods[key] for key in placement.pods["pod"][placement.pods["node"].notna()])
     counts = Counter(pod.workload for pod in bound if pod.waiting)
     return [f"{workload}: {counted(count, 'pod')}" for workload, count in counts.most_common()]
 
@@ -162,7 +165,7 @@ def _facts(cluster: Cluster, config: Config) -> dict[str, str]:
     from kubeplace import __version__
 
     store = store_of(cluster)
-    names = dict.fromkeys(os.path.basename(source) for source in store.sources)  # a folder may name its user
+    names = dict.fromkeys(os.path.basename(source) for source in store.sources)  # a full path may reveal a user name
     size = f"{counted(len(store.nodes), 'node')} and {counted(len(store.pods), 'pod')}"
     facts = {"Source": f"{listed(names, 6) if names else 'objects in memory'}: {size}"}
     if newest := max((pod.created for pod in store.pods.values() if 0 < pod.created < _YEAR_9999), default=0):

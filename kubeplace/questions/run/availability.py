@@ -1,4 +1,10 @@
-"""How many pods of each service served, moment by moment."""
+"""Counts how many pods of each long-running workload were serving, over the time of a run.
+
+A workload that starts with too few pods, or is scaled down, has not lost any. So the loss is measured against a
+high-water mark: the most pods that have served at once, lowered whenever fewer are wanted. The pod histories are turned
+into changes in count per workload and instant, and one sweep over those gives the levels. At each level, `ready + lost`
+equals the high-water mark.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -12,17 +18,17 @@ from kubeplace.core.simulation import History
 from kubeplace.questions.run.pod_history import PodHistory, PodId, PodState, state_at_start
 from kubeplace.questions.run.run_summary import EvictionOutcome
 
-_LEFT = (PodState.TERMINATING, PodState.GONE)
+_LEAVING_OR_GONE = (PodState.TERMINATING, PodState.GONE)
 
 
 class Level(NamedTuple):
-    """From `time` until the next level."""
+    """A workload's pod counts, from `time` until the next level."""
 
     time: float
     ready: int
     wanted: int
-    lost: int  # of those that are wanted, the pods that once served and do not now
-    is_starting: bool = False  # whether it has lost none, and its first pods are on their way to being Ready
+    lost: int  # wanted pods that served earlier and are not serving at this time
+    is_starting: bool = False  # no pod is lost, and the workload's first pods are still starting
 
 
 @dataclass
@@ -37,83 +43,89 @@ class Service:
 
     @property
     def min_ready(self) -> int:
-        """The fewest that served, from the moment that it first wanted a pod and its first pods had started."""
+        """The fewest pods that served at once, ignoring the time before a pod was wanted and the first start-up."""
         first = next((i for i, level in enumerate(self.levels) if level.wanted and not level.is_starting), -1)
         return min(level.ready for level in self.levels[first:])
 
     @property
     def outage(self) -> float:
-        down = ((level, stop) for level, stop in self.stretches() if level.wanted and not level.ready)
+        down = ((level, stop) for level, stop in self.intervals() if level.wanted and not level.ready)
         return sum(stop - level.time for level, stop in down if not level.is_starting)
 
     @property
     def went_down(self) -> bool:
-        """Whether it served, and then no pod did. A DaemonSet's pods come and go with their nodes."""
+        """Whether it lost all its serving pods. A DaemonSet is exempt, as its pods come and go with their nodes."""
         return self.worst_loss == 1 and Ref.of(self.workload).kind != "DaemonSet"
 
     @cached_property
     def worst_loss(self) -> float:
-        """The largest share of its serving pods that it was without. One that never served has lost none."""
+        """The largest share of its serving pods that was lost at one time. It is 0 if no pod ever served."""
         return max(level.lost / (level.lost + level.ready) if level.lost else 0 for level in self.levels)
 
-    def stretches(self) -> Iterator[tuple[Level, float]]:
+    def intervals(self) -> Iterator[tuple[Level, float]]:
         """Each level, and when it ends."""
         return zip(self.levels, [*(level.time for level in self.levels[1:]), self.end], strict=True)
 
 
 def is_service(pod: Pod) -> bool:
-    """Whether it is meant to keep running. A job's pod is meant to end, and a static pod is part of its node."""
+    """Whether the pod is meant to keep running. A job's pod is meant to end, and a static pod is part of its node."""
     runs_to_completion = pod.spec.manifest.get("restartPolicy") in ("Never", "OnFailure")
     return not runs_to_completion and not pod.is_static
 
 
-def services(history: History, lives: Mapping[PodId, PodHistory], fates: list[EvictionOutcome]) -> list[Service]:
-    """The worst hit first. Without `spec.replicas`, a workload wants the pods that it has and those that it lost."""
-    ready: dict[str, Counter[float]] = defaultdict(Counter)  # the changes in number, by workload and time
-    kept: dict[str, Counter[float]] = defaultdict(Counter)
+def services(
+    history: History, histories: Mapping[PodId, PodHistory], evictions: list[EvictionOutcome]
+) -> list[Service]:
+    """The availability of each long-running workload, the worst affected first.
+
+    A workload without `spec.replicas` wants the pods that it has plus those that were evicted and not yet replaced.
+    """
+    ready: dict[str, Counter[float]] = defaultdict(Counter)  # changes in pod count, by workload and time
+    existing: dict[str, Counter[float]] = defaultdict(Counter)
     starting: dict[str, Counter[float]] = defaultdict(Counter)
-    ready_before, kept_before = Counter[str](), Counter[str]()
+    ready_before, existing_before = Counter[str](), Counter[str]()
     for pod in filter(is_service, history.start.pods.values()):
         state = state_at_start(history, pod)
         ready_before[pod.workload] += state is PodState.RUNNING
-        kept_before[pod.workload] += state not in _LEFT
-    for life in lives.values():
-        if is_service(life.pod):
-            workload = life.pod.workload
-            was = PodState.GONE if life.is_new else state_at_start(history, life.pod)
-            is_unstarted = was in (PodState.GONE, PodState.PENDING)
-            for time, state, *_ in life.phases:
+        existing_before[pod.workload] += state not in _LEAVING_OR_GONE
+    for pod_history in histories.values():
+        if is_service(pod_history.pod):
+            workload = pod_history.pod.workload
+            previous = PodState.GONE if pod_history.is_new else state_at_start(history, pod_history.pod)
+            is_unstarted = previous in (PodState.GONE, PodState.PENDING)
+            for time, state, *_ in pod_history.phases:
                 if is_unstarted:
-                    starting[workload][time] += (state is PodState.NOT_READY) - (was is PodState.NOT_READY)
+                    starting[workload][time] += (state is PodState.NOT_READY) - (previous is PodState.NOT_READY)
                     is_unstarted = state in (PodState.PENDING, PodState.NOT_READY)
-                ready[workload][time] += (state is PodState.RUNNING) - (was is PodState.RUNNING)
-                kept[workload][time] += (state not in _LEFT) - (was not in _LEFT)
-                was = state
-    for fate in fates:
-        pod = lives[fate.pod_id].pod
+                ready[workload][time] += (state is PodState.RUNNING) - (previous is PodState.RUNNING)
+                existing[workload][time] += (state not in _LEAVING_OR_GONE) - (previous not in _LEAVING_OR_GONE)
+                previous = state
+    for eviction in evictions:
+        pod = histories[eviction.pod_id].pod
         if is_service(pod) and not pod.belongs_to_node:
-            for start, stop in fate.unreplaced:
-                kept[pod.workload][start] += 1
+            for start, stop in eviction.unreplaced:
+                existing[pod.workload][start] += 1
                 if stop is not None:
-                    kept[pod.workload][stop] -= 1
+                    existing[pod.workload][stop] -= 1
 
     rescaled = _rescaled(history)
     found = []
     for workload in sorted({*ready_before, *ready}):
         declared = _declared(history.start.find(workload), history)
         scale = rescaled.get(workload, {})
-        serving, having = ready_before[workload], kept_before[workload]
-        best, booting = serving, 0
-        was_wanted = having if declared is None else declared
+        serving, existing_count = ready_before[workload], existing_before[workload]
+        high_water, starting_count = serving, 0
+        was_wanted = existing_count if declared is None else declared
         levels: list[Level] = []
-        for time in sorted({0.0, *ready.get(workload, ()), *kept.get(workload, ()), *scale}):
-            booting += starting[workload][time]
+        for time in sorted({0.0, *ready.get(workload, ()), *existing.get(workload, ()), *scale}):
+            starting_count += starting[workload][time]
             serving += ready[workload][time]
-            having += kept[workload][time]
+            existing_count += existing[workload][time]
             declared = scale.get(time, declared)
-            wanted = having if declared is None else declared
-            best = max(min(best, wanted), serving)
-            level = Level(time, serving, wanted, best - serving, is_starting=booting > 0 and not best)
+            wanted = existing_count if declared is None else declared
+            high_water = max(min(high_water, wanted), serving)
+            is_starting = starting_count > 0 and not high_water
+            level = Level(time, serving, wanted, high_water - serving, is_starting)
             if not levels or level[1:] != levels[-1][1:]:
                 levels.append(level)
         if was_wanted or any(level.wanted for level in levels):
@@ -126,7 +138,7 @@ def _declared(workload: Obj | None, history: History) -> int | None:
 
 
 def _rescaled(history: History) -> dict[str, dict[float, int | None]]:
-    """For each workload, its replicas whenever it was applied, scaled or deleted."""
+    """For each workload, its replica count at each time that it was applied, scaled or deleted."""
     found: dict[str, dict[float, int | None]] = {}
     for time, old, new in history.changes:
         if isinstance(obj := new or old, dict) and _has_scale(obj):

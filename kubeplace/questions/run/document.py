@@ -1,4 +1,4 @@
-"""A run's blast radius in words: evicted, rescheduled, still Pending and why, lost for good."""
+"""Writes the summary of a run: which pods were evicted, rescheduled or lost, and which are still Pending and why."""
 
 import math
 import re
@@ -11,62 +11,63 @@ from kubeplace.core.simulation import RunRecord
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 
 _MAX_NAMES = 3
-_FIGURE = re.compile(r"\d+(\.\d+)?%")
+_PERCENTAGE = re.compile(r"\d+(\.\d+)?%")
 
 Figures = Mapping[str, float]
 
 
-def report(story: RunAnalysis, figures: Figures, unchecked: Sequence[str], notes: Sequence[str]) -> Document:
-    record, pods = story.record, story.record.store.pods
+def report(analysis: RunAnalysis, figures: Figures, unchecked: Sequence[str], notes: Sequence[str]) -> Document:
+    record, pods = analysis.record, analysis.record.store.pods
     never_started = [job for job in record.jobs or () if job.start is None]
-    of_jobs = {pod.key for job in never_started for pod in job.pods}
-    as_before = set() if story.is_about_pending_pods else {track.name for track in story.still_pending}
+    job_pods = {pod.key for job in never_started for pod in job.pods}
+    pending_before = set() if analysis.is_about_pending_pods else {track.name for track in analysis.still_pending}
 
     def pending(was_before: bool) -> list[tuple[str, str]]:
-        keys = (key for key in record.pending if key not in of_jobs and (key in as_before) == was_before)
+        keys = (key for key in record.pending if key not in job_pods and (key in pending_before) == was_before)
         return [(pods[key].cls.owner or key, record.pending[key]) for key in keys]
 
     drains = [f"{node}: {why}" for node, why in record.drains.items()]
 
-    def taken(outcome: str) -> list[tuple[str, str]]:
-        events = (fate.taken for fate in story.fates if fate.outcome == outcome)
+    def with_outcome(outcome: str) -> list[tuple[str, str]]:
+        events = (eviction.event for eviction in analysis.evictions if eviction.outcome == outcome)
         return [(event.owner or event.pod or "", event.detail or "") for event in events]
 
+    job_reasons = [(job.row.name, analysis.reasons[job.row.name]) for job in never_started]
+    stranded = [(pods[key].cls.owner or key, "") for key in record.stranded]
     sections = [
         Section("Not checked", unchecked, ".unchecked"),
-        Section("Outages", list(outages(story).values()), ".availability"),
+        Section("Outages", list(outages(analysis).values()), ".availability"),
         Section("Drains that have not ended (each pod is in .events)", drains, ".drains"),
         _grouped("Rollouts that have not ended", record.rollouts.items(), ".rollouts"),
-        _grouped("Jobs that never started", [(j.row.name, story.reasons[j.row.name]) for j in never_started], ".jobs"),
+        _grouped("Jobs that never started", job_reasons, ".jobs"),
         _grouped("Still Pending", pending(was_before=False), ".pending"),
-        _grouped("Lost for good", taken("lost"), ".evicted"),
-        _grouped("Not replaced", taken("waiting"), ".evicted"),
-        _grouped(
-            "Stranded on a node that is down", [(pods[k].cls.owner or k, "") for k in record.stranded], ".stranded"
-        ),
+        _grouped("Lost for good", with_outcome("lost"), ".evicted"),
+        _grouped("Not replaced", with_outcome("waiting"), ".evicted"),
+        _grouped("Stranded on a node that is down", stranded, ".stranded"),
         _grouped("Still Pending, as before the run", pending(was_before=True), ".pending")._replace(is_folded=True),
         _grouped("Nodes that the autoscaler kept", record.kept.items(), ".kept")._replace(is_folded=True),
         Section("Notes", [note for note in notes if note not in unchecked], ".notes"),
     ]
     headlines = _headlines(record, figures)
-    if story.outages:
-        headlines[0] += f" {counted(len(story.outages), 'workload has', 'workloads have')} an outage."
+    if analysis.outages:
+        headlines[0] += f" {counted(len(analysis.outages), 'workload has', 'workloads have')} an outage."
     if unchecked:
         headlines[0] += f" {counted(len(unchecked), 'thing was', 'things were')} not checked."
     return Document(headlines, sections)
 
 
-def outages(story: RunAnalysis) -> dict[str, str]:
-    """A sentence for each workload that served, and then had no pod that did."""
+def outages(analysis: RunAnalysis) -> dict[str, str]:
+    """A sentence for each workload that lost all its serving pods."""
     lengths = {
-        each.workload: f"for {format_duration(each.outage)}" if each.outage else "at the end" for each in story.outages
+        each.workload: f"for {format_duration(each.outage)}" if each.outage else "at the end"
+        for each in analysis.outages
     }
     return {workload: f"{workload}: no pod served {length}." for workload, length in lengths.items()}
 
 
-def problems(story: RunAnalysis, figures: Figures) -> list[str]:
+def problems(analysis: RunAnalysis, figures: Figures) -> list[str]:
     """A sentence for each kind of thing that was wrong at the end, and for each outage."""
-    record = story.record
+    record = analysis.record
     counts = (
         (figures["pending"] - len(record.held_back), "pod", "still Pending"),
         (figures["lost"], "pod", "lost for good"),
@@ -78,32 +79,32 @@ def problems(story: RunAnalysis, figures: Figures) -> list[str]:
     )
     found = [str(record.deadlock)] if record.deadlock else []
     found += [str(replacement) for replacement in record.replacements if not replacement.succeeded]
-    found += [f"{counted(int(number), noun)} {words}." for number, noun, words in counts if number]
+    found += [f"{counted(int(number), noun)} {label}." for number, noun, label in counts if number]
     if record.cut_short:
         found.append("The run never settles.")
-    return [*found, *outages(story).values()]
+    return [*found, *outages(analysis).values()]
 
 
 def _headlines(record: RunRecord, figures: Figures) -> list[str]:
     lines = [f"Deadlock: {record.deadlock.summary}."] if record.deadlock else []
     lines += map(str, record.replacements)
     if record.jobs is not None:
-        lines.append(_on_jobs(figures))
-    lines.append(_on_pods(figures))
+        lines.append(_jobs_headline(figures))
+    lines.append(_pods_headline(figures))
     if record.kept or record.jobs is not None or figures["nodes_added"] or figures["nodes_removed"]:
-        lines.append(_on_nodes(figures))
+        lines.append(_nodes_headline(figures))
     return lines
 
 
-def _on_pods(figures: Figures) -> str:
+def _pods_headline(figures: Figures) -> str:
     always = {"evicted": "evicted", "rescheduled": "rescheduled", "pending": "still Pending", "lost": "lost for good"}
     rare = {"not_replaced": "not replaced", "stranded": "stranded on a node that is down"}
-    shown = always | {name: words for name, words in rare.items() if figures[name]}
-    outcome = ", ".join(f"{figures[name]:,} {words}" for name, words in shown.items())
+    shown = always | {name: label for name, label in rare.items() if figures[name]}
+    outcome = ", ".join(f"{figures[name]:,} {label}" for name, label in shown.items())
     return f"After {format_duration(figures['duration'])}: {outcome}."
 
 
-def _on_jobs(figures: Figures) -> str:
+def _jobs_headline(figures: Figures) -> str:
     jobs = counted(int(figures["jobs"]), "job")
     line = f"{figures['jobs_finished']:,} of {jobs} finished, {figures['jobs_never_started']:,} never started."
     if math.isnan(figures["wait_median"]):
@@ -112,7 +113,7 @@ def _on_jobs(figures: Figures) -> str:
     return f"{line} Wait: median {median}, p95 {p95}."
 
 
-def _on_nodes(figures: Figures) -> str:
+def _nodes_headline(figures: Figures) -> str:
     parts = [f"{figures['nodes_added']:,} added", f"{figures['nodes_removed']:,} removed"]
     parts.append(f"{figures['node_hours']:,.1f} node-hours")
     if figures["idle_gpu_hours"]:
@@ -123,10 +124,10 @@ def _on_nodes(figures: Figures) -> str:
 
 
 def _grouped(title: str, pairs: Iterable[tuple[str, str]], rest: str) -> Section:
-    """One line for each reason, with the names that share it. Reasons that differ only in a percentage are one."""
+    """One line for each reason, with the names that share it. Reasons that differ only in a percentage are merged."""
     groups: dict[str, list[tuple[str, str]]] = {}
     for name, why in pairs:
-        groups.setdefault(_FIGURE.sub("", why), []).append((name, why))
+        groups.setdefault(_PERCENTAGE.sub("", why), []).append((name, why))
     lines, is_cut = [], False
     for group in sorted(groups.values(), key=len, reverse=True):
         counts = Counter(name for name, _ in group)

@@ -1,4 +1,10 @@
-"""What each pod went through in a run, as its users saw it: a pod on a dead node is down, whatever its status says."""
+"""Reconstructs the states that each pod went through in a run, as the pod's clients would see them.
+
+The API status is not enough: a pod on a dead node is down even while its status says Ready. So the run's object changes
+and events are replayed together in time order, and each pod that an instant affects gets its state computed once, at
+the end of that instant. A pod therefore has at most one phase per instant, and consecutive phases differ. Pods that
+nothing affects get no history, which keeps large clusters cheap.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,7 +17,7 @@ from typing import NamedTuple, TypeAlias
 from kubeplace.core.model import Node, Pod
 from kubeplace.core.simulation import Change, Event, EventKind, History
 
-# A pod's key, and how many pods of that name the run had made by then. A StatefulSet uses its names again.
+# A pod's key, and how many pods of that name the run had created by then. A StatefulSet reuses names.
 PodId: TypeAlias = tuple[str, int]
 
 
@@ -36,8 +42,8 @@ class Phase(NamedTuple):
 @dataclass(eq=False)
 class PodHistory:
     pod: Pod  # as it was first seen
-    is_new: bool  # whether the run made it
-    phases: list[Phase] = field(default_factory=list)  # one per instant at most, once all has happened in it
+    is_new: bool  # whether it was created during the run
+    phases: list[Phase] = field(default_factory=list)  # at most one per instant: the state at its end
     events: list[Event] = field(default_factory=list)
 
     def first(self, state: PodState) -> float | None:
@@ -69,8 +75,8 @@ def state_at_start(history: History, pod: Pod) -> PodState:
     return state_of(pod, node is not None and not node.ready)
 
 
-def lives(history: History) -> dict[PodId, PodHistory]:
-    """The life of each pod that anything happened to. All others stay in their `state_at_start`."""
+def pod_histories(history: History) -> dict[PodId, PodHistory]:
+    """The history of each pod that the run affected. All other pods stay in their `state_at_start`."""
     tracer = _PodTracer(history)
     time_of = attrgetter("time")
     for time, entries in groupby(merge(history.changes, history.events, key=time_of), time_of):
@@ -79,21 +85,21 @@ def lives(history: History) -> dict[PodId, PodHistory]:
                 tracer.read_change(entry)
             elif isinstance(entry, Event):
                 tracer.read_event(entry)
-        tracer.settle(time)
-    return tracer.lives
+        tracer.end_instant(time)
+    return tracer.histories
 
 
 class _PodTracer:
     def __init__(self, history: History) -> None:
-        self.lives: dict[PodId, PodHistory] = {}
+        self.histories: dict[PodId, PodHistory] = {}
         self._history = history
-        self._made: Counter[str] = Counter()  # by the changes read so far
-        self._announced: Counter[str] = Counter()  # by the events read so far
+        self._created_in_changes: Counter[str] = Counter()  # by the changes read so far
+        self._created_in_events: Counter[str] = Counter()  # by the events read so far
         self._latest: dict[PodId, Pod | None] = {}
-        self._arrivals: dict[str, dict[PodId, None]] = {}  # by node, the pods that have a life and are still there
+        self._on_node: dict[str, dict[PodId, None]] = {}  # by node, the pods on it that have a history
         self._countdowns: dict[PodId, str | None] = {}
-        self._touched: dict[PodId, None] = {}
-        self._silent: set[str] = set()
+        self._dirty: dict[PodId, None] = {}
+        self._failed: set[str] = set()
         self._unready = {name for name, node in history.start.nodes.items() if not node.ready}
         self._removed: set[str] = set()
         self._visited: set[str] = set()
@@ -104,66 +110,66 @@ class _PodTracer:
         if isinstance(subject, Pod):
             self._pod_changed(subject, is_new=old is None, is_gone=new is None)
         elif isinstance(subject, Node):
-            self._mark(self._unready, subject.name, new is None or not subject.ready)
-            self._mark(self._removed, subject.name, new is None)
+            self._set_membership(self._unready, subject.name, new is None or not subject.ready)
+            self._set_membership(self._removed, subject.name, new is None)
 
     def read_event(self, event: Event) -> None:
         if event.pod:
             if event.event == EventKind.CREATED:
-                self._announced[event.pod] += 1
-            pod_id = event.pod, self._announced[event.pod]
-            if life := self._life(pod_id):
-                life.events.append(event)
+                self._created_in_events[event.pod] += 1
+            pod_id = event.pod, self._created_in_events[event.pod]
+            if pod_history := self._history_of(pod_id):
+                pod_history.events.append(event)
                 if event.event in (EventKind.COUNTDOWN_STARTED, EventKind.COUNTDOWN_CANCELLED):
                     self._countdowns[pod_id] = event.detail
-                    self._touched[pod_id] = None
+                    self._dirty[pod_id] = None
         elif event.node and event.event in (EventKind.NODE_FAILED, EventKind.NODE_RECOVERED):
-            self._mark(self._silent, event.node, event.event == EventKind.NODE_FAILED)
+            self._set_membership(self._failed, event.node, event.event == EventKind.NODE_FAILED)
 
-    def settle(self, time: float) -> None:
-        for pod_id in self._touched:
-            pod, phases = self._latest[pod_id], self.lives[pod_id].phases
-            if pod is None or (pod.node in self._removed and pod.belongs_to_node):  # only its object lingers
+    def end_instant(self, time: float) -> None:
+        for pod_id in self._dirty:
+            pod, phases = self._latest[pod_id], self.histories[pod_id].phases
+            if pod is None or (pod.node in self._removed and pod.belongs_to_node):  # only its API object is left
                 phase = Phase(time, PodState.GONE, None)
             else:
-                state = state_of(pod, pod.node in self._silent or pod.node in self._unready)
+                state = state_of(pod, pod.node in self._failed or pod.node in self._unready)
                 phase = Phase(time, state, pod.node, self._countdowns.get(pod_id) if pod.active else None)
             if phases and phases[-1].time == time:
                 phases.pop()
             if not phases or phases[-1][1:] != phase[1:]:
                 phases.append(phase)
-        self._touched.clear()
+        self._dirty.clear()
 
     def _pod_changed(self, pod: Pod, is_new: bool, is_gone: bool) -> None:
         if is_new:
-            self._made[pod.key] += 1
-            self.lives[pod.key, self._made[pod.key]] = PodHistory(pod, is_new=True)
-        pod_id = pod.key, self._made[pod.key]
-        self._life(pod_id)
+            self._created_in_changes[pod.key] += 1
+            self.histories[pod.key, self._created_in_changes[pod.key]] = PodHistory(pod, is_new=True)
+        pod_id = pod.key, self._created_in_changes[pod.key]
+        self._history_of(pod_id)
         self._latest[pod_id] = None if is_gone else pod
-        self._touched[pod_id] = None
+        self._dirty[pod_id] = None
         if pod.node and is_gone:
-            self._arrivals.get(pod.node, {}).pop(pod_id, None)
+            self._on_node.get(pod.node, {}).pop(pod_id, None)
         elif pod.node:
-            self._arrivals.setdefault(pod.node, {})[pod_id] = None
+            self._on_node.setdefault(pod.node, {})[pod_id] = None
 
-    def _life(self, pod_id: PodId) -> PodHistory | None:
-        """A pod that was there at the start gets its life when it is first needed."""
+    def _history_of(self, pod_id: PodId) -> PodHistory | None:
+        """The history of a pod that existed at the start is created on first use."""
         key, generation = pod_id
-        if pod_id not in self.lives and not generation and (pod := self._history.start.pods.get(key)):
+        if pod_id not in self.histories and not generation and (pod := self._history.start.pods.get(key)):
             first = Phase(0.0, state_at_start(self._history, pod), pod.node)
-            self.lives[pod_id] = PodHistory(pod, is_new=False, phases=[first])
+            self.histories[pod_id] = PodHistory(pod, is_new=False, phases=[first])
             self._latest[pod_id] = pod
             if pod.node:
-                self._arrivals.setdefault(pod.node, {})[pod_id] = None
-        return self.lives.get(pod_id)
+                self._on_node.setdefault(pod.node, {})[pod_id] = None
+        return self.histories.get(pod_id)
 
-    def _mark(self, nodes: set[str], name: str, belongs: bool) -> None:
-        if belongs == (name in nodes):
+    def _set_membership(self, nodes: set[str], name: str, is_member: bool) -> None:
+        if is_member == (name in nodes):
             return
         nodes ^= {name}
         if name not in self._visited:
             self._visited.add(name)
             for pod in self._history.start.pods_on(name):
-                self._life((pod.key, 0))
-        self._touched.update(self._arrivals.get(name, {}))
+                self._history_of((pod.key, 0))
+        self._dirty.update(self._on_node.get(name, {}))

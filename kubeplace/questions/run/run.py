@@ -67,39 +67,41 @@ class Run(Result):
         *("kept", "drains", "rollouts", "stranded", "notes"),
     )
 
-    def __init__(self, _outcome: RunRecord) -> None:
-        self._outcome = _outcome
-        self.cluster = Cluster(_outcome.store)
-        self.end = _outcome.history.end
-        self.kept = _outcome.kept
-        self.drains = _outcome.drains
-        self.rollouts = _outcome.rollouts
-        self.stranded = _outcome.stranded
-        self.settled = _outcome.settled
-        self.cut_short = _outcome.cut_short
-        self.config = _outcome.config
-        start = _outcome.history.start
-        self._unchecked = list(_unchecked(_outcome))
+    def __init__(self, _record: RunRecord) -> None:
+        self._record = _record
+        self.cluster = Cluster(_record.store)
+        self.end = _record.history.end
+        self.kept = _record.kept
+        self.drains = _record.drains
+        self.rollouts = _record.rollouts
+        self.stranded = _record.stranded
+        self.settled = _record.settled
+        self.cut_short = _record.cut_short
+        self.config = _record.config
+        start = _record.history.start
+        self._unchecked = list(_unchecked(_record))
         self.unchecked = as_text(self._unchecked)
-        self.notes = as_text([*_outcome.notes, *self.unchecked, *notes_on_cluster(start, len(start.nodes))])
+        self.notes = as_text([*_record.notes, *self.unchecked, *notes_on_cluster(start, len(start.nodes))])
 
     @cached_property
     def events(self) -> "pd.DataFrame":
         """A row per event, in order: `time`, `event`, `pod`, `owner`, `node`, `group` and `detail`."""
         texts = dict.fromkeys(("event", "pod", "owner", "node", "group", "detail"), "string")
-        rows = ((time, kind.value, *others) for time, kind, *others in self._outcome.history.events)
+        rows = ((time, kind.value, *others) for time, kind, *others in self._record.history.events)
         return frame(rows, time="float64", **texts)
 
     @cached_property
     def evicted(self) -> "pd.DataFrame":
-        """A row per pod taken from its owner, with the `cause`, the `outcome` and the `downtime`.
+        """A row per pod that its owner lost to an eviction or a failure, with the `cause`, `outcome` and `downtime`.
 
         The downtime runs from the eviction, or from the death of the pod's node, until its replacement is Ready.
         """
         rows = []
-        for fate, downtime in zip(self._fates, run_summary.downtimes(self._fates, self._story.lives), strict=True):
-            time, _, pod, owner, node, _, cause = fate.taken
-            rows.append((time, pod, owner, node, cause, fate.outcome, fate.replacement, fate.node, downtime))
+        downtimes = run_summary.downtimes(self._evictions, self._analysis.pod_histories)
+        for eviction, downtime in zip(self._evictions, downtimes, strict=True):
+            time, _, pod, owner, node, _, cause = eviction.event
+            replacement = eviction.replacement, eviction.node
+            rows.append((time, pod, owner, node, cause, eviction.outcome, *replacement, downtime))
         texts = dict.fromkeys(("pod", "owner", "node", "cause", "outcome", "replacement", "new_node"), "string")
         return frame(rows, time="float64", **texts, downtime="float64")
 
@@ -111,14 +113,14 @@ class Run(Result):
         the seconds for which it wanted a pod and none served. A pod serves while it is Ready, is not Terminating, and
         its node is alive.
         """
-        rows = [(s.workload, s.replicas, s.min_ready, s.outage) for s in self._story.services]
+        rows = [(s.workload, s.replicas, s.min_ready, s.outage) for s in self._analysis.services]
         return frame(rows, workload="string", replicas="int64", min_ready="int64", outage="float64")
 
     @cached_property
     def pending(self) -> "pd.DataFrame":
         """A row per pod that is Pending at the end: `pod`, `owner`, and the scheduler's and autoscaler's `message`."""
-        pods = self._outcome.store.pods
-        rows = ((key, pods[key].cls.owner, why) for key, why in self._outcome.pending.items())
+        pods = self._record.store.pods
+        rows = ((key, pods[key].cls.owner, why) for key, why in self._record.pending.items())
         return frame(rows, pod="string", owner="string", message="string")
 
     @cached_property
@@ -128,11 +130,11 @@ class Run(Result):
         In a cluster with Kueue's queues, there are also `cluster_queue`, `quota_wait` and `why_waited`.
         """
         rows = []
-        for job in self._outcome.jobs or ():
+        for job in self._record.jobs or ():
             name, submit = job.row.name, job.row.submit
             wait = None if job.start is None else job.start - submit
             nodes = ",".join(dict.fromkeys(job.nodes.values())) or None
-            rows.append((name, submit, job.start, job.end, wait, nodes, job.restarts, self._reason(job)))
+            rows.append((name, submit, job.start, job.end, wait, nodes, job.restarts, self._why_unfinished(job)))
         times = dict.fromkeys(("submit", "start", "end", "wait"), "float64")
         table = frame(rows, job="string", **times, node="string", restarts="int64", reason="string")
         return self._queues.with_job_columns(table)
@@ -161,10 +163,10 @@ class Run(Result):
         Of its `nodes`, so many were `replaced`, and so many had their drains `forced` at the time-out.
         """
         rows = []
-        for each in self._outcome.replacements:
-            taken = None if each.end is None else each.end - each.start
+        for each in self._record.replacements:
+            elapsed = None if each.end is None else each.end - each.start
             nodes = each.nodes, each.replaced, len(each.forced)
-            rows.append((each.target, each.start, each.end, taken, *nodes, each.stopped_by or None))
+            rows.append((each.target, each.start, each.end, elapsed, *nodes, each.stopped_by or None))
         times = dict.fromkeys(("start", "end", "duration"), "float64")
         counts = dict.fromkeys(("nodes", "replaced", "forced"), "int64")
         return frame(rows, target="string", **times, **counts, stopped_by="string")
@@ -177,28 +179,28 @@ class Run(Result):
     @property
     def summary(self) -> dict[str, float]:
         """The run's figures, as docs/simulation.md lists them. One that cannot be known is NaN."""
-        outcome, fates = self._outcome, Counter(fate.outcome for fate in self._fates)
-        events = Counter(event.event for event in outcome.history.events)
+        record, outcomes = self._record, Counter(eviction.outcome for eviction in self._evictions)
+        events = Counter(event.event for event in record.history.events)
         figures = {
             "duration": self.end,
-            "evicted": len(self._fates),
-            "rescheduled": fates["rescheduled"],
-            "pending": len(outcome.pending),
-            "not_replaced": fates["waiting"],
-            "lost": fates["lost"],
-            "stranded": len(outcome.stranded),
+            "evicted": len(self._evictions),
+            "rescheduled": outcomes["rescheduled"],
+            "pending": len(record.pending),
+            "not_replaced": outcomes["waiting"],
+            "lost": outcomes["lost"],
+            "stranded": len(record.stranded),
             "nodes_added": events[EventKind.NODE_ADDED],
             "nodes_removed": events[EventKind.NODE_REMOVED],
             "node_hours": math.fsum(row.node_hours for row in self._usage),
             "idle_gpu_hours": math.fsum(row.idle_gpu_hours for row in self._usage),
-            "cost": math.fsum(row.cost for row in self._usage) if self._usage or outcome.prices else math.nan,
+            "cost": math.fsum(row.cost for row in self._usage) if self._usage or record.prices else math.nan,
         }
-        return figures if outcome.jobs is None else figures | _job_figures(outcome.jobs)
+        return figures if record.jobs is None else figures | _job_figures(record.jobs)
 
     @cached_property
     def problems(self) -> list[str]:  # type: ignore[override]
         """What was wrong when the run ended, and each outage, also one that was over by then."""
-        return document.problems(self._story, self.summary)
+        return document.problems(self._analysis, self.summary)
 
     def at(self, time: Time) -> Cluster:
         """The cluster at a moment of the run, once all that happens then has happened.
@@ -220,7 +222,7 @@ class Run(Result):
             raise InputError(
                 f"{format_duration(seconds)} is after the end of the run, at {format_duration(self.end)}.", field="time"
             )
-        return Cluster(self._outcome.history.store_at(seconds))
+        return Cluster(self._record.history.store_at(seconds))
 
     def chart(self, which: str | None = None) -> "alt.VConcatChart | alt.LayerChart":
         """What changed, on one time axis.
@@ -286,57 +288,56 @@ class Run(Result):
         return report_of(self)._replace(picture=lambda: SvgRenderer(self._figure(None)).html())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_outcome": self._outcome}
+        return {"_outcome": self._record}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Run.__init__(self, state["_outcome"])
 
     @cached_property
-    def _fates(self) -> list[run_summary.EvictionOutcome]:
-        return run_summary.fates(self._outcome)
+    def _evictions(self) -> list[run_summary.EvictionOutcome]:
+        return run_summary.eviction_outcomes(self._record)
 
     @cached_property
     def _queues(self) -> RunQueues:
-        return RunQueues(self._outcome)
+        return RunQueues(self._record)
 
     @cached_property
-    def _story(self) -> RunAnalysis:
-        reasons = {job.row.name: reason for job in self._outcome.jobs or () if (reason := self._reason(job))}
-        return RunAnalysis(self._outcome, self._fates, reasons, len(self.unchecked))
+    def _analysis(self) -> RunAnalysis:
+        reasons = {job.row.name: reason for job in self._record.jobs or () if (reason := self._why_unfinished(job))}
+        return RunAnalysis(self._record, self._evictions, reasons, len(self.unchecked))
 
     @cached_property
     def _usage(self) -> list[run_summary.Usage]:
-        return run_summary.usage(self._outcome)
+        return run_summary.usage(self._record)
 
     def _figure(self, which: str | None) -> Figure:
         if which is not None and which not in tuple(CHARTS):
-            raise InputError(
-                f"There is no chart {which!r}.{suggestion(str(which), CHARTS, 'Use ' + ', '.join(CHARTS))}"
-            )
-        return layout.figure(self._story, which)
+            hint = suggestion(str(which), CHARTS, "Use " + ", ".join(CHARTS))
+            raise InputError(f"There is no chart {which!r}.{hint}")
+        return layout.figure(self._analysis, which)
 
-    def _reason(self, job: ReplayedJob) -> str | None:
-        """Why the job has no end."""
+    def _why_unfinished(self, job: ReplayedJob) -> str | None:
+        """Why the job did not finish, or None if it did."""
         if job.end is not None:
             return None
         if job.refusal:
             return job.refusal
         keys = [pod.key for pod in job.pods]
-        if stuck := next(filter(None, map(self._outcome.pending.get, keys)), None):
+        if stuck := next(filter(None, map(self._record.pending.get, keys)), None):
             return stuck
         if job.row.submit > self.end:
             return "The run ended before it was submitted."
-        if any(key in self._out_of_action for key in keys):
+        if any(key in self._stranded_or_terminating for key in keys):
             return "A pod of it is on a node that is down, or is Terminating."
         return "It was still running."
 
     @cached_property
-    def _out_of_action(self) -> set[str]:
-        return {*self.stranded, *(pod.key for pod in self._outcome.store.pods.values() if pod.terminating)}
+    def _stranded_or_terminating(self) -> set[str]:
+        return {*self.stranded, *(pod.key for pod in self._record.store.pods.values() if pod.terminating)}
 
 
 def analysis_of(run: Run) -> RunAnalysis:
-    return run._story
+    return run._analysis
 
 
 def unchecked_in_run(run: Run) -> list[Note]:
@@ -344,15 +345,15 @@ def unchecked_in_run(run: Run) -> list[Note]:
 
 
 def autoscaler_verdict(run: Run, pod: str) -> str:
-    return run._outcome.autoscaler_verdicts.get(pod, "")
+    return run._record.autoscaler_verdicts.get(pod, "")
 
 
 def outages_of(run: Run) -> dict[str, str]:
-    return document.outages(run._story)
+    return document.outages(run._analysis)
 
 
 def report_of(run: Run) -> Document:
-    return document.report(run._story, run.summary, run.unchecked, run.notes)
+    return document.report(run._analysis, run.summary, run.unchecked, run.notes)
 
 
 def _unchecked(record: RunRecord) -> Iterator[Note]:
@@ -360,12 +361,12 @@ def _unchecked(record: RunRecord) -> Iterator[Note]:
     yield from (note for note in record.notes if note.is_unchecked)
     yield from unchecked_in_cluster(start)
     if withheld := [note for note in start.notes if note.kind is NoteKind.NOT_LOADED]:
-        needed = {kind for event in record.history.events for kind in _kinds_behind(event)}
+        needed = {kind for event in record.history.events for kind in _kinds_needed_for(event)}
         yield from (note for note in withheld if note.missing in needed)
 
 
-def _kinds_behind(event: Event) -> Iterator[str]:
-    """The kinds of object that decide what follows from an event."""
+def _kinds_needed_for(event: Event) -> Iterator[str]:
+    """The kinds of object that must be loaded for the consequences of an event to be right."""
     if event.event in (EventKind.DRAIN_STARTED, EventKind.SCALE_DOWN, EventKind.PREEMPTED):
         yield "PodDisruptionBudget"
     if event.event == EventKind.NODE_ADDED:

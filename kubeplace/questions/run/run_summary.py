@@ -1,4 +1,10 @@
-"""What a run came to: the fate of each pod that was taken, and the hours and money spent."""
+"""Totals for a run: what became of each evicted pod, and the node-hours and money spent.
+
+Kubernetes does not record which new pod replaces which old one. So each owner has a queue of its evictions that are not
+yet replaced, and each pod that it creates takes one from that queue: the one of the same name if there is one, and
+otherwise the oldest. A replacement that is evicted before it is bound puts the original eviction back in the queue, so
+that one missing replica counts once.
+"""
 
 import math
 from collections import Counter, defaultdict, deque
@@ -15,56 +21,57 @@ _HOUR = 3600
 
 @dataclass(eq=False)
 class EvictionOutcome:
-    """What became of a pod that was taken from its owner."""
+    """What became of a pod that was evicted, preempted or otherwise disrupted."""
 
-    taken: Event
+    event: Event
     pod_id: PodId
     outcome: str  # rescheduled, pending, waiting (its controller has made no new pod), unwanted, or lost
-    heirs: list[PodId] = field(default_factory=list)  # the pods made in its place: all but the last never had a node
-    unreplaced: list[tuple[float, float | None]] = field(default_factory=list)  # from and to: when it had no heir
+    replacement_ids: list[PodId] = field(default_factory=list)  # all but the last were never bound
+    unreplaced: list[tuple[float, float | None]] = field(default_factory=list)  # intervals with no replacement
     replacement: str | None = None
     node: str | None = None
 
 
-def fates(record: RunRecord) -> list[EvictionOutcome]:
-    """Each pod taken from its owner is paired with the next that the owner makes: of the same name, if there is one."""
+def eviction_outcomes(record: RunRecord) -> list[EvictionOutcome]:
+    """Pairs each disrupted pod with the pod that its owner creates to replace it."""
     found: list[EvictionOutcome] = []
     open_by_owner: dict[str | None, deque[EvictionOutcome]] = {}
     unbound: dict[str, EvictionOutcome] = {}
-    made: Counter[str] = Counter()
+    created_count: Counter[str] = Counter()
     for index, event in enumerate(record.history.events):
         if not (key := event.pod):
             continue
         if index in record.history.disruptions:
             outcome = "waiting" if event.owner in record.replaced else "lost"
-            if fate := unbound.pop(key, None):  # a replacement that never ran: its own one serves both
-                fate.outcome, fate.replacement = outcome, None
+            if eviction := unbound.pop(key, None):  # an unbound replacement: reopen the original eviction
+                eviction.outcome, eviction.replacement = outcome, None
             else:
-                found.append(fate := EvictionOutcome(event, (key, made[key]), outcome))
-            fate.unreplaced.append((event.time, None))
-            open_by_owner.setdefault(event.owner or key, deque()).append(fate)
+                found.append(eviction := EvictionOutcome(event, (key, created_count[key]), outcome))
+            eviction.unreplaced.append((event.time, None))
+            open_by_owner.setdefault(event.owner or key, deque()).append(eviction)
         elif event.event == EventKind.CREATED:
-            made[key] += 1
+            created_count[key] += 1
             if waiting := open_by_owner.get(event.owner or key, deque()):
-                waiting.remove(fate := _next_in_line(waiting, event))
-                fate.outcome, fate.replacement = "pending", key
-                fate.heirs.append((key, made[key]))
-                fate.unreplaced[-1] = (fate.unreplaced[-1][0], event.time)
-                unbound[key] = fate
+                waiting.remove(eviction := _eviction_replaced_by(waiting, event))
+                eviction.outcome, eviction.replacement = "pending", key
+                eviction.replacement_ids.append((key, created_count[key]))
+                eviction.unreplaced[-1] = (eviction.unreplaced[-1][0], event.time)
+                unbound[key] = eviction
         elif event.event == EventKind.INDEX_FAILED:  # its Job goes on without it
             waiting = open_by_owner.get(event.owner or key, deque())
-            if fate := next((fate for fate in waiting if key in (fate.taken.pod, *dict(fate.heirs))), None):
-                waiting.remove(fate)
-                fate.outcome = "lost"
+            of_this_pod = (each for each in waiting if key in (each.event.pod, *dict(each.replacement_ids)))
+            if eviction := next(of_this_pod, None):
+                waiting.remove(eviction)
+                eviction.outcome = "lost"
         elif event.event == EventKind.BOUND and key in unbound:
-            fate = unbound.pop(key)
-            fate.outcome, fate.node = "rescheduled", event.node
+            eviction = unbound.pop(key)
+            eviction.outcome, eviction.node = "rescheduled", event.node
         elif event.event == EventKind.DELETED and key in unbound:
             unbound.pop(key).outcome = "unwanted"
     for owner, waiting in open_by_owner.items():
         if waiting and _has_all_its_replicas(record.store, owner):  # it was scaled down in the meantime
-            for fate in waiting:
-                fate.outcome = "unwanted"
+            for eviction in waiting:
+                eviction.outcome = "unwanted"
     return found
 
 
@@ -75,25 +82,27 @@ def _has_all_its_replicas(store: Store, owner: str | None) -> bool:
     return len(pods) == workload["spec"].get("replicas") and all(pod.healthy for pod in pods)
 
 
-def _next_in_line(waiting: deque[EvictionOutcome], created: Event) -> EvictionOutcome:
-    if Ref.of(created.owner).kind in ("Deployment", "ReplicaSet"):  # these never use a name again
+def _eviction_replaced_by(waiting: deque[EvictionOutcome], created: Event) -> EvictionOutcome:
+    if Ref.of(created.owner).kind in ("Deployment", "ReplicaSet"):  # these never reuse a name
         return waiting[0]
-    return next((fate for fate in waiting if fate.taken.pod == created.pod), waiting[0])
+    return next((eviction for eviction in waiting if eviction.event.pod == created.pod), waiting[0])
 
 
-def downtimes(fates: list[EvictionOutcome], lives: Mapping[PodId, PodHistory]) -> list[float | None]:
-    """For each fate, from when the pod stopped serving until one in its place was Ready. None if none ever was."""
-    back: dict[PodId, float | None] = {}
-    for fate in reversed(fates):  # a replacement may itself be taken before it is Ready
-        heir = fate.heirs[-1] if fate.outcome == "rescheduled" else None
-        if heir is None:
-            back[fate.pod_id] = None
+def downtimes(evictions: list[EvictionOutcome], histories: Mapping[PodId, PodHistory]) -> list[float | None]:
+    """For each eviction, the seconds from when the pod stopped serving until a replacement was Ready, or None."""
+    ready_at: dict[PodId, float | None] = {}
+    for eviction in reversed(evictions):  # a replacement may itself be evicted before it is Ready
+        replacement = eviction.replacement_ids[-1] if eviction.outcome == "rescheduled" else None
+        if replacement is None:
+            ready_at[eviction.pod_id] = None
         else:
-            ready = lives[heir].first(PodState.RUNNING)
-            back[fate.pod_id] = back.get(heir) if ready is None else ready
+            ready = histories[replacement].first(PodState.RUNNING)
+            ready_at[eviction.pod_id] = ready_at.get(replacement) if ready is None else ready
     return [
-        None if (time := back[fate.pod_id]) is None else time - lives[fate.pod_id].down_since(fate.taken.time)
-        for fate in fates
+        None
+        if (time := ready_at[eviction.pod_id]) is None
+        else time - histories[eviction.pod_id].down_since(eviction.event.time)
+        for eviction in evictions
     ]
 
 
@@ -114,7 +123,7 @@ class _Bill:
 
 
 def usage(record: RunRecord) -> list[Usage]:
-    """Per group or pool. A node is paid for from its order until its removal."""
+    """The usage of each node group or pool. A node is paid for from when it is ordered until it is removed."""
     history = record.history
     ordered = {
         event.node: event.time for event in history.events if event.node and event.event == EventKind.NODE_ORDERED

@@ -1,4 +1,4 @@
-"""The scenario file of ``kubeplace simulate``. Files that open today must open for ever: only add to it."""
+"""Reads the scenario file of ``kubeplace simulate``. The format must stay backward compatible, so only add to it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ _GROUP_KEYS = ("name", "template", "min", "max", "price", "zone", "boot", *SHAPE
 
 
 def read_scenario(path: str) -> dict[str, Any]:
-    """The keyword arguments of `simulate`."""
+    """Read a scenario file into the keyword arguments of `simulate`."""
     with in_file(path):
         if Path(path).is_dir():
             raise InputError("is a folder. A scenario is one YAML or JSON file.")
@@ -32,14 +32,14 @@ def read_scenario(path: str) -> dict[str, Any]:
         if str(version := given.get("version", VERSION)) != str(VERSION):
             raise InputError(f"is {version!r}, and this kubeplace reads version {VERSION}.", field="version")
         refuse_unknown(documents[0], _KEYS, "A scenario")
-        read_actions(actions := _listed(given.get("actions", []), "actions"))
+        read_actions(actions := _as_list(given.get("actions", []), "actions"))
         if not isinstance(jobs := given.get("jobs"), str | list | None):
             raise InputError("must be the path of a CSV file, or a list of rows.", field="jobs")
         return {
             "actions": actions,
             "until": duration(given["until"], "until") if "until" in given else None,
             "jobs": Path(path).parent / jobs if isinstance(jobs, str) else jobs,
-            "autoscaler": _either_autoscaler(documents[0], Path(path).parent),
+            "autoscaler": _node_autoscaler(documents[0], Path(path).parent),
             "seed": whole(given.get("seed", 0), "seed"),
             "startup": given.get("startup"),
         }
@@ -53,8 +53,8 @@ def in_file(path: str | None, outer: str = "") -> Iterator[None]:
         raise within(error, outer, path) from None
 
 
-def _either_autoscaler(document: Obj, folder: Path) -> NodeAutoscaler | None:
-    """A key with nothing under it asks for that autoscaler with its defaults."""
+def _node_autoscaler(document: Obj, folder: Path) -> NodeAutoscaler | None:
+    """The autoscaler that the scenario names. A key with no value selects that autoscaler with its defaults."""
     if "karpenter" not in document:
         return _autoscaler(document["autoscaler"] or {}, folder) if "autoscaler" in document else None
     if "autoscaler" in document:
@@ -64,7 +64,7 @@ def _either_autoscaler(document: Obj, folder: Path) -> NodeAutoscaler | None:
 
 def _karpenter(given: object, folder: Path) -> Karpenter:
     with in_file(None, "karpenter"):
-        settings = _mapped(given, ("instance_types", "boot", "flags"), "Karpenter")
+        settings = _as_map(given, ("instance_types", "boot", "flags"), "Karpenter")
         table, flags = _instance_types(settings, folder), settings.get("flags", {})
         if not isinstance(flags, dict) or {"instance_types", "boot", "self"} & flags.keys():
             raise InputError("must be a map of Karpenter's flags, such as preference-policy: Ignore.", field="flags")
@@ -73,7 +73,7 @@ def _karpenter(given: object, folder: Path) -> Karpenter:
 
 def _autoscaler(given: object, folder: Path) -> Autoscaler:
     with in_file(None, "autoscaler"):
-        settings = _mapped(given, ("groups", "instance_types", "boot", "flags"), "The autoscaler")
+        settings = _as_map(given, ("groups", "instance_types", "boot", "flags"), "The autoscaler")
         if not isinstance(flags := settings.get("flags", {}), dict) or {"groups", "boot", "self"} & flags.keys():
             raise InputError("must be a map of the autoscaler's flags, such as scan-interval: 10s.", field="flags")
         return Autoscaler(_groups(settings, folder), settings.get("boot", 180), **flags)
@@ -99,20 +99,20 @@ def _instance_types(settings: dict[str, Any], folder: Path) -> Path | list[Any] 
 
 def _group(position: int, given: object) -> NodeGroup:
     with in_file(None, f"groups[{position}]"):
-        settings = _mapped(given, _GROUP_KEYS, "A node group")
+        settings = _as_map(given, _GROUP_KEYS, "A node group")
         if "name" not in settings:
             raise InputError("is required.", field="name")
         return NodeGroup(**settings)
 
 
-def _mapped(given: object, keys: tuple[str, ...], what: str) -> dict[str, Any]:
+def _as_map(given: object, keys: tuple[str, ...], what: str) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise InputError(f"must be a map. {what} takes {', '.join(keys)}.")
     refuse_unknown(given, keys, what)
     return {key: value for key, value in given.items() if value is not None}
 
 
-def _listed(given: object, field: str) -> list[Any]:
+def _as_list(given: object, field: str) -> list[Any]:
     if not isinstance(given, list):
         raise InputError("must be a list.", field=field)
     return given

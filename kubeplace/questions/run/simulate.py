@@ -1,4 +1,4 @@
-"""`simulate`."""
+"""The public function `simulate`, which validates its arguments and starts the simulation."""
 
 import math
 from collections.abc import Mapping
@@ -75,8 +75,5 @@ def simulate(
     delays = Startup(startup, store)
     remarks = [Note(_NO_KARPENTER)] if not autoscaler and store.all("NodePool") else []
     with paused_collector(), progress("Simulating", math.ceil(end) if end else None, "s") as advance:
-        return Run(
-            play(
-                store.as_if_loaded(), steps, end, table, autoscaler, read_config(config), seed, delays, remarks, advance
-            )
-        )
+        start, profile = store.as_if_loaded(), read_config(config)
+        return Run(play(start, steps, end, table, autoscaler, profile, seed, delays, remarks, advance))

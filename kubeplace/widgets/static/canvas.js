@@ -1,17 +1,17 @@
 // Python makes the markup. This swaps it in, and sends back what the user activates or submits.
 const STEPS = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 };
 const FOCUSABLE = "[tabindex], button, input, select, summary";
-const SETTLING_MS = 80;
+const DEBOUNCE_MS = 80;
 
 const all = (el, selector) => [...el.querySelectorAll(selector)];
 
-// What tells a control from the others, and stays the same from one drawing to the next.
+// A key that identifies a control across redraws.
 function nameOf(control) {
   const form = control.closest("form")?.dataset.form;
   return control.dataset.act ?? (form ? `${form} ${control.name}` : control.textContent);
 }
 
-function rescueFocus(el) {
+function focusSelectedPod(el) {
   const explorer = el.closest(".kp-explorer");
   explorer?.querySelector("[aria-pressed=true][data-act]")?.focus({ preventScroll: true });
 }
@@ -35,7 +35,7 @@ function redraw(el, markup) {
   const same = now.find((control) => nameOf(control) === nameOf(focused));
   const next = same ?? now[Math.min(place, now.length - 1)];
   if (next) next.focus({ preventScroll: true });
-  else rescueFocus(el);
+  else focusSelectedPod(el);
   if (same?.tagName === "INPUT") same.setSelectionRange(...caret);
 }
 
@@ -44,8 +44,8 @@ function keepKeys(event) {
   event.target.setAttribute("data-lm-suppress-shortcuts", "true");
 }
 
-// The same care for the stock widgets round the picture.
-function tendExplorer(explorer, model) {
+// Apply the same key and focus handling to the standard widgets around the picture.
+function setUpExplorer(explorer, model) {
   if (!explorer || explorer.dataset.tended) return;
   explorer.dataset.tended = "true";
   let last = null;
@@ -61,22 +61,22 @@ function tendExplorer(explorer, model) {
     if (event.target.type === "checkbox") event.target.click();
     if (event.target.closest(".kp-search")) model.send({ act: `find ${event.target.value}` });
   };
-  explorer.addEventListener("keydown", enter, { capture: true }); // a stock text box lets no key bubble
+  explorer.addEventListener("keydown", enter, { capture: true }); // a standard text box stops key events from bubbling
   new MutationObserver(() => {
     const isLost = last && (last.disabled || !last.isConnected);
-    if (isLost && [last, document.body].includes(document.activeElement)) rescueFocus(explorer);
+    if (isLost && [last, document.body].includes(document.activeElement)) focusSelectedPod(explorer);
   }).observe(explorer, { subtree: true, childList: true, attributeFilter: ["disabled"] });
 }
 
 function watchWidth(el, model) {
   let [reported, timer] = [0, null];
   const observer = new ResizeObserver(() => {
-    tendExplorer(el.closest(".kp-explorer"), model);
+    setUpExplorer(el.closest(".kp-explorer"), model);
     clearTimeout(timer);
     timer = setTimeout(() => {
       const width = Math.floor(el.getBoundingClientRect().width);
       if (width && width !== reported) model.send({ act: `width ${(reported = width)}` });
-    }, SETTLING_MS);
+    }, DEBOUNCE_MS);
   });
   observer.observe(el);
   return observer;

@@ -3,7 +3,7 @@ const HANDLE = 16; // pixels, as in the style sheet
 const SNAP = 4;
 const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
 
-function spell(seconds) {
+function formatDuration(seconds) {
   let text = "";
   for (const [unit, size] of UNITS) {
     if (seconds >= size) text += Math.floor(seconds / size) + unit;
@@ -13,7 +13,7 @@ function spell(seconds) {
 }
 
 // The knots are pairs of a time and a pixel. `from` is the index in a pair of what `value` is.
-function along(knots, value, from) {
+function interpolate(knots, value, from) {
   const after = knots.findIndex((knot) => knot[from] > value);
   if (after < 1) return knots.at(after)[1 - from];
   const [a, b] = [knots[after - 1], knots[after]];
@@ -32,15 +32,15 @@ function render({ model, el }) {
       <input type="range" min="0" step="any" aria-label="Time">
     </div>`;
   const [picture, cursor, readout, slider] = [".kp-picture", ".kp-cursor", "output", "input"].map((s) => el.querySelector(s));
-  const pixelOf = (time) => along(model.get("picture").knots, time, 0);
-  let inHand = false;
+  const pixelOf = (time) => interpolate(model.get("picture").knots, time, 0);
+  let isDragging = false;
 
-  function point() {
+  function moveCursor() {
     const time = model.get("time");
     cursor.style.left = `${model.get("picture").left + pixelOf(time)}px`;
-    readout.textContent = spell(time);
-    slider.setAttribute("aria-valuetext", spell(time));
-    if (!inHand) slider.value = pixelOf(time);
+    readout.textContent = formatDuration(time);
+    slider.setAttribute("aria-valuetext", formatDuration(time));
+    if (!isDragging) slider.value = pixelOf(time);
   }
 
   function draw() {
@@ -51,7 +51,7 @@ function render({ model, el }) {
     Object.assign(cursor.style, { top: `${top}px`, height: `${bottom - top}px` });
     Object.assign(slider.style, { left: `${left - HANDLE / 2}px`, width: `${length + HANDLE}px` });
     slider.max = length;
-    point();
+    moveCursor();
   }
 
   function move() {
@@ -60,10 +60,10 @@ function render({ model, el }) {
     const away = (time) => Math.abs(pixelOf(time) - pixel);
     const [near] = model.get("stops").filter((time) => away(time) <= SNAP).sort((a, b) => away(a) - away(b));
     const end = knots.at(-1)[0];
-    inHand = true;
-    model.set("time", pixel >= slider.max ? end : (near ?? Math.min(Math.round(along(knots, pixel, 1)), end)));
+    isDragging = true;
+    model.set("time", pixel >= slider.max ? end : (near ?? Math.min(Math.round(interpolate(knots, pixel, 1)), end)));
     model.save_changes();
-    inHand = false;
+    isDragging = false;
   }
 
   let reported = 0;
@@ -76,13 +76,13 @@ function render({ model, el }) {
   el.querySelectorAll("button, input").forEach((control) => (control.dataset.lmSuppressShortcuts = "true"));
   slider.addEventListener("input", move);
   model.on("change:picture", draw);
-  model.on("change:time", point);
+  model.on("change:time", moveCursor);
   resized.observe(el);
   draw();
   return () => {
     resized.disconnect();
     model.off("change:picture", draw);
-    model.off("change:time", point);
+    model.off("change:time", moveCursor);
   };
 }
 

@@ -12,8 +12,7 @@ import kubeplace as kp
 from kubeplace.core.cluster.cluster import store_of
 from kubeplace.core.scheduler.node_table import NodeTable
 from kubeplace.questions.graph.grouping import partition
-from kubeplace.questions.graph.picture import scene_of
-from kubeplace.questions.graph.scene import View
+from kubeplace.questions.graph.scene import View, scene_of
 from kubeplace.widgets.canvas import Markup
 
 

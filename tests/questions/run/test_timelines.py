@@ -39,9 +39,9 @@ def bars(figure):
 
 def lane(run, name):
     """Each state in a pod's or node's lane, with its start."""
-    story = analysis_of(run)
-    (track,) = (track for track in (*story.pods, *story.nodes) if track.name.startswith(name))
-    return [(stretch.start, stretch.look.label) for stretch in track.stretches]
+    analysis = analysis_of(run)
+    (track,) = (track for track in (*analysis.pods, *analysis.nodes) if track.name.startswith(name))
+    return [(interval.start, interval.style.label) for interval in track.intervals]
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def fleet():
     return kp.schedule(kp.from_frames(nodes, pods)).cluster
 
 
-def test_a_dead_node_is_told_by_name_and_the_rest_is_a_count(dead_node):
+def test_a_dead_node_is_shown_by_name_and_the_rest_is_a_count(dead_node):
     assert title(dead_node) == "general-2 fails at 1m: 3 pods go down, and 2 are back after 6m25s"
     assert lane(dead_node, "web/redis-5") == [
         (0, "Running"),
@@ -77,7 +77,7 @@ def test_a_dead_node_is_told_by_name_and_the_rest_is_a_count(dead_node):
 def test_each_eviction_from_one_of_300_nodes_has_a_name_and_a_mark(fleet, until, width):
     run = kp.simulate(fleet, [at("1m").drain("work-7")], until=until)
     figure = figure_of(run, width=width)
-    marks = [bar for bar in bars(figure) if bar.look is styles.EVICTED]
+    marks = [bar for bar in bars(figure) if bar.style is styles.EVICTED]
     assert sorted(bar.tip.subject for bar in marks) == sorted(run.evicted["pod"]) != []
     assert min(bar.area.right - bar.area.left for bar in bars(figure)) >= 5
 
@@ -90,7 +90,7 @@ def test_many_pods_that_changed_alike_share_a_lane_and_the_odd_one_keeps_its_nam
     lanes = [int(match[1]) for text in shown if (match := re.fullmatch(r"(\d+) pods of .*", text))]
     named = set(shown) & set(run.evicted["pod"])
     assert sum(lanes) + len(named) == len(run.evicted) > FULL.pods
-    assert sum(bar.amount for bar in bars(figure_of(run)) if bar.look is styles.EVICTED) == len(run.evicted)
+    assert sum(bar.amount for bar in bars(figure_of(run)) if bar.style is styles.EVICTED) == len(run.evicted)
 
 
 def test_one_lost_replica_of_many_is_still_visible():
@@ -100,7 +100,9 @@ def test_one_lost_replica_of_many_is_still_visible():
             [{"name": "web", "replicas": 200, "cpu": 1, "memory": "1Gi"}],
         )
     ).cluster
-    (lost,) = (b for b in bars(figure_of(kp.simulate(cluster, [at(5).drain("n-1")]), "availability")) if b.look.trouble)
+    (lost,) = (
+        b for b in bars(figure_of(kp.simulate(cluster, [at(5).drain("n-1")]), "availability")) if b.style.severity
+    )
     assert lost.area.bottom - lost.area.top >= 4
 
 
@@ -111,14 +113,14 @@ def test_the_autoscalers_chart_has_the_wait_the_order_the_boot_and_the_limit():
     assert lane(run, "general-new-1") == [(10, "Booting"), (190, "New")]
     for which in (None, "autoscaler"):
         assert {"peak 3, limit 5", "limit 5", "2 Ready, 1 booting"} <= set(words(run, which))
-        assert styles.PENDING in {bar.look for bar in bars(figure_of(run, which))}
+        assert styles.PENDING in {bar.style for bar in bars(figure_of(run, which))}
 
 
 def test_a_node_is_drawn_from_its_order_to_its_removal():
     jobs = [{"name": "once", "cpu": 3, "memory": "1Gi", "submit": 0, "duration": 600}]
     cluster = running([member("n1")], pod("resident", cpu="3"))
     run = kp.simulate(cluster, jobs=jobs, autoscaler=kp.Autoscaler(boot=60))
-    assert [look for _, look in lane(run, "general-new")] == ["Booting", "New", "Unneeded", "Draining", "Gone"]
+    assert [style for _, style in lane(run, "general-new")] == ["Booting", "New", "Unneeded", "Draining", "Gone"]
     assert "waited 1m10s" in words(run)
 
 
@@ -133,7 +135,7 @@ def test_in_a_rollout_each_old_pod_shares_a_lane_with_a_new_one(strategy, findin
     cluster = running([node("n1")], with_spec(workload("Deployment", "web", 2), strategy=strategy))
     run = kp.simulate(cluster, [at(10).restart("deployment/web")], startup=20)
     assert title(run) == f"Restart deployment/web at 10s: {finding}"
-    assert [len(track.lives) for track in analysis_of(run).pods] == [2, 2]
+    assert [len(track.histories) for track in analysis_of(run).pods] == [2, 2]
 
 
 def test_pods_of_a_scale_up_do_not_replace_those_of_a_scale_down():
@@ -142,7 +144,7 @@ def test_pods_of_a_scale_up_do_not_replace_those_of_a_scale_down():
     assert title(run) == "2 actions from 10s: 1 pod starts; 1 pod stops"
 
 
-def test_nodes_keep_their_names_where_replicas_with_one_story_share_a_lane():
+def test_nodes_keep_their_names_where_replicas_with_the_same_history_share_a_lane():
     shown = words(kp.simulate(kp.example(), [at(60).drain("pool=general")]))
     assert {"general-1", "general-7", "11 pods of web/api"} <= set(shown)
 
@@ -185,7 +187,7 @@ def test_a_queue_shows_what_it_holds_against_its_quota_and_why_a_pod_waited():
     shown = words(run)
     assert "GPUs held in each ClusterQueue" in shown
     assert any(re.fullmatch(r"peak \d+, quota \d+", text) for text in shown)
-    assert styles.BORROWED in {bar.look for bar in bars(figure_of(run))}
+    assert styles.BORROWED in {bar.style for bar in bars(figure_of(run))}
     assert any(text.startswith("Waiting for quota") for text in shown)
 
 
@@ -221,7 +223,7 @@ SCENARIOS = {
 def test_every_picture_keeps_the_rules(scenario):
     run = kp.simulate(kp.example(), **scenario)
     ElementTree.fromstring(run.to_svg())
-    for figure in (*(figure_of(run, which) for which in (None, *CHARTS)), figure_of(run, width=440, budget=COMPACT)):
+    for figure in (*(figure_of(run, which) for which in (None, *CHARTS)), figure_of(run, width=440, limits=COMPACT)):
         for bar in bars(figure):
             assert bar.area.right - bar.area.left >= 5 - 1e-6
             assert bar.area.bottom - bar.area.top >= 4 - 1e-6

@@ -1,5 +1,6 @@
-"""A run as a picture. Ink goes to what changed, and what did not is a count.
+"""Draws a run as timelines. Pods and nodes that changed get a lane, and the others are only counted.
 
-`story` gathers what changed, `panels` chooses the lanes, and `layout` turns them into bars and text. Those are drawn
-by `still` as SVG, and by `chart` with Altair.
+The data flows through these modules in order. `analysis` builds a track for each pod, node and job that changed
+(`tracks`, `pod_tracks`, `node_tracks`). `panels` groups the tracks into `lanes`. `layout` turns the lanes into a
+`figure` of bars and text, which `svg` or `chart` (Altair) renders. `moment` serves the notebook's slider.
 """

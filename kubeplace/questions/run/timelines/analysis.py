@@ -1,4 +1,4 @@
-"""What changed in a run, worked out once for its tables, its words and its pictures."""
+"""Computes and caches what changed in a run, for its tables, its summary and its pictures."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -7,7 +7,7 @@ from kubeplace.core import workloads
 from kubeplace.core.model import Ref
 from kubeplace.core.simulation import Event, EventKind, RunRecord
 from kubeplace.questions.run.availability import Service, services
-from kubeplace.questions.run.pod_history import PodHistory, PodId, lives
+from kubeplace.questions.run.pod_history import PodHistory, PodId, pod_histories
 from kubeplace.questions.run.run_summary import EvictionOutcome
 from kubeplace.questions.run.timelines import styles
 from kubeplace.questions.run.timelines.node_tracks import job_tracks, node_tracks
@@ -16,24 +16,24 @@ from kubeplace.questions.run.timelines.tracks import Track
 
 
 class RunAnalysis:
-    """`reasons` says why each job that has no end has none. `unchecked` is how many things could not be judged."""
+    """`reasons` says why each unfinished job did not finish. `unchecked` is how many things could not be checked."""
 
     def __init__(
-        self, record: RunRecord, fates: list[EvictionOutcome], reasons: Mapping[str, str], unchecked: int
+        self, record: RunRecord, evictions: list[EvictionOutcome], reasons: Mapping[str, str], unchecked: int
     ) -> None:
         self.record = record
         self.history = record.history
-        self.fates = fates
+        self.evictions = evictions
         self.unchecked = unchecked
         self.reasons = reasons
 
     @cached_property
-    def lives(self) -> dict[PodId, PodHistory]:
-        return lives(self.history)
+    def pod_histories(self) -> dict[PodId, PodHistory]:
+        return pod_histories(self.history)
 
     @cached_property
     def services(self) -> list[Service]:
-        return services(self.history, self.lives, self.fates)
+        return services(self.history, self.pod_histories, self.evictions)
 
     @cached_property
     def actions(self) -> list[Event]:
@@ -49,42 +49,42 @@ class RunAnalysis:
 
     @cached_property
     def pods(self) -> list[PodTrack]:
-        """Those that changed, but for DaemonSet pods that only went the way of their nodes."""
-        followers = set(self.followers)
-        return [track for track in self._touched if track not in followers and _has_changed(track)]
+        """The pods that changed, except DaemonSet pods that changed only because their node did."""
+        daemon_pods = set(self.daemon_pods_of_changed_nodes)
+        return [track for track in self._all_pod_tracks if track not in daemon_pods and _has_changed(track)]
 
     @cached_property
-    def followers(self) -> list[PodTrack]:
+    def daemon_pods_of_changed_nodes(self) -> list[PodTrack]:
         changed = {track.name for track in self.nodes}
-        taken = {self.lives[fate.pod_id] for fate in self.fates}
+        evicted = {self.pod_histories[eviction.pod_id] for eviction in self.evictions}
         return [
             track
-            for track in self._touched
-            if (pod := track.lives[0].pod).belongs_to_node
+            for track in self._all_pod_tracks
+            if (pod := track.histories[0].pod).belongs_to_node
             and (pod.node or workloads.daemon_node(pod)) in changed
-            and len(track.lives) == 1
-            and track.lives[0] not in taken
-            and track.stretches[-1].look is not styles.PENDING
+            and len(track.histories) == 1
+            and track.histories[0] not in evicted
+            and track.intervals[-1].style is not styles.PENDING
             and _has_changed(track)
         ]
 
     @cached_property
     def placed_at_start(self) -> int:
         """How many pods were Pending in the cluster as given, got a node at second 0, and then stayed there."""
-        return sum(track.wait == 0 and not _has_changed(track) for track in self._touched)
+        return sum(track.wait == 0 and not _has_changed(track) for track in self._all_pod_tracks)
 
     @cached_property
     def still_pending(self) -> list[PodTrack]:
-        return still_pending(self.record, self.lives)
+        return still_pending(self.record, self.pod_histories)
 
     @property
     def is_about_pending_pods(self) -> bool:
-        """With no action and no job, what becomes of the pods that were Pending is all that there is to tell."""
+        """Whether the run has no action and no job, so that its only subject is the pods that started out Pending."""
         return not self.actions and self.record.jobs is None
 
     @cached_property
-    def harmed(self) -> list[Service]:
-        """The services that lost a pod which served, but for DaemonSets that only lost it with its node."""
+    def degraded(self) -> list[Service]:
+        """The services that lost a serving pod, except DaemonSets that lost only some pods along with their nodes."""
         changed = {track.family for track in self.pods}
         return [s for s in self.services if s.worst_loss == 1 or (s.worst_loss and s.workload in changed)]
 
@@ -94,12 +94,12 @@ class RunAnalysis:
         return [s for s in self.services if s.went_down and (s.levels[-1].ready or Ref.of(s.workload).kind != "Pod")]
 
     @cached_property
-    def _touched(self) -> list[PodTrack]:
-        return pod_tracks(self.record, self.lives, self.fates)
+    def _all_pod_tracks(self) -> list[PodTrack]:
+        return pod_tracks(self.record, self.pod_histories, self.evictions)
 
 
 def _has_changed(track: PodTrack) -> bool:
-    first = track.lives[0]
-    if len(track.stretches) > 1 or track.evictions or first.is_new:
+    first = track.histories[0]
+    if len(track.intervals) > 1 or track.evictions or first.is_new:
         return True
-    return first.pod.healthy and track.stretches[0].look is not styles.RUNNING
+    return first.pod.healthy and track.intervals[0].style is not styles.RUNNING

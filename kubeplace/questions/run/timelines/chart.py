@@ -1,4 +1,4 @@
-"""A figure as an Altair chart, for users to restyle, combine and save."""
+"""Renders a figure as an Altair chart, which users can restyle, combine and save."""
 
 import json
 from typing import Any
@@ -38,19 +38,19 @@ def _layers(figure: Figure, bands: list[Band], with_axis: bool) -> alt.LayerChar
     texts: list[_Row] = []
     height = 0.0
     for band in bands:
-        for area, look, count, tip in band.bars:
+        for area, style, count, tip in band.bars:
             place = area._replace(top=area.top + height, bottom=area.bottom + height)._asdict()
-            words = {
+            tooltip = {
                 "name": tip.subject,
-                "state": look.label,
+                "state": style.label,
                 "time": tip.time,
                 "detail": tip.detail.replace("\n", "; "),
             }
-            bars.append(place | words | {"colour": legend[look.fill], "count": count})
+            bars.append(place | tooltip | {"colour": legend[style.fill], "count": count})
         for (area,) in band.rules:
             rules.append(area._replace(top=area.top + height, bottom=area.bottom + height)._asdict())
         for text in band.texts:
-            # Names keep their distance from the plot, and captions shrink with it, if it is given another width.
+            # If the chart is resized, names keep their distance from the plot, and captions shrink with it.
             place = {"left": max(text.x, 0), "shift": min(text.x, 0), "top": text.y + height}
             if text.style == "muted" and text.anchor == "start":
                 place |= {"left": 0, "shift": text.x}
@@ -68,24 +68,27 @@ def _layers(figure: Figure, bands: list[Band], with_axis: bool) -> alt.LayerChar
         legend=alt.Legend(title=None, orient="top", columns=6, labelFontSize=TEXT_SIZE, offset=2, symbolType="square"),
     )
     layers = [
-        _of(bars).mark_rect().encode(x, y, colour, x2="right:Q", y2="bottom:Q", tooltip=_TOOLTIP),
-        _of(rules).mark_rule(strokeDash=[4, 3], aria=False).encode(x, y, x2="right:Q", y2="bottom:Q"),
-        *(_text_layer([row for row in texts if row["colour"] == ink], ink).encode(x, y) for ink in _inks(texts)),
+        _chart_of(bars).mark_rect().encode(x, y, colour, x2="right:Q", y2="bottom:Q", tooltip=_TOOLTIP),
+        _chart_of(rules).mark_rule(strokeDash=[4, 3], aria=False).encode(x, y, x2="right:Q", y2="bottom:Q"),
+        *(
+            _text_layer([row for row in texts if row["colour"] == text_colour], text_colour).encode(x, y)
+            for text_colour in _text_colours(texts)
+        ),
     ]
     view = alt.ViewBackground(stroke=None)
     return alt.LayerChart(layer=layers, width=axis.width, height=height, view=view)
 
 
-def _inks(texts: list[_Row]) -> list[str]:
+def _text_colours(texts: list[_Row]) -> list[str]:
     return list(dict.fromkeys(row["colour"] for row in texts))
 
 
-def _text_layer(rows: list[_Row], ink: str) -> alt.Chart:
-    marks: alt.Chart = _of(rows).mark_text(
+def _text_layer(rows: list[_Row], text_colour: str) -> alt.Chart:
+    marks: alt.Chart = _chart_of(rows).mark_text(
         font=FONT,
         fontSize=TEXT_SIZE,
         baseline="middle",
-        color=alt.Undefined if ink == charts.INK else ink,
+        color=alt.Undefined if text_colour == charts.INK else text_colour,
         dx=alt.ExprRef("datum.shift"),
         limit=alt.ExprRef("datum.room * width"),
         align=alt.ExprRef("datum.anchor == 'end' ? 'right' : 'left'"),
@@ -107,5 +110,5 @@ def _axis(figure: Figure) -> alt.Axis:
     )
 
 
-def _of(rows: list[_Row]) -> alt.Chart:
+def _chart_of(rows: list[_Row]) -> alt.Chart:
     return alt.Chart({"values": rows})

@@ -1,4 +1,7 @@
-"""A picture as plain marks. `x` is in pixels from second 0, so names lie below 0, and `y` from the top of a band."""
+"""A laid-out picture as bars, rules and text, independent of any renderer.
+
+`x` is in pixels from second 0, so lane names have a negative `x`. `y` is in pixels from the top of a band.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -10,7 +13,7 @@ FONT = "Helvetica, Arial, sans-serif"
 TITLE_SIZE, TEXT_SIZE = 16, 12
 
 
-class Tip(NamedTuple):
+class Tooltip(NamedTuple):
     subject: str
     state: str = ""
     time: str = ""
@@ -29,9 +32,9 @@ class Area(NamedTuple):
 
 class Bar(NamedTuple):
     area: Area
-    look: StateStyle
+    style: StateStyle
     amount: float
-    tip: Tip
+    tip: Tooltip
 
 
 class Text(NamedTuple):
@@ -41,7 +44,7 @@ class Text(NamedTuple):
     colour: str = INK
     style: Literal["plain", "bold", "muted"] = "plain"
     anchor: Literal["start", "end"] = "start"
-    room: float = 0  # how wide it may be, if it is in a bar
+    room: float = 0  # its maximum width, if it is in a bar
 
 
 class Rule(NamedTuple):
@@ -54,18 +57,18 @@ class Band:
     bars: list[Bar] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     texts: list[Text] = field(default_factory=list)
-    tips: list[tuple[Area, Tip]] = field(default_factory=list)  # the later of two that overlap is on top
+    tips: list[tuple[Area, Tooltip]] = field(default_factory=list)  # the later of two that overlap is on top
 
 
 @dataclass
 class Figure:
     title: list[str]  # its lines
-    gutter: float  # the room for names
+    gutter: float  # the width of the column of lane names
     axis: TimeAxis
     bands: list[Band]
 
     @property
     def legend(self) -> dict[str, str]:
         """The label of each colour that is used."""
-        used = sorted({bar.look for band in self.bands for bar in band.bars}, key=stacking_order)
-        return {look.fill: " or ".join(other.label for other in used if other.fill == look.fill) for look in used}
+        used = sorted({bar.style for band in self.bands for bar in band.bars}, key=stacking_order)
+        return {style.fill: " or ".join(other.label for other in used if other.fill == style.fill) for style in used}

@@ -1,4 +1,4 @@
-"""One moment of a run, as the slider shows it."""
+"""Chooses the graph's view and writes the caption for one moment of a run, for the notebook's slider."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -18,54 +18,54 @@ _MAX_KINDS_OF_EVENT = 4
 _ROWS = 5  # of pods, so that the graph shares a small screen with the slider
 
 
-def opening_view(story: RunAnalysis) -> View:
-    """On a pod that the run took or placed, and on the node where that began."""
-    track = min(story.pods, key=lambda track: (not track.evictions, _hit_at(track)), default=None)
-    node = track.lives[0].pod.node if track else None
+def initial_view(analysis: RunAnalysis) -> View:
+    """The first view, which selects a pod that the run evicted or placed, and the first node involved."""
+    track = min(analysis.pods, key=lambda track: (not track.evictions, _first_affected_at(track)), default=None)
+    node = track.histories[0].pod.node if track else None
     if track and not node:
-        node = track.stretches[-1].node
-    if not node and story.nodes:
-        node = story.nodes[0].name
+        node = track.intervals[-1].node
+    if not node and analysis.nodes:
+        node = analysis.nodes[0].name
     return View(pod=track.name if track else None, node=node, rows=_ROWS, short=True)
 
 
-def _hit_at(track: PodTrack) -> float:
-    return min((s.start for s in (*track.stretches, *track.evictions) if s.look.trouble), default=math.inf)
+def _first_affected_at(track: PodTrack) -> float:
+    return min((s.start for s in (*track.intervals, *track.evictions) if s.style.severity), default=math.inf)
 
 
-def pod_in_place_of(key: str | None, story: RunAnalysis, time: float) -> str | None:
-    """The pod itself for as long as it exists, and before and after that the one whose lane it shares."""
-    track = next((track for track in story.pods if any(life.pod.key == key for life in track.lives)), None)
+def pod_or_replacement(key: str | None, analysis: RunAnalysis, time: float) -> str | None:
+    """The pod `key` if it exists at `time`, and otherwise the pod on the same track that does, if any."""
+    track = next((track for track in analysis.pods if any(history.pod.key == key for history in track.histories)), None)
     if track is None:
         return key
     present = []
-    for life in track.lives:
-        past = [phase for phase in life.phases if phase.time <= time]
+    for history in track.histories:
+        past = [phase for phase in history.phases if phase.time <= time]
         if past and past[-1].state is not PodState.GONE:
-            present.append(life.pod.key)
+            present.append(history.pod.key)
     return key if key in present or not present else present[-1]
 
 
-def touched_first(scene: Scene, story: RunAnalysis) -> Scene:
-    """The same scene, in which the workloads that the run changed have the first rows."""
-    if scene.roster.literal:
+def changed_first(scene: Scene, analysis: RunAnalysis) -> Scene:
+    """The same scene, with the workloads that the run changed moved to the first rows."""
+    if scene.pod_rows.ungrouped:
         return scene
-    touched = {row_id(scene.store, track.lives[0].pod) for track in story.pods}
-    roster = replace(scene.roster, ids=sorted(scene.roster.ids, key=lambda id: id not in touched))
-    return Scene(scene.judge, roster, scene.view)
+    changed = {row_id(scene.store, track.histories[0].pod) for track in analysis.pods}
+    pod_rows = replace(scene.pod_rows, ids=sorted(scene.pod_rows.ids, key=lambda id: id not in changed))
+    return Scene(scene.diagnoser, pod_rows, scene.view)
 
 
-def down_nodes(cluster: Cluster, story: RunAnalysis, time: float) -> set[str]:
-    """Those that are not Ready, and those that have died without Kubernetes having noticed yet."""
-    is_silent: dict[str, bool] = {}
-    for event in _events_until(story, time):
+def down_nodes(cluster: Cluster, analysis: RunAnalysis, time: float) -> set[str]:
+    """The nodes that are not Ready, and those that have failed without Kubernetes having noticed yet."""
+    has_failed: dict[str, bool] = {}
+    for event in _events_until(analysis, time):
         if event.node and event.event in (EventKind.NODE_FAILED, EventKind.NODE_RECOVERED):
-            is_silent[event.node] = event.event == EventKind.NODE_FAILED
-    return {name for name, node in store_of(cluster).nodes.items() if is_silent.get(name) or not node.ready}
+            has_failed[event.node] = event.event == EventKind.NODE_FAILED
+    return {name for name, node in store_of(cluster).nodes.items() if has_failed.get(name) or not node.ready}
 
 
-def caption(cluster: Cluster, down: set[str], story: RunAnalysis, time: float) -> tuple[str, str]:
-    """How things stand, and what happened last."""
+def caption(cluster: Cluster, down: set[str], analysis: RunAnalysis, time: float) -> tuple[str, str]:
+    """Two sentences: the counts of nodes and pods at `time`, and the most recent events."""
     store = store_of(cluster)
     states = Counter(state_of(pod, pod.node in down or pod.node not in store.nodes) for pod in store.pods.values())
     nodes = counted(len(store.nodes), "node") + (f" ({len(down):,} down)" if down else "")
@@ -76,11 +76,11 @@ def caption(cluster: Cluster, down: set[str], story: RunAnalysis, time: float) -
     }
     parts = [nodes, counted(len(store.pods), "pod"), f"{states[PodState.PENDING]:,} Pending"]
     parts += [f"{states[state]:,} {words}" for state, words in rare.items() if states[state]]
-    return f"At {format_duration(time)}: {', '.join(parts)}.", _last_events(_events_until(story, time))
+    return f"At {format_duration(time)}: {', '.join(parts)}.", _last_events(_events_until(analysis, time))
 
 
-def _events_until(story: RunAnalysis, time: float) -> list[Event]:
-    events = story.history.events
+def _events_until(analysis: RunAnalysis, time: float) -> list[Event]:
+    events = analysis.history.events
     return events[: bisect_right(events, time, key=attrgetter("time"))]
 
 
@@ -93,19 +93,19 @@ def _last_events(events: list[Event]) -> str:
         by_kind.setdefault(event.event, []).append(event)
     kinds = list(by_kind.values())
     left_out = sum(map(len, kinds[_MAX_KINDS_OF_EVENT:]))
-    told = [*map(_told, kinds[:_MAX_KINDS_OF_EVENT]), *and_more(left_out, ".events")]
-    return f"Last events, at {format_duration(time)}: {'; '.join(told)}."
+    parts = [*map(_describe_events, kinds[:_MAX_KINDS_OF_EVENT]), *and_more(left_out, ".events")]
+    return f"Last events, at {format_duration(time)}: {'; '.join(parts)}."
 
 
-def _told(alike: list[Event]) -> str:
-    first = alike[0]
+def _describe_events(events: list[Event]) -> str:
+    first = events[0]
     if first.event == EventKind.ACTION:
-        return (first.detail or "") if len(alike) == 1 else counted(len(alike), "action")
-    subjects = list(dict.fromkeys(event.pod or event.node or event.group or "" for event in alike))
+        return (first.detail or "") if len(events) == 1 else counted(len(events), "action")
+    subjects = list(dict.fromkeys(event.pod or event.node or event.group or "" for event in events))
     who = subjects[0] if len(subjects) == 1 else counted(len(subjects), "pod" if first.pod else "node")
     what = first.event.removeprefix("node_").replace("_", " ")
-    if first.event == EventKind.BOUND and len(alike) == 1:
+    if first.event == EventKind.BOUND and len(events) == 1:
         what += f" to {first.node}"
-    details = {event.detail for event in alike}
+    details = {event.detail for event in events}
     why = f" ({first.detail.replace(BUILT_IN, '')})" if first.detail and len(details) == 1 else ""
     return f"{who} {what}{why}".strip()

@@ -1,4 +1,4 @@
-"""A track for each node that changed, and for each replayed job."""
+"""Builds a track for each node that changed, and for each replayed job."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ NO_GROUP = "no group"
 
 @dataclass
 class _Status:
-    """What is known of a node. Each text is what its lane says, for as long as that holds."""
+    """A node's state after the events read so far. Each string is the lane's caption while that state applies."""
 
     name: str
     is_new: bool
@@ -26,7 +26,7 @@ class _Status:
     unneeded: bool = False
     taints: list[str] = field(default_factory=list)  # those set during the run
     ready: str = "Ready"
-    added: float | None = None  # the taints that it came with are no news
+    added: float | None = None  # when it joined: its initial taints are not shown as changes
 
     def read(self, event: Event) -> None:
         detail = event.detail or ""
@@ -71,25 +71,25 @@ class _Status:
         if taint in self.taints:
             self.taints.remove(taint)
 
-    def stretch(self, time: float) -> Interval:
+    def interval(self, time: float) -> Interval:
         closed = ("cordoned" if taint == str(CORDON) else f"tainted {taint}" for taint in self.taints)
-        for look, what in (
+        for style, what in (
             (styles.GONE, self.gone),
             (styles.BOOTING, self.booting),
             (styles.DOWN, self.down),
             (styles.DRAINING, self.draining),
-            (styles.CLOSED, "drained" if self.drained else ", ".join(closed).replace(BUILT_IN, "")),
+            (styles.CORDONED_OR_TAINTED, "drained" if self.drained else ", ".join(closed).replace(BUILT_IN, "")),
             (styles.UNNEEDED, "unneeded" if self.unneeded else ""),
         ):
             if what:
-                return Interval(time, look, self.name, what)
+                return Interval(time, style, self.name, what)
         return Interval(time, styles.NEW if self.is_new else styles.READY, self.name, self.ready)
 
 
 def node_tracks(history: History) -> list[Track]:
     tracks: dict[str, Track] = {}
     statuses: dict[str, _Status] = {}
-    untouched: dict[str, list[Interval]] = {}
+    initial: dict[str, list[Interval]] = {}
     purpose = None
     for event in history.events:
         if event.event == EventKind.SCALE_UP:
@@ -103,43 +103,46 @@ def node_tracks(history: History) -> list[Track]:
             status = statuses[name] = _Status(name, is_new=node is None)
             status.down = "NotReady" if node and not node.ready else ""
             status.taints = [str(CORDON)] if node and node.cordoned else []
-            untouched[name] = [status.stretch(0.0)] if node else []
-            tracks[name] = Track(name, history.groups.get(name, NO_GROUP), untouched[name].copy())
+            initial[name] = [status.interval(0.0)] if node else []
+            tracks[name] = Track(name, history.groups.get(name, NO_GROUP), initial[name].copy())
         statuses[name].read(event)
-        extend(tracks[name].stretches, statuses[name].stretch(event.time))
-    return [track for name, track in tracks.items() if track.stretches != untouched[name]]
+        extend(tracks[name].intervals, statuses[name].interval(event.time))
+    return [track for name, track in tracks.items() if track.intervals != initial[name]]
 
 
 def job_tracks(record: RunRecord, reasons: Mapping[str, str]) -> list[Track]:
-    """Those that never started, and then those that waited longest. `reasons` says why a job has no end."""
+    """A track per submitted job: first those that never started, then the others by longest wait.
+
+    `reasons` says why each unfinished job did not finish.
+    """
     end = record.history.end
     submitted = [job for job in record.jobs or () if job.row.submit <= end]
     submitted.sort(key=lambda job: (job.start is not None, job.row.submit - (end if job.start is None else job.start)))
-    lacked = lacked_quota(record)
+    quota_waits = quota_wait_reasons(record)
     tracks = []
     for job in submitted:
         if job.start is None:
             tracks.append(_track(job, reasons.get(job.row.name, "")))
         else:
-            tracks.append(_track(job, lacked.get(job.owner, "waits")))
+            tracks.append(_track(job, quota_waits.get(job.owner, "waits")))
     return tracks
 
 
-def lacked_quota(record: RunRecord) -> dict[str, str]:
-    """For each workload that had to wait in one of Kueue's queues, what it lacked."""
+def quota_wait_reasons(record: RunRecord) -> dict[str, str]:
+    """For each workload that waited in a Kueue queue, the reason that it waited."""
     visits = record.queues.visits if record.queues else []
     return {visit.workload: visit.why for visit in visits if visit.why}
 
 
 def _track(job: ReplayedJob, why_waiting: str) -> Track:
     name, submit = job.row.name, job.row.submit
-    stretches = [Interval(submit, styles.PENDING, name, why_waiting)]
+    intervals = [Interval(submit, styles.PENDING, name, why_waiting)]
     if job.start is not None:
         nodes = list(dict.fromkeys(job.nodes.values()))
         where = nodes[0] if len(nodes) == 1 else counted(len(nodes), "node")
         delay = ("waited", job.start - submit) if job.start > submit else None
         restarts = counted(job.restarts, "restart") if job.restarts else ""
-        extend(stretches, Interval(job.start, styles.AT_WORK, name, "runs", where, delay, restarts))
+        extend(intervals, Interval(job.start, styles.JOB_RUNNING, name, "runs", where, delay, restarts))
         if job.end is not None:
-            stretches.append(Interval(job.end, styles.GONE, name, "finished"))
-    return Track(name, name, stretches)
+            intervals.append(Interval(job.end, styles.GONE, name, "finished"))
+    return Track(name, name, intervals)

@@ -1,4 +1,4 @@
-"""Which lanes a picture has, and under which headings."""
+"""Chooses the lanes of a picture and groups them into panels with headings."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from kubeplace.questions.run.timelines import lanes, styles, tallies
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.lanes import Lane, Limit
 from kubeplace.questions.run.timelines.node_tracks import NO_GROUP
-from kubeplace.questions.run.timelines.tracks import Track, alike, in_turn
+from kubeplace.questions.run.timelines.tracks import Track, group_similar, pack_sequential
 
 _LONGEST_NODE_NAME = 26
 _RESIZING = (EventKind.NODE_ORDERED, EventKind.NODE_ADDED, EventKind.NODE_REMOVED)
@@ -19,80 +19,86 @@ _RESIZING = (EventKind.NODE_ORDERED, EventKind.NODE_ADDED, EventKind.NODE_REMOVE
 
 class TimelinePanel(NamedTuple):
     heading: str
-    remark: str  # what has no lane
+    remark: str  # summarises what was left out of the lanes
     lanes: list[Lane]
 
 
-class Budget(NamedTuple):
-    """The most lanes of each kind."""
+class LaneLimits(NamedTuple):
+    """The maximum number of lanes of each kind."""
 
     pods: int = 20
     nodes: int = 14
     others: int = 8
 
 
-FULL, COMPACT = Budget(), Budget(pods=12, nodes=6, others=4)
+FULL, COMPACT = LaneLimits(), LaneLimits(pods=12, nodes=6, others=4)
 
 
-def panels(story: RunAnalysis, which: str | None, budget: Budget) -> list[TimelinePanel]:
-    """The panels of one of `CHARTS`, or with None all that have something to show."""
-    makers = CHARTS[which] if which else _telling(story)
-    made = [make(story, budget) for make in makers]
-    return [panel for panel in made if panel.lanes] or made[-1:]
+def panels(analysis: RunAnalysis, which: str | None, limits: LaneLimits) -> list[TimelinePanel]:
+    """The panels of the chart `which`, a key of `CHARTS`. With None, all panels that have something to show."""
+    builders = CHARTS[which] if which else _default_panels(analysis)
+    built = [build(analysis, limits) for build in builders]
+    return [panel for panel in built if panel.lanes] or built[-1:]
 
 
-def _nodes(story: RunAnalysis, budget: Budget) -> TimelinePanel:
-    tracks, start = story.nodes, story.history.start.nodes
+def _nodes(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
+    tracks, start = analysis.nodes, analysis.history.start.nodes
     others = len(start) - sum(track.name in start for track in tracks)
-    come_and_go = sum(track.name not in start and track.stretches[-1].look is styles.GONE for track in tracks)
-    if come_and_go > budget.nodes / 2 and budget.nodes < len(tracks) and len(rows := in_turn(tracks)) <= budget.nodes:
-        made = [lanes.of_turns(row, lanes.NODES, {}) for row in rows]
+    short_lived = sum(track.name not in start and track.intervals[-1].style is styles.GONE for track in tracks)
+    if (
+        short_lived > limits.nodes / 2
+        and limits.nodes < len(tracks)
+        and len(rows := pack_sequential(tracks)) <= limits.nodes
+    ):
+        built = [lanes.of_sequence(row, lanes.NODES, {}) for row in rows]
     else:
-        made = [lanes.of_tracks(group, lanes.NODES, {}) for group in alike(tracks, budget.nodes)]
-    return TimelinePanel("Nodes that changed", f"{counted(others, 'other')} did not" if others else "", made)
+        built = [lanes.of_tracks(group, lanes.NODES, {}) for group in group_similar(tracks, limits.nodes)]
+    return TimelinePanel("Nodes that changed", f"{counted(others, 'other')} did not" if others else "", built)
 
 
-def _pods(story: RunAnalysis, budget: Budget) -> TimelinePanel:
-    stuck = story.still_pending if story.is_about_pending_pods else []
-    tracks: list[Track] = [*story.pods, *stuck]
+def _pods(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
+    stuck = analysis.still_pending if analysis.is_about_pending_pods else []
+    tracks: list[Track] = [*analysis.pods, *stuck]
     short = _short_node_names(tracks)
-    made = [lanes.of_tracks(group, lanes.PODS, short) for group in alike(tracks, budget.pods)]
-    start = story.history.start.pods
-    told = {track.name for track in (*story.pods, *story.followers, *story.still_pending)}
-    others = sum(not pod.finished and key not in told for key, pod in start.items()) - story.placed_at_start
+    built = [lanes.of_tracks(group, lanes.PODS, short) for group in group_similar(tracks, limits.pods)]
+    start = analysis.history.start.pods
+    daemon_pods = analysis.daemon_pods_of_changed_nodes
+    accounted_for = {track.name for track in (*analysis.pods, *daemon_pods, *analysis.still_pending)}
+    others = sum(not pod.finished and key not in accounted_for for key, pod in start.items()) - analysis.placed_at_start
+    unchanged = ("other did not", "others did not") if analysis.pods else ("pod runs on", "pods run on")
     remarks = (
-        (others, "other did not" if story.pods else "pod runs on", "others did not" if story.pods else "pods run on"),
-        (story.placed_at_start, "was placed at 0s", "were placed at 0s"),
-        (len(story.still_pending) - len(stuck), "was Pending all along", "were Pending all along"),
-        (len(story.followers), "DaemonSet pod shared its node's fate", "DaemonSet pods shared their nodes' fate"),
+        (others, *unchanged),
+        (analysis.placed_at_start, "was placed at 0s", "were placed at 0s"),
+        (len(analysis.still_pending) - len(stuck), "was Pending all along", "were Pending all along"),
+        (len(daemon_pods), "DaemonSet pod shared its node's fate", "DaemonSet pods shared their nodes' fate"),
     )
-    if story.pods:
+    if analysis.pods:
         heading = "Pods that changed or stay Pending" if stuck else "Pods that changed"
     else:
         heading = "Pods that stay Pending" if stuck else "No pod changed"
-    return TimelinePanel(heading, "; ".join(counted(*remark) for remark in remarks if remark[0]), made)
+    return TimelinePanel(heading, "; ".join(counted(*remark) for remark in remarks if remark[0]), built)
 
 
-def _services(story: RunAnalysis, budget: Budget) -> TimelinePanel:
-    shown = story.harmed[: budget.others]
-    remark = "".join(and_more(len(story.harmed) - len(shown), ".availability"))
+def _services(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
+    shown = analysis.degraded[: limits.others]
+    remark = "".join(and_more(len(analysis.degraded) - len(shown), ".availability"))
     heading = "Replicas that serve" if shown else "No workload lost a replica"
     return TimelinePanel(heading, remark, [lanes.of_service(service) for service in shown])
 
 
-def _jobs(story: RunAnalysis, budget: Budget) -> TimelinePanel:
-    tracks, heading, remark = story.jobs, "Jobs", ""
-    if len(tracks) > budget.pods:
-        waited = [track for track in tracks if track.stretches[0].look is styles.PENDING]
-        tracks = waited[: budget.others]
-        heading, remark = "Jobs that waited longest", f"all {len(story.jobs):,} are in .jobs"
+def _jobs(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
+    tracks, heading, remark = analysis.jobs, "Jobs", ""
+    if len(tracks) > limits.pods:
+        waited = [track for track in tracks if track.intervals[0].style is styles.PENDING]
+        tracks = waited[: limits.others]
+        heading, remark = "Jobs that waited longest", f"all {len(analysis.jobs):,} are in .jobs"
     short = _short_node_names(tracks)
-    in_order = sorted(tracks, key=lambda track: track.stretches[0].start)
+    in_order = sorted(tracks, key=lambda track: track.intervals[0].start)
     return TimelinePanel(heading, remark, [lanes.of_job(track, short) for track in in_order])
 
 
-def _pending(story: RunAnalysis, _: Budget) -> TimelinePanel:
-    counts = tallies.of_pending(story.history, story.lives.values())
+def _pending(analysis: RunAnalysis, _: LaneLimits) -> TimelinePanel:
+    counts = tallies.of_pending(analysis.history, analysis.pod_histories.values())
     if not (peak := max(tally.total for tally in counts)):
         return TimelinePanel("No pod waited for a node", "", [])
     lane = lanes.of_counts("Pending pods", counts, f"{peak:,} at the peak")
@@ -100,75 +106,72 @@ def _pending(story: RunAnalysis, _: Budget) -> TimelinePanel:
     return TimelinePanel("Pods that wait", "", [lane])
 
 
-def _groups(story: RunAnalysis, budget: Budget) -> TimelinePanel:
-    """The groups that grew or shrank. If none did, all of them."""
-    history = story.history
+def _groups(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
+    """The node groups that grew or shrank, or all groups if none did."""
+    history = analysis.history
     changed: dict[str, list[Track]] = {}
-    for track in story.nodes:
+    for track in analysis.nodes:
         changed.setdefault(track.family, []).append(track)
-    names = {track.name for track in story.nodes}
-    steady: dict[str, list[styles.StateStyle]] = {group: [] for group in history.limits}
+    names = {track.name for track in analysis.nodes}
+    static: dict[str, list[styles.StateStyle]] = {group: [] for group in history.limits}
     for name, node in history.start.nodes.items():
         if name not in names:
-            steady.setdefault(history.groups.get(name, NO_GROUP), []).append(
-                styles.READY if node.ready else styles.DOWN
-            )
+            style = styles.READY if node.ready else styles.DOWN
+            static.setdefault(history.groups.get(name, NO_GROUP), []).append(style)
     resized = Counter(event.group or NO_GROUP for event in history.events if event.event in _RESIZING)
-    every = {*changed, *steady}
+    every = {*changed, *static}
     wanted = sorted(resized or every, key=lambda group: (-resized[group], group))
-    groups = wanted[: budget.others]
-    made = []
+    groups = wanted[: limits.others]
+    built = []
     for group in sorted(groups):
-        each = (track.stretches for track in changed.get(group, ()))
-        counts = tallies.distinct(tallies.of_intervals(each, steady.get(group, ())))
-        most = history.limits.get(group)
-        limit = None if most is None else Limit(most, f"limit {most:,}")
+        each = (track.intervals for track in changed.get(group, ()))
+        counts = tallies.distinct(tallies.of_intervals(each, static.get(group, ())))
+        max_size = history.limits.get(group)
+        limit = None if max_size is None else Limit(max_size, f"limit {max_size:,}")
         peak = max((tally.total for tally in counts), default=0)
         remark = f"peak {peak:,}" + (f", {limit.label}" if limit else "")
-        made.append(lanes.of_counts(group, counts, remark, limit))
+        built.append(lanes.of_counts(group, counts, remark, limit))
     remarks = and_more(len(wanted) - len(groups), ".usage")
-    if quiet := len(every) - len(wanted):
-        remarks.append(counted(quiet, "other kept its size", "others kept their size"))
-    return TimelinePanel("Nodes per group", "; ".join(remarks), made)
+    if unchanged := len(every) - len(wanted):
+        remarks.append(counted(unchanged, "other kept its size", "others kept their size"))
+    return TimelinePanel("Nodes per group", "; ".join(remarks), built)
 
 
-def _requests(story: RunAnalysis, _: Budget) -> TimelinePanel:
-    of_gpus = any(gpus(pod.demand) for job in story.record.jobs or () for pod in job.pods[:1])
-    counts = tallies.of_requests(story.history, of_gpus)
+def _requests(analysis: RunAnalysis, _: LaneLimits) -> TimelinePanel:
+    of_gpus = any(gpus(pod.demand) for job in analysis.record.jobs or () for pod in job.pods[:1])
+    counts = tallies.of_requests(analysis.history, of_gpus)
     peak = max((tally.counts.get(styles.REQUESTED, 0) for tally in counts), default=0)
     lane = lanes.of_counts("GPUs" if of_gpus else "CPU cores", counts, f"{peak:,.10g} at the peak")
     return TimelinePanel("Requested against allocatable", "", [lane] if peak else [])
 
 
-def _queues(story: RunAnalysis, budget: Budget) -> TimelinePanel:
+def _queues(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
     """The ClusterQueues whose use of GPUs, or else of CPU, changed."""
-    readings = story.record.queues.readings if story.record.queues else {}
+    readings = analysis.record.queues.readings if analysis.record.queues else {}
     of_gpus = any(is_gpu(resource) for each in readings.values() for _, resource in each[-1].nominal)
     unit = 1 if of_gpus else 1000
-    made = []
+    built = []
     for name, each in readings.items():
-        steps = levels(each, lambda resource: is_gpu(resource) if of_gpus else resource == CPU, story.history.end)
+        steps = levels(each, lambda resource: is_gpu(resource) if of_gpus else resource == CPU, analysis.history.end)
         if name and len(steps) > 1:
             quota = steps[-1].nominal / unit
             limit = Limit(quota, f"quota {quota:,.10g}")
             peak = max(step.used for step in steps) / unit
-            made.append(
-                lanes.of_counts(name, tallies.of_queue(steps, unit), f"peak {peak:,.10g}, {limit.label}", limit)
-            )
-    remark = "".join(and_more(len(made) - budget.others, ".queues"))
-    return TimelinePanel(
-        f"{'GPUs' if of_gpus else 'CPU cores'} held in each ClusterQueue", remark, made[: budget.others]
-    )
+            remark = f"peak {peak:,.10g}, {limit.label}"
+            built.append(lanes.of_counts(name, tallies.of_queue(steps, unit), remark, limit))
+    remark = "".join(and_more(len(built) - limits.others, ".queues"))
+    heading = f"{'GPUs' if of_gpus else 'CPU cores'} held in each ClusterQueue"
+    return TimelinePanel(heading, remark, built[: limits.others])
 
 
 def _short_node_names(tracks: list[Track]) -> dict[str, str]:
-    nodes = (stretch.node for track in tracks for stretch in track.stretches if stretch.node)
+    nodes = (interval.node for track in tracks for interval in track.intervals if interval.node)
     return short_names(nodes, _LONGEST_NODE_NAME)
 
 
-_Maker = Callable[[RunAnalysis, Budget], TimelinePanel]
+_Builder = Callable[[RunAnalysis, LaneLimits], TimelinePanel]
 
-CHARTS: dict[str, list[_Maker]] = {
+CHARTS: dict[str, list[_Builder]] = {
     "evictions": [_nodes, _pods],
     "availability": [_services],
     "autoscaler": [_pending, _groups, _nodes],
@@ -177,13 +180,13 @@ CHARTS: dict[str, list[_Maker]] = {
 }
 
 
-def _telling(story: RunAnalysis) -> list[_Maker]:
-    has_grown = any(event.event in (EventKind.NODE_ORDERED, EventKind.SCALE_DOWN) for event in story.history.events)
-    groups = [_groups] if has_grown or (story.history.limits and not story.actions) else []
-    if story.record.jobs is not None:
-        return [_requests, _queues, _pending, _jobs, *groups, _nodes, _services, *([_pods] if story.pods else [])]
-    if story.record.replacements and not story.history.limits:
-        groups = []  # the nodes' own lanes say it all
-    if story.actions:
-        return [_nodes, _pods, _services, _queues, *groups] if story.pods or groups else [_nodes, _pods]
-    return [_pods, _queues, *groups, _nodes, _services] if story.pods or groups else [_nodes, _pods]
+def _default_panels(analysis: RunAnalysis) -> list[_Builder]:
+    has_grown = any(event.event in (EventKind.NODE_ORDERED, EventKind.SCALE_DOWN) for event in analysis.history.events)
+    groups = [_groups] if has_grown or (analysis.history.limits and not analysis.actions) else []
+    if analysis.record.jobs is not None:
+        return [_requests, _queues, _pending, _jobs, *groups, _nodes, _services, *([_pods] if analysis.pods else [])]
+    if analysis.record.replacements and not analysis.history.limits:
+        groups = []  # the lanes of the nodes already show this
+    if analysis.actions:
+        return [_nodes, _pods, _services, _queues, *groups] if analysis.pods or groups else [_nodes, _pods]
+    return [_pods, _queues, *groups, _nodes, _services] if analysis.pods or groups else [_nodes, _pods]

@@ -1,4 +1,4 @@
-"""How each state is drawn."""
+"""The label and the colours of each state in a timeline."""
 
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ _ON_DARK, _ON_LIGHT = "#fff", "#111"
 class StateStyle(NamedTuple):
     label: str
     fill: str
-    ink: str  # of text on it
-    trouble: int  # where states must share a few pixels, the highest shows. 0 is as it should be
+    text_colour: str  # the colour of text on it
+    severity: int  # 0 is normal. Where states must share a few pixels, the highest is shown
 
 
 GONE = StateStyle("Gone", "transparent", charts.INK, 0)
@@ -19,23 +19,23 @@ RUNNING = StateStyle("Running", charts.CALM, charts.INK, 0)
 READY = StateStyle("Ready", charts.CALM, charts.INK, 0)
 FREE = StateStyle("Free", charts.CALM, charts.INK, 0)
 REQUESTED = StateStyle("Requested", charts.BLUE, _ON_DARK, 0)
-AT_WORK = StateStyle("Running", charts.BLUE, _ON_DARK, 0)  # a job
+JOB_RUNNING = StateStyle("Running", charts.BLUE, _ON_DARK, 0)
 IN_QUOTA = StateStyle("In quota", charts.BLUE, _ON_DARK, 0)
 BORROWED = StateStyle("Borrowed", charts.ORANGE, _ON_LIGHT, 1)
-NEW = StateStyle("New", charts.FRESH, charts.INK, 0)
+NEW = StateStyle("New", charts.PALE_GREEN, charts.INK, 0)
 UNNEEDED = StateStyle("Unneeded", charts.GREY, _ON_DARK, 1)
-CLOSED = StateStyle("Cordoned or tainted", charts.SLATE, _ON_DARK, 2)
+CORDONED_OR_TAINTED = StateStyle("Cordoned or tainted", charts.SLATE, _ON_DARK, 2)
 TERMINATING = StateStyle("Terminating", charts.BROWN, _ON_DARK, 3)
 DRAINING = StateStyle("Draining", charts.TEAL, _ON_DARK, 3)
 STARTING = StateStyle("Starting", charts.SKY, _ON_LIGHT, 4)
 BOOTING = StateStyle("Booting", charts.SKY, _ON_LIGHT, 4)
 PENDING = StateStyle("Pending", charts.AMBER, _ON_LIGHT, 5)
 BLOCKED = StateStyle("Eviction blocked", charts.ORANGE, _ON_LIGHT, 6)
-COUNTING = StateStyle("Counting down", charts.PURPLE, _ON_DARK, 7)
+COUNTING_DOWN = StateStyle("Counting down", charts.PURPLE, _ON_DARK, 7)
 DOWN = StateStyle("Down", charts.RED, _ON_DARK, 8)
 EVICTED = StateStyle("Evicted", charts.INK, _ON_DARK, 9)
 
 
-def stacking_order(look: StateStyle) -> tuple[int, bool, str]:
-    """From the bottom of a lane, and from the left of the legend."""
-    return look.trouble, look in (FREE, NEW), look.label
+def stacking_order(style: StateStyle) -> tuple[int, bool, str]:
+    """The sort key for stacking bars from the bottom of a lane, and for the legend from the left."""
+    return style.severity, style in (FREE, NEW), style.label

@@ -1,4 +1,4 @@
-"""A figure as SVG, and as HTML that adds tooltips to it. Neither needs a script."""
+"""Renders a figure as SVG, and as HTML that adds tooltips. Neither needs a script."""
 
 from collections.abc import Iterator
 from html import escape
@@ -12,8 +12,8 @@ from kubeplace.questions.run.timelines.text_width import width_of
 _TITLE_LINE, _LEGEND_LINE, _SWATCH, _AXIS = 21, 18, 11, 24
 _SMALLEST_TEXT = 11
 
-# A notebook that is not trusted loses this, and shows the browser's own tooltips instead. The empty title of the
-# inner element keeps those from showing as well.
+# An untrusted notebook drops this style sheet and shows the browser's own tooltips instead. In a trusted one, the empty
+# title of the inner element suppresses the browser's.
 _TOOLTIP_STYLE = (
     "[data-jp-theme-light=false] .kp-timeline{color-scheme:dark}"
     ".kp-tip>i{position:absolute;inset:0}"
@@ -34,24 +34,24 @@ class SvgRenderer:
         self._legend = list(self._legend_places())
         self._legend_top = _TITLE_LINE * len(figure.title) + 4
         self.top = self._legend_top + _LEGEND_LINE * (self._legend[-1][1] + 1 if self._legend else 0)
-        self._tops = [self.top + sum(s.height for s in figure.bands[:i]) for i in range(len(figure.bands))]
+        self._tops = [self.top + sum(band.height for band in figure.bands[:i]) for i in range(len(figure.bands))]
         self.bottom = self.top + sum(band.height for band in figure.bands) + 2
         self.height = self.bottom + _AXIS
 
     def svg(self) -> str:
-        """A file of its own, which follows the theme of the page that shows it."""
-        return self._svg(html.tag("style", charts.STILL_STYLE))
+        """A standalone SVG document, which follows the theme of the page that shows it."""
+        return self._svg(html.tag("style", charts.STANDALONE_SVG_STYLE))
 
     def html(self, inline: bool = False) -> str:
-        """The picture under its tooltips. Only an image survives in a notebook that is not trusted."""
+        """The picture with tooltips on top. Unless `inline`, it is an image, as untrusted notebooks strip SVG."""
         picture = self._svg("") if inline else html.image(self.svg(), " ".join(self.figure.title))
         tips = "".join(
             self._tooltip(area, top, str(tip))
             for band, top in zip(self.figure.bands, self._tops, strict=True)
             for area, tip in band.tips
         )
-        least = self.width * _SMALLEST_TEXT / TEXT_SIZE
-        frame = f"position:relative;line-height:0;max-width:{self.width:.0f}px;min-width:{least:.0f}px"
+        min_width = self.width * _SMALLEST_TEXT / TEXT_SIZE
+        frame = f"position:relative;line-height:0;max-width:{self.width:.0f}px;min-width:{min_width:.0f}px"
         if not inline:
             frame += ";margin-bottom:10px"
         return f'<style>{_TOOLTIP_STYLE}</style><div class="kp-timeline" style="{frame}">{picture}{tips}</div>'
@@ -105,13 +105,13 @@ class SvgRenderer:
         axis = self.figure.axis
         edges = [0.0, *(axis.x(time) for fold in axis.folds for time in fold), axis.x(axis.end)]
         for i, (left, right) in enumerate(pairwise(edges)):
-            dots = "1 4" if i % 2 else None  # every other stretch is a fold
+            dots = "1 4" if i % 2 else None  # every other segment is a fold
             yield html.tag("line", x1=left, x2=right, stroke=charts.GREY, stroke_dasharray=dots, stroke_width=1.5)
         for x, label in axis.ticks():
             yield html.tag("line", x1=x, x2=x, y2=5, stroke=charts.GREY)
             yield html.tag("text", html.escape(label), x=x, y=18, text_anchor="middle")
 
-    def _tooltip(self, area: Area, top: float, words: str) -> str:
+    def _tooltip(self, area: Area, top: float, tooltip: str) -> str:
         left, y = self.figure.gutter + area.left, top + area.top
         shares = {
             "left": left / self.width,
@@ -125,14 +125,14 @@ class SvgRenderer:
             classes.append("kp-right")
         if y > self.height / 2:
             classes.append("kp-low")
-        opening = f'<span class="{" ".join(classes)}" style="position:absolute;{place}" title="{escape(words)}">'
+        opening = f'<span class="{" ".join(classes)}" style="position:absolute;{place}" title="{escape(tooltip)}">'
         return f'{opening}<i title=""></i></span>'
 
 
 def _marks(band: Band) -> Iterator[str]:
-    for (left, right, top, bottom), look, *_ in band.bars:
+    for (left, right, top, bottom), style, *_ in band.bars:
         yield html.tag(
-            "rect", x=left, y=top, width=right - left, height=bottom - top, fill=look.fill, data_state=look.label
+            "rect", x=left, y=top, width=right - left, height=bottom - top, fill=style.fill, data_state=style.label
         )
     yield from map(_rule, band.rules)
     yield from map(_text, band.texts)

@@ -15,7 +15,7 @@ from kubeplace.questions.run.timelines.tracks import Interval
 
 
 class Tally(NamedTuple):
-    """From `start` until the next one."""
+    """The count in each state, from `start` until the next tally."""
 
     start: float
     counts: Mapping[StateStyle, float]
@@ -29,8 +29,8 @@ class _Differences:
     def __init__(self) -> None:
         self._at: dict[float, Counter[StateStyle]] = defaultdict(Counter)
 
-    def add(self, time: float, look: StateStyle, amount: int = 1) -> None:
-        self._at[time][look] += amount
+    def add(self, time: float, style: StateStyle, amount: int = 1) -> None:
+        self._at[time][style] += amount
 
     def tallies(self) -> list[Tally]:
         counts: Counter[StateStyle] = Counter()
@@ -43,14 +43,14 @@ class _Differences:
 
 def of_intervals(each: Iterable[list[Interval]], unchanged: Iterable[StateStyle] = ()) -> list[Tally]:
     differences = _Differences()
-    for look in unchanged:
-        differences.add(0.0, look)
-    for stretches in each:
+    for style in unchanged:
+        differences.add(0.0, style)
+    for intervals in each:
         before = styles.GONE
-        for stretch in stretches:
-            differences.add(stretch.start, before, -(before is not styles.GONE))
-            differences.add(stretch.start, stretch.look, int(stretch.look is not styles.GONE))
-            before = stretch.look
+        for interval in intervals:
+            differences.add(interval.start, before, -(before is not styles.GONE))
+            differences.add(interval.start, interval.style, int(interval.style is not styles.GONE))
+            before = interval.style
     return differences.tallies()
 
 
@@ -58,12 +58,12 @@ def distinct(tallies: list[Tally]) -> list[Tally]:
     return [tally for i, tally in enumerate(tallies) if not i or tally.counts != tallies[i - 1].counts]
 
 
-def of_pending(history: History, lives: Iterable[PodHistory]) -> list[Tally]:
+def of_pending(history: History, histories: Iterable[PodHistory]) -> list[Tally]:
     differences = _Differences()
     differences.add(0.0, styles.PENDING, sum(pod.waiting for pod in history.start.pods.values()))
-    for life in lives:
-        was_pending = not life.is_new and life.pod.waiting
-        for phase in life.phases:
+    for pod_history in histories:
+        was_pending = not pod_history.is_new and pod_history.pod.waiting
+        for phase in pod_history.phases:
             is_pending = phase.state is PodState.PENDING
             differences.add(phase.time, styles.PENDING, is_pending - was_pending)
             was_pending = is_pending
@@ -84,7 +84,7 @@ def of_queue(levels: list[QuotaLevel], unit: int) -> list[Tally]:
 
 
 def _tally(start: float, counts: Mapping[StateStyle, float]) -> Tally:
-    return Tally(start, {look: count for look, count in counts.items() if count > 0})
+    return Tally(start, {style: count for style, count in counts.items() if count > 0})
 
 
 def of_requests(history: History, of_gpus: bool) -> list[Tally]:
@@ -106,4 +106,4 @@ def of_requests(history: History, of_gpus: bool) -> list[Tally]:
         count(time, old, -1)
         count(time, new, 1)
     unit = 1 if of_gpus else 1000
-    return [Tally(t, {look: n / unit for look, n in counts.items()}) for t, counts in distinct(differences.tallies())]
+    return [Tally(t, {style: n / unit for style, n in counts.items()}) for t, counts in distinct(differences.tallies())]

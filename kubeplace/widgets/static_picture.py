@@ -1,8 +1,8 @@
-"""A still picture beside a widget, for a notebook that is saved and opened again.
+"""Shows a static picture in place of a widget when a saved notebook is opened again.
 
-A saved widget is only a reference to a kernel that is gone, and JupyterLab shows "model not found" for it whatever
-else its output holds. So the picture is an output of its own, which follows every change. While the widget lives a
-style rule hides the picture, and otherwise one hides the widget's output.
+A saved widget is only a reference to a kernel that is gone, and JupyterLab shows "model not found" for it whatever else
+its output holds. So the picture is a separate output, which is updated after every change. While the widget is live a
+CSS rule hides the picture, and otherwise another rule hides the widget's output.
 """
 
 from functools import cached_property
@@ -20,32 +20,32 @@ body:has(.{live}) .{still}:not(.jp-OutputArea *),
 """
 
 
-class WithSnapshotImage:
-    """For the outermost widget. It defines `_still`, and calls `_update_still` after each change."""
+class WithStaticPicture:
+    """A mixin for the outermost widget, which defines `_static_bundle` and calls `_update_static` after a change."""
 
     _is_displayed = False
 
-    def _still(self) -> dict[str, Any]:
+    def _static_bundle(self) -> dict[str, Any]:
         """A mimebundle with ``text/html`` and ``text/plain``."""
         raise NotImplementedError
 
-    def _update_still(self) -> None:
+    def _update_static(self) -> None:
         if self._is_displayed:
-            update_display(self._hideable_still(), raw=True, display_id=self._names["still"])  # type: ignore[no-untyped-call]
+            update_display(self._hideable_bundle(), raw=True, display_id=self._names["still"])  # type: ignore[no-untyped-call]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        return {**self._live(**options), **self._still()}
+        return {**self._live_bundle(**options), **self._static_bundle()}
 
     def _ipython_display_(self) -> None:
         if not hasattr(get_ipython(), "kernel"):  # a terminal
-            print(self._still()["text/plain"])
+            print(self._static_bundle()["text/plain"])
             return
         self.add_class(self._names["live"])  # type: ignore[attr-defined]
         self._is_displayed = True
-        display(self._hideable_still(), raw=True, display_id=self._names["still"])  # type: ignore[no-untyped-call]
-        display(self._live() | {"text/plain": ""}, raw=True)  # type: ignore[no-untyped-call]
+        display(self._hideable_bundle(), raw=True, display_id=self._names["still"])  # type: ignore[no-untyped-call]
+        display(self._live_bundle() | {"text/plain": ""}, raw=True)  # type: ignore[no-untyped-call]
 
-    def _live(self, **options: Any) -> dict[str, Any]:
+    def _live_bundle(self, **options: Any) -> dict[str, Any]:
         bundle: dict[str, Any] = super()._repr_mimebundle_(**options)  # type: ignore[misc]
         return bundle
 
@@ -53,7 +53,7 @@ class WithSnapshotImage:
     def _names(self) -> dict[str, str]:
         return {part: f"kp-{part}-{self.model_id}" for part in ("live", "still")}  # type: ignore[attr-defined]
 
-    def _hideable_still(self) -> dict[str, Any]:
-        still = self._still()
+    def _hideable_bundle(self) -> dict[str, Any]:
+        bundle = self._static_bundle()
         style = f"<style>{_RULES.format(**self._names)}</style>"
-        return still | {"text/html": f'{style}<div class="{self._names["still"]}">{still["text/html"]}{_HINT}</div>'}
+        return bundle | {"text/html": f'{style}<div class="{self._names["still"]}">{bundle["text/html"]}{_HINT}</div>'}
