@@ -9,7 +9,7 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class KubeplaceError(Exception):
-    """The root of every error that kubeplace raises on purpose."""
+    """The base class of every error that kubeplace raises on purpose."""
 
     def _render_traceback_(self) -> list[str]:
         """What IPython shows in place of the traceback: the message, and the user's own lines that led to it."""
@@ -40,7 +40,7 @@ class InputError(KubeplaceError, ValueError):
 
 
 def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
-    """A sentence that offers the nearest known word, with a leading space so that it can end a message."""
+    """Return a "Did you mean" sentence, or else `otherwise`, with a leading space so that it can end a message."""
     known = list(known)
     if len(known) > 2000:  # difflib is slow, and a typo leaves one half of a name intact
         half = len(word) // 2

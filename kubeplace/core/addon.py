@@ -1,4 +1,4 @@
-"""All that an add-on can plug into the core, and the one call that does it."""
+"""The extension points of the core. An add-on fills in an `Addon` and passes it to `register`."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -17,11 +17,11 @@ from kubeplace.core.workloads import WORKLOADS, Workload, declared_class
 @dataclass(frozen=True, kw_only=True)
 class Addon:
     kinds: Mapping[str, Kind] = field(default_factory=dict)  # the schema of each of its custom resources
-    workloads: Mapping[type[Workload], type[Controller]] = field(default_factory=dict)  # each class has its kind's name
+    workloads: Mapping[type[Workload], type[Controller]] = field(default_factory=dict)  # classes are named by kind
     declared: Path | None = None  # a file of WorkloadKinds, for the kinds that need no code
-    short_names: Mapping[str, str] = field(default_factory=dict)  # of its kinds, as kubectl takes them
+    short_names: Mapping[str, str] = field(default_factory=dict)  # kubectl's short names for its kinds
     without_scale: Sequence[str] = ()  # its kinds that own pods and have no scale subresource, which a PDB needs
-    annotations: Sequence[str] = ()  # the prefixes of those that are kept at load
+    annotations: Sequence[str] = ()  # prefixes of the annotations to keep when loading
     webhooks: Sequence[str] = ()  # patterns for the names of its own admission webhooks, which are trusted
     queueing: tuple[QueueGate, type[QueueController]] | None = None
 

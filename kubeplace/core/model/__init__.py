@@ -1,4 +1,8 @@
-"""Kubernetes objects as frozen values, and the store that holds a cluster's worth of them."""
+"""Kubernetes objects as immutable values, and the store that holds the objects of one cluster.
+
+Read `objects.py` (manifests and references) first, then `pods.py`, `nodes.py` and `store.py`. `notes.py` and
+`verdict.py` define how an answer reports what was not checked.
+"""
 
 from kubeplace.core.model.budgets import BUDGET, Budget, BudgetStatus, budgets_in, share
 from kubeplace.core.model.cel import CelError, evaluate

@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets, computed from the pods so that they stay true after an edit."""
+"""PodDisruptionBudgets. Their status is computed from the pods, so that it stays correct after an edit."""
 
 import math
 from collections import Counter
@@ -39,36 +39,36 @@ class Budget:
 
     @property
     def needs_scale(self) -> bool:
-        """Whether it goes by the replicas of its pods' owners. Only a minAvailable that is a number does not."""
+        """Whether it depends on the replica count of its pods' owners. Only an integer minAvailable does not."""
         return "maxUnavailable" in self.spec or isinstance(self.spec.get("minAvailable"), str)
 
     def pods(self, store: Store) -> list[Pod]:
         return store.select(self.namespace, self.selector)
 
     def disruptions_allowed(self, store: Store, pods: list[Pod] | None = None) -> int:
-        """How many of its pods may be evicted now. A caller that has those pods at hand may pass them."""
+        """How many of its pods may be evicted now. Pass `pods` to save looking them up."""
         return BudgetStatus(store, self, pods or self.pods(store)).allowed
 
 
-class _Scaled(NamedTuple):
-    """The object whose replicas a budget asks for, and the workload under which the store lists its pods."""
+class _ScaleTarget(NamedTuple):
+    """The object whose replica count a budget reads, and the workload under which the store indexes its pods."""
 
     reference: str
     workload: str
 
 
 class ExpectedPods(NamedTuple):
-    """How many pods a budget's owners want."""
+    """A budget's expectedPods: the number of pods that their owners want."""
 
     number: int
-    without_scale: str = ""  # an owner that has no number of replicas, for which the budget allows nothing
+    without_scale: str = ""  # an owner with no scale subresource, so the budget allows no disruption
     guessed: str = ""  # an owner that is not loaded, so that its pods were counted instead
 
 
 class BudgetStatus:
-    """What the disruption controller works out for one budget. `count` keeps it true as pods change.
+    """The status that the disruption controller computes for one budget. `count` updates it as pods change.
 
-    `snapshot` is the cluster as it was loaded, if `store` has moved on since.
+    `snapshot` is the cluster as it was loaded, if `store` has changed since.
     """
 
     def __init__(self, store: Store, budget: Budget, covered: list[Pod], snapshot: Store | None = None) -> None:
@@ -76,24 +76,24 @@ class BudgetStatus:
         self.healthy = sum([pod.healthy for pod in covered])
         self._store, self._snapshot, self._reported = store, snapshot or store, dig(budget.manifest, "status")
         self._needs_scale, self._pods = budget.needs_scale, len(covered)
-        self._owners: Counter[_Scaled | None] = Counter()
+        self._owners: Counter[_ScaleTarget | None] = Counter()
         if self._needs_scale:
             for cls, number in Counter([pod.cls for pod in covered]).items():
-                self._owners[_scaled(cls)] += number
+                self._owners[_scale_target(cls)] += number
         self._expected: ExpectedPods | None = None
-        self._come_or_gone: set[_Scaled | None] = set()  # the owners, since `_expected` was worked out
+        self._owners_added_or_removed: set[_ScaleTarget | None] = set()  # since `_expected` was computed
 
     def count(self, pod: Pod, sign: int) -> None:
-        """A pod that it covers has come (1) or gone (-1)."""
+        """Record that a pod that the budget covers was added (1) or removed (-1)."""
         self._pods += sign
         if pod.healthy:
             self.healthy += sign
         if self._needs_scale:
-            owner = _scaled(pod.cls)
+            owner = _scale_target(pod.cls)
             before = self._owners[owner]
             self._owners[owner] = before + sign
             if 0 in (before, before + sign):
-                self._come_or_gone ^= {owner}
+                self._owners_added_or_removed ^= {owner}
 
     def owner_changed(self) -> None:
         self._expected = None
@@ -102,9 +102,9 @@ class BudgetStatus:
     def expected(self) -> ExpectedPods:
         if not self._needs_scale:
             return ExpectedPods(self._pods if "minAvailable" in self.spec else 0)
-        if self._expected is None or self._come_or_gone:
+        if self._expected is None or self._owners_added_or_removed:
             self._expected = self._replicas_wanted()
-            self._come_or_gone.clear()
+            self._owners_added_or_removed.clear()
         return self._expected
 
     @property
@@ -133,12 +133,12 @@ class BudgetStatus:
         unknown = [owner for owner in owners if replicas[owner] is None]
         if not unknown:
             return ExpectedPods(known)
-        # The real controller could read these owners, so the budget's status tells what it found.
+        # The real controller could read these owners, so the budget's status shows what it found.
         if any(condition.get("reason") == "SyncFailed" for condition in self._reported.get("conditions", ())):
             custom = [owner for owner in unknown if not owner.reference.startswith(_WITH_SCALE)]
             return ExpectedPods(0, without_scale=(custom or unknown)[0].reference)
-        known_then = sum(_replicas(self._snapshot, owner) or 0 for owner in owners)
-        if (others := self._reported.get("expectedPods", 0) - known_then) > 0:
+        known_in_snapshot = sum(_replicas(self._snapshot, owner) or 0 for owner in owners)
+        if (others := self._reported.get("expectedPods", 0) - known_in_snapshot) > 0:
             return ExpectedPods(known + others)
         counted = sum(_active_pods(self._snapshot, owner) or _active_pods(self._store, owner) for owner in unknown)
         return ExpectedPods(known + counted, guessed=unknown[0].reference)
@@ -161,18 +161,18 @@ def share(count_or_percent: int | str, total: int) -> int:
     return math.ceil(int(count_or_percent.removesuffix("%")) * total / 100)
 
 
-def _scaled(pods: PodClass) -> _Scaled | None:
-    """The disruption controller looks past a ReplicaSet to its Deployment, and past no other controller."""
+def _scale_target(pods: PodClass) -> _ScaleTarget | None:
+    """The disruption controller follows a ReplicaSet up to its Deployment, but follows no other owner chain."""
     if not pods.owner or not pods.controller:
         return None
-    return _Scaled(pods.owner if Ref.of(pods.owner).kind == "Deployment" else pods.controller, pods.owner)
+    return _ScaleTarget(pods.owner if Ref.of(pods.owner).kind == "Deployment" else pods.controller, pods.owner)
 
 
-def _replicas(store: Store, owner: _Scaled) -> int | None:
+def _replicas(store: Store, owner: _ScaleTarget) -> int | None:
     workload = store.find(owner.reference) if owner.reference.startswith(_WITH_SCALE) else None
     return int(dig(workload, "spec").get("replicas", 1)) if workload else None
 
 
-def _active_pods(store: Store, owner: _Scaled) -> int:
+def _active_pods(store: Store, owner: _ScaleTarget) -> int:
     active = Counter([pod.cls for pod in store.pods_of(owner.workload) if pod.active])
-    return sum(number for cls, number in active.items() if _scaled(cls) == owner)
+    return sum(number for cls, number in active.items() if _scale_target(cls) == owner)

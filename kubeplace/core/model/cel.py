@@ -1,4 +1,4 @@
-"""CEL expressions, with the part of Kubernetes' own library that is in common use."""
+"""Evaluate CEL expressions, with the commonly used part of Kubernetes' CEL library."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ from kubeplace.core.model.quantities import parse
 from kubeplace.errors import InputError, KubeplaceError
 
 _VARIABLES = ("authorizer", "namespaceObject", "object", "oldObject", "params", "request", "variables")
-_QUANTITY = "(quantity)"  # the library has no types of one's own, so a quantity is a map with this key
+_QUANTITY = "(quantity)"  # the CEL library has no custom types, so a quantity is a map with this key
 
 
 class CelError(KubeplaceError):
@@ -18,7 +18,7 @@ class CelError(KubeplaceError):
 
 
 def evaluate(expression: str, variables: Mapping[str, object]) -> Any:
-    """A variable that is not given is an error only where the answer depends on it.
+    """Evaluate an expression. A missing variable is an error only if the result depends on it.
 
     >>> evaluate("quantity(object.memory).isLessThan(quantity('1Gi')) || params.lenient", {"object": {"memory": "1G"}})
     True

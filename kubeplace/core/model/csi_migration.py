@@ -1,4 +1,4 @@
-"""The in-tree kinds of volume that CSI drivers now serve."""
+"""The in-tree volume types that have been migrated to CSI drivers."""
 
 from typing import NamedTuple
 

@@ -109,7 +109,7 @@ class NodeView:
         return f"<node {self._node.name}>"
 
 
-_HEAVIEST = 1_000_000
+_MAX_WEIGHT = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -125,9 +125,9 @@ class Plugin:
     name : str
         As it appears in explanations, scores and legends.
     filter : function of a pod and a node, optional
-        Gives None if the node will do, or else a few words on why not.
+        Returns None if the pod may run on the node, or else a short reason why not.
     score : function of a pod and a node, optional
-        Gives a number from 0 to 100 for a node that passes every filter. The node does not hold the pod yet.
+        Returns a number from 0 to 100 for a node that passes every filter. The node does not hold the pod yet.
     weight : int
         What the score is multiplied by. The built-in scores have weights from 1 to 3.
 
@@ -152,5 +152,6 @@ class Plugin:
         for field, function in (("filter", self.filter), ("score", self.score)):
             if function is not None and not callable(function):
                 raise InputError(f"must be a function of a pod and a node, not {function!r}.", field=field)
-        if isinstance(self.weight, bool) or not hasattr(self.weight, "__index__") or not 1 <= self.weight <= _HEAVIEST:
-            raise InputError(f"must be a whole number from 1 to {_HEAVIEST:,}, not {self.weight!r}.", field="weight")
+        is_integer = hasattr(self.weight, "__index__") and not isinstance(self.weight, bool)
+        if not is_integer or not 1 <= self.weight <= _MAX_WEIGHT:
+            raise InputError(f"must be a whole number from 1 to {_MAX_WEIGHT:,}, not {self.weight!r}.", field="weight")

@@ -1,4 +1,4 @@
-"""The one grammar for lengths of time, in actions, flags and tables."""
+"""Parse and format durations. Actions, flags and tables all use this grammar."""
 
 import math
 import re
@@ -26,7 +26,7 @@ _CLOCK = re.compile(r"(?:(\d+)(?:-|\s*days?,?\s*))?(\d+):([0-5]\d)(?::([0-5]\d(?
 
 
 def parse_duration(text: str) -> float | None:
-    """The seconds in a text, or None if it is no length of time. Two numbers with a colon are hours and minutes.
+    """Return the seconds in a duration, or None if the text is not one. ``1:30`` is read as hours and minutes.
 
     >>> [parse_duration(text) for text in ("90", "1h30m", "2 days, 1 hour", "1-01:30:00", "soon")]
     [90.0, 5400.0, 176400.0, 91800.0, None]
@@ -46,7 +46,7 @@ def parse_duration(text: str) -> float | None:
 
 
 def refuse_ambiguous_clock(text: str, field: str | None = None) -> None:
-    """As a length of time, 1:30 may be 90 minutes or 90 seconds."""
+    """Raise for a duration like ``1:30``, which could mean 90 minutes or 90 seconds."""
     if text.count(":") == 1:
         problem = f"{text!r} could be hours and minutes or minutes and seconds. Write {text}:00 or 0:{text}."
         raise InputError(problem, field=field)
@@ -78,7 +78,7 @@ def duration(value: object, field: str) -> float:
 
 @lru_cache(maxsize=1024)
 def format_duration(seconds: float) -> str:
-    """A duration for people.
+    """Format a duration for display.
 
     >>> format_duration(355), format_duration(90000), format_duration(0)
     ('5m55s', '1d1h', '0s')

@@ -1,4 +1,4 @@
-"""The labels and annotations by which a pod asks a webhook for a sidecar, declines one, or sets its size."""
+"""The labels and annotations that turn a pod's sidecar injection on or off, or set the sidecar's resources."""
 
 import re
 from functools import lru_cache
@@ -10,7 +10,9 @@ _QUANTITY = re.compile(r"[0-9.]{1,12}[A-Za-z]{0,2}")
 
 
 def is_injection_setting(key: str, value: object) -> bool:
-    """Only a switch or a quantity counts. Other values under such keys are the paths of secrets, or whole templates.
+    """Whether a label or annotation controls sidecar injection.
+
+    Only on/off values and quantities count. Other values under such keys are secret paths or whole templates.
 
     >>> is_injection_setting("linkerd.io/inject", "enabled"), is_injection_setting("sidecar.istio.io/proxyCPU", "2")
     (True, True)

@@ -1,4 +1,4 @@
-"""Helpers for speed: pause the garbage collector, and cache a result on its argument."""
+"""Helpers for speed: pause the garbage collector, and cache a result for the lifetime of its argument."""
 
 import gc
 from collections.abc import Callable, Iterator
@@ -10,7 +10,10 @@ from weakref import WeakKeyDictionary
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
-    """Making many long-lived objects sets off collections that find nothing and take most of the time."""
+    """Pause the garbage collector.
+
+    Creating many long-lived objects triggers collections that free nothing and take most of the run time.
+    """
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -25,13 +28,13 @@ T = TypeVar("T")
 
 
 def kept_with_argument(build: Callable[[K], T]) -> Callable[[K], T]:
-    """Keep a result for as long as its argument lives. The result must not refer to the argument."""
-    known: WeakKeyDictionary[K, T] = WeakKeyDictionary()
+    """Cache a function's result for as long as its argument is alive. The result must not refer to the argument."""
+    cache: WeakKeyDictionary[K, T] = WeakKeyDictionary()
 
     @wraps(build)
-    def recall(argument: K) -> T:
-        if argument not in known:
-            known[argument] = build(argument)
-        return known[argument]
+    def cached(argument: K) -> T:
+        if argument not in cache:
+            cache[argument] = build(argument)
+        return cache[argument]
 
-    return recall
+    return cached

@@ -12,7 +12,7 @@ _RECORD = struct.Struct(f"{len(FIGURES)}d")
 
 
 class NodeInfo:
-    """It never changes, so copies of a store share it."""
+    """A node's pods and their total requests. It is immutable, so copies of a store share it."""
 
     __slots__ = ("_figures", "pods", "requested")
 
@@ -23,13 +23,16 @@ class NodeInfo:
 
     @property
     def figures(self) -> bytes:
-        """Each pod's `FIGURES` as floats. Preemption ranks all the pods of a cluster, too many to visit each time."""
+        """Each pod's `FIGURES`, packed as floats.
+
+        Preemption ranks all pods of the cluster, which are too many to loop over each time.
+        """
         if self._figures is None:
             self._figures = b"".join(map(_record, self.pods))
         return self._figures
 
     def plus(self, *added: Pod) -> "NodeInfo":
-        """It copies what is here, so many pods are best added at once."""
+        """Return a copy with more pods. Each call copies the existing pods, so add many in one call."""
         requested = self.requested.copy()
         for pod in added:
             for resource, amount in pod.demand.items():
@@ -44,7 +47,7 @@ class NodeInfo:
         return NodeInfo(tuple(pods), requested)
 
     def replacing(self, old: Pod, new: Pod) -> "NodeInfo":
-        """For two pods with the same demand."""
+        """Return a copy with `new` in place of `old`. Both must have the same demand."""
         pods = list(self.pods)
         pods[pods.index(old)] = new
         return NodeInfo(tuple(pods), self.requested)

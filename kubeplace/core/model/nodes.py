@@ -24,7 +24,7 @@ OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
 OS = "kubernetes.io/os"
 ARCH = "kubernetes.io/arch"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-OLD_LABELS = {  # which kubelets still set beside the new ones
+OLD_LABELS = {  # deprecated labels, which kubelets still set alongside the current ones
     OS: "beta.kubernetes.io/os",
     ARCH: "beta.kubernetes.io/arch",
     INSTANCE_TYPE: "beta.kubernetes.io/instance-type",
@@ -75,12 +75,12 @@ class Node:
 
     @cached_property
     def capacity(self) -> Amounts:
-        """The size of the machine, before the system takes its share."""
+        """The machine's total resources, before system reservations."""
         return amounts(dig(self.manifest, "status", "capacity")) or self.allocatable
 
     @cached_property
     def is_virtual(self) -> bool:
-        """Whether it stands for a serverless service, such as Fargate or a virtual kubelet, and so has no copies."""
+        """Whether it represents a serverless service, such as Fargate or a virtual kubelet, and so cannot be copied."""
         marks = {*self.labels.items(), *((taint.key, taint.value) for taint in self.taints)}
         return any(key in _VIRTUAL_KEYS or _VIRTUAL_LABELS.get(key) == value for key, value in marks)
 
@@ -95,7 +95,7 @@ class Node:
 
     @cached_property
     def offered(self) -> frozenset[str]:
-        """The resources of which it has some."""
+        """The resources whose allocatable amount is not zero."""
         return frozenset(name for name, value in self.allocatable.items() if value)
 
     @cached_property
@@ -105,7 +105,7 @@ class Node:
         return {name: image.get("sizeBytes", 0) for image in images for name in image.get("names", ())}
 
     def is_built_as(self, other: "Node") -> bool:
-        """Whether the scheduler sees no difference but in taints and cordons."""
+        """Whether the scheduler sees the two nodes as identical, apart from taints and cordons."""
         return all(getattr(self, part) == getattr(other, part) for part in ("name", "labels", "allocatable", "images"))
 
     def with_labels(self, labels: Labels) -> "Node":
@@ -115,7 +115,7 @@ class Node:
         return Node.of(replaced(self.manifest, "spec", "taints", value=[taint.manifest() for taint in taints]))
 
     def with_cordon(self, cordoned: bool) -> "Node":
-        """Set the flag, and the taint that the node controller keeps in step with it."""
+        """Set ``spec.unschedulable``, and the taint that the node controller keeps in sync with it."""
         taints = [taint for taint in self.taints if taint != CORDON]
         if cordoned:
             taints.append(CORDON)
@@ -123,7 +123,7 @@ class Node:
 
 
 def with_standard_labels(labels: Labels, capacity: Amounts) -> dict[str, str]:
-    """Add the labels that every kubelet sets, where they are missing. A type without a name is called by its size.
+    """Add any missing labels that every kubelet sets. An instance type with no name is named after its size.
 
     >>> with_standard_labels({ARCH: "arm64"}, {"cpu": 4000, "memory": 16 * 2**30})[INSTANCE_TYPE]
     '4cpu-16Gi'
@@ -146,7 +146,7 @@ class InstanceType:
     allocatable: Amounts  # what the system leaves for pods
     labels: Labels  # those that every node of the type has, such as its OS, architecture and type
     zones: tuple[str, ...] = ()  # empty if it is not known where it is offered
-    price: float | None = None  # for an hour on demand; None if not known
+    price: float | None = None  # per hour, on demand; None if not known
     spot_price: float | None = None
     capacity_types: tuple[str, ...] = (ON_DEMAND,)  # how it can be bought, whether or not the price is known
 

@@ -1,4 +1,4 @@
-"""What a reader should know beside an answer. Verdicts go by a note's kind and scope, never by its words."""
+"""Notes: the caveats that come with an answer. A verdict depends on a note's kind and scope, never on its text."""
 
 from collections.abc import Iterable
 from enum import Enum, auto
@@ -6,14 +6,14 @@ from typing import Self
 
 from kubeplace.core.model.pods import Pod
 
-CLUSTER = ""  # the scope of a note that bears on every pod
+CLUSTER = ""  # the scope of a note that applies to every pod
 
 
 class NoteKind(Enum):
     REMARK = auto()  # worth knowing, and changes no verdict
-    NOT_CHECKED = auto()  # something may yet stop the pods in its scope
-    NOT_LOADED = auto()  # objects of the kind `Note.missing` were withheld or cut off
-    PODS_NOT_MODELLED = auto()  # its scope may make pods that we know nothing of
+    NOT_CHECKED = auto()  # something that was not checked may block the pods in its scope
+    NOT_LOADED = auto()  # objects of the kind `Note.missing` could not be listed, or are incomplete
+    PODS_NOT_MODELLED = auto()  # the object in its scope may create pods that are not modelled
     HELD_BACK = auto()  # the pods wait for something that is not modelled, such as a scheduling gate
     REFUSED = auto()  # admission refuses the pods
     OVER_QUOTA = auto()  # a ResourceQuota refuses the pods
@@ -21,10 +21,10 @@ class NoteKind(Enum):
 
 
 class Note(str):
-    """A sentence that knows its kind and what it bears on.
+    """A sentence with a kind and a scope.
 
-    `scope` is `CLUSTER`, ``Namespace/name``, or ``Kind/namespace/name`` of a workload or a pod.
-    `missing` names the kind that was not loaded, or the admission plugin whose answer is open.
+    `scope` is `CLUSTER`, ``Namespace/name``, or ``Kind/namespace/name`` of a workload or a pod. `missing` names the
+    kind that was not loaded, or the admission plugin whose decision is unknown.
     """
 
     kind: NoteKind
@@ -38,7 +38,7 @@ class Note(str):
 
     @property
     def is_unchecked(self) -> bool:
-        """Whether it tells of something that could not be judged, and so rules out an all-clear in its scope."""
+        """Whether it reports something that could not be checked, which rules out an all-clear in its scope."""
         return self.kind in (NoteKind.NOT_CHECKED, NoteKind.PODS_NOT_MODELLED, NoteKind.HELD_BACK)
 
     def applies_to(self, pod: Pod) -> bool:
@@ -54,5 +54,5 @@ class Note(str):
 
 
 def as_text(notes: Iterable[str]) -> list[str]:
-    """Notes for users, once each. They are plain strings, which any serializer takes."""
+    """Return the notes without duplicates, as plain strings that any serializer accepts."""
     return list(dict.fromkeys(map(str, notes)))

@@ -1,6 +1,6 @@
-"""What all Kubernetes objects have in common: names, references, and values deep in a manifest.
+"""What all Kubernetes objects have in common: names, references, and access to nested fields.
 
-A manifest that has entered the model is shared between clusters, so nothing ever changes one in place.
+Clusters share the manifests that are in the model, so a manifest is never modified in place.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class Ref(NamedTuple):
-    """The parts of a reference, ``Kind/namespace/name``. References are stored as text, since users see them so."""
+    """The parts of a reference, ``Kind/namespace/name``. References are stored as text, which is what users see."""
 
     kind: str
     key: str  # ``namespace/name``, or the name alone
@@ -70,7 +70,7 @@ def dig(obj: Mapping[str, Any] | None, *path: str) -> Any:
 
 
 def replaced(obj: Obj, *path: str, value: Any) -> Obj:
-    """A copy with `value` at `path`, sharing all else. None removes the field."""
+    """Return a copy with `value` at `path`, sharing all other fields. None removes the field."""
     step, *rest = path
     if rest:
         value = replaced(obj.get(step, {}), *rest, value=value)
@@ -78,7 +78,7 @@ def replaced(obj: Obj, *path: str, value: Any) -> Obj:
 
 
 def fingerprint(value: Any) -> bytes:
-    """Bytes that are equal only for equal plain data."""
+    """Serialize plain data for use as a cache key. Equal bytes imply equal data."""
     return marshal.dumps(value, 2)  # later versions encode reference counts
 
 
@@ -93,19 +93,19 @@ def controller_of(obj: Obj) -> Obj | None:
 
 
 def seconds(timestamp: str | None) -> float:
-    """Seconds since the epoch. What has not happened yet comes after everything that has."""
+    """Seconds since the epoch. A missing timestamp is infinity, so that it sorts last."""
     return datetime.fromisoformat(timestamp).timestamp() if timestamp else math.inf
 
 
 def value_at(holder: Any, path: Path) -> Any:
-    """The value, or an empty dict if a field on the way is missing."""
+    """The value at `path`, or an empty dict if a field on the path is missing."""
     for step in path:
         holder = holder[step] if isinstance(step, int) else holder.get(step, {})
     return holder
 
 
 def with_value(holder: Any, path: Path, value: object) -> Any:
-    """A copy with `value` at `path`, sharing all else. None removes a field."""
+    """Like `replaced`, but the path may contain list indexes."""
     step, rest = path[0], path[1:]
     if rest:
         value = with_value(value_at(holder, (step,)), rest, value)
@@ -114,11 +114,11 @@ def with_value(holder: Any, path: Path, value: object) -> Any:
     return replaced(holder, step, value=value)
 
 
-_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own, which cannot spell words
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # as in Kubernetes: no vowels, so that suffixes spell no words
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
 
 def suffix(*seeds: object, length: int = 5) -> str:
-    """Letters that look random and depend only on `seeds`."""
+    """Return a name suffix that looks random but depends only on `seeds`."""
     digest = hashlib.sha256(_ENCODER.encode(seeds).encode()).digest()
     return "".join([_ALPHABET[byte % len(_ALPHABET)] for byte in digest[:length]])

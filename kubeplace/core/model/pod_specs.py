@@ -13,7 +13,7 @@ def containers_of(spec: Obj) -> list[Obj]:
 
 
 def service_account_of(spec: Obj) -> str:
-    """Empty if it names none."""
+    """The name of the spec's service account, or "" if it sets none."""
     return str(spec.get("serviceAccountName") or spec.get("serviceAccount") or "")
 
 
@@ -54,7 +54,7 @@ def merged_label_keys(pod: Obj) -> list[str]:
 
 
 def _label_key_expressions(pod: Obj) -> Iterator[tuple[Obj, Obj]]:
-    """Each expression that a label key stands for, after the selector to which it belongs."""
+    """Yield the selector and the expression to add to it, for each of matchLabelKeys and mismatchLabelKeys."""
     labels = dig(pod, "metadata", "labels")
     for rule in rules_with_selectors(pod["spec"]):
         for field, operator in _LABEL_KEYS.items():
@@ -64,14 +64,14 @@ def _label_key_expressions(pod: Obj) -> Iterator[tuple[Obj, Obj]]:
 
 
 def placed_containers(spec: Obj) -> list[tuple[tuple[str, int], Obj]]:
-    """Each container, with its place in the spec."""
+    """Each container with its path in the spec, such as ``("initContainers", 0)``."""
     return [((part, i), c) for part in ("containers", "initContainers") for i, c in enumerate(spec.get(part, ()))]
 
 
-# For NodeResourcesFit's score alone, a container that names no request counts as these amounts. The
-# totals that result are carried beside the real ones, under names that no resource can have.
+# For NodeResourcesFit's score alone, a container with no request counts as `_DEFAULT_REQUESTS`. The
+# resulting totals are stored next to the real ones, under names that no resource can have.
 SCORED = {CPU: "cpu (scored)", MEMORY: "memory (scored)"}
-_UNSTATED = {CPU: 100, MEMORY: 200 * 2**20}
+_DEFAULT_REQUESTS = {CPU: 100, MEMORY: 200 * 2**20}
 
 
 def is_sidecar(init_container: Obj) -> bool:
@@ -85,22 +85,22 @@ def requests_of(holder: Obj) -> Amounts:
 def demand_of(spec: Obj, request: Callable[[Obj], Amounts] = requests_of) -> Amounts:
     """All that a pod takes from a node: its requests above zero, one pod slot, and the `SCORED` totals."""
     real = _pod_total(spec, request)
-    scored = _pod_total(spec, lambda container: _UNSTATED | request(container)) | (real if requests_of(spec) else {})
+    with_defaults = _pod_total(spec, lambda container: _DEFAULT_REQUESTS | request(container))
+    scored = with_defaults | (real if requests_of(spec) else {})
     taken = {resource: value for resource, value in real.items() if value > 0}
     return {PODS: 1} | taken | {name: scored.get(resource, 0) for resource, name in SCORED.items()}
 
 
 def demand_to_score(spec: Obj) -> Amounts:
-    """The demand with which NodeResourcesFit scores an incoming pod. In 1.34 it overlooks pod-level requests."""
+    """The demand with which NodeResourcesFit scores an incoming pod. In 1.34 it ignores pod-level requests."""
     return demand_of(spec | {"resources": {}})
 
 
 def resized_demand(spec: Obj, statuses: list[Obj], infeasible: bool) -> Amounts:
     """The demand of a pod being resized in place, which holds the larger of its old and new requests."""
-    over = {container.get("name") for container in spec.get("initContainers", ()) if not is_sidecar(container)}
-    actual = {
-        status.get("name"): status for status in statuses if "resources" in status and status.get("name") not in over
-    }
+    finished = {container.get("name") for container in spec.get("initContainers", ()) if not is_sidecar(container)}
+    reported = (status for status in statuses if "resources" in status)
+    actual = {status.get("name"): status for status in reported if status.get("name") not in finished}
 
     def request(container: Obj) -> Amounts:
         status = actual.get(container.get("name"))
@@ -113,7 +113,7 @@ def resized_demand(spec: Obj, statuses: list[Obj], infeasible: bool) -> Amounts:
 
 
 def containers_total(spec: Obj, request: Callable[[Obj], Amounts] = requests_of) -> Amounts:
-    """The most that the containers need at any one time."""
+    """The peak total of the containers' requests, over the init containers and the running phase."""
     sidecars: Amounts = {}
     peak: Amounts = {}
     for container in spec.get("initContainers", ()):
@@ -125,7 +125,7 @@ def containers_total(spec: Obj, request: Callable[[Obj], Amounts] = requests_of)
 
 
 def origin(spec: Obj, resource: str) -> str:
-    """Where a pod's request for `resource` comes from, in words."""
+    """Describe which containers and overhead add up to a pod's request for `resource`."""
 
     def part(role: str, container: Obj) -> tuple[int, str]:
         value = requests_of(container).get(resource, 0)

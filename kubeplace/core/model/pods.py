@@ -20,8 +20,8 @@ TEMPLATE_HASH = "pod-template-hash"
 MIRROR = "kubernetes.io/config.mirror"
 LIMIT_RANGER = "kubernetes.io/limit-ranger"
 REFUSED = "kubeplace.dev/refused"  # why the API server would not create the pod
-NOT_CHECKED = "kubeplace.dev/not-checked"  # what admission may do to the pod that kubeplace cannot tell
-MUTATED = "kubeplace.dev/mutated"  # "true" if it shows what webhooks add, as a cluster's pod does; "false" if edited
+NOT_CHECKED = "kubeplace.dev/not-checked"  # admission effects on the pod that kubeplace cannot predict
+MUTATED = "kubeplace.dev/mutated"  # "true" if it includes webhook changes, like a stored pod; "false" if edited
 OWNER = "kubeplace.dev/owner"  # "Kind/name" of the workload above the pod's controller, such as a Job's JobSet
 NOT_REPLACED = "kubeplace.dev/not-replaced"  # on a pod whose loss ends its workload, such as a Spark driver
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -76,7 +76,7 @@ class PodSpec:
 
 @dataclass(frozen=True, eq=False)
 class PodClass:
-    """All that the scheduler reads of a pod. Pods of one class get the same answer."""
+    """Everything that the scheduler reads from a pod. Pods of one class get the same answer."""
 
     namespace: str
     labels: Labels
@@ -85,12 +85,12 @@ class PodClass:
     owner: str | None  # the same, but the workload at the top: a Deployment in place of its ReplicaSet
     claims: tuple[str, ...]  # "namespace/name" of each PersistentVolumeClaim
     tags: tuple[Tag, ...]
-    refusal: str | None  # why admission refuses these pods, which then stand in for missing replicas
-    doubt: str | None  # what admission may do to them that is not known
+    refusal: str | None  # why admission refuses these pods, which are then placeholders for missing replicas
+    doubt: str | None  # admission effects on them that cannot be predicted
 
     @cached_property
     def indexed_by(self) -> list[Tag]:
-        """Its tags, but for the one that every pod has, which needs no index."""
+        """Its tags, except `EVERY_POD`, which needs no index entry."""
         return [tag for tag in self.tags if tag != tags.EVERY_POD]
 
     @cached_property
@@ -115,13 +115,13 @@ class PodClass:
         is_marked = controller and marked_owner and marked_owner.count("/") == 1
         owner = marked_owner.replace("/", f"/{namespace}/") if is_marked else _owner(controller, labels)
         has_disks = any(field in MIGRATED_DISKS for volume in spec.manifest.get("volumes", ()) for field in volume)
-        found_by = tags.of_pod(labels, owner, spec.terms, spec.ports, claims, has_disks)
-        parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, found_by, refusal, doubt)
+        pod_tags = tags.of_pod(labels, owner, spec.terms, spec.ports, claims, has_disks)
+        parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, pod_tags, refusal, doubt)
         return parsed
 
 
 class Pod:
-    """A pod, which is never changed. Every binding makes one, and a frozen dataclass would take three times as long."""
+    """An immutable pod. Every binding creates one, and a frozen dataclass would take three times as long to create."""
 
     __slots__ = (
         "active",
@@ -144,12 +144,12 @@ class Pod:
         self.demand: Final = demand  # the spec's, unless a resize is under way
         self.metadata: Final = metadata
         self.status: Final = status
-        # The rest is worked out at once, as it is asked of many pods at a time.
+        # The rest is precomputed, because it is read in loops over many pods.
         finished = status.get("phase") in _FINISHED
         self.spec: Final = cls.spec
         self.terminating: Final = "deletionTimestamp" in metadata
         self.active: Final = not finished and not self.terminating  # its controller still counts it as a replica
-        self.occupied_node: Final = None if finished else node  # whose resources it holds, even while Terminating
+        self.occupied_node: Final = None if finished else node  # it holds resources there, even while Terminating
         self.healthy: Final = self.active and (status is _RUNNING or self.ready)  # as disruption budgets see it
 
     def __repr__(self) -> str:
@@ -166,7 +166,7 @@ class Pod:
         return Pod(f"{cls.namespace}/{metadata['name']}", cls, node, demand, metadata, status)
 
     def replica(self, manifest: Obj) -> "Pod":
-        """As `Pod.of`, for a manifest that differs from this pod's only in name, uid, time, node and status."""
+        """A faster `Pod.of`, for a manifest that differs from this pod's only in name, uid, time, node and status."""
         metadata, status, node = manifest["metadata"], manifest.get("status", {}), manifest["spec"].get("nodeName")
         demand = _actual_demand(self.spec, status) if node else self.spec.demand
         return Pod(f"{self.cls.namespace}/{metadata['name']}", self.cls, node or None, demand, metadata, status)
@@ -183,7 +183,7 @@ class Pod:
 
     @property
     def workload(self) -> str:
-        """``Kind/namespace/name`` of its owner. A bare pod is its own."""
+        """``Kind/namespace/name`` of its owner, or of the pod itself if it has none."""
         return self.cls.owner or f"Pod/{self.key}"
 
     @property
@@ -219,12 +219,15 @@ class Pod:
 
     @property
     def belongs_to_node(self) -> bool:
-        """Whether it is a DaemonSet's or a static pod, which has no life on any other node."""
+        """Whether it is a DaemonSet pod or a static pod, which cannot move to another node."""
         return self.cls.owner_kind == "DaemonSet" or self.is_static
 
     @property
     def is_new_daemon(self) -> bool:
-        """Such a pod comes first among its priority, since it is placed while its node is not yet Ready for others."""
+        """Whether it is a DaemonSet pod that is not from a cluster.
+
+        It goes first among pods of equal priority, because it is placed before its node is Ready for other pods.
+        """
         return "uid" not in self.metadata and self.cls.owner_kind == "DaemonSet"
 
     @property
@@ -249,7 +252,7 @@ class Pod:
         return Pod(f"{self.cls.namespace}/{name}", self.cls, self.node, self.demand, metadata, self.status)
 
     def unbound(self) -> "Pod":
-        """The pod as its controller would make it again."""
+        """The pod as its controller would recreate it: Pending, with no node."""
         metadata = {name: value for name, value in self.metadata.items() if not name.startswith("deletion")}
         return Pod(self.key, self.cls, None, self.spec.demand, metadata, _PENDING)
 

@@ -1,4 +1,4 @@
-"""A progress bar that appears only once a call has turned out to be long."""
+"""A progress bar that appears only after a call has run for a while."""
 
 import time
 from collections.abc import Iterator
@@ -10,14 +10,14 @@ _PATIENCE_SECONDS = 2.0
 
 class Advance(Protocol):
     def __call__(self, to: float | None = None, /) -> None:
-        """Move the bar on by one, or `to` a position."""
+        """Advance the bar by one, or `to` a position."""
 
 
 @contextmanager
 def progress(label: str, total: int | None, unit: str) -> Iterator[Advance]:
-    """Give a function to call after each of `total` steps. The bar shows in a notebook or a terminal, not in a log.
+    """Yield a function to call after each of `total` steps. The bar shows in a notebook or a terminal, not in a log.
 
-    `total` is None for work whose end is not known.
+    `total` is None if the number of steps is unknown.
     """
     due = time.monotonic() + _PATIENCE_SECONDS
     done = 0

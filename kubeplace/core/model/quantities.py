@@ -16,23 +16,23 @@ STORAGE = "ephemeral-storage"
 PODS = "pods"
 GPU = "nvidia.com/gpu"
 
-# In arrays, capacities stop at MOST and requests at BEYOND, so that no score overflows and nothing huge ever fits.
+# In arrays, capacities are capped at MOST and requests at BEYOND, so no score overflows and a huge request never fits.
 MOST, BEYOND = 2**53, 2**54
 
 _PATTERN = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?")
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
-_ABSURD = 10**30  # the API server takes 1e999, which no float can hold
-_LONGEST = 100
+_MAX_AMOUNT = 10**30  # the API server accepts 1e999, which no float can hold
+_MAX_LENGTH = 100
 
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Fraction:
     """The exact value of a quantity such as ``1.5Gi``, ``250m`` or ``1e3``."""
     text = text.strip()
-    match = _PATTERN.fullmatch(text) if 0 < len(text) <= _LONGEST else None
+    match = _PATTERN.fullmatch(text) if 0 < len(text) <= _MAX_LENGTH else None
     if not match:
-        raise InputError(f"{text[:_LONGEST]!r} is not a quantity. Write it like 2, 500m, 512Mi or 16Gi.")
+        raise InputError(f"{text[:_MAX_LENGTH]!r} is not a quantity. Write it like 2, 500m, 512Mi or 16Gi.")
     sign, whole, decimals, exponent, suffix = match.groups("")
     value = Fraction(int(whole + decimals or 0), 10 ** len(decimals)) * Fraction(10) ** int(exponent or 0)
     return value * (_BINARY.get(suffix) or _DECIMAL.get(suffix, 1)) * (-1 if sign == "-" else 1)
@@ -41,7 +41,7 @@ def parse(text: str) -> Fraction:
 @lru_cache(maxsize=4096)
 def amount(resource: str, text: str) -> int:
     """A quantity in the scheduler's unit for `resource`, rounded up."""
-    return min(math.ceil(parse(text) * (1000 if resource == CPU else 1)), _ABSURD)
+    return min(math.ceil(parse(text) * (1000 if resource == CPU else 1)), _MAX_AMOUNT)
 
 
 def amounts(quantities: Mapping[str, str]) -> Amounts:
@@ -49,13 +49,14 @@ def amounts(quantities: Mapping[str, str]) -> Amounts:
 
 
 def refuse_missing_unit(text: str, size: Fraction, field: str | None = None) -> None:
-    """For an amount of memory or disk that the user types for kubeplace. A manifest may ask for 30 bytes."""
+    """Raise if an amount of memory or disk is so small that its unit must be missing.
+
+    This is only for amounts that the user passes to kubeplace. A manifest may legally request 30 bytes.
+    """
     if 0 < size < 2**20 and not re.search(r"[KkBb]", text):
         number = text.rstrip("m")
-        problem = (
-            f"{text} is only {float(size):,g} bytes. Did you mean {number}{'Mi' if size < 1 or size > 512 else 'Gi'}?"
-        )
-        raise InputError(problem, field=field)
+        unit = "Mi" if size < 1 or size > 512 else "Gi"
+        raise InputError(f"{text} is only {float(size):,g} bytes. Did you mean {number}{unit}?", field=field)
 
 
 def in_bytes(resource: str) -> bool:
@@ -99,7 +100,7 @@ def canonical(text: str) -> str:
 
 
 def readable(resource: str, value: int, digits: int = 2) -> str:
-    """An amount for people: cores, and bytes rounded to `digits` decimals of a binary unit."""
+    """Format an amount for display: cores, or bytes rounded to `digits` decimals of a binary unit."""
     if resource == CPU:
         return _trimmed(value / 1000, 3)
     units = reversed(_BINARY.items()) if in_bytes(resource) else ()

@@ -12,7 +12,7 @@ from kubeplace.core.model.taints import Toleration, untolerated
 
 ANY_ADDRESS = "0.0.0.0"
 
-Judge = Callable[[Requirement], Any]
+RequirementTest = Callable[[Requirement], Any]
 
 
 class NodeRules(NamedTuple):
@@ -30,13 +30,12 @@ class NodeRules(NamedTuple):
         return cls(Selector.exactly(node_selector), node_terms(affinity.get(REQUIRED)), preferred)
 
     def admit(self, node: Node) -> bool:
-        """Whether one node meets the hard rules."""
-        return bool(
-            self.judge(lambda rule: rule.admits(node.labels.get(rule.key)), lambda rule: rule.admits(node.name))
-        )
+        """Whether a node matches the nodeSelector and the required node affinity."""
+        matches = self.judge(lambda rule: rule.admits(node.labels.get(rule.key)), lambda rule: rule.admits(node.name))
+        return bool(matches)
 
-    def judge(self, on_label: Judge, on_name: Judge) -> Any:
-        """Combine the verdicts on single requirements, be they booleans or a mask of nodes."""
+    def judge(self, on_label: RequirementTest, on_name: RequirementTest) -> Any:
+        """Evaluate the required rules, given a test of one requirement that returns a boolean or a mask of nodes."""
         verdict = reduce(and_, map(on_label, self.selector.requirements), True)
         if self.required is None:
             return verdict
@@ -62,7 +61,7 @@ class PodTerm(NamedTuple):
         return cls(attracts, weight, term.get("topologyKey", ""), Selector.of(term.get("labelSelector")), named, others)
 
     def where(self) -> str:
-        """The namespaces in which the term looks, in words."""
+        """Describe the namespaces that the term applies to."""
         named = [f"the namespace {name}" for name in self.namespaces]
         selected = [] if self.namespace_selector == NOTHING else [f"the namespaces with {self.namespace_selector}"]
         return " and ".join(named + selected)
@@ -80,10 +79,10 @@ def pod_terms(affinity: Obj, namespace: str) -> tuple[PodTerm, ...]:
 
 
 class SpreadScope(NamedTuple):
-    """The nodes whose pods a spread constraint counts, and the label that sorts them into domains."""
+    """The nodes whose pods a spread constraint counts, and the label that groups them into domains."""
 
     topology: str
-    labels: tuple[str, ...]  # those that a node must have
+    labels: tuple[str, ...]  # the label keys that a node must have
     rules: NodeRules
     tolerations: tuple[Toleration, ...] | None  # None if taints do not matter
 
@@ -121,7 +120,10 @@ class Spread(NamedTuple):
         )
 
     def scope(self, together: Iterable["Spread"], rules: NodeRules, tolerations: tuple[Toleration, ...]) -> SpreadScope:
-        """For a pod with these node rules and tolerations. A node must have the label of each rule `together`."""
+        """The scope for a pod with these node rules and tolerations.
+
+        A node must have the topology label of every constraint in `together`.
+        """
         return SpreadScope(
             self.topology,
             tuple([other.topology for other in together]),

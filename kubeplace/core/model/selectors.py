@@ -45,7 +45,7 @@ class Requirement(NamedTuple):
         return cls(expression.get("key", ""), expression.get("operator", ""), tuple(expression.get("values", ())))
 
     def admits(self, value: str | None) -> bool:
-        """Judge the label's value, None if the label is absent."""
+        """Whether a label's value meets the requirement. Pass None if the label is absent."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -134,5 +134,5 @@ class NodeTerm(NamedTuple):
 
 
 def node_terms(selector: Obj | None) -> tuple[NodeTerm, ...] | None:
-    """The alternatives of a NodeSelector, or None when there is none and any node will do."""
+    """The terms of a NodeSelector, or None if there is no selector and so any node matches."""
     return None if selector is None else tuple(map(NodeTerm.of, selector.get("nodeSelectorTerms", ())))

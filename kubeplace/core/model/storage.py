@@ -31,7 +31,7 @@ class StorageClass:
 
     @property
     def driver(self) -> str:
-        """An in-tree provisioner has been migrated to a CSI driver."""
+        """The name of its CSI driver. An in-tree provisioner maps to the driver that it was migrated to."""
         migrated = (disk.driver for disk in MIGRATED_DISKS.values() if disk.provisioner == self.provisioner)
         return next(migrated, self.provisioner)
 
@@ -39,9 +39,8 @@ class StorageClass:
     def allowed_topologies(self) -> tuple[NodeTerm, ...] | None:
         """The nodes for which it can provision, None for all."""
         terms = (term.get("matchLabelExpressions", ()) for term in self.manifest.get("allowedTopologies", ()))
-        return (
-            tuple(NodeTerm(tuple(Requirement.of(rule | {"operator": "In"}) for rule in term)) for term in terms) or None
-        )
+        requirements = (tuple(Requirement.of(rule | {"operator": "In"}) for rule in term) for term in terms)
+        return tuple(map(NodeTerm, requirements)) or None
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +116,7 @@ class Claim(_ClaimOrVolume):
         )
 
     def binds_at_once(self, store: Store) -> bool:
-        """Whether it is a new claim that does not wait for a pod. One from a cluster would be bound by now."""
+        """Whether it is a new claim with immediate binding. Such a claim from a cluster would already be bound."""
         return not (is_stored(self.manifest) or self.is_bound or self.waits_for_pod(store))
 
     def can_provision(self, store: Store) -> bool:
@@ -126,7 +125,7 @@ class Claim(_ClaimOrVolume):
     def is_made_for(self, pod: Obj) -> bool:
         """Whether an ephemeral volume's claim belongs to the pod with this metadata.
 
-        A claim that is neither from a cluster nor owned was made here, from the pod's own template.
+        A claim with no uid and no owner was created by kubeplace, from the pod's own template.
         """
         owner = controller_of(self.manifest)
         if owner is None:
@@ -142,7 +141,7 @@ class Volume(_ClaimOrVolume):
 
     @property
     def node_affinity(self) -> tuple[NodeTerm, ...] | None:
-        """The nodes that can attach it, None for all. Kubernetes goes by labels alone, and ignores matchFields."""
+        """The nodes that can attach it, None for all. Kubernetes matches only labels, and ignores matchFields."""
         terms = node_terms(dig(self.spec, "nodeAffinity").get("required"))
         if terms is None or any(term.on_name and not term.on_labels for term in terms):
             return None
@@ -181,7 +180,7 @@ def volumes_in(store: Store) -> list[Volume]:
 
 
 def claims_of(store: Store, keys: tuple[str, ...]) -> list[Claim]:
-    """Those of the claims that exist and can be judged."""
+    """The claims among `keys` that exist, and whose volume or StorageClass was not left out of the load."""
     claims = store.all(CLAIM)
     return [Claim(claims[key]) for key in dict.fromkeys(keys) if key in claims and not kind_left_out(store, key)]
 
@@ -192,7 +191,7 @@ def objects_of(store: Store, keys: tuple[str, ...]) -> list[Obj]:
 
 
 def kind_left_out(store: Store, key: str) -> str | None:
-    """The kind of object that is needed to judge a claim and of which none was loaded."""
+    """The kind that is needed to check a claim but was not loaded, if any."""
     if key not in store.all(CLAIM):
         return CLAIM if store.lacks(CLAIM) else None
     claim = Claim(store.all(CLAIM)[key])
@@ -218,13 +217,13 @@ def attachment_of(source: Obj) -> tuple[str, str] | None:
 
 
 def bind(store: Store, claim: Claim, volume: Volume) -> None:
-    """What the volume controller does once the scheduler has paired the two."""
+    """Bind a claim to a volume, as the volume controller does once the scheduler has paired them."""
     for obj in bound_together(claim, volume):
         store.put(obj)
 
 
 def bound_together(claim: Claim, volume: Volume) -> tuple[Obj, Obj]:
-    """The volume and the claim, each naming the other."""
+    """Return the manifests of the volume and the claim, each referring to the other."""
     holder = {field: claim.manifest["metadata"][field] for field in ("namespace", "name")}
     named = replaced(claim.manifest, "metadata", "annotations", BIND_COMPLETED, value="yes")
     named, bound = replaced(named, "spec", "volumeName", value=volume.key), {"status": {"phase": "Bound"}}
@@ -232,7 +231,7 @@ def bound_together(claim: Claim, volume: Volume) -> tuple[Obj, Obj]:
 
 
 def provision(store: Store, claim: Claim, node: Node) -> None:
-    """Make the claim's volume where the node is. If the driver's topology is unknown, hold the claim to that node."""
+    """Create the claim's volume in the node's topology. If that is unknown, pin the claim to the node."""
     name = claim.storage_class(store).driver
     drivers = [d for d in dig(store.all("CSINode"), node.name, "spec", "drivers") if d.get("name") == name]
     if not drivers:

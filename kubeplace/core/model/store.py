@@ -21,29 +21,29 @@ class AdmissionPlugins(NamedTuple):
 
     extended_resource_toleration: bool = False
     pod_node_selector: bool = True  # it does nothing until a namespace has its annotation
-    seen_selectors: Mapping[str, Labels] = {}  # by namespace, as its pods show them, where no Namespace is loaded
+    seen_selectors: Mapping[str, Labels] = {}  # by namespace; inferred from its pods if no Namespace is loaded
 
 
 class Lineage:
-    """Shared by a store and all its copies, so that a cache can serve them all and end with the last of them."""
+    """A token shared by a store and all its copies. A cache keyed on it serves them all, and is freed with the last."""
 
 
 class Store:
-    """Nodes, pods and other objects, with each node's total of requests and an index of the pods.
+    """Nodes, pods and other objects, with each node's total requests and an index of the pods.
 
-    A store can be changed, so whoever wants to change one first takes a `copy`. That is cheap: copies
-    share each entry of the index until one of them writes to it.
+    A store is mutable, so take a `copy` before changing a shared one. That is cheap: the index is copy-on-write, so
+    copies share each entry until one of them writes to it.
     """
 
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}
         self.notes: list[Note] = []
-        self.sources: tuple[str, ...] = ()  # the files that were loaded, or words for another origin
-        self.settings: Obj = {}  # what the user said of the cluster at load; replaced whole, never changed
+        self.sources: tuple[str, ...] = ()  # the files that were loaded, or a description of another source
+        self.settings: Obj = {}  # the options that the user gave at load; replaced whole, never modified
         self.version: KubernetesVersion = NEWEST
         self.admission = AdmissionPlugins()
-        self.dry_runs: Mapping[tuple[str, str], Pod] = {}  # what a live API server made of a workload's pod set
+        self.dry_runs: Mapping[tuple[str, str], Pod] = {}  # a live API server's dry-run result for each pod set
         self.lineage = Lineage()
         self.priority_floor = 2**31  # no pod's priority is lower
         self._objects: dict[str, dict[str, Obj]] = {}
@@ -65,9 +65,9 @@ class Store:
         return copy
 
     def as_if_loaded(self) -> "Store":
-        """A copy in which each node's pods, and each tag's, are in the order of `pods`, as after a save and a load.
+        """Return a copy that lists each node's pods, and each tag's, in the order of `pods`, as after a save and load.
 
-        Otherwise they are in the order in which they were bound or changed, which a saved file does not hold.
+        Otherwise they are in the order in which they were bound or changed, which a saved file does not record.
         """
         copy = self.copy()
         if self._has_replaced_pods:
@@ -94,7 +94,7 @@ class Store:
         return self.all(kind).get(key)
 
     def manifest(self, reference: str) -> Obj | None:
-        """As `find`, for pods and nodes too."""
+        """Like `find`, but it also finds pods and nodes."""
         kind, _, key = reference.partition("/")
         if kind not in ("Pod", "Node"):
             return self.find(reference)
@@ -118,7 +118,7 @@ class Store:
         return any(is_stored(node.manifest) for node in islice(self.nodes.values(), 1))
 
     def lacks(self, kind: str) -> bool:
-        """Whether the kind was left out, so that the absence of one such object proves nothing."""
+        """Whether the kind was not loaded, so that a missing object of that kind may still exist."""
         return not any(map(is_stored, self.all(kind).values())) if self.is_snapshot() else not self.all(kind)
 
     def namespace_labels(self, name: str) -> Labels:
@@ -140,17 +140,17 @@ class Store:
             self._node_info[node] = self._node_info[node].replacing(old, pod)
             return old
         if old and (old.node or old.nominated):
-            self._leave(old)
+            self._remove_from_node(old)
         if node:
             self._node_info[node] = self._node_info.get(node, NO_PODS).plus(pod)
         else:
-            self._tag(pod.key, _whereabouts(pod))
+            self._tag(pod.key, _node_tags(pod))
         return old
 
     @contextmanager
     def adding_pods(self) -> Iterator[Callable[[Pod], None]]:
-        """Give a quicker `put_pod` for many pods. Until the end, the nodes' pods and totals are out of date."""
-        arrivals: dict[str, list[Pod]] = {}
+        """Yield a faster `put_pod` for many pods. The nodes' pods and totals are stale until the block ends."""
+        added_by_node: dict[str, list[Pod]] = {}
         indexes: dict[PodClass, list[dict[str, None]]] = {}
         replacements: list[Pod] = []
 
@@ -166,10 +166,10 @@ class Store:
                 for keys in indexes[pod.cls]:
                     keys[pod.key] = None
                 self.pods[pod.key] = pod
-                arrivals.setdefault(pod.occupied_node, []).append(pod)
+                added_by_node.setdefault(pod.occupied_node, []).append(pod)
 
         yield add
-        for node, pods in arrivals.items():
+        for node, pods in added_by_node.items():
             self._node_info[node] = self.node_info(node).plus(*pods)
         for pod in replacements:
             self.put_pod(pod)
@@ -177,7 +177,7 @@ class Store:
     def remove_pod(self, key: str) -> Pod:
         pod = self.pods.pop(key)
         self._untag(key, pod.cls.indexed_by)
-        self._leave(pod)
+        self._remove_from_node(pod)
         return pod
 
     def requested(self, node: str) -> Mapping[str, int]:
@@ -205,7 +205,7 @@ class Store:
         return self.tagged(tags.owned_by(owner))
 
     def narrowest(self, selector: Selector) -> list[Tag]:
-        """The tags under which the fewest pods need a look to find all that `selector` selects."""
+        """The tags with the fewest pods that still cover every pod that `selector` selects."""
         return min(tags.covering(selector), key=lambda any_of: sum(len(self.keys(tag)) for tag in any_of))
 
     def select(self, namespace: str, selector: Selector) -> list[Pod]:
@@ -214,11 +214,11 @@ class Store:
         selected = {cls for cls in classes if cls.namespace == namespace and selector.matches(cls.labels)}
         return candidates if selected == classes else [pod for pod in candidates if pod.cls in selected]
 
-    def _leave(self, pod: Pod) -> None:
+    def _remove_from_node(self, pod: Pod) -> None:
         if pod.occupied_node:
             self._node_info[pod.occupied_node] = self._node_info[pod.occupied_node].minus(pod)
         else:
-            self._untag(pod.key, _whereabouts(pod))
+            self._untag(pod.key, _node_tags(pod))
 
     def _tag(self, key: str, each: Iterable[Tag]) -> None:
         for tag in each:
@@ -239,6 +239,6 @@ class Store:
         return self._index[tag]
 
 
-def _whereabouts(pod: Pod) -> tuple[Tag, ...]:
-    """The tags of a pod that holds no resources."""
+def _node_tags(pod: Pod) -> tuple[Tag, ...]:
+    """The tags that record where a pod finished or is nominated, for a pod that holds no resources."""
     return (tags.finished_on(pod.node),) if pod.node else (tags.NOMINATED,) if pod.nominated else ()

@@ -41,7 +41,7 @@ def labelled(labels: Labels) -> list[Tag]:
 
 
 def covering(selector: Selector) -> list[list[Tag]]:
-    """Ways to find what `selector` selects: every such pod has exactly one tag from each list."""
+    """Alternative lists of tags that cover `selector`: each selected pod has exactly one tag from each list."""
     exact = [rule for rule in selector.requirements if rule.operator == "In"]
     return [[("label", rule.key, value) for value in dict.fromkeys(rule.values)] for rule in exact] or [[EVERY_POD]]
 
@@ -54,7 +54,7 @@ def of_pod(
     claims: tuple[str, ...],
     has_disks: bool,
 ) -> tuple[Tag, ...]:
-    """The tags that a pod keeps wherever it runs."""
+    """The tags of a pod that do not depend on its node."""
     found = [*labelled(labels), *map(using_port, ports), *map(using_claim, claims)]
     if claims or has_disks:
         found.append(WITH_VOLUMES)

@@ -24,7 +24,7 @@ _TROUBLE_PREFIXES = (
     "nidhogg.uswitch.com/",
     "node.cluster.x-k8s.io/",
 )
-# With the hyphens taken out. Each vendor has its own start-up taint, so a new one is known by its words.
+# Each vendor has its own startup taint, so unknown ones are recognised by these words, ignoring "-" and "_".
 _TROUBLE_WORDS = (
     *("notready", "unready", "unhealthy", "unregistered", "uninitialized", "notinitialized", "initializing", "startup"),
     *("bootstrap", "readiness", "waitfor", "waitingfor", "notavailable", "unavailable", "notinstalled", "installing"),
@@ -66,7 +66,7 @@ CORDON = Taint(f"{BUILT_IN}unschedulable", effect=NO_SCHEDULE)
 
 
 class Toleration(NamedTuple):
-    """An empty key or effect stands for any. So does a value of None, which is the operator Exists."""
+    """An empty key or effect matches any. A value of None is the operator Exists, and matches any value."""
 
     key: str = ""
     value: str | None = None
@@ -108,7 +108,7 @@ def untolerated(
 
 
 def is_trouble(taint: Taint) -> bool:
-    """Whether the taint marks a node that is failing, not yet set up, or on its way out."""
+    """Whether the taint marks a node that is unhealthy, still starting, or being removed."""
     if taint == CORDON:
         return False
     if taint.key.startswith(_TROUBLE_PREFIXES):

@@ -1,4 +1,9 @@
-"""Pod templates as the API server stores them, and whether two differ and so start a rollout."""
+"""Default pod templates as the API server does, and decide whether a change to one starts a rollout.
+
+Loading drops the fields that do not affect scheduling, such as env, but a change to one of them still starts a rollout.
+So each loaded template gets an annotation with a digest of its dropped fields. Templates are defaulted before they are
+hashed or compared, so a manifest and the API server's copy of it compare as the same.
+"""
 
 import hashlib
 import json
@@ -13,7 +18,7 @@ from kubeplace.errors import InputError
 
 _CONTAINER = {"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File", "resources": {}}
 _PROBE = {"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3}
-# By the end of the path to the map that gets them. A list's entries have the path of the list.
+# Keyed by the last steps of the path to the map that gets the defaults. List indexes are not steps.
 _DEFAULTS: dict[tuple[str, ...], Obj] = {
     ("template", "spec"): {
         "dnsPolicy": "ClusterFirst",
@@ -73,7 +78,7 @@ _OMITTED_IF_ZERO = {
 
 
 def defaulted(template: Obj, kind: str = "template") -> Obj:
-    """A copy of a pod template, or of an object of a built-in kind.
+    """Return a copy of a pod template, or of an object of a built-in kind, with the API server's defaults.
 
     Fields that kubeplace drops are not validated, so any of them may have any type.
 
@@ -124,20 +129,20 @@ def _quantity(given: object) -> object:
 DIGEST = "kubeplace.dev/template-digest"  # of the fields that were dropped
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
-_LABELS_OF_THE_CLUSTER = {*JOB_UID_LABELS, "job-name", "batch.kubernetes.io/job-name"}
+_GENERATED_LABELS = {*JOB_UID_LABELS, "job-name", "batch.kubernetes.io/job-name"}
 # Tools write these into a live template to restart it. No manifest has them, and kubectl apply leaves them.
-_ANNOTATIONS_OF_THE_CLUSTER = ("cattle.io/timestamp", "reloader.stakater.com/last-reloaded-from")
+_RESTART_ANNOTATIONS = ("cattle.io/timestamp", "reloader.stakater.com/last-reloaded-from")
 _DIGEST_LENGTH = 8  # 32 bits, as many as pod-template-hash has
 
 
 def with_digest_of_dropped(written: Obj, kept: Obj, may_be_saved: bool) -> Obj:
-    """What was `kept` of a template, with a digest of the rest.
+    """Return the `kept` part of a template, annotated with a digest of the dropped fields.
 
-    A template from a saved file has no rest. It keeps the digest that it has, and gets none if it has none.
+    A template from a saved file has no fields to drop. It keeps its digest, and gets none if it has none.
     """
-    dropped = _beyond(defaulted(written), defaulted(kept)) or {}
+    dropped = _difference(defaulted(written), defaulted(kept)) or {}
     annotations = dig(dropped, "metadata", "annotations")
-    own = {key: text for key, text in annotations.items() if key not in _ANNOTATIONS_OF_THE_CLUSTER}
+    own = {key: text for key, text in annotations.items() if key not in _RESTART_ANNOTATIONS}
     rest = [own, dropped.get("spec", {})]
     is_from_api_server = "dnsPolicy" in (written.get("spec") or ())  # it always sets that, and no saved file has it
     if not any(rest) and (digest_of(kept) or (may_be_saved and not is_from_api_server)):
@@ -152,36 +157,42 @@ def digest_of(template: Obj) -> str | None:
 
 
 def same_template(one: Obj, other: Obj) -> bool:
-    """Apart from their spelling. If one has no digest, only the fields that every saved file holds are compared."""
+    """Whether two templates are equal after defaulting.
+
+    If either has no digest, only the fields that every saved file holds are compared.
+    """
     if one == other:
         return True
-    is_whole = bool(digest_of(one) and digest_of(other))
-    return _comparable(one, is_whole) == _comparable(other, is_whole)
+    have_digests = bool(digest_of(one) and digest_of(other))
+    return _comparable(one, have_digests) == _comparable(other, have_digests)
 
 
-def _comparable(template: Obj, is_whole: bool) -> object:
+def _comparable(template: Obj, have_digests: bool) -> object:
     stored = defaulted(template)
     labels, annotations = (dig(stored, "metadata", part) for part in ("labels", "annotations"))
-    labels = {key: value for key, value in labels.items() if key not in _LABELS_OF_THE_CLUSTER}
-    if is_whole:
+    labels = {key: value for key, value in labels.items() if key not in _GENERATED_LABELS}
+    if have_digests:
         return labels, annotations, dig(stored, "spec")
     return labels, annotations.get(RESTARTED_AT), dig(stored, "spec") | {"serviceAccount": "", "serviceAccountName": ""}
 
 
-def _beyond(whole: Any, part: Any) -> Any:
-    """What a value holds that a reduced copy of it does not, with its keys in order. None if there is nothing."""
+def _difference(whole: Any, part: Any) -> Any:
+    """The fields of `whole` that its reduced copy `part` lacks, with sorted keys. None if there are none."""
     if isinstance(whole, list) and isinstance(part, list):
         whole, part = _by_name(whole), _by_name(part)
     if isinstance(whole, list):
-        return [_beyond(entry, None) for entry in whole]
+        return [_difference(entry, None) for entry in whole]
     if not isinstance(whole, dict):
         return whole if part is None else None
     inner = part if isinstance(part, dict) else {}
-    rest = {str(key): _beyond(whole[key], inner.get(key)) for key in sorted(whole, key=str)}
+    rest = {str(key): _difference(whole[key], inner.get(key)) for key in sorted(whole, key=str)}
     return {key: value for key, value in rest.items() if value is not None} or ({} if part is None else None)
 
 
 def _by_name(entries: list[Any]) -> dict[object, Any]:
-    """Volumes that do not bear on placement are dropped whole, so theirs is the one list whose entries move."""
+    """Key a list's entries by name, or else by index.
+
+    Volumes that do not affect placement are dropped entirely, so theirs is the only list whose indexes shift.
+    """
     has_names = all(isinstance(entry, dict) and "name" in entry and "containerPort" not in entry for entry in entries)
     return {str(entry["name"]) if has_names else i: entry for i, entry in enumerate(entries)}

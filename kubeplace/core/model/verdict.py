@@ -1,4 +1,4 @@
-"""The one rule that turns what was found into an answer, and that answer into an exit code."""
+"""The rule that turns findings into a verdict, and a verdict into an exit code."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,8 @@ EXIT_CODES = {FITS: 0, NOT_CHECKED: 3, PREEMPTS: 1, STUCK: 1}
 
 
 def verdict_of(problems: object, unchecked: object, preempts: object = False) -> str:
-    """
+    """Return the worst verdict whose argument is true.
+
     >>> verdict_of([], ["a webhook"]), verdict_of(["api is stuck"], ["a webhook"])
     ('not_checked', 'stuck')
     """

@@ -1,4 +1,4 @@
-"""Counts, long lists and long names, for people."""
+"""Format counts, long lists and long names for display."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def and_more(left_out: int, where: str = "") -> list[str]:
-    """The last line of a list that is cut short, if it is. `where` is where to find the rest.
+    """The closing "and N more" of a truncated list, or no line if nothing was left out. `where` has the full list.
 
     >>> and_more(3, ".notes"), and_more(0, ".notes")
     (['and 3 more in .notes'], [])
@@ -29,7 +29,7 @@ def and_more(left_out: int, where: str = "") -> list[str]:
 
 
 def abridged(names: Sequence[str], most: int | None, total: int | None = None) -> str:
-    """The first few. `total` is for a caller that has left some out already.
+    """Join the first `most` names, and count the rest. Pass `total` if `names` is already truncated.
 
     >>> abridged("abcd", 2), abridged("ab", 2)
     ('a, b and 2 more', 'a, b')
@@ -39,7 +39,7 @@ def abridged(names: Sequence[str], most: int | None, total: int | None = None) -
 
 
 def listed(things: Iterable[object], most: int = 4) -> str:
-    """As `abridged`, for a sentence.
+    """Like `abridged`, but with "and" before the last item, for use in a sentence.
 
     >>> listed("abc"), listed("abc", 2)
     ('a, b and c', 'a, b and 1 more')
@@ -49,9 +49,9 @@ def listed(things: Iterable[object], most: int = 4) -> str:
 
 
 def short_names(names: Iterable[str], most: float, size: Callable[[str], float] = len) -> dict[str, str]:
-    """Each name and its form of at most `most` characters, cut where the names are alike and not where they differ.
+    """Shorten each name to at most `most` characters, keeping the parts in which the names differ.
 
-    Give all the names that are shown together. `size` measures a name in another unit than characters.
+    Pass all the names that are shown together. `size` measures a name in a unit other than characters.
 
     >>> nodes = ["ip-10-0-1-17.eu-west-1.compute.internal", "ip-10-0-1-93.eu-west-1.compute.internal"]
     >>> list(short_names(nodes, 18).values())
@@ -60,29 +60,29 @@ def short_names(names: Iterable[str], most: float, size: Callable[[str], float] 
     ['etl/…europe-rollup-…', 'etl/nightly-…asia-…']
     """
     names = list(dict.fromkeys(names))
-    by_words = _cut({name: _WORD.findall(name) for name in names}, most, size)
+    by_words = _shorten_all({name: _WORD.findall(name) for name in names}, most, size)
     if len(set(by_words.values()) - {"…"}) == len(names):
         return by_words
-    return _cut({name: list(name) for name in names}, most, size)
+    return _shorten_all({name: list(name) for name in names}, most, size)
 
 
-def _cut(parts_of: dict[str, list[str]], most: float, size: Callable[[str], float]) -> dict[str, str]:
-    """Keep the parts at which a name branches off from the others, and then as much of the rest as fits."""
+def _shorten_all(parts_of: dict[str, list[str]], most: float, size: Callable[[str], float]) -> dict[str, str]:
+    """Keep the parts at which a name first differs from others, and then as much of the rest as fits."""
     if all(size(name) <= most for name in parts_of):
         return {name: name for name in parts_of}
     starting_with = Counter(tuple(parts[:i]) for parts in parts_of.values() for i in range(len(parts) + 1))
     short = {}
     for name, parts in parts_of.items():
-        sharers = [starting_with[tuple(parts[:i])] for i in range(len(parts) + 1)]
-        branches = [i for i in range(len(parts)) if sharers[i + 1] < sharers[i]]
-        if sharers[-1] > 1 or not branches:  # a generated name ends in what is its own
+        sharing_prefix = [starting_with[tuple(parts[:i])] for i in range(len(parts) + 1)]
+        branches = [i for i in range(len(parts)) if sharing_prefix[i + 1] < sharing_prefix[i]]
+        if sharing_prefix[-1] > 1 or not branches:  # the unique part of a generated name is at its end
             branches.append(len(parts) - 1)
-        short[name] = name if size(name) <= most else _kept(parts, branches, lambda text: size(text) <= most)
+        short[name] = name if size(name) <= most else _shorten(parts, branches, lambda text: size(text) <= most)
     return short
 
 
-def _kept(parts: list[str], branches: list[int], fits: Callable[[str], bool]) -> str:
-    def spelt(kept: set[int]) -> str:
+def _shorten(parts: list[str], branches: list[int], fits: Callable[[str], bool]) -> str:
+    def joined(kept: set[int]) -> str:
         return re.sub("…+", "…", "".join(part if i in kept else "…" for i, part in enumerate(parts)))
 
     kept: set[int] = set()
@@ -91,7 +91,7 @@ def _kept(parts: list[str], branches: list[int], fits: Callable[[str], bool]) ->
     runs += [list(range(len(parts))), list(range(last, len(parts))), list(range(last, -1, -1))]
     for run in runs:
         for i in run:
-            if not fits(spelt(kept | {i})):
+            if not fits(joined(kept | {i})):
                 break
             kept.add(i)
-    return spelt(kept)
+    return joined(kept)
