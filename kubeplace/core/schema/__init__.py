@@ -1,4 +1,8 @@
-"""Check objects as the API server would, and keep only the fields that bear on scheduling."""
+"""Validate objects as the API server would, and keep only the fields that affect scheduling.
+
+Read `fields.py` first: it has the readers that every schema is built from. `kinds.py` has the schema of each built-in
+kind, using `pod.py` and `parts.py`. `checks.py` has the rules that span several fields.
+"""
 
 from kubeplace.core.schema.admission import (
     HOOK_KINDS,

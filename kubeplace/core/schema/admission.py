@@ -53,7 +53,7 @@ _binding = struct(
 
 
 def with_webhooks_disabled(configuration: Obj) -> Obj:
-    """For a saved file. The API server refuses a webhook with no address, so they move into an annotation."""
+    """Move the webhooks into an annotation for saving, because the API server refuses a webhook with no address."""
     saved = json.dumps(configuration.get("webhooks", []))
     return replaced(
         replaced(configuration, "webhooks", value=None), "metadata", "annotations", _SAVED_WEBHOOKS, value=saved
@@ -72,7 +72,7 @@ def _object(required: str = "", **fields: Reader) -> Reader:
 
 
 def _optional(plural: str, spec: Reader) -> Kind:
-    """Before 1.36 a cluster serves these only if it is told to."""
+    """A kind that clusters before 1.36 serve only if its API is enabled."""
     return custom_resource(_GROUP, "v1 v1beta1 v1alpha1", plural, namespaced=False, required="spec", spec=spec)
 
 

@@ -1,4 +1,4 @@
-"""The API server's rules for the fields that kubeplace reads, and the slips that it lets through."""
+"""The API server's validation rules for the fields that kubeplace reads, and likely mistakes that it accepts."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -56,9 +56,8 @@ def label_value(value: str) -> str | None:
 def name(text: str) -> str | None:
     if not text or is_domain(text):
         return None
-    return (
-        f"{quoted(text)} is no valid name. Use lower-case letters, digits, '-' and '.', with no '-' or '.' at an end."
-    )
+    hint = "Use lower-case letters, digits, '-' and '.', with no '-' or '.' at an end."
+    return f"{quoted(text)} is no valid name. {hint}"
 
 
 @lru_cache(maxsize=4096)
@@ -124,7 +123,7 @@ def node_terms(selector: Obj) -> Found:
 
 
 def pod_selection(rule: Obj) -> Found:
-    """For an affinity term or a spread constraint."""
+    """Check the label selector of an affinity term or a spread constraint."""
     keyed = [field for field in ("matchLabelKeys", "mismatchLabelKeys") if rule.get(field)]
     if "labelSelector" not in rule and keyed:
         yield Finding((keyed[0],), "needs a labelSelector beside it. An empty one, {}, will do.")
@@ -145,7 +144,7 @@ def whole_devices(quantities: Obj) -> Found:
             yield Finding((resource,), f"must be a whole number, not {text}.")
 
 
-def likely_units(quantities: Obj) -> Found:
+def plausible_units(quantities: Obj) -> Found:
     for resource, text in quantities.items():
         value = parse(text)
         if not re.search("[0-9]", text):
@@ -154,9 +153,8 @@ def likely_units(quantities: Obj) -> Found:
             meant = text.removesuffix("m") + ("Gi" if text[-1] != "m" and value < 100 else "Mi")
             yield Finding((resource,), f"{text} is {float(value):g} bytes. Did you mean {meant}?", Fault.SUSPECT)
         elif resource == CPU and value and text.endswith(("M", "Mi")):
-            yield Finding(
-                (resource,), f"{text} is millions of cores. Did you mean {text.rstrip('Mi')}m?", Fault.SUSPECT
-            )
+            meant = text.rstrip("Mi") + "m"
+            yield Finding((resource,), f"{text} is millions of cores. Did you mean {meant}?", Fault.SUSPECT)
 
 
 def requests_within_limits(resources: Obj) -> Found:
@@ -192,7 +190,7 @@ def pod_level_resources(spec: Obj) -> Found:
             yield Finding(("resources", part, resource), problem)
 
 
-def containers_apart(spec: Obj) -> Found:
+def unique_names_and_ports(spec: Obj) -> Found:
     placed = placed_containers(spec)
     for i in _repeated(container["name"] for _, container in placed):
         yield Finding((*placed[i][0], "name"), "is the name of another container too.")
@@ -225,9 +223,9 @@ def restarts(*allowed: str) -> Rule:
     return rule
 
 
-def rollout_can_move(strategy: Obj) -> Found:
-    pace = strategy.get("rollingUpdate", {})
-    if pace.get("maxSurge") in (0, "0%") and pace.get("maxUnavailable") in (0, "0%"):
+def rolling_update(strategy: Obj) -> Found:
+    limits = strategy.get("rollingUpdate", {})
+    if limits.get("maxSurge") in (0, "0%") and limits.get("maxUnavailable") in (0, "0%"):
         yield Finding(("rollingUpdate", "maxUnavailable"), "cannot be 0 when maxSurge is 0: no pod could be replaced.")
     if "rollingUpdate" in strategy and strategy.get("type") == "Recreate":
         yield Finding(("rollingUpdate",), "is not allowed with the type Recreate.")
@@ -242,9 +240,8 @@ def budget(spec: Obj) -> Found:
 
 
 def user_priority(priority_class: Obj) -> Found:
-    if priority_class.get("value", 0) > 10**9 and not dig(priority_class, "metadata").get("name", "").startswith(
-        "system-"
-    ):
+    is_system = dig(priority_class, "metadata").get("name", "").startswith("system-")
+    if priority_class.get("value", 0) > 10**9 and not is_system:
         yield Finding(("value",), "can be at most 1000000000. Higher values are kept for the system's classes.")
 
 
@@ -253,7 +250,7 @@ def storage_request(claim_spec: Obj) -> Found:
         yield Finding(("resources", "requests", "storage"), "is required, and must be above 0.")
 
 
-def room_for_pods(node: Obj) -> Found:
+def pod_capacity(node: Obj) -> Found:
     room = dig(node, "status", "allocatable") or dig(node, "status", "capacity")
     if "pods" not in room and "uid" not in dig(node, "metadata"):
         problem = "is missing, so the node takes no pod. A kubelet reports 110 by default."

@@ -1,4 +1,4 @@
-"""The WorkloadKind manifest, in which users describe a custom resource, and the schema that follows from it."""
+"""The schema of the WorkloadKind manifest, and the schema that one implies for the custom resource it describes."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from kubeplace.core.schema.parts import Kind
 
 WORKLOAD_KIND = "WorkloadKind"
 WILDCARDS = "[*]", "*"  # each entry of a list, and each value of a map
-NAME, POD_SET = "$(name)", "$(podSet)"  # in a label's value
+NAME, POD_SET = "$(name)", "$(podSet)"  # placeholders in a label's value
 _PATH = re.compile(r"\.spec(\.[A-Za-z][\w-]*|\.\*|\[\*\]){0,12}", re.ASCII)
 _TEMPLATE_FIELDS = ("metadata", "spec")
 
@@ -20,7 +20,8 @@ Steps: TypeAlias = tuple[str, ...]
 
 
 def steps_of(path: str) -> Steps:
-    """
+    """Split a path into its field names and wildcards.
+
     >>> steps_of(".spec.tasks[*].template"), steps_of(".spec.roles.*.size")
     (('spec', 'tasks', '[*]', 'template'), ('spec', 'roles', '*', 'size'))
     """
@@ -32,7 +33,7 @@ def is_path(value: object) -> bool:
 
 
 def declared_schema(manifest: Obj) -> Kind:
-    """It keeps only the fields that the WorkloadKind names."""
+    """Build the schema of the kind that a WorkloadKind describes. It keeps only the fields named there."""
     spec = manifest["spec"]
     status = {"status": struct("", None, conditions=pod.conditions)} if spec.get("finishedWhen") else {}
     metadata = parts.metadata_with(parts.name)
@@ -41,7 +42,7 @@ def declared_schema(manifest: Obj) -> Kind:
     return Kind(first, True, reader, tuple(others), manifest["metadata"]["name"].partition(".")[0])
 
 
-class _Overlap(Exception):
+class _PathsOverlap(Exception):
     """Two paths give one field different types."""
 
 
@@ -60,7 +61,7 @@ def _spec_reader(spec: Obj) -> Reader:
 
 
 def _reader_for(paths: list[tuple[Steps, Reader]]) -> Reader:
-    """One reader for a value, given a reader for each of the paths from it."""
+    """Combine readers, each for a path below a value, into one reader for that value."""
     below: dict[str, list[tuple[Steps, Reader]]] = {}
     for steps, reader in paths:
         if steps:
@@ -69,19 +70,19 @@ def _reader_for(paths: list[tuple[Steps, Reader]]) -> Reader:
     leaf = next(iter(leaves), None)
     is_template, has_wildcard = leaf is pod.custom_template, not below.keys().isdisjoint(WILDCARDS)
     if any(other is not leaf for other in leaves) or (has_wildcard and (leaf or len(below) > 1)):
-        raise _Overlap
+        raise _PathsOverlap
     if has_wildcard:
         ((wildcard, inner),) = below.items()
         return (list_of if wildcard == "[*]" else map_of)(_reader_for(inner), {})
     if leaf and not is_template:
         if below:
-            raise _Overlap
+            raise _PathsOverlap
         return leaf
     fields = {key: _reader_for(inner) for key, inner in below.items() if not (leaf and key in _TEMPLATE_FIELDS)}
-    return _template_beside(struct("", None, **fields)) if leaf else struct("", None, **fields)
+    return _with_inline_template(struct("", None, **fields)) if leaf else struct("", None, **fields)
 
 
-def _template_beside(others: Reader) -> Reader:
+def _with_inline_template(others: Reader) -> Reader:
     """Some operators keep a template's metadata and spec in one map with other fields, such as replicas."""
 
     def read(value: Any, path: Path, findings: Findings) -> Any:
@@ -122,7 +123,7 @@ def _same_wildcards(pod_set: Obj) -> Iterator[Finding]:
 def _no_overlap(spec: Obj) -> Iterator[Finding]:
     try:
         _spec_reader(spec)
-    except _Overlap:
+    except _PathsOverlap:
         yield Finding(("podSets",), "has paths that overlap: they take one field for two different things.")
 
 

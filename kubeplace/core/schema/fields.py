@@ -1,4 +1,4 @@
-"""Readers, from which the schema is built. Each checks a value and returns a copy of the part that we keep."""
+"""Readers, the building blocks of a schema. Each validates a value and returns a copy of the part that is kept."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -10,12 +10,12 @@ from kubeplace.core.model import Obj, Path, fingerprint, parse
 from kubeplace.core.schema.findings import UNRENDERED, Fault, Finding, Findings, key_text
 from kubeplace.errors import InputError, suggestion
 
-Check: TypeAlias = Callable[[Any], str | None]  # what is wrong with a value, if anything
-Rule: TypeAlias = Callable[[Any], Iterable[Finding]]  # what is wrong between the parts of a value, by relative path
+Check: TypeAlias = Callable[[Any], str | None]  # returns the problem with a value, or None
+Rule: TypeAlias = Callable[[Any], Iterable[Finding]]  # checks several fields together; the findings' paths are relative
 
 _TYPES = {str: "text", int: "a whole number", float: "a decimal", bool: "true or false", list: "a list", dict: "a map"}
-_ALIKE: dict[type, Any] = {list: list | tuple, dict: Mapping}
-_CURES: dict[tuple[type, type], str] = {
+_COMPATIBLE_TYPES: dict[type, Any] = {list: list | tuple, dict: Mapping}
+_TYPE_HINTS: dict[tuple[type, type], str] = {
     (list, dict): " Start each entry with a dash.",
     (dict, list): " Write key: value, with no dashes.",
     (dict, str): " Is the space after a colon missing?",
@@ -27,14 +27,14 @@ _MAX_CACHED = 20_000
 
 
 class Reader(NamedTuple):
-    """`read` returns None for a value that it cannot use, having added the reason to the findings."""
+    """For a value that it cannot use, `read` adds the reason to the findings and returns None."""
 
     read: Callable[[Any, Path, Findings], Any]
-    fields: Mapping[str, "Reader | None"] = {}  # of the map, or of each entry; None is known but dropped
+    fields: Mapping[str, "Reader | None"] = {}  # of the map, or of each entry; None marks a known, dropped field
 
 
 def quoted(text: str) -> str:
-    """A refused value for a message, with the cure if it has a common cause."""
+    """Quote an invalid value for a message, with a hint if it has a common cause."""
     shown = f"{text[:80]!r}"
     if "{{" in text or "${" in text:
         return f"{shown} ({UNRENDERED})"
@@ -42,18 +42,18 @@ def quoted(text: str) -> str:
 
 
 def _converted(value: Any, wanted: Any, path: Path, findings: Findings) -> Any:
-    """A value that is not of the very type wanted: NumPy's numbers, tuples and the like, or a fault."""
+    """Convert a value of a compatible type, such as a NumPy number or a tuple. Report any other as a finding."""
     if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
         value = value.tolist()
     if type(value) is wanted or (wanted is int and type(value) is float and value.is_integer()):
         return wanted(value)
-    if isinstance(value, _ALIKE.get(wanted, wanted)) and not isinstance(value, bool):
+    if isinstance(value, _COMPATIBLE_TYPES.get(wanted, wanted)) and not isinstance(value, bool):
         return "".join(value) if wanted is str else wanted(value)
     problem = f"must be {_TYPES[wanted]}, but is {_TYPES.get(type(value), f'a {type(value).__name__}')}."
     if wanted is str and isinstance(value, bool | float | int):
         findings.append(Finding(path, f"{problem} Put it in quotes."))
         return key_text(value) if abs(value) < 1e100 else None
-    findings.append(Finding(path, problem + _CURES.get((wanted, type(value)), ""), Fault.UNREADABLE))
+    findings.append(Finding(path, problem + _TYPE_HINTS.get((wanted, type(value)), ""), Fault.UNREADABLE))
     return None
 
 
@@ -62,7 +62,7 @@ def string(check: Check | None = None) -> Reader:
         if type(value) is not str and (value := _converted(value, str, path, findings)) is None:
             return None
         if not value.isascii():
-            value = value.encode(errors="replace").decode()  # half of a surrogate pair could never be written
+            value = value.encode(errors="replace").decode()  # a lone surrogate could not be saved or printed
         if check and (problem := check(value)):
             findings.append(Finding(path, problem))
         return value
@@ -107,14 +107,14 @@ def _quantity(value: Any, path: Path, findings: Findings) -> str | None:
                 return spelling
             problem = "must be 0 or more."
         except InputError:
-            problem = f"{quoted(spelling)} is not a quantity. {_quantity_cure(spelling)}"
+            problem = f"{quoted(spelling)} is not a quantity. {_quantity_hint(spelling)}"
         except ValueError:
             problem = "is too long a number."
     findings.append(Finding(path, problem, Fault.UNREADABLE))
     return None
 
 
-def _quantity_cure(spelling: str) -> str:
+def _quantity_hint(spelling: str) -> str:
     if near := re.fullmatch(r"([0-9.]{1,20}) *([kmgtp])i?b?", spelling, re.IGNORECASE):
         return f"Did you mean {near[1]}{near[2].upper()}i?"
     return "Write it like 2, 500m, 512Mi or 16Gi."
@@ -146,7 +146,7 @@ flag, quantity, timestamp, count_or_percent = map(Reader, (_flag, _quantity, _ti
 
 
 def list_of(item: Reader, blank: Any = "") -> Reader:
-    """A list, in which null stands for `blank`."""
+    """A list, in which null is read as `blank`."""
 
     def read(value: Any, path: Path, findings: Findings) -> Any:
         if type(value) is not list and (value := _converted(value, list, path, findings)) is None:
@@ -160,7 +160,7 @@ def list_of(item: Reader, blank: Any = "") -> Reader:
 def map_of(
     entry: Reader, blank: Any = "", *, keys: Check | None = None, keep: Callable[[str, Any], bool] | None = None
 ) -> Reader:
-    """A map with free keys, in which null stands for `blank`."""
+    """A map with arbitrary keys, in which null is read as `blank`."""
     read_key = string(keys).read
 
     def read(value: Any, path: Path, findings: Findings) -> Any:
@@ -181,7 +181,7 @@ def map_of(
 def struct(required: str = "", dropped: str | None = "", /, **fields: Reader) -> Reader:
     """A map with known keys, in which null is the same as absent.
 
-    `required` and `dropped` are names with spaces between them. If `dropped` is None, any other key is dropped.
+    `required` and `dropped` are space-separated names. If `dropped` is None, any other key is dropped.
     """
     needed = required.split()
     known = None if dropped is None else set(dropped.split())
@@ -211,7 +211,7 @@ def structs(required: str = "", dropped: str | None = "", /, **fields: Reader) -
 
 
 def ruled(reader: Reader, *rules: Rule) -> Reader:
-    """Add rules between the parts of a value. They see only values whose parts are sound."""
+    """Add rules that span several fields of a value. They run only if each field is valid."""
 
     def read(value: Any, path: Path, findings: Findings) -> Any:
         before = len(findings)
@@ -225,7 +225,7 @@ def ruled(reader: Reader, *rules: Rule) -> Reader:
 
 
 def only(reader: Reader, wanted: Callable[[Any], object]) -> Reader:
-    """A list with only the entries that are wanted. With none of them, it is absent."""
+    """Filter a list with `wanted`. If no entry is left, the field is dropped."""
     return Reader(lambda *given: list(filter(wanted, reader.read(*given) or ())) or None, reader.fields)
 
 
@@ -233,26 +233,27 @@ def prepared(reader: Reader, prepare: Callable[[Any], Any]) -> Reader:
     return Reader(lambda value, path, findings: reader.read(prepare(value), path, findings), reader.fields)
 
 
-def shared(reader: Reader, essence: Callable[[Any], Any] | None = None) -> Reader:
-    """Read like values once, and let them share the result. Replicas are most of any cluster.
+def shared(reader: Reader, cache_key: Callable[[Any], Any] | None = None) -> Reader:
+    """Cache a reader, so that equal values are read once and share the result. Most pods are replicas.
 
-    `essence` gives all that `reader` looks at in a value, without what differs between replicas.
+    `cache_key` reduces a value to the parts that `reader` reads, without those that differ between replicas.
     """
 
     def read(value: Any, path: Path, findings: Findings) -> Any:
         try:
-            key = read, fingerprint(essence(value) if essence else value)
+            key = read, fingerprint(cache_key(value) if cache_key else value)
         except (AttributeError, LookupError, TypeError, ValueError):  # not of the usual shape
             return reader.read(value, path, findings)
-        if known := findings.known.get(key):
-            if known[1]:
-                findings += (found._replace(path=path + found.path) for found in known[1])
-            return known[0]
-        if len(findings.known) > _MAX_CACHED:
-            findings.known.clear()
+        if cached := findings.cache.get(key):
+            kept, cached_findings = cached
+            if cached_findings:
+                findings += (found._replace(path=path + found.path) for found in cached_findings)
+            return kept
+        if len(findings.cache) > _MAX_CACHED:
+            findings.cache.clear()
         before = len(findings)
         kept = reader.read(value, path, findings)
-        findings.known[key] = kept, [found._replace(path=found.path[len(path) :]) for found in findings[before:]]
+        findings.cache[key] = kept, [found._replace(path=found.path[len(path) :]) for found in findings[before:]]
         return kept
 
     return Reader(read, reader.fields)

@@ -1,4 +1,4 @@
-"""What is found wrong in an object, and what that means for the answers."""
+"""The problems that validation finds in an object, and how serious each is."""
 
 import re
 from enum import Enum, auto
@@ -10,10 +10,10 @@ UNRENDERED = "This looks like a template: render it first, with helm template or
 
 
 class Fault(Enum):
-    UNREADABLE = auto()  # Kubernetes refuses it, and we have no value to go on
+    UNREADABLE = auto()  # Kubernetes refuses it, and there is no usable value
     INVALID = auto()  # Kubernetes refuses it, though the value can be kept
-    UNKNOWN_KEY = auto()  # a slip, or a field of a newer Kubernetes
-    SUSPECT = auto()  # Kubernetes takes it, but nobody meant it
+    UNKNOWN_KEY = auto()  # a typo, or a field of a newer Kubernetes
+    SUSPECT = auto()  # Kubernetes accepts it, but it is probably a mistake
 
 
 class Finding(NamedTuple):
@@ -23,11 +23,11 @@ class Finding(NamedTuple):
 
 
 class Findings(list[Finding]):
-    """The findings in the object being read, and a memory that lasts for one load."""
+    """The findings for the object being read, and the cache that `shared` readers use during one load."""
 
     def __init__(self) -> None:
-        self.may_be_saved = False  # whether the object has a uid or a mark, as those of a saved cluster do
-        self.known: dict[tuple[object, bytes], tuple[Any, list[Finding]]] = {}
+        self.may_be_saved = False  # whether the object has a uid or a digest, as in a saved cluster
+        self.cache: dict[tuple[object, bytes], tuple[Any, list[Finding]]] = {}
 
 
 def format_path(path: Path) -> str:
@@ -35,11 +35,11 @@ def format_path(path: Path) -> str:
 
 
 def _short(key: str) -> str:
-    """A key, without what may be a stray line's value, and with invisible characters made visible."""
+    """Format a key for a message: hide any value after "=", and escape invisible characters."""
     key = re.sub(r"=.+", "=...", key[:320], flags=re.DOTALL)
     return key if key.isprintable() else ascii(key)[1:-1]
 
 
 def key_text(key: object) -> str:
-    """kubectl renames a key that is not text: ``on`` becomes ``true``."""
+    """Convert a key to text as kubectl does: YAML reads ``on`` as a boolean, which becomes ``true``."""
     return str(key) if isinstance(key, str) else "null" if key is None else str(key).lower()

@@ -1,4 +1,4 @@
-"""Tell a slip in a key from a field of a newer Kubernetes."""
+"""Decide whether an unknown key is a typo or a field of a newer Kubernetes, and suggest a correction."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,34 +10,34 @@ from kubeplace.core.schema.fields import Reader
 from kubeplace.core.schema.findings import format_path
 from kubeplace.core.schema.kinds import KINDS
 
-_NEAR, _NEARER = 0.8, 0.9
+_CUTOFF, _STRICT_CUTOFF = 0.8, 0.9
 _RESOURCES = (CPU, MEMORY, STORAGE, "gpu", "storage")
 
 
-def nearest(word: str, known: Iterable[str], cutoff: float = _NEAR) -> str | None:
-    """The known word that `word` misspells, whatever its case and in snake_case too."""
+def nearest(word: str, known: Iterable[str], cutoff: float = _CUTOFF) -> str | None:
+    """The known word that `word` misspells, ignoring case, hyphens and underscores."""
     folded = {name.lower(): name for name in known}
     near = get_close_matches(re.sub("[-_]", "", word[:100].lower()), folded, n=1, cutoff=cutoff)
     return folded[near[0]] if near else None
 
 
 def hint_for(path: Path, root: Reader, kind: str | None = None) -> str | None:
-    """What was meant by the unknown key at `path`. None if nothing suggests a slip."""
-    *around, key = (step for step in path if isinstance(step, str))
+    """A hint on what was meant by the unknown key at `path`. None if it does not look like a mistake."""
+    *parent_keys, key = (step for step in path if isinstance(step, str))
     reader = root
-    for step in around:
+    for step in parent_keys:
         reader = reader.fields.get(step) or reader
     if "\xa0" in key:
         return "It has no-break spaces, as from a web page. Type plain ones."
     parents = _parents(kind) if kind in KINDS else _parents_in(root)
-    if near := nearest(key, reader.fields, _NEARER if key in parents else _NEAR):
+    if near := nearest(key, reader.fields, _STRICT_CUTOFF if key in parents else _CUTOFF):
         return f"Did you mean {near!r}?"
     if "matchLabels" in reader.fields and key not in parents:
         return "Labels belong under matchLabels."
     if key in _RESOURCES or ("requests" in reader.fields and "/" in key):
         return f"Amounts belong under {'status.allocatable' if kind == 'Node' else 'resources.requests or limits'}."
-    if meant := key if key in parents else nearest(key, parents, _NEARER):
-        parent = max(parents[meant], key=lambda parent: (_shared_steps(parent, around), -len(parent)))
+    if meant := key if key in parents else nearest(key, parents, _STRICT_CUTOFF):
+        parent = max(parents[meant], key=lambda parent: (_common_prefix_length(parent, parent_keys), -len(parent)))
         place = f"under {format_path(parent)}" if parent else "at the top"
         return f"{'It' if meant == key else repr(meant)} belongs {place}."
     if not re.fullmatch("[a-z][A-Za-z0-9]*", key):
@@ -47,10 +47,9 @@ def hint_for(path: Path, root: Reader, kind: str | None = None) -> str | None:
     return None
 
 
-def _shared_steps(one: Path, other: list[str]) -> int:
-    return next(
-        (i for i, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), min(len(one), len(other))
-    )
+def _common_prefix_length(one: Path, other: list[str]) -> int:
+    mismatches = (i for i, (left, right) in enumerate(zip(one, other, strict=False)) if left != right)
+    return next(mismatches, min(len(one), len(other)))
 
 
 def _keys_with_parents(reader: Reader, path: Path = ()) -> Iterator[tuple[str, Path]]:

@@ -28,10 +28,8 @@ from kubeplace.core.schema.fields import (
     text,
 )
 from kubeplace.core.schema.findings import Finding
-from kubeplace.core.schema.parts import DEFAULT_CLASS as DEFAULT_CLASS
 from kubeplace.core.schema.parts import Kind, amounts, labels, quantities, selector, texts
-from kubeplace.core.schema.pod import IN_TREE_DISKS as IN_TREE_DISKS
-from kubeplace.core.schema.pod import conditions, job_spec_with, template
+from kubeplace.core.schema.pod import IN_TREE_DISKS, conditions, job_spec_with, template
 
 PRIORITY_EXPANDER = "kube-system/cluster-autoscaler-priority-expander"  # the one ConfigMap that is kept
 
@@ -58,8 +56,8 @@ def _app(dropped: str = "", /, status: Reader | None = None, **fields: Reader) -
 
 
 def _strategy(other_type: str) -> Reader:
-    pace = struct(maxSurge=count_or_percent, maxUnavailable=count_or_percent, partition=count)
-    return ruled(struct(type=one_of("", "RollingUpdate", other_type), rollingUpdate=pace), checks.rollout_can_move)
+    limits = struct(maxSurge=count_or_percent, maxUnavailable=count_or_percent, partition=count)
+    return ruled(struct(type=one_of("", "RollingUpdate", other_type), rollingUpdate=limits), checks.rolling_update)
 
 
 def _min_within_max(spec: Obj) -> Iterator[Finding]:
@@ -67,7 +65,7 @@ def _min_within_max(spec: Obj) -> Iterator[Finding]:
         yield Finding(("maxReplicas",), "cannot be below minReplicas.")
 
 
-def _without_idle_message(condition: object) -> object:
+def _without_unused_message(condition: object) -> object:
     """Only the message of a ReplicaFailure is used: it says why admission refuses the pods."""
     if isinstance(condition, dict) and condition.get("type") != "ReplicaFailure":
         return condition | {"message": None}
@@ -75,7 +73,7 @@ def _without_idle_message(condition: object) -> object:
 
 
 _replica_conditions = list_of(
-    prepared(struct("", None, type=text, status=text, reason=text, message=text), _without_idle_message), {}
+    prepared(struct("", None, type=text, status=text, reason=text, message=text), _without_unused_message), {}
 )
 _taints = ruled(
     structs("key effect", "timeAdded", key=parts.label_key, value=parts.label_value, effect=one_of(*EFFECTS)),
@@ -160,7 +158,7 @@ _volume = struct(
     storageClassName=parts.name,
     volumeAttributesClassName=text,
     volumeMode=pod.volume_mode,
-    # Of each source, what the API server cannot do without.
+    # Of each volume source, only the fields that the API server requires.
     csi=struct("", None, driver=text, volumeHandle=text),
     local=struct("", None, path=text),
     hostPath=struct("", None, path=text),
@@ -191,7 +189,7 @@ KINDS = {
         "v1",
         "",
         "",
-        checks.room_for_pods,
+        checks.pod_capacity,
         spec=struct("", "configSource externalID podCIDR podCIDRs providerID", unschedulable=flag, taints=_taints),
         status=_node_status,
     ),
@@ -324,7 +322,8 @@ _IN_SUPPORT_BUNDLES = {
 
 
 def plural(kind: str) -> str:
-    """
+    """The kind's resource name in the API.
+
     >>> plural("Pod"), plural("StorageClass"), plural("CSIStorageCapacity")
     ('pods', 'storageclasses', 'csistoragecapacities')
     """

@@ -46,7 +46,7 @@ label_key, label_value = string(checks.label_key), string(checks.label_value)
 name, short_name = string(checks.name), string(checks.short_name)
 texts, labels = list_of(text), shared(map_of(label_value, keys=checks.map_key))
 amounts = map_of(quantity, "0")
-quantities = ruled(amounts, checks.whole_devices, checks.likely_units)
+quantities = ruled(amounts, checks.whole_devices, checks.plausible_units)
 _owners = structs("kind name", "blockOwnerDeletion", apiVersion=text, kind=text, name=text, uid=text, controller=flag)
 
 
@@ -131,7 +131,7 @@ class Kind(NamedTuple):
     api_version: str
     namespaced: bool
     reader: Reader
-    other_versions: tuple[str, ...] = ()  # whole apiVersions that `reader` reads too
+    other_versions: tuple[str, ...] = ()  # other apiVersions, with their group, that `reader` accepts
     plural: str = ""  # only a custom resource needs to give its own
 
     @property
@@ -147,7 +147,10 @@ class Kind(NamedTuple):
 def custom_resource(
     group: str, versions: str, plural: str, *rules: Rule, namespaced: bool, required: str = "", **fields: Reader
 ) -> Kind:
-    """`versions` and `required` are names with spaces between them. A live cluster is asked for the first it serves."""
+    """Build the schema of a custom resource.
+
+    `versions` and `required` are space-separated names. A live cluster is read in the first version that it serves.
+    """
     reader = struct(required, "spec status", apiVersion=text, kind=text, metadata=metadata_with(name), **fields)
     first, *others = (f"{group}/{version}" for version in versions.split())
     return Kind(first, namespaced, ruled(reader, *rules) if rules else reader, tuple(others), plural)

@@ -40,8 +40,8 @@ from kubeplace.core.schema.parts import (
     tolerations,
 )
 
-_asked = ruled(map_of(quantity, "0", keys=checks.container_resource), checks.whole_devices, checks.likely_units)
-resources = shared(ruled(struct("", "claims", requests=_asked, limits=_asked), checks.requests_within_limits))
+_amounts = ruled(map_of(quantity, "0", keys=checks.container_resource), checks.whole_devices, checks.plausible_units)
+resources = shared(ruled(struct("", "claims", requests=_amounts, limits=_amounts), checks.requests_within_limits))
 
 
 def _containers_with(required: str) -> Reader:
@@ -141,31 +141,34 @@ def _spec_with(required: str, containers: Reader, volumes: Reader) -> Reader:
         activeDeadlineSeconds=between(1),
         volumes=volumes,
     )
-    return ruled(spec, checks.containers_apart, checks.pod_level_resources)
+    return ruled(spec, checks.unique_names_and_ports, checks.pod_level_resources)
 
 
-_BULK = dict.fromkeys(("env", "volumeMounts", "livenessProbe", "readinessProbe", "securityContext"))
+_BLANKED_FIELDS = dict.fromkeys(("env", "volumeMounts", "livenessProbe", "readinessProbe", "securityContext"))
 
 
 def spec_cache_key(spec: Obj) -> Obj:
-    """Each pod's token volume has a random name, and its env may be its own. Probes only take time."""
-    essence = spec | {"hostname": None}
+    """Blank out the dropped fields that differ between replicas, or that are slow to compare.
+
+    Each pod's token volume has a random name, and its env may be unique. Probes are blanked only for speed.
+    """
+    reduced = spec | {"hostname": None}
     for part in ("containers", "initContainers"):
         if part in spec:
-            essence[part] = [container | _BULK for container in spec[part]]
+            reduced[part] = [container | _BLANKED_FIELDS for container in spec[part]]
     if "volumes" in spec:
-        essence["volumes"] = [
+        reduced["volumes"] = [
             None if len(volume) == 2 and "projected" in volume and volume["name"][:-5] == "kube-api-access-" else volume
             for volume in spec["volumes"]
         ]
-    return essence
+    return reduced
 
 
 _unbound_spec = shared(_spec_with("containers", containers, _volumes), spec_cache_key)
 
 
 def _read_spec(spec: Any, path: Path, findings: Findings) -> Any:
-    """The node is read apart, so that replicas share the rest."""
+    """Read nodeName separately, so that replicas share the rest of the spec."""
     if type(spec) is not dict or spec.get("nodeName") is None:
         return _unbound_spec.read(spec, path, findings)
     rest = spec.copy()
@@ -216,9 +219,9 @@ pod_status = struct(
 
 
 def with_ready_time(kept: Obj, status: Any) -> Obj:
-    """The kept status with the time at which the pod became Ready, which tells how long it takes to start.
+    """Add the time at which the pod became Ready to the kept status. It shows how long the pod takes to start.
 
-    Replicas share their conditions, so this comes after the reader. After a restart that time tells nothing.
+    Replicas share their conditions, so this runs after the reader. The time is left out if a container has restarted.
     """
     with suppress(AttributeError, LookupError, TypeError):  # not of the usual shape
         for i, condition in enumerate(status["conditions"]):
@@ -232,7 +235,7 @@ def with_ready_time(kept: Obj, status: Any) -> Obj:
 
 
 def without_redundant_status(pod: Any) -> Any:
-    """Container statuses matter only during a resize. In all other pods they repeat the spec's requests."""
+    """Drop the container statuses, unless the pod is being resized. Otherwise they only repeat the spec's requests."""
     try:
         status = pod["status"]
         for part, statuses in (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")):
