@@ -1,4 +1,8 @@
-"""What each kind of workload wants: its pod sets, their names and labels, and how it scales and rolls out."""
+"""The pods that each kind of workload creates: its pod sets, their names and labels, scaling and rollouts.
+
+Read `base.py` first, then `deployment.py` as an example. `parts.py` has the optional mixins, `operated.py` the base
+class for operators' custom resources, and `registry.py` maps each kind to its class.
+"""
 
 from kubeplace.core.model import Obj, Pod, Store, requests_of
 from kubeplace.core.workloads.base import (
@@ -41,7 +45,7 @@ def replicas_wanted(workload: Obj, store: Store | None = None) -> int:
 
 
 def origins(store: Store, pod: Pod) -> dict[str, str]:
-    """How the requests come about that the pod's operator works out, such as Spark's memory with its overhead."""
+    """Explain each request that the pod's operator computes, such as Spark's memory plus its overhead."""
     owner = find(store, pod.cls.owner)
     if (
         not isinstance(owner, CustomResource)
@@ -50,9 +54,9 @@ def origins(store: Store, pod: Pod) -> dict[str, str]:
     ):
         return {}
     # A pod that was edited alone, or is older than the manifest, may ask for something else.
-    worked_out = requests_of(pod_set.template["spec"]["containers"][0])
+    computed = requests_of(pod_set.template["spec"]["containers"][0])
     asked = [requests_of(each) for each in pod.spec.manifest.get("containers", ())]
-    return {name: clause for name, clause in clauses.items() if any(a.get(name) == worked_out[name] for a in asked)}
+    return {name: clause for name, clause in clauses.items() if any(a.get(name) == computed[name] for a in asked)}
 
 
 def rollout_limits(spec: Obj, replicas: int) -> tuple[int, int]:
@@ -61,5 +65,5 @@ def rollout_limits(spec: Obj, replicas: int) -> tuple[int, int]:
 
 
 def replicated_kinds() -> list[str]:
-    """Those that keep ``spec.replicas`` pods of one template."""
+    """The kinds that keep ``spec.replicas`` pods of one template."""
     return [name for name, kind in WORKLOADS.items() if kind.has_scale and not issubclass(kind, Operated)]

@@ -1,4 +1,4 @@
-"""What every workload has: pod sets, and a way to make their pods. `parts` has what only some kinds do."""
+"""The base class of all workloads: their pod sets, and how their pods are built. `parts` has the optional mixins."""
 
 import uuid
 from collections import Counter
@@ -44,7 +44,7 @@ class PodSet(NamedTuple):
 
 
 class Replica(NamedTuple):
-    """What tells one pod from the others of its set."""
+    """The fields that distinguish one pod from the others in its set."""
 
     name: str
     labels: Labels = MappingProxyType({})
@@ -59,8 +59,8 @@ class Workload:
     has_scale: ClassVar[bool] = True  # whether kubectl scale, autoscalers and disruption budgets can read that number
     is_custom: ClassVar[bool] = False  # a custom resource, which takes no strategic merge patch
     keeps_old_pods: ClassVar[bool] = True  # whether pods stay as they are when the template changes
-    is_immutable: ClassVar[bool] = False  # whether a new template takes effect only if the workload is made again
-    restarts_whole: ClassVar[bool] = False  # whether a change to one pod set makes all of them start again
+    is_immutable: ClassVar[bool] = False  # whether a new template takes effect only if the workload is recreated
+    restarts_whole: ClassVar[bool] = False  # whether a change to one pod set restarts all of them
 
     def __init__(self, manifest: Obj, store: Store | None = None) -> None:
         self.manifest, self.store = manifest, store
@@ -88,7 +88,7 @@ class Workload:
 
     @cached_property
     def pod_sets(self) -> list[PodSet]:
-        """All its pods once it runs. A DaemonSet's number depends on the nodes instead."""
+        """Its pod sets, at their sizes when it is running. A DaemonSet's size depends on the nodes instead."""
         return list(self._pod_sets())
 
     def _pod_sets(self) -> Iterator[PodSet]:
@@ -104,15 +104,14 @@ class Workload:
 
     @property
     def replicas(self) -> int | None:
-        """The number that a HorizontalPodAutoscaler sets, if there is just one."""
+        """The replica count that a HorizontalPodAutoscaler would set. None if there is no single such count."""
         return int(self.spec.get("replicas", 1))
 
     def sets_changed_since(self, old: "Workload") -> set[str]:
         """The names of the pod sets whose templates differ from those of an earlier version."""
         before = {pod_set.name: pod_set.template for pod_set in old.pod_sets}
-        return {
-            name for name, _, template, *_ in self.pod_sets if not same_template(template, before.get(name, template))
-        }
+        after = ((pod_set.name, pod_set.template) for pod_set in self.pod_sets)
+        return {name for name, template in after if not same_template(template, before.get(name, template))}
 
     def set_name(self, labels: Labels) -> str:
         """The name of the pod set to which a pod with these labels belongs."""
@@ -122,7 +121,7 @@ class Workload:
         name = self.set_name(pod.cls.labels)
         return next((pod_set for pod_set in self.pod_sets if pod_set.name == name), None)
 
-    # Whether it has pods now
+    # Whether it should have pods
 
     @property
     def is_suspended(self) -> bool:
@@ -139,44 +138,47 @@ class Workload:
 
     @property
     def makes_pods(self) -> bool:
-        """A workload that is suspended in a queue does: its pods stand in for those that it gets once admitted."""
+        """Whether kubeplace creates its pods.
+
+        A workload that is suspended in a queue gets placeholders for the pods that it will have once admitted.
+        """
         return not self.is_finished and (not self.is_suspended or self.queue is not None)
 
     def wanted(self, pod_set: PodSet) -> int:
         return pod_set.size if self.makes_pods else 0
 
     def pace(self, made: Mapping[str, int], ready: Mapping[str, int]) -> float:
-        """How fast it works, from 0 to 1, given how many pods of each set there are and how many of them are ready."""
+        """Its rate of progress, from 0 to 1, given how many pods of each set exist and how many are ready."""
         return float(all(ready.get(pod_set.name, 0) >= pod_set.size for pod_set in self.pod_sets))
 
     def _has_condition(self, *types: str) -> bool:
         return any(c.get("type") in types and c.get("status") == "True" for c in self.status.get("conditions", ()))
 
-    # What a reader should know
+    # Validation and notes
 
     def faults(self) -> Iterable[tuple[Path, str]]:
-        """The values that would be refused, where it takes more than the schema to see so."""
+        """The invalid values that the schema alone cannot detect, each as a path and a problem."""
         return ()
 
     def notes(self) -> Iterator[Note]:
-        """What the manifest asks for that the pods made from it do not show."""
+        """Notes on settings in the manifest that its generated pods do not reflect."""
         return iter(())
 
     def _not_checked(self, what: str) -> Note:
         return Note(f"{self.reference}: {what}", NoteKind.NOT_CHECKED, self.reference)
 
-    # Its pods among those of a cluster
+    # Ownership of pods
 
     @property
     def adopts(self) -> bool:
-        """Whether the pods of the objects that it makes, such as Jobs, count as its own."""
+        """Whether the pods of the objects that it creates, such as Jobs, count as its own."""
         return self.is_custom
 
     def marks(self, labels: Labels) -> dict[str, str]:
-        """The annotations by which one of its pods shows whose it is, and what becomes of it when it is lost."""
+        """The annotations for one of its pods, which name the pod's owner and say whether a lost pod is replaced."""
         return {OWNER: f"{self.manifest['kind']}/{self.name}"} if self.adopts else {}
 
-    # Edits, each of which gives a changed manifest
+    # Edits, each of which returns a changed manifest
 
     def with_queue(self, queue: str) -> Obj:
         return replaced(self.manifest, "metadata", "labels", QUEUE_NAME, value=queue)
@@ -191,7 +193,7 @@ class Workload:
         return changed
 
     def resubmitted(self) -> Obj:
-        """The manifest as it stands once a template has changed."""
+        """The manifest to store after one of its templates has changed."""
         return self.manifest
 
     @property
@@ -205,7 +207,7 @@ class Workload:
         return None
 
     def flattened(self) -> Obj:
-        """For a kind with one template: the manifest with that at ``spec.template``, wherever it is written."""
+        """For a kind with one template: the manifest with that template also at ``spec.template``."""
         return self.manifest
 
     def written_spec(self, pod_set: PodSet) -> Obj:
@@ -220,10 +222,10 @@ class Workload:
     # Making pods
 
     def revision(self, store: Store, pod_set: PodSet) -> str:
-        """The hash that marks the pods of the template, given that none of the active pods is outdated.
+        """The revision hash for new pods of the template, assuming that no active pod is outdated.
 
-        Kubernetes' own hash cannot be worked out from a snapshot, but a pod may show it. A new replica must share
-        it, or it would not be spread away from the others.
+        Kubernetes' own hash cannot be computed from a snapshot, but an existing pod may carry it. A new replica must
+        have the same hash, or it would not be spread away from the others.
         """
         label, pods = self.revision_label, [pod for pod in store.pods_of(self.reference) if pod.active]
         if not label or not pods:
@@ -242,7 +244,7 @@ class Workload:
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_set.template.get("spec", {})}
 
     def owner_reference(self, api_version: str = "", kind: str = "", name: str = "") -> Obj:
-        """An owner reference to the workload, or to an object that it makes on the way to its pods."""
+        """An owner reference to the workload, or to an object between it and its pods, such as a ReplicaSet."""
         uid = self.manifest["metadata"].get("uid") or str(uuid.uuid5(uuid.NAMESPACE_URL, self.reference))
         return {
             "apiVersion": api_version or self.manifest["apiVersion"],
@@ -253,7 +255,7 @@ class Workload:
         }
 
     def replica(self, pod_set: PodSet, index: int, revision: str) -> Replica:
-        """The pod of the set that is made in that place, counted from 0."""
+        """The replica at `index` in the set, counting from 0."""
         return Replica(generated_name(self.name, index))
 
     def pod(self, shared: Obj, replica: Replica, node: str | None = None) -> Obj:
@@ -268,22 +270,23 @@ class Workload:
 
     @property
     def claim_templates(self) -> list[Obj]:
-        """From which each pod gets claims of its own."""
+        """The templates from which each pod gets its own PersistentVolumeClaims."""
         return []
 
     @classmethod
-    def scale_down_key(cls, pod: Pod, crowd: int, born: float) -> tuple[Any, ...]:
-        """The pod with the least goes first: unbound, unready, cheap, doubled up on its node, and then young.
+    def scale_down_key(cls, pod: Pod, pods_on_node: int, created: float) -> tuple[Any, ...]:
+        """The sort key for scaling down. The pod with the lowest key is removed first.
 
-        `crowd` is the number of the workload's active pods on the pod's node.
+        In order of precedence, that is a pod that is unbound, is not ready, has a low deletion cost, shares its node
+        with more replicas, or is newer. `pods_on_node` is the number of the workload's active pods on the pod's node.
         """
-        return bool(pod.node), pod.phase == "Running", pod.ready, _deletion_cost(pod), -crowd, -born
+        return bool(pod.node), pod.phase == "Running", pod.ready, _deletion_cost(pod), -pods_on_node, -created
 
     @classmethod
     def first_to_go(cls, pods: Sequence[Pod]) -> list[Pod]:
-        """The pods in the order that scaling down removes them. Of two that tie, the one made later goes first."""
-        crowd = Counter(pod.node for pod in pods)
-        return sorted(reversed(pods), key=lambda pod: cls.scale_down_key(pod, crowd[pod.node], pod.created))
+        """The pods in the order that scaling down removes them. In a tie, the one created later goes first."""
+        pods_on_node = Counter(pod.node for pod in pods)
+        return sorted(reversed(pods), key=lambda pod: cls.scale_down_key(pod, pods_on_node[pod.node], pod.created))
 
 
 def _deletion_cost(pod: Pod) -> int:
@@ -296,7 +299,7 @@ def hash_of(template: Obj) -> str:
 
 
 def generated_name(stem: str, index: int) -> str:
-    """A name as the API server draws it for a generateName."""
+    """A name like those that the API server generates from a generateName."""
     return f"{stem}-{suffix(stem, index)}"
 
 

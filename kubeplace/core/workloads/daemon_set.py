@@ -1,4 +1,4 @@
-"""DaemonSets: one pod for each node that the template admits."""
+"""DaemonSets: one pod on each node that the template matches."""
 
 from typing import ClassVar
 
@@ -57,13 +57,13 @@ class DaemonSet(RollingUpdate):
 
 
 def pinned_to(pod: Obj, node: str) -> Obj:
-    """The pod with the affinity by which the DaemonSet controller sends it to one node."""
+    """Add the node affinity with which the DaemonSet controller pins a pod to one node."""
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
     return replaced(pod, "spec", "affinity", "nodeAffinity", REQUIRED, value={"nodeSelectorTerms": [term]})
 
 
 def daemon_spec(daemon_set: Obj) -> PodSpec:
-    """The spec by which the DaemonSet controller picks its nodes."""
+    """The spec that the DaemonSet controller matches against nodes, with the tolerations that it adds."""
     spec = _with_tolerations(dig(daemon_set, "spec", "template", "spec"))
     return PodSpec.of(spec, daemon_set["metadata"]["namespace"])
 

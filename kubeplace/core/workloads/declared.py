@@ -17,7 +17,7 @@ _POD_SET_LABEL = "kubeplace.dev/pod-set"
 
 
 class _Match(NamedTuple):
-    """A pod set as one entry of `podSets` finds it in a manifest."""
+    """A pod set that one entry of the WorkloadKind's `podSets` matches in a manifest."""
 
     name: str
     template_path: Path
@@ -38,21 +38,24 @@ class Declared(Operated):
         return [each for each in found if value_at(self.manifest, each.template_path) or not each.entry.get("optional")]
 
     def _keys(self, steps: Steps, keys: Path = ()) -> Iterator[Path]:
-        """The indexes and keys that the path's wildcards stand for."""
+        """Each combination of indexes and keys that the path's wildcards match."""
         wildcards = [i for i, step in enumerate(steps) if step in declared.WILDCARDS]
         if len(keys) == len(wildcards):
             yield keys
             return
-        holder = value_at(self.manifest, _filled(steps[: wildcards[len(keys)]], keys))
+        holder = value_at(self.manifest, _fill_wildcards(steps[: wildcards[len(keys)]], keys))
         for key in range(len(holder)) if isinstance(holder, list) else holder:
             yield from self._keys(steps, (*keys, key))
 
     def _match(self, entry: Obj, keys: Path) -> _Match:
         name = entry.get("name", "")
-        words = [value_at(self.manifest, _filled(steps_of(name), keys)) or ""] if is_path(name) else [name, *keys]
+        if is_path(name):
+            words = [value_at(self.manifest, _fill_wildcards(steps_of(name), keys)) or ""]
+        else:
+            words = [name, *keys]
         name = "-".join(re.findall("[a-z0-9]+", " ".join(map(str, words)).lower())) or MAIN
-        replicas_path = _filled(steps_of(entry["replicas"]), keys) if is_path(entry.get("replicas")) else ()
-        return _Match(name, _filled(steps_of(entry["template"]), keys), replicas_path, entry)
+        replicas_path = _fill_wildcards(steps_of(entry["replicas"]), keys) if is_path(entry.get("replicas")) else ()
+        return _Match(name, _fill_wildcards(steps_of(entry["template"]), keys), replicas_path, entry)
 
     def _pod_sets(self) -> Iterator[PodSet]:
         for match in self._matches:
@@ -79,7 +82,7 @@ class Declared(Operated):
 
     @cached_property
     def _selectors(self) -> dict[str, Labels]:
-        """The labels that tell a cluster's pods apart: those that the operator adds, or else the template's."""
+        """The labels that identify each set's pods: those that the operator adds, or else the template's."""
         return {
             match.name: _labels(match.entry, self.name, match.name)
             or dig(value_at(self.manifest, match.template_path), "metadata", "labels")
@@ -143,9 +146,8 @@ class Declared(Operated):
         for match in self._matches:
             if self._size(match) is None:
                 advice = "Set it, or give defaultReplicas in its WorkloadKind."
-                yield self._not_checked(
-                    f"it has no {format_path(match.replicas_path)}, so one pod is counted. {advice}"
-                )
+                field = format_path(match.replicas_path)
+                yield self._not_checked(f"it has no {field}, so one pod is counted. {advice}")
         for steps in map(steps_of, self.declaration.get("notModelled", ())):
             if steps[-1] in value_at(self.manifest, steps[:-1]) and value_at(self.manifest, steps) is not False:
                 yield self._not_checked(f"its {format_path(steps)} is not modelled.")
@@ -163,7 +165,7 @@ class Declared(Operated):
 
 
 def with_declaration(obj: Obj, workload_kind: Obj | None) -> Obj:
-    """None takes the annotation off."""
+    """Annotate the object with its WorkloadKind's spec. None removes the annotation."""
     declaration = workload_kind and json.dumps(workload_kind["spec"], sort_keys=True)
     annotations = replaced(dig(obj, "metadata", "annotations"), DECLARATION, value=declaration)
     return replaced(obj, "metadata", "annotations", value=annotations or None)
@@ -171,7 +173,7 @@ def with_declaration(obj: Obj, workload_kind: Obj | None) -> Obj:
 
 @lru_cache(maxsize=256)
 def declared_class(declaration: str) -> type[Declared]:
-    """For a WorkloadKind's spec, as JSON."""
+    """Build the workload class for a WorkloadKind's spec, which is given as JSON."""
     spec = json.loads(declaration)
     settings = {
         "declaration": spec,
@@ -182,7 +184,7 @@ def declared_class(declaration: str) -> type[Declared]:
     return type(spec["kind"], (Declared,), settings)
 
 
-def _filled(steps: Steps, keys: Path) -> Path:
+def _fill_wildcards(steps: Steps, keys: Path) -> Path:
     remaining = iter(keys)
     return tuple(next(remaining) if step in declared.WILDCARDS else step for step in steps)
 

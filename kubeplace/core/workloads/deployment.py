@@ -20,7 +20,7 @@ class Deployment(RollingUpdate):
     keeps_old_pods: ClassVar[bool] = False
 
     def revision(self, store: Store, pod_set: PodSet) -> str:
-        """A ReplicaSet with the same template shows the hash, even when it has no pods."""
+        """Take the hash from a ReplicaSet with the same template if there is one, even if it has no pods."""
         label, key = self.revision_label, key_of(self.manifest)
         for replica_set in store.all("ReplicaSet").values():
             template = dig(replica_set, "spec", "template")
@@ -35,9 +35,8 @@ class Deployment(RollingUpdate):
         if revision == "":
             return shared
         name = f"{self.name}-{shared['metadata']['labels'][self.revision_label]}"
-        return replaced(
-            shared, "metadata", "ownerReferences", value=[self.owner_reference("apps/v1", "ReplicaSet", name)]
-        )
+        replica_set = self.owner_reference("apps/v1", "ReplicaSet", name)
+        return replaced(shared, "metadata", "ownerReferences", value=[replica_set])
 
     def replica(self, pod_set: PodSet, index: int, revision: str) -> Replica:
         return Replica(generated_name(f"{self.name}-{revision}".rstrip("-"), index))

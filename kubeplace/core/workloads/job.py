@@ -1,4 +1,4 @@
-"""Jobs and CronJobs. A CronJob's manifest stands for one run."""
+"""Jobs and CronJobs. A CronJob's manifest is modelled as one run."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -49,15 +49,15 @@ class Job(Suspendable):
         return self.spec.get("completionMode") == "Indexed"
 
     @classmethod
-    def scale_down_key(cls, pod: Pod, crowd: int, born: float) -> tuple[Any, ...]:
-        """The Job controller looks neither at a pod's deletion cost nor at its neighbours."""
-        return bool(pod.node), pod.phase == "Running", pod.ready, -born
+    def scale_down_key(cls, pod: Pod, pods_on_node: int, created: float) -> tuple[Any, ...]:
+        """The Job controller ignores a pod's deletion cost, and how many replicas share its node."""
+        return bool(pod.node), pod.phase == "Running", pod.ready, -created
 
 
 def pods_at_once(spec: Obj, succeeded: int = 0) -> int:
     parallelism: int = spec.get("parallelism", 1)
     if "completions" not in spec:
-        return 0 if succeeded else parallelism  # in a work queue, the first success ends the making of pods
+        return 0 if succeeded else parallelism  # in a work queue, no pod is created after the first success
     return max(min(parallelism, int(spec["completions"]) - succeeded), 0)
 
 
@@ -69,7 +69,7 @@ def job_pod_name(job_name: str, index: int, indexed: bool) -> str:
     return f"{job_name}-{index}-{suffix(job_name, index)}" if indexed else generated_name(job_name, index)
 
 
-_LONGEST_NAME = 52
+_MAX_NAME_LENGTH = 52
 _JOB_SPEC = ("spec", "jobTemplate", "spec")
 
 
@@ -110,7 +110,7 @@ class CronJob(Job):
         return starts_runs and super().makes_pods
 
     def resubmitted(self) -> Obj:
-        """Changed, it is a manifest again, so that its next run is tried."""
+        """Remove the uid, so that a changed CronJob counts as a manifest and its next run is checked."""
         return replaced(self.manifest, "metadata", "uid", value=None)
 
     def flattened(self) -> Obj:
@@ -121,8 +121,8 @@ class CronJob(Job):
         return replaced(super().pod_template(pod_set, revision), "metadata", "ownerReferences", value=[job])
 
     def faults(self) -> Iterator[tuple[Path, str]]:
-        if len(self.name) > _LONGEST_NAME:
-            yield ("metadata", "name"), f"can have at most {_LONGEST_NAME} characters, as each run adds to it."
+        if len(self.name) > _MAX_NAME_LENGTH:
+            yield ("metadata", "name"), f"can have at most {_MAX_NAME_LENGTH} characters, as each run adds to it."
 
     def notes(self) -> Iterator[Note]:
         yield from super().notes()

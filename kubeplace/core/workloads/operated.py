@@ -1,4 +1,4 @@
-"""What the custom resources that make their pods in several sets have in common."""
+"""The base class for custom resources whose operator creates their pods, in one or more pod sets."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
@@ -19,12 +19,12 @@ _GANG_LABELS = (
 
 class Operated(CustomResource, Indexed, Suspendable):
     name_label: ClassVar[str] = ""  # on each pod, with the workload's name
-    can_deadlock: ClassVar[bool] = False  # whether it holds the pods that it has until it has had them all
+    can_deadlock: ClassVar[bool] = False  # whether its started pods hold their resources while waiting for the rest
     deadlock: ClassVar[tuple[str, str]] = (
         "{} jobs each hold some room, and none gets all its pods",
         "Let each start only as a whole, with a Kueue queue or a gang scheduler.",
     )
-    dispensable_set: ClassVar[str] = ""  # the pod set whose pods can be lost without the work that is done
+    dispensable_set: ClassVar[str] = ""  # the pod set whose pods can be lost without losing progress
     failed_status: ClassVar[Obj] = {"conditions": [{"type": "Failed", "status": "True"}]}
 
     replicas_path: ClassVar[Path] = ()
@@ -64,7 +64,7 @@ class Operated(CustomResource, Indexed, Suspendable):
         raise NotImplementedError
 
     def is_elastic(self, pod_set: PodSet) -> bool:
-        """Whether the application itself adds and removes these pods, so that `size` is only how it starts."""
+        """Whether the application itself adds and removes these pods, so that `size` is only the initial size."""
         return False
 
     def successor(self, pod: Pod) -> Replica:
@@ -74,14 +74,14 @@ class Operated(CustomResource, Indexed, Suspendable):
         return Replica(pod.name, labels, controller_of(pod.manifest))
 
     @classmethod
-    def scale_down_key(cls, pod: Pod, crowd: int, born: float) -> tuple[Any, ...]:
-        """The highest number goes first."""
+    def scale_down_key(cls, pod: Pod, pods_on_node: int, created: float) -> tuple[Any, ...]:
+        """The pod with the highest index is removed first."""
         numbers = (pod.cls.labels.get(label, "") for label in cls.index_labels)
-        return *(-int(number) if number.isdecimal() else 0 for number in numbers), bool(pod.node), -born
+        return *(-int(number) if number.isdecimal() else 0 for number in numbers), bool(pod.node), -created
 
 
 def container(name: str, image: str, requests: Obj, limits: Obj | None = None) -> Obj:
-    """One that an operator adds. Its limits are its requests, unless they are given."""
+    """Build a container that an operator adds. Its limits default to its requests."""
     return {"name": name, "image": image, "resources": {"requests": requests, "limits": limits or requests}}
 
 

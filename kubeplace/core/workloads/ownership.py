@@ -1,4 +1,4 @@
-"""Which workload an object belongs to, when Jobs, StatefulSets or other pods stand in between."""
+"""Find the workload that an object belongs to, through intermediate owners such as Jobs, StatefulSets or pods."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ from kubeplace.core.workloads.base import Workload
 from kubeplace.core.workloads.parts import CustomResource
 from kubeplace.core.workloads.registry import BUILT_IN, find, kind_of, kinds_in
 
-_LONGEST_CHAIN = 8  # owner references may form a circle
+_MAX_OWNER_DEPTH = 8  # owner references may form a cycle
 
 
 def parent_of(obj: Obj) -> str | None:
@@ -38,12 +38,12 @@ def owners_of(obj: Obj) -> list[str]:
 def adopter_of(store: Store, obj: Obj) -> Workload | None:
     """The topmost custom resource above the object that counts the pods below it as its own."""
     adopter, labels = None, dig(obj, "metadata", "labels")
-    for _ in range(_LONGEST_CHAIN):
+    for _ in range(_MAX_OWNER_DEPTH):
         if not (reference := parent_of(obj)):
             break
         pod = store.pods.get(reference.removeprefix("Pod/"))
         if not (parent := pod.manifest if pod else store.find(reference)):
-            return adopter or _named_by(store, labels, reference)
+            return adopter or _adopter_from_labels(store, labels, reference)
         owner = find(store, reference)
         if owner and owner.is_custom and owner.adopts:
             adopter = owner
@@ -51,7 +51,7 @@ def adopter_of(store: Store, obj: Obj) -> Workload | None:
     return adopter
 
 
-def _named_by(store: Store, labels: Obj, missing: str) -> Workload | None:
+def _adopter_from_labels(store: Store, labels: Obj, missing: str) -> Workload | None:
     namespace = Ref.of(missing).namespace
     for kind in kinds_in(store):
         cls = kind_of(kind, store)
@@ -64,7 +64,7 @@ def _named_by(store: Store, labels: Obj, missing: str) -> Workload | None:
 
 
 def adopt_pods(store: Store) -> set[str]:
-    """Mark each pod from a cluster with the custom resource that it belongs to. Return those that gained pods."""
+    """Annotate each pod with the custom resource that it belongs to. Return those that gained pods from a cluster."""
     if not any(store.all(kind) for kind in kinds_in(store) if kind not in BUILT_IN):
         return set()
     marks: dict[PodClass, dict[str, str]] = {}
@@ -73,14 +73,14 @@ def adopt_pods(store: Store) -> set[str]:
         if pod.cls not in marks:
             adopter = adopter_of(store, pod.manifest)
             marks[pod.cls] = adopter.marks(pod.cls.labels) if adopter else {}
-        if marks[pod.cls] and (marked := _marked(pod, marks[pod.cls])) is not pod:
+        if marks[pod.cls] and (marked := _annotated(pod, marks[pod.cls])) is not pod:
             store.put_pod(marked)
             if marked.cls.owner and marked.cls.owner != pod.cls.owner and is_stored(pod.manifest):
                 gained.add(marked.cls.owner)
     return gained
 
 
-def _marked(pod: Pod, marks: dict[str, str]) -> Pod:
+def _annotated(pod: Pod, marks: dict[str, str]) -> Pod:
     annotations = pod.metadata.get("annotations", {})
     wanted = {key: value for key, value in annotations.items() if key not in (OWNER, NOT_REPLACED)} | marks
     return pod if wanted == annotations else Pod.of(replaced(pod.manifest, "metadata", "annotations", value=wanted))
@@ -106,8 +106,7 @@ def dependents_of(store: Store, reference: str) -> list[Obj]:
 def pods_below(store: Store, reference: str) -> Iterator[Pod]:
     """A workload's own pods, and then those of the workloads that it made, such as a CronJob's Jobs."""
     yield from store.pods_of(reference)
-    if Ref.of(reference).kind == "CronJob" or (
-        (owner := find(store, reference)) and owner.is_custom and not owner.adopts
-    ):
+    owner = find(store, reference)
+    if Ref.of(reference).kind == "CronJob" or (owner and owner.is_custom and not owner.adopts):
         for child in dependents_of(store, reference):
             yield from store.pods_of(reference_to(child))

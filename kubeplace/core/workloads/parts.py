@@ -1,4 +1,4 @@
-"""What only some kinds of workload do. A kind inherits each part that it has."""
+"""Mixins for the behaviour that only some kinds of workload have."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -40,14 +40,14 @@ class Indexed(Workload):
         return index if any(index) else ()
 
     def out_of_range(self, pod_set: PodSet, pods: list[Pod]) -> list[Pod]:
-        """The pods whose index the set no longer has."""
+        """The pods whose index is outside the set's current range."""
         if not self.has_fixed_indexes or not pods:
             return []
         indexes = {self.index_of(self.replica(pod_set, i, "").labels) for i in range(self.wanted(pod_set))}
         return [pod for pod in pods if (index := self.index_of(pod.cls.labels)) and index not in indexes]
 
     def successor(self, pod: Pod) -> Replica:
-        """The replica that takes the index, and the name, of one of its pods."""
+        """The replica that replaces one of its pods, with the same index and name."""
         return Replica(pod.name)
 
 
@@ -57,14 +57,14 @@ class CustomResource(Workload):
 
     @classmethod
     def names_in(cls, labels: Labels, controller: str) -> Iterable[str]:
-        """The workloads of this kind to which an object may belong, when the owners in between are not loaded.
+        """The names of the workloads of this kind that may own an object, if the intermediate owners are not loaded.
 
         `controller` is the reference of the first owner that is missing.
         """
         return ()
 
     def origins(self, pod_set: PodSet) -> dict[str, str]:
-        """For each request that the operator works out, a clause that says how."""
+        """For each request that the operator computes, a clause that explains how."""
         return {}
 
 

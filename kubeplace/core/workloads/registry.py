@@ -1,4 +1,4 @@
-"""Every kind of workload, by its name. An add-on registers its own, and a store holds those that its user declared."""
+"""Look up workloads and their classes by kind. Add-ons register their kinds here; declared kinds are in the store."""
 
 from collections.abc import Iterable
 
@@ -34,13 +34,13 @@ def makes_or_is_pod(obj: Obj) -> bool:
 
 
 def with_pods(store: Store, written: Iterable[Obj]) -> list[Obj]:
-    """The pods and workloads among manifests that are as their author wrote them, and have been loaded."""
+    """The pods and workloads among the `written` manifests that are in the store."""
     kinds = {"Pod", *kinds_in(store)}
     return [obj for obj in written if obj["kind"] in kinds and store.manifest(reference_to(obj))]
 
 
 def kinds_in(store: Store, part: type = Workload) -> list[str]:
-    """The kinds of workload that the store may hold, or those of them that have a part such as `Operated`."""
+    """The kinds of workload that the store may hold, or only those that inherit from `part`, such as `Operated`."""
     names = [*WORKLOADS, *sorted(kind for kind in store.kinds() if kind not in KINDS)]
     return [name for name in names if issubclass(kind_of(name, store), part)]
 

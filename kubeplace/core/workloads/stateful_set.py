@@ -7,7 +7,7 @@ from kubeplace.core.model import Note, Obj, Pod, dig, replaced
 from kubeplace.core.workloads.base import REVISION_HASH, PodSet, Replica
 from kubeplace.core.workloads.parts import Indexed, RollingUpdate
 
-_LONGEST_NAME = 52  # a label's value holds 63 characters, and this one ends in a dash and a hash of up to ten
+_MAX_NAME_LENGTH = 52  # the revision label holds 63 characters: the name, a dash and a hash of up to ten
 
 
 class StatefulSet(RollingUpdate, Indexed):
@@ -25,9 +25,9 @@ class StatefulSet(RollingUpdate, Indexed):
         return with_claims(pod, self.claim_templates)
 
     def notes(self) -> Iterator[Note]:
-        if len(self.name) > _LONGEST_NAME:
+        if len(self.name) > _MAX_NAME_LENGTH:
             why = f"its pods' label {REVISION_HASH} will most likely be too long, and they will be refused"
-            yield self._not_checked(f"with a name of more than {_LONGEST_NAME} characters, {why}.")
+            yield self._not_checked(f"with a name of more than {_MAX_NAME_LENGTH} characters, {why}.")
 
     @property
     def claim_templates(self) -> list[Obj]:
@@ -42,7 +42,7 @@ class StatefulSet(RollingUpdate, Indexed):
         return 0, min(1, replicas)
 
     @classmethod
-    def scale_down_key(cls, pod: Pod, crowd: int, born: float) -> tuple[Any, ...]:
+    def scale_down_key(cls, pod: Pod, pods_on_node: int, created: float) -> tuple[Any, ...]:
         """The highest ordinal goes first."""
         ordinal = pod.name.rpartition("-")[2]
         return (-int(ordinal) if ordinal.isdecimal() else 0,)
