@@ -1,4 +1,9 @@
-"""From users' files to manifests as the API server would store them: decode, validate, admit."""
+"""Read files, tables and live clusters into validated objects, and write saved clusters.
+
+Start with `read` in `objects/validate.py`. It calls `files/` to parse the sources, and then validates each object.
+`tables/` reads CSV files and DataFrames, `live.py` lists a live cluster, and `config.py` reads the scheduler's
+configuration.
+"""
 
 from kubeplace.core.io.config import Config, Profile, read_config
 from kubeplace.core.io.ec2 import read_ec2_types

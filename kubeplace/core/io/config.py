@@ -71,7 +71,7 @@ _POINTS = (
 
 
 def _plugin_name(name: str) -> str | None:
-    """Any other name may be a plugin of the user's own build."""
+    """Report only a likely typo of a built-in plugin. Any other name may belong to a custom scheduler build."""
     near = None if name in _BUILT_IN else keys.nearest(name, _BUILT_IN, 0.9)
     return near and f"there is no plugin {name!r}. Did you mean {near!r}?"
 
@@ -85,11 +85,11 @@ def _plugin_config(value: Any, path: Path, findings: Findings) -> Any:
     if entry and entry.get("name") in _ARGUMENTS and value.get("args") is not None:
         before, reader = len(findings), _ARGUMENTS[entry["name"]]
         entry["args"] = reader.read(value["args"], (*path, "args"), findings)
-        findings[before:] = _with_cures(findings[before:], reader, len(path) + 1)
+        findings[before:] = _with_hints(findings[before:], reader, len(path) + 1)
     return entry
 
 
-def _with_cures(findings: list[Finding], root: Reader, depth: int = 0) -> Iterator[Finding]:
+def _with_hints(findings: list[Finding], root: Reader, depth: int = 0) -> Iterator[Finding]:
     for found in findings:
         if found.fault is Fault.UNKNOWN_KEY and not found.problem:
             found = found._replace(problem=f"is no field here. {keys.hint_for(found.path[depth:], root) or ''}".strip())
@@ -114,7 +114,7 @@ _config = struct(
 
 
 class Profile:
-    """A scheduler with plugins of your own. It goes wherever ``config=`` does.
+    """A scheduler with plugins of your own. Pass it as ``config=``.
 
     Parameters
     ----------
@@ -155,7 +155,7 @@ class Profile:
 
 
 def read_config(source: Config) -> Profile:
-    """None is kube-scheduler's default."""
+    """Read a scheduler configuration. None means kube-scheduler's defaults."""
     if isinstance(source, Plugin):
         raise InputError("is a Plugin. Give kp.Profile(plugins=[...]).", field="config")
     return source if isinstance(source, Profile) else Profile(source)
@@ -178,8 +178,8 @@ def _read_manifest(source: "Source | None") -> Obj:
 def _checked(obj: Obj, origin: Origin) -> Obj:
     findings = Findings()
     config: Obj = _config.read(obj, (), findings)
-    faults = [found for found in _with_cures(findings, _config) if found.fault is not Fault.SUSPECT]
-    faults += (Finding((*repeat.path, repeat.keys[0]), "is given twice.") for repeat in origin.repeats())
+    faults = [found for found in _with_hints(findings, _config) if found.fault is not Fault.SUSPECT]
+    faults += (Finding((*duplicate.path, duplicate.keys[0]), "is given twice.") for duplicate in origin.duplicates())
     if faults:
         path, problem, _ = min(faults, key=lambda found: found.fault is not Fault.UNKNOWN_KEY)
         raise InputError(problem, file=origin.file, line=origin.line(*path), field=format_path(path))

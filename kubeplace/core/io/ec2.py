@@ -1,4 +1,4 @@
-"""The answer of ``aws ec2 describe-instance-types``, read as Karpenter's AWS provider reads it."""
+"""Read the output of ``aws ec2 describe-instance-types``, as Karpenter's AWS provider does."""
 
 import math
 import re
@@ -37,9 +37,9 @@ _GPU_RESOURCES = {"nvidia": GPU, "amd": "amd.com/gpu", "habana": "habana.ai/gaud
 _CATEGORY_AND_GENERATION = re.compile(r"([a-z]+)(?:-\d+tb)?(\d+)")
 
 
-def read_ec2_types(answer: Any, file: str) -> tuple[list[InstanceType], list[Note]]:
-    """`answer` is the parsed JSON, or its list `InstanceTypes`."""
-    entries = answer.get("InstanceTypes") if isinstance(answer, dict) else answer
+def read_ec2_types(response: Any, file: str) -> tuple[list[InstanceType], list[Note]]:
+    """`response` is the parsed JSON, or its list `InstanceTypes`."""
+    entries = response.get("InstanceTypes") if isinstance(response, dict) else response
     if not isinstance(entries, list) or not entries:
         raise InputError("holds no InstanceTypes. Give the output of `aws ec2 describe-instance-types`.", file=file)
     types: dict[str, InstanceType] = {}
@@ -60,7 +60,7 @@ def read_ec2_types(answer: Any, file: str) -> tuple[list[InstanceType], list[Not
     notes = [Note(f"{file} gives no prices or zones. Room for pods is worked out from EKS's defaults and a 20Gi disk.")]
     if skipped:
         notes.append(Note(f"{file}: left out {counted(skipped, 'instance type')} that cannot be a Linux node."))
-    if isinstance(answer, dict) and answer.get("NextToken"):
+    if isinstance(response, dict) and response.get("NextToken"):
         notes.append(Note(f"{file} is one page of a longer list, so other instance types exist."))
     return list(types.values()), notes
 
@@ -78,10 +78,10 @@ def _instance_type(entry: Obj) -> InstanceType | None:
     if min(allocatable.values()) <= 0:
         return None
     labels = {OS: "linux", ARCH: arch, INSTANCE_TYPE: name}
-    labels |= {PREFIX + key: _as_label(value) for key, value in _traits(entry).items() if value is not None}
+    labels |= {PREFIX + key: _as_label(value) for key, value in _type_labels(entry).items() if value is not None}
     offered = entry.get("SupportedUsageClasses", [ON_DEMAND, SPOT])
-    ways = tuple(way for way in (ON_DEMAND, SPOT) if way in offered)
-    return InstanceType(name, capacity, allocatable, labels, capacity_types=ways)
+    capacity_types = tuple(each for each in (ON_DEMAND, SPOT) if each in offered)
+    return InstanceType(name, capacity, allocatable, labels, capacity_types=capacity_types)
 
 
 def _capacity(entry: Obj, arch: str) -> Amounts:
@@ -91,7 +91,7 @@ def _capacity(entry: Obj, arch: str) -> Amounts:
     capacity = {
         CPU: int(entry["VCpuInfo"]["DefaultVCpus"]) * 1000,
         MEMORY: (mebibytes - math.ceil(mebibytes * _VM_OVERHEAD)) * _MIB,
-        PODS: _most_pods(dig(entry, "NetworkInfo")),
+        PODS: _max_pods(dig(entry, "NetworkInfo")),
         STORAGE: _ROOT_DISK,
     }
     devices = [(_GPU_RESOURCES.get(gpu["Manufacturer"].lower()), gpu["Count"]) for gpu in dig(entry, "GpuInfo", "Gpus")]
@@ -105,8 +105,8 @@ def _capacity(entry: Obj, arch: str) -> Amounts:
     return capacity
 
 
-def _most_pods(network: Obj) -> int:
-    """Each pod takes an address of the default network card, but for two that share the node's."""
+def _max_pods(network: Obj) -> int:
+    """Each pod takes an IP address of the default network card, except two that use the node's own address."""
     cards = network.get("NetworkCards")
     card = cards[network.get("DefaultNetworkCardIndex", 0)] if cards else network
     interfaces, addresses = card.get("MaximumNetworkInterfaces"), network.get("Ipv4AddressesPerInterface")
@@ -114,7 +114,7 @@ def _most_pods(network: Obj) -> int:
 
 
 def _reserved(resource: str, capacity: Amounts) -> int:
-    """What the kubelet keeps for itself, with its eviction threshold."""
+    """The amount that the kubelet reserves, plus its eviction threshold."""
     total = capacity[resource]
     if resource == CPU:
         return sum(int((min(total, end) - start) * share) for start, end, share in _RESERVED_CPU if total > start)
@@ -123,13 +123,13 @@ def _reserved(resource: str, capacity: Amounts) -> int:
     return _GIB + total // 10 if resource == STORAGE else 0
 
 
-def _traits(entry: Obj) -> dict[str, object]:
-    """The labels that pools select on, without their prefix. None stands for a label that the type lacks."""
+def _type_labels(entry: Obj) -> dict[str, object]:
+    """The labels that node pools select on, without their prefix. None means that the type lacks the label."""
     family, _, size = entry["InstanceType"].partition(".")
     processor, network, disks = (dig(entry, part) for part in ("ProcessorInfo", "NetworkInfo", "InstanceStorageInfo"))
     gigahertz = processor.get("SustainedClockSpeedInGhz")
     gigabits = sum(card.get("BaselineBandwidthInGbps", 0) for card in network.get("NetworkCards", ()))
-    traits: dict[str, object] = {
+    labels: dict[str, object] = {
         "family": family,
         "size": size or None,
         "cpu": entry["VCpuInfo"]["DefaultVCpus"],
@@ -142,20 +142,20 @@ def _traits(entry: Obj) -> dict[str, object]:
         "network-bandwidth": round(gigabits * 1000) or None,
     }
     if parts := _CATEGORY_AND_GENERATION.match(family):
-        traits["category"], traits["generation"] = parts.groups()
+        labels["category"], labels["generation"] = parts.groups()
     if disks.get("NvmeSupport") != "unsupported":
-        traits["local-nvme"] = disks.get("TotalSizeInGB")
+        labels["local-nvme"] = disks.get("TotalSizeInGB")
     if dig(entry, "EbsInfo").get("EbsOptimizedSupport") == "default":
-        traits["ebs-bandwidth"] = dig(entry, "EbsInfo", "EbsOptimizedInfo").get("MaximumBandwidthInMbps")
+        labels["ebs-bandwidth"] = dig(entry, "EbsInfo", "EbsOptimizedInfo").get("MaximumBandwidthInMbps")
     if len(gpus := dig(entry, "GpuInfo", "Gpus")) == 1:
-        traits |= _device_traits("gpu", gpus[0]) | {"gpu-memory": dig(gpus[0], "MemoryInfo").get("SizeInMiB")}
+        labels |= _device_labels("gpu", gpus[0]) | {"gpu-memory": dig(gpus[0], "MemoryInfo").get("SizeInMiB")}
     chips = dig(entry, "NeuronInfo", "NeuronDevices") or dig(entry, "InferenceAcceleratorInfo", "Accelerators")
     if len(chips) == 1:
-        traits |= _device_traits("accelerator", {"Manufacturer": "aws", **chips[0]})
-    return traits
+        labels |= _device_labels("accelerator", {"Manufacturer": "aws", **chips[0]})
+    return labels
 
 
-def _device_traits(kind: str, device: Obj) -> dict[str, object]:
+def _device_labels(kind: str, device: Obj) -> dict[str, object]:
     return {f"{kind}-{field.lower()}": device.get(field) for field in ("Name", "Manufacturer", "Count")}
 
 

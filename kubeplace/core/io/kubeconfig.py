@@ -12,7 +12,7 @@ from urllib.parse import quote
 from kubeplace.core.model import Obj
 from kubeplace.errors import InputError, KubeplaceError, suggestion
 
-_AT_HOME = "~/.kube/config"
+_DEFAULT_PATH = "~/.kube/config"
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Login:
     user: Obj = field(default_factory=dict)  # the kubeconfig's entry
 
     def headers(self) -> list[tuple[str, str]]:
-        """Who is asking. An expired token is renewed here."""
+        """The authentication and impersonation headers. An expired token is renewed here."""
         with _exec_plugin_checked(self):
             schemes = self.settings.auth_settings().values()
         return [*((scheme["key"], scheme["value"].strip()) for scheme in schemes), *_impersonation(self.user)]
@@ -32,14 +32,14 @@ class Login:
 
 
 def kubeconfig_names(path: str | os.PathLike[str] | None) -> str:
-    """The client reads KUBECONFIG once, on import, which in a notebook may be long ago. So it is read here."""
+    """The kubeconfig paths. KUBECONFIG is read here, since the client reads it only once, on import."""
     if path is not None:
         return os.fspath(path)
-    return os.environ.get("KUBECONFIG") or _AT_HOME
+    return os.environ.get("KUBECONFIG") or _DEFAULT_PATH
 
 
 def log_in(path: str | os.PathLike[str] | None, context: str | None) -> Login:
-    """With no kubeconfig given or at home, a pod logs in to its own cluster with its service account."""
+    """Load credentials from the kubeconfig. If none is given or in ``~/.kube``, a pod uses its service account."""
     try:
         from kubernetes import client
     except ImportError:
@@ -50,7 +50,7 @@ def log_in(path: str | os.PathLike[str] | None, context: str | None) -> Login:
     files = [file for file in map(os.path.expanduser, names.split(os.pathsep)) if os.path.isfile(file)]
     if files:
         _from_files(login, files, context, names)
-    elif path is None and names == _AT_HOME and context is None and os.environ.get("KUBERNETES_SERVICE_HOST"):
+    elif path is None and names == _DEFAULT_PATH and context is None and os.environ.get("KUBERNETES_SERVICE_HOST"):
         _from_service_account(login)
     else:
         raise InputError("there is no such kubeconfig. Give its path, or set KUBECONFIG.", file=names)
@@ -68,7 +68,7 @@ def _from_service_account(login: Login) -> None:
 def _from_files(login: Login, files: list[str], context: str | None, names: str) -> None:
     config: Any = import_module("kubernetes.config")
     try:
-        # kubectl passes over an empty file, which the client refuses.
+        # kubectl skips an empty file, which the client refuses.
         merger = config.kube_config.KubeConfigMerger(os.pathsep.join(filter(os.path.getsize, files)))
         context = _chosen_context(merger, context, names)
         loader = config.kube_config.KubeConfigLoader(merger.config, context, config_base_path=None)
@@ -101,7 +101,10 @@ def _chosen_context(merger: Any, context: str | None, names: str) -> str:
 
 
 def _impersonation(user: Obj) -> list[tuple[str, str]]:
-    """The client ignores these fields, and would read the cluster as somebody else than kubectl does."""
+    """Build the impersonation headers.
+
+    The client ignores these fields, so it would act as another user than kubectl.
+    """
     headers = [("Impersonate-User", user.get("as")), ("Impersonate-Uid", user.get("as-uid"))]
     headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
     for key, values in (user.get("as-user-extra") or {}).items():
@@ -109,7 +112,7 @@ def _impersonation(user: Obj) -> list[tuple[str, str]]:
     return [(name, str(value)) for name, value in headers if value]
 
 
-class _Complaints(logging.Handler):
+class _ErrorCollector(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.ERROR)
         self.texts: list[str] = []
@@ -121,18 +124,18 @@ class _Complaints(logging.Handler):
 
 @contextmanager
 def _exec_plugin_checked(login: Login) -> Iterator[None]:
-    """The client only logs a plugin's failure, and then goes on without credentials."""
-    complaints = _Complaints()
-    logging.root.addHandler(complaints)
+    """Raise if the exec plugin fails. The client only logs the failure, and continues without credentials."""
+    errors = _ErrorCollector()
+    logging.root.addHandler(errors)
     try:
         yield
     finally:
-        logging.root.removeHandler(complaints)
+        logging.root.removeHandler(errors)
     plugin = login.user.get("exec")
-    if plugin and (complaints.texts or not login.has_credentials):
-        # In a terminal the plugin prints its own reason, and the client's account of it is of no use.
-        reasons = [text for text in complaints.texts if text.startswith(("exec:", "[Errno", "[WinError"))]
+    if plugin and (errors.texts or not login.has_credentials):
+        # In a terminal the plugin prints its own reason, and the client's message adds nothing.
+        reasons = [text for text in errors.texts if text.startswith(("exec:", "[Errno", "[WinError"))]
         reason = " ".join(" ".join(reasons).removeprefix("exec: ").split())[:500] or "it gave no credentials"
-        hint = " ".join(str(plugin.get("installHint") or "").split()) if "No such file" in reason else ""
-        cure = hint or "Log in again, and try kubectl."
-        raise KubeplaceError(f"The exec plugin {plugin.get('command')!r} of the kubeconfig failed: {reason}. {cure}")
+        install_hint = " ".join(str(plugin.get("installHint") or "").split()) if "No such file" in reason else ""
+        hint = install_hint or "Log in again, and try kubectl."
+        raise KubeplaceError(f"The exec plugin {plugin.get('command')!r} of the kubeconfig failed: {reason}. {hint}")

@@ -1,4 +1,4 @@
-"""Ask a live cluster: list its objects, or try one with a dry run."""
+"""A client for a live cluster, which lists objects and makes dry runs."""
 
 import json
 import os
@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _PAGE = 500
 _ATTEMPTS = 3
-_LEAST_WAIT = 0.1  # seconds, so that "Retry-After: 0" does not make a flood
+_MIN_WAIT = 0.1  # seconds, so that "Retry-After: 0" does not flood the server
 
 
 class Unlisted(KubeplaceError):
@@ -30,7 +30,7 @@ class Unlisted(KubeplaceError):
         self.server_says = server_says
 
 
-class _Expired(Exception):
+class _TokenExpired(Exception):
     pass
 
 
@@ -39,12 +39,12 @@ class _NotServed(Exception):
 
 
 class Client:
-    """It lists the kinds that kubeplace models, and makes dry runs. It can store nothing."""
+    """Lists the kinds that kubeplace models, and makes dry runs. It cannot change the cluster."""
 
     def __init__(self, pool: Any, login: Login, timeout: float) -> None:
         self._pool, self._login, self._timeout = pool, login, timeout
         self._resources: dict[str, list[Obj]] = {}  # by apiVersion
-        self.kinds = dict(KINDS)  # those that it lists
+        self.kinds = dict(KINDS)  # the kinds to list
         del self.kinds[WORKLOAD_KIND]
 
     @property
@@ -56,7 +56,7 @@ class Client:
         return not self._login.has_credentials
 
     def declare(self, workload_kind: Obj) -> None:
-        """List that kind too. The server knows its plural, and its version if the WorkloadKind gives none."""
+        """Add a declared kind to those listed. The server supplies its plural, and its version if that is not given."""
         spec, schema = workload_kind["spec"], declared_schema(workload_kind)
         if "versions" not in spec:
             served = _body(self._send("GET", f"/apis/{spec['group']}")).get("versions") or ()
@@ -66,7 +66,7 @@ class Client:
         self.kinds[spec["kind"]] = schema._replace(plural=resource["name"]) if resource else schema
 
     def all_of(self, kind: str, read_pages: Callable[[Iterator[Obj]], T]) -> T:
-        """What `read_pages` makes of the list. A custom resource that is not installed has no pages."""
+        """List a kind, and return `read_pages` of its pages. A custom resource that is not installed has no pages."""
         for version in self.kinds[kind].api_versions:
             try:
                 return self._listed(kind, version, read_pages)
@@ -102,19 +102,18 @@ class Client:
     def _listed(self, kind: str, version: str, read_pages: Callable[[Iterator[Obj]], T]) -> T:
         """If the page token expires, the list starts again."""
         for attempt in range(_ATTEMPTS):
-            try:  # larger pages are fewer, and so more likely to be in time
+            try:  # larger pages are fewer, so the list is more likely to finish before the token expires
                 return read_pages(self._pages(kind, version, _PAGE * 4**attempt))
-            except _Expired:
+            except _TokenExpired:
                 continue
-        raise KubeplaceError(
-            f"The list of {self._plural(kind)} expired {_ATTEMPTS} times before its end. Try again later."
-        )
+        resource = self._plural(kind)
+        raise KubeplaceError(f"The list of {resource} expired {_ATTEMPTS} times before its end. Try again later.")
 
     def _pages(self, kind: str, version: str, size: int) -> Iterator[Obj]:
         query: Obj = {"limit": size}
         while True:
             page = self._page(kind, version, query)
-            token = page.pop("metadata").get("continue")  # or the reader would take the page for a part of a list
+            token = page.pop("metadata").get("continue")  # removed, or the reader would note the list as incomplete
             yield page
             if not token:
                 return
@@ -139,7 +138,7 @@ class Client:
     def _refusal(self, kind: str, version: str, reply: Any, server_says: str) -> Exception:
         match reply.status:
             case HTTPStatus.GONE:
-                return _Expired()
+                return _TokenExpired()
             case HTTPStatus.NOT_FOUND:
                 return _NotServed()
             case HTTPStatus.FORBIDDEN if self.kinds[kind].is_custom and not self._may_serve(kind, version):
@@ -149,12 +148,12 @@ class Client:
             case HTTPStatus.TOO_MANY_REQUESTS:
                 problem = f"is too busy (429) to list {self._plural(kind)} within the timeout of {self._timeout:g} s."
                 return KubeplaceError(f"{self.host} {problem} Try again later, or with a longer one.")
-        if self.kinds[kind].is_custom:  # its conversion webhook may be down, in a cluster that is sound otherwise
+        if self.kinds[kind].is_custom:  # its conversion webhook may be down, in an otherwise healthy cluster
             return Unlisted(f"the server answered {reply.status} {reply.reason}", server_says)
         return KubeplaceError(f"{self.host} could not list {self._plural(kind)}: {reply.status} {reply.reason}.")
 
     def _may_serve(self, kind: str, version: str) -> bool:
-        """The server checks rights first, so it also forbids a list of what it does not have."""
+        """Whether the server may have the kind. It checks permissions first, so it also forbids kinds that it lacks."""
         reply = self._send("GET", _root(version))
         resources = _body(reply).get("resources")
         if not isinstance(resources, list):
@@ -162,13 +161,13 @@ class Client:
         return any(isinstance(resource, dict) and resource.get("name") == self._plural(kind) for resource in resources)
 
     def _send(self, method: str, path: str, body: str | None = None) -> Any:
-        """A busy server is asked again for as long as the timeout allows."""
+        """Send a request, and retry while the server is busy, until the timeout."""
         deadline = time.monotonic() + self._timeout
         while True:
-            reply = self._request(method, path, body, max(deadline - time.monotonic(), _LEAST_WAIT))
+            reply = self._request(method, path, body, max(deadline - time.monotonic(), _MIN_WAIT))
             if reply.status == HTTPStatus.UNAUTHORIZED:
                 raise KubeplaceError(f"{self.host} does not accept your credentials. Log in again, and try kubectl.")
-            wait = _wait_asked_for(reply)
+            wait = _retry_after(reply)
             if wait is None or time.monotonic() + wait >= deadline:
                 return reply
             time.sleep(wait)
@@ -218,9 +217,9 @@ def _body(reply: Any) -> Obj:
     return body if isinstance(body, dict) else {}
 
 
-def _wait_asked_for(reply: Any) -> float | None:
-    """The seconds after which a busy server may be asked again. None for any other answer."""
+def _retry_after(reply: Any) -> float | None:
+    """The seconds to wait before retrying a busy server. None for any other response."""
     after = reply.headers.get("Retry-After", "")
     if reply.status == HTTPStatus.TOO_MANY_REQUESTS or (after and reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR):
-        return max(float(after), _LEAST_WAIT) if after.isdecimal() else 1.0
+        return max(float(after), _MIN_WAIT) if after.isdecimal() else 1.0
     return None

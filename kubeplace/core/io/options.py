@@ -11,7 +11,7 @@ OptionReader = Callable[[object, str], Any]  # given the value, and its name for
 
 
 def read_options(given: Mapping[str, Any], readers: Mapping[str, OptionReader], program: str) -> dict[str, Any]:
-    """A program's flags, whose names may have hyphens."""
+    """Read a program's flags, each with its reader. Flag names may have hyphens in place of underscores."""
     values = {}
     for spelling, value in given.items():
         if (name := str(spelling).lstrip("-").replace("-", "_")) not in readers:
@@ -66,7 +66,7 @@ def word_list(value: object, name: str) -> tuple[str, ...]:
 
 
 def feature_gates(known: Sequence[str], value: object, name: str) -> dict[str, bool]:
-    """From a dict, or from text such as ``A=true,B=false``."""
+    """Read feature gates from a dict, or from text such as ``A=true,B=false``."""
     if isinstance(value, str):
         value = dict(part.strip().partition("=")[::2] for part in value.split(",") if part.strip())
     if not isinstance(value, Mapping):

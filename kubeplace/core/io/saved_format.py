@@ -1,8 +1,7 @@
-"""What a saved cluster keeps beside its objects: marks on admitted objects, settings and notes.
+"""What a saved cluster stores besides its objects: digests of admitted objects, settings and notes.
 
-The mark is a digest of the object. Once anybody edits the object, it is a manifest like any other.
-
-Both go into one ConfigMap, so that the file stays a List that kubectl takes.
+An admitted object is annotated with its digest. If anyone edits it, the digest stops matching and it loads as an
+ordinary manifest. Settings and notes go into one ConfigMap, so that the file stays a List that kubectl accepts.
 """
 
 import hashlib
@@ -13,7 +12,7 @@ from kubeplace.core.model import Note, NoteKind, Obj, replaced
 from kubeplace.errors import InputError
 
 SAVED = "kubeplace.dev/saved"
-WITHOUT_PODS = "kubeplace.dev/saved-without-pods"  # for a workload whose pods must not come back
+WITHOUT_PODS = "kubeplace.dev/saved-without-pods"  # for a workload whose pods must not be recreated on load
 _ANNOTATIONS = (SAVED, WITHOUT_PODS)
 
 
@@ -22,7 +21,7 @@ def with_digest(obj: Obj, annotation: str = SAVED) -> Obj:
 
 
 def may_be_saved(as_written: Obj) -> bool:
-    """Whether it has a uid or a mark, and no resourceVersion, which is never saved. It is not validated yet."""
+    """Whether an unvalidated object has a uid or a digest, and no resourceVersion, which is never saved."""
     metadata = as_written.get("metadata")
     if not isinstance(metadata, Mapping) or metadata.get("resourceVersion"):
         return False
@@ -32,8 +31,8 @@ def may_be_saved(as_written: Obj) -> bool:
     )
 
 
-def opened(kept: Obj, as_written: Obj) -> tuple[Obj, str | None]:
-    """What was kept of an object, without its digest, and the annotation that held the digest if it still matches."""
+def verify_digest(kept: Obj, as_written: Obj) -> tuple[Obj, str | None]:
+    """Return `kept` without its digest, and the key of the digest's annotation if the digest still matches."""
     annotations = kept["metadata"].get("annotations", {})
     key = next((key for key in _ANNOTATIONS if key in annotations), None)
     if key is None:
@@ -55,16 +54,16 @@ def _digest(obj: Obj) -> str:
 
 
 _METADATA = {"name": "kubeplace", "namespace": "kube-system"}
-_KEPT = (NoteKind.NOT_CHECKED, NoteKind.NOT_LOADED, NoteKind.PODS_NOT_MODELLED, NoteKind.REFUSED)
+_SAVED_NOTE_KINDS = (NoteKind.NOT_CHECKED, NoteKind.NOT_LOADED, NoteKind.PODS_NOT_MODELLED, NoteKind.REFUSED)
 
 
 class ObjectNote(Note):
-    """A note that its object gives again at each load, and that is therefore not saved."""
+    """A note that is derived from its object at each load, and so is not saved."""
 
 
 def as_config_map(settings: Obj, notes: Iterable[Note]) -> Obj | None:
-    """None if there is nothing to keep."""
-    kept = sorted({note for note in notes if note.kind in _KEPT and not isinstance(note, ObjectNote)})
+    """The ConfigMap that holds the settings and notes, or None if there is nothing to save."""
+    kept = sorted({note for note in notes if note.kind in _SAVED_NOTE_KINDS and not isinstance(note, ObjectNote)})
     entries = [{"kind": note.kind.name, "scope": note.scope, "missing": note.missing, "text": note} for note in kept]
     data = {
         key: json.dumps(value, sort_keys=True) for key, value in (("notes", entries), ("settings", settings)) if value
@@ -73,7 +72,11 @@ def as_config_map(settings: Obj, notes: Iterable[Note]) -> Obj | None:
 
 
 def is_saved_state(obj: Obj) -> bool:
-    """One with a uid was created in a cluster from a saved file, and says nothing of a later snapshot."""
+    """Whether it is the ConfigMap of a saved cluster.
+
+    One with a uid does not count: it was applied to a cluster from a saved file, and does not describe a later
+    snapshot.
+    """
     metadata = obj.get("metadata")
     if obj.get("kind") != "ConfigMap" or not isinstance(metadata, Mapping) or metadata.get("uid"):
         return False

@@ -143,16 +143,16 @@ def test_folder_leaves_out_hidden_and_empty_files(tmp_path):
     assert keys(tmp_path) == ["default/a", "default/b"]
 
 
-@pytest.mark.parametrize(("name", "cure"), [("Chart.yaml", "helm template"), ("kustomization.yaml", "kustomize")])
-def test_folder_that_needs_rendering(tmp_path, name, cure):
+@pytest.mark.parametrize(("name", "hint"), [("Chart.yaml", "helm template"), ("kustomization.yaml", "kustomize")])
+def test_folder_that_needs_rendering(tmp_path, name, hint):
     (tmp_path / name).write_text("name: x")
     (tmp_path / "A-patch.yaml").write_text(json.dumps(pod("a")))
-    with pytest.raises(kp.InputError, match=cure):
+    with pytest.raises(kp.InputError, match=hint):
         kp.load(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("source", "cure"),
+    ("source", "hint"),
     [
         ("kind: Secret\npassword: hunter2", "io.StringIO"),
         (b"kind: Pod", "io.BytesIO"),
@@ -168,8 +168,8 @@ def test_folder_that_needs_rendering(tmp_path, name, cure):
         (io.StringIO('{"kind": "Secret",\n"password": "hunter2" "x"}'), "line 2"),
     ],
 )
-def test_wrong_source_gets_the_cure_and_is_not_quoted(source, cure):
-    with pytest.raises(kp.InputError, match=cure) as caught:
+def test_wrong_source_gets_a_hint_and_is_not_quoted(source, hint):
+    with pytest.raises(kp.InputError, match=hint) as caught:
         kp.load(source)
     assert "hunter2" not in str(caught.value)
 

@@ -27,7 +27,7 @@ def misplaced_in_deployment():
     return manifest
 
 
-SLIPS = [
+MISTAKES = [
     (pod("a", toleration=[]), "Did you mean 'tolerations'"),
     (pod("a", node_selector={}), "Did you mean 'nodeSelector'"),
     (pod("a", nodeAffinity={}), "belongs under spec.affinity"),
@@ -50,11 +50,11 @@ SLIPS = [
 ]
 
 
-@pytest.mark.parametrize(("manifest", "cure"), SLIPS, ids=[cure for _, cure in SLIPS])
-def test_slip_is_refused_in_a_manifest_and_noted_in_a_stored_object(manifest, cure):
-    with pytest.raises(kp.InputError, match=cure):
+@pytest.mark.parametrize(("manifest", "hint"), MISTAKES, ids=[hint for _, hint in MISTAKES])
+def test_mistake_is_refused_in_a_manifest_and_noted_in_a_stored_object(manifest, hint):
+    with pytest.raises(kp.InputError, match=hint):
         kp.load(manifest)
-    assert any(cure in note for note in kp.load(stored(manifest)).notes)
+    assert any(hint in note for note in kp.load(stored(manifest)).notes)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_pods_of_a_snapshot_stand_in_for_a_priority_class_that_was_left_out():
 
 
 @pytest.mark.parametrize(
-    ("profile", "cure"),
+    ("profile", "hint"),
     [
         ({"pluginsConfig": []}, "Did you mean 'pluginConfig'"),
         ({"plugins": {"scores": {}}}, "Did you mean 'score'"),
@@ -173,10 +173,10 @@ def test_pods_of_a_snapshot_stand_in_for_a_priority_class_that_was_left_out():
         ({"banana": 1}, "no field here"),
     ],
 )
-def test_slip_in_a_scheduler_configuration(profile, cure, tmp_path):
+def test_mistake_in_a_scheduler_configuration(profile, hint, tmp_path):
     path = tmp_path / "config.json"
     path.write_text(json.dumps({"kind": "KubeSchedulerConfiguration", "profiles": [profile]}, indent=1))
-    with pytest.raises(kp.InputError, match=cure) as caught:
+    with pytest.raises(kp.InputError, match=hint) as caught:
         read_config(path)
     assert caught.value.line > 4
 

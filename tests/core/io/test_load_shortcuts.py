@@ -74,7 +74,7 @@ def test_a_dict_that_its_generator_changes_is_read_anew():
 @pytest.mark.parametrize("indent", [None, 1])
 def test_entries_parsed_in_runs_keep_their_values_and_lines(indent, monkeypatch):
     monkeypatch.setattr("kubeplace.core.io.files.documents._LARGE", 10)
-    monkeypatch.setattr("kubeplace.core.io.files.json_stream._RUN", 1500)
+    monkeypatch.setattr("kubeplace.core.io.files.json_stream._BATCH_SIZE", 1500)
     pods = [pod(f"p{i}", cpu=f"{i + 1}m") for i in range(60)]
     for each in pods[::7]:  # the text between entries, inside one
         each["metadata"]["managedFields"] = [{"apiVersion": "v1"}, {"apiVersion": float("nan")}]

@@ -13,7 +13,7 @@ from builders import CASES, node, read_case
 
 import kubeplace as kp
 from kubeplace.core.io.files import yaml
-from kubeplace.core.io.files.yaml_stream import _Quick
+from kubeplace.core.io.files.yaml_stream import _FastParser
 
 INPUTS = CASES / "inputs"
 CANARY = b"canary-not-a-real-secret-7391"
@@ -70,7 +70,7 @@ def test_scalar(case):
     assert read["plain"] == (pytest.approx(case["read_as"]) if type(read["plain"]) is float else case["read_as"]) or (
         float(read["plain"]) == float(case["read_as"]) >= 2**63  # kubectl goes through a float up there
     )
-    quick = _Quick().entry(f"- plain: {case['text']}\n")
+    quick = _FastParser().entry(f"- plain: {case['text']}\n")
     assert quick is None or repr(quick["plain"]) == repr(read["plain"])
 
 

@@ -1,4 +1,4 @@
-"""From text, plain data or the Python client's objects to manifests, one at a time, with Lists taken apart."""
+"""Yield manifests one at a time from text, plain data or the Python client's objects, flattening Lists."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,7 +26,7 @@ def is_from_client(value: object) -> bool:
 
 
 def as_manifest(model: Any) -> Obj:
-    """The client leaves out the kind of the objects in its lists, but their class has it."""
+    """Convert a Python client object. Items of its lists have no kind, so that is taken from their class name."""
     if not hasattr(type(model), "attribute_map"):  # the dynamic client's objects keep Kubernetes' own keys
         return dict(model.to_dict())
     obj: Obj = _plain(model)
@@ -53,8 +53,8 @@ _LARGE = 4 * 2**20  # characters
 
 
 @dataclass
-class Intake:
-    """What the files of one load share."""
+class LoadContext:
+    """The state that all files of one load share."""
 
     max_bytes: int = MAX_FILE_BYTES
     notes: list[Note] = field(default_factory=list)
@@ -62,38 +62,44 @@ class Intake:
 
 
 def is_list(obj: Obj) -> bool:
-    """A Go program leaves out the kind of a list, which has no name either."""
+    """Whether it is a List. Go programs omit a list's kind, so an unnamed object with `items` counts too."""
     if "items" not in obj or not isinstance(obj["items"], list | tuple | None):
         return False
     return str(obj.get("kind")).endswith("List") or obj.keys() <= {"apiVersion", "kind", "items"} or _is_unnamed(obj)
 
 
-def from_text(blocks: Iterator[str], file: str, intake: Intake) -> Iterator[Found]:
-    """A List follows its entries, as it has keys of its own to check."""
-    chatter = ToolOutput(file, intake.notes, intake.pages)
-    start, blocks = peeked(chatter.removed(blocks), _LARGE + 1)
+def from_text(blocks: Iterator[str], file: str, context: LoadContext) -> Iterator[Found]:
+    """Yield the objects in JSON or YAML text. A List is yielded after its entries, so that its own keys are checked."""
+    tool_output = ToolOutput(file, context.notes, context.pages)
+    start, blocks = peeked(tool_output.removed(blocks), _LARGE + 1)
     refuse_known_text(start, file)
-    found = _from_documents(_parsed(start, blocks, file), intake)
-    return (_in_namespace(each, chatter.namespace) for each in found) if chatter.namespace else found
+    found = _from_documents(_parsed(start, blocks, file), context)
+    return (_in_namespace(each, tool_output.namespace) for each in found) if tool_output.namespace else found
 
 
-def flattened(value: Any, origin: Origin, intake: Intake, around: Any = None, depth: int = 0) -> Iterator[Found]:
-    """`around` is the List that holds `value`, if any. A PodList's entries need not say that they are pods."""
+def flattened(
+    value: Any, origin: Origin, context: LoadContext, parent_list: Any = None, depth: int = 0
+) -> Iterator[Found]:
+    """Yield `value`, after its entries if it is a List.
+
+    `parent_list` is the List that holds `value`, if any. The entries of a typed list, such as a PodList, may omit their
+    kind.
+    """
     if type(value) is not dict:
         value = _as_dict(value, origin)
     if depth > MAX_DEPTH:
         raise InputError(TOO_DEEP, file=origin.file)
     if isinstance(value, list):
         for i, entry in enumerate(value):
-            yield from flattened(entry, origin.at(i), intake, depth=depth + 1)
+            yield from flattened(entry, origin.at(i), context, depth=depth + 1)
         return
-    if isinstance(around, dict) and not value.get("kind") and (kind := _kind_of_entries(around)):
-        value = value | {"apiVersion": around.get("apiVersion"), "kind": kind}
+    if isinstance(parent_list, dict) and not value.get("kind") and (kind := _kind_of_entries(parent_list)):
+        value = value | {"apiVersion": parent_list.get("apiVersion"), "kind": kind}
     if is_list(value):
         entries = value["items"] or ()
         for i, entry in enumerate(entries):
-            yield from flattened(entry, origin.at("items", i), intake, value, depth + 1)
-        _count_page(value, len(entries), entries[-1] if entries else None, origin, intake)
+            yield from flattened(entry, origin.at("items", i), context, value, depth + 1)
+        _count_page(value, len(entries), entries[-1] if entries else None, origin, context)
     yield value, origin
 
 
@@ -106,10 +112,10 @@ def _kind_of_entries(listing: Obj) -> str:
     return kind.removesuffix("List") if isinstance(kind, str) and kind.endswith("List") else ""
 
 
-def _count_page(listing: Obj, size: int, last: Any, origin: Origin, intake: Intake) -> None:
+def _count_page(listing: Obj, size: int, last: Any, origin: Origin, context: LoadContext) -> None:
     kind = _kind_of_entries(listing) or (kind_of(last) if isinstance(last, dict) else None)
     if isinstance(kind, str):
-        intake.pages.add(listing, kind, size, origin.file)
+        context.pages.add(listing, kind, size, origin.file)
 
 
 def _in_namespace(found: Found, namespace: str) -> Found:
@@ -120,27 +126,27 @@ def _in_namespace(found: Found, namespace: str) -> Found:
     return found
 
 
-def _from_documents(documents: Iterable[Parsed], intake: Intake) -> Iterator[Found]:
-    waiting: list[Parsed] = []  # entries with no kind, in a list whose own kind is yet to come
-    size, last = 0, None  # of the list that is coming entry by entry
+def _from_documents(documents: Iterable[Parsed], context: LoadContext) -> Iterator[Found]:
+    waiting: list[Parsed] = []  # entries with no kind, in a list whose own kind has not been read yet
+    size, last = 0, None  # of the list that is being streamed
     for parsed in documents:
         value, origin, list_so_far = parsed
         if list_so_far is None:
             for entry in waiting:
-                yield from flattened(entry.value, entry.origin, intake, value)
+                yield from flattened(entry.value, entry.origin, context, value)
             if size and isinstance(value, dict) and is_list(value):
-                _count_page(value, size, last, origin, intake)
+                _count_page(value, size, last, origin, context)
                 yield value, origin
             elif value is not None:
-                yield from flattened(value, origin, intake)
+                yield from flattened(value, origin, context)
             waiting, size = [], 0
             continue
         size, last = size + 1, value
         has_kind = type(value) is dict and value.get("kind")
-        if has_kind and "items" not in value:  # the usual entry, by the shortest way
+        if has_kind and "items" not in value:  # fast path for the usual entry
             yield value, origin
         elif has_kind or "kind" in list_so_far:
-            yield from flattened(value, origin, intake, list_so_far)
+            yield from flattened(value, origin, context, list_so_far)
         else:
             waiting.append(parsed)
 
@@ -154,7 +160,7 @@ def _parsed(start: str, blocks: Iterator[str], file: str) -> Iterable[Parsed]:
     try:
         return list(json_stream.parse(iter([start]), file, large=False))
     except InputError as as_json:
-        try:  # as kubectl does, which is how a trailing comma passes
+        try:  # as kubectl does, so that a trailing comma is accepted
             return list(yaml_stream.parse([start], file, large=False))
         except InputError:
             raise as_json from None
@@ -168,7 +174,7 @@ def _as_dict(value: Any, origin: Origin) -> Any:
     if is_from_client(value):
         return as_manifest(value)
     if origin.piece.text.lstrip().startswith(("//", "/*")):
-        cure = "JSON cannot have comments."
+        hint = "JSON cannot have comments."
     else:
-        cure = "Each needs apiVersion, kind and metadata."
-    raise InputError(f"holds something that is no Kubernetes object. {cure}", file=origin.file, line=origin.line())
+        hint = "Each needs apiVersion, kind and metadata."
+    raise InputError(f"holds something that is no Kubernetes object. {hint}", file=origin.file, line=origin.line())

@@ -1,7 +1,7 @@
-"""JSON values in a row, and a long list entry by entry, so that memory holds one object at a time.
+"""Parse concatenated JSON values, and long lists entry by entry, so that a large file is never in memory whole.
 
-The standard library and orjson parse, and this module only steps between the values. ijson would stream too, but it
-tells no position: neither a syntax error nor a fault in a manifest would have its line.
+The standard library and orjson do the parsing, and this module only steps between the values. ijson streams too, but
+reports no positions, so neither a syntax error nor an invalid field would have a line number.
 """
 
 import json
@@ -21,15 +21,15 @@ from kubeplace.errors import InputError
 
 _SPACE = re.compile(r"[ \t\n]*")
 _BETWEEN = re.compile(r',[ \t\n]*\{[ \t\n]*"\w+"')  # from the end of one entry to the first key of the next
-_RUN = 2**16  # characters
-_MAX_FAILED_RUNS = 100  # more than have succeeded
+_BATCH_SIZE = 2**16  # characters
+_MAX_FAILED_BATCHES = 100  # failures in excess of successes
 _USUAL_SIZE = 2**15  # few objects are longer
-_LONGEST_TOKEN = 32  # an error this near the end of what has been read may be no more than a cut
+_MAX_TOKEN_LENGTH = 32  # an error this close to the end of the buffer may only mean that more must be read
 
 
 def parse(blocks: Iterator[str], file: str, *, large: bool) -> Iterator[Parsed]:
-    """A `large` file has its lists cut. A small one is searched for repeated keys, which takes twice as long."""
-    stream = _Stream(blocks, file, find_repeats=not large)
+    """Stream the lists of a `large` file. Check a small file for duplicate keys, which takes twice as long."""
+    stream = _Stream(blocks, file, find_duplicates=not large)
     while start := stream.peek():
         if start in "-a":  # as in --- and apiVersion
             raise stream.error("YAML seems to follow the JSON. Put each in a file of its own")
@@ -63,15 +63,15 @@ def _object(stream: "_Stream") -> Iterator[Parsed]:
 
 
 class _Stream:
-    def __init__(self, blocks: Iterator[str], file: str, find_repeats: bool) -> None:
+    def __init__(self, blocks: Iterator[str], file: str, find_duplicates: bool) -> None:
         self.file, self.line = file, 1
         self._blocks, self._text, self._at = blocks, "", 0
-        self._decode = json.JSONDecoder(object_pairs_hook=self._mapping if find_repeats else None).raw_decode
-        self._has_repeats = False
-        self._failed_runs = 0
+        self._decode = json.JSONDecoder(object_pairs_hook=self._mapping if find_duplicates else None).raw_decode
+        self._has_duplicates = False
+        self._failed_batches = 0
 
     def peek(self) -> str:
-        """The next character that is not white space; nothing at the end."""
+        """The next character that is not white space, or "" at the end."""
         if (found := self._text[self._at : self._at + 1]) not in " \t\n":
             return found
         while (end := _SPACE.match(self._text, self._at).end()) == len(self._text):  # type: ignore[union-attr]
@@ -100,30 +100,30 @@ class _Stream:
         """The entries of a list."""
         for _ in self.entries("]"):
             yield self.value()._replace(list_so_far=list_so_far)
-            while run := self._run():
-                piece, values = run
+            while batch := self._batch():
+                piece, values = batch
                 for i, value in enumerate(values):
                     yield Parsed(value, Origin(piece, (i,)), list_so_far)
 
-    def _run(self) -> tuple[Piece, list[Any]] | None:
-        """Some entries after the last one, parsed in one call, which takes half the time. None where that fails.
+    def _batch(self) -> tuple[Piece, list[Any]] | None:
+        """Parse a batch of the following entries in one call, which takes half the time. None if that fails.
 
-        The run is taken to end where the text between entries recurs. A wrong guess cannot be valid JSON.
+        The batch is assumed to end where the text between two entries occurs again. A wrong guess is never valid JSON.
         """
         text, at = self._text, self._at
         between = _BETWEEN.match(text, at)
-        if not between or self._failed_runs > _MAX_FAILED_RUNS:
+        if not between or self._failed_batches > _MAX_FAILED_BATCHES:
             return None
-        end = text.rfind("}" + between[0], between.end(), at + _RUN) + 1
+        end = text.rfind("}" + between[0], between.end(), at + _BATCH_SIZE) + 1
         if not end:
             return None
         piece = Piece(self.file, f"[{text[at + 1 : end]}]", self.line)
         try:
             values = orjson.loads(piece.text)
         except orjson.JSONDecodeError:
-            self._failed_runs += 1
+            self._failed_batches += 1
             return None
-        self._failed_runs = max(self._failed_runs - 1, 0)
+        self._failed_batches = max(self._failed_batches - 1, 0)
         self._move_to(end)
         return piece, values
 
@@ -131,26 +131,26 @@ class _Stream:
         self.peek()
         value, end = self._decoded()
         piece = Piece(self.file, self._text[self._at : end], self.line)
-        if self._has_repeats:
+        if self._has_duplicates:
             with suppress(InputError):  # JSON is nearly always YAML too, and the builder knows the lines
-                piece.repeats = next(Builder(self.file).documents(piece.text, self.line))[1]
-            self._has_repeats = False
+                piece.duplicates = next(Builder(self.file).documents(piece.text, self.line))[1]
+            self._has_duplicates = False
         self._move_to(end)
         return Parsed(value, Origin(piece))
 
     def error(self, problem: str, at: int = 0, cut_short: bool = False) -> InputError:
-        cure = f" The file is cut short. {CUT_SHORT}" if cut_short else ""
+        hint = f" The file is cut short. {CUT_SHORT}" if cut_short else ""
         line = self.line + self._text.count("\n", self._at, at)
-        return InputError(f"not valid JSON: {problem}.{cure}", file=self.file, line=line)
+        return InputError(f"not valid JSON: {problem}.{hint}", file=self.file, line=line)
 
     def _decoded(self) -> tuple[Any, int]:
         if len(self._text) - self._at < _USUAL_SIZE:
-            self._read_more()  # a value that is cut short costs an error, and that counts all the lines of the block
+            self._read_more()  # decoding a partial value raises, and the error counts every line of the block
         while True:
             try:
                 value, end = self._decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                cut = error.pos > len(self._text) - _LONGEST_TOKEN or error.msg.startswith("Unterminated")
+                cut = error.pos > len(self._text) - _MAX_TOKEN_LENGTH or error.msg.startswith("Unterminated")
                 if not cut or not self._read_more():
                     at_end = error.pos >= len(self._text.rstrip()) or error.msg.startswith("Unterminated")
                     raise self.error(re.sub("( starting)? at$", "", error.msg), error.pos, at_end) from None
@@ -159,8 +159,8 @@ class _Stream:
             except ValueError:
                 raise self.error("a number is too long") from None
             else:
-                may_go_on = isinstance(value, int | float) and end > len(self._text) - _LONGEST_TOKEN
-                if not may_go_on or not self._read_more():
+                may_continue = isinstance(value, int | float) and end > len(self._text) - _MAX_TOKEN_LENGTH
+                if not may_continue or not self._read_more():
                     return value, end
 
     def _read_more(self) -> bool:
@@ -176,13 +176,12 @@ class _Stream:
 
     def _mapping(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)
-        self._has_repeats |= len(mapping) < len(pairs)
+        self._has_duplicates |= len(mapping) < len(pairs)
         return mapping
 
 
 def _newlines(text: str) -> int:
     if len(text) < _USUAL_SIZE:
         return text.count("\n")
-    return int(
-        np.count_nonzero(np.frombuffer(text.encode(errors="replace"), np.uint8) == ord("\n"))
-    )  # five times sooner
+    data = np.frombuffer(text.encode(errors="replace"), np.uint8)
+    return int(np.count_nonzero(data == ord("\n")))  # five times as fast as str.count

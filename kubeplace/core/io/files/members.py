@@ -18,15 +18,15 @@ from kubeplace.core.io.limits import MAX_FILES
 from kubeplace.errors import InputError
 
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
-_OF_OFFICE_DOCUMENTS = {"[Content_Types].xml", "META-INF/manifest.xml", "Index/Document.iwa"}
-_LARGEST_TAR_HEADER = 2**20
+_OFFICE_DOCUMENT_FILES = {"[Content_Types].xml", "META-INF/manifest.xml", "Index/Document.iwa"}
+_MAX_TAR_HEADER_BYTES = 2**20
 
 
 class Member(NamedTuple):
     root: str
     path: PurePosixPath  # below the root
     open: Callable[[], Any] | None  # None for what has no content of its own, such as a link
-    leads_outside: bool = False  # a link to what is not read in another place
+    links_outside: bool = False  # a link whose target is not read as another member
 
     @property
     def file(self) -> str:
@@ -38,30 +38,30 @@ class Member(NamedTuple):
 
 
 def in_folder(folder: Path) -> list[Member]:
-    """A hidden folder counts as one member."""
+    """List a folder's files recursively. A hidden folder counts as one member."""
     members = []
     for parent, folders, files in os.walk(folder, onerror=_raise):
         unopened = [name for name in folders if _is_hidden(name) or Path(parent, name).is_symlink()]
         folders[:] = [name for name in folders if name not in unopened]
         for name in (*files, *unopened):
             path = Path(parent, name)
-            below = PurePosixPath(*path.relative_to(folder).parts)
+            relative = PurePosixPath(*path.relative_to(folder).parts)
             if path.is_file():
-                members.append(Member(str(folder), below, partial(path.open, "rb")))
+                members.append(Member(str(folder), relative, partial(path.open, "rb")))
             else:
                 is_read = path.exists() and Path(os.path.realpath(path)).is_relative_to(folder.resolve())
-                members.append(Member(str(folder), below, None, leads_outside=not is_read))
+                members.append(Member(str(folder), relative, None, links_outside=not is_read))
     return sorted(members, key=lambda member: member.path)
 
 
-def in_archive(data: "io.BufferedReader[Any]", packed: IO[bytes], byte_limit: ByteLimit) -> Iterator[Member] | None:
-    """`data` is `packed` without its compression. None if it is no archive.
+def in_archive(data: "io.BufferedReader[Any]", compressed: IO[bytes], byte_limit: ByteLimit) -> Iterator[Member] | None:
+    """List an archive's files, or return None if it is not an archive. `data` is `compressed` after decompression.
 
-    The signatures are looked at here, since tarfile's and zipfile's own tests cannot take a pipe.
+    The signatures are checked here, because tarfile's and zipfile's own checks do not work on a pipe.
     """
     head = data.peek(512)
     if head.startswith(_ZIP_SIGNATURES):
-        return _limited(_in_zip(data, packed, byte_limit), byte_limit.file)
+        return _limited(_in_zip(data, compressed, byte_limit), byte_limit.file)
     if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:257]:
         return _limited(_in_tar(data, byte_limit.file), byte_limit.file)
     return None
@@ -86,27 +86,27 @@ def _damaged(form: str, file: str) -> InputError:
     return InputError(f"is a damaged or cut-off {form} archive. Copy it again.", file=file)
 
 
-def _below(name: str) -> PurePosixPath:
+def _relative_path(name: str) -> PurePosixPath:
     return PurePosixPath(name.replace("\\", "/").lstrip("/"))
 
 
-def _in_zip(data: IO[bytes], packed: IO[bytes], byte_limit: ByteLimit) -> Iterator[Member]:
+def _in_zip(data: IO[bytes], compressed: IO[bytes], byte_limit: ByteLimit) -> Iterator[Member]:
     with ExitStack() as stack:
-        if not can_seek(packed):  # the table of contents is at the end
-            packed = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(data, packed)
+        if not can_seek(compressed):  # the table of contents is at the end
+            compressed = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(data, compressed)
         try:
-            archive = stack.enter_context(zipfile.ZipFile(packed))
+            archive = stack.enter_context(zipfile.ZipFile(compressed))
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
             raise _damaged("zip", byte_limit.file) from None
-        if _OF_OFFICE_DOCUMENTS.intersection(archive.namelist()):
+        if _OFFICE_DOCUMENT_FILES.intersection(archive.namelist()):
             raise InputError(WORKBOOK, file=byte_limit.file)
         entries = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]
-        byte_limit.foresee(sum(entry.file_size for entry in entries))
-        for entry in sorted(entries, key=lambda entry: _below(entry.filename)):
+        byte_limit.check_ahead(sum(entry.file_size for entry in entries))
+        for entry in sorted(entries, key=lambda entry: _relative_path(entry.filename)):
             is_link = (entry.external_attr >> 16) & 0o170000 == 0o120000
             opener = None if is_link else partial(_open_in_zip, archive, entry, byte_limit.file)
-            yield Member(byte_limit.file, _below(entry.filename), opener)
+            yield Member(byte_limit.file, _relative_path(entry.filename), opener)
 
 
 def _open_in_zip(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, file: str) -> IO[bytes]:
@@ -120,7 +120,7 @@ def _open_in_zip(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, file: str) ->
 
 
 class _Header(tarfile.TarInfo):
-    """tarfile takes a damaged header for the end of the archive, and reads a long name whatever its size."""
+    """A stricter TarInfo. tarfile treats a damaged header as the end, and reads a long name whatever its size."""
 
     @classmethod
     def fromtarfile(cls, tarfile_: tarfile.TarFile) -> Self:
@@ -132,7 +132,7 @@ class _Header(tarfile.TarInfo):
             raise tarfile.ReadError from None
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:
-        if not self.isfile() and self.size > _LARGEST_TAR_HEADER:
+        if not self.isfile() and self.size > _MAX_TAR_HEADER_BYTES:
             raise tarfile.ReadError
         return super()._proc_member(archive)  # type: ignore[misc]
 
@@ -144,7 +144,7 @@ def _in_tar(data: IO[bytes], file: str) -> Iterator[Member]:
                 archive.members.clear()  # type: ignore[attr-defined]
                 if not entry.isdir():
                     opener = partial(archive.extractfile, entry) if entry.isfile() else None
-                    yield Member(file, _below(entry.name), opener)
+                    yield Member(file, _relative_path(entry.name), opener)
     except InputError:
         raise
     except (tarfile.TarError, ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Notice when a list is incomplete: the API server withheld it, or pages or namespaces are missing."""
+"""Detect incomplete lists: the API server refused the request, or pages or namespaces are missing."""
 
 import re
 from collections.abc import Iterator
@@ -12,18 +12,17 @@ EMPTY_NAMESPACES = {"kube-public", "kube-node-lease"}  # every cluster has them,
 
 
 def only_some_namespaces(evidence: str) -> Note:
-    """The pods that are left out take room that would look free."""
-    cure = "Take it again with --all-namespaces, or run kubeplace snapshot."
-    return Note(
-        f"The snapshot has the pods of only some namespaces: {evidence}. {cure}", NoteKind.NOT_LOADED, missing="Pod"
-    )
+    """The note for a snapshot of only some namespaces. The missing pods hold resources that would look free."""
+    hint = "Take it again with --all-namespaces, or run kubeplace snapshot."
+    text = f"The snapshot has the pods of only some namespaces: {evidence}. {hint}"
+    return Note(text, NoteKind.NOT_LOADED, missing="Pod")
 
 
 @dataclass
 class _Paged:
     file: str | None = None  # of a page that says that more follow
     loaded: int = 0
-    total: int = 0  # as far as the pages tell
+    total: int = 0  # according to the pages seen
     has_more: bool = False
     has_last: bool = False
 
@@ -31,7 +30,7 @@ class _Paged:
 class Pages:
     def __init__(self) -> None:
         self._lists: dict[tuple[str, str], _Paged] = {}  # the pages of one list share its resourceVersion
-        self._pod_lists: dict[str | None, list[int]] = {}  # the sizes of those in each file
+        self._pod_lists: dict[str | None, list[int]] = {}  # the sizes of the pod lists in each file
         self.dumps: set[str | None] = set()  # the files that kubectl cluster-info dump has written
 
     def add(self, page: Obj, kind: str, size: int, file: str | None) -> None:
@@ -57,8 +56,8 @@ class Pages:
             if file and file in self.dumps and (sizes.count(0) < len(EMPTY_NAMESPACES) or len(sizes) < 4):
                 yield only_some_namespaces(f"{file} is a cluster-info dump of {counted(len(sizes), 'namespace')}")
         for (kind, version), paged in self._lists.items():
-            is_whole = paged.has_last and paged.loaded >= paged.total and bool(version or paged.total > 0)
-            if kind in KINDS and paged.has_more and not is_whole:
+            is_complete = paged.has_last and paged.loaded >= paged.total and bool(version or paged.total > 0)
+            if kind in KINDS and paged.has_more and not is_complete:
                 missing = paged.total - paged.loaded
                 text = (
                     f"{paged.file or 'A list'} is one page of the {plural(kind)}, and"
@@ -74,7 +73,7 @@ _NAMESPACE = re.compile(r"[a-z0-9-]{1,63}")
 
 def not_loaded(kind: str, why: str, namespace: str | None = None) -> Note:
     where = f" in the namespace {namespace}" if namespace else ""
-    scope = f"Namespace/{namespace}" if namespace and kind != "Pod" else CLUSTER  # pods take room from all others
+    scope = f"Namespace/{namespace}" if namespace and kind != "Pod" else CLUSTER  # pods compete across namespaces
     return Note(f"Not loaded, as {why}: {plural(kind)}{where}.", NoteKind.NOT_LOADED, scope, kind)
 
 
@@ -90,13 +89,16 @@ def refusal_note(message: str, file: str) -> Note | None:
 
 
 def status_note(status: Obj, file: str) -> Note:
-    """For the Status that the API server sends in place of a list."""
+    """The note for a failure Status that the API server sent in place of a list."""
     text = f"{file} holds an error of the API server in place of objects, so some may be missing."
     return refusal_note(str(status.get("message")), file) or Note(text, NoteKind.NOT_CHECKED)
 
 
 def bundle_notes(resource: str, errors: Any, file: str) -> list[Note]:
-    """For ``RESOURCE-errors.json`` in a support bundle: a list of errors, or a map by namespace or custom resource."""
+    """The notes for a support bundle's ``RESOURCE-errors.json``.
+
+    The file holds a list of errors, or a map of them by namespace or by custom resource.
+    """
     why, keys = f"{file} says that listing them failed", list(errors) if isinstance(errors, dict) else []
     if resource == "custom-resources":
         return [not_loaded(kind, why) for key in keys if (kind := kind_named(key))]

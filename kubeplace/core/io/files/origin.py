@@ -4,37 +4,37 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from kubeplace.core.io.files.yaml import Repeat, Spelling, spelling_of
+from kubeplace.core.io.files.yaml import DuplicateKeys, SourceMap, source_map_of
 from kubeplace.core.model import Path
 
 
 @dataclass(eq=False, slots=True)
 class Piece:
-    """A stretch of a file that was parsed as one value: a document, or one entry of a long list."""
+    """A part of a file that was parsed as one value: a document, or one entry of a long list."""
 
     file: str | None
     text: str = ""
     first_line: int = 1
-    repeats: Sequence[Repeat] = ()
-    _spelling: Spelling | None = None
+    duplicates: Sequence[DuplicateKeys] = ()
+    _source_map: SourceMap | None = None
 
     @property
-    def spelling(self) -> Spelling:
-        if self._spelling is None:
-            self._spelling = spelling_of(self.text, self.first_line)
-        return self._spelling
+    def source_map(self) -> SourceMap:
+        if self._source_map is None:
+            self._source_map = source_map_of(self.text, self.first_line)
+        return self._source_map
 
     def line_of(self, path: Path) -> int | None:
-        """The line of the value at `path`, or of the nearest one around it."""
+        """The line of the value at `path`, or of its nearest ancestor."""
         if not self.text:
             return None
-        lines = self.spelling.lines
-        around = (lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines)
-        return next(around, None) or min(lines.values(), default=self.first_line)
+        lines = self.source_map.lines
+        ancestors = (lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines)
+        return next(ancestors, None) or min(lines.values(), default=self.first_line)
 
 
 class Origin(NamedTuple):
-    """The place of a value in its piece."""
+    """The location of a value: its `Piece` of the file, and its path within that."""
 
     piece: Piece
     path: Path = ()
@@ -47,8 +47,8 @@ class Origin(NamedTuple):
         return self.piece.line_of(self.path + path)
 
     def letter(self, *path: str | int) -> str | None:
-        """The y or n that is written at `path` without quotes."""
-        return self.piece.spelling.letters.get(self.path + path)
+        """The unquoted y or n at `path`, if there is one."""
+        return self.piece.source_map.bare_letters.get(self.path + path)
 
     def at(self, *path: str | int) -> "Origin":
         return Origin(self.piece, self.path + path)
@@ -56,13 +56,13 @@ class Origin(NamedTuple):
     def without_text(self) -> "Origin":
         return Origin(Piece(self.file))
 
-    def repeats(self) -> list[Repeat]:
+    def duplicates(self) -> list[DuplicateKeys]:
         depth = len(self.path)
-        return [r._replace(path=r.path[depth:]) for r in self.piece.repeats if r.path[:depth] == self.path]
+        return [r._replace(path=r.path[depth:]) for r in self.piece.duplicates if r.path[:depth] == self.path]
 
 
 class Parsed(NamedTuple):
-    """A document, or an entry of a long list, which comes before the rest of its document."""
+    """A document, or an entry of a long list. The entries are yielded before the rest of their document."""
 
     value: Any
     origin: Origin

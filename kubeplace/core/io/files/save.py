@@ -13,7 +13,7 @@ from typing import IO, BinaryIO, cast
 import yaml
 from xopen import xopen
 
-from kubeplace.core.io.files.streams import PACKED_SUFFIXES, without_packing
+from kubeplace.core.io.files.streams import COMPRESSED_SUFFIXES, without_compression
 from kubeplace.core.io.files.yaml import plain_scalar
 from kubeplace.core.model import Obj
 from kubeplace.errors import InputError
@@ -34,9 +34,9 @@ _Dumper.add_representer(str, _text)
 
 
 def save(manifests: list[Obj], path: Path) -> None:
-    """Write a List, as JSON or YAML by the file's name, and packed if that ends in ``.gz`` or the like."""
-    parts = as_json(manifests) if without_packing(path.name).endswith(".json") else _as_yaml(manifests)
-    with _replacing(path) as file, _packing(file, path.suffix.lower()) as out:
+    """Write a List, as JSON or YAML by the file's name, and compressed if that ends in ``.gz`` or similar."""
+    parts = as_json(manifests) if without_compression(path.name).endswith(".json") else _as_yaml(manifests)
+    with _replacing(path) as file, _compressing(file, path.suffix.lower()) as out:
         for part in parts:
             out.write(part.encode())
 
@@ -47,7 +47,7 @@ def write_atomically(data: bytes, path: Path) -> None:
 
 
 def as_json(manifests: Iterable[Obj]) -> Iterator[str]:
-    """A List in parts, with an object to a line."""
+    """Yield a List as chunks of JSON, with one object per line."""
     yield '{"apiVersion": "v1", "kind": "List", "items": ['
     yield from (f"{',' if i else ''}\n{json.dumps(obj)}" for i, obj in enumerate(manifests))
     yield "\n]}\n"
@@ -59,34 +59,34 @@ def _as_yaml(manifests: list[Obj]) -> Iterator[str]:
     yield "kind: List\n"  # last, so that a file that is cut short is refused
 
 
-def _packing(file: IO[bytes], suffix: str) -> AbstractContextManager[IO[bytes]]:
-    if suffix not in PACKED_SUFFIXES:
+def _compressing(file: IO[bytes], suffix: str) -> AbstractContextManager[IO[bytes]]:
+    if suffix not in COMPRESSED_SUFFIXES:
         return nullcontext(file)
     return xopen(cast("BinaryIO", file), "wb", compresslevel=6, threads=0, format=suffix.removeprefix("."))
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Leave either the old file or the whole new one. A link is followed, and the old permissions stay."""
+    """Replace a file atomically. A symlink is followed, and the old permissions are kept."""
     target = Path(os.path.realpath(path))
-    draft = target.parent / f".{uuid.uuid4().hex}.part"
+    temporary = target.parent / f".{uuid.uuid4().hex}.part"
     try:
         if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced, and a folder is refused
             with path.open("wb") as file:
                 yield file
             return
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                shutil.copymode(target, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        temporary.replace(target)
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror}.", file=str(path)) from None
     finally:
         with suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
 
 
 _DATA_SUFFIXES = {".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tar", ".tgz", ".zip"}
@@ -100,7 +100,7 @@ def refuse_overwriting(output: str | os.PathLike[str], inputs: Iterable[str | os
 
 
 def holds_other_than_html(path: Path) -> bool:
-    """Whether there is a file here that is not empty, and that neither its name nor its start shows to be HTML."""
+    """Whether `path` is a non-empty file that is not HTML, going by its name and its first bytes."""
     target = Path(os.path.realpath(path))
     if not target.is_file() or target.suffix.lower() in (".html", ".htm"):
         return False
@@ -111,9 +111,9 @@ def holds_other_than_html(path: Path) -> bool:
 
 
 def _holds_data(path: str | os.PathLike[str]) -> bool:
-    """Whether there is a file here that is named like a snapshot, a manifest or a table."""
+    """Whether `path` is a file whose suffix suggests a snapshot, a manifest or a table."""
     target = Path(os.path.realpath(Path(path).expanduser()))
-    return target.is_file() and Path(without_packing(target.name)).suffix in _DATA_SUFFIXES
+    return target.is_file() and Path(without_compression(target.name)).suffix in _DATA_SUFFIXES
 
 
 def _is_read_from(target: Path, source: str | os.PathLike[str]) -> bool:

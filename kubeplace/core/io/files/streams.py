@@ -1,4 +1,4 @@
-"""From a stream that may be compressed to its text, a block at a time and within a limit."""
+"""Decompress and decode a stream into text, one block at a time and within a size limit."""
 
 import io
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from xopen import xopen
 from kubeplace.core.io.limits import MAX_FILE_BYTES
 from kubeplace.errors import InputError
 
-PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 _MEBIBYTE = 2**20
-_BEST_REAL_RATIO = 100  # snapshots pack about 30 to 1
-_SIGNATURE = 512  # bytes, which tell any form of file
+_MAX_PLAUSIBLE_RATIO = 100  # snapshots compress about 30 to 1
+_SIGNATURE_BYTES = 512  # enough bytes to detect any file format
 
 
 @dataclass
@@ -25,37 +25,38 @@ class ByteLimit:
 
     file: str
     max_bytes: int = MAX_FILE_BYTES
-    cure: str = "kp.load(..., max_bytes=) raises the limit."
+    hint: str = "kp.load(..., max_bytes=) raises the limit."
     used: int = 0
 
     @property
-    def is_spent(self) -> bool:
+    def is_exceeded(self) -> bool:
         return self.used > self.max_bytes
 
     def spend(self, size: int) -> None:
         self.used += size
-        if self.is_spent:
-            raise InputError(f"holds more than {self.max_bytes:,} bytes. {self.cure}", file=self.file)
+        if self.is_exceeded:
+            raise InputError(f"holds more than {self.max_bytes:,} bytes. {self.hint}", file=self.file)
 
-    def foresee(self, size: int) -> None:
-        """Refuse now what would be refused after a long read."""
+    def check_ahead(self, size: int) -> None:
+        """Raise at once if reading `size` more bytes would exceed the limit."""
         if self.used + size > self.max_bytes:
             self.spend(size)
 
 
-def unpacked(stream: IO[bytes], file: str, byte_limit: ByteLimit) -> "io.BufferedReader[Any]":
-    """gzip, bzip2, xz and zstd are told by content. Every failure to read is an `InputError`."""
-    opened = xopen(cast("Any", io.BufferedReader(_Guarded(stream, file))), "rb", threads=0)
-    return io.BufferedReader(_Guarded(opened, file, byte_limit))
+def decompressed(stream: IO[bytes], file: str, byte_limit: ByteLimit) -> "io.BufferedReader[Any]":
+    """Decompress gzip, bzip2, xz or zstd, detected by content. Every read failure is an `InputError`."""
+    opened = xopen(cast("Any", io.BufferedReader(_GuardedStream(stream, file))), "rb", threads=0)
+    return io.BufferedReader(_GuardedStream(opened, file, byte_limit))
 
 
-def refuse_bomb(stream: IO[bytes], file: str, byte_limit: ByteLimit) -> None:
-    """Measure a file that packs too well to be real, since parsing up to the limit would take minutes."""
+def refuse_decompression_bomb(stream: IO[bytes], file: str, byte_limit: ByteLimit) -> None:
+    """Check the size of a file that compresses implausibly well, since parsing up to the limit would take minutes."""
     start, size = stream.tell(), 0
-    data = unpacked(stream, file, ByteLimit(byte_limit.file, byte_limit.max_bytes, byte_limit.cure))
+    data = decompressed(stream, file, ByteLimit(byte_limit.file, byte_limit.max_bytes, byte_limit.hint))
     while block := data.read1(_MEBIBYTE):
-        size, packed = size + len(block), stream.tell() - start
-        if size <= packed or 16 * _MEBIBYTE < size < _BEST_REAL_RATIO * packed or packed > 64 * _MEBIBYTE:
+        size, compressed = size + len(block), stream.tell() - start
+        is_plausible = size <= compressed or 16 * _MEBIBYTE < size < _MAX_PLAUSIBLE_RATIO * compressed
+        if is_plausible or compressed > 64 * _MEBIBYTE:
             break
     stream.seek(start)
 
@@ -67,20 +68,24 @@ def can_seek(stream: object) -> bool:
         return False
 
 
-def without_packing(name: str) -> str:
-    """
-    >>> without_packing("Pods.JSON.gz")
+def without_compression(name: str) -> str:
+    """The name in lower case, without a compression suffix.
+
+    >>> without_compression("Pods.JSON.gz")
     'pods.json'
     """
     name = name.lower()
-    return name.rpartition(".")[0] if name.endswith(PACKED_SUFFIXES) else name
+    return name.rpartition(".")[0] if name.endswith(COMPRESSED_SUFFIXES) else name
 
 
-class _Guarded(io.RawIOBase):
-    """Anything with a `read`, as a stream with no name, which xopen would go by. It never closes what it wraps."""
+class _GuardedStream(io.RawIOBase):
+    """Wraps anything with a `read` as a raw stream, and never closes it.
+
+    The wrapper has no name, because xopen would infer the format from it.
+    """
 
     def __init__(self, stream: IO[bytes], file: str, byte_limit: ByteLimit | None = None) -> None:
-        self._stream, self._file, self._allowance = stream, file, byte_limit
+        self._stream, self._file, self._byte_limit = stream, file, byte_limit
 
     def readable(self) -> bool:
         return True
@@ -88,23 +93,22 @@ class _Guarded(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             data = self._stream.read(len(buffer))
-            while 0 < len(data) < min(_SIGNATURE, len(buffer)) and (more := self._stream.read(len(buffer) - len(data))):
-                data += more  # a pipe hands over what it has
+            wanted = min(_SIGNATURE_BYTES, len(buffer))
+            while 0 < len(data) < wanted and (more := self._stream.read(len(buffer) - len(data))):
+                data += more  # a pipe may return fewer bytes than were asked for
         except (InputError, MemoryError):
             raise
         except Exception as error:  # each decompressor has errors of its own
             cause = getattr(error, "strerror", None)
-            problem = (
-                f"cannot be read: {cause}." if cause else "is a damaged or cut-off compressed file. Copy it again."
-            )
-            raise InputError(problem, file=self._file) from None
-        if self._allowance:
-            self._allowance.spend(len(data))
+            damaged = "is a damaged or cut-off compressed file. Copy it again."
+            raise InputError(f"cannot be read: {cause}." if cause else damaged, file=self._file) from None
+        if self._byte_limit:
+            self._byte_limit.spend(len(data))
         buffer[: len(data)] = data
         return len(data)
 
 
-HEAD = 2**16  # characters at the start of a file, which tell what it is
+HEAD = 2**16  # how many characters are read to detect what a file holds
 
 _BLOCK = 2**18  # larger ones fall out of the processor's cache
 
@@ -115,7 +119,7 @@ def is_text(stream: IO[Any], file: str) -> bool:
 
 
 def decoded(data: IO[bytes], file: str) -> Iterator[str]:
-    """UTF-8, or what a byte order mark says, with every line ending made ``\\n``."""
+    """Decode as UTF-8, or as a byte order mark says, and convert every line ending to ``\\n``."""
     text, _ = webencodings.iter_decode(_blocks(data, file), webencodings.UTF8)
     return _with_plain_newlines(text)
 
@@ -127,7 +131,7 @@ def from_text_stream(stream: IO[Any], file: str, byte_limit: ByteLimit) -> Itera
 
 
 def peeked(blocks: Iterator[str], size: int = HEAD) -> tuple[str, Iterator[str]]:
-    """The first `size` characters or more, and the whole text."""
+    """Return the first `size` characters or more, and an iterator over the whole text."""
     start: list[str] = []
     while size > 0 and (block := next(blocks, None)) is not None:
         start.append(block)

@@ -1,4 +1,4 @@
-"""Text from kubectl and Helm that is no object: skip warnings and logs, and name files that are no snapshot."""
+"""Handle kubectl and Helm output that is not an object: skip warnings and logs, and explain wrong kinds of file."""
 
 import re
 from collections.abc import Iterator
@@ -25,12 +25,12 @@ _LOGS = re.compile(r"==== START logs for container ")
 _END_OF_LOGS = re.compile(r"==== END logs for container \S+ of pod \S+ ====\s*$")  # a log need not end its last line
 _RELEASE = re.compile(r"NAME: \S+\s*$")
 _AFTER_RELEASE_NOTES = re.compile(r"# Source: |apiVersion: |\{\s*$|NAME: \S+\s*$")
-_WORTH_A_LOOK = re.compile(r"\n(?:[A-Z=$%.\x1b]|error: |[a-z_]+\.go:|\[?\w[\w.-]*@)")
-_LONGEST_LINE = 2**12
+_POSSIBLE_MESSAGE = re.compile(r"\n(?:[A-Z=$%.\x1b]|error: |[a-z_]+\.go:|\[?\w[\w.-]*@)")
+_MAX_LINE_LENGTH = 2**12
 
 
 class ToolOutput:
-    """Reads one file. Blank lines stay in place of what is dropped, so that the others keep their numbers."""
+    """Filters one file. Dropped lines become blank lines, so that line numbers stay correct."""
 
     def __init__(self, file: str, notes: list[Note], pages: Pages) -> None:
         self.namespace: str | None = None  # of the release, if Helm's preamble names it
@@ -44,8 +44,8 @@ class ToolOutput:
         for block in blocks:
             text = (unfinished + block).replace("\n\ufeff", "\n")  # each appended file may have a byte order mark
             end = text.rfind("\n") + 1
-            if len(text) - end > 2 * _LONGEST_LINE:  # compact JSON is one line, of any length
-                end = len(text) - _LONGEST_LINE
+            if len(text) - end > 2 * _MAX_LINE_LENGTH:  # compact JSON is one line, of any length
+                end = len(text) - _MAX_LINE_LENGTH
             text, unfinished = text[:end], text[end:]
             if text:
                 yield self._cleaned(text, is_mid_line)
@@ -54,23 +54,23 @@ class ToolOutput:
         self._finish()
 
     def _cleaned(self, text: str, is_mid_line: bool) -> str:
-        if not self._inside and not _may_hold_chatter(text):
+        if not self._inside and not _may_hold_messages(text):
             return text
         lines = text.split("\n")
         for i, line in enumerate(lines):
             is_new = i > 0 or not is_mid_line
-            if line and (self._inside or (is_new and line[0] != " ")) and self._is_chatter(_COLOUR.sub("", line)):
+            if line and (self._inside or (is_new and line[0] != " ")) and self._is_message(_COLOUR.sub("", line)):
                 lines[i] = ""
         return "\n".join(lines)
 
-    def _is_chatter(self, line: str) -> bool:
+    def _is_message(self, line: str) -> bool:
         if self._inside == "logs":
             if "==== END" in line and _END_OF_LOGS.search(line):
                 self._inside = None
             return True
         if self._inside == "release notes" and _AFTER_RELEASE_NOTES.match(line):
             self._inside = None
-            return self._is_chatter(line)
+            return self._is_message(line)
         if _LOGS.match(line):
             self._inside = "logs"
             self._logs += 1
@@ -78,11 +78,11 @@ class ToolOutput:
         if not self._inside and _ERROR.match(line):
             self._note_error(line)
             return True
-        is_chatter = self._is_of_release(line) or bool(_HARMLESS.match(line) or _PROMPT.match(line))
-        self._lines += is_chatter
-        return is_chatter
+        is_message = self._is_release_info(line) or bool(_HARMLESS.match(line) or _PROMPT.match(line))
+        self._lines += is_message
+        return is_message
 
-    def _is_of_release(self, line: str) -> bool:
+    def _is_release_info(self, line: str) -> bool:
         """``helm install --dry-run`` describes the release above the manifests, and prints its notes below them."""
         if _RELEASE.match(line):
             self._inside, self._is_release = "release", True
@@ -103,25 +103,23 @@ class ToolOutput:
 
     def _finish(self) -> None:
         if self._inside == "logs":
-            cure = "Run kubectl cluster-info dump --all-namespaces again, or take a snapshot with kubeplace snapshot."
-            raise InputError(
-                f"is a cluster-info dump that is cut short, in a container's logs. {cure}", file=self._file
-            )
+            hint = "Run kubectl cluster-info dump --all-namespaces again, or take a snapshot with kubeplace snapshot."
+            problem = "is a cluster-info dump that is cut short, in a container's logs."
+            raise InputError(f"{problem} {hint}", file=self._file)
         if self._logs:
             self._pages.dumps.add(self._file)
             self._notes.append(Note(f"{self._file}: skipped the logs of {counted(self._logs, 'container')}."))
         if self._lines:
-            self._notes.append(
-                Note(f"{self._file}: skipped {counted(self._lines, 'line')} of kubectl's or Helm's messages.")
-            )
+            lines = counted(self._lines, "line")
+            self._notes.append(Note(f"{self._file}: skipped {lines} of kubectl's or Helm's messages."))
 
 
-def _may_hold_chatter(text: str) -> bool:
-    """Inside a long JSON list no line starts with a letter. NumPy sees that many times sooner than a pattern."""
+def _may_hold_messages(text: str) -> bool:
+    """A fast precheck. No line of a long JSON list starts with a letter, and NumPy sees that faster than a regex."""
     text = f"\n{text}"
     data = np.frombuffer(text.encode(errors="replace"), np.uint8)
     starts_with_a_word = (data[:-1] == ord("\n")) & (data[1:] != ord(" ")) & (data[1:] < ord("{"))
-    return bool(starts_with_a_word.any() and _WORTH_A_LOOK.search(text))
+    return bool(starts_with_a_word.any() and _POSSIBLE_MESSAGE.search(text))
 
 
 WORKBOOK = (

@@ -1,4 +1,4 @@
-"""YAML, typed as kubectl types it, which is neither YAML 1.1 nor 1.2."""
+"""Parse YAML with kubectl's rules for scalar types, which follow neither YAML 1.1 nor 1.2."""
 
 import math
 import re
@@ -23,10 +23,10 @@ _WORDS = {
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO]?[0-7]{1,22}|0[bB][01]{1,64}|0|[1-9][0-9]{0,18})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("bool", "int", "float", "null")}
-_MAX_REPEATS = 1000
+_MAX_DUPLICATES = 1000
 
 
-class Repeat(NamedTuple):
+class DuplicateKeys(NamedTuple):
     """Keys that the mapping at `path` has more than once. The last value counts."""
 
     path: Path
@@ -38,18 +38,18 @@ def documents(text: str, file: str) -> Iterator[Any]:
     return (document for document, _ in Builder(file).documents(text))
 
 
-class Spelling(NamedTuple):
-    """How a document is written. Only a fault needs it, so it is found late."""
+class SourceMap(NamedTuple):
+    """Source details of a document. They are needed only to report a problem, so they are computed lazily."""
 
     lines: dict[Path, int]  # of each key and list entry
-    letters: dict[Path, str]  # each y or n without quotes, which is a boolean to kubectl and text to most others
+    bare_letters: dict[Path, str]  # each y or n without quotes, which is a boolean to kubectl and text to most others
 
 
-def spelling_of(text: str, first_line: int) -> Spelling:
-    spelling = Spelling({}, {})
+def source_map_of(text: str, first_line: int) -> SourceMap:
+    source_map = SourceMap({}, {})
     with suppress(InputError):
-        next(Builder("", spelling).documents(text, first_line), None)
-    return spelling
+        next(Builder("", source_map).documents(text, first_line), None)
+    return source_map
 
 
 def plain_scalar(text: str) -> Any:
@@ -68,23 +68,23 @@ def plain_scalar(text: str) -> Any:
 class Builder:
     """Builds values from the parser's events. One builder reads one file, which may come in pieces."""
 
-    def __init__(self, file: str, spelling: Spelling | None = None) -> None:
-        self.file, self._spelling = file, spelling
+    def __init__(self, file: str, source_map: SourceMap | None = None) -> None:
+        self.file, self._source_map = file, source_map
         self.anchors: dict[str, tuple[Any, int]] = {}  # each with its size
         self._size = self._aliased = 0
-        self._repeats: list[Repeat] = []
+        self._duplicates: list[DuplicateKeys] = []
 
     def documents(
         self, text: str, first_line: int = 1, *, continued: bool = False
-    ) -> Iterator[tuple[Any, list[Repeat]]]:
-        """Each document in `text`. If it is `continued` from the last piece, that piece's anchors hold."""
+    ) -> Iterator[tuple[Any, list[DuplicateKeys]]]:
+        """Yield each document in `text`. If it is `continued` from the last piece, that piece's anchors still apply."""
         self._text, self._first_line = text, first_line
         try:
             self._next = _Loader(text).get_event
             while event := self._next():
                 if isinstance(event, yaml.DocumentStartEvent):
-                    self.anchors, self._repeats = self.anchors if continued else {}, []
-                    yield self._value(self._next(), ()), self._repeats
+                    self.anchors, self._duplicates = self.anchors if continued else {}, []
+                    yield self._value(self._next(), ()), self._duplicates
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error) from None
         except (yaml.YAMLError, UnicodeError):
@@ -98,8 +98,8 @@ class Builder:
         if kind is yaml.ScalarEvent:
             value = plain_scalar(event.value) if event.implicit[0] or event.tag in _TYPED_TAGS else event.value
             self._size += len(event.value) >> 6  # so that aliases to one long text count in full
-            if self._spelling and isinstance(value, bool) and len(event.value) == 1:
-                self._spelling.letters[path] = event.value
+            if self._source_map and isinstance(value, bool) and len(event.value) == 1:
+                self._source_map.bare_letters[path] = event.value
         elif kind is yaml.AliasEvent:
             return self._alias(event)
         elif len(path) >= MAX_DEPTH:
@@ -113,7 +113,7 @@ class Builder:
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self.anchors:
-            if self._spelling:
+            if self._source_map:
                 return {}
             # The name is not given, since it may be a password that starts with a star.
             raise self._error("the alias has no anchor before it in this document. Text with * needs quotes.", event)
@@ -127,19 +127,19 @@ class Builder:
     def _list(self, path: Path) -> list[Any]:
         entries: list[Any] = []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
-            if self._spelling:
-                self._spelling.lines[*path, len(entries)] = self._line(event)
+            if self._source_map:
+                self._source_map.lines[*path, len(entries)] = self._line(event)
             entries.append(self._value(event, (*path, len(entries))))
         return entries
 
     def _mapping(self, path: Path) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        merged: set[str] = set()  # these may be written again: that is what a merge is for
-        repeat = None
+        merged: set[str] = set()  # keys from a merge, which may be overridden without being duplicates
+        duplicate = None
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._key(event, path)
-            if self._spelling:
-                self._spelling.lines[*path, key] = self._line(event)
+            if self._source_map:
+                self._source_map.lines[*path, key] = self._line(event)
             value = self._value(self._next(), (*path, key))
             if key == "<<" and type(event) is yaml.ScalarEvent and event.implicit[0]:
                 added = self._merged(value, event)
@@ -151,10 +151,10 @@ class Builder:
                 mapping[key] = value
                 merged.discard(key)
             if repeated:
-                repeat = repeat or Repeat(path, self._line(event), [])
-                repeat.keys.extend(repeated)
-        if repeat and len(self._repeats) < _MAX_REPEATS:
-            self._repeats.append(repeat)
+                duplicate = duplicate or DuplicateKeys(path, self._line(event), [])
+                duplicate.keys.extend(repeated)
+        if duplicate and len(self._duplicates) < _MAX_DUPLICATES:
+            self._duplicates.append(duplicate)
         return mapping
 
     def _key(self, event: Any, path: Path) -> str:
@@ -178,8 +178,8 @@ class Builder:
         return "".join(self._text.split("\n", line + 1)[line : line + 1])
 
     def _error(self, problem: str, event: Any) -> InputError:
-        cure = f" {UNRENDERED}" if "{{" in self._source(event.start_mark.line) else ""
-        return InputError(problem + cure, file=self.file, line=self._line(event))
+        hint = f" {UNRENDERED}" if "{{" in self._source(event.start_mark.line) else ""
+        return InputError(problem + hint, file=self.file, line=self._line(event))
 
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
         """The parser's own text quotes the line, which may hold a secret, so only its reason is used."""
@@ -192,17 +192,17 @@ class Builder:
         if "nesting depth" in problem:  # newer parsers have a limit too, and may look ahead to it
             return InputError(TOO_DEEP, file=self.file, line=self._first_line + line)
         if "{{" in source:
-            cure = UNRENDERED
+            hint = UNRENDERED
         elif source.startswith("```"):
-            cure = "Remove the Markdown fence around the manifest."
+            hint = "Remove the Markdown fence around the manifest."
         elif "\t" in source:
-            cure = "Indent with spaces, not tabs."
+            hint = "Indent with spaces, not tabs."
         elif "\xa0" in source:
-            cure = "The line has no-break spaces, as from a web page. Type plain ones."
+            hint = "The line has no-break spaces, as from a web page. Type plain ones."
         elif "end of stream" in problem:
-            cure = "Check the quotes that open here. Or is the file cut short?"
+            hint = "Check the quotes that open here. Or is the file cut short?"
         elif "quoted scalar" in context:
-            cure = "Check the quotes that open here."
+            hint = "Check the quotes that open here."
         else:
-            cure = "Check the indentation, and the space after each colon."
-        return InputError(f"not valid YAML: {problem}. {cure}", file=self.file, line=self._first_line + line)
+            hint = "Check the indentation, and the space after each colon."
+        return InputError(f"not valid YAML: {problem}. {hint}", file=self.file, line=self._first_line + line)

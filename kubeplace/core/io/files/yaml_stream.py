@@ -1,4 +1,9 @@
-"""Cut YAML into documents, and a long list into its entries, so that memory holds one object at a time."""
+"""Split YAML into documents, and a long list into its entries, so that memory holds one object at a time.
+
+A snapshot is often one List that is too large to parse whole. Programs write it in a regular layout, so its entries can
+be found from the indentation alone and parsed one by one. Each piece records its first line, and entries that are cut
+out leave blank lines behind, so line numbers always match the file.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -20,15 +25,15 @@ _CONTENT = re.compile(r"^(---)?[ \t]*+(?!---\s*$)[^\s#]", re.MULTILINE)
 
 
 def parse(blocks: Iterable[str], file: str, *, large: bool) -> Iterator[Parsed]:
-    """Only a `large` file has its lists cut, since that relies on the layout that programs write."""
-    builder, quick = Builder(file), _Quick()
+    """Split lists only in a `large` file, since that relies on the regular layout that programs write."""
+    builder, fast = Builder(file), _FastParser()
     head: dict[str, Any] | None = None
-    for text, line, role in _cut(_lines(blocks, file), file, large):
-        if role == "entry" and (entry := quick.entry(text)):
+    for text, line, role in _split(_lines(blocks, file), file, large):
+        if role == "entry" and (entry := fast.entry(text)):
             yield Parsed(entry, Origin(Piece(file, text, line), (0,)), head)
             continue
-        for value, repeats in builder.documents(text, line, continued=role == "entry" or head is not None):
-            origin = Origin(Piece(file, text, line, repeats))
+        for value, duplicates in builder.documents(text, line, continued=role == "entry" or head is not None):
+            origin = Origin(Piece(file, text, line, duplicates))
             if role == "head":
                 head = value if isinstance(value, dict) else {}
             elif role == "entry" and isinstance(value, list):
@@ -49,10 +54,10 @@ def _lines(blocks: Iterable[str], file: str) -> Iterator[str]:
     yield unfinished
 
 
-def _cut(lines: Iterator[str], file: str, cut_lists: bool) -> Iterator[tuple[str, int, str]]:
-    """Texts, each with its first line and its role.
+def _split(lines: Iterator[str], file: str, split_lists: bool) -> Iterator[tuple[str, int, str]]:
+    """Yield pieces of text, each with its first line and its role.
 
-    A cut list comes as its "head", up to ``items:``, then each "entry", then the "document" without the entries.
+    A split list is yielded as its "head", up to ``items:``, then each "entry", then the "document" without the entries.
     """
     document, entry = _DocumentLines(1, file), None
     inside = "\n"  # how the lines of the current entry start
@@ -65,26 +70,26 @@ def _cut(lines: Iterator[str], file: str, cut_lists: bool) -> Iterator[tuple[str
         if entry:
             yield entry.text(), entry.start, "entry"
             document.skip(number - entry.start)
-        elif dash and not document.was_cut:
+        elif dash and not document.was_split:
             yield document.text(), document.start, "head"
         entry = None
         if dash:
             entry, inside = _Lines(number, file), f"{dash[1]} "
-            after_items, document.was_cut = False, True
+            after_items, document.was_split = False, True
             entry.add(line)
             continue
         if line[:1] != " ":
             if _SEPARATOR.match(line) or document.is_followed_by(line):
-                yield from document.if_any()
+                yield from document.unless_empty()
                 document = _DocumentLines(number, file)
             document.keys.add(line.partition(":")[0])
-        if cut_lists and line.lstrip()[:1] not in "#":
+        if split_lists and line.lstrip()[:1] not in "#":
             after_items = bool(_ITEMS.fullmatch(line))
         document.add(line)
     if entry:
         document.refuse_if_cut_short()
         yield entry.text(), entry.start, "entry"
-    yield from document.if_any()
+    yield from document.unless_empty()
 
 
 class _Lines:
@@ -113,7 +118,7 @@ class _DocumentLines(_Lines):
     def __init__(self, start: int, file: str) -> None:
         super().__init__(start, file)
         self.keys: set[str] = set()  # at the top level
-        self.was_cut = False
+        self.was_split = False
 
     def is_followed_by(self, line: str) -> bool:
         """Whether the line starts the next of several outputs of kubectl that were appended with no ``---``."""
@@ -125,19 +130,19 @@ class _DocumentLines(_Lines):
         return {"kind", "metadata"} <= self.keys and any(line.startswith("  uid: ") for line in self._lines[:1000])
 
     def refuse_if_cut_short(self) -> None:
-        """kubectl writes the kind of a List last, and any first part of the List is valid YAML."""
+        """Raise for a List with no kind. kubectl writes the kind last, and a truncated List is still valid YAML."""
         if {"apiVersion", "items"} <= self.keys and not self.keys & {"kind", '"kind"', "'kind'", "kind "}:
             problem = f"this List does not end with its line 'kind: List', so the file is cut short. {CUT_SHORT}"
             raise InputError(problem, file=self._file, line=self.start)
 
-    def if_any(self) -> Iterator[tuple[str, int, str]]:
+    def unless_empty(self) -> Iterator[tuple[str, int, str]]:
         self.refuse_if_cut_short()
         if _CONTENT.search(text := self.text()):
             yield text, self.start, "document"
 
 
-class _Quick:
-    """A second parser for long lists, since neither can do the job alone.
+class _FastParser:
+    """A faster parser for the entries of long lists. `entry` returns None if PyYAML must parse the text instead.
 
     PyYAML's events can be typed as kubectl types them, but take more than twice as long. yaml-rs is YAML 1.2 and
     crashes on deep nesting, so it gets only the entries that have plain words and that it reads as kubectl does.
@@ -170,12 +175,12 @@ def _is_plain(word: str) -> bool:
         part = part.removesuffix(":")
         if part.startswith(("&", "*", "!", "<<")):
             return False
-        if re.fullmatch(r"[-+.]?[.0-9][-+.\w]*|[-+]?\.?[A-Za-z]{1,8}|~", part) and not _typed_alike(part):
+        if re.fullmatch(r"[-+.]?[.0-9][-+.\w]*|[-+]?\.?[A-Za-z]{1,8}|~", part) and not _parsers_agree(part):
             return False
     return True
 
 
-def _typed_alike(word: str) -> bool:
+def _parsers_agree(word: str) -> bool:
     try:
         theirs, ours = yaml_rs.loads(word, parse_datetime=False), plain_scalar(word)
     except ValueError:

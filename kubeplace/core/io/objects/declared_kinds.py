@@ -16,7 +16,7 @@ class DeclaredKinds:
         self._known = {each["spec"]["kind"]: (each, declared_schema(each)) for each in manifests}
 
     def add(self, document: Document, notes: list[Note]) -> bool:
-        """Whether the WorkloadKind is used. A store tells kinds apart by their names alone, so those must differ."""
+        """Add a WorkloadKind, and return whether it is used. A store keys kinds by name alone, so names must differ."""
         spec = document.obj["spec"]
         kind, name = spec["kind"], document.obj["metadata"]["name"]
         if kind in KINDS:
@@ -40,8 +40,8 @@ class DeclaredKinds:
         manifest, schema = self._known[kind]
         if manifest["spec"].get("versions"):
             return (manifest, schema) if version in schema.api_versions else None
-        is_of_group = group_of(version) == manifest["spec"]["group"]
-        return (manifest, schema._replace(api_version=version)) if is_of_group else None
+        is_in_group = group_of(version) == manifest["spec"]["group"]
+        return (manifest, schema._replace(api_version=version)) if is_in_group else None
 
 
 def may_be_declared(obj: Obj) -> bool:

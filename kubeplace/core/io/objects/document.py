@@ -11,8 +11,8 @@ from kubeplace.errors import InputError
 class Document(NamedTuple):
     obj: Obj
     origin: Origin = NOWHERE
-    saved_digest: str | None = None  # if it is as kubeplace saved it
-    replicas: int | None = None  # one number for the pods that differ only in name, uid, time, node and status
+    saved_digest: str | None = None  # the key of its digest annotation, if it is unchanged since kubeplace saved it
+    replicas: int | None = None  # an id shared by the pods that differ only in name, uid, time, node and status
 
     @property
     def admitted(self) -> bool:

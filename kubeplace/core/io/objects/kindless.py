@@ -1,10 +1,10 @@
-"""Tell the kind of a cluster's object that has none, as Go's typed clients write them into diagnostic archives."""
+"""Infer the kind of a stored object that has none. Go's typed clients write such objects into support bundles."""
 
 from kubeplace.core.model import Obj
 from kubeplace.core.schema import KINDS
 
-# Fields that the API server always fills in for the kind. The first kind that has all of its own is taken.
-_MARKS = {
+# Fields that the API server always fills in for the kind. The first kind whose fields are all present is chosen.
+_TYPICAL_FIELDS = {
     "Pod": "spec.containers",
     "Node": "status.allocatable",
     "StatefulSet": "spec.template spec.podManagementPolicy",
@@ -30,7 +30,7 @@ _MARKS = {
     "PodDisruptionBudget": "status.disruptionsAllowed",
     "HorizontalPodAutoscaler": "spec.scaleTargetRef spec.maxReplicas",
 }
-_MARKS_OF_OTHERS = {
+_TYPICAL_FIELDS_OF_SKIPPED = {
     "Event": "involvedObject",
     "Secret": "type data",
     "ConfigMap": "data",
@@ -46,15 +46,15 @@ _MARKS_OF_OTHERS = {
 
 
 def kind_of(obj: Obj) -> str | None:
-    """The object's own kind, or else the one that its fields show.
+    """The object's own kind, or else the kind that its fields imply.
 
     >>> kind_of({"spec": {"containers": []}}), kind_of({"spec": {"containers": [], "retention": "1d"}})
     ('Pod', None)
     """
     if (kind := obj.get("kind")) and isinstance(kind, str):
         return kind
-    for kind, marks in (_MARKS | _MARKS_OF_OTHERS).items():
-        if all(_has(obj, mark) for mark in marks.split()) and _has_spec_of(obj, kind):
+    for kind, fields in (_TYPICAL_FIELDS | _TYPICAL_FIELDS_OF_SKIPPED).items():
+        if all(_has(obj, field) for field in fields.split()) and _has_spec_of(obj, kind):
             return kind
     return None
 
@@ -68,7 +68,7 @@ def _has(value: object, path: str) -> bool:
 
 
 def _has_spec_of(obj: Obj, kind: str) -> bool:
-    """A custom resource may have the same marks, but has fields of its own beside them."""
+    """Whether nearly all spec fields belong to the kind. A custom resource may have its typical fields, plus others."""
     spec, reader = obj.get("spec"), KINDS[kind].reader.fields.get("spec") if kind in KINDS else None
     if not reader or not isinstance(spec, dict) or kind == "CSIDriver":  # its reader lists only the field that it keeps
         return True

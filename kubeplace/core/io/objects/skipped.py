@@ -1,4 +1,4 @@
-"""The objects that kubeplace does not model: counted, and named if they may make pods or change them."""
+"""Count the objects that kubeplace does not model, and name those that may create or change pods."""
 
 import json
 import re
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from kubeplace.core.model import Note, NoteKind, Obj, abridged
 from kubeplace.core.schema import KINDS, WORKLOAD_KIND, group_of, plural
 
-# They describe their pods in words of their own. Most other makers of pods show containers, requests or replicas.
-_POD_MAKERS = {
+# These describe their pods in custom fields. Most other kinds that create pods have containers, requests or replicas.
+_POD_CREATING_KINDS = {
     *("SparkApplication", "ScheduledSparkApplication", "FlinkDeployment", "RayCluster", "RayJob", "RayService"),
     *("DaskCluster", "DaskJob", "PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "TrainJob", "InferenceService"),
     *("Workflow", "CronWorkflow", "Rollout", "PipelineRun", "TaskRun", "ScaledJob", "JobSet", "LeaderWorkerSet"),
@@ -23,24 +23,26 @@ _INSTALLERS = {
     "/Template",
 }
 _SCALERS = {"ScaledObject", "VerticalPodAutoscaler"}
-_ADMITTERS = {"ClusterPolicy", "Policy", "MutatingPolicy", "ValidatingPolicy", "Assign"}
-_ADMITTED = {"*", "*/*", "pod", "pods", "deployment", "deployments", "statefulset", "statefulsets", "job", "jobs"}
-_ADMITTED |= {"daemonset", "daemonsets", "replicaset", "replicasets", "cronjob", "cronjobs"}
-# They only hold a pattern for others to use, or their replicas are machines.
-_NO_MAKERS = (
+_ADMISSION_POLICIES = {"ClusterPolicy", "Policy", "MutatingPolicy", "ValidatingPolicy", "Assign"}
+_POD_RESOURCES = {"*", "*/*", "pod", "pods", "deployment", "deployments", "statefulset", "statefulsets", "job", "jobs"}
+_POD_RESOURCES |= {"daemonset", "daemonsets", "replicaset", "replicasets", "cronjob", "cronjobs"}
+# Kinds with these suffixes only hold a template for other objects, or their replicas are machines.
+_PODLESS_SUFFIXES = (
     *("Template", "Runtime", "Policy", "Definition", "Revision", "Metrics", "Class", "Task", "Workload", "Scale"),
     *("MachineSet", "MachineDeployment", "MachinePool", "ControlPlane", "NodePool", "SupportBundle", "Preflight"),
     "Event",
 )
-_COUNTS = ("replicas", "instances", "numberOfInstances", "members", "workers", "parallelism")
-_AT_REST = {"succeeded", "completed", "complete", "finished", "failed", "error", "aborted", "terminated", "stopped"}
-_AT_REST |= {"ready", "available", "running", "healthy", "suspended", "deployed"}
+_COUNT_FIELDS = ("replicas", "instances", "numberOfInstances", "members", "workers", "parallelism")
+_STEADY_STATES = {
+    *("succeeded", "completed", "complete", "finished", "failed", "error", "aborted", "terminated", "stopped"),
+    *("ready", "available", "running", "healthy", "suspended", "deployed"),
+}
 _CLUSTER_SCOPED = re.compile(r"Cluster.+|CustomResourceDefinition|APIService|.+Class")
 _MAX_NOTES = 100
 _MAX_DEPTH = 12
 
 
-class _Maker(NamedTuple):
+class _PodCreator(NamedTuple):
     kind: str
     reference: str
     uid: str
@@ -52,9 +54,9 @@ class Skipped:
         self.owners: set[str] = set()  # the uid of each object that owns a loaded one
         self._namespace, self._on_manifest = namespace, on_manifest
         self._counts: Counter[str] = Counter()
-        self._unmodelled: dict[str, str] = {}  # by reference: what is not known of it
-        self._of_the_cluster: list[_Maker] = []
-        self._at_rest: dict[str, list[str]] = {}
+        self._unmodelled: dict[str, str] = {}  # the note's text, by reference
+        self._stored_creators: list[_PodCreator] = []
+        self._steady: dict[str, list[str]] = {}
 
     def add(self, obj: Obj) -> None:
         kind, metadata = obj["kind"][:80], _map(obj.get("metadata"))
@@ -62,41 +64,34 @@ class Skipped:
         self._counts[f"{kind} ({group})" if kind in KINDS and group else kind] += 1
         name = metadata.get("name") or metadata.get("generateName")
         reference = f"{kind}/{str(metadata.get('namespace') or self._namespace)[:63]}/{str(name)[:253]}"
-        if not metadata.get("uid") and not (kind in KINDS and group):  # Volcano's Job must not pass for the built-in
+        if not metadata.get("uid") and not (kind in KINDS and group):  # Volcano's Job is not the built-in Job
             place = {} if _CLUSTER_SCOPED.fullmatch(kind) else {"namespace": reference.split("/")[1]}
             labels = {"labels": _map(metadata.get("labels"))}
-            self._on_manifest(
-                obj
-                | {
-                    "apiVersion": str(obj.get("apiVersion")),
-                    "metadata": metadata | labels | {"name": str(name)} | place,
-                }
-            )
+            full_metadata = metadata | labels | {"name": str(name)} | place
+            self._on_manifest(obj | {"apiVersion": str(obj.get("apiVersion")), "metadata": full_metadata})
         if uid := metadata.get("uid"):
             self.owners.update(str(_map(owner).get("uid")) for owner in _list(metadata.get("ownerReferences")))
-            if _shows_pods(obj):
-                self._add_of_the_cluster(obj, _Maker(kind, reference, str(uid), _how_to_declare(obj)))
+            if _creates_pods(obj):
+                self._add_stored(obj, _PodCreator(kind, reference, str(uid), _how_to_declare(obj)))
         elif _changes_pods(obj):
-            self._unmodelled[reference] = (
-                f"The {kind} {str(name)[:253]} may change or refuse pods, and is not modelled."
-            )
-        elif f"{group}/{kind}" in _INSTALLERS or _shows_pods(obj) or _hints_at_pods(obj):
-            self._unmodelled[reference] = (
-                f"The pods that {reference} would make are not modelled.{_how_to_declare(obj)}"
-            )
+            subject = f"The {kind} {str(name)[:253]}"
+            self._unmodelled[reference] = f"{subject} may change or refuse pods, and is not modelled."
+        elif f"{group}/{kind}" in _INSTALLERS or _creates_pods(obj) or _may_create_pods(obj):
+            hint = _how_to_declare(obj)
+            self._unmodelled[reference] = f"The pods that {reference} would make are not modelled.{hint}"
 
     def notes(self) -> Iterator[Note]:
         if self._counts:
             counts = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._counts.items()))
             yield Note(f"Skipped, as kinds that kubeplace does not model: {counts}.")
-        for kind, reference, uid, hint in self._of_the_cluster:
+        for kind, reference, uid, hint in self._stored_creators:
             if uid in self.owners:
-                self._at_rest.setdefault(kind, []).append(reference)
+                self._steady.setdefault(kind, []).append(reference)
             else:
                 self._unmodelled[reference] = (
                     f"{reference} has no pod yet, and those that it would make are not modelled.{hint}"
                 )
-        for kind, references in sorted(self._at_rest.items()):
+        for kind, references in sorted(self._steady.items()):
             named = abridged([reference.partition("/")[2] for reference in references], 3)
             yield Note(f"Of each {kind} ({named}), only the pods that are loaded count, and none that it makes later.")
         unmodelled = sorted(self._unmodelled.items())
@@ -104,11 +99,11 @@ class Skipped:
             more = f" The same goes for {len(unmodelled) - i:,} more." if i == _MAX_NOTES < len(unmodelled) else ""
             yield Note(text + more, NoteKind.PODS_NOT_MODELLED, reference)
 
-    def _add_of_the_cluster(self, obj: Obj, maker: _Maker) -> None:
-        if _is_at_rest(obj):
-            self._at_rest.setdefault(maker.kind, []).append(maker.reference)
+    def _add_stored(self, obj: Obj, creator: _PodCreator) -> None:
+        if _is_steady(obj):
+            self._steady.setdefault(creator.kind, []).append(creator.reference)
         else:
-            self._of_the_cluster.append(maker)
+            self._stored_creators.append(creator)
 
 
 def _map(value: object) -> Obj:
@@ -129,23 +124,23 @@ def _maps_in(value: object, depth: int = 0) -> Iterator[Obj]:
                 yield from _maps_in(inner, depth + 1)
 
 
-def _shows_pods(obj: Obj) -> bool:
-    """Whether it is a known maker of pods, or embeds a list of containers."""
-    if obj["kind"] in _POD_MAKERS:
+def _creates_pods(obj: Obj) -> bool:
+    """Whether its kind is known to create pods, or it embeds a list of containers."""
+    if obj["kind"] in _POD_CREATING_KINDS:
         return True
-    if obj["kind"].endswith(_NO_MAKERS):
+    if obj["kind"].endswith(_PODLESS_SUFFIXES):
         return False
     described = {field: value for field, value in obj.items() if field not in ("metadata", "status", "data")}
     containers = (entry for part in _maps_in(described) for entry in _list(part.get("containers")))
     return any(_map(c).keys() & {"image", "resources"} for c in containers)
 
 
-def _hints_at_pods(obj: Obj) -> bool:
-    """Whether it names an image, requests or a number of replicas, as operators of databases ask for."""
-    if obj["kind"].endswith(_NO_MAKERS):
+def _may_create_pods(obj: Obj) -> bool:
+    """Whether it has an image, requests or a replica count, as the resources of database operators do."""
+    if obj["kind"].endswith(_PODLESS_SUFFIXES):
         return False
     for part in _maps_in(obj.get("spec")):
-        counts = [part.get(field) for field in _COUNTS]
+        counts = [part.get(field) for field in _COUNT_FIELDS]
         amounts = _map(part.get("requests")) | _map(part.get("limits"))
         if part.get("image") or amounts.keys() & {"cpu", "memory"} or any(type(n) is int and n > 0 for n in counts):
             return True
@@ -155,13 +150,13 @@ def _hints_at_pods(obj: Obj) -> bool:
 def _changes_pods(obj: Obj) -> bool:
     if obj["kind"] in _SCALERS:
         return _map(_map(obj.get("spec")).get("updatePolicy")).get("updateMode") != "Off"
-    if obj["kind"] not in _ADMITTERS and group_of(str(obj.get("apiVersion"))) != "constraints.gatekeeper.sh":
+    if obj["kind"] not in _ADMISSION_POLICIES and group_of(str(obj.get("apiVersion"))) != "constraints.gatekeeper.sh":
         return False
     matched = [str(word) for part in _maps_in(obj) for word in _list(part.get("resources")) + _list(part.get("kinds"))]
-    return any(word.lower() in _ADMITTED or word.endswith("/Pod") for word in matched)
+    return any(word.lower() in _POD_RESOURCES or word.endswith("/Pod") for word in matched)
 
 
-def _is_at_rest(obj: Obj) -> bool:
+def _is_steady(obj: Obj) -> bool:
     """Whether its spec or status says that it wants no more pods than it has."""
     spec, status = _map(obj.get("spec")), _map(obj.get("status"))
     if spec.get("replicas") == 0 or spec.get("suspend") is True or "schedule" in spec or "schedules" in spec:
@@ -172,11 +167,12 @@ def _is_at_rest(obj: Obj) -> bool:
         has_failed = condition.get("type") == "Succeeded" and condition.get("status") == "False"
         if condition.get("status") == "True" or has_failed:
             states.append(condition.get("type"))
-    return "completionTime" in status or obj["kind"] == "BuildConfig" or any(str(s).lower() in _AT_REST for s in states)
+    has_steady_state = any(str(state).lower() in _STEADY_STATES for state in states)
+    return "completionTime" in status or obj["kind"] == "BuildConfig" or has_steady_state
 
 
 def _how_to_declare(obj: Obj) -> str:
-    """A WorkloadKind to start from, with the paths to the templates that the object shows."""
+    """Suggest a WorkloadKind to start from, with the paths to the pod templates found in the object."""
     group = group_of(str(obj.get("apiVersion")))
     pod_sets = list({each["template"]: each for each in _pod_sets_in(obj.get("spec"), ".spec", {})}.values())
     if obj["kind"] in KINDS or "." not in group:
@@ -188,19 +184,19 @@ def _how_to_declare(obj: Obj) -> str:
     return f" To model them, check the paths in this manifest, and load it too: {json.dumps(manifest | {'spec': spec})}"
 
 
-def _pod_sets_in(value: object, path: str, beside: Obj) -> Iterator[Obj]:
-    """`beside` has the replicas and the name that were last seen on the way."""
+def _pod_sets_in(value: object, path: str, inherited: Obj) -> Iterator[Obj]:
+    """Find pod templates. `inherited` has the paths of the nearest replica count and name above `value`."""
     if path.count(".") + path.count("[") > _MAX_DEPTH:
         return
     for entry in _list(value)[:1]:
         name = {"name": f"{path}[*].name"} if "name" in _map(entry) else {}
-        yield from _pod_sets_in(entry, f"{path}[*]", beside | name)
+        yield from _pod_sets_in(entry, f"{path}[*]", inherited | name)
     fields = {key: inner for key, inner in _map(value).items() if re.fullmatch(r"[A-Za-z][\w-]{0,62}", str(key))}
-    if count := next((key for key in (*_COUNTS, "size", "count") if type(fields.get(key)) is int), None):
-        beside = beside | {"replicas": f"{path}.{count}"}
+    if count := next((key for key in (*_COUNT_FIELDS, "size", "count") if type(fields.get(key)) is int), None):
+        inherited = inherited | {"replicas": f"{path}.{count}"}
     if _list(_map(fields.get("spec")).get("containers")):
         steps = [step for step in re.findall("[a-z0-9]+", path.lower()) if step not in ("spec", "template")]
-        yield {"name": steps[-1] if steps else "main"} | beside | {"template": path}
+        yield {"name": steps[-1] if steps else "main"} | inherited | {"template": path}
     else:
         for key, inner in fields.items():
-            yield from _pod_sets_in(inner, f"{path}.{key}", beside)
+            yield from _pod_sets_in(inner, f"{path}.{key}", inherited)

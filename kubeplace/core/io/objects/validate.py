@@ -1,6 +1,6 @@
-"""Check each object against the schema, and keep only what bears on scheduling.
+"""Check each object against the schema, and keep only the fields that affect scheduling.
 
-A fault in a manifest is an error. In an object from a cluster it is a note.
+An invalid field is an error in a manifest, and a note in an object from a cluster.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -15,9 +15,9 @@ from kubeplace.core.io.limits import MAX_FILE_BYTES
 from kubeplace.core.io.objects.declared_kinds import DeclaredKinds, may_be_declared
 from kubeplace.core.io.objects.document import Document
 from kubeplace.core.io.objects.fault_notes import FaultNotes, marked_faults, with_letters_as_text
+from kubeplace.core.io.objects.kind_filter import KindFilter
 from kubeplace.core.io.objects.replicas import Replicas
 from kubeplace.core.io.objects.skipped import Skipped
-from kubeplace.core.io.objects.sorting import Sorter
 from kubeplace.core.model import Note, Obj, is_stored, reference_to, replaced, suffix
 from kubeplace.core.schema import KINDS, WORKLOAD_KIND, Finding, Findings, Kind, checks, with_ready_time
 from kubeplace.core.workloads import with_declaration
@@ -36,18 +36,17 @@ def read(
     on_manifest: Callable[[Obj], None] = lambda manifest: None,
     is_change: bool = False,
 ) -> Iterator[Document]:
-    """Each object that kubeplace models. What is skipped or suspect goes into `notes`.
+    """Yield each object that kubeplace models. What is skipped or suspect goes into `notes`.
 
-    `kinds` are the WorkloadKinds that are known already.
-    `namespace` is for the objects that name none. An object with only a generateName gets a name for which
-    `exists` is false. `on_settings` is given the settings that were saved with a cluster. `on_manifest` is given
-    each object of any kind that has not been through admission, with all its fields, its name and its namespace.
-    In a change, that includes an edited copy of an object from the cluster.
+    `kinds` are the WorkloadKinds that are already known. `namespace` is for the objects that name none. An object with
+    only a generateName gets a name for which `exists` is false. `on_settings` is called with the settings that were
+    saved with a cluster. `on_manifest` is called with each object of any kind that has not been through admission, with
+    all its fields, its name and its namespace. With `is_change`, that includes an edited copy of an object from the
+    cluster.
     """
-    reading = _Reading(
-        notes, DeclaredKinds(kinds), valid_namespace(namespace), exists, on_settings, on_manifest, is_change
-    )
-    return reading.documents(decode.located(source, max_bytes, notes))
+    declared = DeclaredKinds(kinds)
+    validator = _Validator(notes, declared, valid_namespace(namespace), exists, on_settings, on_manifest, is_change)
+    return validator.documents(decode.located(source, max_bytes, notes))
 
 
 def valid_namespace(namespace: str | None) -> str:
@@ -60,7 +59,7 @@ def valid_namespace(namespace: str | None) -> str:
     return namespace
 
 
-class _Reading:
+class _Validator:
     def __init__(
         self,
         notes: list[Note],
@@ -73,7 +72,7 @@ class _Reading:
     ) -> None:
         self._notes, self._namespace, self._exists = notes, namespace, exists
         self._declared = declared
-        self._sorter = Sorter(notes, Skipped(namespace, on_manifest), on_settings)
+        self._kind_filter = KindFilter(notes, Skipped(namespace, on_manifest), on_settings)
         self._on_manifest, self._is_change = on_manifest, is_change
         self._faults = FaultNotes(notes)
         self._replicas = Replicas()
@@ -82,20 +81,20 @@ class _Reading:
         self._serial = count()
 
     def documents(self, found: Iterator[Found]) -> Iterator[Document]:
-        unknown = []  # custom resources, whose WorkloadKind may yet come
+        unknown = []  # custom resources, whose WorkloadKind may come later
         for obj, origin in found:
             if may_be_declared(obj) and not self._declared.of(obj):
                 unknown.append((obj if origin.file else deepcopy(obj), origin))  # a caller's dict may change
             elif document := self._document(obj, origin):
                 yield document
         yield from filter(None, starmap(self._document, unknown))
-        self._notes += self._sorter.skipped.notes()
+        self._notes += self._kind_filter.skipped.notes()
 
     def _document(self, obj: Obj, origin: Origin) -> Document | None:
         if declared := self._declared.of(obj):
             workload_kind, schema = declared
             return self._validated(obj, origin, schema, workload_kind)
-        modelled = None if "items" in obj and is_list(obj) else self._sorter.if_modelled(obj, origin)
+        modelled = None if "items" in obj and is_list(obj) else self._kind_filter.if_modelled(obj, origin)
         if modelled is None:
             self._faults.note_lost_objects(origin)
             return None
@@ -103,13 +102,13 @@ class _Reading:
             return self._pod(modelled, origin)
         if modelled["kind"] != WORKLOAD_KIND:
             return self._validated(modelled, origin, KINDS[modelled["kind"]])
-        metadata = modelled.get("metadata")  # with a uid, a fault in it would be only a note
-        typed = replaced(modelled, "metadata", "uid", value=None) if isinstance(metadata, dict) else modelled
-        document = self._validated(typed, origin, KINDS[WORKLOAD_KIND])
+        metadata = modelled.get("metadata")  # the uid is removed, so that a fault is an error and not a note
+        manifest = replaced(modelled, "metadata", "uid", value=None) if isinstance(metadata, dict) else modelled
+        document = self._validated(manifest, origin, KINDS[WORKLOAD_KIND])
         return document if self._declared.add(document, self._notes) else None
 
     def _pod(self, obj: Obj, origin: Origin) -> Document:
-        if not origin.piece.repeats and (replica := self._replicas.read(obj)):
+        if not origin.piece.duplicates and (replica := self._replicas.read(obj)):
             return Document(replica[0], origin, None, replica[1])
         document = self._validated(obj, origin, KINDS["Pod"])
         if "status" in document.obj:
@@ -123,11 +122,11 @@ class _Reading:
         findings.clear()
         findings.may_be_saved = saved_format.may_be_saved(obj)
         kept = kind.reader.read(obj, (), findings)
-        if findings and (mended := with_letters_as_text(obj, origin, findings)):
+        if findings and (corrected := with_letters_as_text(obj, origin, findings)):
             text = "a y or n without quotes is read as text. kubectl would need the quotes."
             self._notes.append(Note(f"{origin.file}: {text}"))
             findings.clear()
-            kept = kind.reader.read(mended, (), findings)
+            kept = kind.reader.read(corrected, (), findings)
         if kept.get("apiVersion") not in kind.other_versions:
             kept["apiVersion"] = kind.api_version
         metadata = kept.setdefault("metadata", {})
@@ -139,16 +138,16 @@ class _Reading:
             self._name(kept, prefix)
         intact = None
         if not metadata.get("annotations"):
-            metadata.pop("annotations", None)  # mostly none is kept, and an empty dict for each pod adds up
+            metadata.pop("annotations", None)  # usually none is kept, and an empty dict per pod wastes memory
         else:
             findings += marked_faults(metadata["annotations"])
-            kept, intact = saved_format.opened(kept, obj)
+            kept, intact = saved_format.verify_digest(kept, obj)
         for owner in metadata.get("ownerReferences", ()):
-            self._sorter.skipped.owners.add(owner.get("uid"))
+            self._kind_filter.skipped.owners.add(owner.get("uid"))
         document = Document(with_declaration(kept, workload_kind) if workload_kind else kept, origin, intact)
         if findings:
             self._faults.report(document, findings, kind.reader)
-        if origin.piece.repeats:
+        if origin.piece.duplicates:
             self._faults.note_repeated_keys(document)
         if not document.admitted or (self._is_change and not intact and obj["kind"] != "Pod"):
             written = {key: value for key, value in obj["metadata"].items() if key != "namespace"}

@@ -1,6 +1,6 @@
-"""Numbers, amounts, durations and dates as people and spreadsheets write them. What is ambiguous is refused.
+"""Parse numbers, amounts, durations and dates as people and spreadsheets write them. Ambiguous values are errors.
 
-pandas.to_numeric must be told the decimal mark, and knows no units.
+pandas.to_numeric is not enough: it must be given the decimal mark, and it does not handle units.
 """
 
 import re
@@ -26,7 +26,7 @@ _YES, _NO = ("true", "yes", "y", "x", "1", "wahr", "vrai"), ("false", "no", "n",
 
 
 class Cells:
-    """Reads the cells of one sheet, whose other cells can settle what a comma or a date means."""
+    """Parses the cells of one sheet. Other cells of the sheet decide an ambiguous decimal mark or date order."""
 
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
@@ -95,7 +95,7 @@ class Cells:
 
     def duration(self, text: str) -> float:
         refuse_ambiguous_clock(text)
-        if (seconds := self._span(text, "duration")) is None:
+        if (seconds := self._seconds(text, "duration")) is None:
             raise InputError(f"{text!r} is not a duration. Write seconds, or like 90m, 1h30m or 1:30:00.")
         return seconds
 
@@ -104,7 +104,7 @@ class Cells:
         sheet, texts = self._sheet, self._sheet.column("submit")
         if not texts:
             return {}
-        read = cache(partial(self._moment, day_first=day_comes_first(list(set(texts.values())))))
+        read = cache(partial(self._submit_time, day_first=day_comes_first(list(set(texts.values())))))
         times = {row: sheet.get(row, "submit", read, None) for row in texts}
         first = min(times)
         first_form = times[first][1]
@@ -127,20 +127,20 @@ class Cells:
                 raise sheet.error(first, "submit", f"{texts[first]} {problem}")
             sheet.note(list(texts), "submit", f"{texts[first]} is read as seconds, but {problem}")
 
-    def _moment(self, text: str, day_first: bool | None) -> tuple[float, str]:
-        """The seconds in a cell of `submit`, and the name of its form."""
-        if not self._sheet.units["submit"] and (moment := from_long_number(text)):
-            return moment
-        if (seconds := self._span(text, "submit")) is None:
+    def _submit_time(self, text: str, day_first: bool | None) -> tuple[float, str]:
+        """The seconds in a `submit` cell, and a description of its format."""
+        if not self._sheet.units["submit"] and (time := from_long_number(text)):
+            return time
+        if (seconds := self._seconds(text, "submit")) is None:
             date = parse_date(text, day_first)
             form = "a date with a time zone" if date.tzinfo else "a date without a time zone"
             return date.replace(tzinfo=date.tzinfo or UTC).timestamp(), form
         if seconds >= 10 * UNIX_TIMES_START:
-            cure = "Write a date like 2024-02-13 14:30, or Unix time in full, under a heading with no unit."
-            raise InputError(f"{text!r} is too large for seconds, and may be a date that has lost digits. {cure}")
+            hint = "Write a date like 2024-02-13 14:30, or Unix time in full, under a heading with no unit."
+            raise InputError(f"{text!r} is too large for seconds, and may be a date that has lost digits. {hint}")
         return seconds, "a Unix time" if seconds >= UNIX_TIMES_START else _SINCE_START
 
-    def _span(self, text: str, column: str) -> float | None:
+    def _seconds(self, text: str, column: str) -> float | None:
         text = _plain(text).lower()
         if _NUMBER.fullmatch(text) and not SHORT_DATE.fullmatch(text):
             value, unit = self.number(text)
@@ -166,7 +166,7 @@ def _at_least_zero(value: Fraction | float, text: str) -> float:
 
 
 def _decimal_mark(digits: str) -> str | None:
-    """The decimal mark that a number proves. 1,234 proves none, and neither does 12."""
+    """The decimal mark that a number must be using. None if it does not show one, as with 1,234 or 12."""
     marks = re.findall(r"[.,]", digits)
     if not marks or SHORT_DATE.fullmatch(digits):
         return None
@@ -188,7 +188,7 @@ _PER_SECOND = {13: 10**3, 16: 10**6, 19: 10**9}  # by the digits of a Unix time 
 
 
 def from_long_number(text: str) -> tuple[float, str] | None:
-    """The Unix time in a number that is too long to be one in seconds, and the name of its form."""
+    """Parse a number with too many digits to be Unix seconds. Return its Unix time and a description of its format."""
     number = _DIGITS.fullmatch(text)
     if not number or len(number[1]) <= 10:
         return None
@@ -201,7 +201,8 @@ def from_long_number(text: str) -> tuple[float, str] | None:
 
 
 def compact_date(text: str) -> datetime | None:
-    """
+    """Parse a date that is written as digits only.
+
     >>> str(compact_date("20240213143000")), compact_date("20241302")
     ('2024-02-13 14:30:00+00:00', None)
     """
@@ -213,14 +214,14 @@ def compact_date(text: str) -> datetime | None:
 
 
 def day_comes_first(texts: list[str]) -> bool | None:
-    """What the dates prove: 25/12 puts the day first, and so does any date with dots."""
+    """Whether the dates put the day first, as 25/12 and any date with dots do. None if they do not show it."""
     dates = [date for text in texts if (date := SHORT_DATE.fullmatch(text))]
-    proofs = {int(d[3]) <= 12 for d in dates if max(int(d[1]), int(d[3])) > 12 or d[2] == "."}
-    return proofs.pop() if len(proofs) == 1 else None
+    evidence = {int(d[3]) <= 12 for d in dates if max(int(d[1]), int(d[3])) > 12 or d[2] == "."}
+    return evidence.pop() if len(evidence) == 1 else None
 
 
 def parse_date(text: str, day_first: bool | None) -> datetime:
-    """pandas parses it. It would guess the order of day and month row by row, so that is settled first."""
+    """Parse a date with pandas. It would guess the order of day and month per row, so that is fixed first."""
     import pandas as pd
 
     written = " ".join(text.split())

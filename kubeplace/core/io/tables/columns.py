@@ -12,7 +12,7 @@ from kubeplace.errors import InputError
 REQUIRED_COLUMNS = ("name", "cpu", "memory")
 
 _EFFECT = re.compile(rf":\s*({'|'.join(EFFECTS)})$", re.I)
-_LONGEST_NAME = 63  # names become the values of labels
+_MAX_NAME_LENGTH = 63  # names become the values of labels
 
 
 def amounts_in(sheet: Sheet, cells: Cells, row: int) -> dict[str, str]:
@@ -21,11 +21,11 @@ def amounts_in(sheet: Sheet, cells: Cells, row: int) -> dict[str, str]:
 
 
 def valid_name(text: str) -> str:
-    """The nearest name that Kubernetes takes. One that is too long ends in a digest, so that it stays distinct."""
+    """The closest valid Kubernetes name. One that is too long is cut and ends in a digest, so that it stays unique."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)).lower()
     parts = (re.sub(r"[^a-z0-9-]+", "-", part).strip("-") for part in letters.split("."))
     name = ".".join(filter(None, parts)) or f"x{suffix(letters, length=8)}"
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 6].rstrip('-.')}-{suffix(name)}"
+    return name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 6].rstrip('-.')}-{suffix(name)}"
 
 
 def _listed(text: str) -> list[str]:
@@ -80,8 +80,8 @@ def note_memory(sheet: Sheet, cells: Cells) -> None:
     _note(sheet, "memory", decimal)
 
 
-def _note(sheet: Sheet, column: str, oddity: Callable[[str], str | None]) -> None:
+def _note(sheet: Sheet, column: str, remark_on: Callable[[str], str | None]) -> None:
     texts = sheet.column(column)
-    remarks = {text: oddity(text) for text in set(texts.values())}
+    remarks = {text: remark_on(text) for text in set(texts.values())}
     if rows := [row for row, text in texts.items() if remarks[text]]:
         sheet.note(rows, column, str(remarks[texts[rows[0]]]))

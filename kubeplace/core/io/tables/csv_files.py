@@ -1,4 +1,4 @@
-"""From a CSV file as a spreadsheet saves it to its rows, one at a time and within limits."""
+"""Read the rows of a CSV file as spreadsheets save it, one at a time and within size limits."""
 
 import csv
 import io
@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from kubeplace.core.io.files import streams
-from kubeplace.core.io.files.streams import ByteLimit, can_seek, refuse_bomb, unpacked
-from kubeplace.core.io.limits import LARGEST_TABLE, LONGEST_ROW, MAX_PODS
+from kubeplace.core.io.files.streams import ByteLimit, can_seek, decompressed, refuse_decompression_bomb
+from kubeplace.core.io.limits import MAX_PODS, MAX_ROW_LENGTH, MAX_TABLE_BYTES
 from kubeplace.errors import InputError
 
 Row: TypeAlias = tuple[int, list[str]]  # with its number in the spreadsheet
 
 _DELIMITERS = ",;\t|"
-_DEEPEST_HEADER = 50
+_MAX_HEADER_LINE = 50
 _MAX_LINES = 2 * MAX_PODS  # empty ones too
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -27,7 +27,7 @@ def opened(source: Any) -> Iterator[tuple[str, Iterator[str]]]:
     """The name of a path or an open file, and its text in blocks."""
     is_path = isinstance(source, str | os.PathLike)
     file = os.fspath(source) if is_path else str(getattr(source, "name", "<stream>"))
-    byte_limit = ByteLimit(file, LARGEST_TABLE, "That is the limit for a table.")
+    byte_limit = ByteLimit(file, MAX_TABLE_BYTES, "That is the limit for a table.")
     with ExitStack() as stack:
         try:
             stream = stack.enter_context(Path(source).expanduser().open("rb")) if is_path else source
@@ -37,8 +37,8 @@ def opened(source: Any) -> Iterator[tuple[str, Iterator[str]]]:
             yield file, streams.from_text_stream(stream, file, byte_limit)
             return
         if can_seek(stream):
-            refuse_bomb(stream, file, byte_limit)
-        data = unpacked(stream, file, byte_limit)
+            refuse_decompression_bomb(stream, file, byte_limit)
+        data = decompressed(stream, file, byte_limit)
         if data.peek(4).startswith(_WORKBOOKS):
             problem = "is a workbook or a zip archive. Save the table as CSV, or pass pandas.read_excel(...) of it."
             raise InputError(problem, file=file)
@@ -50,11 +50,11 @@ def rows_from_header(
 ) -> tuple[str, Iterator[Row]]:
     """The delimiter, and the header followed by the rows below it.
 
-    The header is the line that names the most known columns, under the delimiter that makes it so. csv.Sniffer and
+    The header is the line that names the most known columns, trying each delimiter in turn. csv.Sniffer and
     pandas cannot do this: they find no header below title lines, and take the commas inside cells for the delimiter.
     """
     lines = _lines(blocks, file)
-    start = list(islice(lines, _DEEPEST_HEADER))
+    start = list(islice(lines, _MAX_HEADER_LINE))
     most, header, delimiter = 0, 0, ""
     for number, line in enumerate(start):
         for candidate in _DELIMITERS:
@@ -73,22 +73,22 @@ def _lines(blocks: Iterator[str], file: str) -> Iterator[str]:
         if count > _MAX_LINES:
             raise InputError(f"has more than the limit of {_MAX_LINES:,} lines.", file=file)
         yield from io.StringIO(whole + newline)
-        if len(unfinished) > LONGEST_ROW:
+        if len(unfinished) > MAX_ROW_LENGTH:
             raise _too_long(file, count + 1)
     yield unfinished
 
 
 def _rows(lines: Iterator[str], delimiter: str, above: int, file: str) -> Iterator[Row]:
-    size = 0  # of the row so far, which quotes can draw out over many lines
+    size = 0  # of the row so far, since a quoted cell can span many lines
 
     def measured(line: str) -> str:
         nonlocal size
         size += len(line)
-        if size > LONGEST_ROW:
+        if size > MAX_ROW_LENGTH:
             raise _too_long(file, above + reader.line_num + 1)
         return line
 
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))  # the module has one limit for all readers
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_LENGTH))  # the module has one limit for all readers
     reader = csv.reader(map(measured, lines), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in enumerate(reader, above + 1):
@@ -99,4 +99,4 @@ def _rows(lines: Iterator[str], delimiter: str, above: int, file: str) -> Iterat
 
 
 def _too_long(file: str, line: int) -> InputError:
-    return InputError(f"this row is longer than the limit of {LONGEST_ROW:,} characters.", file=file, line=line)
+    return InputError(f"this row is longer than the limit of {MAX_ROW_LENGTH:,} characters.", file=file, line=line)

@@ -24,8 +24,8 @@ class JobRow(NamedTuple):
     namespace: str
     stem: str  # a valid name for its pods, which no other row of the namespace has
     labels: dict[str, str]
-    spec: Obj  # before admission, and shared by rows of one shape. Beside a manifest, only what is added to its pods
-    replicas: int  # 0 for a manifest that keeps its own
+    spec: Obj  # before admission; shared by identical rows. With a manifest, only what is added to its pods
+    replicas: int  # 0 to keep the manifest's own count
     gang: bool
     submit: float
     duration: float
@@ -41,7 +41,7 @@ class JobTable(NamedTuple):
 
 
 def read_jobs(source: Table, *, has_queues: bool = False, kinds: Sequence[Obj] = ()) -> JobTable:
-    """Without LocalQueues, a column `queue` is taken to be the user's own, and is not read."""
+    """Read a table of jobs. Unless the cluster `has_queues`, a `queue` column is unrelated to Kueue and is not read."""
     source, given = _without_dicts(source)
     optional = (*_OPTIONAL, "queue") if has_queues else _OPTIONAL
     sheet = read_sheet(source, "job", ("name", "submit", "duration"), optional)
@@ -83,7 +83,7 @@ def read_jobs(source: Table, *, has_queues: bool = False, kinds: Sequence[Obj] =
 
 
 class _Stems:
-    """A name that repeats gets the number of its run."""
+    """Makes job names unique within a namespace: a repeated name gets a suffix such as ``-run2``."""
 
     def __init__(self) -> None:
         self._uses: dict[tuple[str, str], int] = {}
@@ -98,7 +98,7 @@ class _Stems:
 
 
 class _Manifests:
-    """Reads each manifest once. A path is looked for beside the table first."""
+    """Reads each manifest once. A path is first looked up relative to the table's folder."""
 
     def __init__(self, sheet: Sheet, given: dict[str, Any], folder: Path, kinds: Sequence[Obj]) -> None:
         self._sheet, self._given, self._folder, self._kinds = sheet, given, folder, kinds
@@ -121,7 +121,7 @@ class _Manifests:
 
 
 def _without_dicts(source: Table) -> tuple[Table, dict[str, Any]]:
-    """A sheet's cells are text, so each manifest that is given as an object is set aside under a key."""
+    """Replace each manifest that is given as an object with a key, since a sheet's cells must be text."""
     if isinstance(source, str | os.PathLike) or hasattr(source, "readline"):
         return source, {}
     import pandas as pd
@@ -132,7 +132,7 @@ def _without_dicts(source: Table) -> tuple[Table, dict[str, Any]]:
         return source, {}  # for read_sheet to say what is wrong
     given: dict[str, Any] = {}
 
-    def set_aside(cell: Any) -> Any:
+    def to_key(cell: Any) -> Any:
         if not isinstance(cell, Mapping | list):
             return cell
         given[key := f"<object {id(cell)}>"] = cell
@@ -141,7 +141,7 @@ def _without_dicts(source: Table) -> tuple[Table, dict[str, Any]]:
     for position, heading in enumerate(frame.columns):
         if str(heading).strip().lower() == "manifest":
             frame = frame.copy()
-            frame.isetitem(position, frame.iloc[:, position].astype(object).map(set_aside).to_numpy())
+            frame.isetitem(position, frame.iloc[:, position].astype(object).map(to_key).to_numpy())
     return frame, given
 
 

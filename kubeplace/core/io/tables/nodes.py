@@ -45,7 +45,7 @@ PRICE = "kubeplace.dev/price-per-hour"
 
 
 def price_of(node: Obj) -> float | None:
-    """What an hour of the node costs, if the user has said."""
+    """The node's price per hour, if the user gave one."""
     text = dig(node, "metadata", "annotations").get(PRICE)
     try:
         if text is None or 0 <= float(text) < math.inf:
@@ -143,7 +143,7 @@ class _RowReader:
         )
 
     def _with_units(self, **columns: str) -> Cells:
-        """A reader that takes its units from the headings of other columns."""
+        """A cell parser that takes its units from the headings of other columns."""
         units = {kind: self._sheet.units.get(column, "") for kind, column in columns.items()}
         return Cells(replace(self._sheet, units=self._sheet.units | units))
 

@@ -58,7 +58,7 @@ def _pod_or_deployment(sheet: Sheet, cells: Cells, row: int, namespace: str, nam
 
 
 def _note_unread(sheet: Sheet, objects: dict[int, Obj]) -> None:
-    """An unread cell bears on its own row's pods, unless they are on a node and so take room from others."""
+    """An unread cell affects only its row's pods, unless they are on a node and so take resources from others."""
     if len(sheet.unread) > _MAX_NOTES or any("node" in sheet.rows[row] for row in sheet.unread):
         sheet.note_unread(list(sheet.unread))
         return

@@ -1,4 +1,4 @@
-"""From a DataFrame, or a CSV file as a spreadsheet saves it, to rows whose cells know their place."""
+"""Read a DataFrame or a CSV file into rows of text, with row numbers and column names for error messages."""
 
 import os
 import re
@@ -37,7 +37,7 @@ class Sheet:
     units: dict[str, str] = field(default_factory=dict)  # as in the heading "memory (GiB)"
     rows: dict[int, dict[str, str]] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
-    unread: dict[int, list[str]] = field(default_factory=dict)  # by row: its unread columns that may bear on placement
+    unread: dict[int, list[str]] = field(default_factory=dict)  # by row: its unread columns that may affect placement
 
     def column(self, name: str) -> dict[int, str]:
         return {row: cells[name] for row, cells in self.rows.items() if name in cells}
@@ -61,12 +61,12 @@ class Sheet:
         return error
 
     def note(self, rows: Sequence[int], column: str, text: str) -> None:
-        """One note for all the rows that have the same oddity. `text` is about the first."""
+        """Add one note for all the rows that have the same problem. `text` describes the first."""
         more = f" The same goes for {len(rows) - 1:,} more." if len(rows) > 1 else ""
         self.notes.append(Note(f"{self.error(rows[0], column, text)}{more}"))
 
     def note_unread(self, rows: Sequence[int], scope: str = CLUSTER) -> None:
-        """`scope` holds the pods on which the unread cells of these rows can bear."""
+        """Note the unread cells of these rows. `scope` covers the pods that they can affect."""
         headings = ", ".join(dict.fromkeys(heading for row in rows for heading in self.unread[row]))
         problem = "is not read, and may be a resource or a placement rule. Rename the column, or remove it."
         more = f" The same goes for {len(rows) - 1:,} more." if len(rows) > 1 else ""
@@ -74,9 +74,9 @@ class Sheet:
 
 
 def read_sheet(source: Table, what: str, required: Sequence[str], optional: Sequence[str]) -> Sheet:
-    """`what` is what the rows are, such as "node", which may also head the column of names.
+    """Read a table. `what` names its rows, such as "node", and is also accepted as the heading of the name column.
 
-    The reader of a table of pods notes `Sheet.unread` itself, since it knows each row's scope.
+    For a table of pods the caller reports `Sheet.unread`, since only it knows each row's scope.
     """
     noun = what.replace(" ", "")
     known = _SYNONYMS | {name.replace("_", ""): name for name in (*required, *optional)}
@@ -89,9 +89,9 @@ def read_sheet(source: Table, what: str, required: Sequence[str], optional: Sequ
     if isinstance(source, str | os.PathLike) or hasattr(source, "readline"):
         with csv_files.opened(source) as (file, blocks):
             delimiter, rows = csv_files.rows_from_header(blocks, file, count_known)
-            sheet = _filled(Sheet(file, delimiter), rows, what, known, required)
+            sheet = _fill_sheet(Sheet(file, delimiter), rows, what, known, required)
     else:
-        sheet = _filled(Sheet(f"the {what}s table", None), _frame_rows(source, what, known), what, known, required)
+        sheet = _fill_sheet(Sheet(f"the {what}s table", None), _frame_rows(source, what, known), what, known, required)
     if sheet.unread and what != "pod":
         sheet.note_unread(list(sheet.unread))
     return sheet
@@ -103,33 +103,34 @@ def read_text(source: Any) -> tuple[str, str]:
         return file, "".join(blocks)
 
 
-def _filled(sheet: Sheet, rows: Iterator[Row], what: str, known: Mapping[str, str], required: Sequence[str]) -> Sheet:
+def _fill_sheet(
+    sheet: Sheet, rows: Iterator[Row], what: str, known: Mapping[str, str], required: Sequence[str]
+) -> Sheet:
     header = [cell.strip() for cell in next(rows)[1]]
     columns = _columns(sheet, header, known, required)
     missing = [name for name in known.values() if name not in columns]
-    bearing = [
-        i for i, heading in enumerate(header) if not columns[i] and unread.may_affect_placement(heading, what, missing)
-    ]
-    most = MAX_PODS if what in ("pod", "job", "usage") else MAX_NODES
-    alike: dict[str, dict[str, str]] = {}  # a small packed file can hold millions of like rows
+    ignored = (i for i, column in enumerate(columns) if not column)
+    relevant = [i for i in ignored if unread.may_affect_placement(header[i], what, missing)]
+    max_rows = MAX_PODS if what in ("pod", "job", "usage") else MAX_NODES
+    cache: dict[str, dict[str, str]] = {}  # a small compressed file can hold millions of identical rows
     for row, cells in rows:
         texts = [cell.strip() for cell in cells]
         if not any(texts) or texts == header:
             continue
-        if len(sheet.rows) >= most:
-            raise InputError(f"has more than the limit of {most:,} rows.", file=sheet.file)
-        if len(alike) > _MAX_CACHED:
-            alike.clear()
-        if (key := "\0".join(texts)) not in alike:
-            alike[key] = _cells(sheet, row, texts, columns, required)
-        sheet.rows[row] = alike[key]
-        if bearing and (filled := [header[i] for i in bearing if i < len(texts) and _asks_for_something(texts[i])]):
+        if len(sheet.rows) >= max_rows:
+            raise InputError(f"has more than the limit of {max_rows:,} rows.", file=sheet.file)
+        if len(cache) > _MAX_CACHED:
+            cache.clear()
+        if (key := "\0".join(texts)) not in cache:
+            cache[key] = _cells(sheet, row, texts, columns, required)
+        sheet.rows[row] = cache[key]
+        if relevant and (filled := [header[i] for i in relevant if i < len(texts) and _has_value(texts[i])]):
             sheet.unread[row] = filled
     return sheet
 
 
-def _asks_for_something(text: str) -> bool:
-    return text.lower() not in _BLANKS and unread.asks_for_something(text)
+def _has_value(text: str) -> bool:
+    return text.lower() not in _BLANKS and not unread.is_zero(text)
 
 
 def _frame_rows(source: Any, what: str, known: Mapping[str, str]) -> Iterator[Row]:
@@ -143,11 +144,11 @@ def _frame_rows(source: Any, what: str, known: Mapping[str, str]) -> Iterator[Ro
         frame = frame.reset_index()
     yield -1, list(map(str, frame.columns))
     for row, cells in enumerate(frame.astype(object).where(frame.notna(), "").to_numpy()):
-        yield row, list(map(_as_typed, cells))
+        yield row, list(map(_as_text, cells))
 
 
-def _as_typed(cell: Any) -> str:
-    """A DataFrame's cell as it would stand in a CSV file."""
+def _as_text(cell: Any) -> str:
+    """A DataFrame's cell as it would be written in a CSV file."""
     if isinstance(cell, str):
         return cell
     if isinstance(cell, Mapping):
@@ -198,7 +199,6 @@ def _cells(sheet: Sheet, row: int, texts: list[str], columns: list[str], require
     cells = {name: text for name, text in named if name and text and (name == "name" or text.lower() not in _BLANKS)}
     for name in required:
         if name not in cells:
-            raise sheet.error(
-                row, name, "has no value, and every row needs one. Remove any row of totals, units or notes."
-            )
+            problem = "has no value, and every row needs one. Remove any row of totals, units or notes."
+            raise sheet.error(row, name, problem)
     return cells

@@ -1,4 +1,4 @@
-"""Pick out the objects of the kinds that kubeplace models, and account for all others."""
+"""Pick out the objects of the kinds that kubeplace models, and report all others."""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -14,7 +14,7 @@ from kubeplace.errors import InputError
 
 
 def kind_fault(obj: Obj) -> Finding | None:
-    """What is wrong with the kind or apiVersion of an object that is not one of ours as it stands."""
+    """The problem with the kind or apiVersion of an unrecognised object. None if it is just another kind."""
     kind, version = obj.get("kind"), obj.get("apiVersion")
     if "api_version" in obj:
         return Finding(("api_version",), "comes from to_dict(). Load the client's object itself.")
@@ -26,14 +26,14 @@ def kind_fault(obj: Obj) -> Finding | None:
     if kind == "Kustomization" and version.startswith("kustomize.config"):
         return Finding(("kind",), "a Kustomization must be rendered first, with kubectl kustomize.")
     meant = _nearest_kind(kind[:100], tuple(KINDS))
-    if not meant or _is_of_another_group(version, KINDS[meant]):
+    if not meant or _is_in_another_group(version, KINDS[meant]):
         return None
     if meant != kind:
         return Finding(("kind",), f"{kind[:80]!r} is no kind. Did you mean {meant!r}?")
     return Finding(("apiVersion",), f"a {kind} needs {' or '.join(KINDS[kind].api_versions)}, not {version[:80]}.")
 
 
-def _is_of_another_group(version: str, ours: Kind) -> bool:
+def _is_in_another_group(version: str, ours: Kind) -> bool:
     """Kinds of different API groups may share a name, as Volcano's Job does with the built-in one."""
     group = group_of(version)
     if group == group_of(ours.api_version) or keys.nearest(version, ours.api_versions, 0.9):
@@ -46,14 +46,14 @@ def _nearest_kind(kind: str, known: tuple[str, ...]) -> str | None:
     return keys.nearest(kind, known, 0.85)
 
 
-class Sorter:
+class KindFilter:
     def __init__(self, notes: list[Note], skipped: Skipped, on_settings: Callable[[Obj], None]) -> None:
         self.skipped = skipped
         self._notes, self._on_settings = notes, on_settings
         self._noted: set[object] = set()
 
     def if_modelled(self, obj: Obj, origin: Origin) -> Obj | None:
-        """The object with its kind. Any other is accounted for here."""
+        """Return the object, with its kind filled in, if it is modelled. Otherwise report it and return None."""
         kind, version = obj.get("kind"), obj.get("apiVersion")
         known = KINDS.get(kind) if isinstance(kind, str) else None
         if known and kind != "ConfigMap" and (version == known.api_version or version in known.other_versions):
@@ -61,10 +61,10 @@ class Sorter:
         metadata = obj["metadata"] if isinstance(obj.get("metadata"), Mapping) else {}
         if kind == "ConfigMap":
             return self._if_kept_config_map(obj, f"{metadata.get('namespace')}/{metadata.get('name')}", origin)
-        if not kind and metadata.get("uid") and "api_version" not in obj and (shown := kind_of(obj)):
-            self._note_once(Note(f"Objects with no kind are read as what their fields show: {shown}."))
-            version = KINDS[shown].api_version if shown in KINDS else "v1"
-            return self.if_modelled(obj | {"kind": shown, "apiVersion": version}, origin)
+        if not kind and metadata.get("uid") and "api_version" not in obj and (inferred := kind_of(obj)):
+            self._note_once(Note(f"Objects with no kind are read as what their fields show: {inferred}."))
+            version = KINDS[inferred].api_version if inferred in KINDS else "v1"
+            return self.if_modelled(obj | {"kind": inferred, "apiVersion": version}, origin)
         if kind == "Status" and obj.get("status") == "Failure":
             self._note_once(status_note(obj, origin.file or "A dict"))
         elif kind in ("Table", "PartialObjectMetadata") and str(version).startswith("meta.k8s.io/"):
@@ -88,14 +88,13 @@ class Sorter:
         return None
 
     def _if_readable_despite(self, fault: Finding, obj: Obj, origin: Origin, is_stored: bool) -> Obj | None:
-        """A cluster's object with a wrong apiVersion is read all the same."""
+        """Raise for a manifest. For a stored object add a note, and return the object if its kind is known."""
         kind = obj["kind"] if isinstance(obj.get("kind"), str) and obj["kind"] else "with no kind"
         known = KINDS.get(kind)
         if (kind, fault.problem) not in self._noted or not is_stored:
             self._noted.add((kind, fault.problem))
-            error = InputError(
-                fault.problem, file=origin.file, line=origin.line(*fault.path), field=format_path(fault.path)
-            )
+            line = origin.line(*fault.path)
+            error = InputError(fault.problem, file=origin.file, line=line, field=format_path(fault.path))
             if not is_stored:
                 raise error
             if known:  # a custom resource's versions may differ in anything
