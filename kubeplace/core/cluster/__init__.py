@@ -1,4 +1,9 @@
-"""The `Cluster` that users hold, and the edits that make one cluster from another."""
+"""The immutable `Cluster` that users work with: loading it, editing it and saving it.
+
+Read `cluster.py` first. `loading.py` and `applying.py` put objects into its store, and `controllers.py` creates their
+pods. `edits.py` defines `Edit`, with more edits in `node_edits.py` and `pod_edits.py`. `new_nodes.py` decides what runs
+on a new node.
+"""
 
 from kubeplace.core.cluster.applying import check_workload, notes_on, notes_on_unmade
 from kubeplace.core.cluster.cluster import Cluster, edited, load, object_counts, store_of

@@ -1,4 +1,4 @@
-"""Apply objects over a store as kubectl would, and give workloads the pods that they want."""
+"""Apply objects to a store as ``kubectl apply`` would, and reconcile the pods of the workloads among them."""
 
 import operator
 from collections.abc import Iterable, Iterator
@@ -28,16 +28,17 @@ from kubeplace.errors import InputError
 TOO_MANY_PODS = f"takes the cluster past the limit of {MAX_PODS:,} pods."
 
 
-def put_workloads(store: Store, documents: list[Document], running: set[str], followers: list[Workload]) -> None:
-    """`running` names the workloads whose pods were there before these manifests.
+def put_workloads(store: Store, documents: list[Document], running: set[str], dependents: list[Workload]) -> None:
+    """Apply workloads to the store, and create or update their pods.
 
-    `followers` take their pods from another object of the same load, and are as they were before it.
+    `running` names the workloads that already had pods. `dependents` are the workloads that depend on another object of
+    the same load, in their state before the load.
     """
     latest = {reference_to(document.obj): document for document in documents}
     for document in documents:
         if document is not latest[reference_to(document.obj)]:  # as in a snapshot that is loaded with a manifest
             _put_merged(store, document.obj)
-    before = _as_they_stand(store, latest) | {each.reference: each for each in followers}
+    before = _existing_workloads(store, latest) | {each.reference: each for each in dependents}
     for document in latest.values():
         _put_merged(store, document.obj)
     forget_notes(store, filter(None, before.values()))
@@ -47,7 +48,7 @@ def put_workloads(store: Store, documents: list[Document], running: set[str], fo
     for document in latest.values():
         check_workload(store, document)
     running = running | adopt_pods(store)
-    _check_room(store, latest)
+    _check_pod_limit(store, latest)
     for reference, earlier in before.items():
         owner, given = _owner(store, reference), latest.get(reference)
         had_pods = controllers.has_pods(store, owner.manifest)
@@ -60,21 +61,21 @@ def put_workloads(store: Store, documents: list[Document], running: set[str], fo
         if is_manifest or not had_pods:
             _add_notes(store, owner, is_manifest)
         if had_pods:
-            store.notes += (notes_on_unmade(owner)[name] for name in _unmade_sets(store, owner))
+            store.notes += (notes_on_unmade(owner)[name] for name in _sets_not_started(store, owner))
 
 
 def change_workload(store: Store, manifest: Obj) -> None:
-    """Put an edited workload in place of the old one, and bring the pods in line."""
+    """Replace a workload with an edited version, and reconcile its pods."""
     for path, problem in workloads.of(manifest, store).faults():
         raise InputError(f"{problem} (in {reference_to(manifest)})", field=format_path(path))
-    before = _as_they_stand(store, [reference_to(manifest)])
+    before = _existing_workloads(store, [reference_to(manifest)])
     store.put(manifest)
     store.notes = [after_edit(note) if note.scope == reference_to(manifest) else note for note in store.notes]
     for earlier in filter(None, before.values()):
         _resubmit_if_changed(store, earlier)
         owner = _owner(store, earlier.reference)
         forget_notes(store, [earlier])
-        _follow(store, owner, earlier)
+        _reconcile_change(store, owner, earlier)
         _add_notes(store, owner, not is_stored(owner.manifest))
 
 
@@ -89,7 +90,7 @@ def check_workload(store: Store, document: Document) -> None:
 
 
 def notes_on(owner: Workload, is_manifest: bool) -> Iterator[Note]:
-    """What to say of a workload whose pods kubeplace makes. Having none must not read as if they all fitted."""
+    """The notes for a workload whose pods kubeplace creates. Having no pods must not look as if they all fit."""
     if owner.is_finished:
         return
     if is_manifest and owner.is_suspended and not owner.makes_pods:
@@ -99,7 +100,7 @@ def notes_on(owner: Workload, is_manifest: bool) -> Iterator[Note]:
 
 
 def notes_on_unmade(owner: Workload) -> dict[str, Note]:
-    """For each pod set that follows another: what to say if a snapshot was taken before its turn."""
+    """For each pod set that starts after another: the note for a snapshot taken before its pods were created."""
     return {
         pod_set.name: ObjectNote(
             f"{owner.reference} has yet to make its {pod_set.name} pods, so they are not placed here."
@@ -112,17 +113,17 @@ def notes_on_unmade(owner: Workload) -> dict[str, Note]:
     }
 
 
-def _unmade_sets(store: Store, owner: Workload) -> list[str]:
+def _sets_not_started(store: Store, owner: Workload) -> list[str]:
     later = [pod_set for pod_set in owner.pod_sets if pod_set.after and owner.wanted(pod_set)]
     if not later:
         return []
-    begun = {owner.set_name(pod.cls.labels) for pod in store.pods_of(owner.reference)}
+    started = {owner.set_name(pod.cls.labels) for pod in store.pods_of(owner.reference)}
     unready = {owner.set_name(p.cls.labels) for p in store.pods_of(owner.reference) if p.active and not p.healthy}
-    return [pod_set.name for pod_set in later if pod_set.name not in begun and unready.intersection(pod_set.after)]
+    return [pod_set.name for pod_set in later if pod_set.name not in started and unready.intersection(pod_set.after)]
 
 
 def forget_notes(store: Store, owners: Iterable[Workload]) -> None:
-    """Take back what was said of workloads that have since changed or gone."""
+    """Remove the notes on workloads that have changed or been deleted."""
     stale: set[Note] = set()
     for owner in owners:
         stale.update(notes_on(owner, is_manifest=True), notes_on_unmade(owner).values())
@@ -140,8 +141,8 @@ def _owner(store: Store, reference: str) -> Workload:
     return workloads.of(controllers.workload_of(store, reference), store)
 
 
-def _as_they_stand(store: Store, references: Iterable[str]) -> dict[str, Workload | None]:
-    """The workloads before a change, and with them those whose pods come from one of the objects."""
+def _existing_workloads(store: Store, references: Iterable[str]) -> dict[str, Workload | None]:
+    """The workloads before a change, including those that depend on one of the referenced objects."""
     owners = {reference: workloads.find(store, reference) for reference in references}
     for dependent in workloads.dependents(store):
         if dependent.depends_on in owners or dependent.reference in owners:
@@ -163,7 +164,7 @@ def _came_with_its_pods(store: Store, workload: Document) -> bool:
     return is_stored(workload.obj) or (workload.admitted and not any(p.active and "uid" in p.metadata for p in pods))
 
 
-def _check_room(store: Store, documents: dict[str, Document]) -> None:
+def _check_pod_limit(store: Store, documents: dict[str, Document]) -> None:
     """Count the pods before any is made, so that too many are refused at once."""
     room = MAX_PODS - len(store.pods)
     daemons_may_fill_it = len(store.nodes) * sum(Ref.of(name).kind == "DaemonSet" for name in documents) > room // 2
@@ -187,7 +188,7 @@ def _put_merged(store: Store, new: Obj) -> None:
 
 
 def _merged(old: Obj, new: Obj) -> Obj:
-    """As with ``kubectl apply``, a manifest leaves `replicas` and the time of a restart to whoever set them."""
+    """As with ``kubectl apply``, keep `replicas` and the restartedAt annotation if the manifest omits them."""
     if "replicas" in dig(old, "spec") and "replicas" not in dig(new, "spec"):
         new = replaced(new, "spec", "replicas", value=old["spec"]["replicas"])
     restarted = "spec", "template", "metadata", "annotations", RESTARTED_AT
@@ -203,11 +204,11 @@ def _update(store: Store, owner: Workload, old: Workload | None) -> None:
         for pod_set in owner.pod_sets:
             controllers.roll_out(store, owner, pod_set, None)
     else:
-        _follow(store, owner, old)
+        _reconcile_change(store, owner, old)
 
 
-def _follow(store: Store, owner: Workload, old: Workload) -> None:
-    """Bring a workload's pods in line with a change of its manifest."""
+def _reconcile_change(store: Store, owner: Workload, old: Workload) -> None:
+    """Reconcile a workload's pods after its manifest has changed."""
     before, changed = {pod_set.name: pod_set for pod_set in old.pod_sets}, owner.sets_changed_since(old)
     for pod_set in owner.pod_sets:
         earlier = before.pop(pod_set.name, None)
@@ -221,7 +222,7 @@ def _follow(store: Store, owner: Workload, old: Workload) -> None:
 
 
 def _is_renumbered(owner: Workload, old: Workload, pod_set: PodSet) -> bool:
-    """Two groups of three pods are as many as three groups of two, but not the same pods."""
+    """Whether the indexes changed. Two groups of three pods are as many as three groups of two, but other pods."""
     last = max(pod_set.size - 1, 0)
     indexed = (each for each in (owner, old) if isinstance(each, Indexed))
     return len({each.index_of(each.replica(pod_set, last, "").labels) for each in indexed}) > 1
@@ -239,7 +240,7 @@ _FILLED_IN = {
 
 
 def reapplied(old: Obj | None, manifest: Obj) -> Obj:
-    """The manifest over the object of its name. One that asks for another class or volume is a new object."""
+    """Merge a manifest over the existing object. If it asks for another class or volume, it replaces the object."""
     kind = manifest["kind"]
     if old is None or kind not in _FILLED_IN or not (is_stored(old) or kind == storage.CLAIM):
         return manifest

@@ -1,4 +1,4 @@
-"""The cluster as users hold it."""
+"""The `Cluster` class, and `load`."""
 
 import os
 from collections.abc import Iterable
@@ -52,16 +52,16 @@ class Cluster:
 
     @property
     def admission_plugins(self) -> list[str]:
-        """The optional admission plugins that change new pods: as given, else as the snapshot's pods show them."""
+        """The optional admission plugins that change new pods: as given, else inferred from the snapshot's pods."""
         return active_plugins(self._store)
 
     @property
     def notes(self) -> list[str]:
-        """What was skipped, missing or suspect, and what the edits set off."""
+        """What was skipped, missing or suspect, and the side effects of edits."""
         return as_text(self._store.notes)
 
     def manifests(self) -> list[dict[str, Any]]:
-        """Every object, with only the fields that bear on scheduling, in a form that `load` and kubectl take.
+        """Every object, with only the fields that affect scheduling, in a form that `load` and kubectl accept.
 
         Returns
         -------
@@ -76,7 +76,7 @@ class Cluster:
         return manifests_of(self._store)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `manifests` to a ``.yaml`` or ``.json`` file, packed if the name ends in ``.gz``.
+        """Write `manifests` to a ``.yaml`` or ``.json`` file, compressed if the name ends in ``.gz``.
 
         Examples
         --------
@@ -114,7 +114,7 @@ class Cluster:
     def delete(self, target: str) -> "Cluster":
         """Remove an object: ``"pod/ml/train"``, ``"deployment/ml/api"``, ``"node/n1"``.
 
-        A workload takes its pods along. A node's owned pods return to Pending, and its bare pods are lost.
+        A workload's pods are deleted too. A node's owned pods return to Pending, and its bare pods are lost.
 
         Returns
         -------
@@ -227,7 +227,7 @@ class Cluster:
         return edited(self, Tolerate(target, tolerations, seconds))
 
     def untolerate(self, target: str, *tolerations: str) -> "Cluster":
-        """Remove tolerations, written as for `tolerate`. A running pod becomes Pending, as it must be made again.
+        """Remove tolerations, written as for `tolerate`. A running pod becomes Pending, as it must be recreated.
 
         Returns
         -------
@@ -348,9 +348,9 @@ def load(
     kubernetes : str, optional
         ``"1.32"``, ``"1.33"`` or ``"1.34"``. By default that of the nodes. Any other gets the nearest, with a note.
     admission_plugins : list of str, optional
-        Which of ``PodNodeSelector`` and ``ExtendedResourceToleration`` are on. By default the snapshot's pods tell.
+        Which of ``PodNodeSelector`` and ``ExtendedResourceToleration`` are on. By default inferred from the pods.
     trust_webhooks : list of str
-        Admission webhooks and policies that are taken to let manifests through, and to add only what pods show.
+        Admission webhooks and policies that are assumed to accept manifests, and to add only what existing pods show.
     max_bytes : int
         The most to read from one file, after decompression.
 

@@ -1,4 +1,4 @@
-"""What the workload controllers would do, taken as done at once. The simulation plays it out in time."""
+"""What the workload controllers would do, applied instantly. `core.simulation` models the same over time."""
 
 import uuid
 from collections.abc import Iterable, Iterator
@@ -36,10 +36,10 @@ def make_pods(
     replicas: Iterable[tuple[Replica, str | None]],
     mutations: Mutations | None = None,
 ) -> list[Pod]:
-    """Add a Pending pod for each replica. With each goes a node if the workload is a DaemonSet.
+    """Add a Pending pod for each replica. For a DaemonSet, each replica is paired with its node.
 
-    Pods that the API server would refuse are marked so, and stay Pending. `mutations` are for a workload whose
-    template has changed; otherwise its pods show them.
+    Pods that the API server would refuse are annotated as such, and stay Pending. Pass `mutations` if the workload's
+    template has changed; otherwise they are inferred from its pods.
     """
     mutations = mutations or PodAdmission(store).mutations(owner, pod_set, owner)
     shared = mutations.admitted(owner.pod_template(pod_set, owner.revision(store, pod_set)), store)
@@ -53,7 +53,7 @@ def make_pods(
 def make_claims(store: Store, pod: Pod, workload: Obj | None = None) -> None:
     """Add the claims that come from a pod's ephemeral volumes and its workload's claim templates."""
     if not pod.cls.claims or not (store.all(storage.CLASS) or store.all(storage.CLAIM)):
-        return  # with no storage to go by, the claims stay absent and are noted as not checked
+        return  # with no storage objects loaded, the claims stay absent and are noted as not checked
     shared = workloads.of(workload).claim_templates if workload else []
     templates = {f"{dig(template, 'metadata').get('name')}-{pod.name}": template for template in shared}
     for volume in pod.spec.manifest.get("volumes", ()):
@@ -71,7 +71,7 @@ def make_claims(store: Store, pod: Pod, workload: Obj | None = None) -> None:
 
 
 def fresh_replicas(store: Store, owner: Workload, pod_set: PodSet, number: int) -> list[Replica]:
-    """The first replicas whose names, and places in the set, are free. A Terminating pod may still hold a name."""
+    """The first `number` replicas whose names and indexes are free. A Terminating pod may still hold a name."""
     if len(store.pods) + number > MAX_PODS:
         raise InputError(f"{owner.reference} would take the cluster past {MAX_PODS:,} pods.", field="replicas")
     revision = owner.revision(store, pod_set)
@@ -89,7 +89,7 @@ def active_pods(store: Store, owner: Workload, pod_set: PodSet) -> list[Pod]:
 
 
 def has_pods(store: Store, workload: Obj) -> bool:
-    """Whether its pods are loaded, or are the business of a Deployment or a custom resource above it."""
+    """Whether its pods are loaded, or are managed through a Deployment or a custom resource that owns it."""
     reference, owner = reference_to(workload), controller_of(workload)
     if workload["kind"] == "ReplicaSet" and owner and owner.get("kind") == "Deployment":
         deployment = f"Deployment/{workload['metadata']['namespace']}/{owner.get('name')}"
@@ -141,17 +141,18 @@ def _add_daemons(
 
 
 def put_nodes(store: Store, nodes: list[Node]) -> None:
-    """Add or replace nodes. Each gets the pods of the DaemonSets that only now would run on it."""
+    """Add or replace nodes. Each gets a pod of every DaemonSet that matches it and did not before."""
     before = [store.nodes.get(node.name) for node in nodes]
     store.nodes.update((node.name, node) for node in nodes)
     for daemon_set in list(store.all("DaemonSet").values()):
         spec = workloads.daemon_spec(daemon_set)
-        opened = (n for n, old in zip(nodes, before, strict=True) if not (old and workloads.daemon_runs_on(spec, old)))
-        add_daemons(store, daemon_set, opened)
+        pairs = zip(nodes, before, strict=True)
+        candidates = (node for node, old in pairs if not (old and workloads.daemon_runs_on(spec, old)))
+        add_daemons(store, daemon_set, candidates)
 
 
 def add_nodes(store: Store, nodes: list[NewNode], *, running: bool = False) -> None:
-    """Their DaemonSets' pods are Pending. With `running`, those that run from the start are bound."""
+    """Add new nodes, with Pending DaemonSet pods. With `running`, those in `NewNode.pods` are bound instead."""
     before, unloaded = len(store.pods), unloaded_daemons(store)
     for new in nodes:
         if new.csi_node and not store.find(reference_to(new.csi_node)):
@@ -196,21 +197,25 @@ def remove_nodes(store: Store, names: list[str]) -> None:
 
 
 def roll_out(store: Store, owner: Workload, pod_set: PodSet, old_owner: Workload | None) -> None:
-    """Make a set's pods Pending with its new template and their old names. `old_owner` made them, if it was loaded."""
+    """Recreate a set's pods as Pending, with the new template and their old names.
+
+    `old_owner` is the workload before the change, if it was loaded.
+    """
     mutations = PodAdmission(store).mutations(owner, pod_set, old_owner)
     if old := active_pods(store, owner, pod_set):
-        _remake(store, owner, pod_set, old, mutations)
+        _recreate(store, owner, pod_set, old, mutations)
         text = f"{owner.reference} changed, so its pods are Pending with the new spec. kp.simulate shows the rollout."
         store.note(text, scope=owner.reference)
     old_size = (old_owner or owner).pod_set(pod_set.name).size
-    has_grown = (
-        isinstance(owner, Operated) and owner.is_elastic(pod_set) and pod_set.size == old_size < len(old)
-    )  # and would do so again
+    is_elastic = isinstance(owner, Operated) and owner.is_elastic(pod_set)
+    has_grown = is_elastic and pod_set.size == old_size < len(old)  # it would grow again, so keep the extra pods
     if not (has_grown and owner.makes_pods):
         reconcile_set(store, owner, pod_set, mutations)
 
 
-def _remake(store: Store, owner: Workload, pod_set: PodSet, old: list[Pod], mutations: Mutations | None = None) -> None:
+def _recreate(
+    store: Store, owner: Workload, pod_set: PodSet, old: list[Pod], mutations: Mutations | None = None
+) -> None:
     for pod in old:
         store.remove_pod(pod.key)
     successors = (owner.successor(pod) if isinstance(owner, Indexed) else Replica(pod.name) for pod in old)
@@ -225,7 +230,7 @@ def _remake(store: Store, owner: Workload, pod_set: PodSet, old: list[Pod], muta
 
 @contextmanager
 def retrying_refused(store: Store) -> Iterator[None]:
-    """Around a change of policies: controllers keep trying, so pods that admission refused are judged afresh."""
+    """Wrap a change of policies. Afterwards refused pods go through admission again, since controllers retry."""
     owners = dict.fromkeys(pod.cls.owner for pod in store.pods.values() if pod.cls.refusal)
     before = {reference: refusals_of(store, reference) for reference in owners}
     yield
@@ -237,11 +242,11 @@ def retrying_refused(store: Store) -> Iterator[None]:
         if (owner := workloads.find(store, reference)) and refusals_of(store, reference) != refusals:
             for pod_set in owner.pod_sets:
                 if refused := [pod for pod in active_pods(store, owner, pod_set) if pod.cls.refusal]:
-                    _remake(store, owner, pod_set, refused)
+                    _recreate(store, owner, pod_set, refused)
 
 
 def refusals_of(store: Store, reference: str | None) -> list[str | None]:
-    """What admission says to the next pod of each pod set of a workload."""
+    """For each pod set of a workload, why admission would refuse its next pod, or None."""
     if not (owner := workloads.find(store, reference)):
         return []
     admission = PodAdmission(store)
@@ -249,7 +254,7 @@ def refusals_of(store: Store, reference: str | None) -> list[str | None]:
 
 
 def workload_of(store: Store, reference: str) -> Obj:
-    """The workload, which an edit needs for its template."""
+    """Return the workload's manifest, or raise if only its pods are loaded. An edit needs its template."""
     if workload := store.find(reference):
         return workload
     kind = Ref.of(reference).kind

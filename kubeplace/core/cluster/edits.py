@@ -19,7 +19,7 @@ from kubeplace.errors import InputError
 class Edit(ABC):
     @abstractmethod
     def apply(self, store: Store) -> None:
-        """Change the store, or raise InputError. After an error the store is of no further use."""
+        """Change the store, or raise InputError. After an error the store must be discarded."""
 
     @abstractmethod
     def python(self) -> str:
@@ -44,7 +44,7 @@ def kubectl(*words: str) -> str:
 
 
 def kubectl_object(reference: str) -> list[str]:
-    """kubectl's words for ``Kind/namespace/name``."""
+    """kubectl's arguments for ``Kind/namespace/name``."""
     kind, *namespace, name = reference.split("/")
     return [f"{kind.lower()}/{name}", *(["-n", namespace[0]] if namespace else [])]
 
@@ -88,7 +88,7 @@ class Delete(Edit):
         for pod in pods:
             store.remove_pod(pod.key)
         if kind == "LimitRange" and any("uid" in pod.metadata for pod in store.pods.values()):
-            # The pods still show its defaults, which would be taken for those of one that is not loaded.
+            # The pods still have its defaults, which would otherwise imply a LimitRange that is not loaded.
             namespaces = sorted({*store.settings.get("deleted_limit_ranges", ()), key.partition("/")[0]})
             store.settings = store.settings | {"deleted_limit_ranges": namespaces}
         forget_notes(store, (workloads.of(obj, store) for obj in objects if workloads.is_workload(obj)))
@@ -111,7 +111,7 @@ class Scale(Edit):
     def apply(self, store: Store) -> None:
         workload = self.scaled(store)
         change_workload(store, workload)
-        if len(workloads.of(workload, store).pod_sets) == 1:  # it may have lacked pods all along
+        if len(workloads.of(workload, store).pod_sets) == 1:  # it may have had too few pods before the edit
             controllers.reconcile(store, controllers.workload_of(store, reference_to(workload)))
 
     def scaled(self, store: Store) -> Obj:
@@ -137,7 +137,7 @@ class Scale(Edit):
 
 
 def custom_patch_command(old: Obj, new: Obj) -> str:
-    """Change a custom resource, in place where its operator follows the change."""
+    """The command that changes a custom resource: a patch, or a forced replace if the kind is immutable."""
     reference, operations = reference_to(old), json.dumps(list(json_patch(old["spec"], new["spec"], "/spec")))
     if not workloads.of(old).is_immutable:
         return kubectl("patch", *kubectl_object(reference), "--type=json", "-p", operations)

@@ -1,4 +1,4 @@
-"""HorizontalPodAutoscalers, as far as they bound a workload's replicas."""
+"""HorizontalPodAutoscalers, of which only the minimum and maximum replicas are modelled."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ class HorizontalAutoscaler(NamedTuple):
     is_from_cluster: bool
 
     def replicas_in(self, store: Store) -> int | None:
-        """Those that its workload has now, None if that is not loaded. At 0 the autoscaler leaves it alone."""
+        """The target's current replicas, or None if it is not loaded. At 0 the autoscaler does not scale it."""
         workload = store.find(self.target)
         return None if workload is None else workloads.of(workload, store).replicas
 

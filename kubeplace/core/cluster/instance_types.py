@@ -1,4 +1,4 @@
-"""Where instance types come from: the user's table, AWS's description of them, or the nodes of a cluster."""
+"""Read instance types from the user's table or AWS's description, or infer them from the cluster's nodes."""
 
 import json
 import re
@@ -27,7 +27,7 @@ from kubeplace.core.model import (
 )
 from kubeplace.errors import InputError
 
-# Labels that tell of the hardware, whichever pool the node is in.
+# Labels that describe the hardware, whichever pool the node is in.
 _TYPE_LABEL = re.compile(
     rf"{OS}|{ARCH}|{INSTANCE_TYPE}|(karpenter\.[\w.]+|eks\.amazonaws\.com)/(instance|sku)-.*|(.*/)?(gke-)?accelerator"
     r"|cloud\.google\.com/machine-family|nvidia\.com/gpu\.(present|product|count|memory|family)"
@@ -73,7 +73,7 @@ def instance_types_in(store: Store) -> tuple[list[InstanceType], list[Note]]:
 
 
 def type_name(node: Node) -> str:
-    """The node's instance type. A node without one is called by its size."""
+    """The node's instance type. If it has none, a name is made from its size."""
     return node.instance_type or with_standard_labels(node.labels, node.capacity)[INSTANCE_TYPE]
 
 
@@ -82,7 +82,7 @@ def is_spot(node: Node) -> bool:
 
 
 def with_capacity_type(labels: Labels, capacity_type: str) -> dict[str, str]:
-    """A pool's labels, for a node that is bought this way."""
+    """A pool's labels, adjusted for a spot or an on-demand node."""
     keys = [key for key in SPOT_LABELS if key in labels]
     if capacity_type == SPOT:
         return {**labels, **{key: SPOT_LABELS[key][0] for key in keys or [CAPACITY_TYPE]}}
@@ -112,8 +112,8 @@ def _type_of(name: str, nodes: list[Node]) -> InstanceType:
     spot = [node for node in nodes if is_spot(node)]
     return InstanceType(
         name=name,
-        capacity=_least([node.capacity for node in nodes]),
-        allocatable=_least([node.allocatable for node in nodes]),
+        capacity=_smallest_amounts([node.capacity for node in nodes]),
+        allocatable=_smallest_amounts([node.allocatable for node in nodes]),
         labels=labels,
         price=_highest_price([node for node in nodes if not is_spot(node)]),
         spot_price=_highest_price(spot),
@@ -121,8 +121,11 @@ def _type_of(name: str, nodes: list[Node]) -> InstanceType:
     )
 
 
-def _least(sizes: list[Amounts]) -> Amounts:
-    """Nodes of one type differ a little, and one that has just started offers none of its devices yet."""
+def _smallest_amounts(sizes: list[Amounts]) -> Amounts:
+    """The smallest non-zero amount of each resource.
+
+    Nodes of one type differ slightly, and one that has just started reports no devices yet.
+    """
     resources = dict.fromkeys(resource for size in sizes for resource, value in size.items() if value)
     return {resource: min(size[resource] for size in sizes if size.get(resource)) for resource in resources}
 

@@ -81,7 +81,7 @@ def from_kubeconfig(
                 documents += found
                 notes += noted
             if "Node" in unlisted and "Pod" in unlisted:
-                raise _nothing_to_read(client, unlisted["Pod"])
+                raise _no_access_error(client, unlisted["Pod"])
     for kind, why in unlisted.items():
         notes.append(not_loaded(kind, str(why)))
     load_documents(store, iter(documents), notes, {})
@@ -97,10 +97,10 @@ def _read_pages(pages: Iterator[Obj], kinds: list[Obj], tick: Callable[[], None]
     return documents, notes
 
 
-def _nothing_to_read(client: Client, refusal: Unlisted) -> KubeplaceError:
+def _no_access_error(client: Client, refusal: Unlisted) -> KubeplaceError:
     if client.is_anonymous:
         return KubeplaceError(f"This context has no credentials, and {client.host} lists nothing without them.")
-    said = f" The server says: {refusal.server_says}" if refusal.server_says else ""
+    detail = f" The server says: {refusal.server_says}" if refusal.server_says else ""
     return KubeplaceError(
-        f"These credentials can list neither nodes nor pods. docs/inputs.md has the role to ask for.{said}"
+        f"These credentials can list neither nodes nor pods. docs/inputs.md has the role to ask for.{detail}"
     )

@@ -1,4 +1,9 @@
-"""Bring validated objects into a store, in an order that makes the order of the files irrelevant."""
+"""Load validated objects into a store, so that the result does not depend on the order of the files.
+
+Objects depend on each other: admission needs the policies, and a workload needs to know which of its pods exist. So
+documents are gathered first, and then applied by kind: policies, claims, pods, nodes and workloads. Within a kind,
+objects from a cluster go before manifests. Pods from a cluster need no admission, and are added as they are read.
+"""
 
 import gc
 from collections.abc import Callable, Iterable, Iterator
@@ -59,9 +64,9 @@ def load_into(store: Store, source: Source, *, namespace: str | None = None, max
 def read_for(
     store: Store, source: Source, namespace: str | None, max_bytes: int = MAX_FILE_BYTES, is_change: bool = False
 ) -> tuple[Iterator[Document], list[Note], dict[str, Obj]]:
-    """The documents, the notes on them, and the manifests that would be sent to the API server, as they were written.
+    """Return the documents, their notes, and the manifests that would be sent to the API server, as written.
 
-    The last two fill while the documents are read.
+    The notes and the manifests are filled in as the documents are consumed.
     """
     notes: list[Note] = []
     written: dict[str, Obj] = {}
@@ -119,12 +124,12 @@ def _counted(documents: Iterable[Document], advance: Advance) -> Iterator[Docume
 def _gather(
     store: Store, documents: Iterator[Document], notes: list[Note], add_pod: Callable[[Pod], None]
 ) -> tuple[list[Document], bool]:
-    """Put in the pods that need no admission at once, so that they hold no memory.
+    """Add the pods that need no admission immediately, so that their documents can be freed.
 
-    Returns all other documents, and whether there was any such pod.
+    Return all other documents, and whether there was any such pod.
     """
     stored: dict[str, Document] = {}
-    typed: dict[str, Document] = {}
+    handwritten: dict[str, Document] = {}
     first_replicas: dict[int, Pod] = {}
     new_nodes: set[str] = set()
     new_pods, has_admitted_pods = 0, False
@@ -138,11 +143,11 @@ def _gather(
         elif document.admitted:
             stored[reference_to(obj)] = document._replace(origin=document.origin.without_text())
         else:
-            earlier = typed.get(reference := reference_to(obj))
+            earlier = handwritten.get(reference := reference_to(obj))
             if earlier and earlier.obj != obj and document.origin.file:
                 problem = f"replaces the object of that name in {earlier.origin.file or 'a dict'}."
                 notes.append(Note(str(document.error(("metadata", "name"), problem)), scope=reference))
-            typed[reference] = document
+            handwritten[reference] = document
             new_pods += obj["kind"] == "Pod" and not earlier and key_of(obj) not in store.pods
         if obj["kind"] == "Node" and key_of(obj) not in store.nodes:
             new_nodes.add(key_of(obj))
@@ -151,7 +156,7 @@ def _gather(
         if len(store.pods) + new_pods > MAX_PODS:
             raise document.error((), TOO_MANY_PODS)
     store.sources = tuple(filter(None, files))
-    return [*stored.values(), *typed.values()], has_admitted_pods
+    return [*stored.values(), *handwritten.values()], has_admitted_pods
 
 
 def _pod_of(document: Document, first_replicas: dict[int, Pod]) -> Pod:
@@ -171,32 +176,31 @@ def _put_all(store: Store, documents: list[Document]) -> None:
         by_kind.setdefault("workload" if workloads.is_workload(document.obj) else kind, []).append(document)
     nodes, claims, pods, owners = (by_kind.pop(kind, []) for kind in ("Node", storage.CLAIM, "Pod", "workload"))
     others = {reference_to(each.obj) for each in chain.from_iterable(by_kind.values())}
-    followers = [each for each in workloads.dependents(store) if each.depends_on in others]
+    dependents = [each for each in workloads.dependents(store) if each.depends_on in others]
     if by_kind:
         with controllers.retrying_refused(store):
             for policy in chain.from_iterable(by_kind.values()):
                 store.put(_as_applied(store, policy))
     for claim in claims:
         store.put(claim.obj if claim.admitted else admit_claim(_as_applied(store, claim), store))
-    typed = [each.obj for each in (*pods, *owners) if not each.admitted]
+    handwritten = [each.obj for each in (*pods, *owners) if not each.admitted]
     if store.is_snapshot() or any(is_stored(node.obj) for node in nodes):
-        update_account_notes(store, typed)
+        update_account_notes(store, handwritten)
     running = {name for name in (reference_to(document.obj) for document in owners) if store.pods_of(name)}
     with store.adding_pods() as add_pod:
         for pod in _admitted_pods(store, pods):
             add_pod(pod)
             controllers.make_claims(store, pod)
-    # A manifest's node that joins a cluster gets what a new node does. Among its like, it describes one that exists.
+    # A Node manifest that is added to a cluster is a new node. If there are only manifests, it is an existing one.
     has_cluster = bool(store.nodes) or any(is_stored(each.obj) for each in (*nodes, *owners))
     joining = {key_of(node.obj): node.obj for node in nodes if has_cluster and not node.admitted}
     joining = {name: obj for name, obj in joining.items() if name not in store.nodes and not store.pods_on(name)}
     controllers.put_nodes(store, [Node.of(node.obj) for node in nodes if key_of(node.obj) not in joining])
-    put_workloads(store, owners, running, followers)
+    put_workloads(store, owners, running, dependents)
     if joining:
         new_nodes = NewNodes(store)
-        controllers.add_nodes(
-            store, [new_nodes.without_daemons(Node.of(obj))._replace(csi_node=None) for obj in joining.values()]
-        )
+        added = [new_nodes.without_daemons(Node.of(obj))._replace(csi_node=None) for obj in joining.values()]
+        controllers.add_nodes(store, added)
     _inject(store, pods)
     from_cluster = [owner.obj for owner in owners if is_stored(owner.obj)]
     settled = {reference_to(owner.obj) for owner in owners if owner.saved_digest or not owner.admitted}
@@ -204,7 +208,7 @@ def _put_all(store: Store, documents: list[Document]) -> None:
 
 
 def _inject(store: Store, pods: list[Document]) -> None:
-    """New bare pods get what webhooks add. That is learnt from the workloads, and so must wait until those are in."""
+    """Add webhook injections to new bare pods. They are inferred from the workloads, so those must be loaded first."""
     if not mutating_hooks(store) and not store.dry_runs:
         return
     admission = PodAdmission(store.copy())
@@ -220,18 +224,18 @@ def _as_applied(store: Store, document: Document) -> Obj:
 
 
 def _admitted_pods(store: Store, documents: list[Document]) -> Iterator[Pod]:
-    alike: dict[bytes, Obj] = {}  # admission sees only these parts, so replicas go through it once
+    cache: dict[bytes, Obj] = {}  # admission sees only these parts, so replicas go through it once
     for document in documents:
         metadata, spec = document.obj["metadata"], document.obj["spec"]
         seen = {part: metadata[part] for part in ("namespace", "labels", "annotations") if part in metadata}
         shape = {"metadata": seen, "spec": replaced(spec, "nodeName", value=None) if "nodeName" in spec else spec}
-        if not (admitted := alike.get(identity := fingerprint(shape))):
-            if len(alike) > _MAX_CACHED:
-                alike.clear()
+        if not (admitted := cache.get(identity := fingerprint(shape))):
+            if len(cache) > _MAX_CACHED:
+                cache.clear()
             try:
-                admitted = alike[identity] = admit_pod(shape, store)
+                admitted = cache[identity] = admit_pod(shape, store)
             except Missing as refusal:
-                admitted = alike[identity] = marked_refused(shape, str(refusal))
+                admitted = cache[identity] = marked_refused(shape, str(refusal))
             except Refused as refusal:
                 raise document.error(refusal.path, refusal.problem) from None
         is_bound = "nodeName" in spec and not refusal_in(admitted)

@@ -12,7 +12,7 @@ from kubeplace.core.workloads import Operated, PodSet, Workload
 
 
 def add_refused_pods(store: Store, from_cluster: Iterable[Obj]) -> None:
-    """Add a stand-in for each pod that one of these workloads lacks because admission or a quota refuses it."""
+    """Add a placeholder for each pod that one of these workloads lacks because admission or a quota refuses it."""
     from_cluster = list(from_cluster)
     replicated = workloads.replicated_kinds()
     loaded = [obj for obj in from_cluster if obj["kind"] in replicated]
@@ -55,7 +55,7 @@ def add_refused_pods(store: Store, from_cluster: Iterable[Obj]) -> None:
 
 
 def _make_missing_sets(store: Store, owner: Operated) -> list[Pod]:
-    """Of the pod sets whose turn has come, and whose size the application does not choose itself."""
+    """Create the missing pods of each pod set that is due to have started and is not elastic."""
     pods = store.pods_of(owner.reference)
     if not any(pod.active for pod in pods) or any("uid" not in pod.metadata for pod in pods):
         return []
@@ -70,9 +70,9 @@ def _make_missing_sets(store: Store, owner: Operated) -> list[Pod]:
 
 def _make_missing(store: Store, owner: Workload, pod_set: PodSet, wanted: int, has_failed: bool) -> list[Pod]:
     active = controllers.active_pods(store, owner, pod_set)
-    has_stand_in = any("uid" not in pod.metadata for pod in active)
+    has_placeholder = any("uid" not in pod.metadata for pod in active)
     missing = min(max(wanted - len(active), int(has_failed)), MAX_PODS - len(store.pods))
-    if missing <= 0 or has_stand_in:
+    if missing <= 0 or has_placeholder:
         return []
     replicas = controllers.fresh_replicas(store, owner, pod_set, missing)
     return controllers.make_pods(store, owner, pod_set, ((replica, None) for replica in replicas))
@@ -93,12 +93,15 @@ def _replica_failure(obj: Obj) -> str | None:
     return None
 
 
-_RUNNING = ("replicas", "currentNumberScheduled")  # the fields of a workload's status that count its pods
+_POD_COUNT_FIELDS = ("replicas", "currentNumberScheduled")  # the fields of a workload's status that count its pods
 _NO_SYSTEM_PODS = only_some_namespaces("its nodes are real ones, and yet no pod of kube-system is loaded")
 
 
 def update_coverage_notes(store: Store, documents: list[Document]) -> None:
-    """The store has the pods that came with `documents`, and no others have been made for them yet."""
+    """Note whether the snapshot seems to leave out namespaces.
+
+    Call it after the pods that came with `documents` are in the store, and before any pods are created for them.
+    """
     objects = [document.obj for document in documents if is_stored(document.obj) and not document.saved_digest]
     namespaces = {pod.cls.namespace for pod in store.pods.values()}
     if "kube-system" in namespaces:
@@ -108,7 +111,7 @@ def update_coverage_notes(store: Store, documents: list[Document]) -> None:
 
 def _notes(objects: list[Obj], namespaces: set[str]) -> Iterator[Note]:
     for obj in objects if namespaces else ():  # with no pods at all, the workloads get theirs as manifests do
-        is_running = workloads.is_workload(obj) and any(map(dig(obj, "status").get, _RUNNING))
+        is_running = workloads.is_workload(obj) and any(map(dig(obj, "status").get, _POD_COUNT_FIELDS))
         if is_running and obj["metadata"]["namespace"] not in namespaces:
             yield only_some_namespaces(f"{reference_to(obj)} reports pods, and none of that namespace is loaded")
             return
@@ -116,10 +119,6 @@ def _notes(objects: list[Obj], namespaces: set[str]) -> Iterator[Note]:
     has_kubelets = any(
         dig(obj, "status", "nodeInfo").get("containerRuntimeVersion") for obj in objects if obj["kind"] == "Node"
     )
-    if (
-        has_kubelets
-        and len(namespaces) <= 1
-        and "kube-system" not in namespaces
-        and all(obj["kind"] != "Namespace" for obj in objects)
-    ):
+    is_single_namespace = len(namespaces) <= 1 and "kube-system" not in namespaces
+    if has_kubelets and is_single_namespace and all(obj["kind"] != "Namespace" for obj in objects):
         yield _NO_SYSTEM_PODS

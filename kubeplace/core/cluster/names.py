@@ -1,4 +1,4 @@
-"""Find what a user names: nodes, pods and other objects, spelt as kubectl would take them."""
+"""Resolve the names that users give for nodes, pods and other objects, in kubectl's syntax."""
 
 from collections.abc import Sequence
 
@@ -59,7 +59,7 @@ def find_nodes(store: Store, target: Nodes) -> list[Node]:
 
 
 def kubectl_nodes(store: Store, target: Nodes) -> list[str]:
-    """kubectl's words for the same nodes. It knows a pool only by its real label."""
+    """kubectl's arguments for the same nodes. A pool is selected by its real label."""
     nodes = find_nodes(store, target)
     if isinstance(target, str) and target.removeprefix("node/") not in store.nodes:
         selector = _node_selector(store, target)
@@ -78,7 +78,7 @@ def _node_selector(store: Store, target: str) -> Selector:
 
 
 def _selects(selector: Selector, node: Node) -> bool:
-    """A node answers to its pool's name, and also to a label that is itself called ``pool``."""
+    """Whether the node matches. The key ``pool`` matches the node's pool, and also a label called ``pool``."""
     for rule in selector.requirements:
         verdicts = [rule.admits(node.labels.get(rule.key))]
         if rule.key == _POOL:
@@ -95,8 +95,8 @@ def find_reference(store: Store, target: str) -> str:
     A workload counts as present if its pods are, since many snapshots hold only those.
     """
     reference = _find(store, target)
-    if leader := _leader_of(store, reference):
-        kind, _, name = leader.split("/")
+    if manager := _managing_workload(store, reference):
+        kind, _, name = manager.split("/")
         raise InputError(f"{reference} follows its {kind}, {name}. Name that instead.")
     return reference
 
@@ -118,12 +118,12 @@ def find_pod(store: Store, target: str) -> Pod:
     if Ref.of(reference).kind == "Pod":
         return store.pods[Ref.of(reference).key]
     pods = list(pods_below(store, reference))
-    if leader := _leader_of(store, reference):
-        pods = [pod for pod in store.pods_of(leader) if pod.cls.controller == reference]
+    if manager := _managing_workload(store, reference):
+        pods = [pod for pod in store.pods_of(manager) if pod.cls.controller == reference]
     if pod_set and (owner := workloads.find(store, reference)):
         pods = [pod for pod in pods if owner.set_name(pod.cls.labels) == pod_set]
     if not pods:
-        raise InputError(f"{reference} has no {f'{pod_set} ' if pod_set else ''}pods.{_why_none(store, reference)}")
+        raise InputError(f"{reference} has no {f'{pod_set} ' if pod_set else ''}pods.{_why_no_pods(store, reference)}")
     return min(pods, key=lambda pod: (not pod.waiting, not pod.active, pod.key))
 
 
@@ -133,7 +133,7 @@ def names_pod(store: Store, target: str) -> bool:
 
 
 def target_of(store: Store, pod: Pod) -> str:
-    """What an edit must name to change the pod's spec where it is written: its pod set, its workload or itself."""
+    """The target that an edit must name to change the pod's spec at its source: a pod set, a workload or the pod."""
     reference = pod.cls.owner or ""
     kind = WORKLOADS.get(Ref.of(reference).kind)
     if kind and not kind.is_custom:
@@ -161,7 +161,7 @@ def _find(store: Store, target: str) -> str:
         searches.insert(0, ([kind], rest))
     for kinds, name in searches:
         if found := _matches(store, kinds, name):
-            found = [reference for reference in found if not _leader_of(store, reference)] or found
+            found = [reference for reference in found if not _managing_workload(store, reference)] or found
             if len(found) > 1:
                 others = f", or one of {len(found) - 5:,} more" if len(found) > 5 else ""
                 raise InputError(f"{target!r} could be {' or '.join(found[:5])}{others}. Say which.")
@@ -171,7 +171,7 @@ def _find(store: Store, target: str) -> str:
     raise InputError(f"No {kind.lower()} {name!r} in this cluster.{suggestion(name, _keys(store, kind), listed)}")
 
 
-def _leader_of(store: Store, reference: str) -> str | None:
+def _managing_workload(store: Store, reference: str) -> str | None:
     """The workload that would undo any change to this one, such as a ReplicaSet's Deployment."""
     owner = workloads.find(store, reference)
     if not owner or not (parent := parent_of(owner.manifest)):
@@ -182,7 +182,7 @@ def _leader_of(store: Store, reference: str) -> str | None:
     return adopter.reference if adopter else None
 
 
-def _why_none(store: Store, reference: str) -> str:
+def _why_no_pods(store: Store, reference: str) -> str:
     owner = workloads.find(store, reference)
     if owner and owner.is_finished:
         return " It has finished."

@@ -1,6 +1,6 @@
-"""What comes with a new node: its CSINode, its static pods and the pods of the DaemonSets.
+"""What comes with a new node: its CSINode, its static pods and its DaemonSet pods.
 
-Edits, fixes, `capacity`, `rightsize` and the autoscalers all ask here, so they agree on the room that is left.
+Edits, fixes, `capacity`, `rightsize` and the autoscalers all use this module, so they agree on a new node's free room.
 """
 
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ class NewNode(NamedTuple):
 
     @property
     def static_pods(self) -> list[Pod]:
-        """As its kubelet would make them. The other `pods` stand for those that a DaemonSet makes."""
+        """Its static pods, as its kubelet would create them. The other `pods` represent DaemonSet pods."""
         owner = {"apiVersion": "v1", "kind": "Node", "name": self.node.name, "uid": self.node.name, "controller": True}
         mirrors = (pod.manifest for pod in self.pods if pod.is_static)
         return [Pod.of(replaced(pod, "metadata", "ownerReferences", value=[owner])) for pod in mirrors]
@@ -65,7 +65,7 @@ class NewNode(NamedTuple):
         return NewNode(node, pods, self.csi_node and replaced(self.csi_node, "metadata", value={"name": name}))
 
     def put_in(self, store: Store) -> None:
-        """For a store that only serves a question. `controllers.add_nodes` is for one that users get to see."""
+        """Add the node to a scratch store. For a store that users will see, use `controllers.add_nodes`."""
         store.nodes[self.node.name] = self.node
         if self.csi_node:
             store.put(self.csi_node)
@@ -74,7 +74,7 @@ class NewNode(NamedTuple):
 
 
 class NewNodes:
-    """For the cluster as it is in `store`."""
+    """Builds new nodes for the cluster in `store`."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -85,18 +85,17 @@ class NewNodes:
         return [*_loaded_daemons(self._store), *unloaded_daemons(self._store)]
 
     def of(self, node: Node, model: Node | None = None) -> NewNode:
-        """`model` is the node that it was copied from. By default the one that is most like it stands in."""
+        """Give a node its pods and CSINode. `model` is the node it was copied from, by default the most similar one."""
         new = self.without_daemons(node, model)
         for pod in (daemon.pod_on(node) for daemon in self.daemons if daemon.runs_on(node)):
-            if not any(
-                port.clashes_with(held) for port in pod.spec.ports for other in new.pods for held in other.spec.ports
-            ):
+            used_ports = [port for other in new.pods for port in other.spec.ports] if pod.spec.ports else []
+            if not any(port.clashes_with(used) for port in pod.spec.ports for used in used_ports):
                 new.pods.append(pod)
         return new
 
     def without_daemons(self, node: Node, model: Node | None = None) -> NewNode:
-        """For a caller whose DaemonSets make their own pods."""
-        if not (model := model or self._most_like(node)):
+        """Like `of`, but without DaemonSet pods, for a caller that creates those itself."""
+        if not (model := model or self._most_similar(node)):
             return NewNode(node, [])
         here = self._store.pods_on(model.name) if model.pool == node.pool else []
         csi_node = self._store.all("CSINode").get(model.name)
@@ -107,12 +106,11 @@ class NewNodes:
         """New nodes like `model`, in a zone."""
         nodes = self._store.nodes
         moved = model if zone == model.zone else model.with_labels(ZoneLabels(nodes.values()).moved(model.labels, zone))
-        return [
-            self.of(copy_node(moved, name), model) for name in islice(node_names(stem or model.pool, nodes), number)
-        ]
+        names = islice(node_names(stem or model.pool, nodes), number)
+        return [self.of(copy_node(moved, name), model) for name in names]
 
-    def _most_like(self, node: Node) -> Node | None:
-        def equivalence_key(other: Node) -> tuple[bool, ...]:
+    def _most_similar(self, node: Node) -> Node | None:
+        def similarity(other: Node) -> tuple[bool, ...]:
             return (
                 other.pool == node.pool,
                 other.name in self._store.all("CSINode"),
@@ -120,22 +118,19 @@ class NewNodes:
             )
 
         if (key := (node.pool, node.instance_type)) not in self._models:
-            others = (
-                other for other in self._store.nodes.values() if not other.is_virtual and not other.is_control_plane
-            )
-            self._models[key] = max(
-                (other for other in others if other.name != node.name), key=equivalence_key, default=None
-            )
+            others = (other for other in self._store.nodes.values() if other.name != node.name)
+            candidates = (other for other in others if not other.is_virtual and not other.is_control_plane)
+            self._models[key] = max(candidates, key=similarity, default=None)
         return self._models[key]
 
 
 def copied_to(pod: Pod, node: str) -> Pod:
     """The same pod running on another node. It shares the original's class, which makes it cheap."""
     name = f"{pod.name.removesuffix(f'-{pod.node}')}-{node}"
-    metadata = {part: pod.metadata[part] for part in ("namespace", "labels", "annotations") if part in pod.metadata}
-    return Pod(
-        f"{pod.cls.namespace}/{name}", pod.cls, node, pod.demand, metadata | {"name": name}, {"phase": "Running"}
-    )
+    parts = ("namespace", "labels", "annotations")
+    metadata: Obj = {part: pod.metadata[part] for part in parts if part in pod.metadata}
+    metadata["name"] = name
+    return Pod(f"{pod.cls.namespace}/{name}", pod.cls, node, pod.demand, metadata, {"phase": "Running"})
 
 
 def unloaded_daemons(store: Store) -> list[Daemon]:
@@ -145,9 +140,10 @@ def unloaded_daemons(store: Store) -> list[Daemon]:
 
 
 def daemon_from_pods(store: Store, reference: str) -> Daemon | None:
-    """A pod keeps its DaemonSet's nodeSelector and tolerations, but its node affinity is replaced by its node's name.
+    """Infer a DaemonSet that is not loaded from its pods.
 
-    If some pool has none of the pods although those rules allow it, the affinity is taken to name the other pools.
+    A pod keeps its DaemonSet's nodeSelector and tolerations, but its node affinity is replaced by its node's name. If
+    some pool has none of the pods although those rules allow it, the affinity is assumed to select the other pools.
     """
     if not (pods := [pod for pod in store.pods_of(reference) if pod.active]):
         return None
@@ -161,18 +157,17 @@ def daemon_from_pods(store: Store, reference: str) -> Daemon | None:
         spec = replaced(spec, "affinity", "nodeAffinity", value=None)
     pod = Pod.of({"metadata": metadata | {"name": Ref.of(reference).name}, "spec": spec})
     daemon = Daemon(pod, pod.spec.node_rules, pod.spec.tolerations)
-    homes = {node.pool: node for each in pods if (node := store.nodes.get(workloads.daemon_node(each) or ""))}
-    if not any(
-        node.pool not in homes and store.pods_on(node.name) and daemon.runs_on(node) for node in store.nodes.values()
-    ):
+    node_by_pool = {node.pool: node for each in pods if (node := store.nodes.get(workloads.daemon_node(each) or ""))}
+    in_other_pools = (node for node in store.nodes.values() if node.pool not in node_by_pool)
+    if not any(store.pods_on(node.name) and daemon.runs_on(node) for node in in_other_pools):
         return daemon
     terms = [
         NodeTerm((Requirement(key, "In", (node.labels[key],)),))
-        for node in homes.values()
+        for node in node_by_pool.values()
         for key in POOL_LABELS
         if key in node.labels
     ]
-    if None in homes:
+    if None in node_by_pool:
         terms.append(NodeTerm(tuple(Requirement(key, "DoesNotExist") for key in POOL_LABELS)))
     return daemon._replace(rules=NodeRules(daemon.rules.selector, tuple(terms)))
 

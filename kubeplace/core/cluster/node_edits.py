@@ -156,7 +156,7 @@ def label_changes(specs: tuple[str, ...]) -> tuple[dict[str, str], set[str]]:
 
 
 def _covers(spec: Taint, taint: Taint) -> bool:
-    """kubectl tells taints apart by key and effect, never by value."""
+    """kubectl matches taints by key and effect, never by value."""
     return spec.key == taint.key and spec.effect in ("", taint.effect)
 
 

@@ -39,7 +39,7 @@ _STRIPPED_BY_AUTOSCALER = {
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOfClusterAutoscaler",
 }
-_OTHER_PASSING_TAINT = re.compile(
+_OTHER_TEMPORARY_TAINT = re.compile(
     r"node\.kubernetes\.io/out-of-service|karpenter\.sh/(disrupted|disruption|unregistered)"
     r"|(aws-node-termination-handler|readiness\.k8s\.io)/.*|.*/(.*-)?not-?ready",
     re.I,
@@ -50,25 +50,24 @@ _REGIONS = (REGION, "failure-domain.beta.kubernetes.io/region")
 _SHARED_KEYS = {*POOL_LABELS, ZONE, OLD_ZONE, INSTANCE_TYPE, OLD_LABELS[INSTANCE_TYPE]}
 _NAMING_KEY = re.compile(r"(host|node|name|id)$", re.I)
 _MACHINE_KEY = re.compile(r"((instance|machine|server)-?id|(internal|external)-ip)$", re.I)
-_LONGEST_STEM = 50
+_MAX_STEM_LENGTH = 50
 
 
 def node_names(stem: str | None, taken: Container[str]) -> Iterator[str]:
-    """Valid names for new nodes, without end. Each is checked against `taken` when it is asked for.
+    """Generate valid names for new nodes. Each is checked against `taken` at the time that it is generated.
 
     >>> next(node_names("GPU_pool", {"gpu-pool-new-1"}))
     'gpu-pool-new-2'
     """
-    stem = re.sub(r"[^a-z0-9]+", "-", (stem or "").lower())[:_LONGEST_STEM].strip("-") or "node"
+    stem = re.sub(r"[^a-z0-9]+", "-", (stem or "").lower())[:_MAX_STEM_LENGTH].strip("-") or "node"
     return (name for i in count(1) if (name := f"{stem}-new-{i}") not in taken)
 
 
 def copy_node(model: Node, name: str, taints: Iterable[Taint] | None = None) -> Node:
-    """A new, healthy node like `model`, in its zone and at its price. `taints` replaces the model's lasting ones."""
+    """A new, healthy node like `model`, in its zone and at its price. `taints` overrides its permanent taints."""
     if model.is_virtual:
-        raise InputError(
-            f"{model.name} is a virtual node, which stands for a service such as Fargate. There can be no more like it."
-        )
+        problem = "is a virtual node, which stands for a service such as Fargate. It cannot be copied."
+        raise InputError(f"{model.name} {problem}")
     status = {part: size for part, size in dig(model.manifest, "status").items() if part in ("allocatable", "capacity")}
     taints = lasting_taints(model.taints) if taints is None else taints
     return _node(name, shared_labels(model, name), taints, status, price_of(model.manifest))
@@ -77,7 +76,7 @@ def copy_node(model: Node, name: str, taints: Iterable[Taint] | None = None) -> 
 def node_of_type(
     kind: InstanceType, name: str, labels: Labels, taints: Iterable[Taint] = (), price: float | None = None
 ) -> Node:
-    """A new node of an instance type. `labels` are those of its pool and zone, and go over the type's own."""
+    """A new node of an instance type. `labels` are those of its pool and zone, and override the type's own."""
     labels = {**kind.labels, **labels}
     labels |= {old: labels[key] for key, old in OLD_LABELS.items() if key in labels}
     status = {
@@ -95,7 +94,7 @@ def with_price(node: Node, price: float | None) -> Node:
 
 
 def shared_labels(model: Node, name: str) -> dict[str, str]:
-    """The model's labels, as a node called `name` would have them: none names the model or its machine."""
+    """The model's labels for a copy called `name`: its own name is replaced, and machine IDs and IPs are dropped."""
     own_names = (model.name, model.labels.get(HOSTNAME))
     labels = {}
     for key, value in model.labels.items():
@@ -107,13 +106,13 @@ def shared_labels(model: Node, name: str) -> dict[str, str]:
 
 
 def is_stripped_by_autoscaler(taint: Taint) -> bool:
-    """Whether Cluster Autoscaler leaves the taint out of its templates without being told to."""
+    """Whether Cluster Autoscaler removes the taint from its node templates by default."""
     return taint.key in _STRIPPED_BY_AUTOSCALER or taint.key.startswith((*STARTUP_PREFIXES, _STATUS_PREFIX))
 
 
 def lasting_taints(taints: Iterable[Taint]) -> list[Taint]:
-    """Leave out the taints that tell of one node's start, health or end."""
-    return [t for t in taints if not is_stripped_by_autoscaler(t) and not _OTHER_PASSING_TAINT.fullmatch(t.key)]
+    """Drop the temporary taints, which mark one node's startup, health or removal."""
+    return [t for t in taints if not is_stripped_by_autoscaler(t) and not _OTHER_TEMPORARY_TAINT.fullmatch(t.key)]
 
 
 class ZoneLabels:
@@ -142,7 +141,7 @@ class ZoneLabels:
         return {ZONE: zone} | {key: value for key in self._values if (value := self._value(key, zone)) is not None}
 
     def moved(self, labels: Labels, zone: str | None) -> dict[str, str]:
-        """A node's labels, were it in another zone."""
+        """The labels that a node would have in another zone."""
         old = labels.get(ZONE) or labels.get(OLD_ZONE)
         if zone is None or zone == old:
             return dict(labels)
@@ -181,7 +180,7 @@ def _follows_zone(key: str, pairs: set[tuple[str, str]]) -> bool:
 
 
 def _names_the_node(key: str, value: str) -> bool:
-    """A node called "gpu" may have the label ``accelerator=gpu``, which its copies share."""
+    """Whether a label that equals the node's name identifies it. A node "gpu" may just have ``accelerator=gpu``."""
     if key in _SHARED_KEYS or _ZONE_KEY.fullmatch(key):
         return False
     return bool(_NAMING_KEY.search(key)) or not value.isalpha()

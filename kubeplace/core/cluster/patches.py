@@ -21,12 +21,12 @@ _JOB_UIDS = dict.fromkeys(JOB_UID_LABELS)
 
 
 def remakes(store: Store, reference: str, in_place: bool) -> bool:
-    """Whether the object must be deleted and made again, as most of a Pod and a Job is immutable."""
+    """Whether the object must be deleted and recreated, because most fields of a Pod or a Job are immutable."""
     return not in_place if Ref.of(reference).kind == "Pod" else workloads.kind_of(reference, store).is_immutable
 
 
 def workload_commands(store: Store, workload: Obj) -> str:
-    """From the workload of that name in the store to this one, which differs in its templates."""
+    """The commands that change the store's workload into `workload`, which differs in its templates."""
     new = workloads.of(workload, store)
     old = workloads.of(workload_of(store, new.reference), store)
     if not isinstance(new, CustomResource):
@@ -43,7 +43,7 @@ def workload_commands(store: Store, workload: Obj) -> str:
 
 
 def patch_commands(store: Store, reference: str, old: Obj, new: Obj, in_place: bool) -> str:
-    """For a pod, or a workload of a built-in kind, from one pod spec to another."""
+    """The commands that change the pod spec of a pod or a built-in workload from `old` to `new`."""
     spec = {name: value for name, value in _patch(old, new).items() if name not in _SET_BY_ADMISSION}
     patch: Obj = {"spec": spec} if Ref.of(reference).kind == "Pod" else {"spec": {"template": {"spec": spec}}}
     workload = store.find(reference) or {"metadata": {}}
@@ -67,7 +67,7 @@ def _cron_job_command(reference: str, job_patch: Obj) -> str:
 
 
 def fresh_copy(reference: str, patch: Obj) -> str:
-    """A command that prints a live Pod or Job, patched, without what the server must choose afresh."""
+    """A command that prints a live Pod or Job, patched, without the fields that the API server must set again."""
     if Ref.of(reference).kind == "Pod":
         patch = {"spec": patch.get("spec", {}) | _SET_BY_ADMISSION | {"nodeName": None}}
     elif Ref.of(reference).kind == "Job":

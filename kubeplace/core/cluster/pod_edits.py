@@ -30,8 +30,8 @@ from kubeplace.core.model import (
 from kubeplace.errors import InputError, suggestion
 
 
-class Absent(InputError):
-    """A spec lacks what an edit is about. That is no fault as long as another of the workload's pod sets has it."""
+class NotInSpec(InputError):
+    """A spec lacks the item that an edit refers to. That is an error only if all of the workload's pod sets lack it."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class SpecEdit(Edit):
 
     @property
     def in_place(self) -> bool:
-        """Whether Kubernetes lets a pod that exists be changed so."""
+        """Whether Kubernetes allows this change on an existing pod."""
         return False
 
     @abstractmethod
@@ -80,18 +80,18 @@ class SpecEdit(Edit):
         by_path = {pod_set.path: pod_set.name for pod_set in owner.pod_sets if named in (None, pod_set.name)}
         if not by_path:
             raise InputError(f"{reference} makes no pods of its own.")
-        absences = []
+        errors = []
         for name in by_path.values():
             written = owner.written_spec(owner.pod_set(name))
             try:
                 spec = self.change(written)
-            except Absent as absence:
-                absences.append(absence)
+            except NotInSpec as error:
+                errors.append(error)
                 continue
             if spec != written:
                 owner = workloads.of(owner.with_spec(owner.pod_set(name), spec), store)
-        if len(absences) == len(by_path):
-            raise InputError(str(absences[0]))
+        if len(errors) == len(by_path):
+            raise InputError(str(errors[0]))
         return owner.manifest
 
     def _target(self, store: Store) -> tuple[str, str | None]:
@@ -145,15 +145,12 @@ class Untolerate(SpecEdit):
         gone: list[Toleration] = []
         for named in _tolerations(self.specs, None):
             exact = [t for t in own if str(t) == str(named)]
-            alike = [
-                t
-                for t in own
-                if t.key == named.key and named.value in (None, t.value) and named.effect in ("", t.effect)
-            ]
-            if not alike:
+            same_key = (t for t in own if t.key == named.key)
+            matching = [t for t in same_key if named.value in (None, t.value) and named.effect in ("", t.effect)]
+            if not matching:
                 has = f"It has {', '.join(map(str, own))}." if own else "It has none of its own."
-                raise Absent(f"{self.target} has no toleration {named}. {has}")
-            gone += exact or alike
+                raise NotInSpec(f"{self.target} has no toleration {named}. {has}")
+            gone += exact or matching
         return {**spec, "tolerations": [entry for entry in spec["tolerations"] if Toleration.of(entry) not in gone]}
 
     def python(self) -> str:
@@ -167,7 +164,7 @@ class SetNodeSelector(SpecEdit):
     def change(self, spec: Obj) -> Obj:
         (added, removed), own = label_changes(self.specs), spec.get("nodeSelector", {})
         if unknown := removed - own.keys():
-            raise Absent(f"{self.target} has no nodeSelector on {min(unknown)}.{suggestion(min(unknown), own)}")
+            raise NotInSpec(f"{self.target} has no nodeSelector on {min(unknown)}.{suggestion(min(unknown), own)}")
         return replaced(spec, "nodeSelector", value={k: v for k, v in own.items() if k not in removed} | added or None)
 
     def python(self) -> str:
@@ -187,7 +184,7 @@ class SetRequests(SpecEdit):
         }
         name = self.container or next(iter(places), "")
         if name not in places:
-            raise Absent(f"{self.target} has no container {name!r}.{suggestion(name, map(str, places))}")
+            raise NotInSpec(f"{self.target} has no container {name!r}.{suggestion(name, map(str, places))}")
         part, i = places[name]
         container = spec[part][i]
         for word, value in self.requests:
@@ -216,7 +213,7 @@ def _resource(word: str, container: Obj) -> str:
 
 
 def _with_request(container: Obj, resource: str, text: str) -> Obj:
-    """Set a request, and move the limit where Kubernetes would refuse the pod otherwise."""
+    """Set a request, and adjust the limit if Kubernetes would otherwise refuse the pod."""
     value, limit = quantities.parse(text), dig(container, "resources", "limits").get(resource)
     if value < 0 or (quantities.is_extended(resource) and value.denominator != 1):
         raise InputError(f"cannot be {text}: requests are 0 or more, and devices come whole.", field=resource)

@@ -1,4 +1,4 @@
-"""A store as manifests that kubectl can create in order, and that load back as they were."""
+"""Convert a store to manifests that kubectl can create in order, and that load back unchanged."""
 
 from collections.abc import Iterable
 
@@ -20,7 +20,7 @@ from kubeplace.core.model import (
 )
 from kubeplace.core.schema import KINDS, VALIDATING_POLICY, WEBHOOK_KINDS, with_webhooks_disabled
 
-# Created any earlier, they would alter or refuse pods that are older than they are.
+# These are created last, or they would alter or refuse pods that existed before them.
 _LAST = ("LimitRange", QUOTA, f"{VALIDATING_POLICY}Binding")
 _NODE_INFO = (
     *("architecture", "bootID", "containerRuntimeVersion", "kernelVersion", "kubeProxyVersion", "kubeletVersion"),
@@ -29,15 +29,15 @@ _NODE_INFO = (
 
 
 def manifests_of(store: Store) -> list[Obj]:
-    """Copies, which share nothing with the store or with each other."""
+    """The store's objects as deep copies, which share nothing with the store or with each other."""
     kinds = sorted(KINDS, key=lambda kind: kind != "Namespace")  # not the order in which they happened to be loaded
     kinds += (kind for kind in workloads.kinds_in(store) if kind not in KINDS)
     others = [_other(store, obj) for kind in kinds for obj in _keeping_order(store.all(kind).values())]
     nodes = [_node(node.manifest) for node in store.nodes.values()]
-    if any(map(is_stored, (*nodes, *others))):  # or the next load would take the others for nodes that join
+    if any(map(is_stored, (*nodes, *others))):  # or the next load would treat nodes without a uid as new nodes
         nodes = [node if is_stored(node) else with_digest(node) for node in nodes]
     pods = [_pod(pod.manifest) for pod in store.pods.values()]
-    # A default class goes just before the first pod that has it, since it would claim the pods that have none.
+    # A default class goes just before the first pod that has it, since it would apply to the pods that have none.
     defaults = [obj for obj in others if obj.get("globalDefault")]
     names = {obj["metadata"]["name"] for obj in defaults}
     first = next((i for i, pod in enumerate(pods) if pod["spec"].get("priorityClassName") in names), len(pods))
@@ -55,14 +55,14 @@ def manifests_of(store: Store) -> list[Obj]:
 
 
 def _keeping_order(objects: Iterable[Obj]) -> list[Obj]:
-    """A load puts manifests after admitted objects, so one that stands before such an object is marked as admitted."""
+    """Loading puts manifests after admitted objects, so mark any that precedes such an object as admitted."""
     objects = list(objects)
     last = max((i for i, obj in enumerate(objects) if is_stored(obj)), default=0)
     return [obj if i >= last or is_stored(obj) else with_digest(obj) for i, obj in enumerate(objects)]
 
 
 def _node(node: Obj) -> Obj:
-    """kubectl takes a nodeInfo only with all of its fields."""
+    """Fill in nodeInfo, which kubectl accepts only with all of its fields."""
     if "nodeInfo" not in dig(node, "status"):
         return node
     return replaced(node, "status", "nodeInfo", value=dict.fromkeys(_NODE_INFO, "") | node["status"]["nodeInfo"])

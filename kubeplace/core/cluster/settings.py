@@ -1,4 +1,4 @@
-"""What a snapshot does not spell out: its Kubernetes version and admission plugins, as given or as inferred."""
+"""The settings that a snapshot does not state: its Kubernetes version and admission plugins, given or inferred."""
 
 from collections.abc import Iterable, Mapping
 
@@ -22,7 +22,7 @@ def settings_from(
 
 
 def restore(store: Store, saved: Obj) -> None:
-    """Take the settings that were saved with a cluster, where the user gives no others now."""
+    """Restore the settings that were saved with a cluster. Those that the user gives take precedence."""
     chosen = settings_from(saved.get("kubernetes"), saved.get("admission_plugins"), saved.get("trust_webhooks", ()))
     store.settings = saved | chosen | store.settings
 
@@ -55,6 +55,6 @@ def choose_admission_plugins(store: Store, objects: Mapping[str, Obj], has_new_e
 
 
 def forget_resizes(store: Store) -> None:
-    """Before in-place resize, a pod holds what its spec asks for, whatever its status says."""
+    """Reset each pod's demand to its spec's, for versions whose scheduler ignores in-place resize status."""
     for pod in [pod for pod in store.pods.values() if pod.demand is not pod.spec.demand]:
         store.put_pod(Pod(pod.key, pod.cls, pod.node, pod.spec.demand, pod.metadata, pod.status))

@@ -13,7 +13,7 @@ AMOUNT_TYPES = {"cpu": "float64", "memory": "int64", "gpu": "int64"}
 
 def frame(rows: Iterable[Sequence[Any]], **types: str) -> "pd.DataFrame":
     """A DataFrame with the columns and types given, even when it has no rows."""
-    with paused_collector():  # the first import of pandas would have it search a large cluster several times
+    with paused_collector():  # or importing pandas would trigger several collections over a large cluster
         import pandas as pd
 
         columns = list(zip(*rows, strict=True)) or [()] * len(types)
@@ -70,6 +70,6 @@ def pool_table(store: Store) -> "pd.DataFrame":
 
 
 def amount_cells(held: Mapping[str, int]) -> tuple[float, int, int]:
-    """Cores, bytes and GPUs, within what a column can hold."""
+    """Cores, bytes and GPUs, clamped to the range of an int64 column."""
     cpu, memory, gpu = (max(min(n, 2**63 - 1), 0) for n in (held.get(CPU, 0), held.get(MEMORY, 0), gpus(held)))
     return cpu / 1000, memory, gpu

@@ -1,4 +1,4 @@
-"""What rules out an all-clear for a cluster as a whole."""
+"""The notes that make the verdict on a whole cluster `not_checked`."""
 
 from collections.abc import Iterator
 
@@ -9,20 +9,20 @@ from kubeplace.core.model import CLUSTER, SCORED, UNOWNED, Note, NoteKind, Pod, 
 
 
 def unchecked_in_cluster(store: Store) -> list[Note]:
-    """What rules out an all-clear for the cluster as a whole: pods that we may not know of."""
-    notes = [*filter(_bears_on_the_whole, store.notes), *_autoscaled_beyond(store), *_may_be_refused(store)]
+    """The notes that rule out an all-clear for the whole cluster, because it may have pods that are not modelled."""
+    notes = [*filter(_affects_whole_cluster, store.notes), *_below_min_replicas(store), *_may_be_refused(store)]
     if not (notes or store.nodes or store.pods):
         return [Note("No node and no pod is loaded, so nothing was checked.", NoteKind.NOT_CHECKED)]
     return notes
 
 
-def _bears_on_the_whole(note: Note) -> bool:
+def _affects_whole_cluster(note: Note) -> bool:
     if note.kind is NoteKind.NOT_LOADED:
         return note.missing in ("Pod", "Node")
     return note.kind is NoteKind.PODS_NOT_MODELLED or (note.kind is NoteKind.NOT_CHECKED and note.scope == CLUSTER)
 
 
-def _autoscaled_beyond(store: Store) -> Iterator[Note]:
+def _below_min_replicas(store: Store) -> Iterator[Note]:
     """A HorizontalPodAutoscaler in a manifest will raise its workload to its minimum."""
     for autoscaler in horizontal_autoscalers(store):
         replicas = autoscaler.replicas_in(store)
@@ -36,7 +36,7 @@ def _autoscaled_beyond(store: Store) -> Iterator[Note]:
 
 
 def _may_be_refused(store: Store) -> Iterator[Note]:
-    """The manifests that never reach the scheduler, though their pods are counted as if they ran."""
+    """Notes on manifests that may never reach the scheduler, although their pods are counted as if they ran."""
     manifests = [obj for obj in store.others() if not is_stored(obj)]
     existing = store.copy() if manifests and store.all(QUOTA) else None
     if existing:
@@ -45,21 +45,21 @@ def _may_be_refused(store: Store) -> Iterator[Note]:
             existing.remove(obj)
         yield from quota_notes(existing, new)
     for owner in workloads.dependents(store):
-        is_told = any(note.scope == owner.reference for note in owner.notes())
-        if not is_told and not is_stored(owner.manifest) and not store.find(owner.depends_on):
+        has_note = any(note.scope == owner.reference for note in owner.notes())
+        if not has_note and not is_stored(owner.manifest) and not store.find(owner.depends_on):
             kind, *_, name = (owner.depends_on or "").split("/")
             text = f"{owner.reference} runs on the {kind} {name}, which is not loaded."
             yield Note(text, NoteKind.PODS_NOT_MODELLED, owner.reference)
     pinned = [obj for obj in manifests if dig(obj, "spec", "template", "spec").get("nodeName")]
     pods = [pod for obj in pinned for pod in store.pods_of(reference_to(obj))]
-    if store.is_snapshot():  # in a cluster that was written by hand, a pod with a node tells what runs there
+    if store.is_snapshot():  # in a cluster that was written by hand, a pod with a node describes what runs there
         pods += (pod for pod in store.tagged(UNOWNED) if "uid" not in pod.metadata)
-    for workload, node in {pod.workload: pod.node for pod in pods if _is_turned_away(store, pod)}.items():
+    for workload, node in {pod.workload: pod.node for pod in pods if _is_rejected_by_node(store, pod)}.items():
         text = f"{workload} names the node {node}, which is not there, does not match it or lacks the room."
         yield Note(text, NoteKind.PODS_NOT_MODELLED, workload)
 
 
-def _is_turned_away(store: Store, pod: Pod) -> bool:
+def _is_rejected_by_node(store: Store, pod: Pod) -> bool:
     if not (name := pod.occupied_node):
         return False
     node, requested = store.nodes.get(name), store.requested(name)
