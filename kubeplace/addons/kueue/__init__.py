@@ -1,7 +1,8 @@
-"""Kueue 0.17: which workloads get quota, on which flavors, and at whose expense.
+"""A model of Kueue 0.17: which workloads get quota, on which flavors, and which are preempted for them.
 
-`quota`, `flavors`, `preemption`, `pending` and `cycles` are its scheduler, and know nothing of a store. `manager`
-feeds them a store's workloads, and `admitting` writes the outcome back.
+Read `workload` and `quota` first, for the data model. `cycles` is Kueue's scheduler; it calls `flavors`, `preemption`
+and `precheck`, and none of them reads a store. `manager` feeds it a store's workloads. The outcome is written back by
+`admitting` (all at once) or by `controller` (during a simulation). `queues` has the public functions.
 """
 
 from kubeplace.addons.kueue.admitting import (

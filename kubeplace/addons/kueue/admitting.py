@@ -1,15 +1,14 @@
-"""Admission taken as done at once, as `schedule` and the analyses need it. The simulation plays it out in time."""
+"""Admit workloads all at once, for `schedule` and the analyses. A simulation uses `controller` instead."""
 
 from collections.abc import Mapping
 
-from kubeplace.addons import kueue
 from kubeplace.addons.kueue import names, pod_specs, records
 from kubeplace.addons.kueue.entries import QueueEntry
 from kubeplace.addons.kueue.manager import QueueManager
 from kubeplace.addons.kueue.obstacles import cluster_queue_of
 from kubeplace.addons.kueue.quota import ClusterQueue
 from kubeplace.addons.kueue.submissions import has_queues, is_held, submission_of
-from kubeplace.addons.kueue.unchecked import admission_gaps, may_shrink
+from kubeplace.addons.kueue.unchecked import admission_gaps, allows_partial_admission
 from kubeplace.addons.kueue.workload import PodSetRequest, QuotaRequest
 from kubeplace.core.admission import Admissions, PodWriter
 from kubeplace.core.model import Note, NoteKind, Pod, Store, amount, dig, kept_with_argument, replaced
@@ -17,7 +16,7 @@ from kubeplace.core.scheduler import Scheduler
 
 
 def admit(store: Store, pods: PodWriter) -> Admissions:
-    """Admit all that the queues would, give those pods their flavors, and keep the outcome as Workloads."""
+    """Admit every workload that Kueue would, apply the flavors to its pods, and record the outcome as Workloads."""
     manager = QueueManager(store)
     preempted = []
     for entry in list(manager.entries.values()):
@@ -47,21 +46,21 @@ def admit(store: Store, pods: PodWriter) -> Admissions:
 
 
 def waiting_notes(manager: QueueManager) -> list[tuple[QueueEntry, Note]]:
-    """Why each waits. The kind is QUEUED if that is certain, and HELD_BACK if something not modelled might admit it."""
+    """Explain each waiting workload. The note is HELD_BACK if something not modelled might admit it, else QUEUED."""
     store, notes = manager.store, []
     waiting = [entry for entry in manager.entries.values() if not entry.is_admitted]
-    for entry, why, is_sure in manager.why_waiting(waiting):
+    for entry, why, is_certain in manager.why_waiting(waiting):
         gap = None
-        if not entry.obstacle and may_shrink(store, entry.submission):
+        if not entry.obstacle and allows_partial_admission(store, entry.submission):
             gap = "partial admission, which kubeplace does not model."
-        elif entry.workload.key in manager.cycles.restless:
+        elif entry.workload.key in manager.cycles.in_preemption_loop:
             gap = "which of the workloads that preempt each other without end would be running."
-        elif not entry.obstacle and not is_sure:
+        elif not entry.obstacle and not is_certain:
             pods = entry.submission.pods(store)[:1]
             gap = next((gap for pod in pods for gap in admission_gaps(store, pod)), None)
-        is_open = gap or (entry.obstacle and not entry.obstacle.certain)
+        is_uncertain = gap or (entry.obstacle and not entry.obstacle.certain)
         text = f"Not checked: {gap} {why}" if gap else why
-        notes.append((entry, Note(text, NoteKind.HELD_BACK if is_open else NoteKind.QUEUED, entry.submission.key)))
+        notes.append((entry, Note(text, NoteKind.HELD_BACK if is_uncertain else NoteKind.QUEUED, entry.submission.key)))
     return notes
 
 
@@ -78,7 +77,7 @@ def why_held(store: Store, pod: Pod, admissions: Admissions | None) -> Note | No
 
 
 def with_likely_flavors(store: Store, pod: Pod) -> Pod:
-    """A pod that waits for quota, with the nodes and tolerations of the flavors that it may get. It stays held."""
+    """Give a pod that waits for quota the node rules and tolerations of the flavors it may get. It stays gated."""
     submission = submission_of(store, pod) if has_queues(store) and is_held(store, pod) else None
     name = cluster_queue_of(store, submission.namespace, submission.queue) if submission else ""
     if name not in store.all(names.CLUSTER_QUEUE):
@@ -92,7 +91,7 @@ def with_likely_flavors(store: Store, pod: Pod) -> Pod:
 
 
 def admitted_by(store: Store, pod: Pod) -> str | None:
-    """The ClusterQueue that has let the pod through, if one has."""
+    """The name of the ClusterQueue that admitted the pod, if any."""
     if name := pod.cls.labels.get(names.ADMITTED_LABEL):
         return name
     if not has_queues(store) or is_held(store, pod) or not (submission := submission_of(store, pod)):
@@ -101,44 +100,42 @@ def admitted_by(store: Store, pod: Pod) -> str | None:
 
 
 def reserve_unlisted_usage(store: Store) -> None:
-    """Where a snapshot's ClusterQueue reports more in use than its loaded workloads hold, let a Workload hold that.
+    """Add a placeholder Workload for usage that a ClusterQueue's status reports but no loaded workload accounts for.
 
-    The report is then dropped, since it would go stale with the first edit.
+    The reported usage is then removed from the status, since the first edit would make it stale.
     """
     reporting = [q for q in store.all(names.CLUSTER_QUEUE).values() if "flavorsReservation" in dig(q, "status")]
     queues = QueueManager(store).queues if reporting else {}
     for manifest in reporting:
-        name, rest = manifest["metadata"]["name"], {}
+        name, unlisted = manifest["metadata"]["name"], {}
         for flavor in manifest["status"]["flavorsReservation"]:
             for entry in flavor.get("resources", ()):
                 key = flavor.get("name", ""), entry.get("name", "")
                 known = queues[name].used[key] if name in queues else 0
                 if (unknown := amount(key[1], entry.get("total", "0")) - known) > 0:
-                    rest[key] = unknown
-        if rest:
-            store.put(records.record_of_unlisted_usage(name, rest))
+                    unlisted[key] = unknown
+        if unlisted:
+            store.put(records.record_of_unlisted_usage(name, unlisted))
         store.put(replaced(manifest, "status", "flavorsReservation", value=None))
 
 
 def _suspend(manager: QueueManager, entry: QueueEntry, pods: PodWriter) -> list[Pod]:
-    """Send a workload's pods back to the queue, and return those that ran. One with no controller is lost."""
+    """Requeue a workload's pods, and return those that were running. A running pod with no controller is deleted."""
     own = [pod for pod in entry.submission.pods(manager.store) if pod.active]
     for pod in own:
         if pod.node and entry.submission.is_pods and not pod.is_replaced:
             pods.remove(pod.key)
         else:
-            pods.put(manager.stand_in(entry, pod))
+            pods.put(manager.suspended_pod(entry, pod))
     if own and not entry.submission.pods(manager.store):
         manager.end(entry.submission.key)
     return [pod for pod in own if pod.node]
 
 
 def _record_admitted(manager: QueueManager, newly_admitted: Mapping[str, None]) -> None:
-    """A new admission goes last in the store, since with no clock only that shows which is the most recent."""
+    """Write the admitted Workloads. New ones go last in the store: with no clock, only their order shows their age."""
     store, entries = manager.store, manager.entries
-    unrecorded = [
-        entry for entry in entries.values() if not entry.record and entry.submission.key not in newly_admitted
-    ]
+    unrecorded = [entry for key, entry in entries.items() if not entry.record and key not in newly_admitted]
     for entry in unrecorded + [entries[key] for key in newly_admitted if key in entries]:
         if entry.is_admitted:
             if entry.record:
@@ -149,26 +146,26 @@ def _record_admitted(manager: QueueManager, newly_admitted: Mapping[str, None]) 
 
 
 def after_admission(scheduler: Scheduler, pod: Pod) -> Scheduler:
-    """The scheduler itself, or a fork on which Kueue has had its turn if the pod is in a queue and it has not."""
+    """Return a fork on which Kueue has run, if the pod is queued and Kueue has not seen it; else the scheduler."""
     store = scheduler.store
-    if not pod.waiting or not kueue.has_queues(store) or not kueue.submission_of(store, pod):
+    if not pod.waiting or not has_queues(store) or not submission_of(store, pod):
         return scheduler
-    if scheduler.admissions and (pod.key in scheduler.admissions.holds or not kueue.is_held(store, pod)):
+    if scheduler.admissions and (pod.key in scheduler.admissions.holds or not is_held(store, pod)):
         return scheduler
     if store.pods.get(pod.key) is not pod:  # a changed pod that a fix is trying
         fork = scheduler.fork()
         fork.state.put(pod)
         fork.admit()
         return fork
-    forks, moment = _admitted_forks(scheduler), (scheduler.state, scheduler.state.edits)
-    if moment not in forks:
+    forks, version = _admitted_forks(scheduler), (scheduler.state, scheduler.state.edits)
+    if version not in forks:
         forks.clear()
-        forks[moment] = scheduler.fork()
-        forks[moment].admit()
-    return forks[moment]
+        forks[version] = scheduler.fork()
+        forks[version].admit()
+    return forks[version]
 
 
 @kept_with_argument
 def _admitted_forks(scheduler: Scheduler) -> dict[object, Scheduler]:
-    """The last one made, which serves all the Pending pods for as long as no pod changes."""
+    """A cache of the latest fork, which all Pending pods share until a pod changes."""
     return {}

@@ -21,34 +21,28 @@ _COLOURS = {OWN: BLUE, UNUSED: CALM, BORROWED: ORANGE}
 _MAX_BARS = 40
 
 
-def amount_words(resource: str, amount: float) -> str:
-    """An amount from a table, where CPU is in cores."""
+def format_amount(resource: str, amount: float) -> str:
+    """Format an amount that is in table units (CPU in cores)."""
     return readable(resource, round(amount * 1000 if resource == CPU else amount))
 
 
 def axis_of(resource: str) -> tuple[str, int]:
-    """A resource's title on a chart, and how many of a table's units make one on its axis."""
+    """Return a resource's axis title, and the number of table units in one axis unit."""
     if in_bytes(resource):
         return f"{resource} (GiB)", 2**30
     return "CPU (cores)" if resource == CPU else resource, 1
 
 
 def quota_chart(quotas: "pd.DataFrame") -> "alt.FacetChart":
-    """From a table of `queue_quotas`. A bar is as long as the nominal quota, and what is borrowed sticks out."""
+    """Chart a `queue_quotas` table. Each bar spans the nominal quota, and borrowed usage extends past it."""
     rows = [(f"{row['cluster_queue']} on {row['flavor']}", row) for row in quotas.to_dict("records")]
     labels, bars = list(dict.fromkeys(label for label, _ in rows)), []
     for label, row in sorted(rows, key=lambda each: not is_gpu(each[1]["resource"])):
         if label in labels[:_MAX_BARS]:
             (title, unit), own = axis_of(row["resource"]), row["used"] - row["borrowed"]
             parts = {OWN: own / unit, UNUSED: (row["nominal"] - own) / unit, BORROWED: row["borrowed"] / unit}
-            bars.append(
-                Bar(
-                    title,
-                    label,
-                    parts,
-                    " of ".join(amount_words(row["resource"], row[name]) for name in ("used", "nominal")),
-                )
-            )
+            caption = " of ".join(format_amount(row["resource"], row[name]) for name in ("used", "nominal"))
+            bars.append(Bar(title, label, parts, caption))
     cut = f", for the first {_MAX_BARS} of {len(labels):,} (all are in the table)" if len(labels) > _MAX_BARS else ""
     return bar_chart(bars, f"Use against nominal quota{cut}", _COLOURS)
 
@@ -56,7 +50,7 @@ def quota_chart(quotas: "pd.DataFrame") -> "alt.FacetChart":
 _NOMINAL = "nominal quota"
 _WIDTH, _HEIGHT = 640, 90
 _MAX_QUEUES, _MAX_STEPS = 12, 320
-_LONGEST_TITLE = 60
+_MAX_TITLE_LENGTH = 60
 
 
 def use_chart(log: QueueLog, end: float, resource: str | None) -> "alt.VConcatChart":
@@ -65,16 +59,16 @@ def use_chart(log: QueueLog, end: float, resource: str | None) -> "alt.VConcatCh
 
     from kubeplace.core.display.offline import offline
 
-    resource = _chosen(log, resource)
-    span = end or 1.0  # a run in which no time passes still has a state to show
+    resource = _resource_to_chart(log, resource)
+    span = end or 1.0  # a run of zero length still has a state to show
     series = {name: levels(readings, resource.__eq__, span) for name, readings in log.readings.items() if name}
     series = {name: steps for name, steps in series.items() if any(step.used or step.nominal for step in steps)}
     busiest = sorted(series, key=lambda name: -sum(step.used * hours(step) for step in series[name]))[:_MAX_QUEUES]
     title, unit = axis_of(resource)
     scale = in_table_units(resource, 1) / unit
     top = max((max(step.used, step.nominal) for name in busiest for step in series[name]), default=0) * scale
-    labels = short_names([name for name in series if name in busiest], _LONGEST_TITLE)
-    panels = [_panel(labels[name], _thinned(series[name], span), scale, top, span) for name in labels]
+    labels = short_names([name for name in series if name in busiest], _MAX_TITLE_LENGTH)
+    panels = [_panel(labels[name], _downsampled(series[name], span), scale, top, span) for name in labels]
     remarks = [f"{title} in use in each ClusterQueue"]
     if len({flavor for name in busiest for flavor, _ in log.readings[name][0].nominal}) > 1:
         remarks.append("on all flavors together (it may borrow on one while its quota on another is free)")
@@ -82,14 +76,13 @@ def use_chart(log: QueueLog, end: float, resource: str | None) -> "alt.VConcatCh
         remarks.append(f"the {_MAX_QUEUES} busiest of {len(series):,}; all are in .queues")
     if any(len(series[name]) > _MAX_STEPS for name in busiest):
         remarks.append(f"as means over {format_duration(round(span / _MAX_STEPS) or span / _MAX_STEPS)}")
-    heading = alt.TitleParams(
-        _finding(series, resource), subtitle=textwrap.wrap(", ".join(remarks), 125), anchor="start"
-    )
+    subtitle = textwrap.wrap(", ".join(remarks), 125)
+    heading = alt.TitleParams(_borrowing_summary(series, resource), subtitle=subtitle, anchor="start")
     chart: alt.VConcatChart = alt.vconcat(*panels, spacing=10, title=heading).configure_view(stroke=None)
     return offline(chart)
 
 
-def _chosen(log: QueueLog, resource: str | None) -> str:
+def _resource_to_chart(log: QueueLog, resource: str | None) -> str:
     readings = (reading for each in log.readings.values() for reading in (each[0], each[-1]))
     covered = list(dict.fromkeys(name for reading in readings for _, name in reading.nominal))
     if not covered:
@@ -102,7 +95,7 @@ def _chosen(log: QueueLog, resource: str | None) -> str:
     return resource
 
 
-def _finding(series: dict[str, list[QuotaLevel]], resource: str) -> str:
+def _borrowing_summary(series: dict[str, list[QuotaLevel]], resource: str) -> str:
     shares = {}
     for name, steps in series.items():
         if borrowed := sum(step.borrowed * hours(step) for step in steps):
@@ -115,8 +108,8 @@ def _finding(series: dict[str, list[QuotaLevel]], resource: str) -> str:
     return f"{name} borrows {share} of the {resource} that it uses{others if len(shares) > 1 else ''}"
 
 
-def _thinned(steps: list[QuotaLevel], end: float) -> list[QuotaLevel]:
-    """Where there are more steps than a chart can show, the means over equal stretches."""
+def _downsampled(steps: list[QuotaLevel], end: float) -> list[QuotaLevel]:
+    """Average the steps over equal intervals, if there are more than a chart can show."""
     if len(steps) <= _MAX_STEPS:
         return steps
     table, edges = np.array(steps, dtype=float), np.linspace(0, end, _MAX_STEPS + 1)
@@ -140,9 +133,9 @@ def _panel(name: str, steps: list[QuotaLevel], scale: float, top: float, end: fl
     rows.append(rows[-1] | {"start": end, "stop": end})
 
     ticks = TimeAxis((), (), end, _WIDTH, 0).ticks()
-    times, words = [x * end / _WIDTH for x, _ in ticks], [label for _, label in ticks]
-    labelled = f"{json.dumps(words)}[indexof({json.dumps(times)}, datum.value)]"
-    axis = alt.Axis(title=None, values=times, labelExpr=labelled, grid=False, labelFlush=False)
+    times, tick_labels = [x * end / _WIDTH for x, _ in ticks], [label for _, label in ticks]
+    label_expression = f"{json.dumps(tick_labels)}[indexof({json.dumps(times)}, datum.value)]"
+    axis = alt.Axis(title=None, values=times, labelExpr=label_expression, grid=False, labelFlush=False)
     base = alt.Chart().encode(x=alt.X("start:Q", scale=alt.Scale(domain=[0, end], nice=False), axis=axis))
     colours = alt.Scale(domain=[OWN, BORROWED, _NOMINAL], range=[BLUE, ORANGE, INK])
     legend = alt.Legend(title=None, orient="bottom", symbolType="square")

@@ -1,4 +1,4 @@
-"""Kueue in time: it admits a workload before the scheduler sees its pods, and suspends the workloads it preempts."""
+"""Kueue in a simulation. It admits a workload before the scheduler sees its pods, and suspends those it preempts."""
 
 from kubeplace.addons.kueue import names, records
 from kubeplace.addons.kueue.admitting import waiting_notes
@@ -10,17 +10,17 @@ from kubeplace.core import workloads
 from kubeplace.core.model import NoteKind, Obj, Pod, reference_to
 from kubeplace.core.simulation import Alarm, Controllers, EventKind, Kubelets, QueueController, Stage, World
 
-_READ_AFRESH_FOR = (*names.SETTINGS, names.WORKLOAD, "Namespace", "PriorityClass", "LimitRange")
+_KINDS_THAT_FORCE_RELOAD = (*names.SETTINGS, names.WORKLOAD, "Namespace", "PriorityClass", "LimitRange")
 
 
 class Kueue(QueueController):
-    """It watches no pods until the cluster has a LocalQueue."""
+    """The Kueue controller. It starts to watch pods only once the cluster has a LocalQueue."""
 
     def __init__(self, world: World, kubelets: Kubelets, controllers: Controllers) -> None:
         super().__init__(world, kubelets, controllers)
         self._is_installed = False
         self._log = QueueLog()
-        self._manager: QueueManager | None = None  # None until the store is read, or read afresh
+        self._manager: QueueManager | None = None  # None when the store must be read (again)
         self._changed: dict[str, Submission] = {}
         self._alarm = Alarm(world.clock, self._sync, Stage.ADMISSION)
         world.object_watchers.append(self._object_changed)
@@ -41,9 +41,9 @@ class Kueue(QueueController):
         return found
 
     def held_back(self) -> set[str]:
-        unchecked = (
-            (entry for entry, note in waiting_notes(self._manager) if note.is_unchecked) if self._manager else ()
-        )
+        if not self._manager:
+            return set()
+        unchecked = (entry for entry, note in waiting_notes(self._manager) if note.is_unchecked)
         return {pod.key for entry in unchecked for pod in entry.submission.pods(self._world.store) if pod.waiting}
 
     def _install(self) -> None:
@@ -64,7 +64,7 @@ class Kueue(QueueController):
         self._install()
         if not self._manager or not (obj := new or old):
             return
-        if obj["kind"] in _READ_AFRESH_FOR and not records.is_ours(obj):
+        if obj["kind"] in _KINDS_THAT_FORCE_RELOAD and not records.is_ours(obj):
             self._manager = None
             self._alarm.set()
         elif workloads.is_workload(obj):
@@ -91,7 +91,7 @@ class Kueue(QueueController):
             manager = self._manager = QueueManager(self._world.store)
             keys = dict.fromkeys([*self._log.open, *manager.entries])
         for key in keys:
-            self._follow(manager, key)
+            self._update_log(manager, key)
         for workload, preemptor in manager.cycles.run():
             keys[workload.key] = None
             if preemptor and self._log.open[workload.key].admitted is not None:
@@ -99,8 +99,8 @@ class Kueue(QueueController):
         self._publish(manager, [manager.entries[key] for key in keys if key in manager.entries])
         self._log.read_quotas(self._world.clock.now, manager.queues)
 
-    def _follow(self, manager: QueueManager, key: str) -> None:
-        """Bring the log in line with a workload that has come, ended, or lost its admission to an edit."""
+    def _update_log(self, manager: QueueManager, key: str) -> None:
+        """Log a workload that arrived or ended, and suspend one that lost its admission because of an edit."""
         world, log = self._world, self._log
         entry, visit = manager.entries.get(key), log.open.get(key)
         if not entry:
@@ -124,7 +124,7 @@ class Kueue(QueueController):
                     self._kubelets.delete(pod.key, cause, event=EventKind.PREEMPTED)
 
     def _publish(self, manager: QueueManager, entries: list[QueueEntry]) -> None:
-        """Give the Pending pods their flavors, or take those off, and write the Workloads that are new or changed."""
+        """Add or remove the flavors on Pending pods, and write the Workloads that are new or changed."""
         world, log = self._world, self._log
         while manager.obsolete:
             if record := world.store.find(reference_to(manager.obsolete.pop())):

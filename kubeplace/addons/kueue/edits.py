@@ -62,9 +62,8 @@ class SetQuota(Edit):
         ]
         if not found:
             covered = ", ".join(dict.fromkeys(entry["name"] for _, _, entry in every)) or "nothing"
-            raise InputError(
-                f"ClusterQueue {self.cluster_queue} does not cover it. It covers {covered}.", field=resource
-            )
+            problem = f"ClusterQueue {self.cluster_queue} does not cover it. It covers {covered}."
+            raise InputError(problem, field=resource)
         chosen = [(path, entry) for flavor, path, entry in found if self.flavor in (None, flavor)]
         if len(chosen) != 1:
             flavors = ", ".join(flavor for flavor, _, _ in found)
@@ -73,7 +72,7 @@ class SetQuota(Edit):
 
 
 def _entries(queue: Obj) -> Iterator[tuple[str, Path, Obj]]:
-    """Each quota of a ClusterQueue, with its flavor and its place."""
+    """Yield each quota entry of a ClusterQueue, with its flavor and its path in the manifest."""
     for g, group in enumerate(dig(queue, "spec", "resourceGroups")):
         for f, flavor in enumerate(group.get("flavors", ())):
             for r, entry in enumerate(flavor.get("resources", ())):

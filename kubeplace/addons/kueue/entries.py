@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from kubeplace.addons.kueue import names, records
 from kubeplace.addons.kueue.obstacles import Obstacle, missing
-from kubeplace.addons.kueue.pod_sets import recorded_pod_sets, set_of
+from kubeplace.addons.kueue.pod_sets import pod_set_index, recorded_pod_sets
 from kubeplace.addons.kueue.quota import QuotaUsage
-from kubeplace.addons.kueue.submissions import Submission, is_past_the_queue, labels_of
+from kubeplace.addons.kueue.submissions import Submission, has_left_queue, labels_of
 from kubeplace.addons.kueue.workload import KueueWorkload, PodSetRequest
 from kubeplace.core import workloads
 from kubeplace.core.model import Obj, Pod, Store, dig, is_stored
@@ -21,7 +21,7 @@ class QueueEntry:
     workload: KueueWorkload
     record: Obj | None  # its Workload object, as last read or written
     obstacle: Obstacle | None
-    lost_admission: str = ""  # why, if it was admitted until something other than a preemption ended that
+    lost_admission: str = ""  # why its admission was revoked, unless by preemption
 
     @property
     def is_admitted(self) -> bool:
@@ -31,18 +31,19 @@ class QueueEntry:
 def priority_of(
     store: Store, submission: Submission, record: Obj | None, pods: list[Pod], pod_sets: tuple[PodSetRequest, ...]
 ) -> tuple[int, Obstacle | None]:
-    """That of its WorkloadPriorityClass, or else of its pods. A class that is missing is an obstacle."""
+    """Take the priority from the WorkloadPriorityClass, or else from the pods. A missing class is an obstacle."""
     name = labels_of(store, submission, pods).get(names.PRIORITY_LABEL, "")
     if priority_class := store.all(names.PRIORITY_CLASS).get(name):
         return priority_class.get("value", 0), None
     if record and not records.is_ours(record) and "priority" in dig(record, "spec"):
         return record["spec"]["priority"], None
     with_class = [each for each in pod_sets if each.spec.manifest.get("priorityClassName")] or pod_sets
-    return with_class[0].spec.priority if pod_sets else 0, missing(store, names.PRIORITY_CLASS, name) if name else None
+    priority = with_class[0].spec.priority if pod_sets else 0
+    return priority, missing(store, names.PRIORITY_CLASS, name) if name else None
 
 
-def own_obstacle(record: Obj | None, pods: list[Pod]) -> Obstacle | None:
-    """What keeps this one workload out of a queue that admits others."""
+def workload_obstacle(record: Obj | None, pods: list[Pod]) -> Obstacle | None:
+    """Find what blocks this workload in particular, whatever the state of its queue."""
     if record and dig(record, "spec").get("active") is False:
         return Obstacle("Its Workload is deactivated.", evicts=True)
     refusal = next((pod.cls.refusal for pod in pods if pod.cls.refusal), None)
@@ -59,14 +60,14 @@ class ExistingAdmission(NamedTuple):
 def existing_admission(store: Store, entry: QueueEntry) -> ExistingAdmission | None:
     request, pods = entry.workload.request, entry.submission.pods(store)
     if entry.record:
-        return _recorded(store, entry, entry.record, pods)
-    if not _is_seen_to_run(store, entry, pods):
+        return _recorded_admission(store, entry, entry.record, pods)
+    if not _appears_admitted(store, entry, pods):
         return None
-    flavors = _flavors_seen(store, entry, pods)
+    flavors = _infer_flavors(store, entry, pods)
     return ExistingAdmission(request.queue.name, flavors, request.usage_on(flavors))
 
 
-def _recorded(store: Store, entry: QueueEntry, record: Obj, pods: list[Pod]) -> ExistingAdmission | None:
+def _recorded_admission(store: Store, entry: QueueEntry, record: Obj, pods: list[Pod]) -> ExistingAdmission | None:
     if not (admission := records.admission_of(record)):
         return None
     request, granted = entry.workload.request, records.usage_of(record)
@@ -77,39 +78,38 @@ def _recorded(store: Store, entry: QueueEntry, record: Obj, pods: list[Pod]) -> 
     if records.is_ours(record):
         usage = request.usage_on(flavors)
         has_grown = request.lacks_a_flavor(flavors) or any(usage[key] > granted.get(key, 0) for key in usage)
-    else:  # Kueue's own figures count, since its configuration may leave out or transform resources
+    else:  # trust Kueue's recorded usage, since its configuration may exclude or transform resources
         usage = granted
         before = sum((Counter(each.total()) for each in recorded_pod_sets(store, record)), Counter[str]())
         has_grown = not sum(map(Counter, request.totals), Counter[str]()) <= before
     has_moved = request.rules_out(flavors) or dig(record, "spec").get("queueName") != entry.submission.queue
     has_new_pods = any(pod.waiting and "uid" not in pod.metadata for pod in pods)
-    return ExistingAdmission(
-        admission.get("clusterQueue", ""), flavors, usage, has_new_pods and (has_grown or has_moved)
-    )
+    is_outdated = has_new_pods and (has_grown or has_moved)
+    return ExistingAdmission(admission.get("clusterQueue", ""), flavors, usage, is_outdated)
 
 
-def _is_seen_to_run(store: Store, entry: QueueEntry, pods: list[Pod]) -> bool:
+def _appears_admitted(store: Store, entry: QueueEntry, pods: list[Pod]) -> bool:
     owner = None if entry.submission.is_pods else workloads.find(store, entry.submission.owner)
     if isinstance(owner, Suspendable) and owner.suspend_path and is_stored(owner.manifest) and not owner.is_suspended:
         return True
-    return any(pod.active and is_past_the_queue(pod) for pod in pods)
+    return any(pod.active and has_left_queue(pod) for pod in pods)
 
 
-def _flavors_seen(store: Store, entry: QueueEntry, pods: list[Pod]) -> list[dict[str, str]]:
-    """For want of a Workload: the first flavor that suits the node on which a pod runs, and the pod's own rules."""
+def _infer_flavors(store: Store, entry: QueueEntry, pods: list[Pod]) -> list[dict[str, str]]:
+    """Infer flavors when there is no Workload: take the first that matches a running pod's node and the pod's rules."""
     request = entry.workload.request
     node_labels = {
-        set_of(store, entry.submission, request.pod_sets, pod): store.nodes[pod.node].labels
+        pod_set_index(store, entry.submission, request.pod_sets, pod): store.nodes[pod.node].labels
         for pod in pods
         if pod.node in store.nodes
     }
     flavors: list[dict[str, str]] = [{} for _ in request.pod_sets]
     for choice in request.choices:
         seen = node_labels.get(choice.pod_set, {}).items()
-        merits = [
+        scores = [
             (dig(store.all(names.FLAVOR), option.flavor, "spec", "nodeLabels").items() <= seen, not option.mismatch)
             for option in choice.options
         ]
-        if merits:
-            flavors[choice.pod_set] |= dict.fromkeys(choice.resources, choice.options[merits.index(max(merits))].flavor)
+        if scores:
+            flavors[choice.pod_set] |= dict.fromkeys(choice.resources, choice.options[scores.index(max(scores))].flavor)
     return flavors

@@ -1,16 +1,16 @@
-"""Kueue's controllers: they follow the workloads of a store, and hand them to the admission cycles."""
+"""Track the workloads of a store and feed them to the admission cycles, as Kueue's controllers do."""
 
 from collections.abc import Iterable, Iterator
 from itertools import count
 
 from kubeplace.addons.kueue import names, pod_specs, records
 from kubeplace.addons.kueue.cycles import AdmissionCycles
-from kubeplace.addons.kueue.entries import QueueEntry, existing_admission, own_obstacle, priority_of
-from kubeplace.addons.kueue.obstacles import Obstacle, cluster_queue_of, obstacle_in
-from kubeplace.addons.kueue.pod_sets import pod_sets_of, recorded_pod_sets, set_of, spec_before_flavors
+from kubeplace.addons.kueue.entries import QueueEntry, existing_admission, priority_of, workload_obstacle
+from kubeplace.addons.kueue.obstacles import Obstacle, cluster_queue_of, queue_obstacle
+from kubeplace.addons.kueue.pod_sets import pod_set_index, pod_sets_of, recorded_pod_sets, spec_before_flavors
 from kubeplace.addons.kueue.quota import ClusterQueue, linked_queues
 from kubeplace.addons.kueue.reasons import Shortfall, shortfall, why_it_waits
-from kubeplace.addons.kueue.submissions import Submission, all_submissions, is_past_the_queue
+from kubeplace.addons.kueue.submissions import Submission, all_submissions, has_left_queue
 from kubeplace.addons.kueue.workload import KueueWorkload, PodSetRequest, QuotaRequest
 from kubeplace.core.model import Obj, Pod, PodSpec, Store, seconds
 
@@ -18,34 +18,34 @@ _CHANGED = "it asks for more than it was admitted with, or for other nodes"
 
 
 class QueueManager:
-    """It reads the store and never changes it. The caller puts in the pods and Workloads that follow from it."""
+    """Kueue's view of a store. It never changes the store: the caller writes the resulting pods and Workloads."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.queues = linked_queues(store.all(names.CLUSTER_QUEUE).values(), store.all(names.COHORT).values())
         self.cycles = AdmissionCycles(self.queues.values())
         self.entries: dict[str, QueueEntry] = {}  # by key, in the order of arrival
-        self.obsolete: list[Obj] = []  # the Workloads of those that are over
+        self.obsolete: list[Obj] = []  # Workload objects whose workloads have ended
         self._arrivals = count()
         self._requests: dict[tuple[ClusterQueue, tuple[PodSetRequest, ...], int], QuotaRequest] = {}
-        self._ways: dict[tuple[str, str], tuple[ClusterQueue, Obstacle | None]] = {}
-        self._flavored: dict[tuple[PodSpec, tuple[str, ...]], PodSpec] = {}
+        self._local_queues: dict[tuple[str, str], tuple[ClusterQueue, Obstacle | None]] = {}
+        self._flavored_specs: dict[tuple[PodSpec, tuple[str, ...]], PodSpec] = {}
         self._read_store()
 
     def sync(self, submission: Submission) -> QueueEntry | None:
-        """Follow a workload that has come, changed or ended. An admitted one that asks for more starts again."""
+        """Update a workload that arrived, changed or ended. An admitted one that asks for more is requeued."""
         old, pods = self.entries.get(submission.key), submission.pods(self.store)
         if not old or (submission.is_pods and not old.is_admitted):
             pods = [pod for pod in pods if pod.active]
         elif any(pod.terminating for pod in pods) and not self.store.find(submission.owner):
-            return old  # while it loses pods, they do not show how many it wants
+            return old  # while pods terminate, their number does not show the desired size
         record = old.record if old else None
         if not (pod_sets := pod_sets_of(self.store, submission, record, pods)):
             self.end(submission.key)
             return None
         entry = self._entry(submission, record, pods, pod_sets)
         if old:
-            if self._carries_on(old, entry):
+            if self._update_in_place(old, entry):
                 return old
             entry.workload = KueueWorkload(submission.key, entry.workload.request, old.workload.created)
             entry.lost_admission = _CHANGED if old.is_admitted else ""
@@ -62,34 +62,34 @@ class QueueManager:
                 self.obsolete.append(entry.record)
 
     def why_waiting(self, entries: Iterable[QueueEntry]) -> Iterator[tuple[QueueEntry, str, bool]]:
-        """Each entry with why it waits, and whether it is sure to wait whatever the others do."""
+        """Yield each entry, why it waits, and whether it would wait regardless of other workloads."""
         known: dict[QuotaRequest, Shortfall | None] = {}
         for entry in entries:
             if obstacle := entry.obstacle:
-                lead = "Waiting for quota that it cannot get." if obstacle.certain else "Not checked: its quota."
-                yield entry, f"{lead} {obstacle.text}", obstacle.certain
+                prefix = "Waiting for quota that it cannot get." if obstacle.certain else "Not checked: its quota."
+                yield entry, f"{prefix} {obstacle.text}", obstacle.certain
                 continue
             if (request := entry.workload.request) not in known:
                 known[request] = shortfall(request)
             short = known[request]
-            yield entry, why_it_waits(entry.workload, self.cycles.pending, short), bool(short and short.lasting)
+            yield entry, why_it_waits(entry.workload, self.cycles.pending, short), bool(short and short.permanent)
 
     def pod_for(self, entry: QueueEntry, pod: Pod) -> Pod:
-        """The pod as it should be: with its flavors if the workload is admitted, and else a stand-in without any."""
-        workload, is_marked = entry.workload, names.ADMITTED_LABEL in pod.cls.labels
+        """Return the pod with its flavors if its workload is admitted, and suspended without them if not."""
+        workload, has_label = entry.workload, names.ADMITTED_LABEL in pod.cls.labels
         if workload.flavors is None:
-            return self.stand_in(entry, pod) if is_marked or is_past_the_queue(pod) else pod
-        if is_past_the_queue(pod) and (is_marked or "uid" in pod.metadata):
+            return self.suspended_pod(entry, pod) if has_label or has_left_queue(pod) else pod
+        if has_left_queue(pod) and (has_label or "uid" in pod.metadata):
             return pod
-        place, spec = set_of(self.store, entry.submission, workload.request.pod_sets, pod), pod.spec
+        index, spec = pod_set_index(self.store, entry.submission, workload.request.pod_sets, pod), pod.spec
         if not pod.node:
             original = spec_before_flavors(self.store, entry.submission, entry.record, pod)
-            spec = self._with_flavors(original, workload.flavors[place].values(), pod.cls.namespace)
-        admitted = pod_specs.admitted(pod, spec, workload.queue.name, workload.request.pod_sets[place].name)
+            spec = self._with_flavors(original, workload.flavors[index].values(), pod.cls.namespace)
+        admitted = pod_specs.admitted(pod, spec, workload.queue.name, workload.request.pod_sets[index].name)
         return pod if admitted.cls is pod.cls else admitted
 
-    def stand_in(self, entry: QueueEntry, pod: Pod) -> Pod:
-        """What takes a pod's place while its workload is back in the queue."""
+    def suspended_pod(self, entry: QueueEntry, pod: Pod) -> Pod:
+        """Return the placeholder that replaces a pod while its workload is back in the queue."""
         submission = entry.submission
         spec = spec_before_flavors(self.store, submission, entry.record, pod)
         return pod_specs.suspended(pod, spec, None if self.store.find(submission.owner) else submission.queue)
@@ -103,9 +103,11 @@ class QueueManager:
                 submission = records.submission_in(store, record)
                 submissions.setdefault(submission.key, submission)
                 recorded[submission.key] = record
-        for submission in sorted(submissions.values(), key=lambda each: self._age(each, recorded.get(each.key))):
+        for submission in sorted(
+            submissions.values(), key=lambda each: self._creation_time(each, recorded.get(each.key))
+        ):
             self._read(submission, recorded.get(submission.key))
-        # Preemption goes by the order of admission. Where dates do not tell, the order of the Workloads does.
+        # Preemption depends on admission order. Where timestamps tie or are missing, store order decides.
         unrecorded = [key for key in self.entries if key not in recorded]
         for key in unrecorded + sorted(recorded, key=lambda key: seconds(records.reserved_at(recorded[key]))):
             if key in self.entries:
@@ -114,7 +116,7 @@ class QueueManager:
             if not entry.is_admitted and not entry.obstacle:
                 self.cycles.enqueue(entry.workload)
 
-    def _age(self, submission: Submission, record: Obj | None) -> float:
+    def _creation_time(self, submission: Submission, record: Obj | None) -> float:
         date = record["metadata"].get("creationTimestamp") if record else None
         return seconds(date or records.created_at(self.store, submission))
 
@@ -131,31 +133,31 @@ class QueueManager:
             self.obsolete.append(record)
 
     def _restore_admission(self, entry: QueueEntry) -> None:
-        if not (standing := existing_admission(self.store, entry)):
+        if not (existing := existing_admission(self.store, entry)):
             return
         if entry.obstacle and entry.obstacle.evicts:
             entry.lost_admission = entry.obstacle.text.rstrip(".")
-        elif standing.outdated:
+        elif existing.outdated:
             entry.lost_admission = _CHANGED
         else:
             workload = entry.workload
-            queue = self._queue(standing.cluster_queue)
+            queue = self._queue(existing.cluster_queue)
             workload.request = self._request(queue, workload.request.pod_sets, workload.priority)
-            self.cycles.reserve(workload, standing.flavors, standing.usage)
+            self.cycles.reserve(workload, existing.flavors, existing.usage)
 
     def _entry(
         self, submission: Submission, record: Obj | None, pods: list[Pod], pod_sets: tuple[PodSetRequest, ...]
     ) -> QueueEntry:
-        if (way := (submission.namespace, submission.queue)) not in self._ways:
-            queue = self._queue(cluster_queue_of(self.store, *way))
-            self._ways[way] = queue, obstacle_in(self.store, *way, queue)
-        queue, in_the_way = self._ways[way]
+        if (local_queue := (submission.namespace, submission.queue)) not in self._local_queues:
+            queue = self._queue(cluster_queue_of(self.store, *local_queue))
+            self._local_queues[local_queue] = queue, queue_obstacle(self.store, *local_queue, queue)
+        queue, of_queue = self._local_queues[local_queue]
         priority, missing_class = priority_of(self.store, submission, record, pods, pod_sets)
         workload = KueueWorkload(submission.key, self._request(queue, pod_sets, priority), next(self._arrivals))
-        return QueueEntry(submission, workload, record, own_obstacle(record, pods) or in_the_way or missing_class)
+        return QueueEntry(submission, workload, record, workload_obstacle(record, pods) or of_queue or missing_class)
 
-    def _carries_on(self, old: QueueEntry, new: QueueEntry) -> bool:
-        """Whether a change leaves the workload where it is. One that now asks for less gives the rest back."""
+    def _update_in_place(self, old: QueueEntry, new: QueueEntry) -> bool:
+        """Apply a change without requeueing, if possible, and say if it was. A smaller request frees quota."""
         workload, request = old.workload, new.workload.request
         if request is workload.request:
             return old.is_admitted or old.obstacle == new.obstacle
@@ -178,15 +180,15 @@ class QueueManager:
         return request
 
     def _queue(self, name: str) -> ClusterQueue:
-        """One that is missing, or whose cohorts form a cycle, has no quota."""
+        """Get a ClusterQueue. One that is missing, or whose cohorts form a cycle, is created with no quota."""
         if name not in self.queues:
             self.queues[name] = ClusterQueue({"metadata": {"name": name}})
-            self.cycles.include(self.queues[name])
+            self.cycles.add_queue(self.queues[name])
         return self.queues[name]
 
     def _with_flavors(self, spec: PodSpec, flavors: Iterable[str], namespace: str) -> PodSpec:
-        if (key := (spec, tuple(dict.fromkeys(flavors)))) not in self._flavored:
+        if (key := (spec, tuple(dict.fromkeys(flavors)))) not in self._flavored_specs:
             known = self.store.all(names.FLAVOR)
             manifest = pod_specs.with_flavors(spec.manifest, [known[name] for name in key[1] if name in known])
-            self._flavored[key] = PodSpec.of(manifest, namespace)
-        return self._flavored[key]
+            self._flavored_specs[key] = PodSpec.of(manifest, namespace)
+        return self._flavored_specs[key]

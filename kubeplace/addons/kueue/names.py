@@ -21,4 +21,4 @@ ADMITTED_LABEL = f"{GROUP}/cluster-queue-name"
 POD_SET_LABEL = f"{GROUP}/podset"
 ADMISSION_GATE = f"{GROUP}/admission"
 
-STANDS_FOR = "kubeplace.dev/workload"  # on a Workload that kubeplace made: the object that it stands for
+SOURCE_ANNOTATION = "kubeplace.dev/workload"  # on a Workload that kubeplace created: the object it represents

@@ -21,8 +21,8 @@ def cluster_queue_of(store: Store, namespace: str, local_queue: str) -> str:
     return name
 
 
-def obstacle_in(store: Store, namespace: str, local_queue: str, queue: ClusterQueue) -> Obstacle | None:
-    """What is wrong with the way from a namespace's LocalQueue to the quota. `queue` is the one that it names."""
+def queue_obstacle(store: Store, namespace: str, local_queue: str, queue: ClusterQueue) -> Obstacle | None:
+    """Find what blocks all of a LocalQueue's workloads. `queue` is the ClusterQueue that the LocalQueue names."""
     local = store.all(names.LOCAL_QUEUE).get(key := f"{namespace}/{local_queue}")
     if not local:
         return missing(store, names.LOCAL_QUEUE, key)
@@ -31,8 +31,8 @@ def obstacle_in(store: Store, namespace: str, local_queue: str, queue: ClusterQu
     spec = dig(store.all(names.CLUSTER_QUEUE), queue.name, "spec")
     policies = {f"LocalQueue {key}": dig(local, "spec"), f"ClusterQueue {queue.name}": spec}
     for policy in ("HoldAndDrain", "Hold"):
-        for subject, stated in policies.items():
-            if stated.get("stopPolicy") == policy:
+        for subject, settings in policies.items():
+            if settings.get("stopPolicy") == policy:
                 return Obstacle(f"{subject} is stopped, as its stopPolicy is {policy}.", evicts=policy != "Hold")
     if spec and not queue.spec:
         return Obstacle(f"ClusterQueue {queue.name} is inactive, as its cohorts are each other's parents.")
@@ -41,9 +41,10 @@ def obstacle_in(store: Store, namespace: str, local_queue: str, queue: ClusterQu
             absent = missing(store, names.FLAVOR, flavor)
             return absent._replace(text=f"ClusterQueue {queue.name} needs all its flavors. {absent.text}")
     if "namespaceSelector" not in spec:
-        return Obstacle(f"ClusterQueue {queue.name} admits from no namespace. Set its namespaceSelector, as to {{}}.")
+        hint = "Set its namespaceSelector, for example to {}."
+        return Obstacle(f"ClusterQueue {queue.name} admits from no namespace. {hint}")
     if needs_unknown_labels(store, queue.namespaces, namespace):
-        return None  # it is noted as not checked, and the rest is judged
+        return None  # `admission_gaps` reports the selector as not checked
     if not queue.namespaces.matches(store.namespace_labels(namespace)):
         problem = f"does not match the namespaceSelector of ClusterQueue {queue.name}, {queue.namespaces}"
         return Obstacle(f"The namespace {namespace} {problem}.")
@@ -51,12 +52,12 @@ def obstacle_in(store: Store, namespace: str, local_queue: str, queue: ClusterQu
 
 
 def missing(store: Store, kind: str, key: str) -> Obstacle:
-    if store.lacks(kind) or kind in withheld_kinds(store):
+    if store.lacks(kind) or kind in unloaded_kinds(store):
         return Obstacle(f"{kind} {key} is not loaded.", certain=False)
     return Obstacle(f"{kind} {key} does not exist.{suggestion(key, store.all(kind), '')}".rstrip())
 
 
-def withheld_kinds(store: Store) -> Collection[str]:
+def unloaded_kinds(store: Store) -> Collection[str]:
     return {note.missing for note in store.notes if note.kind is NoteKind.NOT_LOADED}
 
 

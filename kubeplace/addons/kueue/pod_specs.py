@@ -1,4 +1,4 @@
-"""What admission puts on a pod, and what an eviction takes off again."""
+"""The changes that admission makes to a pod, and how eviction undoes them."""
 
 from collections.abc import Iterable
 
@@ -21,7 +21,7 @@ def with_flavors(spec: Obj, flavors: Iterable[Obj]) -> Obj:
 
 
 def with_any_of(spec: Obj, flavors: list[Obj]) -> Obj:
-    """A spec that may go wherever one of the flavors would send it."""
+    """Return a spec that can run on the nodes of any one of the flavors."""
     if len(flavors) == 1:
         return with_flavors(spec, flavors)
     spec = with_flavors(spec, [replaced(flavor, "spec", "nodeLabels", value=None) for flavor in flavors])
@@ -38,7 +38,7 @@ def with_any_of(spec: Obj, flavors: list[Obj]) -> Obj:
 
 
 def without_flavors(spec: Obj, original: Obj, flavors: Iterable[Obj]) -> Obj:
-    """The spec without what a flavor gave it. What the `original` has too is the user's own, and stays."""
+    """Remove what the flavors added to a spec. Anything that `original` also has is the user's, and is kept."""
     selector, tolerations = dict(spec.get("nodeSelector", {})), spec.get("tolerations", [])
     own_tolerations = set(map(Toleration.of, original.get("tolerations", ())))
     for flavor in flavors:
@@ -58,26 +58,26 @@ def without_its_flavors(store: Store, pod: Pod, original: Obj) -> Obj:
 
 
 def admitted(pod: Pod, spec: PodSpec, cluster_queue: str, pod_set: str) -> Pod:
-    """The pod with the labels by which Kueue marks those that it has let through."""
+    """Return the pod with the labels that Kueue puts on admitted pods."""
     labels = {**pod.cls.labels, names.ADMITTED_LABEL: cluster_queue, names.POD_SET_LABEL: pod_set}
     conditions = [each for each in pod.status.get("conditions", ()) if each.get("reason") != "SchedulingGated"]
     status = replaced(pod.status, "conditions", value=conditions or None) if "conditions" in pod.status else pod.status
-    return _remade(pod, spec, pod.metadata | {"labels": labels}, status)
+    return _rebuilt(pod, spec, pod.metadata | {"labels": labels}, status)
 
 
 def suspended(pod: Pod, spec: PodSpec, local_queue: str | None) -> Pod:
-    """A stand-in for the pod that its workload gets once it is admitted again."""
-    marks = (names.ADMITTED_LABEL, names.POD_SET_LABEL)
-    labels = {key: value for key, value in pod.cls.labels.items() if key not in marks}
+    """Return an unbound placeholder for the pod that the workload will create when it is admitted again."""
+    admission_labels = (names.ADMITTED_LABEL, names.POD_SET_LABEL)
+    labels = {key: value for key, value in pod.cls.labels.items() if key not in admission_labels}
     if local_queue:
         labels[names.QUEUE_LABEL] = local_queue
     pod = pod.unbound()
-    return _remade(pod, spec, replaced(pod.metadata, "uid", value=None) | {"labels": labels}, pod.status)
+    return _rebuilt(pod, spec, replaced(pod.metadata, "uid", value=None) | {"labels": labels}, pod.status)
 
 
 def with_spec(pod: Pod, spec: Obj) -> Pod:
-    return _remade(pod, PodSpec.of(spec, pod.cls.namespace), pod.metadata, pod.status)
+    return _rebuilt(pod, PodSpec.of(spec, pod.cls.namespace), pod.metadata, pod.status)
 
 
-def _remade(pod: Pod, spec: PodSpec, metadata: Obj, status: Obj) -> Pod:
+def _rebuilt(pod: Pod, spec: PodSpec, metadata: Obj, status: Obj) -> Pod:
     return Pod(pod.key, PodClass.of({"metadata": metadata}, spec), pod.node, pod.demand, metadata, status)

@@ -1,6 +1,10 @@
-"""A quick test of which workloads could get quota now. It spares a long queue most of its cycles.
+"""A fast test of which workloads could get quota now, so that a long queue can skip most of its cycles.
 
-It may say yes in vain, but never says no to a workload that could be admitted or could preempt.
+Assigning flavors and searching for victims is slow, and most of a long queue does not fit. The precheck compares a
+request with upper bounds on what the queue could get of each flavor: its free quota plus all that its policies let it
+preempt. Admitting other workloads never helps a request that failed, so the failure is cached until quota is freed on
+one of its flavors. The test may pass a workload that then does not fit, but it never rejects one that could be admitted
+or could preempt.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,15 +22,15 @@ from kubeplace.addons.kueue.workload import FlavorChoice, FlavorOption, KueueWor
 
 
 class AdmissionPrecheck:
-    """Admitting others never gives a request hope. Only freed quota does, and only on the flavor that was freed."""
+    """The precheck for one ClusterQueue, with its cache of failed requests."""
 
     def __init__(self, queue: ClusterQueue) -> None:
         self._queue = queue
         self._releases = 0
-        self._freed_at: dict[str, int] = {}  # for each flavor, the number of the last release of it
-        self._hopeless: set[QuotaRequest] = set()  # found so since the last release
-        self._failures: dict[QuotaRequest, tuple[int, FlavorChoice]] = {}  # when each last failed, and in what
-        self._rooms: dict[tuple[str, int], list[QuotaUsage]] = {}  # by flavor and priority
+        self._freed_at: dict[str, int] = {}  # for each flavor, the value of `_releases` when it was last freed
+        self._inadmissible: set[QuotaRequest] = set()  # requests that failed since the last release
+        self._failures: dict[QuotaRequest, tuple[int, FlavorChoice]] = {}  # when and where each last failed
+        self._bounds_cache: dict[tuple[str, int], list[QuotaUsage]] = {}  # by flavor and priority
         self._keys = {
             flavor: [(flavor, resource) for resource in group.resources]
             for group in queue.groups
@@ -36,50 +40,51 @@ class AdmissionPrecheck:
     def quota_freed(self, flavors: Iterable[str]) -> None:
         self._releases += 1
         self._freed_at.update(dict.fromkeys(flavors, self._releases))
-        self._hopeless.clear()
+        self._inadmissible.clear()
 
-    def is_known_hopeless(self, workload: KueueWorkload) -> bool:
-        return workload.request in self._hopeless
+    def is_known_inadmissible(self, workload: KueueWorkload) -> bool:
+        return workload.request in self._inadmissible
 
-    def first_with_hope(self, workloads: Sequence[KueueWorkload]) -> int | None:
-        self._rooms.clear()
-        hopeless = self._hopeless
-        for place, workload in enumerate(workloads):
-            if workload.request not in hopeless:
+    def first_candidate(self, workloads: Sequence[KueueWorkload]) -> int | None:
+        """The index of the first workload that might fit or preempt, if any."""
+        self._bounds_cache.clear()
+        inadmissible = self._inadmissible
+        for index, workload in enumerate(workloads):
+            if workload.request not in inadmissible:
                 if not (choice := self._impossible_choice(workload.request)):
-                    return place
-                hopeless.add(workload.request)
+                    return index
+                inadmissible.add(workload.request)
                 self._failures[workload.request] = self._releases, choice
         return None
 
     def _impossible_choice(self, request: QuotaRequest) -> FlavorChoice | None:
         if request in self._failures:
-            then, choice = self._failures[request]
+            failed_at, choice = self._failures[request]
             for option in choice.usable:
-                if self._freed_at.get(option.flavor, 0) > then and self._has_room(option, request.priority):
+                if self._freed_at.get(option.flavor, 0) > failed_at and self._may_fit(option, request.priority):
                     break
             else:
                 return choice
             if len(request.choices) == 1:
                 return None
         for choice in request.choices:
-            if not any(self._has_room(option, request.priority) for option in choice.usable):
+            if not any(self._may_fit(option, request.priority) for option in choice.usable):
                 return choice
         return None
 
-    def _has_room(self, option: FlavorOption, priority: int) -> bool:
-        if (rooms := self._rooms.get((option.flavor, priority))) is None:
-            rooms = self._rooms[option.flavor, priority] = list(self._ways_to_room(option.flavor, priority))
-        for room in rooms:
+    def _may_fit(self, option: FlavorOption, priority: int) -> bool:
+        if (bounds := self._bounds_cache.get((option.flavor, priority))) is None:
+            bounds = self._bounds_cache[option.flavor, priority] = list(self._upper_bounds(option.flavor, priority))
+        for bound in bounds:
             for key, value in option.amounts:
-                if value and value > room.get(key, 0):
+                if value and value > bound.get(key, 0):
                     break
             else:
                 return True
         return False
 
-    def _ways_to_room(self, flavor: str, priority: int) -> Iterator[QuotaUsage]:
-        """The most of a flavor that a workload of this priority could get, for each way in which it may preempt."""
+    def _upper_bounds(self, flavor: str, priority: int) -> Iterator[QuotaUsage]:
+        """Yield the most of a flavor that a workload of this priority could get, per kind of preemption."""
         queue, keys = self._queue, self._keys[flavor]
         own = _preemptible([queue], queue.preempts_own, priority, keys)
         free = {key: queue.available(key) + own[key] for key in keys}
@@ -91,18 +96,18 @@ class AdmissionPrecheck:
             lower = _preemptible(others, LOWER_PRIORITY, priority, keys)
             yield {key: free[key] + lower[key] for key in keys}
         if queue.parent.parent:  # it may also reclaim for its cohort
-            its_due = {key: queue.most(key) for key in keys}
+            entitled = {key: queue.potential_available(key) for key in keys}
         else:
-            its_due = {key: queue.total[key] - queue.used[key] + own[key] for key in keys}
+            entitled = {key: queue.total[key] - queue.used[key] + own[key] for key in keys}
         if queue.reclaims == ANY:
-            yield its_due
+            yield entitled
         else:
             lower = _preemptible(others, LOWER_PRIORITY, priority, keys)
-            yield {key: min(its_due[key], free[key] + lower[key]) for key in keys}
+            yield {key: min(entitled[key], free[key] + lower[key]) for key in keys}
 
 
 def _preemptible(queues: list[ClusterQueue], policy: str, priority: int, keys: list[FlavorResource]) -> QuotaUsage:
-    """All that is held by the workloads whose priority is low enough for the policy."""
+    """The total quota held by workloads whose priority is low enough for the policy to preempt them."""
     held = dict.fromkeys(keys, 0)
     if policy == NEVER:
         return held

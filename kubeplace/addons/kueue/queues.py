@@ -33,7 +33,7 @@ class QueueRow(NamedTuple):
 
 
 class QuotaRow(NamedTuple):
-    """A row of `queue_quotas`, in cores, bytes or pieces."""
+    """A row of `queue_quotas`, in cores, bytes or counts."""
 
     cluster_queue: str
     cohort: str | None
@@ -46,7 +46,7 @@ class QuotaRow(NamedTuple):
 
 
 def queue_rows(scheduler: Scheduler, on_turn: Callable[[], object]) -> list[QueueRow]:
-    """Admit and place. In each queue the admitted come first, and then the others in the order that they are tried."""
+    """Admit workloads and place their pods. Each queue lists the admitted first, then the rest in queue order."""
     result = place_all(scheduler, on_turn) if has_queues(scheduler.store) else QueueResult()
     manager = QueueManager(scheduler.store)
     waiting = dict(waiting_notes(manager))
@@ -56,9 +56,9 @@ def queue_rows(scheduler: Scheduler, on_turn: Callable[[], object]) -> list[Queu
         workload = entry.workload
         pods = [pod for pod in entry.submission.pods(scheduler.store) if pod.active]
         if entry.is_admitted:
-            state, message = _once_admitted(scheduler, result, entry, pods)
+            state, message = _admitted_state(scheduler, result, entry, pods)
         else:
-            state, message = _while_waiting(scheduler, waiting[entry], pods, preemptors)
+            state, message = _waiting_state(scheduler, waiting[entry], pods, preemptors)
         size = sum(pod_set.size for pod_set in workload.request.pod_sets)
         rows.append(
             QueueRow(
@@ -68,7 +68,7 @@ def queue_rows(scheduler: Scheduler, on_turn: Callable[[], object]) -> list[Queu
                 pods=size,
                 admitted=entry.is_admitted and not records.awaits_checks(entry.record),
                 state=state,
-                flavors=workload.flavor_of_each(),
+                flavors=workload.flavors_by_resource(),
                 message=message,
             )
         )
@@ -76,14 +76,14 @@ def queue_rows(scheduler: Scheduler, on_turn: Callable[[], object]) -> list[Queu
 
 
 def quota_rows(store: Store) -> Iterator[QuotaRow]:
-    """As they stand in a store in which Kueue has had its turn."""
+    """Yield the quota rows of a store on which admission has already run."""
     for name, queue in QueueManager(store).queues.items():
         if name not in store.all(names.CLUSTER_QUEUE):
             continue
         cohort = queue.parent.name if queue.parent else None
         for key, nominal in queue.nominal.items():
             used = queue.used[key]
-            amounts = (nominal, used, max(used - nominal, 0), queue.most(key))
+            amounts = (nominal, used, max(used - nominal, 0), queue.potential_available(key))
             yield QuotaRow(name, cohort, *key, *(in_table_units(key[1], amount) for amount in amounts))
 
 
@@ -96,7 +96,7 @@ def _order(entry: QueueEntry) -> tuple[object, ...]:
     return workload.queue.name, not entry.is_admitted, workload.rank
 
 
-def _once_admitted(scheduler: Scheduler, result: QueueResult, entry: QueueEntry, pods: list[Pod]) -> tuple[str, str]:
+def _admitted_state(scheduler: Scheduler, result: QueueResult, entry: QueueEntry, pods: list[Pod]) -> tuple[str, str]:
     if records.awaits_checks(entry.record):
         return NOT_CHECKED, "Not checked: it has its quota, and waits for its admission checks."
     unbound = [pod for pod in pods if not pod.node]
@@ -112,7 +112,7 @@ def _once_admitted(scheduler: Scheduler, result: QueueResult, entry: QueueEntry,
     return RUNNING, "" if pods else "Its pods are not loaded."
 
 
-def _while_waiting(scheduler: Scheduler, note: Note, pods: list[Pod], preemptors: dict[str, str]) -> tuple[str, str]:
+def _waiting_state(scheduler: Scheduler, note: Note, pods: list[Pod], preemptors: dict[str, str]) -> tuple[str, str]:
     note = (pods and scheduler.queued(pods[0])) or note
     state = NOT_CHECKED if note.is_unchecked else WAITING
     preemptor = next((preemptors[pod.key] for pod in pods if pod.key in preemptors), None)

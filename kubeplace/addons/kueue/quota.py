@@ -1,4 +1,10 @@
-"""Quota: ClusterQueues, the cohorts above them, and the arithmetic of borrowing and lending."""
+"""ClusterQueues, the cohorts above them, and the arithmetic of borrowing and lending.
+
+Queues and cohorts form trees. Each node keeps the part of its quota above its lendingLimit as `guaranteed`, and lends
+the rest to its parent. Usage is charged to the guaranteed part first, and only the excess is passed up. So a cohort's
+`total` is its own quota plus what its children lend, and its `used` is always the sum of their excess. A queue can take
+its unused guaranteed quota plus what its parent has available, up to its borrowingLimit.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -22,7 +28,7 @@ class QuotaLimits(NamedTuple):
 
 
 class ResourceGroup(NamedTuple):
-    """Resources that a pod set gets from one and the same flavor."""
+    """Resources that a pod set must get from the same flavor."""
 
     resources: tuple[str, ...]
     flavors: tuple[str, ...]
@@ -38,21 +44,21 @@ class QuotaNode:
         self.limits = dict(_limits(spec))
         self.nominal: QuotaUsage = {key: limits.nominal for key, limits in self.limits.items()}
         self.total: QuotaUsage = defaultdict(int)  # its own quota, and all that its children lend
-        self.kept: QuotaUsage = defaultdict(int)  # the part of the total that it lends to nobody
-        self.used: QuotaUsage = defaultdict(int)  # for a cohort, what its children use beyond what they keep
+        self.guaranteed: QuotaUsage = defaultdict(int)  # the part of the total that it does not lend
+        self.used: QuotaUsage = defaultdict(int)  # for a cohort, its children's usage above `guaranteed`
         self.height = 0
 
-    def add_up(self) -> None:
-        """Work out the totals of the whole subtree, once it is linked."""
+    def compute_totals(self) -> None:
+        """Compute the totals of the whole subtree. Call it once, after the tree is linked."""
         self.total.update(self.nominal)
         for child in self.children:
-            child.add_up()
+            child.compute_totals()
             self.height = max(self.height, child.height + 1)
             for key, total in child.total.items():
-                self.total[key] += total - child.kept[key]
+                self.total[key] += total - child.guaranteed[key]
         for key, limits in self.limits.items():
             if limits.lending is not None:
-                self.kept[key] = max(self.total[key] - limits.lending, 0)
+                self.guaranteed[key] = max(self.total[key] - limits.lending, 0)
 
     @property
     def root(self) -> "QuotaNode":
@@ -75,37 +81,39 @@ class QuotaNode:
             node: QuotaNode | None = self
             change = sign * value
             while node and change:
-                beyond_kept = node.used[key] - node.kept[key]
+                over_guaranteed = node.used[key] - node.guaranteed[key]
                 node.used[key] += change
-                change = max(beyond_kept + change, 0) - max(beyond_kept, 0)
+                change = max(over_guaranteed + change, 0) - max(over_guaranteed, 0)
                 node = node.parent
 
     def available(self, key: FlavorResource) -> int:
-        """What it could take now, borrowing included. It is below zero where a quota is overdrawn."""
+        """The quota it could take now, including by borrowing. Negative if the quota is overcommitted."""
         unused = self.total[key] - self.used[key]
         if not self.parent:
             return unused
-        return self._within_borrowing_limit(key, self.unused_kept(key) + self.parent.available(key), unused)
+        return self._within_borrowing_limit(key, self.unused_guaranteed(key) + self.parent.available(key), unused)
 
-    def most(self, key: FlavorResource) -> int:
-        """What it could take if nothing else were admitted."""
+    def potential_available(self, key: FlavorResource) -> int:
+        """The quota it could take if nothing else were admitted."""
         if not self.parent:
             return self.total[key]
-        return self._within_borrowing_limit(key, self.kept[key] + self.parent.most(key), self.total[key])
+        return self._within_borrowing_limit(
+            key, self.guaranteed[key] + self.parent.potential_available(key), self.total[key]
+        )
 
-    def unused_kept(self, key: FlavorResource) -> int:
-        return max(self.kept[key] - self.used[key], 0)
+    def unused_guaranteed(self, key: FlavorResource) -> int:
+        return max(self.guaranteed[key] - self.used[key], 0)
 
-    def would_borrow(self, key: FlavorResource, more: int) -> bool:
-        return self.used[key] + more > self.total[key]
+    def would_borrow(self, key: FlavorResource, extra: int) -> bool:
+        return self.used[key] + extra > self.total[key]
 
     def borrows(self, any_of: Iterable[FlavorResource]) -> bool:
         return any(self.used[key] > self.total[key] for key in any_of)
 
-    def lender(self, key: FlavorResource, more: int) -> "QuotaNode":
-        """The lowest node that has this much more to give: itself if it need not borrow, and at worst the root."""
-        if self.parent and self.would_borrow(key, more):
-            return self.parent.lender(key, more - self.unused_kept(key))
+    def lender(self, key: FlavorResource, extra: int) -> "QuotaNode":
+        """The lowest node that can supply `extra`: this one if it need not borrow, and at worst the root."""
+        if self.parent and self.would_borrow(key, extra):
+            return self.parent.lender(key, extra - self.unused_guaranteed(key))
         return self
 
     def _within_borrowing_limit(self, key: FlavorResource, offered: int, own: int) -> int:
@@ -114,7 +122,7 @@ class QuotaNode:
 
 
 class ClusterQueue(QuotaNode):
-    """A queue's policies, in the spelling of either API version, and the workloads that hold its quota."""
+    """A queue's policies, read from either API version, and the workloads that hold its quota."""
 
     def __init__(self, manifest: Obj) -> None:
         spec = manifest.get("spec", {})
@@ -156,7 +164,7 @@ def queues_under(node: QuotaNode) -> list[ClusterQueue]:
 
 
 def linked_queues(queues: Iterable[Obj], cohorts: Iterable[Obj]) -> dict[str, ClusterQueue]:
-    """The ClusterQueues in their trees. One whose cohorts form a cycle is left out, as it admits nothing."""
+    """Link the ClusterQueues into cohort trees. One whose cohorts form a cycle is left out, as it admits nothing."""
     specs = {cohort["metadata"]["name"]: cohort.get("spec", {}) for cohort in cohorts}
     nodes: dict[str, QuotaNode] = {}
 
@@ -180,7 +188,7 @@ def linked_queues(queues: Iterable[Obj], cohorts: Iterable[Obj]) -> dict[str, Cl
             queue = linked[manifest["metadata"]["name"]] = ClusterQueue(manifest)
             link(queue, cohort_name(manifest))
     for root in dict.fromkeys(queue.root for queue in linked.values()):
-        root.add_up()
+        root.compute_totals()
     return linked
 
 
@@ -197,8 +205,7 @@ def _limits(spec: Obj) -> Iterator[tuple[FlavorResource, QuotaLimits]]:
         for flavor in group.get("flavors", ()):
             for entry in flavor.get("resources", ()):
                 name = entry.get("name", "")
-                stated = {field: amount(name, text) for field, text in entry.items() if field != "name"}
-                limits = QuotaLimits(
-                    stated.get("nominalQuota", 0), stated.get("borrowingLimit"), stated.get("lendingLimit")
-                )
+                quantities = {field: amount(name, text) for field, text in entry.items() if field != "name"}
+                nominal = quantities.get("nominalQuota", 0)
+                limits = QuotaLimits(nominal, quantities.get("borrowingLimit"), quantities.get("lendingLimit"))
                 yield (flavor.get("name", ""), name), limits

@@ -1,9 +1,9 @@
-"""Workload objects, in which Kueue and kubeplace alike keep who waits and who is admitted."""
+"""Read and write Workload objects ("records"), in which Kueue and kubeplace both store admission state."""
 
 from collections.abc import Iterator
 
 from kubeplace.addons.kueue import names
-from kubeplace.addons.kueue.preemption import UNTOUCHABLE
+from kubeplace.addons.kueue.preemption import UNPREEMPTIBLE_PRIORITY
 from kubeplace.addons.kueue.quota import QuotaUsage
 from kubeplace.addons.kueue.submissions import Submission, pods_in_group, submission_of
 from kubeplace.addons.kueue.workload import KueueWorkload
@@ -33,17 +33,18 @@ def is_finished(record: Obj) -> bool:
 
 
 def awaits_checks(record: Obj | None) -> bool:
-    """Whether it has its quota, but an admission check has yet to pass."""
+    """Whether the Workload has reserved quota but still waits for an admission check."""
     checks = dig(record or {}, "status", "admissionChecks")
     return bool(admission_of(record)) and any(check.get("state") != "Ready" for check in checks)
 
 
 def is_ours(record: Obj) -> bool:
-    return names.STANDS_FOR in dig(record, "metadata", "annotations")
+    """Whether kubeplace created the Workload, rather than a real Kueue."""
+    return names.SOURCE_ANNOTATION in dig(record, "metadata", "annotations")
 
 
 def admission_of(record: Obj | None) -> Obj:
-    """The admission that it holds. One that is being evicted is taken to have given it up."""
+    """The Workload's `status.admission`. One that is being evicted is treated as having none."""
     if not record or condition(record, "Evicted").get("status") == "True":
         return {}
     admission: Obj = dig(record, "status", "admission")
@@ -55,13 +56,13 @@ def reserved_at(record: Obj | None) -> str | None:
 
 
 def templates_of(record: Obj | None) -> dict[str, Obj]:
-    """The spec of each pod set, as it was before any flavor."""
+    """The pod spec of each pod set, before any flavor was applied."""
     pod_sets = dig(record or {}, "spec", "podSets")
     return {pod_set.get("name", "main"): dig(pod_set, "template", "spec") for pod_set in pod_sets}
 
 
 def usage_of(record: Obj) -> QuotaUsage:
-    """The quota that an admitted Workload holds, less that of the pods which it needs no more."""
+    """The quota that an admitted Workload holds, minus that of its reclaimable pods."""
     sizes = {pod_set.get("name", "main"): pod_set.get("count", 1) for pod_set in dig(record, "spec", "podSets")}
     done = {entry["name"]: entry.get("count", 0) for entry in dig(record, "status", "reclaimablePods")}
     usage: QuotaUsage = {}
@@ -76,14 +77,14 @@ def usage_of(record: Obj) -> QuotaUsage:
 
 
 def submission_in(store: Store, record: Obj) -> Submission:
-    """What a Workload stands for. If nothing owns it, it stands for itself."""
+    """The submission that a Workload represents. A Workload with no owner represents itself."""
     metadata, queue = record["metadata"], dig(record, "spec").get("queueName", "")
     namespace = metadata["namespace"]
     owner = controller_of(record) or next(iter(metadata.get("ownerReferences", ())), None)
     members = [pod for pod in pods_in_group(store, metadata["name"]) if pod.cls.namespace == namespace]
     if members and (known := submission_of(store, members[0])):
         return known
-    key = dig(metadata, "annotations").get(names.STANDS_FOR, "")
+    key = dig(metadata, "annotations").get(names.SOURCE_ANNOTATION, "")
     if key.count("/") < 2:
         is_shared = not controller_of(record) and len(metadata.get("ownerReferences", ())) > 1
         key = f"{owner['kind']}/{namespace}/{owner['name']}" if owner and not is_shared else reference_to(record)
@@ -104,7 +105,7 @@ def new_record(store: Store, submission: Submission, now: str | None) -> Obj:
     metadata: Obj = {
         "name": name if kind == names.WORKLOAD else f"{kind.lower()}-{name[:200]}-{suffix(submission.key)}",
         "namespace": namespace,
-        "annotations": {names.STANDS_FOR: submission.key},
+        "annotations": {names.SOURCE_ANNOTATION: submission.key},
     }
     if not submission.is_pods and (owner := store.find(submission.owner)):
         reference = {"apiVersion": owner["apiVersion"], "kind": kind, "name": name, "controller": True}
@@ -131,14 +132,18 @@ def admitted_record(record: Obj, submission: Submission, workload: KueueWorkload
 def record_of_unlisted_usage(queue: str, usage: QuotaUsage) -> Obj:
     """A Workload that holds the quota of a ClusterQueue's Workloads that are not loaded."""
     assignments = [
-        {"name": f"part-{place}", "flavors": {resource: flavor}, "resourceUsage": {resource: quantity(resource, value)}}
-        for place, ((flavor, resource), value) in enumerate(usage.items(), 1)
+        {
+            "name": f"part-{number}",
+            "flavors": {resource: flavor},
+            "resourceUsage": {resource: quantity(resource, value)},
+        }
+        for number, ((flavor, resource), value) in enumerate(usage.items(), 1)
     ]
     return {
         "apiVersion": _API_VERSION,
         "kind": names.WORKLOAD,
         "metadata": {"name": f"{queue[:200]}-not-loaded", "namespace": "kueue-system"},
-        "spec": {"priority": UNTOUCHABLE},
+        "spec": {"priority": UNPREEMPTIBLE_PRIORITY},
         "status": {"admission": {"clusterQueue": queue, "podSetAssignments": assignments}},
     }
 

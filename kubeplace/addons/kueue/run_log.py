@@ -15,12 +15,12 @@ from kubeplace.core.model import CPU, is_gpu
 
 @dataclass
 class QueueVisit:
-    """One wait in a queue, and the admission that ends it. A workload that is preempted makes another visit."""
+    """One stay in a queue: the wait, then the admission. A preempted workload starts a new visit."""
 
     workload: str
     cluster_queue: str
     queued: float | None  # None if it was admitted before the run
-    why: str | None = None  # what it lacked when it came, if it had to wait
+    why: str | None = None  # what it lacked on arrival, if it had to wait
     admitted: float | None = None
     flavors: dict[str, str] = field(default_factory=dict)
     ended: float | None = None
@@ -28,7 +28,7 @@ class QueueVisit:
 
 
 class QuotaReading(NamedTuple):
-    """A ClusterQueue's figures, from this time until its next reading."""
+    """A ClusterQueue's usage and quota, from `time` until its next reading."""
 
     time: float
     used: QuotaUsage
@@ -38,11 +38,11 @@ class QuotaReading(NamedTuple):
 @dataclass
 class QueueLog:
     visits: list[QueueVisit] = field(default_factory=list)
-    open: dict[str, QueueVisit] = field(default_factory=dict)  # the visit that each workload is on
+    open: dict[str, QueueVisit] = field(default_factory=dict)  # each workload's current visit
     readings: dict[str, list[QuotaReading]] = field(default_factory=dict)  # by ClusterQueue
 
     def enter(self, workload: KueueWorkload, now: float, *, again: bool = False) -> None:
-        """A workload that is admitted when it is first seen has been so since before the run."""
+        """Open a visit. A workload that is already admitted when first seen was admitted before the run."""
         visit = self.open[workload.key] = QueueVisit(workload.key, workload.queue.name, now)
         self.visits.append(visit)
         if workload.flavors is not None and not again:
@@ -51,7 +51,7 @@ class QueueLog:
 
     def admit(self, workload: KueueWorkload, now: float) -> None:
         visit = self.open[workload.key]
-        visit.admitted, visit.cluster_queue, visit.flavors = now, workload.queue.name, workload.flavor_of_each()
+        visit.admitted, visit.cluster_queue, visit.flavors = now, workload.queue.name, workload.flavors_by_resource()
 
     def leave(self, key: str, now: float, preemptor: str | None = None) -> None:
         if visit := self.open.pop(key, None):
@@ -74,7 +74,7 @@ class WorkloadWait(NamedTuple):
     cluster_queue: str | None
     queued: float | None
     admitted: float | None  # for the first time
-    wait: float  # in all, and until the end of the run for one that still waits
+    wait: float  # in total; counted to the end of the run if it still waits
     preemptions: int
     is_waiting: bool
     why: str | None
@@ -94,7 +94,7 @@ class QueueTotals(NamedTuple):
 
 
 class QuotaLevel(NamedTuple):
-    """A queue's figures for some resources, on all its flavors together, over a stretch of time."""
+    """A queue's usage and quota of some resources, summed over its flavors, during one interval."""
 
     start: float
     stop: float
@@ -111,7 +111,7 @@ def workload_waits(log: QueueLog, end: float) -> dict[str, WorkloadWait]:
 
 
 def queue_totals(log: QueueLog, waits: dict[str, WorkloadWait], end: float) -> Iterator[QueueTotals]:
-    """The waits are those of the workloads that were in the queue during the run, whether or not they are over."""
+    """Yield each queue's totals. Wait times cover all workloads queued during the run, even if still waiting."""
     members: dict[str | None, list[WorkloadWait]] = {}
     for wait in waits.values():
         members.setdefault(wait.cluster_queue, []).append(wait)
@@ -137,7 +137,7 @@ def queue_totals(log: QueueLog, waits: dict[str, WorkloadWait], end: float) -> I
 
 
 def levels(readings: list[QuotaReading], is_wanted: Callable[[str], bool], end: float) -> list[QuotaLevel]:
-    """One queue's levels from its first reading to the end, for the resources that are wanted."""
+    """Turn one queue's readings into intervals that last until `end`, for the resources that `is_wanted` accepts."""
     keys = list({key for reading in (readings[0], readings[-1]) for key in reading.used | reading.nominal})
     keys = [key for key in keys if is_wanted(key[1])]
     found: list[QuotaLevel] = []
@@ -158,8 +158,8 @@ def hours(level: QuotaLevel) -> float:
 def _wait_of(visits: list[QueueVisit], end: float) -> WorkloadWait:
     total, reasons, preemptor = 0.0, [], None
     for visit in visits:
-        over = next(time for time in (visit.admitted, visit.ended, end) if time is not None)
-        waited = 0.0 if visit.queued is None else over - visit.queued
+        wait_ended = next(time for time in (visit.admitted, visit.ended, end) if time is not None)
+        waited = 0.0 if visit.queued is None else wait_ended - visit.queued
         total += waited
         if preemptor:
             reasons.append(f"Preempted by {preemptor}.")

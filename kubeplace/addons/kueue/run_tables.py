@@ -1,4 +1,4 @@
-"""The tables of a run that tell of Kueue's queues."""
+"""A run's tables about Kueue's queues."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -34,21 +34,21 @@ class RunQueues:
         return frame(self._waits.values(), **names, **times, preemptions="int64", still_waiting="bool", why="string")
 
     def with_job_columns(self, jobs: "pd.DataFrame") -> "pd.DataFrame":
-        """The table of jobs, which gains columns only in a cluster that has queues."""
+        """Add the queue columns to the table of jobs, if the cluster has queues."""
         if self._record.queues is None:
             return jobs
-        rows = map(self._of_job, self._record.jobs or ())
+        rows = map(self._job_row, self._record.jobs or ())
         return jobs.join(frame(rows, cluster_queue="string", quota_wait="float64", why_waited="string"))
 
-    def _of_job(self, job: ReplayedJob) -> tuple[str | None, float | None, str | None]:
+    def _job_row(self, job: ReplayedJob) -> tuple[str | None, float | None, str | None]:
         wait = self._waits.get(job.owner) if job.pods else None
         reasons = [wait.why] if wait and wait.why else []
         released = wait.admitted if wait else job.row.submit
         if job.pods and released is not None:
-            lead = "Once admitted, it" if wait else "It"
+            subject = "Once admitted, it" if wait else "It"
             if job.start is None and released <= self._end and not (wait and wait.is_waiting):
-                reasons.append(f"{lead} could not be placed.")
+                reasons.append(f"{subject} could not be placed.")
             elif job.start is not None and job.start > released and not (wait and wait.preemptions):
-                reasons.append(f"{lead} waited {format_duration(job.start - released)} for its nodes.")
+                reasons.append(f"{subject} waited {format_duration(job.start - released)} for its nodes.")
         why = " ".join(reasons) or None
         return (wait.cluster_queue, wait.wait, why) if wait else (None, None, why)

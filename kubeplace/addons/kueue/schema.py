@@ -1,4 +1,4 @@
-"""Kueue's kinds, in v1beta1 and v1beta2. Where the two spell a field differently, both spellings are read."""
+"""Schemas of Kueue's kinds, in v1beta1 and v1beta2. Where the two name a field differently, both names are read."""
 
 from collections.abc import Iterator
 
@@ -43,7 +43,7 @@ def _quotas_match_the_group(group: Obj) -> Iterator[Finding]:
             yield Finding(("flavors", place, "resources"), problem)
 
 
-def _groups_share_nothing(groups: list[Obj]) -> Iterator[Finding]:
+def _groups_are_disjoint(groups: list[Obj]) -> Iterator[Finding]:
     seen = set()
     for place, group in enumerate(groups):
         flavors = [flavor["name"] for flavor in group["flavors"]]
@@ -54,7 +54,7 @@ def _groups_share_nothing(groups: list[Obj]) -> Iterator[Finding]:
                 seen.add((field, name))
 
 
-def _lends_no_more_than_it_has(entry: Obj) -> Iterator[Finding]:
+def _lending_within_nominal(entry: Obj) -> Iterator[Finding]:
     if "lendingLimit" in entry and parse(entry["lendingLimit"]) > parse(entry["nominalQuota"]):
         yield Finding(("lendingLimit",), "must not be above nominalQuota.")
 
@@ -76,7 +76,7 @@ def _borrowing_needs_reclaiming(preemption: Obj) -> Iterator[Finding]:
         yield Finding(("borrowWithinCohort", "policy"), "must be Never while reclaimWithinCohort is Never.")
 
 
-def _spelt_for_its_version(queue: Obj) -> Iterator[Finding]:
+def _cohort_field_matches_version(queue: Obj) -> Iterator[Finding]:
     is_old = queue.get("apiVersion") == f"{_GROUP}/v1beta1"
     wrong, right = ("cohortName", "cohort") if is_old else ("cohort", "cohortName")
     if wrong in dig(queue, "spec"):
@@ -89,7 +89,7 @@ def _resource_groups(*rules: Rule) -> Reader:
     )
     flavors = structs("name resources", name=parts.name, resources=list_of(ruled(quota, *rules), {}))
     group = struct("coveredResources flavors", coveredResources=parts.texts, flavors=flavors)
-    return ruled(list_of(ruled(group, _quotas_match_the_group), {}), _groups_share_nothing)
+    return ruled(list_of(ruled(group, _quotas_match_the_group), {}), _groups_are_disjoint)
 
 
 _priority = between(-(2**31))
@@ -104,7 +104,7 @@ _preemption = struct(
 _cluster_queue = struct(
     cohortName=text,
     cohort=text,
-    resourceGroups=_resource_groups(_lends_no_more_than_it_has),
+    resourceGroups=_resource_groups(_lending_within_nominal),
     queueingStrategy=one_of("BestEffortFIFO", "StrictFIFO"),
     namespaceSelector=parts.selector,
     flavorFungibility=struct(
@@ -151,7 +151,7 @@ KINDS = {
     "ResourceFlavor": _kind("resourceflavors", spec=_flavor),
     "ClusterQueue": _kind(
         "clusterqueues",
-        _spelt_for_its_version,
+        _cohort_field_matches_version,
         spec=ruled(_cluster_queue, _limits_need_a_cohort),
         status=struct("", None, flavorsReservation=_reserved, fairSharing=_fair_share),
     ),

@@ -7,8 +7,8 @@ from kubeplace.addons.operators.lws import GROUP_INDEX
 from kubeplace.core import workloads
 from kubeplace.core.model import Labels, Pod, PodClass, Ref, Store, dig, is_stored, tags
 
-_POD_BY_POD = ("Deployment/", "Rollout/", "ReplicaSet/", "ReplicationController/", "DaemonSet/")
-_NEVER_BY_DEFAULT = ("kube-system", "kueue-system")
+_QUEUED_PER_POD = ("Deployment/", "Rollout/", "ReplicaSet/", "ReplicationController/", "DaemonSet/")
+_EXEMPT_FROM_DEFAULT_QUEUE = ("kube-system", "kueue-system")
 
 
 class Submission(NamedTuple):
@@ -28,7 +28,7 @@ class Submission(NamedTuple):
         return self.key.startswith(("Pod/", f"{names.WORKLOAD}/"))
 
     def pods(self, store: Store) -> list[Pod]:
-        """Those that have not finished."""
+        """Its pods that have not finished."""
         kind, namespace, name, *group = self.key.split("/")
         if kind == "Pod":
             found = [pod] if (pod := store.pods.get(f"{namespace}/{name}")) else []
@@ -44,17 +44,17 @@ def has_queues(store: Store) -> bool:
 
 
 def submission_of(store: Store, pod: Pod) -> Submission | None:
-    """The workload as part of which the pod is queued, if it is."""
+    """The queued workload that the pod belongs to, if any."""
     owner, labels = pod.cls.owner, pod.cls.labels
-    maker = workloads.find(store, owner)
-    owners_queue = maker.queue if maker else None
-    if not owners_queue and names.QUEUE_LABEL not in labels and _goes_to_default_queue(store, pod, maker):
+    owner_workload = workloads.find(store, owner)
+    owners_queue = owner_workload.queue if owner_workload else None
+    if not owners_queue and names.QUEUE_LABEL not in labels and _goes_to_default_queue(store, pod, owner_workload):
         owners_queue = names.DEFAULT_QUEUE
     if not (queue := owners_queue or labels.get(names.QUEUE_LABEL)):
         return None
     if not owners_queue and (group := labels.get(names.POD_GROUP_LABEL)):
         return Submission(f"{names.WORKLOAD}/{pod.cls.namespace}/{group}", queue, owner)
-    if not owner or owner.startswith(_POD_BY_POD) or (maker and not owners_queue):
+    if not owner or owner.startswith(_QUEUED_PER_POD) or (owner_workload and not owners_queue):
         return Submission(f"Pod/{pod.key}", queue, owner)
     if Ref.of(owner).kind == "LeaderWorkerSet" and GROUP_INDEX in labels:
         return Submission(f"{owner}/{labels[GROUP_INDEX]}", queue, owner)
@@ -62,7 +62,7 @@ def submission_of(store: Store, pod: Pod) -> Submission | None:
 
 
 def all_submissions(store: Store) -> dict[str, Submission]:
-    """Those that have pods, in the order of their first pods."""
+    """Find the submissions that have active pods, in the order of their first pods."""
     found: dict[str, Submission] = {}
     done: set[PodClass] = set()
     for pod in store.pods.values():
@@ -71,15 +71,15 @@ def all_submissions(store: Store) -> dict[str, Submission]:
         submission = submission_of(store, pod)
         if submission:
             found.setdefault(submission.key, submission)
-        # Pods of one class share their workload, unless that goes by their own name or uid.
-        goes_by_the_pod = submission.is_pods if submission else _has_default_queue(store, pod)
-        if not goes_by_the_pod:
+        # Pods of one class share a submission, unless it depends on each pod's name or uid.
+        is_per_pod = submission.is_pods if submission else _has_default_queue(store, pod)
+        if not is_per_pod:
             done.add(pod.cls)
     return found
 
 
 def labels_of(store: Store, submission: Submission, pods: list[Pod]) -> Labels:
-    """The labels that Kueue reads: those of the submitted object, and failing that of a pod."""
+    """The labels that Kueue reads: the submitted object's, with a pod's labels as the fallback."""
     manifest = store.find(submission.owner) or {}
     of_jobs = dig(manifest, "spec", "jobTemplate", "metadata", "labels")
     return {**(pods[0].cls.labels if pods else {}), **dig(manifest, "metadata", "labels"), **of_jobs}
@@ -95,16 +95,16 @@ def is_gated(pod: Pod) -> bool:
     return gates is not None and any(gate.get("name") == names.ADMISSION_GATE for gate in gates)
 
 
-def is_past_the_queue(pod: Pod) -> bool:
-    """Whether the pod shows that its workload was admitted: it has a node, or a cluster has made it with no gate."""
+def has_left_queue(pod: Pod) -> bool:
+    """Whether the pod shows that its workload was admitted: it has a node, or exists in a cluster with no gate."""
     return pod.node is not None or ("uid" in pod.metadata and not is_gated(pod))
 
 
 def is_held(store: Store, pod: Pod) -> bool:
-    """Whether a pod must wait for Kueue. Without LocalQueues, only its gate can tell."""
+    """Whether a pod must wait for Kueue. If no LocalQueue is loaded, only its scheduling gate shows this."""
     if is_gated(pod):
         return pod.waiting
-    if not has_queues(store) or is_past_the_queue(pod) or names.ADMITTED_LABEL in pod.cls.labels:
+    if not has_queues(store) or has_left_queue(pod) or names.ADMITTED_LABEL in pod.cls.labels:
         return False
     return pod.waiting and submission_of(store, pod) is not None
 
@@ -113,9 +113,9 @@ def _has_default_queue(store: Store, pod: Pod) -> bool:
     return f"{pod.cls.namespace}/{names.DEFAULT_QUEUE}" in store.all(names.LOCAL_QUEUE)
 
 
-def _goes_to_default_queue(store: Store, pod: Pod, maker: workloads.Workload | None) -> bool:
-    """Kueue labels a workload when it is created, so one that exists already stays outside."""
-    if not _has_default_queue(store, pod) or pod.cls.namespace in _NEVER_BY_DEFAULT or pod.belongs_to_node:
+def _goes_to_default_queue(store: Store, pod: Pod, owner_workload: workloads.Workload | None) -> bool:
+    """Kueue assigns the default queue when a workload is created, so an existing workload does not get it."""
+    if not _has_default_queue(store, pod) or pod.cls.namespace in _EXEMPT_FROM_DEFAULT_QUEUE or pod.belongs_to_node:
         return False
-    is_new = "uid" not in pod.metadata and not (maker and is_stored(maker.manifest))
+    is_new = "uid" not in pod.metadata and not (owner_workload and is_stored(owner_workload.manifest))
     return is_new and (pod.node is None or names.ADMITTED_LABEL in pod.cls.labels)

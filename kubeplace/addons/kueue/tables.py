@@ -1,11 +1,11 @@
-"""The tables of `queues` and `queue_quotas`, which lead with their answer. Importing this loads pandas."""
+"""The DataFrames that `queues` and `queue_quotas` return, which show a summary first. Importing this loads pandas."""
 
 from collections import Counter
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from kubeplace.addons.kueue.charts import amount_words, quota_chart
+from kubeplace.addons.kueue.charts import format_amount, quota_chart
 from kubeplace.addons.kueue.queues import NOT_CHECKED, RUNNING, UNPLACED, WAITING
 from kubeplace.core.display import html
 from kubeplace.core.display.frames import AnswerTable
@@ -26,7 +26,7 @@ class QueueTable(AnswerTable):
 
     def _in_order(self) -> tuple[pd.DataFrame, int]:
         rows, shown = super()._in_order()
-        return rows.assign(flavors=rows["flavors"].map(flavor_words)), shown
+        return rows.assign(flavors=rows["flavors"].map(format_flavors)), shown
 
 
 class QuotaTable(AnswerTable):
@@ -45,12 +45,12 @@ class QuotaTable(AnswerTable):
             borrowed[row["cluster_queue"], row["resource"]] += row["borrowed"]
         if not borrowed:
             return f"{queues}: none borrows."
-        loans = [f"{queue} borrows {amount_words(name, amount)} {name}" for (queue, name), amount in borrowed.items()]
+        loans = [f"{queue} borrows {format_amount(name, amount)} {name}" for (queue, name), amount in borrowed.items()]
         return f"{queues}: {listed(loans)}."
 
     def _in_order(self) -> tuple[pd.DataFrame, int]:
         rows, shown = super()._in_order()
-        amounts = {name: list(map(amount_words, rows["resource"], rows[name])) for name in self._needs[3:]}
+        amounts = {name: list(map(format_amount, rows["resource"], rows[name])) for name in self._needs[3:]}
         return rows.assign(**amounts), shown
 
     def _repr_html_(self) -> str | None:
@@ -64,7 +64,7 @@ class QuotaTable(AnswerTable):
 
 
 def queue_words(table: pd.DataFrame) -> str:
-    """The answer of a table from `queues`, in a sentence."""
+    """Summarize a `queues` table in one sentence."""
     states = table["state"].value_counts()
     verbs = {
         RUNNING: ("runs", "run"),
@@ -73,15 +73,14 @@ def queue_words(table: pd.DataFrame) -> str:
         NOT_CHECKED: ("could not be checked", "could not be checked"),
     }
     parts = [counted(int(states[state]), *words) for state, words in verbs.items() if state in states]
-    answer = (
-        f"Of {counted(len(table), 'workload')} in queues, {listed(parts)}." if parts else "No workload is in a queue."
-    )
+    total = counted(len(table), "workload")
+    answer = f"Of {total} in queues, {listed(parts)}." if parts else "No workload is in a queue."
     if unchecked := table.attrs.get("unchecked"):
         more = f' attrs["unchecked"] has {len(unchecked) - 1:,} more.' if len(unchecked) > 1 else ""
         return f"{answer} That may not be all: {unchecked[0]}{more}"
     return answer
 
 
-def flavor_words(flavors: object) -> str:
-    """Each flavor once, without its resources."""
+def format_flavors(flavors: object) -> str:
+    """List the distinct flavors, without their resources."""
     return ", ".join(dict.fromkeys(flavors.values())) if isinstance(flavors, dict) else str(flavors)

@@ -25,7 +25,7 @@ class PodSetRequest(NamedTuple):
     spec: PodSpec
 
     def total(self) -> Amounts:
-        """What all its pods request. A request of zero is there too, as it still gets a flavor."""
+        """The total requests of its pods. Requests of zero are included, since they still get a flavor."""
         each = dict.fromkeys(containers_total(self.spec.manifest), 0) | self.spec.demand
         return {resource: value * self.size for resource, value in each.items() if resource not in SCORED.values()}
 
@@ -42,7 +42,7 @@ class FlavorOption(NamedTuple):
 
 
 class FlavorChoice(NamedTuple):
-    """One pod set's need for one group of resources. It has no options if the queue does not cover them."""
+    """One pod set's request for one resource group. It has no options if the queue does not cover the resources."""
 
     pod_set: int
     resources: tuple[str, ...]
@@ -52,7 +52,7 @@ class FlavorChoice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class QuotaRequest:
-    """What a workload asks of a queue. Workloads that ask the same share one."""
+    """What a workload asks of a queue. Workloads with identical requests share one instance."""
 
     queue: ClusterQueue
     pod_sets: tuple[PodSetRequest, ...]
@@ -85,7 +85,7 @@ class QuotaRequest:
         return any(resource not in flavors[choice.pod_set] for choice in self.choices for resource in choice.resources)
 
     def rules_out(self, flavors: list[dict[str, str]]) -> bool:
-        """Whether the pods' own rules keep them from one of these flavors."""
+        """Whether the pods' node rules or tolerations exclude one of these flavors."""
         return any(
             option.mismatch and option.flavor in flavors[choice.pod_set].values()
             for choice in self.choices
@@ -95,14 +95,14 @@ class QuotaRequest:
 
 @dataclass(eq=False)
 class KueueWorkload:
-    key: str  # "Kind/namespace/name" of what it stands for
+    key: str  # "Kind/namespace/name" of the submitted object
     request: QuotaRequest
-    created: int  # its place in the order of arrival
+    created: int  # its position in arrival order
     flavors: list[dict[str, str]] | None = None  # once admitted, each pod set's flavor for each resource
     usage: QuotaUsage = field(default_factory=dict)
-    reserved: int = 0  # its place in the order of admission
-    evicted: bool = False  # it is preempted, and has yet to give its quota back
-    first_options: tuple[int, ...] = ()  # where each search for a flavor resumes, if the last one stopped early
+    reserved: int = 0  # its position in admission order
+    evicted: bool = False  # preempted, but its quota is not yet released
+    resume_at: tuple[int, ...] = ()  # the index at which each flavor search resumes, if the last stopped early
 
     @property
     def queue(self) -> ClusterQueue:
@@ -113,9 +113,9 @@ class KueueWorkload:
         return self.request.priority
 
     def __post_init__(self) -> None:
-        self.rank = self.created - (self.priority << 32)  # the least is tried first; one number sorts quickly
+        self.rank = self.created - (self.priority << 32)  # lowest is tried first; one integer sorts quickly
 
-    def flavor_of_each(self) -> dict[str, str]:
+    def flavors_by_resource(self) -> dict[str, str]:
         """The flavor of each resource. Where pod sets got different ones, they are joined with commas."""
         found: dict[str, dict[str, None]] = {}
         for chosen in self.flavors or ():
@@ -125,7 +125,7 @@ class KueueWorkload:
 
 
 def mismatch(spec: PodSpec, flavor: Obj) -> str | None:
-    """Why pods cannot use a flavor. Of their node rules, only those on the flavor's own labels count."""
+    """Say why pods cannot use a flavor, if they cannot. Only node rules on the flavor's own labels count."""
     name, labels = flavor["metadata"]["name"], dig(flavor, "spec", "nodeLabels")
     tolerations = (*spec.tolerations, *map(Toleration.of, dig(flavor, "spec", "tolerations")))
     if taints := untolerated(map(Taint.of, dig(flavor, "spec", "nodeTaints")), tolerations):
@@ -136,7 +136,7 @@ def mismatch(spec: PodSpec, flavor: Obj) -> str | None:
 
 
 def _by_group(queue: ClusterQueue, total: Amounts) -> dict[ResourceGroup | None, Amounts]:
-    """Under None is what the queue does not cover. Pods are counted only where it has a quota for them."""
+    """Split requests by resource group, with uncovered resources under None. `pods` counts only if it has a quota."""
     groups: dict[ResourceGroup | None, Amounts] = {}
     for resource, value in total.items():
         if (group := queue.group_of(resource)) or (value and resource != PODS):

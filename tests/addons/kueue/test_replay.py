@@ -64,7 +64,7 @@ def random_run(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_no_cohort_is_overdrawn_and_passing_over_hopeless_jobs_changes_nothing(seed, monkeypatch):
+def test_no_cohort_is_overdrawn_and_the_precheck_changes_nothing(seed, monkeypatch):
     run = random_run(seed)
     assert run.summary["jobs_finished"] == 50
     for time in range(500, 5000, 900):
