@@ -1,4 +1,10 @@
-"""Karpenter 1.13."""
+"""A model of Karpenter 1.13: the nodes it launches for Pending pods, and the nodes it consolidates or replaces.
+
+Read `plan` first. It is Karpenter's scheduling simulation, which packs pods onto the existing nodes of a `sandbox` and
+onto new ones (`node_claim`, `offerings`, `topology`). `objections` explains a pod that gets no node, and `forecast`
+predicts launches without a simulation. In a simulation, `settings` has the public class, and `loop` wires up the
+controllers: `provisioner`, `launcher`, `disruption` and `termination`.
+"""
 
 from kubeplace.addons.karpenter.forecast import Forecast, forecast, forecast_for, forecast_for_all
 from kubeplace.addons.karpenter.managed import pool_name

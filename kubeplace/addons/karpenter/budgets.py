@@ -1,4 +1,4 @@
-"""A NodePool's disruption budgets: how many of its nodes may go at once, on which cron schedule."""
+"""A NodePool's disruption budgets: how many of its nodes may be disrupted at once, and on which cron schedule."""
 
 import math
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ def is_schedule(text: str) -> bool:
 
 
 def next_hit(schedule: str, after: float) -> float:
-    """The first time after `after` that the schedule names. Both are in seconds since the epoch.
+    """The first time after `after` that matches the schedule. Both are in seconds since the epoch.
 
     >>> next_hit("30 9 * * mon-fri", 0) / 3600
     9.5
@@ -47,7 +47,7 @@ _LOOK_AHEAD = 8 * 86400
 
 
 class NodeBudget(NamedTuple):
-    """Times are in seconds since the epoch."""
+    """One disruption budget. Its methods take times in seconds since the epoch."""
 
     nodes: str = "10%"
     reasons: tuple[str, ...] = (EMPTY, DRIFTED, UNDERUTILIZED)
@@ -56,10 +56,10 @@ class NodeBudget(NamedTuple):
 
     @classmethod
     def of(cls, budget: Obj) -> "NodeBudget":
-        usual = cls()
+        default = cls()
         return cls(
-            nodes=budget.get("nodes", usual.nodes),
-            reasons=tuple(budget.get("reasons", usual.reasons)),
+            nodes=budget.get("nodes", default.nodes),
+            reasons=tuple(budget.get("reasons", default.reasons)),
             schedule=budget.get("schedule", ""),
             duration=duration(budget.get("duration", 0), "duration"),
         )
@@ -71,7 +71,7 @@ class NodeBudget(NamedTuple):
         return not self.schedule or next_hit(self.schedule, time - self.duration) <= time
 
     def ends(self, time: float) -> float:
-        """When a budget that is active stops being so. Infinite if that is not within a week."""
+        """When a budget that is active at `time` becomes inactive. Infinite if that is not within a week."""
         end = time
         while self.is_active(end):
             if not self.schedule or end > time + _LOOK_AHEAD:
@@ -80,7 +80,7 @@ class NodeBudget(NamedTuple):
         return end
 
     def _end_of_latest_window(self, time: float) -> float:
-        """Windows may overlap, so halve the time left until the last one that has opened is found."""
+        """Windows may overlap, so bisect to find the last one that opened before `time`."""
         opened, span = next_hit(self.schedule, time - self.duration), self.duration
         while span >= 30:
             if (later := next_hit(self.schedule, opened + span)) <= time:

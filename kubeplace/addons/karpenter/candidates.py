@@ -22,14 +22,14 @@ _MAX_WINDOWS = 200
 class DisruptionCandidate(NamedTuple):
     node: Node
     pool: NodePool
-    reasons: tuple[str, ...]  # for which it may go
+    reasons: tuple[str, ...]  # the disruption reasons that apply to it
     drift: str
     is_empty: bool
     cost: float  # of disrupting it: about one for each pod, and less as the node nears its expiry
 
 
 class Candidates:
-    """The nodes at one moment. `wake` is told of each later time at which the answer will differ."""
+    """The disruption candidates at one moment. `wake` is called with each later time at which they will change."""
 
     def __init__(
         self,
@@ -49,14 +49,14 @@ class Candidates:
             if pool and managed.is_initialized(node):
                 self._sizes[pool.name] += 1
                 self._disrupted[pool.name] += not node.ready or managed.is_leaving(node)
-            if why := self._why_no_candidate(node, pool):
+            if why := self._why_not_candidate(node, pool):
                 self.why_kept[node.name] = why
             elif pool:
                 self._all.append(self._candidate(node, pool))
         self._all.sort(key=lambda candidate: (candidate.cost, candidate.node.name))
 
     def of(self, reason: str) -> list[DisruptionCandidate]:
-        """Those that may go for a reason and whose pool's budgets allow one more, the least disruptive first."""
+        """The candidates for a reason whose pool's budgets allow one more disruption, least disruptive first."""
         found = []
         for candidate in self._all:
             if reason not in candidate.reasons:
@@ -69,7 +69,7 @@ class Candidates:
         return found
 
     def within_budgets(self, candidates: Iterable[DisruptionCandidate], reason: str) -> list[DisruptionCandidate]:
-        """As many of the first as may go at once."""
+        """Take candidates in order, up to the number that each pool's budgets allow at once."""
         taken, found = Counter[str](), []
         for candidate in candidates:
             taken[candidate.pool.name] += 1
@@ -78,19 +78,16 @@ class Candidates:
         return found
 
     def keep(self, candidate: DisruptionCandidate, reason: str, why: str) -> None:
-        """Say why a candidate stays. That a drifted node stays is what matters most."""
+        """Record why a candidate is not removed. The reason for keeping a drifted node overrides any other."""
         if reason == DRIFTED:
             self.why_kept[candidate.node.name] = f"it has drifted, as {candidate.drift}, but {why}"
         else:
             self.why_kept.setdefault(candidate.node.name, why)
 
-    def _why_no_candidate(self, node: Node, pool: NodePool | None) -> str:
+    def _why_not_candidate(self, node: Node, pool: NodePool | None) -> str:
         if not pool:
-            return (
-                f"its NodePool {name} is not loaded"
-                if (name := managed.pool_name(node))
-                else "Karpenter does not manage it"
-            )
+            name = managed.pool_name(node)
+            return f"its NodePool {name} is not loaded" if name else "Karpenter does not manage it"
         if pool.is_static:
             return f"NodePool {pool.name} has a fixed number of replicas"
         if managed.is_leaving(node):
@@ -99,7 +96,7 @@ class Candidates:
             return "it is not yet initialized"
         if dig(node.manifest, "metadata", "annotations").get(DO_NOT_DISRUPT) == "true":
             return f"the node has the annotation {DO_NOT_DISRUPT}"
-        if self._is_to_come(self._state.nominated_until.get(node.name, 0)):
+        if self._wait_until(self._state.nominated_until.get(node.name, 0)):
             return "a pod that needs a node is expected on it"
         return ""
 
@@ -115,15 +112,14 @@ class Candidates:
         else:
             reasons.append(EMPTY if is_empty else UNDERUTILIZED)
         age = self._world.clock.now - self._state.created(node)
-        life_left = min(max(1 - age / settings.expire_after, 0), 1) if settings.expire_after else 0
-        return DisruptionCandidate(
-            node, pool, tuple(reasons), drift, is_empty, sum(map(_eviction_cost, pods)) * life_left
-        )
+        lifetime_left = min(max(1 - age / settings.expire_after, 0), 1) if settings.expire_after else 0
+        cost = sum(map(_eviction_cost, pods)) * lifetime_left
+        return DisruptionCandidate(node, pool, tuple(reasons), drift, is_empty, cost)
 
     def _why_protected(self, pods: Iterable[Pod]) -> str:
         for pod in pods:
             if why := self._protection.why_protected(pod):
-                self._is_to_come(self._protection.annotated_until(pod) or 0)
+                self._wait_until(self._protection.annotated_until(pod) or 0)
                 return why
         return ""
 
@@ -132,28 +128,29 @@ class Candidates:
             return f"NodePool {pool.name} has consolidation turned off (consolidateAfter: Never)"
         if not is_empty and pool.policy == "WhenEmpty":
             return f"it is not empty, and NodePool {pool.name} consolidates only WhenEmpty"
-        if self._is_to_come(due := self._last_pod_event.get(node.name, 0) + pool.consolidate_after):
+        if self._wait_until(due := self._last_pod_event.get(node.name, 0) + pool.consolidate_after):
             wait = format_duration(pool.consolidate_after)
             return f"a pod came or went within its consolidateAfter of {wait}, which ends at {format_duration(due)}"
         if not is_empty and node.instance_type not in self._state.pools.offerings.names:
             return f"its instance type ({node.instance_type or 'no label'}) is not among those known"
         return ""
 
-    def _is_to_come(self, time: float) -> bool:
+    def _wait_until(self, time: float) -> bool:
+        """Return whether `time` is in the future. If it is, and is finite, ask to be woken then."""
         if math.isinf(time):
             return True
-        if is_to_come := not self._world.clock.reached(time):
+        if is_future := not self._world.clock.reached(time):
             self._wake(time)
-        return is_to_come
+        return is_future
 
     # Budgets
 
     def _budget(self, pool: NodePool, reason: str) -> tuple[float, str]:
-        """How many more of the pool's nodes may go, and why not if none."""
+        """How many more of the pool's nodes may be disrupted, and the reason if none may."""
         if (pool.name, reason) not in self._budgets:
             now = self._state.wall_clock(self._world.clock.now)
             budget, allowed = self._allowed(pool, reason, now)
-            why_not = self._why_none(pool, reason, budget, now) if budget and allowed <= 0 else ""
+            why_not = self._why_budget_blocks(pool, reason, budget, now) if budget and allowed <= 0 else ""
             self._budgets[pool.name, reason] = allowed, why_not
         return self._budgets[pool.name, reason]
 
@@ -162,17 +159,17 @@ class Candidates:
         budget = tightest(pool.budgets, reason, size, time)
         return budget, budget.allows(size) - self._disrupted[pool.name] if budget else math.inf
 
-    def _why_none(self, pool: NodePool, reason: str, budget: NodeBudget, now: float) -> str:
+    def _why_budget_blocks(self, pool: NodePool, reason: str, budget: NodeBudget, now: float) -> str:
         text = f"the budget of NodePool {pool.name} ({budget}) allows no disruption for the reason {reason}"
         if budget.allows(self._sizes[pool.name]):
             text += f" while it has {counted(self._disrupted[pool.name], 'node')} leaving or not Ready"
-        if not math.isinf(opens := self._opens(pool, reason, now)):
+        if not math.isinf(opens := self._next_allowed_time(pool, reason, now)):
             self._wake(self._world.clock.now + opens - now)
             text += f" until {datetime.fromtimestamp(opens, UTC):%A %H:%M} UTC"
         return text
 
-    def _opens(self, pool: NodePool, reason: str, time: float) -> float:
-        """When the schedules next let a node go."""
+    def _next_allowed_time(self, pool: NodePool, reason: str, time: float) -> float:
+        """When the budgets' schedules next allow a disruption."""
         for _ in range(_MAX_WINDOWS):
             budget, allowed = self._allowed(pool, reason, time)
             if not budget or allowed > 0 or math.isinf(time := budget.ends(time)):

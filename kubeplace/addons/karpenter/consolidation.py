@@ -1,4 +1,11 @@
-"""Whether the cluster could do without some nodes, and with what in their place."""
+"""Decide which nodes can be removed, and what must replace them.
+
+Each decision is a scheduling simulation: remove the candidates from a sandbox, and plan their pods together with the
+Pending pods and those of nodes that are already leaving. Consolidation succeeds if the moved pods fit on the other
+nodes, or need one new node that is cheaper than the candidates together. Drift accepts any number of new nodes, at any
+price. Subsets are not searched: like Karpenter, multi-node consolidation bisects over prefixes of the candidates,
+sorted by disruption cost. No simulation changes the sandbox, so all of them share one.
+"""
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
@@ -22,8 +29,8 @@ from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.core.model import SPOT, Pod, counted, listed
 
 _MAX_AT_ONCE = 100
-_FIRST_OF_A_QUEUE = 8
-_FEWEST_SPOT_TYPES = 15  # so that a cheaper spot node is not soon replaced again
+_INITIAL_SAMPLE_SIZE = 8
+_MIN_SPOT_TYPES = 15  # so that a cheaper spot node is not soon replaced again
 
 
 class Command(NamedTuple):
@@ -36,8 +43,8 @@ class Command(NamedTuple):
         return [candidate.node.name for candidate in self.candidates]
 
 
-class Survey:
-    """One look at the cluster. Each method finds a command, or notes in `candidates` why there is none."""
+class DisruptionPlanner:
+    """One evaluation of the cluster. Each method finds a command, or records in `candidates` why there is none."""
 
     def __init__(self, state: KarpenterState, protection: Protection, candidates: Candidates) -> None:
         self.candidates = candidates
@@ -49,14 +56,14 @@ class Survey:
 
     def drifted_node(self) -> Command | None:
         for candidate in sorted(self.candidates.of(DRIFTED), key=lambda candidate: not candidate.is_empty):
-            outcome = self.without([candidate], math.inf)
+            outcome = self.simulate_removal([candidate], math.inf)
             if not isinstance(outcome, str):
                 return Command(DRIFTED, [candidate], outcome)
             self.candidates.keep(candidate, DRIFTED, outcome)
         return None
 
-    def several_nodes(self) -> Command | None:
-        """The longest run of the least disruptive candidates that can go together, by binary search."""
+    def multi_node_consolidation(self) -> Command | None:
+        """Binary-search for the longest prefix of the candidates that can be removed together."""
         candidates = self.candidates.within_budgets(self.candidates.of(UNDERUTILIZED), UNDERUTILIZED)
         found, low, high = None, 1, min(len(candidates) - 1, _MAX_AT_ONCE)
         while low <= high:
@@ -67,11 +74,11 @@ class Survey:
                 high = middle - 1
         return found
 
-    def one_node(self) -> Command | None:
-        return next(self.single_commands(), None)
+    def single_node_consolidation(self) -> Command | None:
+        return next(self.single_node_commands(), None)
 
-    def single_commands(self) -> Iterator[Command]:
-        """The pools take turns, so that a large one cannot starve the others."""
+    def single_node_commands(self) -> Iterator[Command]:
+        """Try each candidate alone. Pools take turns, so that a large one cannot starve the others."""
         by_pool: dict[str, list[DisruptionCandidate]] = {}
         for candidate in self.candidates.of(UNDERUTILIZED):
             by_pool.setdefault(candidate.pool.name, []).append(candidate)
@@ -82,11 +89,13 @@ class Survey:
                 else:
                     self.candidates.keep(candidate, UNDERUTILIZED, outcome)
 
-    def without(self, candidates: Sequence[DisruptionCandidate], most_claims: float = 1) -> list[NodeClaim] | str:
-        """The new nodes that the cluster would need without the candidates, or why it cannot do without them."""
+    def simulate_removal(
+        self, candidates: Sequence[DisruptionCandidate], max_claims: float = 1
+    ) -> list[NodeClaim] | str:
+        """Return the new nodes needed if the candidates were removed, or the reason why they cannot be."""
         sandbox, names = self._sandbox, [candidate.node.name for candidate in candidates]
-        with self._plan_without(names, most_claims) as plan:
-            if len(plan.claims) > most_claims:
+        with self._plan_without(names, max_claims) as plan:
+            if len(plan.claims) > max_claims:
                 others = " and those that are waiting" if self._waiting or self._leaving_pods else ""
                 return f"its pods{others} would need more than one new node"
             if stuck := next((pod for pod in plan.stuck if not pod.waiting), None):
@@ -97,7 +106,7 @@ class Survey:
                 return f"its pods would go to {node}, which is not yet initialized"
         for claim in plan.claims:
             pool = claim.pool
-            if any(sandbox.capacity_in_use[pool.name][resource] > most for resource, most in pool.limits.items()):
+            if any(sandbox.capacity_in_use[pool.name][resource] > limit for resource, limit in pool.limits.items()):
                 return f"its pods need a new node, and NodePool {pool.name} is already over its limits"
         return plan.claims
 
@@ -111,46 +120,51 @@ class Survey:
 
     @cached_property
     def _leaving_pods(self) -> list[Pod]:
-        return [pod for node in self._sandbox.leaving for pod in self._protection.pods_sure_to_move(node)]
+        return [pod for node in self._sandbox.leaving for pod in self._protection.pods_to_reschedule(node)]
 
     @cached_property
     def _waiting(self) -> list[list[Pod]]:
-        """The Pending pods, in lists of alike ones. One that no pool could ever hold changes nothing."""
-        sandbox, alike = self._sandbox, dict[Hashable, list[Pod]]()
+        """The Pending pods, in lists of equivalent ones. Pods that can fit nowhere have no effect, and are omitted."""
+        sandbox, equivalent = self._sandbox, dict[Hashable, list[Pod]]()
         for _, pods in self._state.unschedulable():
             for pod in pods:
-                if pod.key not in self._state.promised:
-                    alike.setdefault(equivalence_key(sandbox, self._topology, pod), []).append(pod)
-        return [pods for pods in alike.values() if not why_ignored(sandbox, pods[0]) and self._may_fit(pods[0])]
+                if pod.key not in self._state.assigned:
+                    equivalent.setdefault(equivalence_key(sandbox, self._topology, pod), []).append(pod)
+        return [pods for pods in equivalent.values() if not why_ignored(sandbox, pods[0]) and self._may_fit(pods[0])]
 
     @contextmanager
-    def _plan_without(self, names: list[str], most_claims: float) -> Iterator[Plan]:
-        """A long queue behind a limit would be tried for every node, so only as much of it is as finds a place."""
-        moving = [pod for name in names for pod in self._protection.pods_sure_to_move(name)] + self._leaving_pods
-        first = _FIRST_OF_A_QUEUE
+    def _plan_without(self, names: list[str], max_claims: float) -> Iterator[Plan]:
+        """Plan the cluster without the named nodes.
+
+        A long backlog behind a NodePool limit would be planned again for every candidate. So only a sample of each list
+        of Pending pods is planned, and the sample grows for as long as all of it fits.
+        """
+        moving = [pod for name in names for pod in self._protection.pods_to_reschedule(name)] + self._leaving_pods
+        sample_size = _INITIAL_SAMPLE_SIZE
         while True:
             with Plan(self._sandbox, self._topology, names) as plan:
-                plan.place(moving + [pod for pods in self._waiting for pod in pods[:first]], most_claims)
+                plan.place(moving + [pod for pods in self._waiting for pod in pods[:sample_size]], max_claims)
                 stuck = {plan.last_attempt(pod) for pod in plan.stuck}
-                may_go_on = any(len(pods) > first and plan.last_attempt(pods[0]) not in stuck for pods in self._waiting)
-                if len(plan.claims) > most_claims or not may_go_on:
+                truncated = (pods for pods in self._waiting if len(pods) > sample_size)
+                needs_larger_sample = any(plan.last_attempt(pods[0]) not in stuck for pods in truncated)
+                if len(plan.claims) > max_claims or not needs_larger_sample:
                     yield plan
                     return
-            first *= 4
+            sample_size *= 4
 
     def _may_fit(self, pod: Pod) -> bool:
         pools = self._state.pools
         return any(
-            self._sandbox.open_to(needs)
+            self._sandbox.feasible_nodes(needs)
             or any(
-                pools.offerings.holding(template.options_for(needs), needs.requests, template.overhead)
+                pools.offerings.with_room_for(template.options_for(needs), needs.requests, template.overhead)
                 for template in pools.templates.values()
             )
             for needs in pools.relaxations(pod.spec)
         )
 
     def _consolidate(self, candidates: Sequence[DisruptionCandidate]) -> Command | str:
-        claims = self.without(candidates)
+        claims = self.simulate_removal(candidates)
         if isinstance(claims, str):
             return claims
         if claims and (why := self._make_cheaper(claims[0], candidates)):
@@ -158,39 +172,42 @@ class Survey:
         return Command(UNDERUTILIZED, candidates, claims)
 
     def _make_cheaper(self, claim: NodeClaim, candidates: Sequence[DisruptionCandidate]) -> str:
-        """Narrow the claim to what costs less than the candidates together, or say why nothing is left."""
+        """Narrow the claim to offerings cheaper than the candidates together, or say why there is none."""
         offerings = claim.offerings
-        bought = [(each.node.instance_type or "", each.node.labels.get(CAPACITY_TYPE, "")) for each in candidates]
-        if unknown := [kind for kind in bought if kind not in offerings.ranks]:
+        current = [(each.node.instance_type or "", each.node.labels.get(CAPACITY_TYPE, "")) for each in candidates]
+        if unknown := [kind for kind in current if kind not in offerings.ranks]:
             return f"the price of {' as '.join(filter(None, unknown[0]))} is not known"
         may_be_spot = admit(claim.requirements.get(CAPACITY_TYPE, ()), SPOT)
-        is_spot_for_spot = may_be_spot and all(capacity_type == SPOT for _, capacity_type in bought)
-        cheaper = claim.options & offerings.cheaper_than(sum(offerings.ranks[kind] for kind in bought))
+        is_spot_for_spot = may_be_spot and all(capacity_type == SPOT for _, capacity_type in current)
+        cheaper = claim.options & offerings.cheaper_than(sum(offerings.ranks[kind] for kind in current))
         if len(candidates) > 1:
-            cheaper &= self._below_those_kept(claim, cheaper, bought)
+            cheaper &= self._cheaper_than_same_types(claim, cheaper, current)
         if not cheaper:
             return f"no cheaper {'spot ' if is_spot_for_spot else ''}instance type holds them"
         if is_spot_for_spot and SPOT_TO_SPOT not in self._state.flags.feature_gates:
             return f"cheaper spot replaces spot only with the feature gate {SPOT_TO_SPOT}"
         if may_be_spot and offerings.spot and not (cheaper := cheaper & offerings.spot):
-            return "where spot is allowed only spot replaces a node, and no cheaper spot instance type holds them"
-        if key := claim.short_of_values(cheaper):
+            return "a replacement must be spot when spot is allowed, and no cheaper spot instance type holds them"
+        if key := claim.unmet_min_values(cheaper):
             return f"the cheaper instance types are too few for the minValues of {key}"
-        if is_spot_for_spot and len(candidates) == 1 and (types := offerings.count_types(cheaper)) < _FEWEST_SPOT_TYPES:
-            return f"spot replaces spot only with {_FEWEST_SPOT_TYPES} cheaper types to choose from, not {types}"
-        claim.options = claim.approved(Narrowed(cheaper, claim.requirements))
+        if is_spot_for_spot and len(candidates) == 1 and (types := offerings.count_types(cheaper)) < _MIN_SPOT_TYPES:
+            return f"spot replaces spot only with {_MIN_SPOT_TYPES} cheaper types to choose from, not {types}"
+        claim.options = claim.passing_user_filters(Narrowed(cheaper, claim.requirements))
         return "" if claim.options else "a plugin refuses each cheaper instance type"
 
-    def _below_those_kept(self, claim: NodeClaim, cheaper: Bits, bought: list[tuple[str, str]]) -> Bits:
-        """To replace several nodes by one of their own type is only to remove the others, with more disruption."""
+    def _cheaper_than_same_types(self, claim: NodeClaim, cheaper: Bits, current: list[tuple[str, str]]) -> Bits:
+        """The offerings cheaper than every candidate whose instance type is among the options.
+
+        Replacing several nodes with one of their own type is the same as removing the others, but more disruptive.
+        """
         offerings = claim.offerings
         names = {offerings.rows[row].kind.name for row in rows_in(cheaper)}
-        same = [offerings.ranks[kind] for kind in bought if kind[0] in names]
+        same = [offerings.ranks[kind] for kind in current if kind[0] in names]
         return offerings.cheaper_than(min(same, default=math.inf))
 
 
 def describe(command: Command, replacements: Sequence[str]) -> str:
-    """Why the command's nodes go."""
+    """Say why the command's nodes are removed."""
     first, others = command.candidates[0], len(command.candidates) - 1
     if command.reason == EMPTY:
         return "it is empty"

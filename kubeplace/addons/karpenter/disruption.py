@@ -1,4 +1,4 @@
-"""The disruption loop: find one command, check it again a little later, launch its replacements, and then drain."""
+"""The disruption loop: find one command, validate it after a delay, launch its replacements, and then drain."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from functools import partial
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.budgets import DRIFTED, EMPTY
 from kubeplace.addons.karpenter.candidates import Candidates
-from kubeplace.addons.karpenter.consolidation import Command, Survey, describe
+from kubeplace.addons.karpenter.consolidation import Command, DisruptionPlanner, describe
 from kubeplace.addons.karpenter.launcher import Launcher
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
@@ -15,17 +15,17 @@ from kubeplace.addons.karpenter.termination import Terminations
 from kubeplace.core.model import Node, Pod, dig, listed
 from kubeplace.core.simulation import Alarm, EventKind, Stage, Timer
 
-_SECOND_LOOK, _REPLACEMENT_TIMEOUT = 15, 600
-_METHODS: tuple[Callable[[Survey], Command | None], ...] = (
-    Survey.empty_nodes,
-    Survey.drifted_node,
-    Survey.several_nodes,
-    Survey.one_node,
+_VALIDATION_DELAY, _REPLACEMENT_TIMEOUT = 15, 600
+_METHODS: tuple[Callable[[DisruptionPlanner], Command | None], ...] = (
+    DisruptionPlanner.empty_nodes,
+    DisruptionPlanner.drifted_node,
+    DisruptionPlanner.multi_node_consolidation,
+    DisruptionPlanner.single_node_consolidation,
 )
 
 
 class Replacement:
-    """A command whose new nodes are on their way."""
+    """A command that waits for its new nodes to start."""
 
     def __init__(self, old: list[str], new: list[str], why: str) -> None:
         self.old, self.new, self.why = old, new, why
@@ -33,7 +33,7 @@ class Replacement:
 
 
 class Disruption:
-    """A look happens only after a change or when a wait ends, so an idle cluster costs nothing."""
+    """The disruption controller. It runs only after a change or when a wait ends, so an idle cluster costs nothing."""
 
     def __init__(
         self, state: KarpenterState, launcher: Launcher, terminations: Terminations, protection: Protection
@@ -41,10 +41,10 @@ class Disruption:
         self._state, self._world = state, state.world
         self._launcher, self._terminations, self._protection = launcher, terminations, protection
         self._last_pod_event = {name: self._pod_event_before_run(node) for name, node in state.store.nodes.items()}
-        self._awaiting: Command | None = None  # its second look
+        self._awaiting_validation: Command | None = None
         self._replacements: list[Replacement] = []
-        self._why_kept: dict[str, str] | None = None  # from the last look, if it found nothing and still holds
-        self._alarm = Alarm(self._world.clock, self._look, Stage.AUTOSCALER)
+        self._why_kept: dict[str, str] | None = None  # from the last pass, if it found nothing; None after a change
+        self._alarm = Alarm(self._world.clock, self._reconcile, Stage.AUTOSCALER)
         self._progress = Alarm(self._world.clock, self._drain_replaced, Stage.AUTOSCALER)
         self._alarm.set()
         self._world.pod_watchers.append(self._pod_changed)
@@ -58,63 +58,67 @@ class Disruption:
             self._alarm.set(self._world.clock.next_tick(POLL))
 
     def why_kept(self) -> dict[str, str]:
-        why_kept = dict(self._why_kept or self._survey_all())
+        why_kept = dict(self._why_kept or self._reasons_to_keep())
         for replacement in self._replacements:
             why_kept |= dict.fromkeys(replacement.old, f"{replacement.why}, once that is initialized")
-        why_kept |= {name: self._terminations.progress(name) for name in self._terminations.under_way}
-        if self._awaiting:
-            why_kept |= {name: "it is the next to go" for name in self._awaiting.names if name not in why_kept}
+        why_kept |= {name: self._terminations.progress(name) for name in self._terminations.in_progress}
+        if self._awaiting_validation:
+            why_kept |= {
+                name: "it is the next to go" for name in self._awaiting_validation.names if name not in why_kept
+            }
         return {name: why_kept.get(name, "it could go, and waits for its turn") for name in self._state.store.nodes}
 
-    def _survey_all(self) -> dict[str, str]:
-        survey = self._survey()
-        survey.empty_nodes()
-        survey.drifted_node()
-        for _ in survey.single_commands():
+    def _reasons_to_keep(self) -> dict[str, str]:
+        planner = self._planner()
+        planner.empty_nodes()
+        planner.drifted_node()
+        for _ in planner.single_node_commands():
             pass
-        return survey.candidates.why_kept
+        return planner.candidates.why_kept
 
-    def _survey(self) -> Survey:
+    def _planner(self) -> DisruptionPlanner:
         candidates = Candidates(self._state, self._protection, self._last_pod_event, self._wake)
-        return Survey(self._state, self._protection, candidates)
+        return DisruptionPlanner(self._state, self._protection, candidates)
 
     def _wake(self, time: float) -> None:
         self._alarm.set(math.ceil(round(time / POLL, 6)) * POLL)
 
-    def _look(self, first_method: int = 0) -> None:
-        if self._awaiting:
+    def _reconcile(self, first_method: int = 0) -> None:
+        if self._awaiting_validation:
             return
-        self._why_kept, survey = None, self._survey()
+        self._why_kept, planner = None, self._planner()
         for method in range(first_method, len(_METHODS)):
-            if not (command := _METHODS[method](survey)):
+            if not (command := _METHODS[method](planner)):
                 continue
             if command.reason == DRIFTED:
                 self._begin(command)
             else:
-                self._awaiting = command
-                self._world.clock.after(_SECOND_LOOK, partial(self._look_again, command, method), Stage.AUTOSCALER)
+                self._awaiting_validation = command
+                self._world.clock.after(
+                    _VALIDATION_DELAY, partial(self._validate_and_begin, command, method), Stage.AUTOSCALER
+                )
             return
-        self._why_kept = survey.candidates.why_kept
+        self._why_kept = planner.candidates.why_kept
         if first_method:
             self.changed()
 
-    def _look_again(self, command: Command, method: int) -> None:
-        self._awaiting = None
-        if confirmed := self._confirmed(command):
-            self._begin(confirmed)
+    def _validate_and_begin(self, command: Command, method: int) -> None:
+        self._awaiting_validation = None
+        if validated := self._validated(command):
+            self._begin(validated)
         else:
-            self._look(method + 1)
+            self._reconcile(method + 1)
 
-    def _confirmed(self, command: Command) -> Command | None:
-        """The command, if it is still right. Of empty nodes, those that still may go."""
-        survey, names = self._survey(), set(command.names)
-        still = (each for each in survey.candidates.of(command.reason) if each.node.name in names)
-        candidates = survey.candidates.within_budgets(still, command.reason)
+    def _validated(self, command: Command) -> Command | None:
+        """Return the command if it is still valid. A command for empty nodes shrinks to those that still qualify."""
+        planner, names = self._planner(), set(command.names)
+        still = (each for each in planner.candidates.of(command.reason) if each.node.name in names)
+        candidates = planner.candidates.within_budgets(still, command.reason)
         if command.reason == EMPTY:
             return Command(EMPTY, candidates) if candidates else None
         if len(candidates) < len(names):
             return None
-        claims = survey.without(candidates)
+        claims = planner.simulate_removal(candidates)
         if isinstance(claims, str) or len(claims) != len(command.replacements):
             return None
         for now, before in zip(claims, command.replacements, strict=True):
@@ -129,7 +133,7 @@ class Disruption:
         for name in old:
             node = world.store.nodes[name]
             world.put_node(node.with_taints([*node.taints, managed.DISRUPTED]))
-        replacement.timeout = world.clock.after(_REPLACEMENT_TIMEOUT, partial(self._give_up, replacement))
+        replacement.timeout = world.clock.after(_REPLACEMENT_TIMEOUT, partial(self._abort, replacement))
         self._replacements.append(replacement)
         self._drain_replaced()
         self._alarm.set()
@@ -140,20 +144,19 @@ class Disruption:
             if any(map(state.is_starting, replacement.new)):
                 continue
             if not all(name in state.store.nodes for name in replacement.new):
-                self._give_up(replacement)
+                self._abort(replacement)
                 continue
             self._forget(replacement)
             for name in replacement.old:
                 self._terminations.begin(name, replacement.why)
 
-    def _give_up(self, replacement: Replacement) -> None:
+    def _abort(self, replacement: Replacement) -> None:
         self._forget(replacement)
         world = self._world
         for name in replacement.old:
-            if (node := world.store.nodes.get(name)) and name not in self._terminations.under_way:
-                world.record(
-                    EventKind.SCALE_DOWN_FAILED, node=name, detail=f"{listed(replacement.new)} did not start in time"
-                )
+            if (node := world.store.nodes.get(name)) and name not in self._terminations.in_progress:
+                detail = f"{listed(replacement.new)} did not start in time"
+                world.record(EventKind.SCALE_DOWN_FAILED, node=name, detail=detail)
                 world.put_node(node.with_taints([taint for taint in node.taints if taint != managed.DISRUPTED]))
 
     def _forget(self, replacement: Replacement) -> None:
@@ -162,7 +165,11 @@ class Disruption:
             replacement.timeout.cancel()
 
     def _pod_event_before_run(self, node: Node) -> float:
-        """As its NodeClaim has it, or else the latest date of the node and its pods. With none, the run's start."""
+        """The time of a node's last pod event before the run.
+
+        It is the NodeClaim's lastPodEventTime, or else the latest start of a pod on the node, or else the node's
+        creation, or else the start of the run.
+        """
         date = dig(self._state.claim_of(node.name), "status").get("lastPodEventTime")
         if not date and self._state.pool_of(node):
             pods = (pod for pod in self._state.store.node_info(node.name).pods if "startTime" in pod.status)

@@ -1,4 +1,4 @@
-"""Whether a node is no longer what its NodePool would launch."""
+"""Detect drift: a node that differs from what its NodePool would launch."""
 
 from kubeplace.addons.karpenter.node_pool import NodePool
 from kubeplace.addons.karpenter.state import KarpenterState
@@ -9,7 +9,7 @@ _FIELDS = ("nodeClassRef", "taints", "startupTaints", "expireAfter", "terminatio
 
 
 def why_drifted(state: KarpenterState, node: Node, pool: NodePool) -> str:
-    """Empty if it has not."""
+    """Say why a node has drifted, or return an empty string."""
     claim, before = state.claim_of(node.name), state.launched_from.get(node.name, pool)
     labels = {**node.labels, **dig(claim, "metadata", "labels")}
     for field, own, wanted in zip(_FIELDS, state.settings_of(node), pool.settings, strict=True):
@@ -22,11 +22,11 @@ def why_drifted(state: KarpenterState, node: Node, pool: NodePool) -> str:
         is_known = claim or rule.key in labels or rule not in before.rules
         if is_known and not rule.admits(labels.get(rule.key)):
             return f"the pool requires {rule}"
-    return _as_loaded(claim, pool.manifest)
+    return _drift_in_snapshot(claim, pool.manifest)
 
 
-def _as_loaded(claim: Obj, pool: Obj) -> str:
-    """Drift that the real Karpenter had found, such as that from a new machine image."""
+def _drift_in_snapshot(claim: Obj, pool: Obj) -> str:
+    """Drift that the real Karpenter had already found, such as that from a new machine image."""
     for condition in dig(claim, "status", "conditions"):
         if condition.get("type") == "Drifted" and condition.get("status") == "True":
             return f"its NodeClaim says {condition.get('reason') or 'so'}"

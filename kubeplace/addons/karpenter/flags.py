@@ -22,7 +22,7 @@ class KarpenterFlags:
     min_values_policy: str = "Strict"
     feature_gates: tuple[str, ...] = ()  # those turned on
 
-    # These two are not Karpenter's. They say what a snapshot cannot.
+    # These two are not Karpenter's flags. They supply facts that a snapshot lacks.
     startup_taint_duration: float = 10
     start_time: float | None = None  # of the run, in seconds since the epoch
 
@@ -31,11 +31,11 @@ def read_flags(given: Mapping[str, Any]) -> KarpenterFlags:
     return KarpenterFlags(**read_options(given, _READERS, "Karpenter"))
 
 
-def _gates(value: object, name: str) -> tuple[str, ...]:
+def _read_gates(value: object, name: str) -> tuple[str, ...]:
     return tuple(gate for gate, is_on in feature_gates(_GATES, value, name).items() if is_on)
 
 
-def _date(value: object, name: str) -> float:
+def _read_date(value: object, name: str) -> float:
     try:
         date = datetime.fromisoformat(str(value))
     except ValueError:
@@ -50,7 +50,7 @@ _READERS: dict[str, Callable[[object, str], Any]] = {
     "batch_max_duration": duration,
     "preference_policy": partial(choice, ("Respect", "Ignore")),
     "min_values_policy": partial(choice, ("Strict", "BestEffort")),
-    "feature_gates": _gates,
+    "feature_gates": _read_gates,
     "startup_taint_duration": duration,
-    "start_time": _date,
+    "start_time": _read_date,
 }

@@ -1,7 +1,8 @@
-"""What Karpenter will do for the Pending pods, without a simulation.
+"""Predict what Karpenter will do for the Pending pods, without a simulation.
 
-A cluster does not say which instance types can be bought, so the types of its nodes stand in. A node of such a type
-is a sure answer, and so is a reason that holds for any type. The rest cannot be told.
+A cluster does not list the instance types that can be launched, so the types of its existing nodes are used instead.
+The answer is yes if one of those types fits, and no if the reason for failing applies to every possible type. Otherwise
+it is unknown.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -14,7 +15,7 @@ from kubeplace.addons.karpenter.node_claim import NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODE_POOL
 from kubeplace.addons.karpenter.objections import PoolCause, PoolObjection, objections, summary, why_ignored
 from kubeplace.addons.karpenter.plan import Plan, PodAttempt
-from kubeplace.addons.karpenter.pools import NodePools, types_seen
+from kubeplace.addons.karpenter.pools import NodePools, types_of_nodes
 from kubeplace.addons.karpenter.requirements import CAPACITY_TYPE
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.topology import Topology
@@ -25,19 +26,19 @@ _NO_POOLS = "Karpenter runs here and may add a node for this pod, but no NodePoo
 
 
 class Forecast(NamedTuple):
-    comes: bool | None  # whether a node comes for the pod; None if that cannot be told
+    comes: bool | None  # whether the pod gets a node; None if unknown
     text: str  # whole sentences
-    node: str = ""  # if one comes, which: "NodePool default, such as m5.large on-demand"
-    objections: tuple[PoolObjection, ...] = ()  # if none is known to, each pool's reason
-    launched: Node | None = None  # the node that comes, unless it was ordered before
+    node: str = ""  # which node, if any: "NodePool default, such as m5.large on-demand"
+    objections: tuple[PoolObjection, ...] = ()  # each pool's reason, if no node is known to come
+    launched: Node | None = None  # the new node, unless it was already on order
 
 
-# The explorer and the report ask about one pod after another of the same cluster.
-_all_pending: WeakKeyDictionary[Scheduler, tuple[int, dict[str, Forecast]]] = WeakKeyDictionary()
+# Cached because the explorer and the report ask about many pods of the same cluster, one at a time.
+_forecast_cache: WeakKeyDictionary[Scheduler, tuple[int, dict[str, Forecast]]] = WeakKeyDictionary()
 
 
 def forecast(scheduler: Scheduler, pods: Iterable[Pod]) -> dict[str, Forecast]:
-    """For each of some Pending pods of the scheduler's store, by key. All the store's Pending pods form the batch.
+    """Forecast for some Pending pods of the scheduler's store, by key. All of its Pending pods form the batch.
 
     A pod that Karpenter would never see has no entry: a DaemonSet's, one that is held back, or one that is waiting
     for preemption. A cluster without Karpenter gives none at all.
@@ -45,24 +46,24 @@ def forecast(scheduler: Scheduler, pods: Iterable[Pod]) -> dict[str, Forecast]:
     store = scheduler.store
     if not _may_have_karpenter(store):
         return {}
-    wanted = [pod for pod in pods if _is_seen(scheduler, pod)]
+    wanted = [pod for pod in pods if _is_provisionable(scheduler, pod)]
     if not store.all(NODE_POOL):
         return {pod.key: Forecast(None, _NO_POOLS) for pod in wanted}
     return _Batches(scheduler).forecasts(wanted) if wanted else {}
 
 
 def forecast_for(scheduler: Scheduler, pod: Pod) -> Forecast | None:
-    """As `forecast`, for one pod, which need not be in the store."""
+    """Like `forecast`, for one pod, which need not be in the store."""
     pods = scheduler.store.pods
     if pods.get(pod.key) is not pod:
         return forecast(scheduler, [pod]).get(pod.key)
-    if _all_pending.get(scheduler, (None,))[0] != scheduler.state.edits:
-        _all_pending[scheduler] = scheduler.state.edits, forecast(scheduler, pods.values())
-    return _all_pending[scheduler][1].get(pod.key)
+    if _forecast_cache.get(scheduler, (None,))[0] != scheduler.state.edits:
+        _forecast_cache[scheduler] = scheduler.state.edits, forecast(scheduler, pods.values())
+    return _forecast_cache[scheduler][1].get(pod.key)
 
 
 def forecast_for_all(scheduler: Scheduler, pods: Sequence[Pod]) -> Forecast | None:
-    """One forecast for the Pending pods of a workload, of which a limit may let only some have a node."""
+    """Combine the forecasts for a workload's Pending pods. A limit may give a node to only some of them."""
     found = [each for pod in pods if (each := forecast_for(scheduler, pod))]
     helped, others = [each for each in found if each.comes], [each for each in found if not each.comes]
     if not helped or not others:
@@ -72,21 +73,21 @@ def forecast_for_all(scheduler: Scheduler, pods: Sequence[Pod]) -> Forecast | No
 
 
 def _may_have_karpenter(store: Store) -> bool:
-    are_withheld = any(note.kind is NoteKind.NOT_LOADED and note.missing == NODE_POOL for note in store.notes)
-    return bool(store.all(NODE_POOL)) or are_withheld or any(map(managed.pool_name, store.nodes.values()))
+    are_unloaded = any(note.kind is NoteKind.NOT_LOADED and note.missing == NODE_POOL for note in store.notes)
+    return bool(store.all(NODE_POOL)) or are_unloaded or any(map(managed.pool_name, store.nodes.values()))
 
 
-def _is_seen(scheduler: Scheduler, pod: Pod) -> bool:
+def _is_provisionable(scheduler: Scheduler, pod: Pod) -> bool:
     return pod.waiting and not (pod.nominated or pod.belongs_to_node or scheduler.held_back(pod))
 
 
 class _Batches:
-    """Karpenter's batches, one after another, until one launches nothing."""
+    """Runs Karpenter's provisioning batches on a copy of the store, until one launches nothing."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler, self._store = scheduler, scheduler.store.copy()
-        self._pools = NodePools(self._store, types_seen(self._store)[0], KarpenterFlags())
-        self._places: dict[str, str] = {}  # each pod's node
+        self._pools = NodePools(self._store, types_of_nodes(self._store)[0], KarpenterFlags())
+        self._node_of_pod: dict[str, str] = {}  # each pod's node
         self._launched: dict[str, NodeClaim] = {}
 
     def forecasts(self, wanted: list[Pod]) -> dict[str, Forecast]:
@@ -94,22 +95,22 @@ class _Batches:
             if self._store.pods.get(pod.key) is not pod:
                 self._store.put_pod(pod)
         sandbox = self._sandbox()
-        waiting = [pod for pod in self._store.pods.values() if _is_seen(self._scheduler, pod)]
+        waiting = [pod for pod in self._store.pods.values() if _is_provisionable(self._scheduler, pod)]
         ignored = {pod.key: why for pod in waiting if (why := why_ignored(sandbox, pod))}
         found = {key: Forecast(False, f"Karpenter launches no node. {why}.") for key, why in ignored.items()}
         found |= self._run(sandbox, [pod for pod in waiting if pod.key not in ignored], {pod.key for pod in wanted})
-        found |= self._of_placed([pod for pod in wanted if pod.key in self._places])
+        found |= self._of_placed([pod for pod in wanted if pod.key in self._node_of_pod])
         return {pod.key: found[pod.key] for pod in wanted}
 
     def _sandbox(self) -> Sandbox:
-        return Sandbox(self._store, self._pools, self._scheduler, self._places)
+        return Sandbox(self._store, self._pools, self._scheduler, self._node_of_pod)
 
     def _run(self, sandbox: Sandbox, pods: list[Pod], wanted: set[str]) -> dict[str, Forecast]:
-        """Returns the forecasts for the wanted pods that stay stuck."""
+        """Run the batches, and return the forecasts for the wanted pods that get no node."""
         while True:
             with Plan(sandbox, Topology(sandbox)) as plan:
                 plan.place(pods)
-                self._places.update((pod.key, node) for node, placed in plan.on_nodes.items() for pod in placed)
+                self._node_of_pod.update((pod.key, node) for node, placed in plan.on_nodes.items() for pod in placed)
                 if not plan.claims:
                     return self._of_stuck(plan, [pod for pod in plan.stuck if pod.key in wanted])
             for claim in plan.claims:
@@ -121,7 +122,7 @@ class _Batches:
         node = claim.template.node(next(claim.cheapest()), claim.requirements, name)
         self._store.put(managed.claim_for(node, claim.pool, "2000-01-01T00:00:00Z"))
         self._launched[name] = claim
-        self._places.update((pod.key, name) for pod in claim.pods)
+        self._node_of_pod.update((pod.key, name) for pod in claim.pods)
 
     def _of_stuck(self, plan: Plan, pods: list[Pod]) -> dict[str, Forecast]:
         samples: dict[PodAttempt, Pod] = {plan.last_attempt(pod): pod for pod in pods}
@@ -131,53 +132,53 @@ class _Batches:
     def _refusal(self, found: list[PoolObjection]) -> Forecast:
         # Nodes of other types might have used less of a limit than those launched here.
         grown = {claim.pool.name for claim in self._launched.values()}
-        open_pools = [
+        undecided = [
             each.pool for each in found if not each.is_final or (each.cause is PoolCause.LIMIT and each.pool in grown)
         ]
-        if not open_pools:
+        if not undecided:
             return Forecast(False, f"Karpenter launches no node. {summary(found)}.", objections=tuple(found))
         known = "only those of the cluster's nodes are known" if self._pools.types else "none is known"
-        text = f"Whether Karpenter launches a node in {listed(open_pools)} depends on the instance types, and {known}."
+        text = f"Whether Karpenter launches a node in {listed(undecided)} depends on the instance types, and {known}."
         return Forecast(None, f"{text} {summary(found)}.", objections=tuple(found))
 
     def _of_placed(self, pods: list[Pod]) -> dict[str, Forecast]:
         if not pods:
             return {}
-        judge = self._scheduler.on(self._sandbox().store)
+        checker = self._scheduler.on(self._sandbox().store)
         refusals: dict[Hashable, str] = {}
         found: dict[tuple[str, str], Forecast] = {}
         forecasts = {}
         for pod in pods:
-            node = self._places[pod.key]
+            node = self._node_of_pod[pod.key]
             if (alike := self._scheduler.equivalence_key(pod)) not in refusals:
-                refusals[alike] = _why_refused(judge, pod, node)
+                refusals[alike] = _why_refused(checker, pod, node)
             if (case := (node, refusals[alike])) not in found:
-                found[case] = self._arrival(judge.store, *case)
+                found[case] = self._forecast_on_node(checker.store, *case)
             forecasts[pod.key] = found[case]
         return forecasts
 
-    def _arrival(self, planned: Store, name: str, refusal: str) -> Forecast:
+    def _forecast_on_node(self, planned: Store, name: str, refusal: str) -> Forecast:
         node, claim = planned.nodes[name], self._launched.get(name)
         if managed.is_initialized(node):
             return Forecast(None, f"Karpenter expects the pod to fit {name}, and so launches no node for it yet.")
-        bought = f"{node.instance_type} {node.labels.get(CAPACITY_TYPE, '')}".rstrip()
-        which = f"NodePool {managed.pool_name(node)}" + (f", such as {bought}" if claim else f": {name} ({bought})")
+        offering = f"{node.instance_type} {node.labels.get(CAPACITY_TYPE, '')}".rstrip()
+        which = f"NodePool {managed.pool_name(node)}" + (f", such as {offering}" if claim else f": {name} ({offering})")
         action = f"will launch a node in {which}" if claim else f"has a node on its way in {which}"
         if refusal:
             return Forecast(None, f"Karpenter {action}, but the scheduler would not put the pod on it: {refusal}.")
         if claim and (keys := claim.assumed_labels()):
-            doubt = f"if an instance type meets the requirements on {listed(keys)}, a label that no node here has"
-            return Forecast(None, f"Karpenter will launch a node in NodePool {claim.pool.name} {doubt}.")
+            condition = f"if an instance type meets the requirements on {listed(keys)}, a label that no node here has"
+            return Forecast(None, f"Karpenter will launch a node in NodePool {claim.pool.name} {condition}.")
         return Forecast(True, f"Karpenter {action}.", which, launched=node if claim else None)
 
 
-def _why_refused(judge: Scheduler, pod: Pod, node: str) -> str:
-    """The scheduler's word on a planned node. Karpenter does not read its configuration, and so may be wrong."""
-    bound, row = judge.store.pods[pod.key], judge.state.table.rows[node]
-    judge.state.put(pod)
-    framework = judge.framework_for(pod)
+def _why_refused(checker: Scheduler, pod: Pod, node: str) -> str:
+    """Why kube-scheduler would reject a planned node, if so. Karpenter does not read the scheduler's configuration."""
+    bound, row = checker.store.pods[pod.key], checker.state.table.rows[node]
+    checker.state.put(pod)
+    framework = checker.framework_for(pod)
     failures = [each.failure for each in framework.rejections(pod).each if each.nodes[row]]
-    judge.state.put(bound)
+    checker.state.put(bound)
     if framework.refusal:
         return framework.refusal.detail
     return next((failure.message for failure in failures if failure.reason is not Reason.PLUGIN), "")

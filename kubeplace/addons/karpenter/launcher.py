@@ -1,4 +1,4 @@
-"""A new node's way from its NodeClaim to being initialized."""
+"""Take a new node from NodeClaim through registration to initialization."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -19,16 +19,16 @@ _REGISTRATION_TIMEOUT = 900
 class Launcher:
     def __init__(self, state: KarpenterState, kubelets: Kubelets, boot: float) -> None:
         self.prices: dict[str, float] = {}  # of the nodes ordered
-        self.watchers: list[Callable[[], None]] = []  # told when an order fails
+        self.watchers: list[Callable[[], None]] = []  # called when a launch fails
         self._state, self._world, self._kubelets, self._boot = state, state.world, kubelets, boot
         self._new_nodes = NewNodes(state.world.history.start)
-        self._dice = random.Random(state.world.seed)
+        self._random = random.Random(state.world.seed)
         self._taken = {*state.store.nodes, *state.store.all(managed.NODE_CLAIM)}
         self._deadlines: dict[str, Timer] = {}  # of the orders
         self._names: dict[str, Iterator[str]] = {}
         for claim in managed.NodeClaims.of(state.store).on_order:
             node = managed.node_for(claim)
-            self._expect(node, "ordered before the snapshot was taken", min(state.created(node), 0))
+            self._await_registration(node, "ordered before the snapshot was taken", min(state.created(node), 0))
         for node in state.store.nodes.values():
             if state.pool_of(node) and not managed.is_initialized(node) and node.ready:
                 self._world.clock.after(state.flags.startup_taint_duration, partial(self._initialize, node.name))
@@ -38,7 +38,7 @@ class Launcher:
         world, pool = self._world, claim.pool
         names = self._names.setdefault(pool.name, node_names(pool.name, self._taken))
         name = next(name for name in names if name not in world.store.nodes)
-        row = self._dice.choice(list(claim.cheapest()))
+        row = self._random.choice(list(claim.cheapest()))
         node, offering = claim.template.node(row, claim.requirements, name), claim.offerings.rows[row]
         self._taken.add(name)
         self._state.launched_from[name] = pool
@@ -47,10 +47,10 @@ class Launcher:
         world.churn += 1
         detail = f"{offering}, {purpose}"
         world.record(EventKind.SCALE_UP, claim.pods[0].unbound(), group=pool.name, detail=f"launching {name}: {detail}")
-        self._expect(node, detail, world.clock.now)
+        self._await_registration(node, detail, world.clock.now)
         return name
 
-    def _expect(self, node: Node, detail: str, ordered: float) -> None:
+    def _await_registration(self, node: Node, detail: str, ordered: float) -> None:
         world = self._world
         world.history.groups[node.name] = managed.pool_name(node)
         world.record(EventKind.NODE_ORDERED, node=node.name, detail=detail)
@@ -59,11 +59,11 @@ class Launcher:
         if self._boot <= _REGISTRATION_TIMEOUT:
             left = max(ordered + self._boot - world.clock.now, 0)
             self._kubelets.boot(node.zone, left, partial(self._register, node.name, True))
-        give_up = partial(self._register, node.name, False)
-        self._deadlines[node.name] = world.clock.at(max(ordered + _REGISTRATION_TIMEOUT, world.clock.now), give_up)
+        time_out = partial(self._register, node.name, False)
+        self._deadlines[node.name] = world.clock.at(max(ordered + _REGISTRATION_TIMEOUT, world.clock.now), time_out)
 
     def _register(self, name: str, has_booted: bool) -> None:
-        if name not in self._deadlines:  # it was given up before its zone came back
+        if name not in self._deadlines:  # it timed out before its zone recovered
             return
         self._deadlines.pop(name).cancel()
         world, claim = self._world, self._state.claim_of(name)
@@ -94,8 +94,8 @@ class Launcher:
 
     def _initialize(self, name: str) -> None:
         if node := self._world.store.nodes.get(name):
-            lifted = {(taint.key, taint.effect) for taint in self._state.settings_of(node).startup_taints}
-            taints = [taint for taint in node.taints if (taint.key, taint.effect) not in lifted]
+            startup = {(taint.key, taint.effect) for taint in self._state.settings_of(node).startup_taints}
+            taints = [taint for taint in node.taints if (taint.key, taint.effect) not in startup]
             self._world.put_node(_initialized(node.with_taints(taints)))
 
 

@@ -1,4 +1,4 @@
-"""Karpenter's parts, put together for one run."""
+"""Wire up Karpenter's controllers for one run."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -53,15 +53,13 @@ class RunningKarpenter:
         return self._disruption.why_kept() if self._disruption else {}
 
     def prices(self) -> dict[str, float]:
-        """A node with no price of its own costs what its instance type does."""
+        """The price of each node. A node with no price of its own gets that of its instance type."""
         offered = {(row.kind.name, row.capacity_type): row.price for row in self._state.pools.offerings.rows}
         prices = dict(self._launcher.prices)
         for node in self._state.world.history.start.nodes.values():
             capacity_type = SPOT if is_spot(node) else ON_DEMAND
-            if (
-                node.name not in self._state.world.prices
-                and (price := offered.get((node.instance_type or "", capacity_type))) is not None
-            ):
+            price = offered.get((node.instance_type or "", capacity_type))
+            if price is not None and node.name not in self._state.world.prices:
                 prices[node.name] = price
         return prices
 

@@ -1,4 +1,4 @@
-"""Karpenter's nodes and their NodeClaims. What it has ordered or is removing can be read from these alone."""
+"""The nodes that Karpenter manages, and their NodeClaims. These alone show what it is launching or removing."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ NODE_CLAIM = "NodeClaim"
 REGISTERED, INITIALIZED = "karpenter.sh/registered", "karpenter.sh/initialized"
 DISRUPTED = Taint("karpenter.sh/disrupted", effect=NO_SCHEDULE)
 
-_WHILE_STARTING = (
+_EPHEMERAL_TAINTS = (
     f"{BUILT_IN}not-ready",
     f"{BUILT_IN}unreachable",
     "node.cloudprovider.kubernetes.io/uninitialized",
@@ -36,12 +36,12 @@ class NodeClaims(NamedTuple):
 
 
 def pool_name(node: Node) -> str:
-    """Empty for a node that is not Karpenter's."""
+    """The name of a node's NodePool. Empty if Karpenter does not manage the node."""
     return node.labels.get(NODE_POOL_LABEL, "")
 
 
 def is_initialized(node: Node) -> bool:
-    """A node that Karpenter did not register, such as one written by hand, has no start to wait for."""
+    """A node that Karpenter did not register, such as one written by hand, counts as initialized."""
     return REGISTERED not in node.labels or node.labels.get(INITIALIZED) == "true"
 
 
@@ -57,8 +57,8 @@ def is_reschedulable(pod: Pod) -> bool:
 
 
 def without_startup_taints(node: Node, startup_taints: frozenset[Taint]) -> Node:
-    passing = {(taint.key, taint.effect) for taint in startup_taints}
-    taints = [t for t in node.taints if (t.key, t.effect) not in passing and not t.key.startswith(_WHILE_STARTING)]
+    temporary = {(taint.key, taint.effect) for taint in startup_taints}
+    taints = [t for t in node.taints if (t.key, t.effect) not in temporary and not t.key.startswith(_EPHEMERAL_TAINTS)]
     return node.with_taints(taints)
 
 

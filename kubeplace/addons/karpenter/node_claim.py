@@ -1,4 +1,4 @@
-"""A node being planned: a set of offerings that shrinks with each pod that joins it."""
+"""A planned node: a set of offerings that shrinks as pods are added to it."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -19,11 +19,11 @@ from kubeplace.addons.karpenter.topology import Constraint
 from kubeplace.core.cluster import is_type_label
 from kubeplace.core.model import Node, Pod, Requirement
 
-OpenDomains: TypeAlias = Sequence[tuple[Constraint, list[str]]]
+AllowedDomains: TypeAlias = Sequence[tuple[Constraint, list[str]]]
 
 
 class Narrowed(NamedTuple):
-    """What would be left of a claim."""
+    """The options and requirements that a claim would have after a change."""
 
     options: Bits
     requirements: Requirements
@@ -33,54 +33,57 @@ class NodeClaim:
     def __init__(self, template: NodeClaimTemplate, options: Bits, number: int) -> None:
         self.template, self.offerings, self.pool = template, template.offerings, template.pool
         self.name = f"new-{self.pool.name}-node.{number}"  # its hostname until it is launched
-        self.options = self.offerings.holding(options, template.overhead, {})
+        self.options = self.offerings.with_room_for(options, template.overhead, {})
         self.requirements = template.requirements
         self.min_values = template.min_values
         self.requested = dict(template.overhead)
         self.ports = list(template.ports)
         self.pods: list[Pod] = []
-        self._filters: dict[int, UserFilter] = {}  # by the pod's place in `pods`
-        self._approved = -1  # the offering on which the users' filters have passed all its pods
+        self._filters: dict[int, UserFilter] = {}  # by the pod's index in `pods`
+        self._passed_row = -1  # the offering on which all its pods have passed the user filters
 
-    def with_room(self, needs: PodNeeds, reachable: Bits, volume_rules: Rules) -> Narrowed | None:
-        """Judge all that can only get worse as the claim fills: labels, taints, room, ports and minValues."""
+    def narrowed_for_pod(self, needs: PodNeeds, reachable: Bits, volume_rules: Rules) -> Narrowed | None:
+        """Check a pod against what only gets tighter as the claim fills: labels, taints, room, ports and minValues."""
         options = self.options & self.template.options_for(needs) & reachable
-        if not options or not (options := self.offerings.holding(options, needs.requests, self.requested)):
+        if not options or not (options := self.offerings.with_room_for(options, needs.requests, self.requested)):
             return None
         if any(port.clashes_with(taken) for port in needs.spec.ports for taken in self.ports):
             return None
         requirements = with_rules(self.requirements, needs.rules + volume_rules)
         if requirements is not self.requirements and not all(map(possible_values, requirements.values())):
             return None
-        return None if self.short_of_values(options) else Narrowed(options, requirements)
+        return None if self.unmet_min_values(options) else Narrowed(options, requirements)
 
-    def within(self, narrowed: Narrowed, constraint: Constraint, open_domains: list[str]) -> Narrowed | None:
-        """Narrow the claim to domains in which a pod may go."""
+    def narrowed_to_domains(
+        self, narrowed: Narrowed, constraint: Constraint, allowed_domains: list[str]
+    ) -> Narrowed | None:
+        """Narrow the claim to topology domains that the constraint allows."""
         key = constraint.group.key
-        for domains in constraint.choices(self.possible(key, open_domains, narrowed.requirements)):
+        for domains in constraint.choices(self.possible_domains(key, allowed_domains, narrowed.requirements)):
             rule = Requirement(key, "In", domains)
             options = narrowed.options & self.offerings.meeting([rule])
-            if domains and options and not self.short_of_values(options):
+            if domains and options and not self.unmet_min_values(options):
                 return Narrowed(options, with_rules(narrowed.requirements, [rule]))
         return None
 
-    def possible(self, key: str, domains: list[str], requirements: Requirements) -> list[str]:
-        """Those of some values of a label that the node could have."""
+    def possible_domains(self, key: str, domains: list[str], requirements: Requirements) -> list[str]:
+        """Keep the values of a label that the node could have."""
         if rules := requirements.get(key):
             domains = [domain for domain in domains if admit(rules, domain)]
-        return domains if self.template.knows(key) else []
+        return domains if self.template.can_have_label(key) else []
 
-    def short_of_values(self, options: Bits) -> str | None:
-        """A label of which the options have fewer values than its minValues."""
-        for key, least in self.min_values.items():
-            if self.template.count_values(key, options) < least:
+    def unmet_min_values(self, options: Bits) -> str | None:
+        """Find a label for which the options have fewer distinct values than its minValues."""
+        for key, minimum in self.min_values.items():
+            if self.template.count_values(key, options) < minimum:
                 return key
         return None
 
-    def approved(self, narrowed: Narrowed, user_filter: UserFilter | None = None) -> Bits:
-        """The options from the cheapest on which the users' own filters pass the claim's pods, and then a newcomer's.
+    def passing_user_filters(self, narrowed: Narrowed, user_filter: UserFilter | None = None) -> Bits:
+        """Drop the cheapest options until one passes the user filters of the claim's pods, and `user_filter`.
 
-        They are Python functions and the options may be thousands, so the dearer ones are not asked about yet.
+        The filters are Python functions and there may be thousands of options, so the more expensive ones stay
+        unchecked.
         """
         options, requirements = narrowed
         if not user_filter and not self._filters:
@@ -98,7 +101,7 @@ class NodeClaim:
         if user_filter:
             self._filters[len(self.pods)] = user_filter
         self.pods.append(pod)
-        self._approved = first_row(self.options)
+        self._passed_row = first_row(self.options)
         self.ports += needs.spec.ports
         for resource, amount in needs.requests.items():
             self.requested[resource] = self.requested.get(resource, 0) + amount
@@ -109,12 +112,12 @@ class NodeClaim:
         for row in rows_in(self.options):
             if lowest is not None and rows[row].rank > lowest:
                 return
-            if self.approved(Narrowed(1 << row, self.requirements)):
+            if self.passing_user_filters(Narrowed(1 << row, self.requirements)):
                 lowest = rows[row].rank
                 yield row
 
     def assumed_labels(self) -> list[str]:
-        """The required labels that come with the hardware, and of which the instance types say nothing."""
+        """The required hardware labels that no instance type defines, and which are therefore assumed to match."""
         unknown = (key for key in self.requirements if key not in self.offerings.keys)
         return [key for key in unknown if is_well_known(key) and is_type_label(key)]
 
@@ -124,6 +127,6 @@ class NodeClaim:
         return node, [daemon.pod_on(node) for daemon in self.template.daemons if daemon.runs_on(node)]
 
     def _passes(self, row: int, node: Node, daemon_pods: list[Pod]) -> bool:
-        return row == self._approved or not any(
-            user_filter(node, daemon_pods + self.pods[:place]) for place, user_filter in self._filters.items()
+        return row == self._passed_row or not any(
+            user_filter(node, daemon_pods + self.pods[:index]) for index, user_filter in self._filters.items()
         )

@@ -9,13 +9,13 @@ from kubeplace.addons.karpenter.requirements import NODE_POOL_LABEL, Rules, read
 from kubeplace.core.model import Amounts, Labels, Obj, Selector, Taint, amounts, dig, duration
 
 NODE_POOL = "NodePool"
-NODES = "nodes"  # a limit counts them as it does a resource
+NODES = "nodes"  # limits treat the number of nodes as a resource
 
 _DEFAULT_EXPIRY = "720h"
 
 
 class NodeSettings(NamedTuple):
-    """What a NodeClaim takes over from its pool's template, and keeps when the pool changes."""
+    """The fields that a NodeClaim copies from its pool's template. It keeps them when the pool changes."""
 
     node_class: str
     taints: frozenset[Taint]
@@ -93,7 +93,7 @@ class NodePool:
         return "replicas" in self.manifest["spec"]
 
     def why_unused(self) -> str:
-        """Why Karpenter launches nothing from it for any pod. Empty if it does."""
+        """Why Karpenter never launches a node from this pool. Empty if the pool is usable."""
         if self.is_static:
             return "it has a fixed number of replicas, and does not grow for Pending pods"
         if "deletionTimestamp" in self.manifest["metadata"]:

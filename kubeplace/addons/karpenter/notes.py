@@ -1,4 +1,4 @@
-"""What a reader of a run with Karpenter should know, and what could not be judged."""
+"""Notes for a run with Karpenter: its assumptions, and what could not be checked."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -16,11 +16,10 @@ def notes_on_inputs(store: Store, pools: NodePools) -> Iterator[Note]:
     if not pools.by_name:
         yield NO_POOLS
     elif missing := sorted({managed.pool_name(node) for node in store.nodes.values()} - {"", *pools.by_name}):
-        yield _not_checked(
-            f"what Karpenter would do with the nodes of {listed(missing)}, as no such NodePool is loaded."
-        )
+        names = listed(missing)
+        yield _not_checked(f"what Karpenter would do with the nodes of {names}, as no such NodePool is loaded.")
     if any(offering.price is None for offering in pools.offerings.rows):
-        yield Note("Some instance types have no price. Of those, the smaller is taken to be the cheaper, and spot too.")
+        yield Note("Some instance types have no price. For those, smaller types and spot are assumed to be cheaper.")
     if gates := [gate for gate in pools.flags.feature_gates if gate not in (SPOT_TO_SPOT, "ReservedCapacity")]:
         yield _not_checked(f"what Karpenter's {listed(gates)} would change, which is not modelled.")
     if pools.by_name and store.is_snapshot() and store.lacks("PodDisruptionBudget"):
@@ -41,7 +40,7 @@ def note_on_clock(start: float) -> Note:
     date = datetime.fromtimestamp(start, UTC)
     return Note(
         f"For the budgets' schedules, the run starts on {date:%A %Y-%m-%d at %H:%M} UTC."
-        " Give Karpenter a start_time for another."
+        " Give Karpenter a start_time to change that."
     )
 
 

@@ -1,4 +1,8 @@
-"""Why no node comes for a pod: the true reason of each pool, where Karpenter itself often gives a misleading one."""
+"""Explain why each NodePool launches no node for a pod. Karpenter's own message is often misleading.
+
+For each pool, the pod is tried alone on a new node. The checks run in a fixed order, each narrowing the offerings that
+the previous one left, and the first to leave none gives the reason.
+"""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -29,7 +33,7 @@ from kubeplace.errors import suggestion
 
 
 class PoolCause(StrEnum):
-    """From the pool that was never meant for the pod to the one that came closest to launching a node."""
+    """Why a pool launches nothing, ordered from the furthest from a launch to the closest."""
 
     TAINT = "taint"
     REQUIREMENT = "requirement"
@@ -47,7 +51,7 @@ class PoolObjection(NamedTuple):
     pool: str
     cause: PoolCause
     text: str
-    is_final: bool  # whether it stands whatever other instance types there may be
+    is_final: bool  # whether it applies to every possible instance type
 
     def __str__(self) -> str:
         return f"NodePool {self.pool}: {self.text}"
@@ -61,16 +65,16 @@ def why_ignored(sandbox: Sandbox, pod: Pod) -> str:
         return "It ignores a pod that selects nodes by name"
     if Requirement(NODE_POOL_LABEL, "DoesNotExist") in sandbox.pools.relaxations(pod.spec)[0].rules:
         return "The pod asks not to run on Karpenter's nodes"
-    if refusal := sandbox.reach_of_volumes(pod).refusal:
+    if refusal := sandbox.volume_reach(pod).refusal:
         return f"It ignores the pod, as {refusal}"
     return ""
 
 
 def objections(plan: Plan, pod: Pod) -> list[PoolObjection]:
-    """Each pool's reason against a pod that the plan left stuck, in the order in which the pools are tried."""
+    """Each pool's reason for rejecting a pod that the plan could not place, in the order the pools are tried."""
     pools = plan.sandbox.pools
     return [
-        _Trial(plan, pod, pools.templates[name]).objection()
+        _PoolCheck(plan, pod, pools.templates[name]).objection()
         if name in pools.templates
         else PoolObjection(name, PoolCause.POOL, pool.why_unused(), True)
         for name, pool in pools.by_name.items()
@@ -78,7 +82,7 @@ def objections(plan: Plan, pod: Pod) -> list[PoolObjection]:
 
 
 def summary(found: Sequence[PoolObjection]) -> str:
-    """The pools that came closest go first, and those with the same reason are named together."""
+    """Join the objections, closest to a launch first. Pools with the same reason are named together."""
     pools: dict[str, list[str]] = {}
     for objection in sorted(found, key=lambda objection: -list(PoolCause).index(objection.cause)):
         pools.setdefault(objection.text, []).append(objection.pool)
@@ -86,8 +90,8 @@ def summary(found: Sequence[PoolObjection]) -> str:
     return ". ".join(parts) or "There is no NodePool"
 
 
-class _Trial:
-    """One pod, alone and without its preferences, on a new node of one pool."""
+class _PoolCheck:
+    """Tries one pod, alone and without its preferences, on a new node of one pool."""
 
     def __init__(self, plan: Plan, pod: Pod, template: NodeClaimTemplate) -> None:
         self._plan, self._pod, self._template = plan, pod, template
@@ -95,7 +99,7 @@ class _Trial:
         self._attempt = plan.last_attempt(pod)
         self._needs = self._attempt.needs
         self._claim = NodeClaim(template, template.options, -1)
-        self._left = Narrowed(template.options, with_rules(template.requirements, self._needs.rules))
+        self._narrowed = Narrowed(template.options, with_rules(template.requirements, self._needs.rules))
 
     def objection(self) -> PoolObjection:
         checks = (
@@ -112,18 +116,17 @@ class _Trial:
             (PoolCause.PLUGIN, self._user_filter, False),
         )
         unknown = PoolCause.TOPOLOGY, "no new node meets all of the pod's rules at once", False
-        cause, text, is_final = next(
-            ((cause, text, final) for cause, check, final in checks if (text := check())), unknown
-        )
+        failures = ((cause, text, final) for cause, check, final in checks if (text := check()))
+        cause, text, is_final = next(failures, unknown)
         if not is_final and (exhausted := self._exhausted_limit()):
             text = text if cause is PoolCause.LIMIT else f"{exhausted}, and {text}"
             cause, is_final = PoolCause.LIMIT, True
         return PoolObjection(self._pool.name, cause, text, is_final)
 
-    def _keep(self, options: Bits) -> bool:
-        """Narrow the options, unless that would leave none."""
-        if options := options & self._left.options:
-            self._left = self._left._replace(options=options)
+    def _narrow(self, options: Bits) -> bool:
+        """Narrow the options and return True, or return False if that would leave none."""
+        if options := options & self._narrowed.options:
+            self._narrowed = self._narrowed._replace(options=options)
         return bool(options)
 
     def _taints(self) -> str:
@@ -136,7 +139,7 @@ class _Trial:
         if (key := self._template.conflict(self._needs.rules)) is None:
             return ""
         wanted = listed(rule for rule in self._needs.rules if rule.key == key)
-        if not self._template.knows(key):
+        if not self._template.can_have_label(key):
             hint = suggestion(key, sorted({*self._template.requirements, *self._offerings.keys})).strip()
             return f"the pod wants {wanted}, and the pool neither sets nor allows that label" + (hint and f" ({hint})")
         if own := self._template.requirements.get(key):
@@ -154,14 +157,14 @@ class _Trial:
         if not self._offerings.all:
             return "no instance type is known"
         if not self._template.options:
-            return f"no instance type meets its requirements: {listed(self._fewest_unmet(self._pool.all_rules), 8)}"
-        if not self._keep(self._offerings.meeting(self._needs.rules)):
-            unmet = self._fewest_unmet(self._needs.rules, self._template.options)
+            return f"no instance type meets its requirements: {listed(self._minimal_conflict(self._pool.all_rules), 8)}"
+        if not self._narrow(self._offerings.meeting(self._needs.rules)):
+            unmet = self._minimal_conflict(self._needs.rules, self._template.options)
             return f"no instance type that it allows has {listed(unmet, 8)}"
         return ""
 
-    def _fewest_unmet(self, rules: Sequence[Requirement], among: Bits = -1) -> list[Requirement]:
-        """Of rules that no offering meets, some of which none can be left out."""
+    def _minimal_conflict(self, rules: Sequence[Requirement], among: Bits = -1) -> list[Requirement]:
+        """Reduce rules that no offering meets to a minimal subset that still no offering meets."""
         kept = list(rules)
         for rule in rules:
             if not among & self._offerings.meeting(others := [other for other in kept if other != rule]):
@@ -170,8 +173,8 @@ class _Trial:
 
     def _volumes(self) -> str:
         reach = self._attempt.volumes
-        if self._keep(reach.offerings):
-            self._left = Narrowed(self._left.options, with_rules(self._left.requirements, reach.rules))
+        if self._narrow(reach.offerings):
+            self._narrowed = Narrowed(self._narrowed.options, with_rules(self._narrowed.requirements, reach.rules))
             return ""
         if reach.rules:
             return f"the pod's volumes need {listed(reach.rules)}, where the pool can launch nothing for it"
@@ -179,21 +182,22 @@ class _Trial:
 
     def _size(self) -> str:
         requests, overhead = self._needs.requests, self._template.overhead
-        wanted = [
-            rule for rule in (*self._needs.rules, *self._attempt.volumes.rules) if rule.key in self._offerings.keys
-        ]
+        rules = (*self._needs.rules, *self._attempt.volumes.rules)
+        wanted = [rule for rule in rules if rule.key in self._offerings.keys]
         which = f"no instance type that it allows{f' with {listed(wanted)}' if wanted else ''}"
         for resource, amount in requests.items():
-            most, taken = self._offerings.allocatable(resource).most(self._left.options), overhead.get(resource, 0)
+            most, taken = (
+                self._offerings.allocatable(resource).largest(self._narrowed.options),
+                overhead.get(resource, 0),
+            )
             if not most:
-                return f"{which} has {resource}" + (
-                    " (a table gives it as ephemeral_storage)" if resource == STORAGE else ""
-                )
+                hint = " (a table gives it as ephemeral_storage)" if resource == STORAGE else ""
+                return f"{which} has {resource}{hint}"
             if amount + taken > most:
                 daemons = f", of which DaemonSets take {readable(resource, taken)}" if taken else ""
                 largest = f"the largest offers {readable(resource, most)}{daemons}"
                 return f"{which} has room for {describe_amount(resource, amount)}: {largest}"
-        if self._keep(self._offerings.holding(self._claim.options, requests, overhead)):
+        if self._narrow(self._offerings.with_room_for(self._claim.options, requests, overhead)):
             return ""
         amounts = listed(describe_amount(resource, amount) for resource, amount in requests.items() if resource != PODS)
         return f"{which} has room for {amounts or 'the pod'} at once{', beside the DaemonSets' if overhead else ''}"
@@ -202,9 +206,9 @@ class _Trial:
         is_strict = self._plan.sandbox.pools.flags.min_values_policy == "Strict"
         if not is_strict:
             self._claim.min_values = {}
-        if (key := self._claim.short_of_values(self._left.options)) is None:
+        if (key := self._claim.unmet_min_values(self._narrowed.options)) is None:
             return ""
-        found = self._template.count_values(key, self._left.options)
+        found = self._template.count_values(key, self._narrowed.options)
         least = self._claim.min_values[key]
         return f"its minValues asks for {least} values of {key}, and the instance types that would do have {found}"
 
@@ -215,24 +219,21 @@ class _Trial:
         return ""
 
     def _domains(self) -> str:
-        for constraint, domains in self._plan.open_domains(self._attempt):
-            if not (narrowed := self._claim.within(self._left, constraint, domains)):
+        for constraint, domains in self._plan.allowed_domains(self._attempt):
+            if not (narrowed := self._claim.narrowed_to_domains(self._narrowed, constraint, domains)):
                 return self._no_domain(constraint, domains)
-            self._left = narrowed
+            self._narrowed = narrowed
         return ""
 
     def _no_domain(self, constraint: Constraint, domains: list[str]) -> str:
         key, rule = constraint.group.key, f"{constraint.kind.value} ({constraint.selector})"
         if not self._template.domains(key) and not domains:
-            gap = (
-                "no node, pool or instance type names a zone"
-                if key == ZONE
-                else "the pool names no value for that label"
-            )
-            return f"the {rule} goes by {key}, and {gap}"
+            if key == ZONE:
+                return f"the {rule} goes by {key}, and no node, pool or instance type names a zone"
+            return f"the {rule} goes by {key}, and the pool names no value for that label"
         if domains:
-            possible = self._claim.possible(key, domains, self._left.requirements)
-            tried = [domain for choice in constraint.choices(possible) for domain in choice] or domains
+            possible_domains = self._claim.possible_domains(key, domains, self._narrowed.requirements)
+            tried = [domain for choice in constraint.choices(possible_domains) for domain in choice] or domains
             where = Requirement(key, "In", tuple(tried))
             return f"the {rule} needs {where}, where the pool can launch nothing for the pod"
         if constraint.kind is TopologyKind.AFFINITY:
@@ -242,17 +243,19 @@ class _Trial:
 
     def _limits(self) -> str:
         for resource in self._pool.limits:
-            if not self._keep(self._plan.within_limit(self._template, resource)):
+            if not self._narrow(self._plan.within_limit(self._template, resource)):
                 if resource == NODES or self._plan.remaining(self._template)[resource] <= 0:
                     return self._limit(resource)
-                least = min(self._offerings.rows[row].kind.capacity[resource] for row in rows_in(self._left.options))
+                least = min(
+                    self._offerings.rows[row].kind.capacity[resource] for row in rows_in(self._narrowed.options)
+                )
                 smallest = f"the smallest instance type that would do has {readable(resource, least)}"
                 return f"{self._limit(resource)}, and {smallest}"
         too_few = self._min_values()
         return too_few and f"within its limits, {too_few}"
 
     def _exhausted_limit(self) -> str:
-        """A limit that has no room for the pod's own requests."""
+        """Describe a limit that has no room even for the pod's own requests, if there is one."""
         for resource, left in self._plan.remaining(self._template).items():
             if left < (1 if resource == NODES else self._needs.requests.get(resource, 0)):
                 return self._limit(resource)
@@ -268,7 +271,7 @@ class _Trial:
     def _user_filter(self) -> str:
         if not (user_filter := self._attempt.user_filter):
             return ""
-        why = user_filter(*self._claim.as_node(first_row(self._left.options), self._left.requirements))
+        why = user_filter(*self._claim.as_node(first_row(self._narrowed.options), self._narrowed.requirements))
         return f"a plugin refuses every instance type ({why})" if why else ""
 
 

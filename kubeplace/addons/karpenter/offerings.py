@@ -1,6 +1,8 @@
-"""All that can be launched: each instance type in each zone, on demand or spot. A set of them is an integer's bits.
+"""Everything that can be launched: each instance type in each zone, on demand or spot.
 
-Each offering is a row of a node table, cheapest first, so that the scheduler's own rules judge them all at once.
+There may be thousands of offerings, and planning filters them for every pod. So each one is a row of a `NodeTable`,
+which lets the scheduler's own rules check all of them at once, and a set of rows is stored as the bits of an integer.
+Rows are sorted cheapest first, so the lowest set bit is always the cheapest offering of a set.
 """
 
 import statistics
@@ -45,7 +47,7 @@ def first_row(bits: Bits) -> int:
 
 
 def rows_in(bits: Bits) -> Iterator[int]:
-    """From the first row to the last.
+    """Yield the rows of a set in ascending order.
 
     >>> list(rows_in(0b1010))
     [1, 3]
@@ -56,17 +58,17 @@ def rows_in(bits: Bits) -> Iterator[int]:
 
 
 def rows_by_value(column: Column[str]) -> dict[str, Bits]:
-    """The rows that have each value, in the order of the values. One that no row has is left out."""
+    """Map each value of a column to its rows, sorted by value. Values that no row has are left out."""
     rows = {value: bits_of(column.index == code) for value, code in sorted(column.codes.items())}
     return {value: bits for value, bits in rows.items() if bits}
 
 
-# Without prices, types are ranked by size: this much memory, or this share of a GPU, counts as one core.
+# Types with no price are ranked by size. 8 GiB of memory counts as one core, and a GPU as 24.
 _BYTES_PER_CORE, _CORES_PER_GPU, _SPOT_SHARE = 8 * 2**30, 24, 0.4
 
 
 class Offering(NamedTuple):
-    rank: float  # its price, or a stand-in for that
+    rank: float  # its price, or an estimate from its size
     kind: InstanceType
     zone: str | None
     capacity_type: str
@@ -79,25 +81,25 @@ class Offering(NamedTuple):
         return f"{self.kind.name} {self.capacity_type}" + (f" in zone {self.zone}" if self.zone else "")
 
 
-class Levels:
-    """How much of one resource each offering has, sorted, so that a bisection finds those that have enough."""
+class AmountIndex:
+    """The offerings indexed by their amount of one resource, so that a bisection finds those with enough."""
 
     def __init__(self, amounts: list[int]) -> None:
         column = clamped(amounts)
-        self._levels: list[int] = np.unique(column).tolist()
-        self._at_least = [*(bits_of(column >= level) for level in self._levels), 0]
+        self._amounts: list[int] = np.unique(column).tolist()
+        self._at_least = [*(bits_of(column >= level) for level in self._amounts), 0]
 
     def at_least(self, amount: int) -> Bits:
-        return self._at_least[bisect_left(self._levels, amount)]
+        return self._at_least[bisect_left(self._amounts, amount)]
 
-    def most(self, among: Bits) -> int:
+    def largest(self, among: Bits) -> int:
         too_high = bisect_left(self._at_least, True, key=lambda bits: not bits & among)
-        return self._levels[too_high - 1] if too_high else 0
+        return self._amounts[too_high - 1] if too_high else 0
 
 
 class Offerings:
     def __init__(self, types: Sequence[InstanceType], zones: Sequence[str], labels_in: Mapping[str, Labels]) -> None:
-        """`zones` is for the types that name none, and `labels_in` has the labels of each zone."""
+        """`zones` applies to the types that list none. `labels_in` has the labels of each zone."""
         self.rows = sorted(_offerings(types, zones), key=lambda offering: (offering.rank, offering.kind.name))
         self.table = NodeTable(
             node_of_type(kind, f"{row:07}", {**labels_in.get(zone or "", {}), CAPACITY_TYPE: capacity_type})
@@ -109,11 +111,11 @@ class Offerings:
         self.names = {kind.name for kind in types}
         self._meeting: dict[Requirement, Bits] = {}
         self._values: dict[str, dict[str, Bits]] = {}
-        self._allocatable: dict[str, Levels] = {}
-        self._capacity: dict[str, Levels] = {}
+        self._allocatable: dict[str, AmountIndex] = {}
+        self._capacity: dict[str, AmountIndex] = {}
 
     def meeting(self, rules: Iterable[Requirement]) -> Bits:
-        """The offerings that meet the rules. A rule on a label that no offering has is for the caller to judge."""
+        """The offerings that meet the rules. Rules on a label that no offering has are left to the caller."""
         bits = self.all
         for rule in rules:
             if rule.key in self.keys:
@@ -127,27 +129,27 @@ class Offerings:
             self._values[key] = rows_by_value(self.table.label(key))
         return self._values[key]
 
-    def allocatable(self, resource: str) -> Levels:
+    def allocatable(self, resource: str) -> AmountIndex:
         if resource not in self._allocatable:
-            self._allocatable[resource] = Levels([row.kind.allocatable.get(resource, 0) for row in self.rows])
+            self._allocatable[resource] = AmountIndex([row.kind.allocatable.get(resource, 0) for row in self.rows])
         return self._allocatable[resource]
 
-    def capacity(self, resource: str) -> Levels:
+    def capacity(self, resource: str) -> AmountIndex:
         if resource not in self._capacity:
-            self._capacity[resource] = Levels([row.kind.capacity.get(resource, 0) for row in self.rows])
+            self._capacity[resource] = AmountIndex([row.kind.capacity.get(resource, 0) for row in self.rows])
         return self._capacity[resource]
 
-    def holding(self, among: Bits, requests: Amounts, besides: Amounts) -> Bits:
-        """Those with room for both amounts together."""
+    def with_room_for(self, among: Bits, requests: Amounts, used: Amounts) -> Bits:
+        """The offerings in `among` that have room for `requests` on top of `used`."""
         for resource, amount in requests.items():
-            among &= self.allocatable(resource).at_least(amount + besides.get(resource, 0))
+            among &= self.allocatable(resource).at_least(amount + used.get(resource, 0))
         return among
 
     def cheaper_than(self, rank: float) -> Bits:
         return (1 << bisect_left(self.rows, rank, key=lambda offering: offering.rank)) - 1
 
     def of_same_types(self, bits: Bits) -> Bits:
-        """Every offering of the instance types that some offerings are of."""
+        """Expand a set to all offerings of the same instance types."""
         return bits_of(np.isin(self._type_codes, self._type_codes[mask_of(bits, len(self.rows))]))
 
     def count_types(self, bits: Bits) -> int:

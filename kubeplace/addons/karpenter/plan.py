@@ -1,4 +1,11 @@
-"""Find a place for each pod of a batch: on a node that is there or on order, on a new claim, or on one more."""
+"""Karpenter's scheduling simulation: place each pod of a batch on an existing node or on a new NodeClaim.
+
+This is first-fit decreasing bin packing. Pods go largest first to an existing or already ordered node, or else to the
+open claim with the fewest pods, or else to a new claim from the first pool that allows one. A pod that fits nowhere is
+retried with its preferences relaxed one by one. A claim keeps every offering that could hold its pods, so its instance
+type is chosen only at launch. Within a plan, nodes and claims only fill up: one that lacks room for a pod will never
+take an equivalent pod, so that result is cached. Topology and user filters are checked again each time.
+"""
 
 import math
 from bisect import insort
@@ -8,7 +15,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from kubeplace.addons.karpenter import managed
-from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim, OpenDomains
+from kubeplace.addons.karpenter.node_claim import AllowedDomains, Narrowed, NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODES
 from kubeplace.addons.karpenter.offerings import Bits, rows_in
 from kubeplace.addons.karpenter.preferences import PodNeeds
@@ -20,7 +27,7 @@ from kubeplace.core.model import CPU, HOSTNAME, MEMORY, PODS, Amounts, Pod, PodC
 
 @dataclass(eq=False, slots=True)
 class PodAttempt:
-    """One class of pod at one step of relaxing, with the places that are known to be closed to it."""
+    """A group of equivalent pods at one step of relaxation, with the nodes and claims already ruled out for it."""
 
     needs: PodNeeds
     volumes: VolumeReach
@@ -32,16 +39,16 @@ class PodAttempt:
 
 
 class Plan:
-    """Use it in a `with` block, which ends by setting the topology's counts back. `going` are nodes to do without."""
+    """One placement of a batch, without the `removed` nodes. Use it in `with`, which restores the topology counts."""
 
-    def __init__(self, sandbox: Sandbox, topology: Topology, going: Sequence[str] = ()) -> None:
-        self.sandbox, self.going = sandbox, going
+    def __init__(self, sandbox: Sandbox, topology: Topology, removed: Sequence[str] = ()) -> None:
+        self.sandbox, self.removed = sandbox, removed
         self.claims: list[NodeClaim] = []
         self.on_nodes: dict[str, list[Pod]] = {}  # the pods that need no new node
         self.stuck: list[Pod] = []
-        self.staying = ~sandbox.bits_of_nodes([*sandbox.leaving, *going])
+        self.staying = ~sandbox.bits_of_nodes([*sandbox.leaving, *removed])
         self._topology = topology
-        self._attempts: dict[str, list[PodAttempt]] = {}  # for each pod; those that are alike share a list
+        self._attempts: dict[str, list[PodAttempt]] = {}  # by pod key; equivalent pods share a list
         self._groups: dict[PodClass, list[TopologyGroup]] = {}
         self._counted: list[tuple[TopologyGroup, str, int]] = []
         self._free: dict[int, Amounts] = {}
@@ -49,7 +56,7 @@ class Plan:
         self._remaining: dict[str, Amounts] = {}
         self._open_claims: list[tuple[int, int, NodeClaim]] = []  # fewest pods first
         self._serial = count(1)
-        self._least: Amounts = {}  # a node or a claim without room for this takes no pod of the batch
+        self._smallest_request: Amounts = {}  # a node or claim with less room than this is full
 
     def __enter__(self) -> "Plan":
         return self
@@ -58,9 +65,9 @@ class Plan:
         for group, domain, pods in self._counted:
             group.add(domain, -pods)
 
-    def place(self, pods: Iterable[Pod], most_claims: float = math.inf) -> None:
-        """Largest first, and round again while that helps. Gives up once it has more than `most_claims`."""
-        queue = sorted(pods, key=_turn)
+    def place(self, pods: Iterable[Pod], max_claims: float = math.inf) -> None:
+        """Place pods largest first, and retry the rest while that makes progress. Stop beyond `max_claims` claims."""
+        queue = sorted(pods, key=_batch_order)
         self._prepare(queue)
         placed, failed_at = 0, dict[PodAttempt, float]()
         while queue:
@@ -69,7 +76,7 @@ class Plan:
                 last = self.last_attempt(pod)
                 if failed_at.get(last, -1) < placed and self._place(pod):
                     placed += 1
-                    if len(self.claims) > most_claims:
+                    if len(self.claims) > max_claims:
                         return
                 else:
                     # Only a pod that has rules about other pods can be helped by their finding a place.
@@ -78,21 +85,21 @@ class Plan:
             queue = self.stuck if len(self.stuck) < len(queue) else []
 
     def last_attempt(self, pod: Pod) -> PodAttempt:
-        """The same object for all pods that are alike."""
+        """The pod's most relaxed attempt. Equivalent pods share the same object."""
         return self._attempts[pod.key][-1]
 
-    def open_domains(self, attempt: PodAttempt) -> OpenDomains:
-        return [(constraint, constraint.open_domains(self.staying)) for constraint in attempt.per_domain]
+    def allowed_domains(self, attempt: PodAttempt) -> AllowedDomains:
+        return [(constraint, constraint.allowed_domains(self.staying)) for constraint in attempt.per_domain]
 
     def remaining(self, template: NodeClaimTemplate) -> Amounts:
         """What is left of each of a pool's limits."""
         pool = template.pool
         if pool.name not in self._remaining:
             used = Counter(self.sandbox.capacity_in_use[pool.name]) if pool.limits else Counter()
-            for node in map(self.sandbox.store.nodes.__getitem__, self.going):
+            for node in map(self.sandbox.store.nodes.__getitem__, self.removed):
                 if pool.limits and managed.pool_name(node) == pool.name:
                     used.subtract({**node.capacity, NODES: 1})
-            self._remaining[pool.name] = {resource: most - used[resource] for resource, most in pool.limits.items()}
+            self._remaining[pool.name] = {resource: limit - used[resource] for resource, limit in pool.limits.items()}
         return self._remaining[pool.name]
 
     def within_limit(self, template: NodeClaimTemplate, resource: str) -> Bits:
@@ -102,34 +109,34 @@ class Plan:
         return offerings.all & ~offerings.capacity(resource).at_least(left + 1)
 
     def _prepare(self, pods: list[Pod]) -> None:
-        """Count every group that the pods' rules need, and only then take the pods off their nodes."""
+        """Build each pod's attempts. Topology groups must be counted before the pods are taken off their nodes."""
         shared: dict[Hashable, list[PodAttempt]] = {}
         for pod in pods:
-            if (alike := equivalence_key(self.sandbox, self._topology, pod)) not in shared:
-                shared[alike] = [self._attempt(pod, needs) for needs in self.sandbox.pools.relaxations(pod.spec)]
-            self._attempts[pod.key] = shared[alike]
+            if (key := equivalence_key(self.sandbox, self._topology, pod)) not in shared:
+                shared[key] = [self._attempt(pod, needs) for needs in self.sandbox.pools.relaxations(pod.spec)]
+            self._attempts[pod.key] = shared[key]
         samples = {pod.cls: pod for pod in pods}
-        self._groups = {cls: self._topology.groups_holding(pod) for cls, pod in samples.items()}
+        self._groups = {cls: self._topology.groups_matching(pod) for cls, pod in samples.items()}
         for pod in pods:
             if pod.node and pod.active:
                 self._count_on_node(pod, pod.node, -1)
-        self._least = {PODS: 1, CPU: pods[-1].spec.demand.get(CPU, 0) if pods else 0}
+        self._smallest_request = {PODS: 1, CPU: pods[-1].spec.demand.get(CPU, 0) if pods else 0}
 
     def _attempt(self, pod: Pod, needs: PodNeeds) -> PodAttempt:
         sandbox, constraints = self.sandbox, self._topology.constraints(pod, needs)
-        volumes = sandbox.reach_of_volumes(pod)
+        volumes = sandbox.volume_reach(pod)
         return PodAttempt(
             needs=needs,
             volumes=volumes,
             user_filter=sandbox.user_filter(pod),
             per_host=[constraint for constraint in constraints if constraint.group.key == HOSTNAME],
             per_domain=[constraint for constraint in constraints if constraint.group.key != HOSTNAME],
-            nodes=sandbox.open_to(needs) & volumes.nodes & self.staying,
+            nodes=sandbox.feasible_nodes(needs) & volumes.nodes & self.staying,
         )
 
     def _place(self, pod: Pod) -> bool:
         for attempt in self._attempts[pod.key]:
-            domains = self.open_domains(attempt) if attempt.per_domain else ()
+            domains = self.allowed_domains(attempt) if attempt.per_domain else ()
             if (
                 (attempt.nodes and self._to_existing_node(pod, attempt, domains))
                 or self._to_open_claim(pod, attempt, domains)
@@ -140,7 +147,7 @@ class Plan:
 
     # Existing nodes
 
-    def _to_existing_node(self, pod: Pod, attempt: PodAttempt, domains: OpenDomains) -> bool:
+    def _to_existing_node(self, pod: Pod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
         sandbox, nodes = self.sandbox, attempt.nodes & ~self._full_nodes
         for constraint, values in domains:
             nodes &= sum(constraint.group.domains.of_nodes.get(value, 0) for value in values)
@@ -148,13 +155,13 @@ class Plan:
             for row in rows_in(among):
                 if not self._has_room(row, attempt.needs):
                     attempt.nodes &= ~(1 << row)
-                elif self._suits(row, attempt):
+                elif self._passes_pod_rules(row, attempt):
                     self._add_to_node(pod, row, attempt.needs)
                     return True
         return False
 
     def _has_room(self, row: int, needs: PodNeeds) -> bool:
-        free = self._free.get(row)  # a node that no pod of the batch is on has been judged already
+        free = self._free.get(row)  # None if the batch has not used it: `feasible_nodes` checked its room
         if free is not None and any(free.get(resource, 0) < amount for resource, amount in needs.requests.items()):
             return False
         if not needs.spec.ports:
@@ -162,7 +169,7 @@ class Plan:
         taken = [port for pod in self._pods_on(row) for port in pod.spec.ports]
         return not any(port.clashes_with(other) for port in needs.spec.ports for other in taken)
 
-    def _suits(self, row: int, attempt: PodAttempt) -> bool:
+    def _passes_pod_rules(self, row: int, attempt: PodAttempt) -> bool:
         node = self.sandbox.table.nodes[row]
         if not all(constraint.admits_host(node.name) for constraint in attempt.per_host):
             return False
@@ -179,23 +186,23 @@ class Plan:
         free = self._free[row]
         for resource, amount in needs.requests.items():
             free[resource] -= amount
-        if any(free[resource] < amount for resource, amount in self._least.items()):
+        if any(free[resource] < amount for resource, amount in self._smallest_request.items()):
             self._full_nodes |= 1 << row
         self.on_nodes[name].append(pod)
         self._count_on_node(pod, name, 1)
 
     # New nodes
 
-    def _to_open_claim(self, pod: Pod, attempt: PodAttempt, domains: OpenDomains) -> bool:
+    def _to_open_claim(self, pod: Pod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
         full = attempt.full_claims
-        for place, (_, _, claim) in enumerate(self._open_claims):
+        for index, (_, _, claim) in enumerate(self._open_claims):
             if claim not in full and (narrowed := self._narrowed(claim, attempt, domains)):
-                del self._open_claims[place]
+                del self._open_claims[index]
                 self._add_to_claim(pod, claim, attempt, narrowed, -next(self._serial))
                 return True
         return False
 
-    def _to_new_claim(self, pod: Pod, attempt: PodAttempt, domains: OpenDomains) -> bool:
+    def _to_new_claim(self, pod: Pod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
         for template in self.sandbox.pools.templates.values():
             if not template.options_for(attempt.needs):
                 continue
@@ -203,40 +210,39 @@ class Plan:
             for resource in remaining:
                 options &= self.within_limit(template, resource)
             claim = NodeClaim(template, options, len(self.claims))
-            is_lenient = self.sandbox.pools.flags.min_values_policy == "BestEffort"
-            if is_lenient:
+            is_best_effort = self.sandbox.pools.flags.min_values_policy == "BestEffort"
+            if is_best_effort:
                 claim.min_values = {}
             if narrowed := self._narrowed(claim, attempt, domains):
-                if is_lenient:
-                    claim.min_values = {
-                        key: template.count_values(key, narrowed.options) for key in template.min_values
-                    }
+                if is_best_effort:
+                    left = narrowed.options
+                    claim.min_values = {key: template.count_values(key, left) for key in template.min_values}
                 self.claims.append(claim)
                 self._add_to_claim(pod, claim, attempt, narrowed, next(self._serial))
-                # It may yet become the largest of its options. Karpenter does not count its nodes within a batch.
+                # Charge the limits for its largest option. Karpenter does not count nodes within a batch.
                 for resource in remaining.keys() - {NODES}:
-                    remaining[resource] -= claim.offerings.capacity(resource).most(claim.options)
+                    remaining[resource] -= claim.offerings.capacity(resource).largest(claim.options)
                 return True
         return False
 
-    def _narrowed(self, claim: NodeClaim, attempt: PodAttempt, domains: OpenDomains) -> Narrowed | None:
+    def _narrowed(self, claim: NodeClaim, attempt: PodAttempt, domains: AllowedDomains) -> Narrowed | None:
         for constraint in attempt.per_host:
             if not constraint.admits_host(claim.name):
                 return None
-        narrowed = claim.with_room(attempt.needs, attempt.volumes.offerings, attempt.volumes.rules)
+        narrowed = claim.narrowed_for_pod(attempt.needs, attempt.volumes.offerings, attempt.volumes.rules)
         if not narrowed:
             attempt.full_claims.add(claim)
             return None
         for constraint, values in domains:
-            if not (narrowed := claim.within(narrowed, constraint, values)):
+            if not (narrowed := claim.narrowed_to_domains(narrowed, constraint, values)):
                 return None
-        options = claim.approved(narrowed, attempt.user_filter)
+        options = claim.passing_user_filters(narrowed, attempt.user_filter)
         return Narrowed(options, narrowed.requirements) if options else None
 
     def _add_to_claim(self, pod: Pod, claim: NodeClaim, attempt: PodAttempt, narrowed: Narrowed, tie: int) -> None:
-        """`tie` orders claims with as many pods as a stable sort would: one that grew goes first, a new one last."""
+        """Add a pod to a claim. `tie` mimics a stable sort by pod count: a grown claim goes first, a new one last."""
         claim.add(pod, attempt.needs, narrowed, attempt.user_filter)
-        if claim.offerings.holding(claim.options, self._least, claim.requested):
+        if claim.offerings.with_room_for(claim.options, self._smallest_request, claim.requested):
             insort(self._open_claims, (len(claim.pods), tie, claim))
         for group in self._groups[pod.cls]:
             if claim.pool.name not in group.domains.pools:
@@ -244,7 +250,7 @@ class Plan:
             if group.key == HOSTNAME:
                 self._count(group, claim.name, 1)
                 continue
-            domains = claim.possible(group.key, group.domains.values, claim.requirements)
+            domains = claim.possible_domains(group.key, group.domains.values, claim.requirements)
             if group.blocks_all or len(domains) == 1:
                 for domain in domains:
                     self._count(group, domain, 1)
@@ -260,12 +266,12 @@ class Plan:
 
 
 def equivalence_key(sandbox: Sandbox, topology: Topology, pod: Pod) -> Hashable:
-    """Pods that are alike in this may go to the same places. Most need only ask for the same, whoever owns them."""
+    """Pods with the same key can go to the same nodes. Without topology or user filters, the owner is ignored."""
     if topology.applies_to(pod) or sandbox.user_filter(pod):
         return sandbox.scheduler.equivalence_key(pod)
     return sandbox.pools.relaxations(pod.spec)[0], pod.cls.claims
 
 
-def _turn(pod: Pod) -> tuple[int, int, str, str]:
+def _batch_order(pod: Pod) -> tuple[int, int, str, str]:
     demand = pod.spec.demand
     return -demand.get(CPU, 0), -demand.get(MEMORY, 0), pod.metadata.get("creationTimestamp", "~"), pod.key

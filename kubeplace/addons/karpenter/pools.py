@@ -1,4 +1,4 @@
-"""A cluster's NodePools, with all that stays the same until one of them, or a DaemonSet, changes."""
+"""A cluster's NodePools, with the data derived from them. It is valid until a NodePool or a DaemonSet changes."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -46,18 +46,18 @@ class NodePools:
         self._relaxations: dict[Hashable, list[PodNeeds]] = {}
 
     def relaxations(self, spec: PodSpec) -> list[PodNeeds]:
-        """Specs that ask the same of a node share one list."""
+        """The relaxation steps of a pod spec. Specs with the same scheduling needs share one list."""
         if spec not in self._relaxations:
             asked = tuple(spec.demand.items()), spec.node_rules, spec.tolerations, spec.terms, spec.spread, spec.ports
             if asked not in self._relaxations:
-                heeds_preferences = self.flags.preference_policy == "Respect"
-                self._relaxations[asked] = list(relaxations(spec, heeds_preferences, self._has_soft_taint))
+                respects_preferences = self.flags.preference_policy == "Respect"
+                self._relaxations[asked] = list(relaxations(spec, respects_preferences, self._has_soft_taint))
             self._relaxations[spec] = self._relaxations[asked]
         return self._relaxations[spec]
 
 
-def types_seen(store: Store) -> tuple[list[InstanceType], list[Note]]:
-    """The types of the cluster's nodes, with only the labels that Karpenter knows a type by."""
+def types_of_nodes(store: Store) -> tuple[list[InstanceType], list[Note]]:
+    """The instance types of the cluster's nodes, keeping only Karpenter's well-known labels."""
     types, notes = instance_types_in(store)
     return [replace(kind, labels=_well_known(kind.labels)) for kind in types], notes
 
@@ -81,7 +81,7 @@ def _zones(store: Store, rules: list[Requirement]) -> list[str]:
 
 
 def _zone_labels(store: Store, zones: set[str], volume_rules: list[Requirement]) -> dict[str, Labels]:
-    """A volume driver repeats the zone under a key of its own, also in a cluster that has no node to show it."""
+    """The labels of each zone. They include the CSI drivers' own zone keys, even if no node has them yet."""
     drivers = (driver for node in store.all("CSINode").values() for driver in dig(node, "spec", "drivers"))
     keys = {key for driver in drivers for key in driver.get("topologyKeys", ()) if key.endswith("/zone")}
     keys |= {ZONE, OLD_ZONE, *(rule.key for rule in volume_rules)}

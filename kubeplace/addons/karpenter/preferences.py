@@ -1,4 +1,4 @@
-"""Karpenter takes a pod's preferences as requirements, and drops them one by one until the pod fits."""
+"""Karpenter treats a pod's preferences as requirements, and relaxes them one by one until the pod fits."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from kubeplace.core.model import EFFECTS, HARD_EFFECTS, SCORED, Amounts, NodeTer
 
 @dataclass(frozen=True, eq=False)
 class PodNeeds:
-    """What a pod asks of a node at one step of that, with all of it taken as required."""
+    """What a pod needs from a node at one step of relaxation. Everything in it is treated as required."""
 
     spec: PodSpec
     requests: Amounts
@@ -24,17 +24,18 @@ def requests_of(demand: Amounts) -> Amounts:
     return {resource: amount for resource, amount in demand.items() if resource not in SCORED.values()}
 
 
-def relaxations(spec: PodSpec, heeds_preferences: bool, may_tolerate: bool) -> Iterator[PodNeeds]:
-    """From the pod with all its preferences to the pod with none.
+def relaxations(spec: PodSpec, respects_preferences: bool, may_tolerate: bool) -> Iterator[PodNeeds]:
+    """Yield the pod's needs at each step, from all of its preferences to none.
 
-    A PreferNoSchedule taint counts as a hard one to the last, unless `may_tolerate`: some pool has such a taint.
+    A PreferNoSchedule taint counts as a hard taint at every step. If `may_tolerate` (some pool has such a taint), a
+    last step tolerates it.
     """
     selector, requests = spec.node_rules.selector.requirements, requests_of(spec.demand)
     alternatives = list(spec.node_rules.required or [NodeTerm()])
     hard_terms = [term for term in spec.terms if term.weight is None]
     hard_spread = [rule for rule in spec.spread if rule.hard]
     soft_terms, soft_nodes, soft_spread = list[PodTerm](), list[NodeTerm](), list[Spread]()
-    if heeds_preferences:
+    if respects_preferences:
         weighted = (term for term in spec.terms if term.weight is not None)
         soft_terms = sorted(weighted, key=lambda term: (not term.attracts, -(term.weight or 0)))
         soft_nodes = [term for _, term in sorted(spec.node_rules.preferred, key=lambda pair: -pair[0])]

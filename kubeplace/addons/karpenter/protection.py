@@ -10,7 +10,7 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 
 def is_drained(pod: Pod) -> bool:
-    """Whether a drain evicts the pod. A static pod, or one that could come straight back, goes with the node."""
+    """Whether a drain evicts the pod. Static pods, and those that tolerate the disruption taint, end with the node."""
     is_static = pod.cls.owner_kind == "Node" or MIRROR in pod.metadata.get("annotations", ())
     return not is_static and bool(untolerated([managed.DISRUPTED], pod.spec.tolerations))
 
@@ -20,7 +20,7 @@ class Protection:
         self._world = world
 
     def annotated_until(self, pod: Pod) -> float | None:
-        """The end of the protection that the pod's annotation gives it, if that is in force."""
+        """When the pod's do-not-disrupt annotation expires, or None if none is in force."""
         value = pod.metadata["annotations"].get(DO_NOT_DISRUPT) if "annotations" in pod.metadata else None
         if value is None or not pod.active:
             return None
@@ -33,7 +33,7 @@ class Protection:
         return None if self._world.clock.reached(end) else end
 
     def why_protected(self, pod: Pod) -> str:
-        """Empty if Karpenter may evict the pod now."""
+        """Why Karpenter may not evict the pod now. Empty if it may."""
         if (end := self.annotated_until(pod)) is not None:
             until = "" if math.isinf(end) else f" until {format_duration(end)}"
             return f"the pod {pod.key} has the annotation {DO_NOT_DISRUPT}{until}"
@@ -41,8 +41,8 @@ class Protection:
             return f"the pod {pod.key} cannot be evicted: {why}"
         return ""
 
-    def pods_sure_to_move(self, node: str) -> list[Pod]:
-        """The pods that need room elsewhere. None is launched for a pod whose eviction may never come."""
+    def pods_to_reschedule(self, node: str) -> list[Pod]:
+        """A node's pods that need room elsewhere. Those that may never be evicted get no new node, so are omitted."""
         pods = filter(managed.is_reschedulable, self._world.store.node_info(node).pods)
         return [pod for pod in pods if self.annotated_until(pod) is None and not self._is_never_evicted(pod)]
 

@@ -16,7 +16,7 @@ from kubeplace.core.model import Node, Obj, Pod, counted, listed
 from kubeplace.core.simulation import Alarm, EventKind, QueuedPods, Stage, Timer
 
 
-class _NoNode(NamedTuple):
+class _Refusal(NamedTuple):
     text: str
     causes: object  # a new event is recorded only when these change, and not for each new figure in the text
 
@@ -25,67 +25,64 @@ class Provisioner:
     def __init__(self, state: KarpenterState, launcher: Launcher, protection: Protection) -> None:
         self._state, self._world, self._launcher, self._protection = state, state.world, launcher, protection
         clock = state.world.clock
-        self.watchers: list[Callable[[], None]] = []  # told when a nomination is no longer renewed
-        self._refusals: dict[str, _NoNode] = {}
+        self.watchers: list[Callable[[], None]] = []  # called when a nomination stops being renewed
+        self._refusals: dict[str, _Refusal] = {}
         self._expected_on: dict[str, str] = {}  # Pending pods that the last batch found room for on a running node
-        # A refusal stands until a node or an object changes, or a pod that bears on the group's rules.
-        self._standing: WeakKeyDictionary[QueuedPods, tuple[int, _NoNode]] = WeakKeyDictionary()
+        # A refusal is valid until a node or an object changes, or a pod that affects the group's rules does.
+        self._refusal_cache: WeakKeyDictionary[QueuedPods, tuple[int, _Refusal]] = WeakKeyDictionary()
         self._leaving = {name for name, node in state.store.nodes.items() if managed.is_leaving(node)}
         self._new_pods = [pod.key for pod in state.store.pods.values() if pod.waiting]
         self._batch_began = 0.0
         self._batch_ends: Timer | None = None
-        self._notice = Alarm(clock, self._notice_new_pods, Stage.AUTOSCALER)
+        self._new_pods_alarm = Alarm(clock, self._batch_new_pods, Stage.AUTOSCALER)
         self._retry = Alarm(clock, self._begin_batch, Stage.AUTOSCALER)
-        self._notice.set()
-        self._try_again()
+        self._new_pods_alarm.set()
+        self._schedule_retry()
         state.world.pod_watchers.append(self._pod_changed)
         state.world.node_watchers.append(self._node_changed)
         state.world.object_watchers.append(self._object_changed)
         state.world.zone_outages.watchers.append(lambda: self._object_changed(None, None))
-        launcher.watchers.append(self._try_again)
+        launcher.watchers.append(self._schedule_retry)
 
     def verdict_on(self, key: str) -> str:
-        if (node := self._state.promised.get(key)) and self._state.is_starting(node):
+        if (node := self._state.assigned.get(key)) and self._state.is_starting(node):
             return f"Karpenter: {node} is on its way."
         if node := self._expected_on.get(key):
             return f"Karpenter expects it to fit {node}, and so launches no node."
         if key not in self._refusals:
             return ""
-        down = (
-            f" No offering is available in {listed(self._world.zone_outages)}, which is down."
-            if any(self._world.zone_outages)
-            else ""
-        )
+        outages = self._world.zone_outages
+        down = f" No offering is available in {listed(outages)}, which is down." if any(outages) else ""
         return f"Karpenter launches no node. {self._refusals[key].text}.{down}"
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.waiting:
             self._new_pods.append(new.key)
-            self._notice.set()
+            self._new_pods_alarm.set()
         elif old and old.waiting:
             self._refusals.pop(old.key, None)
-        self._try_again()
+        self._schedule_retry()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        self._standing.clear()
+        self._refusal_cache.clear()
         if new and managed.is_leaving(new):
             if new.name not in self._leaving:
                 self._leaving.add(new.name)
                 self._extend_batch()
         elif old:
             self._leaving.discard(old.name)
-        self._try_again()
+        self._schedule_retry()
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
-        self._standing.clear()
-        self._try_again()
+        self._refusal_cache.clear()
+        self._schedule_retry()
 
-    def _try_again(self) -> None:
-        """Karpenter looks again every ten seconds, which can give another answer only after a change."""
+    def _schedule_retry(self) -> None:
+        """Schedule Karpenter's ten-second retry. Only a change can alter the outcome, so it is not periodic."""
         if self._state.queue.all or self._leaving or self._expected_on:
             self._retry.set(self._world.clock.next_tick(POLL))
 
-    def _notice_new_pods(self) -> None:
+    def _batch_new_pods(self) -> None:
         keys, self._new_pods = self._new_pods, []
         pods = self._world.store.pods
         if any(key in pods and pods[key].waiting and not pods[key].belongs_to_node for key in keys):
@@ -107,67 +104,67 @@ class Provisioner:
     def _provision(self) -> None:
         state, self._batch_ends = self._state, None
         self._nominate({})
-        state.drop_stale_promises()
+        state.drop_stale_assignments()
         groups = self._groups_to_plan()
-        moving = [pod for node in sorted(self._leaving) for pod in self._protection.pods_sure_to_move(node)]
+        moving = [pod for node in sorted(self._leaving) for pod in self._protection.pods_to_reschedule(node)]
         if not groups and not moving:
             return
         sandbox, batch = state.sandbox(), list(moving)
         for group, pods in groups.items():
             if why := why_ignored(sandbox, group.sample):
-                self._refuse(pods, _NoNode(why, why))
+                self._refuse(pods, _Refusal(why, why))
             else:
                 batch += pods
         with Plan(sandbox, Topology(sandbox)) as plan:
             plan.place(batch)
             self._explain(plan)
-        self._carry_out(plan)
+        self._execute(plan)
         for group, pods in groups.items():
             if not plan.claims and all(pod.key in self._refusals for pod in pods):
-                self._standing[group] = group.version, self._refusals[pods[0].key]
+                self._refusal_cache[group] = group.version, self._refusals[pods[0].key]
 
     def _groups_to_plan(self) -> dict[QueuedPods, list[Pod]]:
         groups = {}
         for group, waiting in self._state.unschedulable():
-            pods = [pod for pod in waiting if pod.key not in self._state.promised]
-            standing = self._standing.get(group)
-            if standing and standing[0] == group.version:
-                self._refuse(pods, standing[1])
+            pods = [pod for pod in waiting if pod.key not in self._state.assigned]
+            cached = self._refusal_cache.get(group)
+            if cached and cached[0] == group.version:
+                self._refuse(pods, cached[1])
             elif pods:
                 groups[group] = pods
         return groups
 
     def _explain(self, plan: Plan) -> None:
-        alike: dict[PodAttempt, list[Pod]] = {}
+        equivalent: dict[PodAttempt, list[Pod]] = {}
         for pod in plan.stuck:
             if pod.waiting:
-                alike.setdefault(plan.last_attempt(pod), []).append(pod)
-        for pods in alike.values():
+                equivalent.setdefault(plan.last_attempt(pod), []).append(pod)
+        for pods in equivalent.values():
             found = objections(plan, pods[0])
-            self._refuse(pods, _NoNode(summary(found), [(objection.pool, objection.cause) for objection in found]))
+            self._refuse(pods, _Refusal(summary(found), [(objection.pool, objection.cause) for objection in found]))
 
-    def _refuse(self, pods: list[Pod], refusal: _NoNode) -> None:
+    def _refuse(self, pods: list[Pod], refusal: _Refusal) -> None:
         for pod in pods:
             before = self._refusals.get(pod.key)
             self._refusals[pod.key] = refusal
             if not before or before.causes != refusal.causes:
                 self._world.record(EventKind.NO_SCALE_UP, pod, detail=refusal.text)
 
-    def _carry_out(self, plan: Plan) -> None:
-        state, places = self._state, dict(plan.on_nodes)
+    def _execute(self, plan: Plan) -> None:
+        state, pods_by_node = self._state, dict(plan.on_nodes)
         expected: dict[str, str] = {}
         for claim in plan.claims:
-            self._standing.clear()
-            places[self._launcher.launch(claim, f"for {counted(len(claim.pods), 'pod')}")] = claim.pods
-        for node, pods in places.items():
+            self._refusal_cache.clear()
+            pods_by_node[self._launcher.launch(claim, f"for {counted(len(claim.pods), 'pod')}")] = claim.pods
+        for node, pods in pods_by_node.items():
             state.nominated_until[node] = self._end_of_nomination()
             waiting = [pod.key for pod in pods if pod.waiting]
-            (state.promised if state.is_starting(node) else expected).update(dict.fromkeys(waiting, node))
+            (state.assigned if state.is_starting(node) else expected).update(dict.fromkeys(waiting, node))
             for key in waiting:
                 self._refusals.pop(key, None)
         self._nominate(expected)
-        if plan.claims and plan.stuck:  # limits and topology were judged on all that the claims might have become
-            self._try_again()
+        if plan.claims and plan.stuck:  # limits and topology assumed the worst case for each claim
+            self._schedule_retry()
 
     def _nominate(self, expected_on: dict[str, str]) -> None:
         """Karpenter renews a nomination with each batch, for as long as the pod is Pending."""

@@ -49,7 +49,7 @@ def read_requirement(expression: Obj) -> Requirement:
 
 
 def with_rules(requirements: Requirements, rules: Iterable[Requirement]) -> Requirements:
-    """The same mapping, if the rules add nothing to it."""
+    """Add rules to the requirements. If they add nothing, the same mapping is returned."""
     for rule in rules:
         if rule not in (known := requirements.get(rule.key, ())):
             requirements = {**requirements, rule.key: (*known, rule)}
@@ -62,9 +62,9 @@ def admit(rules: Rules, value: str | None) -> bool:
 
 @lru_cache(maxsize=4096)
 def possible_values(rules: Rules) -> tuple[str | None, ...]:
-    """Values that meet all the rules on one label. None, the label's absence, comes first if it does.
+    """The values that meet all the rules on one label. None (the label is absent) comes first if it is allowed.
 
-    Where endless values would do, one number stands for them.
+    If infinitely many values would do, one number represents them.
 
     >>> possible_values((Requirement("cores", "Gt", ("4",)), Requirement("cores", "NotIn", ("5",))))
     ('6',)

@@ -36,35 +36,35 @@ _VOLUME_PLUGINS = ("VolumeBinding", "VolumeZone", "NodeVolumeLimits")
 
 
 class VolumeReach(NamedTuple):
-    """Where a pod's volumes let it go."""
+    """The nodes and offerings on which a pod can use its volumes."""
 
     nodes: Bits = -1
     offerings: Bits = -1
     rules: Rules = ()  # the zones of those offerings, if the volumes rule any out
-    refusal: str = ""  # why they let it go nowhere
+    refusal: str = ""  # why the volumes rule out every node
 
 
 _ANYWHERE = VolumeReach()
 
 
 class Sandbox:
-    """Never changes once it is made, so that many plans can be tried on one.
+    """An immutable view of the cluster, so that many plans can share it.
 
-    `scheduler` lends its profiles. `promised` has the node on order that each of some Pending pods was planned for.
+    `scheduler` supplies the profiles. `assigned` maps Pending pods to the starting nodes that they were planned for.
     """
 
-    def __init__(self, store: Store, pools: NodePools, scheduler: Scheduler, promised: Mapping[str, str]) -> None:
+    def __init__(self, store: Store, pools: NodePools, scheduler: Scheduler, assigned: Mapping[str, str]) -> None:
         self.store, self.pools, self.scheduler = store.copy(), pools, scheduler
         self.claims = managed.NodeClaims.of(store)
         self._add_starting_nodes()
-        for key, node in promised.items():
+        for key, node in assigned.items():
             self.store.put_pod(store.pods[key].bound_to(node))
         self.table = table = NodeTable(self.store.nodes.values())
         self.initialized = bits_of(np.array([managed.is_initialized(node) for node in table.nodes], dtype=bool))
         self.leaving = [node.name for node in table.nodes if managed.is_leaving(node)]
         self._free = table.allocatable - table.matrix([dict(self.store.requested(node.name)) for node in table.nodes])
         self._has_user_filter: dict[str, bool] = {}  # by scheduler
-        self._open: dict[PodNeeds, Bits] = {}
+        self._feasible: dict[PodNeeds, Bits] = {}
         self._volumes: dict[tuple[str, ...], VolumeReach] = {}
 
     def user_filter(self, pod: Pod) -> UserFilter | None:
@@ -87,9 +87,9 @@ class Sandbox:
                 used[managed.pool_name(node)].update({**node.capacity, NODES: 1})
         return used
 
-    def open_to(self, needs: PodNeeds) -> Bits:
+    def feasible_nodes(self, needs: PodNeeds) -> Bits:
         """The nodes that have room for a pod, and whose labels and taints suit it."""
-        if needs not in self._open:
+        if needs not in self._feasible:
             table, tolerations = self.table, needs.spec.tolerations
             rows = [table.resource_row(resource) for resource in needs.requests]
             passing = (self._free[rows] >= clamped(list(needs.requests.values()))[:, None]).all(axis=0)
@@ -99,17 +99,17 @@ class Sandbox:
                 passing &= table.by_taints(lambda taints: len(untolerated(taints, tolerations, needs.effects))) == 0
                 if untolerated([CORDON], tolerations):
                     passing &= ~table.cordoned
-            self._open[needs] = bits_of(passing)
-        return self._open[needs]
+            self._feasible[needs] = bits_of(passing)
+        return self._feasible[needs]
 
-    def reach_of_volumes(self, pod: Pod) -> VolumeReach:
+    def volume_reach(self, pod: Pod) -> VolumeReach:
         if not pod.cls.claims:
             return _ANYWHERE
         if pod.cls.claims not in self._volumes:
-            self._volumes[pod.cls.claims] = self._judge_volumes(pod)
+            self._volumes[pod.cls.claims] = self._compute_volume_reach(pod)
         return self._volumes[pod.cls.claims]
 
-    def _judge_volumes(self, pod: Pod) -> VolumeReach:
+    def _compute_volume_reach(self, pod: Pod) -> VolumeReach:
         refusal = self._on_nodes.framework_for(pod).refusal
         if refusal and refusal.plugin in _VOLUME_PLUGINS:
             return VolumeReach(0, 0, refusal=refusal.detail)
@@ -141,9 +141,9 @@ class Sandbox:
                     store.put_pod(daemon.pod_on(node))
         for daemon in self.pools.daemons:
             for pod in store.pods_of(daemon.pod.workload):
-                home = store.nodes.get(workloads.daemon_node(pod) or "") if pod.waiting else None
-                if home and managed.is_initialized(home):
-                    store.put_pod(pod.bound_to(home.name))
+                daemon_node = store.nodes.get(workloads.daemon_node(pod) or "") if pod.waiting else None
+                if daemon_node and managed.is_initialized(daemon_node):
+                    store.put_pod(pod.bound_to(daemon_node.name))
 
 
 def _passing_volume_plugins(scheduler: Scheduler, pod: Pod) -> Bits:

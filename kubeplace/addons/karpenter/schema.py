@@ -38,7 +38,7 @@ def _written_as(pattern: str, example: str) -> Reader:
     return ruled(text, rule)
 
 
-def _requirement_is_sound(entry: Obj) -> Iterator[Finding]:
+def _check_requirement(entry: Obj) -> Iterator[Finding]:
     operator, values = entry["operator"], entry.get("values", ())
     if entry["key"] in (HOSTNAME, "karpenter.sh/nodepool"):
         yield Finding(("key",), f"{entry['key']} is set by Karpenter, and a NodePool cannot require it.")
@@ -50,7 +50,7 @@ def _requirement_is_sound(entry: Obj) -> Iterator[Finding]:
         yield Finding(("minValues",), "is more than the number of values listed.")
 
 
-def _budget_is_sound(budget: Obj) -> Iterator[Finding]:
+def _check_budget(budget: Obj) -> Iterator[Finding]:
     for given, needed in (("schedule", "duration"), ("duration", "schedule")):
         if given in budget and needed not in budget:
             yield Finding((needed,), f"is required with {given}.", Fault.UNREADABLE)
@@ -87,14 +87,12 @@ _node_settings = {
 _template = struct(
     "spec",
     metadata=struct("", "annotations", labels=parts.labels),
-    spec=struct(
-        "", "resources", requirements=list_of(ruled(_requirement, _requirement_is_sound), {}), **_node_settings
-    ),
+    spec=struct("", "resources", requirements=list_of(ruled(_requirement, _check_requirement), {}), **_node_settings),
 )
 _disruption = struct(
     consolidationPolicy=one_of("WhenEmpty", "WhenEmptyOrUnderutilized", "WhenUnderutilized", "Balanced"),
     consolidateAfter=_duration_or_never,
-    budgets=list_of(ruled(_budget, _budget_is_sound), {}),
+    budgets=list_of(ruled(_budget, _check_budget), {}),
     expireAfter=_duration_or_never,
 )
 

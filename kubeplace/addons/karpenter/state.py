@@ -1,4 +1,4 @@
-"""What the parts of a running Karpenter share."""
+"""The state that Karpenter's controllers share during a run."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,17 +11,17 @@ from kubeplace.core.admission import QUOTA
 from kubeplace.core.model import InstanceType, Node, Obj, Pod, dig
 from kubeplace.core.simulation import QueuedPods, SchedulingQueue, World
 
-POLL = 10  # seconds between two looks, for Pending pods and for nodes to remove
+POLL = 10  # seconds between checks for Pending pods, and for nodes to remove
 
-_READ_INTO_POOLS = (NODE_POOL, "DaemonSet", "StorageClass")
+_KINDS_THAT_AFFECT_POOLS = (NODE_POOL, "DaemonSet", "StorageClass")
 
 
 class KarpenterState:
     def __init__(self, world: World, queue: SchedulingQueue, pools: NodePools) -> None:
         self.world, self.store, self.queue, self.flags = world, world.store, queue, pools.flags
-        self.promised: dict[str, str] = {}  # the node, not yet initialized, that each Pending pod was planned for
-        self.nominated_until: dict[str, float] = {}  # a node that a Pending pod should go to is left alone for a time
-        self.launched_from: dict[str, NodePool] = {}  # each node's pool as it was then, or at the start of the run
+        self.assigned: dict[str, str] = {}  # the node, not yet initialized, that each Pending pod was planned for
+        self.nominated_until: dict[str, float] = {}  # a node nominated for a Pending pod is not disrupted until then
+        self.launched_from: dict[str, NodePool] = {}  # each node's pool at its launch, or at the start of the run
         self._types: Sequence[InstanceType] = pools.types
         self._pools: NodePools | None = None if any(world.zone_outages) else pools
         claims = managed.NodeClaims.of(world.store)
@@ -30,7 +30,7 @@ class KarpenterState:
             if pool := self.pool_of(node):
                 self.launched_from[node.name] = pool
         world.object_watchers.append(self._object_changed)
-        world.zone_outages.watchers.append(self._forget_pools)
+        world.zone_outages.watchers.append(self._invalidate_pools)
 
     @property
     def pools(self) -> NodePools:
@@ -42,14 +42,14 @@ class KarpenterState:
         return self.pools.by_name.get(managed.pool_name(node))
 
     def claim_of(self, node: str) -> Obj:
-        """Empty if the node has none."""
+        """A node's NodeClaim. Empty if it has none."""
         return self.store.all(managed.NODE_CLAIM).get(self._claim_names.get(node, node), {})
 
     def node_of(self, claim: Obj) -> str:
         return str(dig(claim, "status").get("nodeName", claim["metadata"]["name"]))
 
     def settings_of(self, node: Node) -> NodeSettings:
-        """As its NodeClaim has them. For a node without one, as its pool had them."""
+        """A node's settings, from its NodeClaim, or else from its pool as it was at launch."""
         pool = self.launched_from.get(node.name) or self.pool_of(node)
         spec = dig(self.claim_of(node.name), "spec")
         if pool and (not spec or spec == pool.claim_spec):
@@ -57,12 +57,12 @@ class KarpenterState:
         return NodeSettings.of({"expireAfter": pool.claim_spec["expireAfter"] if pool else "Never", **spec})
 
     def created(self, node: Node) -> float:
-        """When in the run the node was launched. One with no date is taken to be new at the start."""
+        """The simulation time at which the node was launched. A node with no timestamp counts as launched at 0."""
         date = (self.claim_of(node.name) or node.manifest)["metadata"].get("creationTimestamp")
         return self.world.time_of(date) if date else 0
 
     def wall_clock(self, time: float) -> float:
-        """A time of the run in seconds since the epoch, as budgets' schedules see it."""
+        """Convert a simulation time to seconds since the epoch, for the budgets' schedules."""
         start = self.flags.start_time
         return time + (-self.world.time_of("1970-01-01T00:00:00Z") if start is None else start)
 
@@ -72,30 +72,32 @@ class KarpenterState:
             return not managed.is_initialized(node) and not managed.is_leaving(node)
         return bool(self.claim_of(name))
 
-    def drop_stale_promises(self) -> None:
-        pods, starting = self.store.pods, set(filter(self.is_starting, set(self.promised.values())))
-        promises = self.promised.items()
-        self.promised = {key: node for key, node in promises if node in starting and key in pods and pods[key].waiting}
+    def drop_stale_assignments(self) -> None:
+        pods, starting = self.store.pods, set(filter(self.is_starting, set(self.assigned.values())))
+        assignments = self.assigned.items()
+        self.assigned = {
+            key: node for key, node in assignments if node in starting and key in pods and pods[key].waiting
+        }
 
     def sandbox(self) -> Sandbox:
-        self.drop_stale_promises()
-        return Sandbox(self.store, self.pools, self.world.scheduler, self.promised)
+        self.drop_stale_assignments()
+        return Sandbox(self.store, self.pools, self.world.scheduler, self.assigned)
 
     def unschedulable(self) -> Iterator[tuple[QueuedPods, list[Pod]]]:
-        """The pods that the scheduler has tried and found no node for, in groups of alike ones."""
+        """The pods for which the scheduler has found no node, in groups of equivalent ones."""
         for group in self.queue.all.values():
             if group.held or group.sample.nominated or group.sample.belongs_to_node:
                 continue
             over_quota = self.world.scheduler.over_quota(group.sample.cls.namespace) if self.store.all(QUOTA) else {}
             yield group, [self.store.pods[key] for key in group.pods if key not in over_quota]
 
-    def _forget_pools(self) -> None:
+    def _invalidate_pools(self) -> None:
         self._pools = None
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         kind = (new or old or {}).get("kind")
-        if kind in _READ_INTO_POOLS:
-            self._forget_pools()
+        if kind in _KINDS_THAT_AFFECT_POOLS:
+            self._invalidate_pools()
         if new and kind == NODE_POOL:
             self.world.notes.pop(NO_POOLS, None)
             self.world.notes.update(dict.fromkeys(notes_on_pools(self.pools)))

@@ -15,11 +15,8 @@ class NodeClaimTemplate:
     def __init__(self, pool: NodePool, offerings: Offerings, daemons: Sequence[Daemon], available: Bits) -> None:
         self.pool, self.offerings = pool, offerings
         self.requirements = with_rules({}, pool.all_rules)
-        self.options = (
-            offerings.meeting(pool.all_rules) & available
-            if all(map(possible_values, self.requirements.values()))
-            else 0
-        )
+        is_satisfiable = all(map(possible_values, self.requirements.values()))
+        self.options = offerings.meeting(pool.all_rules) & available if is_satisfiable else 0
         # Karpenter keeps room for every DaemonSet that could run on some node of the pool, whichever it launches.
         self.daemons = [
             daemon
@@ -45,16 +42,16 @@ class NodeClaimTemplate:
             self._options_for[needs] = 0 if refused else self.options & self.offerings.meeting(needs.rules)
         return self._options_for[needs]
 
-    def knows(self, key: str) -> bool:
+    def can_have_label(self, key: str) -> bool:
         """Whether a node of the pool can have the label."""
         return key in self.requirements or key in self.offerings.keys or is_well_known(key)
 
     def conflict(self, rules: Iterable[Requirement]) -> str | None:
-        """A label on which no node of the pool could meet the rules, whatever instance types there are."""
+        """Find a label whose rules no node of the pool could meet, whatever its instance type."""
         for key, wanted in with_rules({}, rules).items():
-            if not (
-                possible_values(self.requirements.get(key, ()) + wanted) if self.knows(key) else admit(wanted, None)
-            ):
+            combined = self.requirements.get(key, ()) + wanted
+            is_satisfiable = possible_values(combined) if self.can_have_label(key) else admit(wanted, None)
+            if not is_satisfiable:
                 return key
         return None
 
@@ -70,7 +67,7 @@ class NodeClaimTemplate:
         return [value for value in (*offered, *named) if admit(rules, value)]
 
     def count_values(self, key: str, options: Bits) -> int:
-        """How many values of a label the options' types have, counted no further than its minValues."""
+        """Count the distinct values of a label among the options' types, stopping at its minValues."""
         found = 0
         for bits in self._types_by_value[key]:
             found += bool(bits & options)

@@ -1,4 +1,4 @@
-"""The end of a node: taint, drain, and remove. Expiry, and the deletion of a NodeClaim or a NodePool, begin it too."""
+"""Terminate a node: taint, drain and remove it. Expiry, or deleting its NodeClaim or NodePool, also triggers this."""
 
 import math
 from functools import partial
@@ -15,7 +15,7 @@ _RETRY, _STUCK_AFTER, _DEFAULT_GRACE = 1, 60, 30
 
 
 class Termination:
-    """One node's drain. It looks again only after a change, so that a blocked one lets the run end."""
+    """One node's drain. It retries only after a change, so a blocked drain does not keep the run going."""
 
     def __init__(self, state: KarpenterState, kubelets: Kubelets, protection: Protection, node: Node, why: str) -> None:
         self.why = why
@@ -23,39 +23,39 @@ class Termination:
         self._world, self._kubelets, self._protection, self._name = state.world, kubelets, protection, node.name
         self._deadline = state.world.clock.now + state.settings_of(node).termination_grace_period
         self._alarm = Alarm(state.world.clock, self._drain, Stage.CONTROLLER)
-        self._is_over = False
+        self._is_cancelled = False
         self._alarm.set()
 
-    def look_again(self, soon: bool = False) -> None:
+    def requeue(self, soon: bool = False) -> None:
         self._alarm.set(self._world.clock.next_tick(_RETRY) if soon else 0)
 
     def cancel(self) -> None:
-        self._is_over = True
+        self._is_cancelled = True
 
     def _drain(self) -> None:
-        if self._is_over:
+        if self._is_cancelled:
             return
         pods = [pod for pod in self._world.store.pods_on(self._name) if is_drained(pod) and not self._is_stuck(pod)]
         if not pods or self._world.clock.reached(self._deadline):
             self._remove_node()
             return
         before, self.blocked = self.blocked, {}
-        first = min(map(_order, pods))
+        first = min(map(_eviction_order, pods))
         for pod in pods:
             if not pod.active:
                 continue
             if self._is_out_of_time(pod):
                 self._evict(pod, f"{self.why}, and its terminationGracePeriod is ending")
-            elif _order(pod) != first:
+            elif _eviction_order(pod) != first:
                 continue
             elif why := self._protection.why_protected(pod):
                 self.blocked[pod.key] = why
-                self._look_at(self._protection.annotated_until(pod) or math.inf)
+                self._wait_until(self._protection.annotated_until(pod) or math.inf)
                 if before.get(pod.key) != why:
                     self._world.record(EventKind.EVICTION_BLOCKED, pod, detail=why)
             else:
                 self._evict(pod, self.why)
-        self._look_at(self._deadline)
+        self._wait_until(self._deadline)
 
     def _evict(self, pod: Pod, why: str) -> None:
         left = self._deadline - self._world.clock.now
@@ -66,20 +66,19 @@ class Termination:
     def _is_stuck(self, pod: Pod) -> bool:
         """Whether the pod is long past its grace period, as on a node that is down."""
         end = self._kubelets.deadlines.get(pod.key)
-        return end is not None and not self._kubelets.is_up(pod.node) and not self._look_at(end + _STUCK_AFTER)
+        return end is not None and not self._kubelets.is_up(pod.node) and not self._wait_until(end + _STUCK_AFTER)
 
     def _is_out_of_time(self, pod: Pod) -> bool:
-        return not self._look_at(
-            self._deadline - pod.spec.manifest.get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
-        )
+        grace = pod.spec.manifest.get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
+        return not self._wait_until(self._deadline - grace)
 
-    def _look_at(self, time: float) -> bool:
-        """Whether `time` is still to come, in which case there will be a look then."""
+    def _wait_until(self, time: float) -> bool:
+        """Return whether `time` is in the future. If it is, and is finite, drain again then."""
         if math.isinf(time):
             return True
-        if is_to_come := not self._world.clock.reached(time):
+        if is_future := not self._world.clock.reached(time):
             self._alarm.set(time)
-        return is_to_come
+        return is_future
 
     def _remove_node(self) -> None:
         world = self._world
@@ -92,43 +91,42 @@ class Termination:
 
 class Terminations:
     def __init__(self, state: KarpenterState, kubelets: Kubelets, protection: Protection) -> None:
-        self.under_way: dict[str, Termination] = {}
+        self.in_progress: dict[str, Termination] = {}
         self._state, self._world, self._kubelets, self._protection = state, state.world, kubelets, protection
         world = state.world
         for node in world.store.nodes.values():
             self._node_changed(None, node)
-            is_deleted = managed.is_leaving(node) or "deletionTimestamp" in state.claim_of(node.name).get(
-                "metadata", ()
-            )
+            claim_metadata = state.claim_of(node.name).get("metadata", ())
+            is_deleted = managed.is_leaving(node) or "deletionTimestamp" in claim_metadata
             if is_deleted and state.pool_of(node):
                 world.clock.at(0, partial(self.begin, node.name, "its removal began before the snapshot was taken"))
         world.pod_watchers.append(self._pod_changed)
         world.node_watchers.append(self._node_changed)
         world.object_watchers.append(self._object_changed)
-        world.budgets.watchers.append(lambda _: self._ask_again())
+        world.budgets.watchers.append(lambda _: self._retry_blocked())
 
     def begin(self, name: str, why: str) -> None:
         node = self._world.store.nodes.get(name)
-        if node and name not in self.under_way:
-            self.under_way[name] = Termination(self._state, self._kubelets, self._protection, node, why)
+        if node and name not in self.in_progress:
+            self.in_progress[name] = Termination(self._state, self._kubelets, self._protection, node, why)
             self._world.record(EventKind.SCALE_DOWN, node=name, detail=why)
             if managed.DISRUPTED not in node.taints:
                 self._world.put_node(node.with_taints([*node.taints, managed.DISRUPTED]))
 
     def progress(self, name: str) -> str:
-        termination = self.under_way[name]
+        termination = self.in_progress[name]
         blocked = list(termination.blocked.values())
-        hold_up = f", but {' '.join([blocked[0], *and_more(len(blocked) - 1)])}" if blocked else ""
-        return f"it is being drained ({termination.why}){hold_up}"
+        blocker = f", but {' '.join([blocked[0], *and_more(len(blocked) - 1)])}" if blocked else ""
+        return f"it is being drained ({termination.why}){blocker}"
 
-    def _ask_again(self) -> None:
-        for termination in self.under_way.values():
+    def _retry_blocked(self) -> None:
+        for termination in self.in_progress.values():
             if termination.blocked:
-                termination.look_again(soon=True)
+                termination.requeue(soon=True)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if (pod := new or old) and (termination := self.under_way.get(pod.node or "")):
-            termination.look_again()
+        if (pod := new or old) and (termination := self.in_progress.get(pod.node or "")):
+            termination.requeue()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         state = self._state
@@ -138,15 +136,15 @@ class Terminations:
                 why = f"it expired after {format_duration(lifetime)}"
                 self._world.clock.in_background(state.created(new) + lifetime, partial(self.begin, new.name, why))
         elif old and not new:
-            if termination := self.under_way.pop(old.name, None):
+            if termination := self.in_progress.pop(old.name, None):
                 termination.cancel()
             if claim := state.claim_of(old.name):
                 self._world.remove_object(claim)
-        elif new and (termination := self.under_way.get(new.name)):
-            termination.look_again()
+        elif new and (termination := self.in_progress.get(new.name)):
+            termination.requeue()
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
-        self._ask_again()
+        self._retry_blocked()
         if new or not old:
             return
         if old["kind"] == managed.NODE_CLAIM:
@@ -157,6 +155,6 @@ class Terminations:
                     self.begin(node.name, "its NodePool was deleted")
 
 
-def _order(pod: Pod) -> tuple[bool, bool]:
-    """Ordinary pods go first, then their DaemonSets' pods, then the critical pods of each sort."""
+def _eviction_order(pod: Pod) -> tuple[bool, bool]:
+    """Ordinary pods go first, then DaemonSet pods, then critical pods in the same order."""
     return pod.spec.manifest.get("priorityClassName") in _CRITICAL, pod.belongs_to_node

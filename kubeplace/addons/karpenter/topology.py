@@ -1,7 +1,10 @@
-"""Spread, pod affinity and anti-affinity, over the domains that nodes have and those that new nodes could have.
+"""Topology spread, pod affinity and anti-affinity, over the domains of existing nodes and of possible new ones.
 
-Karpenter's rule is not the scheduler's: it counts zones that have no node yet, takes an empty node to be always at
-hand, and settles a new node on the emptiest domain.
+Karpenter's rules differ from the scheduler's: it counts zones that have no node yet, assumes that an empty node is
+always available, and puts a new node in the emptiest domain. Each rule becomes a `Constraint` on a `TopologyGroup`,
+which counts the matching pods in each domain. A new node's domain may still be undecided. Its pods then count in every
+possible domain for anti-affinity, and in none for spread and affinity. Plans share the groups, so each plan undoes its
+changes to the counts when it ends.
 """
 
 from collections import Counter
@@ -34,11 +37,11 @@ class TopologyKind(Enum):
     SPREAD = "topology spread"
     AFFINITY = "pod affinity"
     ANTI_AFFINITY = "pod anti-affinity"
-    AVOIDED = "anti-affinity of other pods"
+    INVERSE_ANTI_AFFINITY = "anti-affinity of other pods"
 
 
 class Domains(NamedTuple):
-    """The nodes and pools whose pods count, and the values that they have of one label."""
+    """The nodes and pools whose pods are counted, and their values of one topology label."""
 
     nodes: Bits
     pools: frozenset[str]
@@ -49,12 +52,12 @@ class Domains(NamedTuple):
 
 @dataclass(eq=False)
 class TopologyGroup:
-    """Some pods, counted in each domain."""
+    """The number of matching pods in each domain."""
 
     key: str
     domains: Domains
-    holds: Callable[[Pod], bool]
-    blocks_all: bool  # whether a pod on a new node counts in every domain that the node may yet be in
+    matches: Callable[[Pod], bool]
+    blocks_all: bool  # whether a pod on a new node counts in every domain that the node could end up in
     counts: Counter[str] = field(default_factory=Counter)
     total: int = 0
 
@@ -80,8 +83,8 @@ class Constraint(NamedTuple):
             return here > 0 or (self.counts_itself and not self.group.total)
         return here + self.counts_itself <= self.max_skew
 
-    def open_domains(self, staying: Bits) -> list[str]:
-        """Where the pod may go, emptiest first. `staying` are the nodes that are not about to go."""
+    def allowed_domains(self, staying: Bits) -> list[str]:
+        """The domains where the pod may go, emptiest first. `staying` are the nodes that are not being removed."""
         counts, (_, _, of_nodes, of_pools, values) = self.group.counts, self.group.domains
         domains = [d for d in values if d in of_pools or of_nodes[d] & staying or counts[d]]
         if self.own_rules:
@@ -93,7 +96,7 @@ class Constraint(NamedTuple):
         return [domain for domain in domains if counts[domain] + self.counts_itself - lowest <= self.max_skew]
 
     def choices(self, domains: list[str]) -> list[tuple[str, ...]]:
-        """Ways to narrow a new node that could be in any of some open domains. Karpenter takes one by chance."""
+        """The ways to narrow a new node that could be in any of these domains. Karpenter picks one at random."""
         counts = self.group.counts
         if self.kind is TopologyKind.SPREAD:
             return [(domain,) for domain in domains if counts[domain] == counts[domains[0]]]
@@ -103,7 +106,7 @@ class Constraint(NamedTuple):
 
 
 class Topology:
-    """The groups of one sandbox, each counted when it is first needed. Whoever changes a count must undo that."""
+    """The groups of one sandbox, each counted on first use. A caller that changes a count must undo the change."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox, self._store = sandbox, sandbox.store
@@ -112,8 +115,8 @@ class Topology:
         self._domains: dict[SpreadScope, Domains] = {}
         self._forbidding: dict[tags.Tag, list[PodTerm]] = {}
         self._constraints: dict[tuple[PodClass, PodNeeds], list[Constraint]] = {}
-        self._is_bound_by_others: dict[PodClass, bool] = {}
-        self._holding: dict[PodClass, tuple[int, list[TopologyGroup]]] = {}
+        self._applies: dict[PodClass, bool] = {}
+        self._matching: dict[PodClass, tuple[int, list[TopologyGroup]]] = {}
 
     def constraints(self, pod: Pod, needs: PodNeeds) -> list[Constraint]:
         if (found := self._constraints.get((pod.cls, needs))) is None:
@@ -124,27 +127,25 @@ class Topology:
         return found
 
     def applies_to(self, pod: Pod) -> bool:
-        """Whether where other pods are may decide where this one can go."""
-        if pod.cls not in self._is_bound_by_others:
+        """Whether the placement of other pods can restrict where this one goes."""
+        if pod.cls not in self._applies:
             has_own = bool(pod.spec.terms or pod.spec.spread)
-            self._is_bound_by_others[pod.cls] = has_own or any(
-                map(self._terms_forbidding, tags.labelled(pod.cls.labels))
-            )
-        return self._is_bound_by_others[pod.cls]
+            self._applies[pod.cls] = has_own or any(map(self._terms_forbidding, tags.labelled(pod.cls.labels)))
+        return self._applies[pod.cls]
 
-    def groups_holding(self, pod: Pod) -> list[TopologyGroup]:
-        """Of the groups counted so far, those that the pod is one of."""
+    def groups_matching(self, pod: Pod) -> list[TopologyGroup]:
+        """The groups, among those counted so far, that the pod belongs to."""
         if not self._by_tag:
             return []
-        nearby = [group for tag in pod.cls.tags for group in self._by_tag.get(tag, ())]
-        looked_at, groups = self._holding.get(pod.cls, (0, []))
-        if looked_at != len(nearby):
-            groups = [group for group in nearby if group.holds(pod)]
-            self._holding[pod.cls] = len(nearby), groups
+        candidates = [group for tag in pod.cls.tags for group in self._by_tag.get(tag, ())]
+        checked, groups = self._matching.get(pod.cls, (0, []))
+        if checked != len(candidates):
+            groups = [group for group in candidates if group.matches(pod)]
+            self._matching[pod.cls] = len(candidates), groups
         return groups
 
     def domain_of(self, group: TopologyGroup, node: str) -> str | None:
-        """Where a pod on an existing node counts, if it does."""
+        """The domain in which a pod on an existing node is counted, if any."""
         row = self._sandbox.table.rows.get(node)
         if row is None or not group.domains.nodes >> row & 1:
             return None
@@ -154,27 +155,27 @@ class Topology:
         selector, namespace = rule.narrowed_to(pod.cls.labels).selector, pod.cls.namespace
         scope = rule.scope((), pod.spec.node_rules, pod.spec.tolerations)
 
-        def holds(other: Pod) -> bool:
+        def matches(other: Pod) -> bool:
             return other.cls.namespace == namespace and selector.matches(other.cls.labels)
 
-        group = self._group((namespace, selector, scope), scope, self._store.narrowest(selector), holds, False)
+        group = self._group((namespace, selector, scope), scope, self._store.narrowest(selector), matches, False)
         own = _rules_on(rule.topology, needs)
-        return Constraint(TopologyKind.SPREAD, group, selector, holds(pod), own, rule.max_skew, rule.min_domains)
+        return Constraint(TopologyKind.SPREAD, group, selector, matches(pod), own, rule.max_skew, rule.min_domains)
 
     def _of_term(self, pod: Pod, needs: PodNeeds, term: PodTerm) -> Constraint:
-        holds, any_of = partial(selects_pod, self._store, (term,)), self._store.narrowest(term.selector)
-        group = self._group(term._replace(weight=None), _everywhere(term), any_of, holds, not term.attracts)
+        matches, any_of = partial(selects_pod, self._store, (term,)), self._store.narrowest(term.selector)
+        group = self._group(term._replace(weight=None), _everywhere(term), any_of, matches, not term.attracts)
         kind = TopologyKind.AFFINITY if term.attracts else TopologyKind.ANTI_AFFINITY
-        return Constraint(kind, group, term.selector, term.attracts and holds(pod), _rules_on(term.topology, needs))
+        return Constraint(kind, group, term.selector, term.attracts and matches(pod), _rules_on(term.topology, needs))
 
     def _of_others(self, pod: Pod) -> Iterable[Constraint]:
-        """The required anti-affinity of any pod that will not have this one near."""
+        """Yield constraints for the required anti-affinity terms of other pods that select this one."""
         for tag in tags.labelled(pod.cls.labels):
             for term in self._terms_forbidding(tag):
                 if selects_pod(self._store, (term,), pod):
                     carries = partial(_carries, term)
                     group = self._group(("carriers", term), _everywhere(term), [tags.with_term_on(tag)], carries, True)
-                    yield Constraint(TopologyKind.AVOIDED, group, term.selector)
+                    yield Constraint(TopologyKind.INVERSE_ANTI_AFFINITY, group, term.selector)
 
     def _terms_forbidding(self, tag: tags.Tag) -> list[PodTerm]:
         if tag not in self._forbidding:
@@ -189,17 +190,17 @@ class Topology:
         identity: Hashable,
         scope: SpreadScope,
         any_of: list[tags.Tag],
-        holds: Callable[[Pod], bool],
+        matches: Callable[[Pod], bool],
         blocks_all: bool,
     ) -> TopologyGroup:
         if identity not in self._groups:
-            group = self._groups[identity] = TopologyGroup(scope.topology, self._domains_in(scope), holds, blocks_all)
+            group = self._groups[identity] = TopologyGroup(scope.topology, self._domains_in(scope), matches, blocks_all)
             for tag in any_of:
                 self._by_tag.setdefault(tag, []).append(group)
             placed = [pod for pod in self._store.tagged(*any_of) if pod.node and pod.active]
-            held = {cls for cls, pod in {pod.cls: pod for pod in placed}.items() if holds(pod)}
+            matched = {cls for cls, pod in {pod.cls: pod for pod in placed}.items() if matches(pod)}
             for pod in placed:
-                if pod.cls in held and (domain := self.domain_of(group, pod.node or "")) is not None:
+                if pod.cls in matched and (domain := self.domain_of(group, pod.node or "")) is not None:
                     group.add(domain, 1)
         return self._groups[identity]
 

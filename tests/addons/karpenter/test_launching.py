@@ -289,10 +289,10 @@ def test_an_action_may_name_nodes_that_are_yet_to_come():
 def test_a_queue_behind_a_limit_is_not_tried_whole_for_each_node(monkeypatch):
     sizes, place = [], Plan.place
 
-    def counting(plan, pods, *most_claims):
-        if plan.going:
+    def counting(plan, pods, *max_claims):
+        if plan.removed:
             sizes.append(len(pods))
-        place(plan, pods, *most_claims)
+        place(plan, pods, *max_claims)
 
     monkeypatch.setattr(Plan, "place", counting)
     limited = pool(after="0s", limits={"cpu": 8}, requirements=[rule(TYPE, "In", "compute-2")])
