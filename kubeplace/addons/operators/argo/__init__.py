@@ -1,4 +1,4 @@
-"""Argo Rollouts."""
+"""Argo Rollouts: the Rollout kind, with canary and blue-green updates."""
 
 from kubeplace.addons.operators.argo.controller import RolloutController
 from kubeplace.addons.operators.argo.schema import KINDS

@@ -1,4 +1,4 @@
-"""Argo's Rollouts. An update that an action begins runs to its end, as if every pause and analysis passed."""
+"""The Rollout controller. An update that an action starts runs to completion, as if every pause and analysis passed."""
 
 from kubeplace.addons.operators.argo.workload import Rollout
 from kubeplace.core import workloads
@@ -36,12 +36,12 @@ class RolloutController(DeploymentController):
             text = f"{self.reference} is taken through its canary steps without a pause."
             self.world.note(text, scope=self.reference)
         if Rollout(self.workload or {}).keeps_stable_set:
-            self._roll_beside(strategy.get("blueGreen") or strategy.get("canary", {}))
+            self._roll_with_stable_set(strategy.get("blueGreen") or strategy.get("canary", {}))
         else:
             super()._roll()
 
-    def _roll_beside(self, settings: Obj) -> None:
-        """The old pods all stay until a while after the new ones are all available."""
+    def _roll_with_stable_set(self, settings: Obj) -> None:
+        """Keep all the old pods until scaleDownDelaySeconds after the new ones are all available."""
         current, clock = self.current, self.world.clock
         preview = min(settings.get("previewReplicaCount", self.wanted), self.wanted)
         is_previewed = self.available[current] >= preview or self._sizes.get(current, 0) > preview

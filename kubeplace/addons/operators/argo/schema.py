@@ -1,4 +1,4 @@
-"""Argo's Rollout. Analyses and the settings of traffic routers are dropped."""
+"""The schema of Argo's Rollout. Analyses and traffic router settings are dropped."""
 
 from collections.abc import Iterator
 
@@ -19,11 +19,11 @@ from kubeplace.core.schema import (
     text,
 )
 
-_present = struct("", None)  # a map of which only its presence matters
+_present = struct("", None)  # only the map's presence matters
 _anti_affinity = struct("", None, **{REQUIRED: _present})
 
 
-def _one_template(spec: Obj) -> Iterator[Finding]:
+def _has_one_template(spec: Obj) -> Iterator[Finding]:
     has_template = bool(dig(spec, "template", "spec", "containers"))
     if "workloadRef" in spec:
         if has_template:
@@ -36,7 +36,7 @@ def _one_template(spec: Obj) -> Iterator[Finding]:
         yield from checks.selects_template(spec)
 
 
-def _one_strategy(strategy: Obj) -> Iterator[Finding]:
+def _has_one_strategy(strategy: Obj) -> Iterator[Finding]:
     if len(strategy) > 1:
         yield Finding(("blueGreen",), "cannot be set beside canary. Keep one of them.")
     canary = strategy.get("canary", {})
@@ -67,7 +67,7 @@ _spec = struct(
     workloadRef=struct("kind name", apiVersion=text, kind=text, name=text, scaleDown=text),
     minReadySeconds=count,
     paused=flag,
-    strategy=ruled(struct(canary=_canary, blueGreen=_blue_green), _one_strategy),
+    strategy=ruled(struct(canary=_canary, blueGreen=_blue_green), _has_one_strategy),
 )
 
 KINDS = {
@@ -77,7 +77,7 @@ KINDS = {
         "rollouts",
         namespaced=True,
         required="spec",
-        spec=ruled(_spec, _one_template),
+        spec=ruled(_spec, _has_one_template),
         status=struct("", None, currentPodHash=text, stableRS=text),
     )
 }

@@ -44,7 +44,7 @@ class Rollout(Deployment, CustomResource):
 
     @property
     def keeps_stable_set(self) -> bool:
-        """Whether the old pods all stay until the new ones are all there."""
+        """Whether all the old pods keep running until all the new ones are available."""
         strategy = self.spec.get("strategy", {})
         canary = strategy.get("canary", {})
         return "blueGreen" in strategy or ("trafficRouting" in canary and not canary.get("dynamicStableScale"))

@@ -1,4 +1,4 @@
-"""Dask's operator: DaskCluster, as data."""
+"""The Dask operator: DaskCluster, declared as a WorkloadKind in kinds.yaml."""
 
 from pathlib import Path
 

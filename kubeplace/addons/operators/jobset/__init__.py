@@ -1,4 +1,4 @@
-"""JobSet."""
+"""JobSet: a group of Jobs that run as one workload."""
 
 from kubeplace.addons.operators.jobset.controller import JobSetOperator
 from kubeplace.addons.operators.jobset.schema import KINDS, SPEC

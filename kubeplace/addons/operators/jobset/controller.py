@@ -1,4 +1,4 @@
-"""JobSets: each Job replaces its own pods, and a Job that fails takes the whole set along."""
+"""The JobSet controller. Each Job replaces its own pods, and a Job that fails restarts or fails the whole JobSet."""
 
 from collections import Counter
 from itertools import islice
@@ -12,7 +12,7 @@ from kubeplace.core.workloads import JOB_NAME, PodSet
 class JobSetOperator(Operator[JobSet]):
     def prepare(self) -> None:
         self._backoff = Backoff(self.world.clock, self.alarm)
-        self._counted: Counter[str] = Counter()  # for each Job, against its backoffLimit
+        self._failures: Counter[str] = Counter()  # for each Job, against its backoffLimit
         self._restarts: int = self.owner.status.get("restartsCountTowardsMax", 0)
         self._is_restarting = False
 
@@ -21,7 +21,7 @@ class JobSetOperator(Operator[JobSet]):
             return
         self._is_restarting = False
         if pod_set.after and self.owner.waits_for_completion:
-            text = f"Not checked: when the Jobs of {self.reference} complete. The next start once they are ready."
+            text = f"Not checked: when the Jobs of {self.reference} complete. Later Jobs start once they are ready."
             self.world.note(text, NoteKind.NOT_CHECKED, self.reference)
         spec = self.owner.job_spec(pod_set.name)
         waits = spec.get("podReplacementPolicy", "Failed" if "podFailurePolicy" in spec else "") == "Failed"
@@ -37,11 +37,11 @@ class JobSetOperator(Operator[JobSet]):
         action = action_for(spec, pod, self.kubelets.is_disrupted(pod.key), KILLED)
         if action == IGNORE:
             return
-        self._counted[job] += 1
+        self._failures[job] += 1
         limit = spec.get("backoffLimit", DEFAULT_LIMIT)
         if action == FAIL_JOB:
             self._job_failed(pod_set.name, "PodFailurePolicy", f"the podFailurePolicy of its Job {job} says so")
-        elif self._counted[job] > limit:
+        elif self._failures[job] > limit:
             self._job_failed(pod_set.name, "BackoffLimitExceeded", f"the backoffLimit of its Job {job} is {limit}")
 
     def _job_failed(self, replicated_job: str, reason: str, why: str) -> None:
@@ -53,17 +53,17 @@ class JobSetOperator(Operator[JobSet]):
             and replicated_job in (rule.get("targetReplicatedJobs") or [replicated_job])
         )
         action = next(matching, "RestartJobSet")
-        is_free = action.endswith("IgnoreMaxRestarts")
-        if action == "FailJobSet" or (not is_free and self._restarts >= policy.get("maxRestarts", 0)):
+        is_uncounted = action.endswith("IgnoreMaxRestarts")
+        if action == "FailJobSet" or (not is_uncounted and self._restarts >= policy.get("maxRestarts", 0)):
             self.fail(why)
         else:
-            self._restarts += not is_free
+            self._restarts += not is_uncounted
             self.restart(why)
 
     def begin_again(self, delay: float = 0) -> None:
         super().begin_again(delay)
         self._backoff.clear()
-        self._counted.clear()
+        self._failures.clear()
         self._is_restarting = True
 
 

@@ -1,4 +1,4 @@
-"""JobSet."""
+"""The schema of JobSet."""
 
 from collections.abc import Iterator
 
@@ -22,14 +22,14 @@ from kubeplace.core.schema import (
 )
 
 
-def _sound_job(job: Obj) -> Iterator[Finding]:
+def _check_job(job: Obj) -> Iterator[Finding]:
     if job.get("completionMode", "Indexed") == "Indexed" and "parallelism" in job and "completions" not in job:
         yield Finding(("completions",), "is required beside parallelism, as a JobSet's Jobs are Indexed by default.")
     if job["template"]["spec"].get("restartPolicy") == "Always":
         yield Finding(("template", "spec", "restartPolicy"), "must be Never or OnFailure for this kind.")
 
 
-def _sound_order(spec: Obj) -> Iterator[Finding]:
+def _check_dependencies(spec: Obj) -> Iterator[Finding]:
     earlier: list[str] = []
     for i, job in enumerate(spec["replicatedJobs"]):
         for j, dependency in enumerate(job.get("dependsOn", ())):
@@ -41,7 +41,7 @@ def _sound_order(spec: Obj) -> Iterator[Finding]:
         earlier.append(job["name"])
 
 
-_job = struct("spec", metadata=parts.metadata_with(text), spec=ruled(job_spec_with(pod.custom_template), _sound_job))
+_job = struct("spec", metadata=parts.metadata_with(text), spec=ruled(job_spec_with(pod.custom_template), _check_job))
 _replicated_jobs = structs(
     "name template",
     "groupName",
@@ -71,7 +71,7 @@ _status = struct(
     replicatedJobsStatus=structs("", None, name=text, succeeded=count),
 )
 
-SPEC = ruled(_spec, _sound_order)
+SPEC = ruled(_spec, _check_dependencies)
 KINDS = {
     "JobSet": custom_resource(
         "jobset.x-k8s.io",

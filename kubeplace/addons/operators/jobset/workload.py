@@ -18,7 +18,7 @@ from kubeplace.core.workloads import (
 
 JOB_INDEX = "jobset.sigs.k8s.io/job-index"
 _REPLICATED_JOB = "jobset.sigs.k8s.io/replicatedjob-name"
-_LONGEST_NAME = 63
+_MAX_NAME_LENGTH = 63
 _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 
 
@@ -74,14 +74,14 @@ class JobSet(Operated):
         for i, pod_set in enumerate(self.pod_sets):
             last = self.replica(pod_set, max(pod_set.size - 1, 0), "")
             name = last.name if COMPLETION_INDEX in last.labels else last.labels[JOB_NAME]
-            if len(name) > _LONGEST_NAME:
-                problem = f"gives names like {name}, which must have at most {_LONGEST_NAME} characters."
+            if len(name) > _MAX_NAME_LENGTH:
+                problem = f"gives names like {name}, which must have at most {_MAX_NAME_LENGTH} characters."
                 yield ("spec", "replicatedJobs", i, "name"), problem
 
     def notes(self) -> Iterator[Note]:
         yield from super().notes()
-        holders = [self.manifest, *(job.get("template", {}) for job in self._jobs.values())]
-        if any(_EXCLUSIVE in dig(holder, "metadata", "annotations") for holder in holders):
+        objects = [self.manifest, *(job.get("template", {}) for job in self._jobs.values())]
+        if any(_EXCLUSIVE in dig(holder, "metadata", "annotations") for holder in objects):
             yield self._not_checked("exclusive-topology, which gives each Job a domain of its own, is not modelled.")
         if self.spec.get("volumeClaimPolicies"):
             yield self._not_checked("the claims that its volumeClaimPolicies make are not modelled.")

@@ -1,4 +1,4 @@
-"""Kubeflow's training operator: PyTorchJob and MPIJob, and as data TFJob and XGBoostJob."""
+"""Kubeflow's training operator: PyTorchJob and MPIJob in code, and TFJob and XGBoostJob in kinds.yaml."""
 
 from pathlib import Path
 

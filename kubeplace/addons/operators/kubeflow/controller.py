@@ -1,4 +1,4 @@
-"""Training jobs: a deleted pod is made again under its name, and one that its kubelet ends may fail the job."""
+"""Training job controllers. A deleted pod is recreated with its name; one that the kubelet kills may fail the job."""
 
 from kubeplace.addons.operators.kubeflow.workloads import LAUNCHER, MPIJob, PyTorchJob
 from kubeplace.core.model import Pod, dig

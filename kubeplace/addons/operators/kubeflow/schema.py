@@ -1,4 +1,4 @@
-"""PyTorchJob and MPIJob, which share Kubeflow's replica specs and run policy."""
+"""The schemas of PyTorchJob and MPIJob, which share Kubeflow's replica specs and run policy."""
 
 from collections.abc import Iterator
 
@@ -41,7 +41,7 @@ def _not_empty(roles: Obj) -> Iterator[Finding]:
 
 
 def _capitalized(roles: object) -> object:
-    """The training operator takes a role's name in any case."""
+    """Normalize the role names, which the training operator matches case-insensitively."""
     return {str(name).capitalize(): role for name, role in roles.items()} if isinstance(roles, dict) else roles
 
 

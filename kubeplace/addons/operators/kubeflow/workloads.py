@@ -71,7 +71,9 @@ class TrainingJob(Operated):
 
 
 _MASTER = "master"
-_WAIT = container("init-pytorch", "alpine", {"cpu": "50m", "memory": "10Mi"}, {"cpu": "100m", "memory": "20Mi"})
+_WAIT_FOR_MASTER = container(
+    "init-pytorch", "alpine", {"cpu": "50m", "memory": "10Mi"}, {"cpu": "100m", "memory": "20Mi"}
+)
 
 
 class PyTorchJob(TrainingJob):
@@ -83,7 +85,7 @@ class PyTorchJob(TrainingJob):
             yield self._role_set(_MASTER, "OnFailure", {REPLICA_TYPE: _MASTER, JOB_ROLE: _MASTER})
         if self.role(WORKER):
             workers = self._role_set(WORKER, "OnFailure", {REPLICA_TYPE: WORKER})
-            waiting = with_container(workers.template, "initContainers", _WAIT)
+            waiting = with_container(workers.template, "initContainers", _WAIT_FOR_MASTER)
             yield workers._replace(template=waiting) if self.role(_MASTER) else workers
 
 

@@ -1,4 +1,4 @@
-"""LeaderWorkerSet."""
+"""LeaderWorkerSet: replicated groups of one leader pod and its workers."""
 
 from kubeplace.addons.operators.lws.controller import LeaderWorkerSetOperator
 from kubeplace.addons.operators.lws.schema import KINDS

@@ -1,4 +1,4 @@
-"""LeaderWorkerSets: a group is made, lost and updated as one."""
+"""The LeaderWorkerSet controller, which creates, restarts and updates each group as a unit."""
 
 from kubeplace.addons.operators.lws.workload import GROUP_INDEX, LEADER, WORKER, LeaderWorkerSet
 from kubeplace.core.model import Pod, dig
@@ -9,7 +9,7 @@ from kubeplace.core.workloads import PodSet
 class LeaderWorkerSetOperator(Operator[LeaderWorkerSet]):
     def prepare(self) -> None:
         self._outdated: set[int] = set()  # the groups that have the old template
-        self._dissolving: set[int] = set()  # the groups whose old pods must all be gone before the new leader comes
+        self._recreating: set[int] = set()  # the groups whose new leader waits until all their old pods are gone
 
     def keeps_names(self, pod_set: PodSet) -> bool:
         return True
@@ -22,9 +22,9 @@ class LeaderWorkerSetOperator(Operator[LeaderWorkerSet]):
         return [pod for pod in self.pods() if _group_of(pod) in self._outdated]
 
     def lost(self, pod: Pod, has_failed: bool) -> None:
-        """A leader's workers go with it under any policy, as it owns their StatefulSet."""
+        """Losing a leader deletes its workers under any restartPolicy, since it owns their StatefulSet."""
         if self.group_of(pod) == LEADER or self.owner.group.get("restartPolicy") not in ("None", "Default"):
-            self._dissolve(_group_of(pod), f"its group has lost {pod.name}", wanted=False)
+            self._recreate(_group_of(pod), f"its group has lost {pod.name}", wanted=False)
 
     def sync(self) -> None:
         groups: dict[int, list[Pod]] = {}
@@ -46,25 +46,25 @@ class LeaderWorkerSetOperator(Operator[LeaderWorkerSet]):
             if group in ready and spare <= 0:
                 break
             spare -= group in ready
-            self._dissolve(group, "rollout", wanted=True)
+            self._recreate(group, "rollout", wanted=True)
             del groups[group]
-        self._dissolving &= set(map(_group_of, self.leaving.values()))
+        self._recreating &= set(map(_group_of, self.leaving.values()))
         for group in range(size):
-            if group not in self._dissolving:
-                self._complete(group, groups.get(group, []))
+            if group not in self._recreating:
+                self._create_missing_pods(group, groups.get(group, []))
 
     def _is_ready(self, pods: list[Pod]) -> bool:
         return len(pods) > self.owner.workers_per_group and all(pod.healthy for pod in pods)
 
-    def _dissolve(self, group: int, cause: str, wanted: bool) -> None:
+    def _recreate(self, group: int, cause: str, wanted: bool) -> None:
         self._outdated.discard(group)
-        self._dissolving.add(group)
+        self._recreating.add(group)
         self.dismiss([pod for pod in self.pods() if _group_of(pod) == group], cause, wanted=wanted)
 
-    def _complete(self, group: int, pods: list[Pod]) -> None:
+    def _create_missing_pods(self, group: int, pods: list[Pod]) -> None:
         each = self.owner.workers_per_group
         leader = next((pod for pod in pods if self.group_of(pod) == LEADER), None)
-        if not leader:  # its coming is observed, and its workers follow in the next sync
+        if not leader:  # its creation triggers another sync, which creates the workers
             leaders = self.owner.pod_set(LEADER)
             self.create(leaders, [self.owner.replica(leaders, group, "")])
         elif len(pods) <= each and (leader.healthy or self.owner.spec.get("startupPolicy") != "LeaderReady"):

@@ -1,4 +1,4 @@
-"""LeaderWorkerSet."""
+"""The schema of LeaderWorkerSet."""
 
 from collections.abc import Iterator
 
@@ -18,8 +18,8 @@ from kubeplace.core.schema import (
 )
 
 
-def _can_move(pace: Obj) -> Iterator[Finding]:
-    if pace.get("maxSurge", 0) in (0, "0%") and pace.get("maxUnavailable") in (0, "0%"):
+def _can_progress(settings: Obj) -> Iterator[Finding]:
+    if settings.get("maxSurge", 0) in (0, "0%") and settings.get("maxUnavailable") in (0, "0%"):
         yield Finding(("maxUnavailable",), "cannot be 0 when maxSurge is 0: no group could be replaced.")
 
 
@@ -32,14 +32,16 @@ _group = struct(
     restartPolicy=one_of("", "Default", "None", "RecreateGroupOnPodRestart", "RecreateGroupAfterStart"),
     volumeClaimTemplates=list_of(pod.claim_template, {}),
 )
-_pace = ruled(struct(partition=count, maxSurge=count_or_percent, maxUnavailable=count_or_percent), _can_move)
+_rolling_update = ruled(
+    struct(partition=count, maxSurge=count_or_percent, maxUnavailable=count_or_percent), _can_progress
+)
 _spec = struct(
     "leaderWorkerTemplate",
     "networkConfig",
     replicas=count,
     leaderWorkerTemplate=_group,
     startupPolicy=one_of("", "LeaderCreated", "LeaderReady"),
-    rolloutStrategy=struct(type=text, rollingUpdateConfiguration=_pace),
+    rolloutStrategy=struct(type=text, rollingUpdateConfiguration=_rolling_update),
 )
 
 KINDS = {

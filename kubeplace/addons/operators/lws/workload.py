@@ -77,7 +77,7 @@ class LeaderWorkerSet(Operated, RollingUpdate):
         return not dig(self.spec, "rolloutStrategy", "rollingUpdateConfiguration").get("partition")
 
     def rollout_limits(self, replicas: int) -> tuple[int, int]:
-        """In groups."""
+        """Return maxSurge and maxUnavailable, counted in groups rather than pods."""
         settings = dig(self.spec, "rolloutStrategy", "rollingUpdateConfiguration")
         return rolling_limits({"maxSurge": 0, "maxUnavailable": 1} | settings, replicas)
 
@@ -87,7 +87,7 @@ class LeaderWorkerSet(Operated, RollingUpdate):
             yield self._not_checked("exclusive-topology, which gives each group a domain of its own, is not modelled.")
 
     def with_replicas(self, replicas: int, pod_set: str | None = None) -> Obj:
-        """The number of groups, or with the pod set ``worker`` the number of workers in each."""
+        """Set the number of groups, or with the pod set ``worker``, the number of workers in each group."""
         if pod_set and self.pod_set(pod_set).name == WORKER:
             return replaced(self.manifest, "spec", "leaderWorkerTemplate", "size", value=int(replicas) + 1)
         return replaced(self.manifest, "spec", "replicas", value=int(replicas))

@@ -1,4 +1,4 @@
-"""KubeRay: a lost pod is made again alone, or with the other hosts of its replica."""
+"""The KubeRay controllers. A lost pod is recreated alone, or together with the other hosts of its replica."""
 
 from itertools import islice
 
@@ -39,13 +39,13 @@ class RayJobOperator(RayClusterOperator):
         if self.group_of(pod) == SUBMITTER:
             limit = dig(self.owner.spec, "submitterConfig").get("backoffLimit", _SUBMITTER_RETRIES)
             if self._backoff.count(SUBMITTER) > limit:
-                self._give_up(f"it lost its submitter, whose backoffLimit is {limit}")
+                self._retry_or_fail(f"it lost its submitter, whose backoffLimit is {limit}")
         elif self.group_of(pod) == HEAD and self.owner.mode == "SidecarMode":
-            self._give_up("it lost its head, which runs the submitter")
+            self._retry_or_fail("it lost its head, which runs the submitter")
         else:
             super().lost(pod, has_failed)
 
-    def _give_up(self, why: str) -> None:
+    def _retry_or_fail(self, why: str) -> None:
         if self._reruns < self.owner.retries:
             self._reruns += 1
             self.restart(why)
@@ -61,7 +61,7 @@ class RayJobOperator(RayClusterOperator):
 
 
 class RayServiceOperator(RayClusterOperator):
-    """A new template gets a whole second cluster. The old one goes a while after the new one is ready."""
+    """A new template starts a second cluster. The old one is deleted some time after the new one is ready."""
 
     def prepare(self) -> None:
         self._old: set[str] = set()  # the pods of the cluster that still serves

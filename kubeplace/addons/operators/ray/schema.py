@@ -1,4 +1,4 @@
-"""RayCluster, RayJob and RayService. Entry points, runtime environments and start parameters are dropped."""
+"""Schemas of RayCluster, RayJob and RayService. Entry points, runtime environments and start parameters are dropped."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ from kubeplace.core.schema import (
 )
 
 NO_MAXIMUM = 2**31 - 1
-_present = struct("", None)  # a map of which only its presence matters
+_present = struct("", None)  # only the map's presence matters
 
 
 def _min_within_max(group: Obj) -> Iterator[Finding]:

@@ -122,7 +122,7 @@ class RayCluster(Operated):
         return list(self._groups())
 
     def _scaled(self, pod_set: str, replicas: int) -> Obj:
-        """A bound that is in the way moves along."""
+        """Set a group's replicas, and widen minReplicas or maxReplicas if they would not allow it."""
         path, group = self._groups()[pod_set]
         group = group | {"replicas": replicas}
         if group.get("minReplicas", 0) > replicas:
@@ -133,8 +133,8 @@ class RayCluster(Operated):
         return changed
 
 
-def parents_of(cluster_reference: str) -> list[str]:
-    """The names that a RayJob or RayService may have, going by that of the cluster which it made."""
+def _owner_names(cluster_reference: str) -> list[str]:
+    """The possible names of the RayJob or RayService that created a RayCluster, derived from the cluster's name."""
     kind, _, name = cluster_reference.split("/")
     stem = name.rpartition("-")[0]
     return [stem, stem.removesuffix("-raycluster")] if kind == "RayCluster" else []
@@ -178,7 +178,7 @@ class RayJob(RayCluster):
 
     @classmethod
     def names_in(cls, labels: Labels, controller: str) -> Iterable[str]:
-        return [Ref.of(controller).name] if Ref.of(controller).kind == "Job" else parents_of(controller)
+        return [Ref.of(controller).name] if Ref.of(controller).kind == "Job" else _owner_names(controller)
 
     @property
     def is_finished(self) -> bool:
@@ -190,12 +190,12 @@ class RayJob(RayCluster):
 
     @property
     def retries(self) -> int:
-        """How often the whole job starts again after a failure."""
+        """How many more times the whole job restarts after a failure."""
         return int(self.spec.get("backoffLimit", 0) - self.status.get("failed", 0))
 
     def marks(self, labels: Labels) -> dict[str, str]:
-        ends_it = self.mode == "SidecarMode" and self.set_name(labels) == HEAD and self.retries <= 0
-        return super().marks(labels) | ({NOT_REPLACED: "true"} if ends_it else {})
+        ends_job = self.mode == "SidecarMode" and self.set_name(labels) == HEAD and self.retries <= 0
+        return super().marks(labels) | ({NOT_REPLACED: "true"} if ends_job else {})
 
     def _pod_sets(self) -> Iterator[PodSet]:
         cluster = [] if self.spec.get("clusterSelector") else list(super()._pod_sets())
@@ -244,7 +244,7 @@ class RayService(RayCluster, RollingUpdate):
 
     @classmethod
     def names_in(cls, labels: Labels, controller: str) -> Iterable[str]:
-        return parents_of(controller)
+        return _owner_names(controller)
 
     def resubmitted(self) -> Obj:
         return self.manifest

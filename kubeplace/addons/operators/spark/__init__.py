@@ -1,4 +1,4 @@
-"""Spark's operator: SparkApplication."""
+"""The Spark operator: SparkApplication. `role` computes its pod specs, and `edits` maps changes to them back."""
 
 from kubeplace.addons.operators.spark.controller import SparkOperator
 from kubeplace.addons.operators.spark.schema import KINDS

@@ -1,4 +1,4 @@
-"""Spark: the running driver makes the executors, a few each second, and the application ends with it."""
+"""The Spark controller. A running driver creates a few executors each second; losing it ends the attempt."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -34,7 +34,7 @@ class SparkOperator(Operator[SparkApplication]):
             self.alarm.set(self._next_batch)
 
     def _new_executors(self, pod_set: PodSet) -> Iterator[Replica]:
-        """No number is used twice."""
+        """Yield executors with increasing IDs, since Spark never reuses one."""
         while True:
             self._executors_made += 1
             yield self.owner.replica(pod_set, self._executors_made - 1, "")

@@ -6,7 +6,7 @@ from kubeplace.addons.operators.spark.role import DRIVER, EXECUTOR, MEBIBYTE, OV
 from kubeplace.core.model import CPU, MEMORY, Obj, amount, dig, is_gpu, replaced, with_value
 from kubeplace.errors import InputError
 
-_LEAST_HEAP = 450  # MiB; with less, Spark stops as soon as it starts
+_MIN_HEAP = 450  # MiB; with less, Spark stops as soon as it starts
 
 
 def with_pod_spec(application: Obj, name: str, new: Obj) -> Obj:
@@ -40,7 +40,7 @@ def _in_template(role: Role, field: str, value: object) -> Obj:
 
 
 def _with_entries(role: Role, template_field: str, role_field: str, entries: list[Obj]) -> Obj:
-    """What came from the template stays there. The rest goes into the role's own list."""
+    """Write back a list field. Entries that came from the template stay there; the rest go in the role's own list."""
     before = role.template_spec.get(template_field, [])
     names = {entry["name"] for entry in before if "name" in entry}
     in_template = [entry for entry in entries if entry in before or entry.get("name") in names]
@@ -53,14 +53,14 @@ def _with_entries(role: Role, template_field: str, role_field: str, entries: lis
 
 def _with_containers(role: Role, containers: list[Obj]) -> Obj:
     own, *others = containers
-    role = Role(_with_own_container(role, own), role.name)
+    role = Role(_with_spark_container(role, own), role.name)
     written = role.template_spec.get("containers", [])
     if written:
-        others.insert(role.own_index, written[role.own_index])
+        others.insert(role.spark_container_index, written[role.spark_container_index])
     return _with_entries(role, "containers", "sidecars", others)
 
 
-def _with_own_container(role: Role, new: Obj) -> Obj:
+def _with_spark_container(role: Role, new: Obj) -> Obj:
     old = role.pod_spec()["containers"][0]
     for side in ("requests", "limits"):
         before, after = dig(old, "resources", side), dig(new, "resources", side)
@@ -68,7 +68,7 @@ def _with_own_container(role: Role, new: Obj) -> Obj:
             if before.get(resource) != after.get(resource):
                 role = Role(_with_amount(role, side, resource, after.get(resource)), role.name)
     if old.get("ports") != new.get("ports"):
-        return _in_own_container(role, ("ports",), new.get("ports"))
+        return _in_spark_container(role, ("ports",), new.get("ports"))
     return role.application
 
 
@@ -82,9 +82,9 @@ def _with_amount(role: Role, side: str, resource: str, text: str | None) -> Obj:
             return _with_memory(role, mebibytes)
         follows_request = "memoryLimit" not in role.fields or text is None
         return replaced(application, role.name, "memoryLimit", value=None if follows_request else _size(mebibytes))
-    in_template = resource in dig(_written_container(role), "resources", side)
+    in_template = resource in dig(_template_container(role), "resources", side)
     if not is_gpu(resource) or in_template:
-        return _in_own_container(role, ("resources", side, resource), text)
+        return _in_spark_container(role, ("resources", side, resource), text)
     if side == "requests":
         return application  # a device's request is its limit
     if (key := f"spark.{role.name}.resource.gpu.amount") in role.conf:
@@ -96,14 +96,14 @@ def _with_amount(role: Role, side: str, resource: str, text: str | None) -> Obj:
 
 
 def _with_memory(role: Role, mebibytes: int) -> Obj:
-    """The largest heap that leaves room for its overhead. What rounding leaves over is added to the overhead."""
+    """Set the largest heap that fits in `mebibytes` with its overhead. Any rounding remainder goes to the overhead."""
     room = mebibytes - sum(part.mebibytes for part in role.extras)
     low, high = 0, room
     while low < high:
         heap = (low + high + 1) // 2
         low, high = (heap, high) if heap + role.overhead(heap).mebibytes <= room else (low, heap - 1)
-    if low < _LEAST_HEAP:
-        problem = f"{mebibytes}Mi leaves the {role.name} less than the {_LEAST_HEAP}m of heap that Spark needs."
+    if low < _MIN_HEAP:
+        problem = f"{mebibytes}Mi leaves the {role.name} less than the {_MIN_HEAP}m of heap that Spark needs."
         raise InputError(problem, field=MEMORY)
     application = replaced(role.application, role.name, "memory", value=_size(low))
     if low + role.overhead(low).mebibytes < room:
@@ -115,14 +115,14 @@ def _size(mebibytes: int) -> str:
     return f"{mebibytes}m" if mebibytes % 1024 else f"{mebibytes // 1024}g"
 
 
-def _written_container(role: Role) -> Obj:
+def _template_container(role: Role) -> Obj:
     containers: list[Obj] = role.template_spec.get("containers", [])
-    return containers[role.own_index] if containers else {"name": role.container_name}
+    return containers[role.spark_container_index] if containers else {"name": role.container_name}
 
 
-def _in_own_container(role: Role, path: tuple[str, ...], value: object) -> Obj:
-    containers = role.template_spec.get("containers") or [_written_container(role)]
-    return _in_template(role, "containers", with_value(containers, (role.own_index, *path), value))
+def _in_spark_container(role: Role, path: tuple[str, ...], value: object) -> Obj:
+    containers = role.template_spec.get("containers") or [_template_container(role)]
+    return _in_template(role, "containers", with_value(containers, (role.spark_container_index, *path), value))
 
 
 def _with_node_selector(role: Role, new: dict[str, str]) -> Obj:
@@ -134,7 +134,7 @@ def _with_node_selector(role: Role, new: dict[str, str]) -> Obj:
 
 
 def _with_selectors_in_roles(application: Obj) -> Obj:
-    """The same pods, with each role's whole node selector in its own field, where it can be changed alone."""
+    """Move each role's whole node selector to its own field, so it can be changed alone. The pods stay the same."""
     for role in [Role(application, name) for name in (DRIVER, EXECUTOR)]:
         application = replaced(application, role.name, "nodeSelector", value=role.node_selector or None)
         if "nodeSelector" in role.template_spec:
@@ -145,7 +145,7 @@ def _with_selectors_in_roles(application: Obj) -> Obj:
 
 
 def _with_volumes(role: Role, volumes: list[Obj]) -> Obj:
-    """Each changed volume goes back to where it was written."""
+    """Write each changed volume back to where it was defined."""
     application, before = role.application, role.pod_spec()["volumes"]
     changed = [volume for volume in volumes if volume not in before]
     for volume in changed:

@@ -1,4 +1,4 @@
-"""The driver or the executors of a SparkApplication: Spark's arithmetic, and the pod spec that comes of it."""
+"""The driver or the executors of a SparkApplication: how Spark computes their resources, and the resulting pod spec."""
 
 import re
 from collections.abc import Iterator
@@ -14,14 +14,14 @@ LOCAL_DIR = "spark-local-dir-"
 OVERRIDES = ("affinity", "priorityClassName", "schedulerName", "hostNetwork", "terminationGracePeriodSeconds")
 
 _LANGUAGES = {"py": "Python", "R": "R", "r": "R"}
-_JVM_FACTOR, _OTHER_FACTOR, _LEAST_OVERHEAD = 0.1, 0.4, "384m"
+_JVM_FACTOR, _OTHER_FACTOR, _MIN_OVERHEAD = 0.1, 0.4, "384m"
 
 
-class Part(NamedTuple):
-    """Of a container's memory."""
+class MemoryPart(NamedTuple):
+    """One component of a container's memory, such as the heap or the overhead."""
 
     mebibytes: int
-    words: str
+    description: str
 
 
 class Role:
@@ -33,10 +33,10 @@ class Role:
         self._language = _LANGUAGES.get(application_spec.get("mainApplicationFile", "").rpartition(".")[2])
 
     def setting(self, field: str, key: str | None = None) -> Any:
-        """A field beats its key in sparkConf."""
+        """Read a setting. The role's field takes precedence over its key in sparkConf."""
         return self.fields.get(field, self.conf.get(key or f"spark.{self.name}.{field}"))
 
-    def under(self, prefix: str) -> dict[str, str]:
+    def conf_under(self, prefix: str) -> dict[str, str]:
         return {key.removeprefix(prefix): value for key, value in self.conf.items() if key.startswith(prefix)}
 
     # Requests
@@ -55,15 +55,15 @@ class Role:
         return limit
 
     @property
-    def heap(self) -> Part:
+    def heap(self) -> MemoryPart:
         return _part(self.setting("memory") or "1g")
 
-    def overhead(self, heap: int) -> Part:
+    def overhead(self, heap: int) -> MemoryPart:
         if given := self.setting("memoryOverhead"):
             return _part(given, " overhead")
         is_spark_3 = self.application.get("sparkVersion", "").startswith(("2.", "3."))
         least = None if is_spark_3 else self.conf.get(f"spark.{self.name}.minMemoryOverhead")
-        floor = _part(least or _LEAST_OVERHEAD, " overhead, the least that Spark adds")
+        floor = _part(least or _MIN_OVERHEAD, " overhead, the least that Spark adds")
         factors = (
             self.conf.get(f"spark.{self.name}.memoryOverheadFactor"),
             self.conf.get("spark.kubernetes.memoryOverheadFactor"),
@@ -72,11 +72,11 @@ class Role:
         given = next(filter(None, factors), None)
         factor = float(given) if given else _OTHER_FACTOR if self._language else _JVM_FACTOR
         why = f" for {self._language}" if self._language and not given else ""
-        share = Part(int(factor * heap), f"{factor * 100:.6g}% overhead{why}")
+        share = MemoryPart(int(factor * heap), f"{factor * 100:.6g}% overhead{why}")
         return share if share.mebibytes >= floor.mebibytes else floor
 
     @property
-    def extras(self) -> list[Part]:
+    def extras(self) -> list[MemoryPart]:
         """What an executor adds beside its heap and overhead."""
         if self.name != EXECUTOR:
             return []
@@ -88,7 +88,7 @@ class Role:
         return extras
 
     @property
-    def memory_parts(self) -> list[Part]:
+    def memory_parts(self) -> list[MemoryPart]:
         return [self.heap, self.overhead(self.heap.mebibytes), *self.extras]
 
     @property
@@ -102,7 +102,7 @@ class Role:
 
     @property
     def gpus(self) -> dict[str, str]:
-        gpus, setting = {}, self.under(f"spark.{self.name}.resource.gpu.")
+        gpus, setting = {}, self.conf_under(f"spark.{self.name}.resource.gpu.")
         if int(setting.get("amount", 0)) and "vendor" in setting:
             gpus[f"{setting['vendor']}/gpu"] = setting["amount"].strip()
         field = self.fields.get("gpu", {})
@@ -111,7 +111,7 @@ class Role:
         return gpus
 
     def origins(self) -> dict[str, str]:
-        *firsts, last = (part.words for part in self.memory_parts)
+        *firsts, last = (part.description for part in self.memory_parts)
         total = readable(MEMORY, amount(MEMORY, self.memory_request))
         origins = {MEMORY: f"{total} is {', '.join(firsts)} and {last}"}
         if (cpu := amount(CPU, self.cpu_request)) != self.cores * 1000:
@@ -138,7 +138,7 @@ class Role:
         return f"spark-kubernetes-{self.name}"
 
     @property
-    def own_index(self) -> int:
+    def spark_container_index(self) -> int:
         """The position of Spark's container among the template's."""
         names = [each.get("name") for each in self.template_spec.get("containers", ())]
         return names.index(self.container_name) if self.container_name in names else 0
@@ -147,18 +147,18 @@ class Role:
     def node_selector(self) -> dict[str, str]:
         return {
             **self.template_spec.get("nodeSelector", {}),
-            **self.under("spark.kubernetes.node.selector."),
+            **self.conf_under("spark.kubernetes.node.selector."),
             **self.application.get("nodeSelector", {}),
-            **self.under(f"spark.kubernetes.{self.name}.node.selector."),
+            **self.conf_under(f"spark.kubernetes.{self.name}.node.selector."),
             **self.fields.get("nodeSelector", {}),
         }
 
     def pod_spec(self) -> Obj:
-        """Spark's own container comes first."""
+        """Build the pod spec, with Spark's container first."""
         others = list(self.template_spec.get("containers", ()))
-        own = others.pop(self.own_index) if others else {"name": self.container_name}
+        own = others.pop(self.spark_container_index) if others else {"name": self.container_name}
         spec = self.template_spec | {
-            "containers": [self._own_container(own), *others, *self.fields.get("sidecars", ())],
+            "containers": [self._spark_container(own), *others, *self.fields.get("sidecars", ())],
             "initContainers": [*self.template_spec.get("initContainers", ()), *self.fields.get("initContainers", ())],
             "tolerations": [*self.template_spec.get("tolerations", ()), *self.fields.get("tolerations", ())],
             "nodeSelector": self.node_selector,
@@ -175,7 +175,7 @@ class Role:
     def _shared_setting(self, key: str) -> str | None:
         return self.conf.get(f"spark.kubernetes.{self.name}.{key}") or self.conf.get(f"spark.kubernetes.{key}")
 
-    def _own_container(self, written: Obj) -> Obj:
+    def _spark_container(self, written: Obj) -> Obj:
         requests = {CPU: self.cpu_request, MEMORY: self.memory_request}
         limits = {MEMORY: self.memory_limit, **({CPU: self.cpu_limit} if self.cpu_limit else {}), **self.gpus}
         resources = {
@@ -197,8 +197,8 @@ class Role:
         return volumes
 
     def _claimed_volumes(self) -> Iterator[Obj]:
-        """A claim called OnDemand is made for each pod, as an ephemeral volume's is."""
-        options = self.under(f"spark.kubernetes.{self.name}.volumes.persistentVolumeClaim.")
+        """Yield the PVC volumes in sparkConf. An OnDemand claim is created per pod, like an ephemeral volume's."""
+        options = self.conf_under(f"spark.kubernetes.{self.name}.volumes.persistentVolumeClaim.")
         for key, claim in options.items():
             if not (match := re.fullmatch(r"(.+)\.options\.claimName", key)):
                 continue
@@ -216,6 +216,6 @@ def is_true(setting: str | None) -> bool:
     return (setting or "").strip().lower() == "true"
 
 
-def _part(size: str, purpose: str = "", bare_unit: str = "m") -> Part:
-    spelt = size.strip() + bare_unit if size.strip().isdecimal() else size.strip()
-    return Part(size_in_bytes(size, bare_unit) // MEBIBYTE, spelt + purpose)
+def _part(size: str, purpose: str = "", bare_unit: str = "m") -> MemoryPart:
+    with_unit = size.strip() + bare_unit if size.strip().isdecimal() else size.strip()
+    return MemoryPart(size_in_bytes(size, bare_unit) // MEBIBYTE, with_unit + purpose)

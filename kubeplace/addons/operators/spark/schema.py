@@ -1,4 +1,4 @@
-"""SparkApplication. Its settings hold credentials, so only those that shape a pod are kept."""
+"""The schema of SparkApplication. sparkConf may hold credentials, so only the settings that affect a pod are kept."""
 
 import re
 from collections.abc import Iterator
@@ -40,14 +40,14 @@ def is_size(size: str) -> bool:
 
 
 def size_in_bytes(size: str, bare_unit: str = "m") -> int:
-    """A size as Spark reads it: ``4g`` is 4 GiB. `bare_unit` is that of a number with no letter."""
+    """Parse a size as Spark does: ``4g`` is 4 GiB. `bare_unit` is the unit of a number with no suffix."""
     match = _SIZE.fullmatch(size.strip().lower())
     assert match, "sizes are checked at load"
     return int(match[1]) << 10 * "bkmgtp".index((match[2] or bare_unit)[0])
 
 
-def _usable(check: Check) -> Reader:
-    """Text that is computed with, and so is left out unless it passes."""
+def _validated_text(check: Check) -> Reader:
+    """A reader for text that is used in arithmetic, and so is dropped unless it passes the check."""
 
     def read(value: Any, path: Path, findings: Findings) -> Any:
         kept = text.read(value, path, findings)
@@ -62,18 +62,19 @@ def _usable(check: Check) -> Reader:
 def _size_problem(size: str) -> str | None:
     if is_size(size):
         return None
-    cure = "Write a whole number and k, m, g or t, like 512m or 4g."
-    if near := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) *([mgt])(?:i|ib|b)?", size.strip().lower()):
-        mebibytes = round(float(near[1]) * 1024 ** "mgt".index(near[2]))
-        cure = f"Did you mean {near[1] + near[2] if near[1].isdecimal() else f'{mebibytes}m'}?"
-    return f"{quoted(size)} is no size that Spark takes. {cure}"
+    hint = "Write a whole number and k, m, g or t, like 512m or 4g."
+    if match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) *([mgt])(?:i|ib|b)?", size.strip().lower()):
+        mebibytes = round(float(match[1]) * 1024 ** "mgt".index(match[2]))
+        valid = match[1] + match[2] if match[1].isdecimal() else f"{mebibytes}m"
+        hint = f"Did you mean {valid}?"
+    return f"{quoted(size)} is no size that Spark takes. {hint}"
 
 
 def _matching(pattern: str, wanted: str) -> Reader:
     def check(value: str) -> str | None:
         return None if re.fullmatch(pattern, value.strip(), re.IGNORECASE) else f"{quoted(value)} is not {wanted}."
 
-    return _usable(check)
+    return _validated_text(check)
 
 
 def _read_memory_limit(value: Any, path: Path, findings: Findings) -> Any:
@@ -82,13 +83,13 @@ def _read_memory_limit(value: Any, path: Path, findings: Findings) -> Any:
 
 
 def _read_file_name(value: Any, path: Path, findings: Findings) -> Any:
-    """Only the ending matters, and the rest of a URL may hold a password or a token."""
+    """Keep only the file extension, since the rest of a URL may hold a password or a token."""
     if (url := text.read(value, path, findings)) is None:
         return None
     return "application" + next((ending for ending in (".py", ".R", ".r", ".jar") if url.endswith(ending)), "")
 
 
-_size = _usable(_size_problem)
+_size = _validated_text(_size_problem)
 _whole = _matching("[0-9]{1,9}", "a whole number")
 _positive = _matching("0*[1-9][0-9]{0,8}", "a whole number above 0")
 _factor = _matching(r"[0-9]{1,3}(\.[0-9]*)?|\.[0-9]+", "a factor like 0.25")

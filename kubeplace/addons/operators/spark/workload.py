@@ -36,7 +36,7 @@ class SparkApplication(Operated):
         written = dig(role.fields, "template", "metadata")
         labels = {
             **written.get("labels", {}),
-            **role.under(f"spark.kubernetes.{name}.label."),
+            **role.conf_under(f"spark.kubernetes.{name}.label."),
             **{key: value for key, value in self.labels.items() if not key.startswith("kueue.x-k8s.io/")},
             **role.fields.get("labels", {}),
             self.name_label: self.name,
@@ -47,18 +47,18 @@ class SparkApplication(Operated):
         }
         annotations = {
             **written.get("annotations", {}),
-            **role.under(f"spark.kubernetes.{name}.annotation."),
+            **role.conf_under(f"spark.kubernetes.{name}.annotation."),
             **role.fields.get("annotations", {}),
         }
         return {"metadata": {"labels": labels, "annotations": annotations}, "spec": role.pod_spec()}
 
     def _executor_counts(self) -> dict[Path, int]:
-        """The settings of which the largest is the first number of executors, each by where it is written."""
+        """The settings that give a number of executors, by path. The largest is the initial number."""
         role = Role(self.spec, EXECUTOR)
         counts = {}
         if (instances := role.setting("instances")) is not None:
             counts[role.path_of("instances", "spark.executor.instances")] = int(instances)
-        elif not dig(self.spec, "dynamicAllocation").get("enabled"):  # the operator overlooks the key in sparkConf
+        elif not dig(self.spec, "dynamicAllocation").get("enabled"):  # the operator ignores the key in sparkConf
             counts["spec", EXECUTOR] = 1
         return counts | self._dynamic("minExecutors") | self._dynamic("initialExecutors")
 
@@ -68,7 +68,7 @@ class SparkApplication(Operated):
         return in_conf or bool(dig(self.spec, "dynamicAllocation").get("enabled"))
 
     def _dynamic(self, field: str) -> dict[Path, int]:
-        """A setting of dynamic allocation by where it is written, if it is in force."""
+        """A dynamic allocation setting, keyed by its path. Empty if it is not in force."""
         fields, conf, key = dig(self.spec, "dynamicAllocation"), dig(self.spec, "sparkConf"), _key(field)
         if fields.get("enabled") and field in fields:
             return {("spec", "dynamicAllocation", field): fields[field]}
@@ -78,7 +78,7 @@ class SparkApplication(Operated):
         return pod_set.name == EXECUTOR and self._is_dynamic
 
     def pace(self, made: Mapping[str, int], ready: Mapping[str, int]) -> float:
-        """Spark works with the executors that it gets."""
+        """The rate of progress: the share of executors that are ready, since Spark works with those it gets."""
         if not ready.get(DRIVER):
             return 0
         if not self.pod_set(EXECUTOR).size and not made.get(EXECUTOR):
@@ -94,7 +94,7 @@ class SparkApplication(Operated):
 
     @property
     def retries(self) -> float:
-        """How often the operator would submit it again after losing its driver."""
+        """How many more times the operator would resubmit it after it loses its driver."""
         policy = self.spec.get("restartPolicy", {})
         if policy.get("type") == "Always":
             return float("inf")
@@ -102,8 +102,8 @@ class SparkApplication(Operated):
         return int(policy.get("onFailureRetries", 0) - used) if policy.get("type") == "OnFailure" else 0
 
     def marks(self, labels: Labels) -> dict[str, str]:
-        ends_it = self.set_name(labels) == DRIVER and self.retries <= 0
-        return super().marks(labels) | ({NOT_REPLACED: "true"} if ends_it else {})
+        ends_application = self.set_name(labels) == DRIVER and self.retries <= 0
+        return super().marks(labels) | ({NOT_REPLACED: "true"} if ends_application else {})
 
     def replica(self, pod_set: PodSet, index: int, revision: str) -> Replica:
         driver = Role(self.spec, DRIVER).setting("podName", "spark.kubernetes.driver.pod.name") or f"{self.name}-driver"
@@ -146,7 +146,7 @@ class SparkApplication(Operated):
         return [EXECUTOR]
 
     def _scaled(self, pod_set: str, replicas: int) -> Obj:
-        """The bounds of dynamic allocation move along where they are in the way."""
+        """Set the number of executors, and widen the bounds of dynamic allocation if they would not allow it."""
         if not replicas and not dig(self.spec, "dynamicAllocation").get("enabled"):
             raise InputError(f"{self.reference} needs at least one executor.", field="replicas")
         floors = self._dynamic("minExecutors") | self._dynamic("initialExecutors")

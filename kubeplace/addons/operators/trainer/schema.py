@@ -1,4 +1,4 @@
-"""TrainJob, TrainingRuntime and ClusterTrainingRuntime."""
+"""The schemas of TrainJob, TrainingRuntime and ClusterTrainingRuntime."""
 
 from kubeplace.addons.operators import jobset
 from kubeplace.core.schema import (
@@ -35,7 +35,9 @@ _runtime = struct(
     template=struct("spec", metadata=_metadata, spec=jobset.SPEC),
 )
 
-_NOT_KEPT = "containers imagePullSecrets initContainers securityContext"  # a TrainJob cannot patch their resources
+_DROPPED_FIELDS = (
+    "containers imagePullSecrets initContainers securityContext"  # a TrainJob cannot patch their resources
+)
 _pod_fields = {
     "serviceAccountName": text,
     "nodeSelector": parts.labels,
@@ -45,7 +47,7 @@ _pod_fields = {
     "schedulingGates": structs("name", name=parts.label_key),
     "terminationGracePeriodSeconds": integer,
 }
-_pod_spec = struct("", _NOT_KEPT, **_pod_fields)
+_pod_spec = struct("", _DROPPED_FIELDS, **_pod_fields)
 _job = struct(metadata=_metadata, spec=struct(template=struct(metadata=_metadata, spec=_pod_spec)))
 _jobset = struct(metadata=_metadata, spec=struct(replicatedJobs=structs("name", name=text, template=_job)))
 _targets = structs("name", name=text)
@@ -57,7 +59,7 @@ _train_job = struct(
     suspend=flag,
     runtimePatches=structs("manager", "time", manager=text, trainingRuntimeSpec=struct(template=_jobset)),
     podTemplateOverrides=structs("targetJobs", targetJobs=_targets, metadata=_metadata, spec=_pod_spec),  # Trainer 2.1
-    podSpecOverrides=structs("targetJobs", _NOT_KEPT, targetJobs=_targets, **_pod_fields),  # Trainer 2.0
+    podSpecOverrides=structs("targetJobs", _DROPPED_FIELDS, targetJobs=_targets, **_pod_fields),  # Trainer 2.0
 )
 
 KINDS = {

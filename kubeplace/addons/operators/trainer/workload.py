@@ -18,7 +18,7 @@ _PATCHABLE = ("serviceAccountName", "nodeSelector", "affinity", "tolerations", "
 
 
 class TrainJob(JobSet):
-    """`spec` and `status` are those of its JobSet, and `written` is its own spec."""
+    """`spec` and `status` are those of the JobSet that it generates. `written` is the TrainJob's own spec."""
 
     def __init__(self, manifest: Obj, store: Store | None = None) -> None:
         super().__init__(manifest, store)
@@ -37,12 +37,12 @@ class TrainJob(JobSet):
 
     @property
     def depends_on(self) -> str | None:
-        """Once it has started, it no longer follows its runtime."""
+        """Its runtime, until it has started. After that, changes to the runtime do not affect it."""
         return None if is_stored(self.manifest) and not self.is_suspended else self._runtime_reference
 
     @property
     def adopts(self) -> bool:
-        """Without its runtime, its pods are left to its JobSet, which has their templates."""
+        """If its runtime is not loaded, it leaves its pods to its JobSet, which has their templates."""
         return bool(self._runtime)
 
     @property
@@ -61,7 +61,7 @@ class TrainJob(JobSet):
         return replaced(job, "template", "spec", value=spec) | ({"replicas": 1} if _step(job) else {})
 
     def _patches(self) -> Iterator[tuple[Path, str, Obj]]:
-        """Each patch of a replicated job, after the place where it is written and the name of that job."""
+        """Yield each patch of a replicated job as its path, the job's name and the patch."""
         for field in ("podSpecOverrides", "podTemplateOverrides"):
             for i, override in enumerate(self.written.get(field, ())):
                 own = replaced(override, "targetJobs", value=None)
@@ -77,16 +77,16 @@ class TrainJob(JobSet):
             return container
         if _step(job) == "trainer" and "image" in trainer:
             container = container | {"image": trainer["image"]}
-        if self._trains(job) and "resourcesPerNode" in trainer:
+        if self._is_trainer(job) and "resourcesPerNode" in trainer:
             container = container | {"resources": _merged(container.get("resources", {}), trainer["resourcesPerNode"])}
         return container
 
-    def _trains(self, job: Obj) -> bool:
+    def _is_trainer(self, job: Obj) -> bool:
         """Whether its pods get `resourcesPerNode`."""
-        return _step(job) == "trainer" or (self._launcher_trains and job.get("name") == _NODE)
+        return _step(job) == "trainer" or (self._launcher_is_node and job.get("name") == _NODE)
 
     @property
-    def _launcher_trains(self) -> bool:
+    def _launcher_is_node(self) -> bool:
         return bool(dig(self._policy, "mpi").get("runLauncherAsNode"))
 
     def _is_sized_by_nodes(self, job: Obj) -> bool:
@@ -95,12 +95,12 @@ class TrainJob(JobSet):
     def _size(self, job: Obj) -> int:
         nodes: int | None = dig(self.written, "trainer").get("numNodes")
         if nodes is not None and self._is_sized_by_nodes(job):
-            return max(nodes - 1, 1) if self._launcher_trains else nodes
+            return max(nodes - 1, 1) if self._launcher_is_node else nodes
         if _step(job) == "trainer" and "mlPolicy" in self._runtime:
             return int(self._policy.get("numNodes", 1))
         return int(dig(job, "template", "spec").get("parallelism", 1))
 
-    # What a reader should know
+    # Validation and notes
 
     def faults(self) -> Iterator[tuple[Path, str]]:
         yield from ((("metadata", "name"), problem) for _, problem in super().faults())
@@ -128,7 +128,7 @@ class TrainJob(JobSet):
         return [name for name, job in self._jobs.items() if self._is_sized_by_nodes(job)]
 
     def _scaled(self, pod_set: str, replicas: int) -> Obj:
-        return replaced(self.manifest, "spec", "trainer", "numNodes", value=replicas + self._launcher_trains)
+        return replaced(self.manifest, "spec", "trainer", "numNodes", value=replicas + self._launcher_is_node)
 
     def written_spec(self, pod_set: PodSet) -> Obj:
         spec: Obj = dig(self._jobs[pod_set.name], *_POD_TEMPLATE, "spec")
@@ -138,7 +138,7 @@ class TrainJob(JobSet):
         """Other jobs share the runtime, so the change goes into the TrainJob, which can only add and override."""
         old, manifest = self.written_spec(pod_set), self.manifest
         for container in (each for each in spec["containers"] if each not in old["containers"]):
-            if container["name"] == _NODE and self._trains(self._jobs[pod_set.name]):
+            if container["name"] == _NODE and self._is_trainer(self._jobs[pod_set.name]):
                 manifest = replaced(manifest, "spec", "trainer", "resourcesPerNode", value=container.get("resources"))
         if changed := {field: spec.get(field) for field in _PATCHABLE if spec.get(field) != old.get(field)}:
             manifest = manifest | {"spec": _with_patch(manifest["spec"], pod_set.name, changed)}
@@ -167,7 +167,10 @@ def _merged(base: Obj, patch: Obj) -> Obj:
 
 
 def _with_patch(spec: Obj, job: str, changed: Obj) -> Obj:
-    """It is written as the job's other patches are, and else as since Trainer 2.2. An earlier edit's is extended."""
+    """Add a patch in the form that the job already uses, or else as runtimePatches (Trainer 2.2 and later).
+
+    An entry that an earlier edit added to runtimePatches is extended.
+    """
     changed = {field: value for field, value in changed.items() if value}
     if "podSpecOverrides" in spec:
         return spec | {"podSpecOverrides": [*spec["podSpecOverrides"], {"targetJobs": [{"name": job}], **changed}]}
