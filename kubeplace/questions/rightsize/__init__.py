@@ -1,8 +1,10 @@
-"""The cheapest fleet that holds a cluster's pods.
+"""`rightsize`: find the cheapest fleet of nodes that holds a cluster's pods.
 
-`offerings` lists the nodes that could be bought, and `reach` asks the scheduler which of them each pod may use.
-`planner` turns the pods' rules about each other into a packing problem for `solver`. `fleet` then binds each pod
-through the scheduler's own filters, so the packing is only ever a proposal. `search` runs it all.
+Read `search.py` first: it runs the steps. `offerings` lists the nodes that could be bought, and `eligibility` asks the
+scheduler which of them each pod may use. `planner` turns the pods and their rules about each other into a bin-packing
+problem for `solver`. The packing is only a proposal: `fleet` binds each pod through the scheduler's own filters,
+`repair` deals with the pods that they reject, and `filling` adds the nodes that the scheduler needs to place the pods
+by itself. `rightsize.py` is the entry point, and `fleet_plan.py` is its result.
 """
 
 from kubeplace.questions.rightsize.fleet_plan import FleetPlan

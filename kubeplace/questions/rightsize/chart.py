@@ -1,4 +1,4 @@
-"""Today's fleet against a planned one."""
+"""The chart that compares today's fleet with a planned one."""
 
 from typing import TYPE_CHECKING
 
@@ -14,9 +14,10 @@ _LONGEST_LABEL = 28
 
 
 def fleet_chart(today: "pd.DataFrame", plan: "pd.DataFrame", title: str, bound: float | None) -> "alt.FacetChart":
-    """A panel for each measure, with a bar for each fleet, cut by instance type. Each table has a row per node.
+    """Draw a panel for each measure, with a bar for each fleet, stacked by instance type.
 
-    A tick marks what the pods request, and `bound` on the plan's price. It is None for a plan without prices.
+    Each table has a row per node. A tick marks what the pods request, and `bound` on the plan's price. `bound` is None
+    for a plan without prices.
     """
     import pandas as pd
 
@@ -30,9 +31,9 @@ def fleet_chart(today: "pd.DataFrame", plan: "pd.DataFrame", title: str, bound: 
     names = short_names(shown, _LONGEST_LABEL)
     fleets["type"] = [names.get(name, _OTHER) for name in fleets["instance_type"]]
 
-    colours = dict(zip(names.values(), SERIES, strict=False)) | (
-        {_OTHER: GREY} if (fleets["type"] == _OTHER).any() else {}
-    )
+    colours = dict(zip(names.values(), SERIES, strict=False))
+    if (fleets["type"] == _OTHER).any():
+        colours[_OTHER] = GREY
     bars = []
     for measure, column in measures.items():
         for fleet in ("today", "plan"):

@@ -1,4 +1,4 @@
-"""Make a planned fleet real: its nodes with their DaemonSets, and each pod bound only where the filters pass it."""
+"""Build a planned fleet in a store: add its nodes and DaemonSet pods, and bind each pod where the filters pass it."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -13,7 +13,10 @@ from kubeplace.questions.rightsize.planner import PlannedNode, Planner
 
 
 class BuiltFleet:
-    """`start` has the nodes that stay. Each planned node's `pods` become those that it really got."""
+    """A plan applied to a copy of `start`, which has the kept nodes.
+
+    `bind_remaining` updates each planned node's `pods` to those that were really bound to it.
+    """
 
     def __init__(self, start: Scheduler, planner: Planner, planned: list[PlannedNode], pods: list[Pod]) -> None:
         self._planner = planner
@@ -22,36 +25,38 @@ class BuiltFleet:
         self.nodes = add_nodes(store, planner, planned + [PlannedNode(offering) for offering in sorted(unused)])
         self._empty = store.copy()  # before any pod is bound
         self.scheduler = start.on(store)
-        self._homes = {pod.key: name for name, node in self.nodes.items() for pod in node.pods}
+        self._planned_node = {pod.key: name for name, node in self.nodes.items() for pod in node.pods}
         waiting = bind_all(
             self.scheduler, _interleaved(self.nodes, store), self._as_planned, planner.deadline.show_progress
         )
-        self.refused = [(pod, self._homes[pod.key]) for pod in waiting]  # each with the node that it was planned for
+        self.refused = [
+            (pod, self._planned_node[pod.key]) for pod in waiting
+        ]  # each with the node that it was planned for
         self.left = [pod for pod in pods if not store.pods[pod.key].node]
 
-    def find_other_places(self) -> None:
+    def bind_remaining(self) -> None:
         """Bind the pods that are left wherever there is room."""
         self.left = bind_all(self.scheduler, self.left, self._anywhere, self._planner.deadline.show_progress)
         for name, node in self.nodes.items():
             here = self.scheduler.store.pods_on(name)
-            node.pods = [self._empty.pods[pod.key] for pod in here if pod.key in self._planner.reach.passing]
+            node.pods = [self._empty.pods[pod.key] for pod in here if pod.key in self._planner.eligibility.passing]
 
     @cached_property
     def offering_of(self) -> Ints:
-        """For each row of the scheduler's table. -1 is for a node that takes no pods."""
+        """The offering of each row of the scheduler's node table, or -1 for a node that takes no pods."""
         rows = (self.nodes.get(node.name) for node in self.scheduler.state.table.nodes)
         return np.array([node.offering if node else -1 for node in rows], dtype=np.int64)
 
     def _as_planned(self, pod: Pod) -> str | None:
-        row = self.scheduler.state.table.rows[self._homes[pod.key]]
-        return None if self.scheduler.framework_for(pod).failing(pod)[row] else self._homes[pod.key]
+        row = self.scheduler.state.table.rows[self._planned_node[pod.key]]
+        return None if self.scheduler.framework_for(pod).failing(pod)[row] else self._planned_node[pod.key]
 
     def _anywhere(self, pod: Pod) -> str | None:
-        """The fullest node that passes and keeps its margin."""
-        state, reach = self.scheduler.state, self._planner.reach
+        """Return the fullest node that passes the filters and keeps its margin."""
+        state, eligibility = self.scheduler.state, self._planner.eligibility
         if not len(state.table):
             return None
-        allowed = np.append(reach.sets.masks[reach.possible[pod.key]], False)[self.offering_of]
+        allowed = np.append(eligibility.sets.masks[eligibility.possible[pod.key]], False)[self.offering_of]
         allowed &= ~self.scheduler.framework_for(pod).failing(pod)
         for resource in (CPU, MEMORY):
             size = state.table.allocatable[state.table.resource_row(resource)]
@@ -64,9 +69,9 @@ class BuiltFleet:
 def add_nodes(
     store: Store, planner: Planner, planned: list[PlannedNode], lost: Collection[str] = ()
 ) -> dict[str, PlannedNode]:
-    """Put the nodes in the store, each with its own pods running, and give them by name.
+    """Add the nodes to the store with their DaemonSet and static pods running, and return them by name.
 
-    None gets the name of a `lost` node, to which a volume may be tied.
+    No node reuses the name of a `lost` node, to which a volume may be tied.
     """
     named, added = {}, []
     names: dict[str, Iterator[str]] = {}
@@ -75,10 +80,10 @@ def add_nodes(
         if offering.is_kept:
             named[offering.node.name] = each
             continue
-        stem = offering.node.pool or type_name(offering.node)
-        name = next(names.setdefault(stem, node_names(stem, store.nodes)))
-        while name in named or name in planner.old_names or name in lost:  # two stems may be spelt alike
-            name = next(names[stem])
+        prefix = offering.node.pool or type_name(offering.node)
+        name = next(names.setdefault(prefix, node_names(prefix, store.nodes)))
+        while name in named or name in planner.old_names or name in lost:  # two prefixes may give the same names
+            name = next(names[prefix])
         named[name] = each
         added.append(offering.new_node.named(name))
     controllers.add_nodes(store, added, running=True)
@@ -104,7 +109,7 @@ def bind_all(
 
 
 def _interleaved(nodes: dict[str, PlannedNode], store: Store) -> list[Pod]:
-    """Each workload's pods together, a pod of each zone in turn, as a spread constraint wants them."""
+    """Order the pods by workload, and round-robin over zones within each, so that spread constraints stay met."""
     seen: Counter[object] = Counter()
     order: dict[object, int] = {}
     turns: list[tuple[int, int, int, Pod]] = []

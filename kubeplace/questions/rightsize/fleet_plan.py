@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import altair as alt
     import pandas as pd
 
-Prices = dict[str, float | None]  # of each node, for an hour
+Prices = dict[str, float | None]  # the hourly price of each node
 
 _MAX_LINES = 8
 _TRIM_COLUMNS = {
@@ -33,14 +33,14 @@ class FleetPlan(Result):
     Attributes
     ----------
     cluster : Cluster
-        The cluster on the new fleet. Each pod is Running where the scheduler's filters passed it, but for those in
+        The cluster on the new fleet. Each pod is Running where the scheduler's filters passed it, except those in
         `unplaced`.
     price, today_price : float or None
-        Of an hour of the planned and of today's nodes. None where prices are not known.
+        The hourly price of the planned nodes, and of today's. None where prices are not known.
     lower_bound : float
         No fleet for the same pods costs less. Without prices, no fleet has fewer nodes.
     packed : FleetPlan
-        The tightest fleet that was found. It is the plan itself if the scheduler fills that.
+        The tightest fleet that was found. It is the plan itself if the scheduler can fill that fleet.
     scheduler_pending : int
         How many pods the cluster's own scheduler would leave Pending if it had to fill the empty fleet.
     extra_nodes : int
@@ -79,9 +79,8 @@ class FleetPlan(Result):
     )
 
     def __post_init__(self) -> None:
-        self.problems = _grouped(self._unplaced, "{pods}: {why}") + _grouped(
-            self._at_risk, "{pods} would not survive the loss of {why}."
-        )
+        at_risk = _grouped(self._at_risk, "{pods} would not survive the loss of {why}.")
+        self.problems = _grouped(self._unplaced, "{pods}: {why}") + at_risk
 
     @property
     def packed(self) -> "FleetPlan":
@@ -89,7 +88,7 @@ class FleetPlan(Result):
         return self._packed if self._packed is not None else self
 
     def to_dict(self) -> dict[str, Any]:
-        """As for every result. `packed` is None if it is the plan itself.
+        """Return the plan as plain data, as every result does. `packed` is None if it is the plan itself.
 
         Examples
         --------
@@ -106,7 +105,7 @@ class FleetPlan(Result):
 
     @property
     def saving(self) -> float | None:
-        """`today_price` less `price`, for an hour."""
+        """The hourly saving: `today_price` minus `price`."""
         return None if self.price is None or self.today_price is None else self.today_price - self.price
 
     @property
@@ -120,15 +119,12 @@ class FleetPlan(Result):
             text += f" for {_money(self.price)} an hour"
         if self.price is not None and self.today_price and not self._unplaced:
             change = self.price / self.today_price - 1
-            than = (
-                "about the same as"
-                if abs(change) < 0.005
-                else f"{abs(change):.0%} {'less' if change < 0 else 'more'} than"
-            )
+            direction = "less" if change < 0 else "more"
+            than = "about the same as" if abs(change) < 0.005 else f"{abs(change):.0%} {direction} than"
             text += f", {than} today's {_money(self.today_price)}"
         elif today:
             text += f", against {counted(today, 'node')} today"
-        return "; ".join([text, *self._reservations()]) + "."
+        return "; ".join([text, *self._caveats()]) + "."
 
     @cached_property
     def nodes(self) -> "pd.DataFrame":
@@ -181,9 +177,8 @@ class FleetPlan(Result):
         today = _node_table(self._today, self._today_prices)
         if self.today_price is None:
             today["price"] = math.nan
-        return fleet_chart(
-            today, self.nodes, "Today against the plan", None if self.price is None else self.lower_bound
-        )
+        bound = None if self.price is None else self.lower_bound
+        return fleet_chart(today, self.nodes, "Today against the plan", bound)
 
     def _document(self) -> Document:
         sections = [
@@ -196,7 +191,7 @@ class FleetPlan(Result):
         picture = chart_image(self.chart, "Today's fleet against the plan") if len(self.types) else None
         return Document([self.summary, *self._findings()], sections, picture)
 
-    def _reservations(self) -> Iterator[str]:
+    def _caveats(self) -> Iterator[str]:
         if self._unplaced:
             yield f"{counted(len(self._unplaced), 'pod has', 'pods have')} no node"
         if self._at_risk:
@@ -215,18 +210,18 @@ class FleetPlan(Result):
             yield f"No fleet costs less than {_money(self.lower_bound)}, and this one is {self.gap:.1%} above that."
         if self._survive and not self._at_risk:
             yield f"After the loss of any one {self._survive}, the scheduler finds a node for each of its pods."
-        yield self._on_scheduler()
+        yield self._scheduler_finding()
         if self.trimmed is not None:
             less = _cost(self) - _cost(self.trimmed)
             saving = counted(round(less), "more node") if self.price is None else f"another {_money(less)} an hour"
             workloads = counted(len({trim[0] for trim in self._trims}), "workload")
             yield f"Trimming the requests of {workloads} would save {saving if less > 1e-9 else 'nothing'}."
 
-    def _on_scheduler(self) -> str:
+    def _scheduler_finding(self) -> str:
         if self._packed is not None and not self.scheduler_pending:
             tight = counted(len(store_of(self._packed.cluster).nodes), "node")
             price = "" if self._packed.price is None else f" for {_money(self._packed.price)}"
-            packing = f"One that packs its nodes may do with {tight}{price}: see .packed."
+            packing = f"One that packs its nodes may need only {tight}{price}: see .packed."
             return f"The cluster's own scheduler fills this fleet. {packing}"
         if not self.scheduler_pending:
             return "The cluster's own scheduler fills this fleet."
@@ -234,12 +229,12 @@ class FleetPlan(Result):
         text = f"Filling this fleet from empty, the cluster's own scheduler would leave {pods} Pending"
         if self.extra_nodes:
             text += f" and need {counted(self.extra_nodes, 'more node')}"
-        return text + (
-            f"; no new node would help {self._never_scheduled:,} of those pods." if self._never_scheduled else "."
-        )
+        if self._never_scheduled:
+            text += f"; no new node would help {self._never_scheduled:,} of those pods"
+        return f"{text}."
 
     def _tables(self) -> dict[str, "pd.DataFrame"]:
-        """For people, and so with memory in GiB."""
+        """The tables to display, with memory in GiB."""
         trims = self.over_requested.head(_MAX_LINES)
         shown = trims[["workload", "pods"]].copy()
         for resource, unit, size in (("cpu", "CPU", 1), ("memory", "GiB", 2**30)):

@@ -20,16 +20,16 @@ from kubeplace.core.model import (
     gpus,
     storage,
 )
-from kubeplace.questions.rightsize.pools import OWN_NAME, PoolSetup, keys_read, pool_setups
+from kubeplace.questions.rightsize.pools import OWN_NAME, PoolSetup, pool_setups, referenced_label_keys
 
 
 @dataclass(frozen=True, eq=False)
 class NodeOffering:
-    node: Node  # an empty one
-    cost: float  # what the search pays for it
-    daemons: Sequence[Pod] = ()  # and static pods
-    drivers: Obj | None = None  # a CSINode like the one that it would have
-    is_kept: bool = False  # whether `node` is one of today's, which stays
+    node: Node  # without pods
+    cost: float  # the price, or 1 if prices are not known
+    daemons: Sequence[Pod] = ()  # DaemonSet pods and static pods
+    drivers: Obj | None = None  # the CSINode that it would have
+    is_kept: bool = False  # whether `node` is an existing node that is kept
 
     @property
     def new_node(self) -> NewNode:
@@ -37,19 +37,19 @@ class NodeOffering:
 
 
 def offerings_for(store: Store, types: list[InstanceType], *, priced: bool, spot: bool) -> list[NodeOffering]:
-    """`store` is the cluster of today. Without prices, every node costs 1."""
+    """List the offerings for today's cluster, `store`. Without prices, every node costs 1."""
     seen = {kind.name: kind for kind in instance_types_in(store)[0]}
     types = [_enriched(kind, seen.get(kind.name)) for kind in types]
-    read = keys_read(store)
-    setups = pool_setups(store, {key for kind in types for key in kind.labels}, read, spot=spot)
+    referenced = referenced_label_keys(store)
+    setups = pool_setups(store, {key for kind in types for key in kind.labels}, referenced, spot=spot)
     has_gpu_pool = any(setup.has_gpus for setup in setups)
     zones, zone_labels, new_nodes = _zones(store, types), ZoneLabels(store.nodes.values()), NewNodes(store)
     found: list[NodeOffering] = []
     for setup in setups:
         for kind in types:
             if gpus(kind.capacity) and has_gpu_pool and setup.has_gpus is False:
-                continue  # GPUs stay behind their pool's taints, and with its device plugin
-            for labels, price in _ways_to_buy(setup, kind, priced):
+                continue  # GPU types belong in the GPU pool, which has their taints and device plugin
+            for labels, price in _purchase_options(setup, kind, priced):
                 for zone in kind.zones or zones:
                     name = f"offering-{len(found):06}.invalid"
                     own = {key: name if value == OWN_NAME else value for key, value in labels.items()}
@@ -70,16 +70,18 @@ def daemon_demand(offering: NodeOffering) -> Amounts:
     return total
 
 
-def _ways_to_buy(setup: PoolSetup, kind: InstanceType, priced: bool) -> Iterator[tuple[dict[str, str], float | None]]:
+def _purchase_options(
+    setup: PoolSetup, kind: InstanceType, priced: bool
+) -> Iterator[tuple[dict[str, str], float | None]]:
     if OS in setup.labels and kind.labels[OS] not in ("linux", setup.labels[OS]):
         return
-    for way in kind.capacity_types:
-        if (way != SPOT or setup.has_spot) and not (priced and kind.price_as(way) is None):
-            yield with_capacity_type(setup.labels, way), kind.price_as(way)
+    for capacity_type in kind.capacity_types:
+        if (capacity_type != SPOT or setup.has_spot) and not (priced and kind.price_as(capacity_type) is None):
+            yield with_capacity_type(setup.labels, capacity_type), kind.price_as(capacity_type)
 
 
 def _enriched(kind: InstanceType, seen: InstanceType | None) -> InstanceType:
-    """Today's nodes of the type tell of labels and devices that a table has no column for."""
+    """Add the labels and devices that existing nodes of the type have, and that a table has no column for."""
     if seen is None:
         return kind
     capacity, allocatable = seen.capacity | kind.capacity, seen.allocatable | kind.allocatable
@@ -87,14 +89,14 @@ def _enriched(kind: InstanceType, seen: InstanceType | None) -> InstanceType:
 
 
 def _with_disk(kind: InstanceType, setup: PoolSetup) -> InstanceType:
-    """A type that says nothing of its disk gets the one that the pool's nodes have."""
+    """Give a type that states no disk size the size that the pool's nodes have."""
     if STORAGE in kind.allocatable or not setup.model or not (size := setup.model.allocatable.get(STORAGE)):
         return kind
     return replace(kind, capacity=kind.capacity | {STORAGE: size}, allocatable=kind.allocatable | {STORAGE: size})
 
 
 def _zones(store: Store, types: list[InstanceType]) -> list[str | None]:
-    """For a type that names none: the zones of the nodes, of the other types, or else of the pods and volumes."""
+    """Return the zones for a type that names none: the nodes', else other types', else those of pods and volumes."""
     zones = {node.zone for node in store.nodes.values() if node.zone} or {z for kind in types for z in kind.zones}
     if not zones:
         specs = {pod.spec.node_rules for pod in store.pods.values()}

@@ -1,4 +1,4 @@
-"""How the cluster sets its nodes up: the labels and taints that come with a pool, whatever the machine."""
+"""Infer how the cluster sets up its nodes: the labels and taints that come with a pool, for any instance type."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -34,7 +34,7 @@ from kubeplace.core.model import (
     untolerated,
 )
 
-OWN_NAME = "own name"  # stands for a node's name in the labels that repeat it
+OWN_NAME = "own name"  # placeholder for the node's name, in labels whose value repeats it
 
 _NODE_POOL = "karpenter.sh/nodepool"
 _MAX_SETUPS, _MAX_VARIANTS = 24, 8
@@ -53,10 +53,10 @@ class PoolSetup:
         return all(rule.admits(node.labels.get(rule.key)) for rule in self.requirements)
 
 
-def pool_setups(store: Store, type_keys: set[str], read: set[str], *, spot: bool) -> list[PoolSetup]:
-    """Karpenter's NodePools and the pools of today's nodes, and a plain one if none of those is open to all pods."""
+def pool_setups(store: Store, type_keys: set[str], referenced: set[str], *, spot: bool) -> list[PoolSetup]:
+    """Return setups for Karpenter's NodePools and today's pools, plus a plain one if none is open to all pods."""
     nodes = [node for node in store.nodes.values() if not node.is_virtual and not node.is_control_plane]
-    wants_spot = spot or any(map(is_spot, nodes)) or not read.isdisjoint(SPOT_LABELS)
+    wants_spot = spot or any(map(is_spot, nodes)) or not referenced.isdisjoint(SPOT_LABELS)
     zones = ZoneLabels(nodes)
     own = {node: _pool_labels(node, type_keys, zones) for node in nodes}
     node_pools = store.all("NodePool")
@@ -66,16 +66,16 @@ def pool_setups(store: Store, type_keys: set[str], read: set[str], *, spot: bool
         for setup in _of_node_pool(pool, [n for n in nodes if n.labels.get(_NODE_POOL) == name], own, type_keys)
     ]
     others = [node for node in nodes if node.labels.get(_NODE_POOL) not in node_pools]
-    for members in _alike(others, own, read):
+    for members in _group_by_setup(others, own, referenced):
         setup = _of_members(members, own)
         setups.append(replace(setup, has_spot=spot or is_spot(members[0])))
     if not node_pools and all(untolerated(setup.taints, ()) or OS in setup.labels for setup in setups):
-        labels = {} if read.isdisjoint([CAPACITY_TYPE]) else {CAPACITY_TYPE: ON_DEMAND}
+        labels = {} if referenced.isdisjoint([CAPACITY_TYPE]) else {CAPACITY_TYPE: ON_DEMAND}
         setups.append(PoolSetup(labels, has_spot=wants_spot))
     return setups
 
 
-def keys_read(store: Store) -> set[str]:
+def referenced_label_keys(store: Store) -> set[str]:
     """The node labels that some pod, DaemonSet or volume has a rule about."""
     specs = {pod.spec for pod in store.pods.values() if not pod.belongs_to_node}
     specs |= set(map(workloads.daemon_spec, store.all("DaemonSet").values()))
@@ -93,16 +93,16 @@ def keys_read(store: Store) -> set[str]:
 
 
 def _pool_labels(node: Node, type_keys: set[str], zones: ZoneLabels) -> dict[str, str]:
-    apart = {*type_keys, *zones.of(node.zone), *OLD_LABELS.values(), HOSTNAME}
-    labels = {k: v for k, v in shared_labels(node, OWN_NAME).items() if k not in apart and not is_type_label(k)}
+    excluded = {*type_keys, *zones.of(node.zone), *OLD_LABELS.values(), HOSTNAME}
+    labels = {k: v for k, v in shared_labels(node, OWN_NAME).items() if k not in excluded and not is_type_label(k)}
     is_linux = node.labels.get(OS, "linux") == "linux"
     return labels if is_linux else labels | {OS: node.labels[OS]}
 
 
-def _alike(nodes: list[Node], own: dict[Node, dict[str, str]], read: set[str]) -> list[list[Node]]:
-    """Nodes that are set up the same. Where that makes too many kinds, only the labels that matter tell them apart."""
+def _group_by_setup(nodes: list[Node], own: dict[Node, dict[str, str]], referenced: set[str]) -> list[list[Node]]:
+    """Group the nodes that are set up the same. If that gives too many groups, compare only the labels that matter."""
     groups: dict[object, list[Node]] = {}
-    for keys in (None, {*read, *POOL_LABELS, *SPOT_LABELS, OS}):
+    for keys in (None, {*referenced, *POOL_LABELS, *SPOT_LABELS, OS}):
         groups = {}
         for node in nodes:
             labels = frozenset((k, v) for k, v in own[node].items() if keys is None or k in keys)
@@ -126,26 +126,26 @@ def _of_members(members: list[Node], own: dict[Node, dict[str, str]]) -> PoolSet
 def _of_node_pool(
     pool: Obj, members: list[Node], own: dict[Node, dict[str, str]], type_keys: set[str]
 ) -> Iterator[PoolSetup]:
-    """A setup for each choice of the labels that the pool leaves open and no type or zone settles."""
+    """Yield a setup for each combination of the labels that the NodePool leaves open and no type or zone determines."""
     template = dig(pool, "spec", "template")
-    like = _of_members(members, own) if members else PoolSetup()
+    base = _of_members(members, own) if members else PoolSetup()
     labels = {**dig(template, "metadata", "labels"), _NODE_POOL: pool["metadata"]["name"], CAPACITY_TYPE: ON_DEMAND}
-    settled = {*type_keys, *labels, ZONE, REGION}
+    determined = {*type_keys, *labels, ZONE, REGION}
     rules = [Requirement.of(each) for each in dig(template, "spec", "requirements")]
-    rules = [_as_upstream(rule) for rule in rules if rule.key in settled or rule.operator == "In"]
-    choices = {rule.key: rule.values for rule in rules if rule.key not in settled and not is_type_label(rule.key)}
+    rules = [_as_upstream(rule) for rule in rules if rule.key in determined or rule.operator == "In"]
+    choices = {rule.key: rule.values for rule in rules if rule.key not in determined and not is_type_label(rule.key)}
     for values in islice(product(*choices.values()), _MAX_VARIANTS):
         yield replace(
-            like,
-            labels={**like.labels, **labels, **dict(zip(choices, values, strict=True))},
+            base,
+            labels={**base.labels, **labels, **dict(zip(choices, values, strict=True))},
             taints=tuple(map(Taint.of, dig(template, "spec", "taints"))),
-            requirements=tuple(rule for rule in rules if rule.key in settled or rule.key in choices),
+            requirements=tuple(rule for rule in rules if rule.key in determined or rule.key in choices),
             has_gpus=None,
         )
 
 
 def _as_upstream(rule: Requirement) -> Requirement:
-    """Karpenter adds the operators Gte and Lte."""
+    """Rewrite Karpenter's Gte and Lte operators as Kubernetes' Gt and Lt."""
     step = {"Gte": -1, "Lte": 1}.get(rule.operator)
     if step is None or len(rule.values) != 1 or not rule.values[0].isdecimal():
         return rule

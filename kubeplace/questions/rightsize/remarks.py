@@ -1,14 +1,14 @@
-"""What a reader should know about a fleet before buying it."""
+"""The notes and unchecked items of a `FleetPlan`: what to know about a fleet before buying it."""
 
 from collections.abc import Iterator
 
 from kubeplace.core.cluster import is_spot, unchecked_in_cluster
 from kubeplace.core.model import ARCH, CPU, HOSTNAME, MEMORY, Pod, Store, amounts, counted, dig, listed, readable
 from kubeplace.core.scheduler import Scheduler
-from kubeplace.questions.rightsize.reach import arch_of, architectures_named
+from kubeplace.questions.rightsize.eligibility import arch_of, architectures_named
 from kubeplace.questions.rightsize.search import FleetSearch, Goal
 from kubeplace.questions.rightsize.trials import ZONE
-from kubeplace.questions.rightsize.usage import Measured
+from kubeplace.questions.rightsize.usage import UsageAnalysis
 
 
 def not_checked(today: Scheduler, search: FleetSearch) -> Iterator[str]:
@@ -32,58 +32,54 @@ def _over_limits(after: Store) -> Iterator[str]:
         for resource, limit in amounts(dig(pool, "spec", "limits")).items():
             total = len(members) if resource == "nodes" else sum(node.capacity.get(resource, 0) for node in members)
             if total > limit:
-                has, most = readable(resource, total), readable(resource, limit)
-                yield f"The plan has {has} of {resource} in NodePool {name}, above its limit of {most}."
+                has, maximum = readable(resource, total), readable(resource, limit)
+                yield f"The plan has {has} of {resource} in NodePool {name}, above its limit of {maximum}."
 
 
 def remarks(today: Store, search: FleetSearch, goal: Goal) -> Iterator[str]:
     after = search.fleet.scheduler.store
     placed = [after.pods[pod.key] for node in search.fleet.nodes.values() for pod in node.pods]
-    for name, why in list(search.start.kept.items())[:1]:
-        more = len(search.start.kept) - 1
-        yield f"{name} stays as it is, since {why}." + (
-            f" {counted(more, 'other node stays', 'other nodes stay')} too." if more else ""
-        )
-    ours, theirs = (
-        {node.zone for node in today.nodes.values() if node.zone},
-        {z for kind in goal.types for z in kind.zones},
-    )
-    if ours and theirs and ours.isdisjoint(theirs):
-        yield f"The instance types are in {listed(sorted(theirs))}, but today's nodes are in {listed(sorted(ours))}."
-    yield from _on_moves(today, after, placed)
-    if idle := [pod for pod in placed if not pod.demand.get(CPU) and not pod.demand.get(MEMORY)]:
-        yield f"No room is kept for {_pods(idle)} without requests."
+    if search.start.kept:
+        (name, why), *others = search.start.kept.items()
+        also = f" {counted(len(others), 'other node stays', 'other nodes stay')} too." if others else ""
+        yield f"{name} stays as it is, since {why}.{also}"
+    node_zones = {node.zone for node in today.nodes.values() if node.zone}
+    type_zones = {zone for kind in goal.types for zone in kind.zones}
+    if node_zones and type_zones and node_zones.isdisjoint(type_zones):
+        offered, used = listed(sorted(type_zones)), listed(sorted(node_zones))
+        yield f"The instance types are in {offered}, but today's nodes are in {used}."
+    yield from _remarks_on_moves(today, after, placed)
+    if without_requests := [pod for pod in placed if not pod.demand.get(CPU) and not pod.demand.get(MEMORY)]:
+        yield f"No room is kept for {_pods(without_requests)} without requests."
     if bare := [pod for pod in placed if not pod.is_replaced and today.pods[pod.key].node]:
         yield f"No controller would make {_pods(bare)} again on a new node."
-    if goal.margin and (
-        tight := [name for name, node in search.fleet.nodes.items() if node.pods and _is_tight(after, name, goal)]
-    ):
+    occupied = (name for name, node in search.fleet.nodes.items() if node.pods)
+    if goal.margin and (tight := [name for name in occupied if _breaks_margin(after, name, goal)]):
         yield f"The margin is not kept on {listed(tight)}, whose pods fit no node with it."
     if spread := [pod for pod in placed if any(rule.hard and rule.topology == HOSTNAME for rule in pod.spec.spread)]:
-        yield f"Of {_pods(spread)} that spread over nodes, at most maxSkew go on one. The bound allows more."
+        yield f"Of {_pods(spread)} that spread over nodes, at most maxSkew go on one. The lower bound allows more."
     zonal = [pod for pod in placed if any(rule.hard and rule.topology.endswith("/zone") for rule in pod.spec.spread)]
-    if goal.survive == ZONE and (
-        waiting := [pod for pod in zonal if not all(r.honors_taints for r in pod.spec.spread if r.hard)]
-    ):
+    waiting = [pod for pod in zonal if not all(rule.honors_taints for rule in pod.spec.spread if rule.hard)]
+    if goal.survive == ZONE and waiting:
         yield f"A hard spread over zones holds {_pods(waiting)} back until the lost nodes are deleted."
     if search.planner.deadline.was_hit:
         yield "The search ran out of time. More `seconds` may find a cheaper fleet or a closer bound."
 
 
-def remarks_on_usage(usage: Measured) -> Iterator[str]:
-    yield "The usage is only as good as its busiest moment. Trim by the peak of a week, not by one reading."
+def remarks_on_usage(usage: UsageAnalysis) -> Iterator[str]:
+    yield "The usage may miss the real peak. Trim by the peak of a week, not by one reading."
     if usage.unknown:
         yield f"The usage of {listed(usage.unknown)} is left out, as the cluster has no such pod."
     if usage.unmeasured:
         yield f"There is no usage for {counted(usage.unmeasured, 'running pod')}, whose requests are left as they are."
-    hungry = [
+    over = [
         pod for trim in usage.trims if any(trim.used[r] > trim.requested[r] for r in trim.used) for pod in trim.pods
     ]
-    if hungry:
-        yield f"The usage is above the requests for {_pods(hungry)}. Raising those would take back some of the saving."
+    if over:
+        yield f"The usage is above the requests for {_pods(over)}. Raising those would take back some of the saving."
 
 
-def _on_moves(today: Store, after: Store, placed: list[Pod]) -> Iterator[str]:
+def _remarks_on_moves(today: Store, after: Store, placed: list[Pod]) -> Iterator[str]:
     moved: dict[str, list[Pod]] = {}
     to_spot = []
     for pod in placed:
@@ -99,7 +95,7 @@ def _on_moves(today: Store, after: Store, placed: list[Pod]) -> Iterator[str]:
         yield f"The plan moves {_pods(to_spot)} to spot nodes, which the cloud may take back."
 
 
-def _is_tight(store: Store, name: str, goal: Goal) -> bool:
+def _breaks_margin(store: Store, name: str, goal: Goal) -> bool:
     room, taken = store.nodes[name].allocatable, store.requested(name)
     return any(taken.get(resource, 0) > room.get(resource, 0) * (1 - goal.margin) for resource in (CPU, MEMORY))
 

@@ -1,38 +1,42 @@
-"""Mend a plan until the scheduler's filters pass all of it. They know rules that the packing does not."""
+"""Repair a plan until the scheduler's filters pass all of it.
+
+The filters know rules that the packing does not, so they may reject some planned pods. Each round tries more nodes for
+those pods, and then larger nodes. A change is kept only if it leaves fewer pods unbound.
+"""
 
 import numpy as np
 
 from kubeplace.core.model import ZONE, Pod
 from kubeplace.core.scheduler import Reason, Scheduler
 from kubeplace.questions.rightsize.fleet import BuiltFleet
-from kubeplace.questions.rightsize.items import Crowding
+from kubeplace.questions.rightsize.items import ObservedPodLimit
 from kubeplace.questions.rightsize.planner import PlannedNode, Planner
 
 _MAX_ROUNDS = 12
 
 
 def repaired(start: Scheduler, planner: Planner, planned: list[PlannedNode], pods: list[Pod]) -> BuiltFleet:
-    """The fleet with as many of the pods as could be bound, and with no node that it does not need."""
-    built = _built(start, planner, planned, pods)
+    """Build the fleet with as many pods bound as possible, and without nodes that it does not need."""
+    built = _build(start, planner, planned, pods)
     for _ in range(_MAX_ROUNDS):
-        for mend in (_with_more_nodes, _with_larger_nodes):
-            if built.left and (planned := mend(planner, built)):
-                mended = _built(start, planner, planned, pods)
-                if len(mended.left) < len(built.left):
-                    built = mended
+        for repair in (_with_more_nodes, _with_larger_nodes):
+            if built.left and (planned := repair(planner, built)):
+                candidate = _build(start, planner, planned, pods)
+                if len(candidate.left) < len(built.left):
+                    built = candidate
                     break
         else:
             break
     return built
 
 
-def crowding_in(built: BuiltFleet) -> Crowding | None:
-    """If a user's filter turned pods away from nodes that had taken their like, how many it took."""
+def observed_pod_limit(built: BuiltFleet) -> ObservedPodLimit | None:
+    """Infer a per-node limit if a user's filter rejected pods on nodes that had accepted others of their class."""
     store, rows = built.scheduler.store, built.scheduler.state.table.rows
     refused = [(pod, node) for pod, node in built.refused if _is_refused_by_user(built, pod, rows[node])]
     classes = frozenset(pod.cls for pod, _ in refused)
     taken = [sum(pod.cls in classes for pod in store.pods_on(node)) for node in {node for _, node in refused}]
-    return Crowding(classes, max(taken)) if any(taken) else None
+    return ObservedPodLimit(classes, max(taken)) if any(taken) else None
 
 
 def _is_refused_by_user(built: BuiltFleet, pod: Pod, row: int) -> bool:
@@ -40,11 +44,11 @@ def _is_refused_by_user(built: BuiltFleet, pod: Pod, row: int) -> bool:
     return any(each.nodes[row] and each.failure.reason is Reason.PLUGIN for each in rejections)
 
 
-def _built(start: Scheduler, planner: Planner, planned: list[PlannedNode], pods: list[Pod]) -> BuiltFleet:
+def _build(start: Scheduler, planner: Planner, planned: list[PlannedNode], pods: list[Pod]) -> BuiltFleet:
     while True:
         copies = [PlannedNode(node.offering, node.pods, node.is_spare) for node in planned]
         built = BuiltFleet(start, planner, copies, pods)
-        built.find_other_places()
+        built.bind_remaining()
         planned = [n for n in built.nodes.values() if n.pods or n.is_spare or not planner.for_sale[n.offering]]
         if len(planned) == len(built.nodes):
             return built
@@ -56,7 +60,7 @@ def _with_more_nodes(planner: Planner, built: BuiltFleet) -> list[PlannedNode]:
 
 
 def _with_larger_nodes(planner: Planner, built: BuiltFleet) -> list[PlannedNode]:
-    """For pods that need the company of others: swap a node that lacks nothing but room for a larger one."""
+    """Replace a node that lacks only resources with a larger one, for pods that must run next to other pods."""
     nodes = {name: PlannedNode(node.offering, [*node.pods], node.is_spare) for name, node in built.nodes.items()}
     table, has_grown = built.scheduler.state.table, False
     for pod in built.left:
@@ -75,14 +79,16 @@ def _with_larger_nodes(planner: Planner, built: BuiltFleet) -> list[PlannedNode]
 
 def _larger(planner: Planner, node: PlannedNode, pod: Pod) -> int | None:
     """The cheapest offering in the node's zone that holds its pods and one more."""
-    reach, pods = planner.reach, (*node.pods, pod)
-    zones = reach.sets.column(ZONE).index
-    able = (
+    eligibility, pods = planner.eligibility, (*node.pods, pod)
+    zones = eligibility.sets.column(ZONE).index
+    candidates = (
         planner.for_sale
         & (zones == zones[node.offering])
-        & (planner.shelf.room >= planner.shelf.size(pods)).all(axis=1)
+        & (planner.offering_table.room >= planner.offering_table.size(pods)).all(axis=1)
     )
     for each in pods:
-        passing = reach.passing[each.key]
-        able &= reach.sets.masks[passing if reach.sets.is_filled(passing) else reach.possible[each.key]]
-    return min(able.nonzero()[0].tolist(), key=lambda offering: planner.offerings[offering].cost, default=None)
+        passing = eligibility.passing[each.key]
+        candidates &= eligibility.sets.masks[
+            passing if eligibility.sets.is_nonempty(passing) else eligibility.possible[each.key]
+        ]
+    return min(candidates.nonzero()[0].tolist(), key=lambda offering: planner.offerings[offering].cost, default=None)

@@ -1,4 +1,4 @@
-"""`rightsize`: which nodes should we have?"""
+"""The `rightsize` function, which checks its arguments, runs the search and builds the result."""
 
 import math
 from collections.abc import Iterable
@@ -26,12 +26,12 @@ from kubeplace.core.model import (
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.errors import InputError, KubeplaceError
 from kubeplace.questions.rightsize.fleet_plan import FleetPlan, Prices
-from kubeplace.questions.rightsize.usage import Measured, Trim, measured, read_usage, with_trimmed
+from kubeplace.questions.rightsize.usage import Trim, UsageAnalysis, analyse_usage, read_usage, with_trimmed
 
 if TYPE_CHECKING:
     from kubeplace.questions.rightsize.search import FleetSearch, Goal
 
-_GIB_PER_CORE = 8  # about what a core costs in memory, to put the most wasteful workloads first
+_GIB_PER_CORE = 8  # a core costs about as much as this much memory; used to rank workloads by waste
 
 
 def rightsize(
@@ -109,19 +109,16 @@ def rightsize(
     from kubeplace.questions.rightsize.search import Goal
 
     scheduler = Scheduler(store.copy(), read_config(config))
-    scheduler.admit()  # what Kueue lets through needs a node, and what it holds back does not
-    types, priced, notes = _types(store, instance_types)
+    scheduler.admit()  # only the pods that Kueue admits need a node
+    types, priced, notes = _instance_types(store, instance_types)
     goal = Goal(types, priced, float(margin), survive, bool(spot), bool(change_arch))
-    used: Measured | None = None
+    used: UsageAnalysis | None = None
     if usage is not None:
         readings, suspect = read_usage(usage)
-        used = measured(store, readings, headroom)
+        used = analyse_usage(store, readings, headroom)
         notes += [*suspect, *map(Note, remarks_on_usage(used))]
-    trims = (
-        sorted((trim for trim in used.trims if trim.trimmed != trim.requested), key=_waste, reverse=True)
-        if used
-        else []
-    )
+    trims = [trim for trim in used.trims if trim.trimmed != trim.requested] if used else []
+    trims.sort(key=_waste, reverse=True)
     plan = _plan(scheduler, goal, notes, seconds, "Rightsizing")
     if trims:
         plan.trimmed = _plan(scheduler.on(with_trimmed(scheduler.store, trims)), goal, notes, seconds, "Trimming")
@@ -138,18 +135,18 @@ def _plan(today: Scheduler, goal: "Goal", notes: list[Note], seconds: float, lab
     with paused_collector(), progress(label, math.ceil(seconds), "s") as advance:
         packed = FleetSearch(today, goal, Deadline(seconds, advance))
         bound, filled = packed.lower_bound(), packed.filled()
-    plan = _described(today, goal, filled, bound, notes)
+    plan = _to_fleet_plan(today, goal, filled, bound, notes)
     if packed.cost < filled.cost:
-        plan._packed = _described(today, goal, packed, bound, notes)
-    if left := filled.filling.shortfall.pending:
-        names = abridged(list(dict.fromkeys(pod.workload for pod in left)), 3)
+        plan._packed = _to_fleet_plan(today, goal, packed, bound, notes)
+    if pending := filled.filling.shortfall.pending:
+        names = abridged(list(dict.fromkeys(pod.workload for pod in pending)), 3)
         plan.unchecked.append(
             f"The pods of {names} fit as planned, but no fleet was found on which the scheduler places them all."
         )
     return plan
 
 
-def _described(today: Scheduler, goal: "Goal", search: "FleetSearch", bound: float, notes: list[Note]) -> FleetPlan:
+def _to_fleet_plan(today: Scheduler, goal: "Goal", search: "FleetSearch", bound: float, notes: list[Note]) -> FleetPlan:
     from kubeplace.questions.rightsize import remarks
 
     shortfall = search.filling.shortfall
@@ -179,12 +176,12 @@ def _described(today: Scheduler, goal: "Goal", search: "FleetSearch", bound: flo
         _unplaced=search.unplaced(),
         _at_risk=search.at_risk,
         _survive=goal.survive,
-        _never_scheduled=len(shortfall.hopeless),
+        _never_scheduled=len(shortfall.unschedulable),
     )
 
 
-def _types(store: Store, source: "Table | None") -> tuple[list[InstanceType], bool, list[Note]]:
-    """The types, whether to go by their prices, and notes."""
+def _instance_types(store: Store, source: "Table | None") -> tuple[list[InstanceType], bool, list[Note]]:
+    """Return the instance types, whether to optimise for price rather than node count, and notes."""
     types, notes = instance_types_in(store) if source is None else read_instance_types(source)
     if not types:
         raise InputError(
@@ -194,18 +191,15 @@ def _types(store: Store, source: "Table | None") -> tuple[list[InstanceType], bo
     if len(unpriced) == len(types):
         return types, False, [*notes, Note("No prices are known, so this is the fleet with the fewest nodes.")]
     if unpriced and source is None:
-        return (
-            types,
-            False,
-            [*notes, Note(f"No price is known for {listed(unpriced)}, so this is the fleet with the fewest nodes.")],
-        )
+        note = Note(f"No price is known for {listed(unpriced)}, so this is the fleet with the fewest nodes.")
+        return types, False, [*notes, note]
     if unpriced:
         notes.append(Note(f"The plan leaves out {listed(unpriced)}, as the table gives no price."))
     return types, True, notes
 
 
 def _prices(nodes: Iterable[Node], types: list[InstanceType]) -> Prices:
-    """A node's own price, or else its type's."""
+    """Return each node's own price, or else the price of its instance type."""
     by_name, prices = {kind.name: kind for kind in types}, {}
     for node in nodes:
         price = price_of(node.manifest)
@@ -228,6 +222,6 @@ def _trim_row(trim: Trim) -> tuple[Any, ...]:
     return trim.workload, len(trim.pods), *(value / 1000 for value in cpu), *(min(value, 2**63 - 1) for value in memory)
 
 
-def _check_number(value: object, name: str, most: float, expected: str) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= most:
+def _check_number(value: object, name: str, maximum: float, expected: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= maximum:
         raise InputError(f"must be {expected}, not {value!r}.", field=name)

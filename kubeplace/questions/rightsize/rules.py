@@ -1,4 +1,4 @@
-"""The hard rules that pods have about each other, and the classes of pod that each is between."""
+"""The required affinity, anti-affinity and spread rules between pods, and the pod classes that each applies to."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -9,8 +9,8 @@ from kubeplace.core.model import NOTHING, Pod, PodClass, PodTerm, Selector, Spre
 
 
 class Relation(Enum):
-    NEAR = auto()  # required pod affinity
-    APART = auto()  # required pod anti-affinity
+    AFFINITY = auto()  # required pod affinity
+    ANTI_AFFINITY = auto()  # required pod anti-affinity
     SPREAD = auto()  # a DoNotSchedule topology spread constraint
 
 
@@ -21,15 +21,15 @@ class PodRule:
     selected_pods: list[Pod]
     max_skew: int = 0
     scope: SpreadScope | None = None
-    carriers: set[PodClass] = field(default_factory=set)  # the pods that have the rule
+    owners: set[PodClass] = field(default_factory=set)  # the pods whose spec has the rule
     selected: set[PodClass] = field(init=False)
 
     def __post_init__(self) -> None:
         self.selected = {pod.cls for pod in self.selected_pods}
 
     @property
-    def can_bind(self) -> bool:
-        """So few pods that they cannot pass maxSkew are free to go anywhere."""
+    def is_restrictive(self) -> bool:
+        """False for a spread constraint that selects too few pods to ever exceed maxSkew."""
         return self.relation is not Relation.SPREAD or len(self.selected_pods) > self.max_skew
 
 
@@ -43,9 +43,9 @@ def rules_by_class(store: Store) -> dict[PodClass, list[PodRule]]:
                 rules[identity] = make()
                 for pod in rules[identity].selected_pods:
                     found.setdefault(pod.cls, {})[rules[identity]] = None
-            rules[identity].carriers.add(cls)
+            rules[identity].owners.add(cls)
             found.setdefault(cls, {})[rules[identity]] = None
-    return {cls: [rule for rule in each if rule.can_bind] for cls, each in found.items()}
+    return {cls: [rule for rule in each if rule.is_restrictive] for cls, each in found.items()}
 
 
 def _rules_of(store: Store, cls: PodClass) -> Iterator[tuple[object, Callable[[], PodRule]]]:
@@ -62,7 +62,7 @@ def _rules_of(store: Store, cls: PodClass) -> Iterator[tuple[object, Callable[[]
 
 def _affinity(store: Store, term: PodTerm, terms: tuple[PodTerm, ...]) -> PodRule:
     pods = _pods(store, term.selector, lambda cls: all(_selects(store, each, cls) for each in terms))
-    return PodRule(Relation.NEAR if term.attracts else Relation.APART, term.topology, pods)
+    return PodRule(Relation.AFFINITY if term.attracts else Relation.ANTI_AFFINITY, term.topology, pods)
 
 
 def _spread(store: Store, namespace: str, rule: Spread, scope: SpreadScope) -> PodRule:

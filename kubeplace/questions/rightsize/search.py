@@ -1,4 +1,4 @@
-"""The steps of one search, from today's cluster to a checked fleet and its bound."""
+"""The steps of one search, from today's cluster to a verified fleet and a lower bound on its cost."""
 
 import copy
 import math
@@ -10,21 +10,21 @@ import numpy as np
 from kubeplace.core.model import InstanceType, Pod
 from kubeplace.core.scheduler import Scheduler, itemised
 from kubeplace.questions.rightsize import trials
-from kubeplace.questions.rightsize.filling import Filling
+from kubeplace.questions.rightsize.eligibility import Eligibility
+from kubeplace.questions.rightsize.filling import FillSimulation
 from kubeplace.questions.rightsize.fleet import BuiltFleet, add_nodes
 from kubeplace.questions.rightsize.offerings import NodeOffering, offerings_for
 from kubeplace.questions.rightsize.planner import PlannedNode, Planner
-from kubeplace.questions.rightsize.reach import Reach
-from kubeplace.questions.rightsize.repair import crowding_in, repaired
+from kubeplace.questions.rightsize.repair import observed_pod_limit, repaired
 from kubeplace.questions.rightsize.solver.problem import Deadline
-from kubeplace.questions.rightsize.today import cleared
+from kubeplace.questions.rightsize.starting_state import starting_state
 
 _MAX_PASSES = 4
 
 
 class Goal(NamedTuple):
     types: list[InstanceType]
-    priced: bool  # else every node costs 1
+    priced: bool  # if False, every node costs 1
     margin: float
     survive: str | None
     spot: bool
@@ -32,11 +32,11 @@ class Goal(NamedTuple):
 
 
 class FleetSearch:
-    """Finds the tightest fleet when it is made. `today` is left unchanged."""
+    """Finds the most tightly packed fleet on construction. `today` is left unchanged."""
 
     def __init__(self, today: Scheduler, goal: Goal, deadline: Deadline) -> None:
-        self.start = cleared(today)
-        self.at_risk: dict[str, str] = {}  # the pods that would not come back, and after which loss
+        self.start = starting_state(today)
+        self.at_risk: dict[str, str] = {}  # for each pod that would stay Pending after an outage, that outage
         self._goal, self._scheduler = goal, today.on(self.start.store)
         store = self.start.store
         offerings = offerings_for(today.store, goal.types, priced=goal.priced, spot=goal.spot)
@@ -45,16 +45,16 @@ class FleetSearch:
             for name, node in store.nodes.items()
             if name not in self.start.closed
         ]
-        reach = Reach(self._scheduler, today.store, offerings, spot=goal.spot, change_arch=goal.change_arch)
-        reach.judge(self.start.pods, deadline.show_progress)
-        self.planner = Planner(today.store, store, offerings, reach, goal.margin, deadline)
+        eligibility = Eligibility(self._scheduler, today.store, offerings, spot=goal.spot, change_arch=goal.change_arch)
+        eligibility.evaluate(self.start.pods, deadline.show_progress)
+        self.planner = Planner(today.store, store, offerings, eligibility, goal.margin, deadline)
         self.fleet = self._cheapest()
         if goal.survive:
             self._add_spares(goal.survive)
-        self.filling = Filling(self._scheduler, self.planner, self.fleet)
+        self.filling = FillSimulation(self._scheduler, self.planner, self.fleet)
 
     def filled(self) -> "FleetSearch":
-        """The search with enough more nodes that the cluster's own scheduler fills the fleet from empty."""
+        """Return a copy with enough extra nodes for the cluster's own scheduler to fill the fleet from empty."""
         search = self
         for _ in range(_MAX_PASSES):  # spare nodes for a loss change the scheduler's choices
             if not (planned := search.filling.enough_nodes()):
@@ -63,20 +63,20 @@ class FleetSearch:
             search.fleet = repaired(self._scheduler, self.planner, planned, self.start.pods)
             if self._goal.survive:
                 search._add_spares(self._goal.survive)
-            search.filling = Filling(self._scheduler, self.planner, search.fleet)
+            search.filling = FillSimulation(self._scheduler, self.planner, search.fleet)
         return search
 
     @property
     def cost(self) -> float:
-        """Of the new nodes."""
+        """The cost of the new nodes."""
         return self._cost(self.fleet.nodes.values())
 
     def lower_bound(self) -> float:
-        """What new nodes for the pods that were placed must cost at least."""
+        """Return a lower bound on the cost of new nodes for the pods that were placed."""
         planner = self.planner
         bound = planner.lower_bound([pod for node in self.fleet.nodes.values() for pod in node.pods])
         for_sale = [each for each in planner.offerings if not each.is_kept]
-        # What is left after a loss must hold the pods too. It need not keep the margin.
+        # The nodes that survive an outage must hold the pods too, but need not keep the margin.
         if bound and self._goal.survive and not self.at_risk and not self._goal.margin:
             if self._goal.survive == trials.NODE:
                 bound += min(each.cost for each in for_sale)
@@ -86,18 +86,18 @@ class FleetSearch:
         return bound if self._goal.priced else math.ceil(bound - 1e-6)
 
     def unplaced(self) -> dict[str, str]:
-        """Why each pod that has no node has none."""
-        said: dict[object, str] = {}
+        """Map each pod that has no node to the reason."""
+        cache: dict[object, str] = {}
         reasons = {}
         for pod in self.fleet.left:
-            if (alike := self.fleet.scheduler.equivalence_key(pod)) not in said:
-                said[alike] = self.planner.reach.objection(pod) or self._no_place(pod)
-            reasons[pod.key] = said[alike]
+            if (key := self.fleet.scheduler.equivalence_key(pod)) not in cache:
+                cache[key] = self.planner.eligibility.why_no_type_fits(pod) or self._why_unplaced(pod)
+            reasons[pod.key] = cache[key]
         scheduler = self.fleet.scheduler
         daemons = (pod for pod in scheduler.store.pods.values() if pod.waiting and pod.belongs_to_node)
         return {pod.key: scheduler.why_pending(pod) for pod in daemons} | reasons | self.start.not_admitted
 
-    def _no_place(self, pod: Pod) -> str:
+    def _why_unplaced(self, pod: Pod) -> str:
         scheduler = self.fleet.scheduler
         reasons = itemised(scheduler.framework_for(pod).rejections(pod).counts()) if scheduler.store.nodes else ""
         verdict = "An instance type has room for it, but no fleet was found that meets its rules"
@@ -110,8 +110,8 @@ class FleetSearch:
         planner, pods = self.planner, self.start.pods
         planned = self._plan()
         if any(self._scheduler.user_filter(pod) for pod in {pod.spec: pod for pod in pods}.values()):
-            planner.crowding = crowding_in(BuiltFleet(self._scheduler, planner, planned, pods))
-            planned = self._plan() if planner.crowding else planned
+            planner.observed_limit = observed_pod_limit(BuiltFleet(self._scheduler, planner, planned, pods))
+            planned = self._plan() if planner.observed_limit else planned
         return repaired(self._scheduler, planner, planned, pods)
 
     def _plan(self) -> list[PlannedNode]:
@@ -119,29 +119,29 @@ class FleetSearch:
         best = planner.plan(pods, standby=self._goal.survive == trials.ZONE)
         if self._goal.survive != trials.NODE or not self._goal.priced:
             return best
-        # The spare room must match the largest node, so smaller nodes may pay.
+        # The spare capacity must match the largest node, so smaller nodes may be cheaper overall.
         costs, tried = np.array([each.cost for each in planner.offerings]), best
         for _ in range(_MAX_PASSES):
-            if (dearest := self._dearest(tried)) < 0.02 * self._cost(best) or planner.deadline.passed():
+            if (highest_cost := self._highest_cost(tried)) < 0.02 * self._cost(best) or planner.deadline.passed():
                 break
-            tried = planner.plan(pods, costs < 0.75 * dearest)
-            if self._dearest(tried) >= dearest:
+            tried = planner.plan(pods, costs < 0.75 * highest_cost)
+            if self._highest_cost(tried) >= highest_cost:
                 break
-            best = min(best, tried, key=lambda nodes: (-_pods_in(nodes), self._cost(nodes) + self._dearest(nodes)))
+            best = min(best, tried, key=lambda nodes: (-_pods_in(nodes), self._cost(nodes) + self._highest_cost(nodes)))
         return best
 
-    def _dearest(self, nodes: list[PlannedNode]) -> float:
+    def _highest_cost(self, nodes: list[PlannedNode]) -> float:
         return max((self.planner.offerings[node.offering].cost for node in nodes), default=0.0)
 
     def _add_spares(self, survive: str) -> None:
-        """Try each loss, and add what it lacks. New nodes change the scheduler's choices, so go round again."""
+        """Simulate each outage and add the nodes it needs. Repeat, since new nodes change the scheduler's choices."""
         for passes_left in reversed(range(_MAX_PASSES + 1)):
             scheduler, spares, self.at_risk = self.fleet.scheduler, list[PlannedNode](), {}
-            for loss in trials.losses(self.planner, self.fleet, survive):
-                shortfall, tied = trials.after(loss, self.planner, scheduler)
+            for loss in trials.outages(self.planner, self.fleet, survive):
+                shortfall, tied = trials.simulate_outage(loss, self.planner, scheduler)
                 more = shortfall.more if passes_left else []
-                for pod in tied + (shortfall.hopeless if more else shortfall.pending):
-                    self.at_risk.setdefault(pod.key, loss.what)
+                for pod in tied + (shortfall.unschedulable if more else shortfall.pending):
+                    self.at_risk.setdefault(pod.key, loss.description)
                 if more:
                     store = scheduler.store.copy()
                     add_nodes(store, self.planner, more)

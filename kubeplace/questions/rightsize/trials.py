@@ -1,6 +1,6 @@
-"""Which more nodes the cluster's own scheduler needs for some pods, as after the loss of a node or a zone.
+"""Find the extra nodes that the cluster's own scheduler needs for some pods, as after the loss of a node or a zone.
 
-It goes by its scores and not by the plan, so it may need nodes that the plan does not.
+The scheduler follows its scores and not the plan, so it may need nodes that the plan does not.
 """
 
 from collections.abc import Iterator
@@ -23,39 +23,42 @@ _MAX_TRIED_SINGLY = 100
 class FleetShortfall(NamedTuple):
     pending: list[Pod]  # on the fleet as it is
     more: list[PlannedNode]  # the nodes that would take them
-    hopeless: list[Pod]  # those that stay Pending even so
+    unschedulable: list[Pod]  # the pods that stay Pending even with those nodes
 
 
 class Outage(NamedTuple):
-    what: str  # as in "zone a"
+    description: str  # as in "zone a"
     nodes: list[str]
-    elsewhere: Mask | None  # the offerings that it leaves
+    surviving_offerings: Mask | None  # None if all offerings remain available
 
 
-def losses(planner: Planner, built: BuiltFleet, survive: str) -> Iterator[Outage]:
-    """Each zone, or each node, the dearest first. In a large fleet, nodes that hold the same are tried once."""
+def outages(planner: Planner, built: BuiltFleet, survive: str) -> Iterator[Outage]:
+    """Yield an outage for each zone, or for each node, the most expensive first.
+
+    In a large fleet, nodes with the same offering and load are tried only once.
+    """
     nodes = built.scheduler.store.nodes
     if survive == ZONE:
         for zone in sorted({nodes[name].zone for name in built.nodes}, key=str):
-            elsewhere = np.array([each.node.zone != zone for each in planner.offerings])
+            surviving_offerings = np.array([each.node.zone != zone for each in planner.offerings])
             members = [name for name in built.nodes if nodes[name].zone == zone]
-            yield Outage(f"zone {zone}" if zone else "the nodes without a zone", members, elsewhere)
+            yield Outage(f"zone {zone}" if zone else "the nodes without a zone", members, surviving_offerings)
         return
-    alike: dict[object, str] = {}
+    representatives: dict[object, str] = {}
     for name, node in sorted(built.nodes.items(), key=lambda entry: -planner.offerings[entry[1].offering].cost):
-        load = sorted((pod.workload, id(pod.spec), planner.reach.passing[pod.key]) for pod in node.pods)
-        alike.setdefault((node.offering, *load) if len(built.nodes) > _MAX_TRIED_SINGLY else name, name)
-    for name in alike.values():
+        load = sorted((pod.workload, id(pod.spec), planner.eligibility.passing[pod.key]) for pod in node.pods)
+        representatives.setdefault((node.offering, *load) if len(built.nodes) > _MAX_TRIED_SINGLY else name, name)
+    for name in representatives.values():
         yield Outage(f"the node {name}", [name], None)
 
 
-def after(loss: Outage, planner: Planner, scheduler: Scheduler) -> tuple[FleetShortfall, list[Pod]]:
-    """Take the nodes away, and let the scheduler place their pods again. Also gives the pods that are tied to them."""
+def simulate_outage(loss: Outage, planner: Planner, scheduler: Scheduler) -> tuple[FleetShortfall, list[Pod]]:
+    """Remove the nodes and reschedule their pods. Returns the shortfall, and the pods that are tied to those nodes."""
     store, moved, tied = scheduler.store.copy(), [], []
     for name in loss.nodes:
         for pod in store.pods_on(name):
             store.remove_pod(pod.key)
-            if pod.key in planner.reach.passing:
+            if pod.key in planner.eligibility.passing:
                 moved.append(pod.unbound())
             elif not pod.belongs_to_node:
                 tied.append(pod)
@@ -67,16 +70,16 @@ def after(loss: Outage, planner: Planner, scheduler: Scheduler) -> tuple[FleetSh
 
 
 def shortfall(
-    planner: Planner, like: Scheduler, store: Store, pending: list[Pod], loss: Outage | None = None
+    planner: Planner, scheduler: Scheduler, store: Store, pending: list[Pod], loss: Outage | None = None
 ) -> FleetShortfall:
     """Add nodes to the store for its `pending` pods."""
-    within, lost = (loss.elsewhere, loss.nodes) if loss else (None, [])
+    within, lost = (loss.surviving_offerings, loss.nodes) if loss else (None, [])
     left = pending
     more: list[PlannedNode] = []
     for _ in range(_MAX_ROUNDS):
         if not left or not (added := add_nodes(store, planner, planner.plan_more(store, left, within), lost)):
             break
-        before, left = left, schedule(planner, like.on(store), left)
+        before, left = left, schedule(planner, scheduler.on(store), left)
         idle = [name for name in added if all(pod.belongs_to_node for pod in store.pods_on(name))]
         controllers.remove_nodes(store, idle)
         more += [PlannedNode(node.offering, is_spare=True) for name, node in added.items() if name not in idle]
@@ -86,7 +89,7 @@ def shortfall(
 
 
 def schedule(planner: Planner, scheduler: Scheduler, pods: list[Pod]) -> list[Pod]:
-    """Without preemption, which would only leave other pods Pending."""
-    return (
-        bind_all(scheduler, pods, scheduler.choose, planner.deadline.show_progress) if scheduler.store.nodes else pods
-    )
+    """Schedule the pods and return those left Pending. Preemption is off, as it would only leave others Pending."""
+    if not scheduler.store.nodes:
+        return pods
+    return bind_all(scheduler, pods, scheduler.choose, planner.deadline.show_progress)

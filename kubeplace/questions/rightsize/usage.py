@@ -1,4 +1,4 @@
-"""What pods really use, from a table, ``kubectl top pods`` or PodMetrics, and their requests trimmed to that."""
+"""Read pods' usage from a table, ``kubectl top pods`` or PodMetrics, and trim their requests to it."""
 
 import math
 import re
@@ -43,7 +43,7 @@ _MANIFEST = re.compile(r"\A\s*[{\[]|^(apiVersion|kind|items):", re.M)
 
 
 def read_usage(source: Table) -> tuple[Usage, list[Note]]:
-    """Each pod's highest reading, and notes on what is suspect."""
+    """Return each pod's peak usage, and notes on readings that look wrong."""
     file, notes = "usage", list[Note]()
     if isinstance(source, str) and "\n" in source:
         source = named_stream(source, file)
@@ -72,11 +72,9 @@ def _table_readings(source: Table, notes: list[Note]) -> Iterator[tuple[str, Amo
     sheet = read_sheet(source, "pod", REQUIRED_COLUMNS, ("namespace",))
     cells = Cells(sheet)
     for row, given in sheet.rows.items():
-        name = (
-            given["name"]
-            if "/" in given["name"] or "namespace" not in given
-            else f"{given['namespace']}/{given['name']}"
-        )
+        name = given["name"]
+        if "/" not in name and "namespace" in given:
+            name = f"{given['namespace']}/{name}"
         yield name, _amounts(sheet.get(row, "cpu", cells.cpu, ""), sheet.get(row, "memory", cells.memory, ""))
     note_memory(sheet, cells)
     notes += sheet.notes
@@ -133,33 +131,33 @@ _STEPS = {CPU: 10, MEMORY: 2**20}  # what a trimmed request is rounded up to
 
 
 class Trim(NamedTuple):
-    """Some pods of one workload that ask for the same. Amounts are for each pod."""
+    """The pods of one workload that have equal requests, and what those can be trimmed to. Amounts are per pod."""
 
     workload: str
     pods: list[Pod]
     requested: Amounts
-    used: Amounts  # by the busiest of them
+    used: Amounts  # by the busiest of the pods
     trimmed: Amounts  # never above `requested`
 
     def saving(self, resource: str) -> int:
         return (self.requested[resource] - self.trimmed[resource]) * len(self.pods)
 
 
-class Measured(NamedTuple):
-    trims: list[Trim]  # also of the pods that ask for no more than they need
+class UsageAnalysis(NamedTuple):
+    trims: list[Trim]  # includes the pods that request no more than they need
     unknown: list[str]  # names in the usage that match no pod
     unmeasured: int  # running pods whose workload has no usage
 
 
-def measured(store: Store, usage: Usage, headroom: float) -> Measured:
-    """`headroom` is the share that a trimmed request keeps above the usage."""
-    alike: dict[tuple[str, int, int], list[Pod]] = {}
+def analyse_usage(store: Store, usage: Usage, headroom: float) -> UsageAnalysis:
+    """Compare requests with usage. `headroom` is the share that a trimmed request keeps above the usage."""
+    groups: dict[tuple[str, int, int], list[Pod]] = {}
     for pod in store.pods.values():
         if pod.active and not pod.belongs_to_node:
-            alike.setdefault((pod.workload, pod.demand.get(CPU, 0), pod.demand.get(MEMORY, 0)), []).append(pod)
+            groups.setdefault((pod.workload, pod.demand.get(CPU, 0), pod.demand.get(MEMORY, 0)), []).append(pod)
     peaks, unknown = _by_pod(store, usage)
     trims, unmeasured = [], 0
-    for (workload, cpu, memory), pods in alike.items():
+    for (workload, cpu, memory), pods in groups.items():
         if not (samples := [peaks[pod.key] for pod in pods if pod.key in peaks]):
             unmeasured += sum(pod.node is not None for pod in pods)
             continue
@@ -168,14 +166,13 @@ def measured(store: Store, usage: Usage, headroom: float) -> Measured:
         needed = {
             name: max(math.ceil(used[name] * (1 + headroom) / step - 1e-9), 1) * step for name, step in _STEPS.items()
         }
-        trims.append(
-            Trim(workload, pods, requested, used, {name: min(needed[name], requested[name]) for name in _STEPS})
-        )
-    return Measured(trims, unknown, unmeasured)
+        trimmed = {name: min(needed[name], requested[name]) for name in _STEPS}
+        trims.append(Trim(workload, pods, requested, used, trimmed))
+    return UsageAnalysis(trims, unknown, unmeasured)
 
 
 def with_trimmed(store: Store, trims: list[Trim]) -> Store:
-    """A copy in which the pods ask for their trimmed amounts."""
+    """Return a copy of the store in which the pods request their trimmed amounts."""
     store = store.copy()
     for trim in trims:
         shares = {name: trim.trimmed[name] / asked for name, asked in trim.requested.items() if asked}
@@ -189,21 +186,24 @@ def with_trimmed(store: Store, trims: list[Trim]) -> Store:
 
 
 def _by_pod(store: Store, usage: Usage) -> tuple[dict[str, Amounts], list[str]]:
-    """A name is a pod's or a workload's, with its namespace or without."""
-    called: dict[str, list[Pod]] = {}
+    """Return the peak usage by pod key, and the names that match no pod.
+
+    A name may be a pod's or a workload's, with or without its namespace.
+    """
+    pods_by_name: dict[str, list[Pod]] = {}
     for pod in store.pods.values():
         kind, key = Ref.of(pod.workload)
         for name in {pod.key, pod.name, key, key.rpartition("/")[2], pod.workload, f"{kind.lower()}/{key}"}:
-            called.setdefault(name, []).append(pod)
+            pods_by_name.setdefault(name, []).append(pod)
     peaks: dict[str, Amounts] = {}
     for name, used in usage.items():
-        pods = [store.pods[name]] if name in store.pods else called.get(name, [])
+        pods = [store.pods[name]] if name in store.pods else pods_by_name.get(name, [])
         if len(namespaces := sorted({pod.cls.namespace for pod in pods})) > 1:
             problem = f"{name!r} could be in {' or '.join(namespaces[:3])}. Give its namespace too."
             raise InputError(problem, field="usage")
         for pod in pods:
             peaks[pod.key] = {each: max(value, peaks.get(pod.key, used)[each]) for each, value in used.items()}
-    unknown = [name for name in usage if name not in called]
+    unknown = [name for name in usage if name not in pods_by_name]
     if not peaks:
         raise InputError(f"names no pod of this cluster. Its first name is {unknown[0]!r}.", field="usage")
     return peaks, unknown
@@ -217,9 +217,9 @@ def _scaled_spec(spec: Obj, shares: dict[str, float]) -> Obj:
     return spec
 
 
-def _scaled(holder: Obj, shares: dict[str, float]) -> Obj:
+def _scaled(pod_or_container: Obj, shares: dict[str, float]) -> Obj:
     for name, share in shares.items():
-        if text := dig(holder, "resources", "requests").get(name):
+        if text := dig(pod_or_container, "resources", "requests").get(name):
             trimmed = quantity(name, math.ceil(amount(name, text) * share - 1e-6))
-            holder = replaced(holder, "resources", "requests", name, value=trimmed)
-    return holder
+            pod_or_container = replaced(pod_or_container, "resources", "requests", name, value=trimmed)
+    return pod_or_container

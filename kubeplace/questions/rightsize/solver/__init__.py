@@ -1,1 +1,4 @@
-"""Bin packing with bins of many sizes and prices, in numbers alone. It knows nothing of Kubernetes."""
+"""Bin packing with bins of many sizes and prices. It works on plain numbers and knows nothing of Kubernetes.
+
+`problem.py` defines the terms, and `search.py` has the algorithm. It uses `greedy.py` and `programs.py`.
+"""

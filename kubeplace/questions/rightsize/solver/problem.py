@@ -1,4 +1,4 @@
-"""What is to be packed, and into what."""
+"""The bin-packing problem: the items, the bins (offerings) and the constraints."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -21,7 +21,7 @@ class Pattern(NamedTuple):
     def of(cls, offering: int, held: dict[int, int]) -> "Pattern":
         return cls(offering, tuple(sorted((item, number) for item, number in held.items() if number > 0)))
 
-    def worth(self, values: Floats) -> float:
+    def value(self, values: Floats) -> float:
         return float(sum(values.item(item) * number for item, number in self.held))
 
     def within(self, counts: Ints) -> "Pattern":
@@ -29,15 +29,15 @@ class Pattern(NamedTuple):
 
 
 class NodeLimit(NamedTuple):
-    """On one node, the weights of some items add up to at most so much."""
+    """A cap on the weighted count of some items on one node."""
 
     items: Ints
     weights: Ints
-    most: Ints  # on each offering
+    most: Ints  # the cap, for each offering
 
 
 class Conflict(NamedTuple):
-    """No node holds items of both sets, which have none in common."""
+    """Two disjoint sets of items that may not share a node."""
 
     one: Ints
     other: Ints
@@ -45,22 +45,22 @@ class Conflict(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Packing:
-    """An item stands for pods that are interchangeable, and an offering for nodes that are."""
+    """A packing problem. An item is a group of interchangeable pods, and an offering is a kind of node."""
 
     sizes: Floats  # [item, resource]
     counts: Ints  # [item]
-    reach: Ints  # [item]: its row of `allowed`
-    allowed: Mask  # [reach, offering]
+    allowed_row: Ints  # [item]: its row of `allowed`
+    allowed: Mask  # [row, offering]
     room: Floats  # [offering, resource]
     cost: Floats  # [offering]
-    once: Mask  # [offering]: it is a node that stays anyway, so it is free and there is only one
+    is_kept: Mask  # whether it is an existing node, which is free and can be used only once
     limits: tuple[NodeLimit, ...] = ()
     conflicts: tuple[Conflict, ...] = ()
 
     @cached_property
     def most(self) -> Ints:
         """[offering, item]: how many of the item one node holds, if it holds nothing else."""
-        most = np.where(self.allowed[self.reach].T, self.counts, 0)
+        most = np.where(self.allowed[self.allowed_row].T, self.counts, 0)
         for sizes, room in zip(self.sizes.T, self.room.T, strict=True):
             asking = sizes > 0
             most[:, asking] = np.minimum(most[:, asking], room.clip(0)[:, None] // sizes[asking])
@@ -70,7 +70,7 @@ class Packing:
 
     @cached_property
     def limits_of(self) -> dict[int, list[tuple[int, int]]]:
-        """For each item that has limits, the number of each and the item's weight in it."""
+        """For each item that has limits, the index of each limit and the item's weight in it."""
         found: dict[int, list[tuple[int, int]]] = {}
         for number, limit in enumerate(self.limits):
             for item, weight in zip(limit.items.tolist(), limit.weights.tolist(), strict=True):
@@ -78,12 +78,12 @@ class Packing:
         return found
 
     @cached_property
-    def enemies_of(self) -> dict[int, list[Ints]]:
+    def conflicts_of(self) -> dict[int, list[Ints]]:
         found: dict[int, list[Ints]] = {}
         for conflict in self.conflicts:
-            for items, enemies in (conflict, conflict[::-1]):
+            for items, conflicting in (conflict, conflict[::-1]):
                 for item in items.tolist():
-                    found.setdefault(item, []).append(enemies)
+                    found.setdefault(item, []).append(conflicting)
         return found
 
     def cost_of(self, nodes: Iterable[Pattern]) -> float:
@@ -96,42 +96,45 @@ class Packing:
                 counts[item] += number
         return counts
 
-    def holders(self, node: Pattern) -> Mask:
+    def offerings_that_fit(self, node: Pattern) -> Mask:
         """The offerings that could hold what the node holds."""
         items, numbers = np.array(node.held).T
-        able: Mask = np.logical_and.reduce(self.allowed[np.unique(self.reach[items])])
-        able &= (numbers @ self.sizes[items] <= self.room.clip(0)).all(axis=1)
+        fits: Mask = np.logical_and.reduce(self.allowed[np.unique(self.allowed_row[items])])
+        fits &= (numbers @ self.sizes[items] <= self.room.clip(0)).all(axis=1)
         weights: dict[int, int] = {}
         for item, number in node.held:
             for limit, weight in self.limits_of.get(item, ()):
                 weights[limit] = weights.get(limit, 0) + number * weight
         for limit, weight in weights.items():
-            able &= weight <= self.limits[limit].most
-        return able
+            fits &= weight <= self.limits[limit].most
+        return fits
 
     def on(self, offerings: Ints) -> "Packing":
-        """The same with only some offerings, numbered anew."""
+        """Return the same problem restricted to some offerings, which are renumbered."""
         limits = tuple(limit._replace(most=limit.most[offerings]) for limit in self.limits)
-        room, cost, once = self.room[offerings], self.cost[offerings], self.once[offerings]
-        return replace(self, allowed=self.allowed[:, offerings], room=room, cost=cost, once=once, limits=limits)
+        room, cost, is_kept = self.room[offerings], self.cost[offerings], self.is_kept[offerings]
+        return replace(self, allowed=self.allowed[:, offerings], room=room, cost=cost, is_kept=is_kept, limits=limits)
 
-    def worth_a_look(self) -> Ints:
-        """Leave out each offering that takes nothing, or that another beats or matches in every way."""
-        allowed = self.allowed[np.unique(self.reach)].T
+    def undominated_offerings(self) -> Ints:
+        """Return the offerings that accept some item, except those that another matches or betters in every respect."""
+        allowed = self.allowed[np.unique(self.allowed_row)].T
         varying = [limit.most for limit in self.limits if limit.most.min() < limit.most.max()]
         room, takes = np.column_stack([self.room, *varying]), np.packbits(allowed, axis=1)
         useful = allowed.sum(axis=1) > 0
         kept = np.empty(0, dtype=np.int64)
         for offering in np.lexsort((*-room.T, -allowed.sum(axis=1), self.cost)):
-            if useful[offering] and not self.once[offering]:
+            if useful[offering] and not self.is_kept[offering]:
                 roomier = kept[(room[kept] >= room[offering]).all(axis=1)]
                 if (takes[offering] & ~takes[roomier]).any(axis=1).all():
                     kept = np.append(kept, offering)
-        return np.concatenate([kept, (useful & self.once).nonzero()[0]])
+        return np.concatenate([kept, (useful & self.is_kept).nonzero()[0]])
 
 
 class Deadline:
-    """A search ends by counts of its own steps, so that it repeats. The clock only stops one that is too slow."""
+    """A time limit that only stops a search that is too slow.
+
+    A search normally ends after a fixed number of steps, so that its result is reproducible.
+    """
 
     def __init__(self, seconds: float, show: Callable[[float], object] = lambda elapsed: None) -> None:
         self.was_hit = False
@@ -145,7 +148,7 @@ class Deadline:
         self._show(time.monotonic() - self._began)
 
     def passed(self) -> bool:
-        """Ask only where the answer cuts the search short."""
+        """Whether time is up. This sets `was_hit`, so call it only where True cuts the search short."""
         self.show_progress()
         self.was_hit = time.monotonic() >= self._began + self._seconds
         return self.was_hit

@@ -1,7 +1,9 @@
-"""The cheapest nodes that the search finds, and a cost that no nodes undercut.
+"""Find a cheap packing, and a lower bound on the cost of any packing.
 
-Greedy passes give a first answer. Column generation improves on it: a linear program mixes the known patterns and
-puts a value on each item, and patterns that are worth more than their price join the mix.
+Greedy passes give a first answer, and column generation improves it. A linear program covers the items with fractions
+of the known patterns, and its duals give each item a value. Patterns whose value exceeds their price are added, and it
+is solved again. Whole nodes come from diving (round, then solve again for the rest) or from an integer program. Their
+answer replaces the greedy one only if it holds the same items and costs less.
 """
 
 from collections import Counter
@@ -10,146 +12,156 @@ from dataclasses import replace
 import numpy as np
 
 from kubeplace.core.scheduler import Floats, Ints
-from kubeplace.questions.rightsize.solver.greedy import corrected, fill, pack_greedily
+from kubeplace.questions.rightsize.solver.greedy import adjusted_values, fill, pack_greedily
 from kubeplace.questions.rightsize.solver.problem import Deadline, Packing, Pattern
-from kubeplace.questions.rightsize.solver.programs import Mix, best_mix, best_pattern, best_whole_mix, resource_prices
+from kubeplace.questions.rightsize.solver.programs import (
+    Relaxation,
+    best_pattern,
+    resource_prices,
+    solve_integer,
+    solve_relaxation,
+)
 
 _GREEDY_PASSES = 4
-_MAX_ITEMS_TO_MIX, _MAX_ITEMS_TO_PROVE = 200, 80
-_MIXING_ROUNDS, _DIVING_ROUNDS, _PROVING_ROUNDS = 40, 3, 6
+_MAX_ITEMS_TO_IMPROVE, _MAX_ITEMS_FOR_PATTERN_BOUND = 200, 80
+_PRICING_ROUNDS, _DIVING_ROUNDS, _BOUND_ROUNDS = 40, 3, 6
 _OFFERINGS_PER_ROUND = 40
-_MAX_WHOLE_PATTERNS = 400
-_CLOSE_ENOUGH = 1.01  # of the mix's cost, which no whole nodes undercut
-_GAIN = 1e-4  # a pattern must beat its price by this share
+_MAX_INTEGER_PATTERNS = 400
+_CLOSE_ENOUGH = 1.01  # within this factor of the relaxation's cost, skip the integer program
+_MIN_GAIN = 1e-4  # a pattern's value must exceed its price by this share
 
 
 def pack(whole: Packing, deadline: Deadline, *, quickly: bool = False) -> list[Pattern]:
-    """Nodes that hold every item that can be held."""
-    if not len(offerings := whole.worth_a_look()) or not (packing := whole.on(offerings)).most.any():
+    """Return nodes that hold every item that fits anywhere."""
+    if not len(offerings := whole.undominated_offerings()) or not (packing := whole.on(offerings)).most.any():
         return []
-    poured = _poured_values(packing)
-    tries = _greedy_tries(packing, poured, deadline, 1 if quickly else _GREEDY_PASSES)
+    fluid_values = _fluid_values(packing)
+    tries = _greedy_tries(packing, fluid_values, deadline, 1 if quickly else _GREEDY_PASSES)
     best = min(tries, key=lambda nodes: (-packing.counts_in(nodes).sum(), packing.cost_of(nodes)))
     packing = replace(packing, counts=packing.counts_in(best))
-    may_gain = packing.once.any() or packing.cost_of(best) > 1.003 * (poured @ packing.counts)
-    if may_gain and not quickly and len(packing.counts) <= _MAX_ITEMS_TO_MIX:
-        best = _mixed(packing, best, [node for nodes in tries for node in nodes], deadline)
+    may_gain = packing.is_kept.any() or packing.cost_of(best) > 1.003 * (fluid_values @ packing.counts)
+    if may_gain and not quickly and len(packing.counts) <= _MAX_ITEMS_TO_IMPROVE:
+        best = _improve(packing, best, [node for nodes in tries for node in nodes], deadline)
     return [node._replace(offering=offerings.item(node.offering)) for node in best]
 
 
 def lower_bound(whole: Packing, deadline: Deadline) -> float:
-    """A cost below which no nodes hold the items.
+    """Return a lower bound on the cost of any nodes that hold the items.
 
-    Give each item any value. If no node's load is worth more than its price, no fleet costs less than all the items
-    are worth. The linear programs only choose good values, so a slip of theirs cannot make the bound untrue.
+    Give each item any value. If no node's load is worth more than its price, no fleet costs less than the total value
+    of the items. The linear programs only choose good values, so a numerical error in them cannot invalidate the bound.
     """
-    if not len(offerings := whole.worth_a_look()):
+    if not len(offerings := whole.undominated_offerings()):
         return 0.0
     packing = whole.on(offerings)
-    for_sale = packing.most[~packing.once].any(axis=0)
+    for_sale = packing.most[~packing.is_kept].any(axis=0)
     if not for_sale.any():
         return 0.0
     packing = replace(packing, counts=np.where(for_sale, packing.counts, 0))
-    values = _poured_values(packing)
-    free = sum(_most_worth(packing, offering, values) for offering in packing.once.nonzero()[0].tolist())
+    values = _fluid_values(packing)
+    free = sum(_max_value(packing, offering, values) for offering in packing.is_kept.nonzero()[0].tolist())
     bounds = [float(values @ packing.counts) - free, _bound_by_limits(packing), 0.0]
-    if len(packing.counts) <= _MAX_ITEMS_TO_PROVE:
+    if len(packing.counts) <= _MAX_ITEMS_FOR_PATTERN_BOUND:
         bounds.append(_bound_by_patterns(packing, values, deadline))
     return max(bounds)
 
 
-class _Patterns:
-    """The patterns that are worth mixing. Those that waste the most are forgotten, to keep the programs small."""
+class _PatternPool:
+    """The columns of the linear program. The most wasteful patterns are dropped, to keep it small."""
 
     def __init__(self, packing: Packing, patterns: list[Pattern], deadline: Deadline) -> None:
         self.known = list(dict.fromkeys(patterns))
         self._packing, self._deadline = packing, deadline
-        self._yields = np.full(len(packing.cost), np.inf)  # each offering's last worth over its price
-        self._dice = np.random.default_rng(0)
+        self._value_ratios = np.full(len(packing.cost), np.inf)  # each offering's last ratio of value to price
+        self._random = np.random.default_rng(0)
 
     def keep_within(self, counts: Ints, taken: set[int]) -> None:
-        """Cut the patterns down to `counts`, and drop those on the single nodes that are `taken`."""
+        """Cut the patterns down to `counts`, and drop those of the kept nodes that are already `taken`."""
         usable = (node.within(counts) for node in self.known if node.offering not in taken)
         self.known = [node for node in dict.fromkeys(usable) if node.held]
 
-    def mix(self, counts: Ints, taken: set[int], rounds: int) -> Mix | None:
-        """The best mix of `known`, after some rounds of looking for better patterns."""
-        mix = best_mix(self._packing, self.known, counts) if self.known else None
+    def solve(self, counts: Ints, taken: set[int], rounds: int) -> Relaxation | None:
+        """Solve the relaxation over `known`, with up to `rounds` rounds of adding better patterns."""
+        relaxation = solve_relaxation(self._packing, self.known, counts) if self.known else None
         for _ in range(rounds):
-            if not mix or self._deadline.passed():
+            if not relaxation or self._deadline.passed():
                 break
             seen = set(self.known)
-            if not (better := [node for node in self._better(mix, counts, taken) if node not in seen]):
+            if not (
+                better := [node for node in self._improving_patterns(relaxation, counts, taken) if node not in seen]
+            ):
                 break
-            self.known = _least_wasteful(self.known, mix, 200 + 3 * int(np.count_nonzero(counts))) + better
-            mix = best_mix(self._packing, self.known, counts)
-        return mix
+            self.known = _least_wasteful(self.known, relaxation, 200 + 3 * int(np.count_nonzero(counts))) + better
+            relaxation = solve_relaxation(self._packing, self.known, counts)
+        return relaxation
 
-    def _better(self, mix: Mix, counts: Ints, taken: set[int]) -> list[Pattern]:
-        """Patterns that are worth more than their price. A little noise in the values varies what `fill` finds."""
+    def _improving_patterns(self, relaxation: Relaxation, counts: Ints, taken: set[int]) -> list[Pattern]:
+        """Find patterns whose value exceeds their price. A little noise in the values varies what `fill` finds."""
         found = []
-        self._yields *= 1.02  # so that each offering gets another turn in time
+        self._value_ratios *= 1.02  # so that every offering is retried eventually
         promising = [
-            offering for offering in np.argsort(-self._yields, kind="stable").tolist() if offering not in taken
+            offering for offering in np.argsort(-self._value_ratios, kind="stable").tolist() if offering not in taken
         ]
         for noise in (0.01, 0.1, 0.3):
             for offering in promising[:_OFFERINGS_PER_ROUND]:
-                values = mix.values * self._dice.lognormal(0, noise, len(counts))
+                values = relaxation.values * self._random.lognormal(0, noise, len(counts))
                 node = fill(self._packing, offering, values, counts)
-                self._yields[offering] = node.worth(mix.values) / (mix.rents[offering] + 1e-12)
-                if self._yields[offering] > 1 + _GAIN:
+                self._value_ratios[offering] = node.value(relaxation.values) / (relaxation.thresholds[offering] + 1e-12)
+                if self._value_ratios[offering] > 1 + _MIN_GAIN:
                     found.append(node)
             if found:
                 break
         return found
 
 
-def _greedy_tries(packing: Packing, poured: Floats, deadline: Deadline, passes: int) -> list[list[Pattern]]:
-    values, tries = poured + 0.05 * _values_alone(packing), list[list[Pattern]]()
+def _greedy_tries(packing: Packing, fluid_values: Floats, deadline: Deadline, passes: int) -> list[list[Pattern]]:
+    values, tries = fluid_values + 0.05 * _values_alone(packing), list[list[Pattern]]()
     while len(tries) < passes and not (tries and deadline.passed()):
         tries.append(pack_greedily(packing, values, packing.counts, list(range(len(packing.cost))), deadline))
-        values = corrected(packing, values, tries[-1])
+        values = adjusted_values(packing, values, tries[-1])
     return tries
 
 
-def _least_wasteful(patterns: list[Pattern], mix: Mix, most: int) -> list[Pattern]:
-    """Those in the mix come first."""
+def _least_wasteful(patterns: list[Pattern], relaxation: Relaxation, most: int) -> list[Pattern]:
+    """Return up to `most` patterns: first those that the relaxation uses, then those that waste the least."""
     if len(patterns) <= most:
         return patterns
-    waste = np.array([mix.rents[node.offering] - node.worth(mix.values) for node in patterns])
-    return [patterns[i] for i in np.lexsort((waste, mix.uses <= 0))[:most]]
+    waste = np.array([relaxation.thresholds[node.offering] - node.value(relaxation.values) for node in patterns])
+    return [patterns[i] for i in np.lexsort((waste, relaxation.uses <= 0))[:most]]
 
 
-def _mixed(packing: Packing, best: list[Pattern], seen: list[Pattern], deadline: Deadline) -> list[Pattern]:
-    patterns = _Patterns(packing, seen, deadline)
-    mix = patterns.mix(packing.counts, set(), _MIXING_ROUNDS)
-    if not mix or packing.cost_of(best) <= mix.cost * (1 + _GAIN):
+def _improve(packing: Packing, best: list[Pattern], seen: list[Pattern], deadline: Deadline) -> list[Pattern]:
+    patterns = _PatternPool(packing, seen, deadline)
+    relaxation = patterns.solve(packing.counts, set(), _PRICING_ROUNDS)
+    if not relaxation or packing.cost_of(best) <= relaxation.cost * (1 + _MIN_GAIN):
         return best
-    useful = _least_wasteful(patterns.known, mix, _MAX_WHOLE_PATTERNS)
+    useful = _least_wasteful(patterns.known, relaxation, _MAX_INTEGER_PATTERNS)
     dived = _dive(packing, patterns, deadline)
     best = _cheaper(packing, best, dived)
-    if packing.cost_of(best) > mix.cost * _CLOSE_ENOUGH and not deadline.passed():
+    if packing.cost_of(best) > relaxation.cost * _CLOSE_ENOUGH and not deadline.passed():
         candidates = list(dict.fromkeys(best + dived + useful + patterns.known))
-        best = _cheaper(packing, best, best_whole_mix(packing, candidates, deadline) or [])
+        best = _cheaper(packing, best, solve_integer(packing, candidates, deadline) or [])
     return best
 
 
-def _dive(packing: Packing, patterns: _Patterns, deadline: Deadline) -> list[Pattern]:
-    """Buy the whole nodes of the mix, or else those that it is surest of, and mix again for what is left."""
+def _dive(packing: Packing, patterns: _PatternPool, deadline: Deadline) -> list[Pattern]:
+    """Take the relaxation's whole nodes, or else its most used patterns, and solve again for the remaining items."""
     left, nodes = packing.counts.copy(), list[Pattern]()
     while left.any() and not deadline.passed():
-        taken = {node.offering for node in nodes if packing.once[node.offering]}
+        taken = {node.offering for node in nodes if packing.is_kept[node.offering]}
         patterns.keep_within(left, taken)
-        if not (mix := patterns.mix(left, taken, _DIVING_ROUNDS)):
+        if not (relaxation := patterns.solve(left, taken, _DIVING_ROUNDS)):
             break
-        whole = [node for node, uses in zip(patterns.known, mix.uses, strict=True) for _ in range(int(uses + 1e-6))]
-        surest = np.argsort(-mix.uses, kind="stable")[: 1 + int(mix.uses.sum() / 10)]
-        nodes += _trimmed(whole or [patterns.known[i] for i in surest], left)
+        whole = [
+            node for node, uses in zip(patterns.known, relaxation.uses, strict=True) for _ in range(int(uses + 1e-6))
+        ]
+        most_used = np.argsort(-relaxation.uses, kind="stable")[: 1 + int(relaxation.uses.sum() / 10)]
+        nodes += _trimmed(whole or [patterns.known[i] for i in most_used], left)
     return nodes
 
 
 def _trimmed(nodes: list[Pattern], left: Ints) -> list[Pattern]:
-    """Take what the nodes hold out of `left`, and give them without what was not there."""
+    """Subtract the nodes' items from `left`, and return the nodes without the items that exceed it."""
     trimmed = []
     for node in (node.within(left) for node in nodes):
         for item, number in node.held:
@@ -159,72 +171,80 @@ def _trimmed(nodes: list[Pattern], left: Ints) -> list[Pattern]:
     return trimmed
 
 
-def _cheaper(packing: Packing, best: list[Pattern], rival: list[Pattern]) -> list[Pattern]:
+def _cheaper(packing: Packing, best: list[Pattern], candidate: list[Pattern]) -> list[Pattern]:
     left = packing.counts.copy()
-    rival = [_shrunk(packing, node) for node in _trimmed(rival, left)]
-    single = Counter(node.offering for node in rival if packing.once[node.offering])
+    candidate = [_on_cheapest_offering(packing, node) for node in _trimmed(candidate, left)]
+    single = Counter(node.offering for node in candidate if packing.is_kept[node.offering])
     is_valid = not left.any() and max(single.values(), default=0) <= 1
-    return rival if is_valid and packing.cost_of(rival) < packing.cost_of(best) else best
+    return candidate if is_valid and packing.cost_of(candidate) < packing.cost_of(best) else best
 
 
-def _shrunk(packing: Packing, node: Pattern) -> Pattern:
-    if packing.once[node.offering]:
+def _on_cheapest_offering(packing: Packing, node: Pattern) -> Pattern:
+    if packing.is_kept[node.offering]:
         return node
-    return node._replace(offering=int(np.where(packing.holders(node) & ~packing.once, packing.cost, np.inf).argmin()))
+    return node._replace(
+        offering=int(np.where(packing.offerings_that_fit(node) & ~packing.is_kept, packing.cost, np.inf).argmin())
+    )
 
 
-def _poured_values(packing: Packing) -> Floats:
-    """Each item's worth on the offering for sale where its room is cheapest."""
-    worths = np.where((packing.most > 0) & ~packing.once[:, None], resource_prices(packing) @ packing.sizes.T, np.inf)
-    least: Floats = np.nan_to_num(worths.min(axis=0), posinf=0)
+def _fluid_values(packing: Packing) -> Floats:
+    """Return each item's cost at the fluid resource prices, on the offering for sale where that is lowest."""
+    item_values = np.where(
+        (packing.most > 0) & ~packing.is_kept[:, None], resource_prices(packing) @ packing.sizes.T, np.inf
+    )
+    least: Floats = np.nan_to_num(item_values.min(axis=0), posinf=0)
     return least
 
 
 def _values_alone(packing: Packing) -> Floats:
-    """What each item costs among its own kind. A little of this makes large and awkward items go first."""
-    alone = np.where((packing.most > 0) & ~packing.once[:, None], packing.cost[:, None] / packing.most.clip(1), np.inf)
+    """Return each item's cost on nodes that hold only that item. A little of this makes awkward items go first."""
+    alone = np.where(
+        (packing.most > 0) & ~packing.is_kept[:, None], packing.cost[:, None] / packing.most.clip(1), np.inf
+    )
     only_on_kept_nodes = 100 * (packing.cost.max() or 1.0)
     least: Floats = np.nan_to_num(alone.min(axis=0), posinf=only_on_kept_nodes)
     return least
 
 
-def _most_worth(packing: Packing, offering: int, values: Floats) -> float:
-    """A worth that no load exceeds: the least that any one resource allows, if items could be cut."""
-    worths, most = values * packing.most[offering], packing.most[offering]
-    ceilings = [worths.sum()]
+def _max_value(packing: Packing, offering: int, values: Floats) -> float:
+    """Return an upper bound on the value of one node's load: the lowest fractional knapsack bound of any resource."""
+    item_values, most = values * packing.most[offering], packing.most[offering]
+    upper_bounds = [item_values.sum()]
     for sizes, room in zip(packing.sizes.T, packing.room[offering].clip(0), strict=True):
         order = np.argsort(sizes / (values + 1e-30))
-        taken, gained = np.cumsum((sizes * most)[order]), np.cumsum(worths[order])
+        taken, gained = np.cumsum((sizes * most)[order]), np.cumsum(item_values[order])
         if (cut := int(np.searchsorted(taken, room, side="right"))) < len(order):
-            ceilings.append(gained[cut] - (taken[cut] - room) / sizes[order[cut]] * values[order[cut]])
-    return float(min(ceilings))
+            upper_bounds.append(gained[cut] - (taken[cut] - room) / sizes[order[cut]] * values[order[cut]])
+    return float(min(upper_bounds))
 
 
 def _bound_by_limits(packing: Packing) -> float:
-    """Pods that keep apart need so many nodes, whatever their size."""
+    """Return the bound from per-node limits: pods that must run apart need that many nodes, whatever their size."""
     best = 0.0
     for items, weights, most in packing.limits:
-        able = packing.most[:, items].any(axis=1)
-        if (for_sale := able & ~packing.once).any():
-            beyond = packing.counts[items] @ weights - most[able & packing.once].sum()
+        fits = packing.most[:, items].any(axis=1)
+        if (for_sale := fits & ~packing.is_kept).any():
+            beyond = packing.counts[items] @ weights - most[fits & packing.is_kept].sum()
             best = max(best, beyond * (packing.cost[for_sale] / most[for_sale]).min())
     return float(best)
 
 
-def _bound_by_patterns(packing: Packing, poured: Floats, deadline: Deadline) -> float:
-    """The bound from the mix's values, scaled down until no node's load is worth more than its price."""
-    patterns, best = _Patterns(packing, _greedy_tries(packing, poured, deadline, 1)[0], deadline), 0.0
-    for _ in range(_PROVING_ROUNDS):
-        if not (mix := patterns.mix(packing.counts, set(), _MIXING_ROUNDS)):
+def _bound_by_patterns(packing: Packing, fluid_values: Floats, deadline: Deadline) -> float:
+    """Return the bound from the dual values, scaled down until no node's load is worth more than its price."""
+    patterns, best = _PatternPool(packing, _greedy_tries(packing, fluid_values, deadline, 1)[0], deadline), 0.0
+    for _ in range(_BOUND_ROUNDS):
+        if not (relaxation := patterns.solve(packing.counts, set(), _PRICING_ROUNDS)):
             break
-        ceilings = np.array([_most_worth(packing, offering, mix.values) for offering in range(len(packing.cost))])
-        for offering in np.argsort(-ceilings / (mix.rents + 1e-12))[:_OFFERINGS_PER_ROUND].tolist():
-            if ceilings[offering] > mix.rents[offering] and not deadline.passed():
-                node, ceiling = best_pattern(packing, offering, mix.values, deadline)
-                ceilings[offering] = min(ceilings[offering], ceiling)
+        upper_bounds = np.array(
+            [_max_value(packing, offering, relaxation.values) for offering in range(len(packing.cost))]
+        )
+        for offering in np.argsort(-upper_bounds / (relaxation.thresholds + 1e-12))[:_OFFERINGS_PER_ROUND].tolist():
+            if upper_bounds[offering] > relaxation.thresholds[offering] and not deadline.passed():
+                node, upper_bound = best_pattern(packing, offering, relaxation.values, deadline)
+                upper_bounds[offering] = min(upper_bounds[offering], upper_bound)
                 patterns.known.append(node)
-        excess = max((ceilings[~packing.once] / packing.cost[~packing.once]).max(), 1e-12)
-        best = max(best, (mix.values @ packing.counts - ceilings[packing.once].sum()) / excess)
-        if best >= mix.cost * 0.998 or deadline.passed():
+        excess = max((upper_bounds[~packing.is_kept] / packing.cost[~packing.is_kept]).max(), 1e-12)
+        best = max(best, (relaxation.values @ packing.counts - upper_bounds[packing.is_kept].sum()) / excess)
+        if best >= relaxation.cost * 0.998 or deadline.passed():
             break
     return float(best)

@@ -1,4 +1,4 @@
-"""Which offerings each pod may use, as the scheduler's own filters judge an empty node of each."""
+"""Find the offerings that each pod may use, by running the scheduler's own filters on an empty node of each."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,12 +12,12 @@ from kubeplace.core.scheduler import SKEWED, Column, Mask, Reason, Rejection, Sc
 from kubeplace.questions.rightsize.offerings import NodeOffering
 from kubeplace.questions.rightsize.rules import PodRule, Relation, rules_by_class
 
-# How far a node that fails so is from what the pod wants. Other reasons count 1.
+# Weights for finding the offering that comes nearest to fitting a pod. Other reasons weigh 1.
 _DISTANCES = {Reason.RESOURCES: 1.5, Reason.NODE_AFFINITY: 2.5, Reason.NODE_NAME: 2.5, Reason.VOLUME: 2.5}
 
 
 class OfferingSets:
-    """Sets of offerings, each under a number, since thousands of pods share a few."""
+    """Interns sets of offerings under numbers, since thousands of pods share a few sets."""
 
     def __init__(self, offerings: list[NodeOffering]) -> None:
         self.masks: list[Mask] = []
@@ -25,8 +25,8 @@ class OfferingSets:
         self._numbers: dict[bytes, int] = {}
         self.column = cache(self._column)
         self.by_domain = cache(self._by_domain)
-        self.both = cache(self._both)
-        self.is_filled = cache(lambda number: bool(self.masks[number].any()))
+        self.intersection = cache(self._intersection)
+        self.is_nonempty = cache(lambda number: bool(self.masks[number].any()))
         self.is_per_node = cache(self._is_per_node)
 
     def number(self, mask: Mask) -> int:
@@ -43,17 +43,17 @@ class OfferingSets:
         return Column.of(offering.node.labels.get(key) for offering in self._offerings)
 
     def _by_domain(self, number: int, topology: str) -> dict[str | None, int]:
-        """The part of a set in each domain. None is for the nodes without the label."""
+        """Split a set by topology domain. The key None is for the offerings without the label."""
         column, mask = self.column(topology), self.masks[number]
         values: list[str | None] = [*column.codes, None]
         return {values[code]: self.number(mask & (column.index == code)) for code in np.unique(column.index[mask])}
 
-    def _both(self, one: int, other: int) -> int:
+    def _intersection(self, one: int, other: int) -> int:
         return self.number(self.masks[one] & self.masks[other])
 
 
-class Reach:
-    """For each pod's key, the number of a set of offerings."""
+class Eligibility:
+    """Maps each pod's key to the offerings that it may use, as a number in `sets`."""
 
     def __init__(
         self, scheduler: Scheduler, today: Store, offerings: list[NodeOffering], *, spot: bool, change_arch: bool
@@ -70,33 +70,32 @@ class Reach:
         self._scheduler = scheduler.on(store)
         self._rows = np.array([self._scheduler.state.table.rows[each.node.name] for each in offerings], dtype=np.int64)
         traits: list[Callable[[Node], bool]] = [_is_not_linux] if spot else [_is_not_linux, is_spot]
-        self._unusual = [(has, np.array([has(each.node) for each in offerings], dtype=bool)) for has in traits]
+        self._opt_in = [(has, np.array([has(each.node) for each in offerings], dtype=bool)) for has in traits]
         self._architectures = None if change_arch else np.array([arch_of(each.node) for each in offerings], dtype=str)
         running = (pod for pod in today.pods.values() if pod.node in today.nodes)
         self._arch_of_workload = {pod.workload: arch_of(today.nodes[pod.node or ""]) for pod in running}
-        self._commonest_arch = max(
-            (counts := Counter(map(arch_of, today.nodes.values()))), key=counts.__getitem__, default="amd64"
-        )
+        arch_counts = Counter(map(arch_of, today.nodes.values()))
+        self._commonest_arch = max(arch_counts, key=arch_counts.__getitem__, default="amd64")
 
-    def judge(self, pods: list[Pod], on_step: Callable[[], object]) -> None:
+    def evaluate(self, pods: list[Pod], on_step: Callable[[], object]) -> None:
         known: dict[object, tuple[int, int]] = {}
         for pod in pods:
-            home = self._today.nodes.get(self._today.pods[pod.key].node or "")
-            avoided = tuple(i for i, (has, _) in enumerate(self._unusual) if not (home and has(home)))
-            if (alike := (self._scheduler.equivalence_key(pod), avoided, self.arch_today(pod))) not in known:
+            current_node = self._today.nodes.get(self._today.pods[pod.key].node or "")
+            avoided = tuple(i for i, (has, _) in enumerate(self._opt_in) if not (current_node and has(current_node)))
+            if (key := (self._scheduler.equivalence_key(pod), avoided, self.arch_today(pod))) not in known:
                 on_step()
-                known[alike] = self._sets_for(pod, avoided)
-            self.passing[pod.key], self.possible[pod.key] = known[alike]
+                known[key] = self._sets_for(pod, avoided)
+            self.passing[pod.key], self.possible[pod.key] = known[key]
         self._close_unusable_domains()
 
     def arch_today(self, pod: Pod) -> str | None:
         """The architecture that the pod, or else its workload, is known to run on."""
-        home = self._today.nodes.get(self._today.pods[pod.key].node or "")
-        return arch_of(home) if home else self._arch_of_workload.get(pod.workload)
+        current_node = self._today.nodes.get(self._today.pods[pod.key].node or "")
+        return arch_of(current_node) if current_node else self._arch_of_workload.get(pod.workload)
 
-    def objection(self, pod: Pod) -> str:
-        """Why no instance type can hold the pod. Empty if one can."""
-        if self.sets.is_filled(self.passing[pod.key]):
+    def why_no_type_fits(self, pod: Pod) -> str:
+        """Say why no instance type can hold the pod. Empty if one can."""
+        if self.sets.is_nonempty(self.passing[pod.key]):
             return ""
         if not self._offerings:
             return "No instance type has room for its DaemonSets and suits a pool."
@@ -106,15 +105,14 @@ class Reach:
         passing = ~np.any([each.nodes[self._rows] for each in rejections] or np.zeros((1, len(self._rows))), axis=0)
         if passing.any():
             other = arch_of(self._offerings[int(passing.argmax())].node)
-            way_out = "If its images allow it, pass change_arch=True or --change-arch."
-            return f"It runs on {self.arch_today(pod)}, and only {other} types can hold it. {way_out}"
+            hint = "If its images allow it, pass change_arch=True or --change-arch."
+            return f"It runs on {self.arch_today(pod)}, and only {other} types can hold it. {hint}"
         for rejection in rejections:
             if rejection.nodes[self._rows].all() and (resource := rejection.failure.resource):
-                most = readable(resource, max(self._scheduler.state.free(resource)[self._rows].max(), 0))
-                asked = readable(resource, pod.demand[resource])
-                return (
-                    f"No instance type can hold it: it asks for {asked} of {resource}, and the most on offer is {most}."
-                )
+                largest = readable(resource, max(self._scheduler.state.free(resource)[self._rows].max(), 0))
+                requested = readable(resource, pod.demand[resource])
+                why = f"it asks for {requested} of {resource}, and the most on offer is {largest}"
+                return f"No instance type can hold it: {why}."
         distance = sum(each.nodes[self._rows] * _DISTANCES.get(each.failure.reason, 1.0) for each in rejections)
         nearest = int(np.argmin(distance))
         row, node = self._rows.item(nearest), self._offerings[nearest].node
@@ -130,40 +128,46 @@ class Reach:
         possible = passing.copy()
         for rejection in self._rejections(pod):
             passing &= ~rejection.nodes[self._rows]
-            if rejection.failure.reason is not Reason.PLUGIN:  # which may judge a node with pods otherwise
+            # A user's filter may answer differently once the node has pods.
+            if rejection.failure.reason is not Reason.PLUGIN:
                 possible &= ~rejection.nodes[self._rows]
         if self._architectures is not None:
             today = self.arch_today(pod)
             known = np.isin(self._architectures, [today or self._commonest_arch, *architectures_named(pod)])
-            if today or (passing & known).any():  # a pod that runs nowhere yet has no architecture to lose
+            if today or (passing & known).any():  # a pod that does not run yet is not tied to an architecture
                 passing, possible = passing & known, possible & known
         # A pod goes to spot or to Windows only if it is there today, or can go nowhere else.
-        for _, unusual in (self._unusual[i] for i in avoided):
-            if (passing & ~unusual).any():
-                passing, possible = passing & ~unusual, possible & ~unusual
+        for _, opt_in in (self._opt_in[i] for i in avoided):
+            if (passing & ~opt_in).any():
+                passing, possible = passing & ~opt_in, possible & ~opt_in
         return self.sets.number(passing), self.sets.number(possible)
 
     def _rejections(self, pod: Pod) -> Iterator[Rejection]:
-        """Those that stand wherever the other Pending pods go."""
-        awaits_company = any(
-            rule.relation is Relation.NEAR and pod.cls in rule.carriers and any(p.waiting for p in rule.selected_pods)
+        """Yield the rejections that hold no matter where the other Pending pods are placed."""
+        has_pending_target = any(
+            rule.relation is Relation.AFFINITY and pod.cls in rule.owners and any(p.waiting for p in rule.selected_pods)
             for rule in self._rules.get(pod.cls, ())
         )
         for rejection in self._scheduler.framework_for(pod).rejections(pod).each:
             failure = rejection.failure
-            lacks_company = failure.reason is Reason.POD_AFFINITY and failure.unresolvable is True
-            if failure is not SKEWED and not (lacks_company and awaits_company):
+            lacks_target = failure.reason is Reason.POD_AFFINITY and failure.unresolvable is True
+            if failure is not SKEWED and not (lacks_target and has_pending_target):
                 yield rejection
 
     def _close_unusable_domains(self) -> None:
-        """A zone in which some spread pods have no type would count as their emptiest, so no node may go there."""
+        """Exclude each domain in which a spread constraint's pods can use no offering.
+
+        A node there would create an empty domain, which would hold the constraint's global minimum at zero.
+        """
         spreads = {rule: None for rules in self._rules.values() for rule in rules if rule.relation is Relation.SPREAD}
         for rule in spreads:
             if not self.sets.is_per_node(rule.topology) and (closed := self._unusable_for(rule)).any():
                 remaining = self.sets.number(~closed)
-                before = [number for number in set(self.passing.values()) if self.sets.is_filled(number)]
-                if all(self.sets.is_filled(self.sets.both(number, remaining)) for number in before):
-                    self.passing = {key: self.sets.both(number, remaining) for key, number in self.passing.items()}
+                before = [number for number in set(self.passing.values()) if self.sets.is_nonempty(number)]
+                if all(self.sets.is_nonempty(self.sets.intersection(number, remaining)) for number in before):
+                    self.passing = {
+                        key: self.sets.intersection(number, remaining) for key, number in self.passing.items()
+                    }
 
     def _unusable_for(self, rule: PodRule) -> Mask:
         numbers = Counter(self.passing[pod.key] for pod in rule.selected_pods if pod.key in self.passing)
@@ -186,7 +190,7 @@ def arch_of(node: Node) -> str:
 
 
 def architectures_named(pod: Pod) -> set[str]:
-    """Those that the pod's own rules ask for, prefer or tolerate."""
+    """Return the architectures that the pod's own rules require, prefer or tolerate."""
     rules, keys = pod.spec.node_rules, (ARCH, OLD_LABELS[ARCH])
     terms = (*(rules.required or ()), *(term for _, term in rules.preferred))
     requirements = (*rules.selector.requirements, *(rule for term in terms for rule in term.on_labels))

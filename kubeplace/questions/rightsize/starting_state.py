@@ -1,4 +1,4 @@
-"""What stays of today's cluster, and which pods are free to move."""
+"""The state that the search starts from: the nodes that must be kept, and the pods that are free to move."""
 
 from typing import NamedTuple
 
@@ -8,15 +8,15 @@ from kubeplace.core.model import HOSTNAME, Node, NodeRules, Pod, Store, dig, rep
 from kubeplace.core.scheduler import Scheduler
 
 
-class Cleared(NamedTuple):
+class StartingState(NamedTuple):
     store: Store  # without the nodes that can be replaced, and with their pods Pending
-    pods: list[Pod]  # those that need a node
+    pods: list[Pod]  # the pods that need a node
     not_admitted: dict[str, str]  # the pods that would not run on any fleet, and why
-    kept: dict[str, str]  # the nodes that stay, and why
-    closed: set[str]  # those of them that keep their pods and take no others
+    kept: dict[str, str]  # the nodes that must be kept, and why
+    closed: set[str]  # the kept nodes that keep their pods and take no others
 
 
-def cleared(scheduler: Scheduler) -> Cleared:
+def starting_state(scheduler: Scheduler) -> StartingState:
     today = scheduler.store
     kept = {node.name: why for node in today.nodes.values() if (why := _why_irreplaceable(node))}
     closed = {name for name in kept if today.nodes[name].is_virtual or untolerated(today.nodes[name].taints, ())}
@@ -35,7 +35,7 @@ def cleared(scheduler: Scheduler) -> Cleared:
             store.put_pod(pods[-1])
     store.nodes = {name: today.nodes[name] for name in kept}
     _forget_nodes(store)
-    return Cleared(store, pods, not_admitted, kept, closed)
+    return StartingState(store, pods, not_admitted, kept, closed)
 
 
 def _why_irreplaceable(node: Node) -> str:
@@ -45,7 +45,7 @@ def _why_irreplaceable(node: Node) -> str:
 
 
 def _pinned_pods(store: Store) -> dict[str, str]:
-    """The pods that ask for one node by its name, or have a volume on it, and that node."""
+    """Map each pod that is tied to one node, by the node's name or by a volume on it, to that node."""
     named = {name: node for node in store.nodes.values() for name in (node.name, node.labels.get(HOSTNAME))}
     pinned = {}
     for pod in store.pods.values():
@@ -77,7 +77,7 @@ def _renamed(node: Node) -> Node:
 
 
 def _forget_nodes(store: Store) -> None:
-    """Drop what ties other objects to the nodes that are gone."""
+    """Remove the references that other objects have to the removed nodes."""
     for obj in [*store.all("CSINode").values()]:
         if obj["metadata"]["name"] not in store.nodes:
             store.remove(obj)
