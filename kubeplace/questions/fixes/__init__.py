@@ -1,7 +1,8 @@
-"""The search for changes that get a pod placed.
+"""Suggest changes that get a Pending pod scheduled.
 
-Each kind of change is a function from a `Situation` to `Step`s. `search` combines them, least harmful first,
-and `trial` puts each combination to the scheduler.
+Read `steps.py` first: each kind of change is a function from a `Situation` to `Step`s. `search.py` combines the steps,
+least harmful first, and `trial.py` verifies each combination by running the scheduler. `fix.py` has the public result,
+and `edits.py` has the edits. Each other module proposes one family of steps.
 """
 
 from kubeplace.questions.fixes.fix import Fix, fixes_for

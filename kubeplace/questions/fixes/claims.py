@@ -13,35 +13,35 @@ from kubeplace.questions.fixes.steps import Situation, Step, closest
 _DIGITS = re.compile(r"\d")
 
 
-def correct_claim(now: Situation) -> Iterator[Step]:
-    refusal, namespace = now.diagnosis.framework.refusal, now.pod.cls.namespace
-    if not (refusal and refusal.reason is Reason.VOLUME) and not now.failing(Reason.VOLUME).any():
+def correct_claim(situation: Situation) -> Iterator[Step]:
+    refusal, namespace = situation.diagnosis.framework.refusal, situation.pod.cls.namespace
+    if not (refusal and refusal.reason is Reason.VOLUME) and not situation.failing(Reason.VOLUME).any():
         return
-    names = [key.partition("/")[2] for key in now.store.all(storage.CLAIM) if key.startswith(f"{namespace}/")]
-    # One that a pod uses, or that differs by a number, is somebody else's and no slip.
-    unused = [name for name in names if not now.store.keys(tags.using_claim(f"{namespace}/{name}"))]
-    for i, volume in enumerate(now.written.get("volumes", ())):
+    names = [key.partition("/")[2] for key in situation.store.all(storage.CLAIM) if key.startswith(f"{namespace}/")]
+    # A claim that a pod uses, or whose name differs only by a number, is another pod's and not a typo.
+    unused = [name for name in names if not situation.store.keys(tags.using_claim(f"{namespace}/{name}"))]
+    for i, volume in enumerate(situation.written.get("volumes", ())):
         old = dig(volume, "persistentVolumeClaim").get("claimName")
-        if not old or old in names or f"{namespace}/{old}" not in now.pod.cls.claims:
+        if not old or old in names or f"{namespace}/{old}" not in situation.pod.cls.claims:
             continue
         if new := closest(old, (name for name in unused if _DIGITS.sub("", name) != _DIGITS.sub("", old)), 0.85):
             change = setting("volumes", i, "persistentVolumeClaim", "claimName", value=new)
             effects = (f"There is no claim {old}. Check that {new} holds the data that it should have.",)
             yield Step("claim", f"mount the claim {new} in place of {old}", 3, (change,), side_effects=effects)
-        yield from (_creating(namespace, old, name) for name in _classes(now)[:1])
-    for claim in storage.claims_of(now.store, now.pod.cls.claims):
+        yield from (_create_step(namespace, old, name) for name in _late_binding_classes(situation)[:1])
+    for claim in storage.claims_of(situation.store, situation.pod.cls.claims):
         if not claim.volume_name:
-            yield from _reclassing(now, claim)
+            yield from _change_class_steps(situation, claim)
 
 
-def _classes(now: Situation) -> list[str]:
-    """Those that wait for the pod, the default first. Where any other would put a volume is not known."""
-    classes = now.store.all(storage.CLASS)
+def _late_binding_classes(situation: Situation) -> list[str]:
+    """Return the WaitForFirstConsumer classes, the default first. Where any other puts a volume is not known."""
+    classes = situation.store.all(storage.CLASS)
     waiting = (name for name, each in classes.items() if each.get("volumeBindingMode") == "WaitForFirstConsumer")
     return sorted(waiting, key=lambda name: dig(classes[name], "metadata", "annotations", DEFAULT_CLASS) != "true")
 
 
-def _creating(namespace: str, name: str, storage_class: str) -> Step:
+def _create_step(namespace: str, name: str, storage_class: str) -> Step:
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     claim = {"apiVersion": "v1", "kind": storage.CLAIM, "metadata": {"name": name, "namespace": namespace}}
     return Step(
@@ -53,9 +53,9 @@ def _creating(namespace: str, name: str, storage_class: str) -> Step:
     )
 
 
-def _reclassing(now: Situation, claim: Claim) -> Iterator[Step]:
-    old, classes = claim.class_name, now.store.all(storage.CLASS)
-    waiting = [name for name in _classes(now) if name != old]
+def _change_class_steps(situation: Situation, claim: Claim) -> Iterator[Step]:
+    old, classes = claim.class_name, situation.store.all(storage.CLASS)
+    waiting = [name for name in _late_binding_classes(situation) if name != old]
     near = None if old in classes else closest(old, waiting)
     choices = [near] if near else waiting[:2]
     instead = f" in place of {old}" if old else ""

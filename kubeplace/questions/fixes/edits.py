@@ -16,7 +16,7 @@ Change: TypeAlias = SpecEdit | Callable[[Obj], Obj]
 
 
 def setting(*path: str | int, value: object) -> Callable[[Obj], Obj]:
-    """The change of one field. None removes it, and with it whatever that leaves empty."""
+    """Return a change that sets one field. None removes the field, and any parents that this leaves empty."""
     return partial(_with, path=path, value=value)
 
 
@@ -29,7 +29,7 @@ def changed(spec: Obj, changes: Sequence[Change]) -> Obj:
 @dataclass(frozen=True)
 class SpecPatch(SpecEdit):
     changes: tuple[Change, ...]
-    result: tuple[Obj, ...] = field(default=(), compare=False, repr=False)  # for changes that `Cluster` has no word for
+    result: tuple[Obj, ...] = field(default=(), compare=False, repr=False)  # for changes that have no `Cluster` method
 
     @classmethod
     def of(cls, store: Store, reference: str, changes: Sequence[Change]) -> "SpecPatch":
@@ -70,19 +70,19 @@ _SECONDS_TO_SETTLE = 5
 
 @dataclass(frozen=True)
 class Evict(Edit):
-    """Take pods off their nodes. They are made again, and so queue behind the pods that already wait."""
+    """Evict pods. They are recreated, and so queue behind the pods that are already Pending."""
 
     pods: tuple[Pod, ...]
     waiting: str | None  # the pod that is to get their room, unless a rollout will rename it
 
     def apply(self, store: Store) -> None:
         for pod in self.pods:
-            store.remove_pod(_present(store, pod.key).key)
-            store.put_pod(Pod.of(_made_again(pod)))
+            store.remove_pod(_existing_pod(store, pod.key).key)
+            store.put_pod(Pod.of(_recreated(pod)))
 
     def python(self) -> str:
         deletions = [call("delete", f"pod/{pod.key}") for pod in self.pods]
-        return ".".join([*deletions, call("apply", *map(_made_again, self.pods))])
+        return ".".join([*deletions, call("apply", *map(_recreated, self.pods))])
 
     def kubectl(self, store: Store) -> str:
         owned, bare = [pod for pod in self.pods if pod.is_replaced], [pod for pod in self.pods if not pod.is_replaced]
@@ -104,7 +104,7 @@ class Evict(Edit):
 
 @dataclass(frozen=True)
 class SetMaxUnavailable(Edit):
-    """Let a Deployment's rollout take more pods down, whereupon its controller removes the old pods `retiring`."""
+    """Raise a Deployment's maxUnavailable, so that its controller removes the old pods in `retiring`."""
 
     deployment: str
     count: int
@@ -115,7 +115,7 @@ class SetMaxUnavailable(Edit):
         if workload := store.find(self.deployment):
             store.put(self._set_in(workload))
         for key in self.retiring:
-            store.remove_pod(_present(store, key).key)
+            store.remove_pod(_existing_pod(store, key).key)
 
     def python(self) -> str:
         first = call("apply", *([self._set_in(self.loaded)] if self.loaded else []))
@@ -145,7 +145,7 @@ class AddPriorityClass(Apply):
 
 @dataclass(frozen=True)
 class ReplaceClaim(Apply):
-    """Make an unbound claim again with another StorageClass, which is immutable."""
+    """Recreate an unbound claim with another StorageClass, since that field is immutable."""
 
     def kubectl(self, store: Store) -> str:
         (claim,) = self.manifests
@@ -154,11 +154,11 @@ class ReplaceClaim(Apply):
         return f"{fresh_copy(reference, patch)} | {kubectl('replace', '--force', '-f', '-')}"
 
 
-def _present(store: Store, key: str) -> Pod:
+def _existing_pod(store: Store, key: str) -> Pod:
     if key not in store.pods:
         raise InputError(f"The pod {key} is no longer in this cluster.")
     return store.pods[key]
 
 
-def _made_again(pod: Pod) -> Obj:
+def _recreated(pod: Pod) -> Obj:
     return replaced(pod.unbound().manifest, "metadata", "creationTimestamp", value=None)

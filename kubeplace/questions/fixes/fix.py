@@ -1,4 +1,4 @@
-"""Changes that get a workload's stuck pods placed, each tried before it is shown."""
+"""`Fix`, the public result: a verified change that gets a workload's stuck pods placed."""
 
 from functools import cached_property
 from html import escape
@@ -9,7 +9,7 @@ from kubeplace.core.display import html
 from kubeplace.core.model import abridged
 from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.fixes.search import find_fixes
-from kubeplace.questions.fixes.trial import Proof
+from kubeplace.questions.fixes.trial import VerifiedFix
 
 
 class Fix:
@@ -36,13 +36,14 @@ class Fix:
         The running pods of other workloads that it evicts or preempts. They lose any work that is not saved.
     """
 
-    def __init__(self, _cluster: Cluster, _proof: Proof, _asked: str) -> None:
-        self._before, self._edits, self._lost = _cluster, _proof.edits, _proof.lost
-        self.pod = _asked if _asked in _proof.placed else _proof.pod
-        self.node = _proof.placed[self.pod]
-        self.frees, self.leaves, self.destroys = len(_proof.placed), _proof.left, list(_proof.stopped)
-        self._follows_schedule = _proof.follows_schedule
-        self.summary, self.command, self.side_effects = _proof.summary, _proof.command, list(_proof.side_effects)
+    def __init__(self, _cluster: Cluster, _verified: VerifiedFix, _asked: str) -> None:
+        self._before, self._edits, self._lost = _cluster, _verified.edits, _verified.lost
+        self.pod = _asked if _asked in _verified.placed else _verified.pod
+        self.node = _verified.placed[self.pod]
+        self.frees, self.leaves, self.destroys = len(_verified.placed), _verified.left, list(_verified.stopped)
+        self._follows_schedule = _verified.follows_schedule
+        self.summary, self.command = _verified.summary, _verified.command
+        self.side_effects = list(_verified.side_effects)
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -57,7 +58,7 @@ class Fix:
 
     @property
     def outcome(self) -> str:
-        """What it frees and what it destroys, in a few words."""
+        """A few words on which pods it places, and which it restarts or stops."""
         stuck = self.frees + self.leaves
         frees = f"frees {self.frees:,} of {stuck:,} stuck pods" if self.leaves else f"frees all {stuck:,} stuck pods"
         parts = [frees if stuck > 1 else f"then it runs on {self.node}"]
@@ -98,5 +99,5 @@ def fixes_for(diagnosis: Diagnosis) -> Fixes:
     if isinstance(found, str):
         fixes._why_none = found
     else:
-        fixes.extend(Fix(Cluster(proof.base), proof, diagnosis.pod.key) for proof in found)
+        fixes.extend(Fix(Cluster(verified.base), verified, diagnosis.pod.key) for verified in found)
     return fixes

@@ -26,22 +26,22 @@ class LaunchedNodes(AddNodes):
         return f"# Karpenter then launches {self.request} by itself."
 
 
-def unblock_pool(now: Situation) -> Iterator[Step]:
-    if now.steps or not (found := now.diagnosis.karpenter):
+def unblock_pool(situation: Situation) -> Iterator[Step]:
+    if situation.steps or not (found := situation.diagnosis.karpenter):
         return
     for objection in found.objections:
-        pool = NodePool.of(now.store.all(NODE_POOL)[objection.pool])
+        pool = NodePool.of(situation.store.all(NODE_POOL)[objection.pool])
         if objection.cause is PoolCause.LIMIT:
-            yield from _raising_limits(now, pool)
+            yield from _raise_limit_steps(situation, pool)
         elif objection.cause is PoolCause.TAINT:
-            yield from _tolerating(now, pool)
+            yield from _tolerate_steps(situation, pool)
 
 
-def _raising_limits(now: Situation, pool: NodePool) -> Iterator[Step]:
-    """Far enough for all the Pending pods that would then go to the pool, as they all compete for it."""
-    store = now.store.copy()
+def _raise_limit_steps(situation: Situation, pool: NodePool) -> Iterator[Step]:
+    """Raise the limits enough for all the Pending pods that would go to the pool, since they compete for it."""
+    store = situation.store.copy()
     store.put(replaced(pool.manifest, "spec", "limits", value=None))
-    if not (nodes := _launched(now, store, pool, [pod for pod in store.pods.values() if pod.waiting])):
+    if not (nodes := _launched(situation, store, pool, [pod for pod in store.pods.values() if pod.waiting])):
         return
     used = Counter[str]()
     on_order = map(managed.node_for, managed.NodeClaims.of(store).on_order)
@@ -57,48 +57,48 @@ def _raising_limits(now: Situation, pool: NodePool) -> Iterator[Step]:
         f"raise the limit of NodePool {pool.name} to {amounts}",
         5,
         before=(SetLimits((replaced(pool.manifest, "spec", "limits", value=limits),)),),
-        after=(_adding(nodes),),
+        after=(_launch_edit(nodes),),
         side_effects=(_cost(nodes),),
         complete=True,
     )
 
 
-def _tolerating(now: Situation, pool: NodePool) -> Iterator[Step]:
-    taints = untolerated(pool.taints, now.pod.spec.tolerations)
-    change, store = Tolerate(now.target, tuple(map(str, taints))), now.store.copy()
+def _tolerate_steps(situation: Situation, pool: NodePool) -> Iterator[Step]:
+    taints = untolerated(pool.taints, situation.pod.spec.tolerations)
+    change, store = Tolerate(situation.target, tuple(map(str, taints))), situation.store.copy()
     pods = [
         Pod.of(pod.manifest | {"spec": changed(pod.spec.manifest, [change])})
-        for pod in now.siblings
+        for pod in situation.siblings
         if store.pods.get(pod.key, pod).waiting
     ]
     for pod in pods:
         store.put_pod(pod)
-    if taints and (nodes := _launched(now, store, pool, pods)):
-        is_wasteful = gpus(nodes[0].allocatable) > 0 and not gpus(now.pod.demand)
+    if taints and (nodes := _launched(situation, store, pool, pods)):
+        is_wasteful = gpus(nodes[0].allocatable) > 0 and not gpus(situation.pod.demand)
         yield Step(
             "pool",
             f"tolerate {listed(taints)}, so that NodePool {pool.name} grows",
             8 if is_wasteful else 4,
             changes=(change,),
-            after=(_adding(nodes),),
+            after=(_launch_edit(nodes),),
             side_effects=(_cost(nodes),),
             complete=True,
         )
 
 
-def _launched(now: Situation, store: Store, pool: NodePool, pods: list[Pod]) -> list[Node]:
-    """The nodes that the pool would launch for some pods of a changed store. None, unless one is for the stuck pod."""
-    found = forecast(now.scheduler.on(store), pods)
+def _launched(situation: Situation, store: Store, pool: NodePool, pods: list[Pod]) -> list[Node]:
+    """Return the nodes that the pool would launch for `pods`, or nothing if none of them is for the stuck pod."""
+    found = forecast(situation.scheduler.on(store), pods)
     new = {key: each.launched for key, each in found.items() if each.comes and each.launched}
     ours = {key: node for key, node in new.items() if managed.pool_name(node) == pool.name}
-    if now.pod.key not in ours:
+    if situation.pod.key not in ours:
         return []
     distinct = {node.name: node for node in ours.values()}
     names = node_names(pool.name, {*store.nodes, *store.all(managed.NODE_CLAIM)})
     return [copy_node(node, next(names)) for node in distinct.values()]
 
 
-def _adding(nodes: list[Node]) -> LaunchedNodes:
+def _launch_edit(nodes: list[Node]) -> LaunchedNodes:
     return LaunchedNodes(tuple(node.manifest for node in nodes), counted(len(nodes), "node"))
 
 

@@ -22,18 +22,18 @@ class SetHard(Apply):
         return kubectl("patch", *target, "--type=merge", "-p", json.dumps({"spec": {"hard": dict(self.entries)}}))
 
 
-def raise_quota(now: Situation) -> Iterator[Step]:
-    refusal = now.diagnosis.not_admitted
+def raise_quota(situation: Situation) -> Iterator[Step]:
+    refusal = situation.diagnosis.not_admitted
     if refusal and refusal.kind is NoteKind.OVER_QUOTA:
-        yield from _raising_resource_quotas(now)
-    elif refusal and refusal.kind is NoteKind.QUEUED and kueue.has_queues(now.store):
-        yield from _raising_nominal_quotas(now)
+        yield from _resource_quota_steps(situation)
+    elif refusal and refusal.kind is NoteKind.QUEUED and kueue.has_queues(situation.store):
+        yield from _nominal_quota_steps(situation)
 
 
-def _raising_resource_quotas(now: Situation) -> Iterator[Step]:
+def _resource_quota_steps(situation: Situation) -> Iterator[Step]:
     edits, words = [], []
-    for key, needed in quotas_needed(now.store, now.pod.cls.namespace, now.pod.workload).items():
-        quota = now.store.all(QUOTA)[key]
+    for key, needed in quotas_needed(situation.store, situation.pod.cls.namespace, situation.pod.workload).items():
+        quota = situation.store.all(QUOTA)[key]
         entries = {name: quantity(unit_of(name), rounded_up(unit_of(name), most)) for name, most in needed.items()}
         raised = replaced(quota, "spec", "hard", value=quota["spec"]["hard"] | entries)
         edits.append(SetHard((raised,), tuple(entries.items())))
@@ -43,20 +43,20 @@ def _raising_resource_quotas(now: Situation) -> Iterator[Step]:
         yield Step("quota", f"raise {listed(words)}", 3, before=tuple(edits), side_effects=effects, complete=True)
 
 
-def _raising_nominal_quotas(now: Situation) -> Iterator[Step]:
-    """A step for each flavor that the workload may get."""
-    manager, submission = QueueManager(now.store), kueue.submission_of(now.store, now.pod)
+def _nominal_quota_steps(situation: Situation) -> Iterator[Step]:
+    """Yield a step for each flavor that the workload may get."""
+    manager, submission = QueueManager(situation.store), kueue.submission_of(situation.store, situation.pod)
     if not submission or not (entry := manager.entries.get(submission.key)):
         return
     request = entry.workload.request
     waiting = [each.workload.request for each in manager.entries.values() if not each.is_admitted]
     for choice in range(max((len(each.usable) for each in request.choices), default=0)):
         own = _usage(request, choice)
-        everyone = sum(
+        all_waiting = sum(
             (Counter(_usage(each, choice)) for each in waiting if each.queue is request.queue),
             Counter[tuple[str, str]](),
         )
-        if step := _least_raise(now, request.queue, own, everyone):
+        if step := _smallest_increase(situation, request.queue, own, all_waiting):
             yield step
 
 
@@ -67,8 +67,13 @@ def _usage(request: QuotaRequest, choice: int) -> QuotaUsage:
     return request.usage_on(flavors)
 
 
-def _least_raise(now: Situation, queue: ClusterQueue, own: QuotaUsage, everyone: QuotaUsage) -> Step | None:
-    """Workloads ahead in the queue take new quota first, and so may the cohort. So Kueue is asked what is enough."""
+def _smallest_increase(
+    situation: Situation, queue: ClusterQueue, own: QuotaUsage, all_waiting: QuotaUsage
+) -> Step | None:
+    """Find the smallest of a few quotas that admits the workload, by running Kueue's admission on each.
+
+    Its own request may not be enough: workloads ahead in the queue take new quota first, and so may the cohort.
+    """
 
     def edits(quotas: QuotaUsage) -> list[SetQuota]:
         raised: dict[str, list[tuple[str, str]]] = {}
@@ -78,25 +83,25 @@ def _least_raise(now: Situation, queue: ClusterQueue, own: QuotaUsage, everyone:
         return [SetQuota(queue.name, tuple(entries), flavor) for flavor, entries in raised.items()]
 
     def admits(quotas: QuotaUsage) -> bool:
-        store = now.store.copy()
+        store = situation.store.copy()
         for edit in edits(quotas):
             edit.apply(store)
-        scheduler = now.scheduler.on(store)
+        scheduler = situation.scheduler.on(store)
         scheduler.admit()
-        return not scheduler.queued(store.pods[now.pod.key])
+        return not scheduler.queued(store.pods[situation.pod.key])
 
     keys = [key for key in own if key in queue.nominal]
-    quotas = {key: max(queue.nominal[key], queue.used[key]) + everyone[key] for key in keys}
+    quotas = {key: max(queue.nominal[key], queue.used[key]) + all_waiting[key] for key in keys}
     if not admits(quotas):
         return None
     for key in keys:
         nominal, used = queue.nominal[key], queue.used[key]
-        smaller = sorted({nominal, *(base + more for base in (used, nominal) for more in (own[key], everyone[key]))})
+        smaller = sorted({nominal, *(base + more for base in (used, nominal) for more in (own[key], all_waiting[key]))})
         tried = (value for value in smaller if nominal <= value < quotas[key] and admits(quotas | {key: value}))
         quotas[key] = next(tried, quotas[key])
     if not (changes := edits(quotas)):
         return None
     words = (f"{listed(f'{text} for {name}' for name, text in each.quotas)} on {each.flavor}" for each in changes)
-    effects = ("Quota is only a promise: the queues together may then admit more than the nodes hold.",)
+    effects = ("Quota adds no capacity: the queues together may then admit more than the nodes hold.",)
     summary = f"raise the nominalQuota of ClusterQueue {queue.name} to {listed(words)}"
     return Step("quota", summary, 3, before=tuple(changes), side_effects=effects, complete=True)

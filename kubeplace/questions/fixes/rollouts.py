@@ -13,38 +13,36 @@ from kubeplace.questions.fixes.steps import Situation, Step
 _MAX_RETIRED = 4
 
 
-def retire_old_pods(now: Situation) -> Iterator[Step]:
-    labels, store = dict(now.pod.cls.labels), now.base
-    if not (revision := labels.pop(TEMPLATE_HASH, None)) or now.steps or not now.crowded.any():
+def retire_old_pods(situation: Situation) -> Iterator[Step]:
+    labels, store = dict(situation.pod.cls.labels), situation.base
+    if not (revision := labels.pop(TEMPLATE_HASH, None)) or situation.steps or not situation.blocked_by_pods.any():
         return
-    alike = (
-        store.pods_of(now.target)
-        if now.pod.cls.owner
-        else store.select(now.pod.cls.namespace, Selector.exactly(labels))
-    )
-    alike = [pod for pod in alike if pod.active and pod.cls.owner == now.pod.cls.owner]
-    older = (pod for pod in alike if pod.node and pod.created <= now.pod.created)
-    old = workloads.Deployment.first_to_go(
-        [pod for pod in older if pod.cls.labels.get(TEMPLATE_HASH, revision) != revision]
-    )
+    if situation.pod.cls.owner:
+        pods = store.pods_of(situation.target)
+    else:
+        pods = store.select(situation.pod.cls.namespace, Selector.exactly(labels))
+    pods = [pod for pod in pods if pod.active and pod.cls.owner == situation.pod.cls.owner]
+    older = (pod for pod in pods if pod.node and pod.created <= situation.pod.created)
+    outdated = [pod for pod in older if pod.cls.labels.get(TEMPLATE_HASH, revision) != revision]
+    old = workloads.Deployment.first_to_go(outdated)
     for count in range(1, min(len(old), _MAX_RETIRED) + 1):
         keys = tuple(pod.key for pod in old[:count])
         effects = (f"{counted(count, 'old pod')}, such as {keys[0]}, must stop before a new one is Ready.",)
-        if Ref.of(now.target).kind == "Deployment":
-            replicas, _, unavailable = _limits(store, now.target)
-            allowed = max(replicas - sum(pod.ready for pod in alike), unavailable) + count
-            edit = SetMaxUnavailable(now.target, allowed, keys, store.find(now.target))
-            yield Step("rollout", _words(edit), 1 + count, after=(edit,), side_effects=effects, complete=True)
-        elif not now.pod.cls.owner:
+        if Ref.of(situation.target).kind == "Deployment":
+            replicas, _, unavailable = _limits(store, situation.target)
+            allowed = max(replicas - sum(pod.ready for pod in pods), unavailable) + count
+            edit = SetMaxUnavailable(situation.target, allowed, keys, store.find(situation.target))
+            yield Step("rollout", _summary(edit), 1 + count, after=(edit,), side_effects=effects, complete=True)
+        elif not situation.pod.cls.owner:
             summary = f"delete {listed(keys)} of the old revision, as a rollout with maxUnavailable: {count} would"
             deletions = tuple(Delete(f"pod/{key}") for key in keys)
             yield Step("rollout", summary, 1 + count, after=deletions, side_effects=effects, complete=True)
 
 
 def unblocking_rollout(scheduler: Scheduler, deployment: str, new: list[Pod]) -> Step | None:
-    """The setting without which a change of template would stall, since real old pods leave only as new ones come.
+    """Return the step that raises maxUnavailable, if a change of template would stall without it.
 
-    `scheduler` holds the old pods, and is used up.
+    In a real rollout, old pods leave only as new ones arrive. `scheduler` holds the old pods, and is modified.
     """
     store = scheduler.store
     replicas, surge, allowed = _limits(store, deployment)
@@ -62,15 +60,15 @@ def unblocking_rollout(scheduler: Scheduler, deployment: str, new: list[Pod]) ->
         return None
     edit = SetMaxUnavailable(deployment, needed, (), store.find(deployment))
     effect = f"The rollout would stall otherwise. During it, {needed} of the {replicas} replicas may be down."
-    return Step("rollout", _words(edit), 1, before=(edit,), side_effects=(effect,))
+    return Step("rollout", _summary(edit), 1, before=(edit,), side_effects=(effect,))
 
 
-def _words(edit: SetMaxUnavailable) -> str:
+def _summary(edit: SetMaxUnavailable) -> str:
     return f"set the rollout's maxUnavailable to {edit.count}"
 
 
 def _limits(store: Store, deployment: str) -> tuple[int, int, int]:
-    """Replicas, maxSurge and maxUnavailable. For a Deployment known only from its pods, the defaults."""
+    """Return replicas, maxSurge and maxUnavailable. A Deployment that is known only from its pods gets the defaults."""
     spec = dig(store.find(deployment) or {}, "spec")
     pods = [pod for pod in store.pods_of(deployment) if pod.active]
     is_rolling = len({pod.cls.controller for pod in pods}) > 1

@@ -14,13 +14,13 @@ from kubeplace.questions.fixes.steps import Situation, Step, failing
 
 T = TypeVar("T")
 _SPREAD = "topologySpreadConstraints"
-_WIDEST_SKEW = 64
+_MAX_SKEW_INCREASE = 64
 _REFUSING = (Reason.NODE_AFFINITY, Reason.TAINT, Reason.CORDONED)
 
 
-def loosen_spread(now: Situation) -> Iterator[Step]:
-    hard = {i: rule for i, rule in enumerate(now.pod.spec.spread) if rule.hard}
-    if not hard or not _blocked(now, Reason.SPREAD).any():
+def loosen_spread(situation: Situation) -> Iterator[Step]:
+    hard = {i: rule for i, rule in enumerate(situation.pod.spec.spread) if rule.hard}
+    if not hard or not _blocked(situation, Reason.SPREAD).any():
         return
 
     def step(indices: list[int], field: str, value: object, words: str, harm: float, effect: str) -> Iterator[Step]:
@@ -29,7 +29,7 @@ def loosen_spread(now: Situation) -> Iterator[Step]:
             changes += [setting(_SPREAD, i, "minDomains", value=None) for i in indices]
         over = listed(dict.fromkeys(hard[i].topology for i in indices))
         return _if_it_helps(
-            now,
+            situation,
             Reason.SPREAD,
             Step("spread", f"{words} the spread over {over}", harm, tuple(changes), side_effects=(effect,)),
         )
@@ -44,7 +44,7 @@ def loosen_spread(now: Situation) -> Iterator[Step]:
         if rule.min_domains > 1:
             effect = f"The pods may then run in fewer than {rule.min_domains} domains."
             yield from step([i], "minDomains", None, "remove minDomains from", 2.5, effect)
-        if skew := _least_skew(now, i, rule.max_skew):
+        if skew := _smallest_skew(situation, i, rule.max_skew):
             effect = f"One domain may then hold {skew} more of the pods than another."
             yield from step([i], "maxSkew", skew, f"raise maxSkew to {skew} in", 3, effect)
     for indices in _each_and_all(list(hard)):
@@ -53,48 +53,51 @@ def loosen_spread(now: Situation) -> Iterator[Step]:
         yield from step(indices, "whenUnsatisfiable", "ScheduleAnyway", words, 3 + len(indices), effect)
 
 
-def correct_namespace(now: Situation) -> Iterator[Step]:
+def correct_namespace(situation: Situation) -> Iterator[Step]:
     """Point a required affinity at the namespace where the pods that it wants are running."""
     changes, words = list[Change](), []
-    for i, written in enumerate(dig(now.pod.spec.manifest, "affinity", "podAffinity", REQUIRED)):
-        term = PodTerm.of(written, now.pod.cls.namespace, attracts=True, weight=None)
-        if others := namespaces_overlooked(now.store, term):
+    for i, written in enumerate(dig(situation.pod.spec.manifest, "affinity", "podAffinity", REQUIRED)):
+        term = PodTerm.of(written, situation.pod.cls.namespace, attracts=True, weight=None)
+        if others := namespaces_overlooked(situation.store, term):
             changes.append(setting("affinity", "podAffinity", REQUIRED, i, "namespaces", value=others))
             words.append(f"{term.selector} in the namespace {listed(others)}")
     if changes:
         effects = ("Check that those are the pods that it should be near.",)
         step = Step("namespace", f"look for {listed(words)}", 1.5, tuple(changes), side_effects=effects)
-        yield from _if_it_helps(now, Reason.POD_AFFINITY, step)
+        yield from _if_it_helps(situation, Reason.POD_AFFINITY, step)
 
 
-def loosen_affinity(now: Situation) -> Iterator[Step]:
+def loosen_affinity(situation: Situation) -> Iterator[Step]:
     required = [
         (kind, i, term)
         for kind in ("podAffinity", "podAntiAffinity")
-        for i, term in enumerate(dig(now.pod.spec.manifest, "affinity", kind, REQUIRED))
+        for i, term in enumerate(dig(situation.pod.spec.manifest, "affinity", kind, REQUIRED))
     ]
     for terms in _each_and_all(required):
-        changes = tuple(partial(_preferred, kind=kind, index=i) for kind, i, _ in reversed(terms))
+        changes = tuple(partial(_made_preferred, kind=kind, index=i) for kind, i, _ in reversed(terms))
         sides = {"podAffinity": "near", "podAntiAffinity": "away from"}
-        wishes = listed(f"{sides[kind]} {Selector.of(term.get('labelSelector'))}" for kind, _, term in terms)
-        effects = (f"It may then run where it is not {wishes}.",)
-        step = Step("affinity", f"prefer, not require, to be {wishes}", 6.5 + len(terms), changes, side_effects=effects)
+        placement = listed(f"{sides[kind]} {Selector.of(term.get('labelSelector'))}" for kind, _, term in terms)
+        effects = (f"It may then run where it is not {placement}.",)
+        summary = f"prefer, not require, to be {placement}"
+        step = Step("affinity", summary, 6.5 + len(terms), changes, side_effects=effects)
         # Its siblings carry the same terms and will lose them too, which a probe of the one pod does not see.
-        is_shared = len(now.siblings) > 1 and _blocked(now, Reason.POD_AFFINITY).any()
-        yield from [step] if is_shared else _if_it_helps(now, Reason.POD_AFFINITY, step)
+        is_shared = len(situation.siblings) > 1 and _blocked(situation, Reason.POD_AFFINITY).any()
+        yield from [step] if is_shared else _if_it_helps(situation, Reason.POD_AFFINITY, step)
 
 
-def change_port(now: Situation) -> Iterator[Step]:
-    if not (rows := now.nearest(_blocked(now, Reason.HOST_PORT), Reason.HOST_PORT)):
+def change_port(situation: Situation) -> Iterator[Step]:
+    if not (rows := situation.nearest(_blocked(situation, Reason.HOST_PORT), Reason.HOST_PORT)):
         return
-    spec, changes, words = now.pod.spec.manifest, list[Change](), []
-    held = [port for pod in now.store.pods_on(now.table.nodes[rows[0]].name) for port in pod.spec.ports]
-    used = {port.number for port in now.pod.spec.ports}
+    spec, changes, words = situation.pod.spec.manifest, list[Change](), []
+    held = [port for pod in situation.store.pods_on(situation.table.nodes[rows[0]].name) for port in pod.spec.ports]
+    used = {port.number for port in situation.pod.spec.ports}
     for i, container in enumerate(spec["containers"]):
         for j, port in enumerate(container.get("ports", ())):
             if port.get("hostPort") and any(map((own := HostPort.of(port)).clashes_with, held)):
                 others = (own._replace(number=number % 65535 + 1) for number in count(own.number))
-                free = next(p.number for p in others if p.number not in used and not now.store.keys(tags.using_port(p)))
+                free = next(
+                    p.number for p in others if p.number not in used and not situation.store.keys(tags.using_port(p))
+                )
                 used.add(free)
                 fields = ("hostPort", "containerPort") if spec.get("hostNetwork") else ("hostPort",)
                 changes += [setting("containers", i, "ports", j, field, value=free) for field in fields]
@@ -104,7 +107,7 @@ def change_port(now: Situation) -> Iterator[Step]:
         effects.append("It is on the host's network, so the program must listen there too. The port loses its name.")
     if changes:
         step = Step("port", f"use host port {listed(words)}", 8, tuple(changes), side_effects=tuple(effects))
-        yield from _if_it_helps(now, Reason.HOST_PORT, step)
+        yield from _if_it_helps(situation, Reason.HOST_PORT, step)
 
 
 def _each_and_all(items: list[T]) -> list[list[T]]:
@@ -112,34 +115,34 @@ def _each_and_all(items: list[T]) -> list[list[T]]:
     return [*singly, items] if len(items) > 1 else singly
 
 
-def _blocked(now: Situation, reason: Reason) -> Mask:
-    return now.usable & ~now.too_small & now.failing(reason) & ~now.failing(*_REFUSING)
+def _blocked(situation: Situation, reason: Reason) -> Mask:
+    return situation.usable & ~situation.lacks_device & situation.failing(reason) & ~situation.failing(*_REFUSING)
 
 
-def _freed(now: Situation, reason: Reason, *changes: Change) -> Mask:
-    return _blocked(now, reason) & ~failing(now.probe(*changes), reason)
+def _freed(situation: Situation, reason: Reason, *changes: Change) -> Mask:
+    return _blocked(situation, reason) & ~failing(situation.probe(*changes), reason)
 
 
-def _if_it_helps(now: Situation, reason: Reason, step: Step) -> Iterator[Step]:
-    if _blocked(now, reason).any() and (opens := _freed(now, reason, *step.changes)).any():
-        yield replace(step, opens=opens)
+def _if_it_helps(situation: Situation, reason: Reason, step: Step) -> Iterator[Step]:
+    if _blocked(situation, reason).any() and (helped_nodes := _freed(situation, reason, *step.changes)).any():
+        yield replace(step, helped_nodes=helped_nodes)
 
 
-def _least_skew(now: Situation, index: int, current: int) -> int | None:
-    """The least maxSkew that opens the node which has least else in the way."""
-    skews = range(current + 1, current + _WIDEST_SKEW)
+def _smallest_skew(situation: Situation, index: int, current: int) -> int | None:
+    """Return the smallest maxSkew that lets the pod onto the node with the fewest other obstacles."""
+    skews = range(current + 1, current + _MAX_SKEW_INCREASE)
 
     def freed(skew: int) -> Mask:
-        return _freed(now, Reason.SPREAD, setting(_SPREAD, index, "maxSkew", value=skew))
+        return _freed(situation, Reason.SPREAD, setting(_SPREAD, index, "maxSkew", value=skew))
 
-    if not (rows := now.nearest(widest := freed(skews[-1]), Reason.SPREAD)):
+    if not (rows := situation.nearest(widest := freed(skews[-1]), Reason.SPREAD)):
         return None
-    others = now.any_of(lambda rejection: rejection.failure.reason is not Reason.SPREAD)
+    others = situation.any_of(lambda rejection: rejection.failure.reason is not Reason.SPREAD)
     wanted = widest if others[rows[0]] else widest & ~others
     return skews[bisect_left(skews, True, key=lambda skew: bool((freed(skew) & wanted).any()))]
 
 
-def _preferred(spec: Obj, kind: str, index: int) -> Obj:
+def _made_preferred(spec: Obj, kind: str, index: int) -> Obj:
     rules, without = dig(spec, "affinity", kind), setting("affinity", kind, REQUIRED, index, value=None)(spec)
-    wishes = [*rules.get(PREFERRED, ()), {"weight": 100, "podAffinityTerm": rules[REQUIRED][index]}]
-    return setting("affinity", kind, PREFERRED, value=wishes)(without)
+    preferred = [*rules.get(PREFERRED, ()), {"weight": 100, "podAffinityTerm": rules[REQUIRED][index]}]
+    return setting("affinity", kind, PREFERRED, value=preferred)(without)

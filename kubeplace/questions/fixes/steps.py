@@ -1,4 +1,4 @@
-"""A step towards a fix, and the situation in which the next one is chosen."""
+"""`Step`, one part of a fix, and `Situation`, the state from which the next step is proposed."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -20,18 +20,18 @@ from kubeplace.questions.fixes.edits import Change, changed
 class Step:
     kind: str
     summary: str
-    harm: float  # from 1, a typo corrected, to 10, somebody's work stopped
+    harm: float  # from 1 (a typo is corrected) to 10 (a running pod is stopped)
     changes: tuple[Change, ...] = ()  # to the spec of the pod, or of its workload
     before: tuple[Edit, ...] = ()  # edits of other objects, to be made before those changes
     after: tuple[Edit, ...] = ()
     side_effects: tuple[str, ...] = ()
-    opens: Mask | bool = True  # the nodes that it helps, to which later steps keep
-    complete: bool = False  # whether it is known to leave nothing in the way
-    nodes: tuple[tuple[Node, str | None, int], ...] = ()  # that it adds: each model, with a zone and a number
+    helped_nodes: Mask | bool = True  # later steps consider only these nodes
+    complete: bool = False  # whether the pod is known to need no further step
+    nodes: tuple[tuple[Node, str | None, int], ...] = ()  # the nodes that it adds: a model, a zone and a count
 
 
 class Situation:
-    """A stuck pod as it would stand after `steps`. `base` is the cluster that the user has."""
+    """A stuck pod as it would be after `steps`. `base` is the user's cluster, without those steps."""
 
     def __init__(self, base: Store, diagnosis: Diagnosis, steps: tuple[Step, ...] = ()) -> None:
         self.base, self.diagnosis, self.steps = base, diagnosis, steps
@@ -42,16 +42,16 @@ class Situation:
         self.target = names.target_of(base, self.pod).partition(":")[0]  # the object in which its spec is written
         self.focus: Mask = self.table.everywhere(True)
         for step in steps:
-            self.focus &= step.opens if np.shape(step.opens) in ((), self.focus.shape) else True
+            self.focus &= step.helped_nodes if np.shape(step.helped_nodes) in ((), self.focus.shape) else True
 
     def probe(self, *changes: Change) -> Diagnosis:
-        """The verdict on the pod with another spec, which needs no copy of the cluster."""
+        """Diagnose the pod with a changed spec. This needs no copy of the cluster."""
         pod = Pod.of(self.pod.manifest | {"spec": changed(self.pod.spec.manifest, changes)})
         return Diagnosis(self.scheduler, pod)
 
     @cached_property
     def usable(self) -> Mask:
-        """The nodes that a fix may aim at."""
+        """The nodes that a fix may target."""
         usable: Mask = self.focus & _ready(self.table) & (self.diagnosis.framework.refusal is None)
         return usable & ~self.failing(Reason.NODE_NAME)
 
@@ -63,22 +63,22 @@ class Situation:
         return _any_of(self.diagnosis, test)
 
     @cached_property
-    def too_small(self) -> Mask:
-        """The nodes that would lack a device even if empty. No fix takes a device from the pod."""
+    def lacks_device(self) -> Mask:
+        """The nodes that would lack a device even if empty. No fix lowers a pod's request for a device."""
         return self.any_of(lambda r: "/" in (r.failure.resource or "") and r.failure.unresolvable)
 
     @cached_property
-    def crowded(self) -> Mask:
+    def blocked_by_pods(self) -> Mask:
         """The nodes on which only other pods are in the way."""
         return self.usable & ~self.any_of(lambda rejection: rejection.failure.unresolvable)
 
-    def nearest(self, among: Mask, *cured: Reason) -> list[int]:
-        """The rows, by how little would be left in the way once the reasons are cured."""
+    def nearest(self, among: Mask, *resolved: Reason) -> list[int]:
+        """Return the rows in `among`, those with the fewest obstacles besides the `resolved` reasons first."""
         distance: Ints = np.zeros(len(self.table), dtype=np.int64)
         for rejection in self.diagnosis.rejections:
-            if rejection.failure.reason not in cured:
+            if rejection.failure.reason not in resolved:
                 distance += rejection.nodes * np.where(rejection.failure.unresolvable, 3, 2)
-        rows = np.flatnonzero(among & self.usable & ~self.too_small)
+        rows = np.flatnonzero(among & self.usable & ~self.lacks_device)
         return [int(row) for row in rows[np.argsort(distance[rows], kind="stable")]]
 
     @property
@@ -88,7 +88,7 @@ class Situation:
 
     @cached_property
     def siblings(self) -> list[Pod]:
-        """The pods that a change of spec reaches, the stuck one among them."""
+        """The pods that a change of spec affects, including the stuck one."""
         if Ref.of(self.target).kind == "Pod":
             return [self.pod]
         pods = [pod for pod in self.base.pods_of(self.target) if pod.active]
@@ -97,7 +97,7 @@ class Situation:
 
     @cached_property
     def replicas(self) -> list[Pod]:
-        """The pods of its own template."""
+        """The pods that are made from the same template as the stuck one."""
         if Ref.of(self.target).kind == "Pod":
             return [self.pod]
         owner, pods = workloads.find(self.base, self.target), self.base.pods_of(self.target)
@@ -105,7 +105,7 @@ class Situation:
         return [pod for pod in pods if pod.active and (not owner or owner.set_name(pod.cls.labels) == own)]
 
     def target_for(self, changes: Iterable[Change]) -> str:
-        """The pod's own pod set. If no pod of its workload gets a node, new tolerations are for all of them."""
+        """Return the pod set to change. New tolerations go to the whole workload if none of its pods has a node."""
         is_all_stuck = not any(pod.node for pod in self.store.pods_of(self.target))
         if is_all_stuck and all(isinstance(change, Tolerate) for change in changes):
             return self.target
@@ -120,13 +120,13 @@ def failing(diagnosis: Diagnosis, *reasons: Reason) -> Mask:
 
 
 def rounded_up(resource: str, value: int) -> int:
-    """A limit or a quota of at least that much, as people write one."""
+    """Round a limit or a quota up to whole cores or GiB."""
     unit = 2**30 if in_bytes(resource) else 1000 if resource == CPU else 1
     return -(-value // unit) * unit
 
 
 def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The known word that `word` is most likely a slip for."""
+    """Return the known word that `word` is most likely a typo of."""
     spellings = {other.lower(): other for other in known}
     near = get_close_matches(word.lower(), spellings, n=1, cutoff=cutoff)
     return spellings[near[0]] if near else None

@@ -1,4 +1,4 @@
-"""Make the changes on a copy, run the whole queue, and see what came of it."""
+"""Verify a candidate fix: make its changes on a copy of the cluster, schedule the whole queue, and read the result."""
 
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,8 +20,8 @@ _PLATFORM = {_OS: "operating system", "kubernetes.io/arch": "architecture"}
 
 
 @dataclass(frozen=True)
-class Proof:
-    """A fix that has been seen to work."""
+class VerifiedFix:
+    """A fix that worked in a trial."""
 
     base: Store  # the cluster to which the edits were made
     steps: tuple[Step, ...]
@@ -31,10 +31,10 @@ class Proof:
     node: str
     side_effects: tuple[str, ...]
     harm: float
-    placed: Mapping[str, str]  # the node of each of the workload's stuck pods that it frees
+    placed: Mapping[str, str]  # the node of each of the workload's stuck pods that it places
     left: int  # how many pods of the workload stay stuck
-    stopped: tuple[str, ...]  # the running pods of others that it evicts or preempts
-    lost: tuple[str, ...]  # those of them that do not run again
+    stopped: tuple[str, ...]  # the running pods of other workloads that it evicts or preempts
+    lost: tuple[str, ...]  # the stopped pods that do not run again
     follows_schedule: bool = False  # whether `base` is the user's cluster after its Pending pods were placed
 
     @property
@@ -46,19 +46,19 @@ class Proof:
 class Attempt:
     """One run of the queue after some steps. Raises InputError if Kubernetes would refuse them."""
 
-    def __init__(self, root: Situation, steps: tuple[Step, ...], excused: Container[str]) -> None:
-        """`excused` are the workload's stuck pods that need no fix, or can have none."""
-        self.root, self.steps, self.base, self._excused = root, steps, root.base, excused
+    def __init__(self, root: Situation, steps: tuple[Step, ...], ignored: Container[str]) -> None:
+        """`ignored` are the workload's stuck pods that need no fix, or that no fix can help."""
+        self.root, self.steps, self.base, self._ignored = root, steps, root.base, ignored
         self.edits, self.commands = list[Edit](), list[str]()
         store = root.base.copy()
         changes = [change for step in steps for change in step.changes]
         for edit in chain.from_iterable(step.before for step in steps):
-            self._make(edit, store)
+            self._apply(edit, store)
         self.spec_patch = SpecPatch.of(store, root.target_for(changes), changes) if changes else None
         if self.spec_patch:
-            self._respec(self.spec_patch, store)
+            self._apply_spec_patch(self.spec_patch, store)
         for edit in chain.from_iterable(step.after for step in steps):
-            self._make(edit, store)
+            self._apply(edit, store)
         self.scheduler = root.scheduler.on(store)
         self.outcome = place_all(self.scheduler, messages=False)
         self.pod = store.pods.get(root.pod.key)
@@ -69,49 +69,52 @@ class Attempt:
             return False
         node = self.scheduler.store.nodes[self.pod.node]
         if node.is_virtual and (self._evicted or self.outcome.preempted):
-            return False  # a virtual node is made for its one pod, and goes with it
+            return False  # a virtual node exists for one pod, and is removed with it
         if not node.ready or (any(map(trouble_in(self.base), node.taints)) and not self.pod.belongs_to_node):
             return False
-        homeless = (pod.is_replaced and pod.key in self.outcome.stuck for pod in self._evicted)
-        # A rollout renames nothing here, so the pod could merely have taken the place of a sibling.
-        return not any(homeless) and (
+        stays_pending = (pod.is_replaced and pod.key in self.outcome.stuck for pod in self._evicted)
+        # Pods keep their names in a trial, so check that the pod did not just take a sibling's place.
+        return not any(stays_pending) and (
             not self.spec_patch or self._running(self.scheduler.store) > self._running(self.base)
         )
 
     @cached_property
     def left(self) -> list[Pod]:
         """The pods of the workload that are still stuck."""
-        pods = (self.scheduler.store.pods[key] for key in self.outcome.stuck if key not in self._excused)
+        pods = (self.scheduler.store.pods[key] for key in self.outcome.stuck if key not in self._ignored)
         return [pod for pod in pods if pod.workload == self.root.pod.workload]
 
     @property
-    def takers(self) -> list[str]:
+    def newly_bound(self) -> list[str]:
         """The Pending pods that got a node."""
         return [key for key in self.outcome.bound if key in self.root.store.pods and self.root.store.pods[key].waiting]
 
-    def proof(self) -> Proof:
-        """Only for an attempt that `works`."""
+    def verified(self) -> VerifiedFix:
+        """Describe the fix, with its side effects and harm. Call it only if the attempt `works`."""
         assert self.pod and self.pod.node
         steps, edits, commands = self.steps, self.edits, self.commands
-        if step := self._unstalling():
-            steps, edits = (*steps, step), self._restated([*step.before, *edits])
+        if step := self._rollout_step():
+            steps, edits = (*steps, step), self._with_rebuilt_patches([*step.before, *edits])
             commands = [step.before[0].kubectl(self.base), *commands]
         effects = [effect for step in steps for effect in step.side_effects]
         effects += [
-            *self._on_owner(),
-            *self._on_others(),
-            *self._on_platforms(),
+            *self._effects_on_owner(),
+            *self._effects_on_others(),
+            *self._platform_warnings(),
             *as_text(self.scheduler.unchecked(self.pod)),
         ]
         stopped = sum(not pod.is_replaced or pod.key in self.outcome.stuck for pod, _ in self.outcome.preempted)
         restarts = bool(self.spec_patch and self._running(self.base))
         harm = sum(step.harm for step in steps) + restarts + 3 * min(stopped, 2) + len(self._displaced) / 2
-        if any(self._on_platforms()):
+        if any(self._platform_warnings()):
             harm += 5
         command, side_effects = "\n".join(commands), tuple(dict.fromkeys(effects))
-        freed = [self.pod.key, *(key for key in self.takers if self.root.store.pods[key].workload == self.pod.workload)]
+        freed = [
+            self.pod.key,
+            *(key for key in self.newly_bound if self.root.store.pods[key].workload == self.pod.workload),
+        ]
         victims = [pod.key for pod in (*self._evicted, *self._preempted)]
-        return Proof(
+        return VerifiedFix(
             *(self.base, steps, tuple(edits), command, self.pod.key, self.pod.node, side_effects, harm),
             placed={key: self.outcome.bound[key] for key in freed},
             left=len(self.left),
@@ -119,34 +122,36 @@ class Attempt:
             lost=tuple(key for key in victims if key not in self.outcome.bound),
         )
 
-    def _restated(self, edits: list[Edit]) -> list[Edit]:
-        """A Respec may print itself as its whole workload, which must then hold what the edits before it changed."""
-        store, restated = self.base.copy(), []
+    def _with_rebuilt_patches(self, edits: list[Edit]) -> list[Edit]:
+        """Rebuild each SpecPatch, since it may print its whole workload, which must include the earlier edits."""
+        store, rebuilt = self.base.copy(), []
         for edit in edits:
             if isinstance(edit, SpecPatch):
                 edit = SpecPatch.of(store, edit.target, edit.changes)
             edit.apply(store)
-            restated.append(edit)
-        return restated
+            rebuilt.append(edit)
+        return rebuilt
 
-    def _make(self, edit: Edit, store: Store) -> None:
+    def _apply(self, edit: Edit, store: Store) -> None:
         self.commands.append(edit.kubectl(store))
         self.edits.append(edit)
         edit.apply(store)
 
-    def _respec(self, edit: SpecPatch, store: Store) -> None:
+    def _apply_spec_patch(self, edit: SpecPatch, store: Store) -> None:
         pod = self.root.pod
         if pod.belongs_to_node and len(self.root.siblings) > _MAX_DAEMONS:
-            # Each of the others takes the place that its predecessor leaves, whatever happens to this one.
+            # The DaemonSet's other pods just replace themselves on their nodes, so change only this one.
             self.commands.append(edit.kubectl(store))
             self.edits.append(edit)
             store.put_pod(Pod.of(pod.manifest | {"spec": edit.change(pod.spec.manifest)}))
         else:
-            self._make(edit, store)
+            self._apply(edit, store)
         if pod.key in store.pods and not store.find(self.root.target):  # a template has been through admission by now
             manifest = store.pods[pod.key].manifest
-            unranked = {name: value for name, value in manifest["spec"].items() if not name.startswith("priority")}
-            admit_pod(manifest | {"spec": unranked}, store)
+            without_priority = {
+                name: value for name, value in manifest["spec"].items() if not name.startswith("priority")
+            }
+            admit_pod(manifest | {"spec": without_priority}, store)
 
     @cached_property
     def _evicted(self) -> list[Pod]:
@@ -154,7 +159,7 @@ class Attempt:
 
     @cached_property
     def _preempted(self) -> list[Pod]:
-        """Without those that lose their nodes anyway."""
+        """The preempted pods, except those that would lose their nodes without the fix too."""
         return [pod for pod, _ in self.outcome.preempted if (self.root.store.pods.get(pod.key) or pod).node]
 
     @cached_property
@@ -166,7 +171,8 @@ class Attempt:
     def _running(self, store: Store) -> int:
         return sum(bool(store.pods[pod.key].node) for pod in self.root.siblings if pod.key in store.pods)
 
-    def _unstalling(self) -> Step | None:
+    def _rollout_step(self) -> Step | None:
+        """Return the step that raises maxUnavailable, if the fix's own rollout would stall without it."""
         target = self.root.target
         if not (self.spec_patch and Ref.of(target).kind == "Deployment" and self._running(self.base)):
             return None
@@ -179,7 +185,7 @@ class Attempt:
         new = [pod for pod in self.scheduler.store.pods_of(target) if pod.node and pod.active]
         return unblocking_rollout(self.scheduler.on(store), target, new)
 
-    def _on_owner(self) -> Iterator[str]:
+    def _effects_on_owner(self) -> Iterator[str]:
         if not self.spec_patch:
             return
         target, owner = self.root.target, self.root.pod.cls.owner
@@ -190,7 +196,7 @@ class Attempt:
         if owner and owner != target:
             yield f"{owner} made the pod. Make the change there too, or the next pod is stuck again."
 
-    def _on_platforms(self) -> Iterator[str]:
+    def _platform_warnings(self) -> Iterator[str]:
         """The scheduler does not know what an image is built for, so a pod that lands on another platform may crash."""
         nodes = self.scheduler.store.nodes
         for key, name in self.outcome.bound.items():
@@ -204,32 +210,31 @@ class Attempt:
                 if new and was and new != was and not _requires(pod, label):
                     yield f"{key} lands on {name}, whose {words} is {new}, not {was}. Its images must suit that."
 
-    def _on_others(self) -> Iterator[str]:
+    def _effects_on_others(self) -> Iterator[str]:
         outcome = self.outcome
         if any(step.kind in ("affinity", "move") for step in self.steps) and self.root.any_of(_is_avoided).any():
             yield "kube-scheduler 1.34 can take five minutes to retry a pod that another's anti-affinity kept out."
         for pod in self._evicted:
-            yield (
-                f"{pod.key} goes to {outcome.bound[pod.key]}."
-                if pod.key in outcome.bound
-                else f"{pod.key} stays Pending."
-            )
-        fates: dict[str, list[str]] = {}
+            if pod.key in outcome.bound:
+                yield f"{pod.key} goes to {outcome.bound[pod.key]}."
+            else:
+                yield f"{pod.key} stays Pending."
+        by_outcome: dict[str, list[str]] = {}
         for pod in self._preempted:
             unplaced = "left Pending" if pod.is_replaced else "lost for good"
-            fates.setdefault("placed again" if pod.key in outcome.bound else unplaced, []).append(pod.key)
-        for fate, keys in fates.items():
-            yield f"Preempted and {fate}: {listed(keys)}."
+            by_outcome.setdefault("placed again" if pod.key in outcome.bound else unplaced, []).append(pod.key)
+        for description, keys in by_outcome.items():
+            yield f"Preempted and {description}: {listed(keys)}."
         if self._displaced:
             yield f"It takes the room that {listed(self._displaced)} would get."
         if self.left:
             yield f"Still Pending: {counted(len(self.left), 'other pod')} of {self.root.target}."
-        if others := [key for key in self.takers if self.root.store.pods[key].workload != self.root.pod.workload]:
+        if others := [key for key in self.newly_bound if self.root.store.pods[key].workload != self.root.pod.workload]:
             yield f"It also places {listed(others)}."
 
 
 def _usual_platform(root: Situation, label: str) -> str | None:
-    """That of a running sibling's node. With none, Linux is taken for granted and no architecture is."""
+    """Return the label's value on a running sibling's node. Without one, assume Linux and no architecture."""
     nodes = (root.base.nodes.get(pod.node or "") for pod in root.siblings)
     return next((node.labels.get(label) for node in nodes if node), "linux" if label == _OS else None)
 
