@@ -44,7 +44,12 @@ from kubeplace.core.schema import HOOK_KINDS
 from kubeplace.core.workloads import RollingUpdate, parent_of
 from kubeplace.errors import InputError
 from kubeplace.questions.check.dry_run import DryRun
-from kubeplace.questions.check.immutable_fields import MAKE_IT_AGAIN, fixed_field_beyond, is_hook, why_update_is_refused
+from kubeplace.questions.check.immutable_fields import (
+    MUST_RECREATE,
+    immutable_field_added,
+    is_deploy_hook,
+    why_update_is_refused,
+)
 from kubeplace.questions.check.kubelet import kubelet_rejections
 
 _READ_BY_ADMISSION = ("LimitRange", "Namespace", "PriorityClass", "RuntimeClass")
@@ -53,12 +58,12 @@ _READ_BY_ADMISSION = ("LimitRange", "Namespace", "PriorityClass", "RuntimeClass"
 @dataclass
 class ProposedChange:
     before: Store
-    start: Store  # with all of the change made, but for the rollouts
+    start: Store  # with all of the change made, except the rollouts
     applied: list[str]  # the objects that the change holds, as "Kind/namespace/name"
     notes: list[Note]
     rollouts: dict[str, Obj] = field(default_factory=dict)  # for each workload, the merge patch that starts its rollout
     rolled: dict[str, Obj] = field(default_factory=dict)  # those workloads as the patches leave them
-    autoscalers: list[HorizontalAutoscaler] = field(default_factory=list)  # those that the change holds or bears on
+    autoscalers: list[HorizontalAutoscaler] = field(default_factory=list)  # in the change, or scaling a workload in it
     kubelet_rejections: dict[str, str] = field(default_factory=dict)  # why a kubelet would refuse a workload's pod
 
     refused: dict[str, str] = field(default_factory=dict)  # why the API server would not take an object or its pods
@@ -77,18 +82,18 @@ class ProposedChange:
         change._note_new_hooks()
         change._scale_to_autoscalers()
         change._note_stricter_namespaces()
-        change._note_doubtful_pod_updates()
+        change._note_uncertain_pod_updates()
         change.kubelet_rejections = kubelet_rejections(before, start, config)
         for reference in applied:
             if change._rolls_out(reference):
                 change._defer_rollout(reference)
-        for rollout in workloads.dependents(before):  # one that borrows its template
+        for rollout in workloads.dependents(before):  # a workload that takes its template from another object
             source = rollout.template_source
             if source != rollout.reference and source in applied and change._rolls_out(rollout.reference):
                 change._defer_rollout(rollout.reference)
             if source in applied and rollout.reference in change.rollouts and source not in change.rollouts:
                 change._defer_rollout(source)
-        # Applying remarks that a workload's pods are Pending at once, which is untrue of one that rolls out.
+        # Applying notes that a workload's pods become Pending at once, which is untrue if it rolls out.
         own = (note for note in start.notes if note.scope not in change.refused)
         change.notes += (note for note in own if note.is_unchecked or note.scope not in change.rollouts)
         kept = [note for note in before.notes if note.scope not in applied]  # the change replaces those objects
@@ -112,23 +117,21 @@ class ProposedChange:
         return {*self.rollouts, *(new.reference for old, new in pairs if old and new and new.sets_changed_since(old))}
 
     def refused_updates(self) -> Iterator[tuple[str, str]]:
-        """The change's objects that exist, and that the API server would not let it alter so."""
+        """Yield each existing object whose update the API server would refuse, and why."""
         for reference in self.applied:
             old, new = self.before.find(reference), self.rolled.get(reference) or self.start.find(reference)
             if old and new and (why := why_update_is_refused(old, new)):
                 yield reference, why
         for reference in self._with_new_templates():
-            if not is_hook(self.start.find(reference) or {}):
-                yield (
-                    reference,
-                    f"{'spec.template' if reference.startswith('Job/') else 'its pod templates'} {MAKE_IT_AGAIN}",
-                )
+            if not is_deploy_hook(self.start.find(reference) or {}):
+                part = "spec.template" if reference.startswith("Job/") else "its pod templates"
+                yield reference, f"{part} {MUST_RECREATE}"
         for old_pod, new_pod in self._updated_pods():
-            if name := fixed_field_beyond(new_pod, old_pod, _is_gated(old_pod)):
-                yield new_pod.workload, f"{name} {MAKE_IT_AGAIN}"
+            if name := immutable_field_added(new_pod, old_pod, _is_gated(old_pod)):
+                yield new_pod.workload, f"{name} {MUST_RECREATE}"
 
     def _with_new_templates(self) -> Iterator[str]:
-        """Of the workloads that keep their template once they have started."""
+        """Yield the workloads whose template is immutable once they have started, and which the change alters."""
         for reference in self.applied:
             old, new = workloads.find(self.before, reference), workloads.find(self.start, reference)
             if not (old and new and old.is_immutable) or old.is_suspended or old.queue:
@@ -137,15 +140,15 @@ class ProposedChange:
                 yield reference
 
     def over_quota(self) -> Iterator[tuple[str, str]]:
-        """The change's new objects that a quota would refuse, and why. A quota that it changes counts as changed."""
+        """Yield the change's new objects that a quota would refuse, and why. Changed quotas apply as changed."""
         new = [obj for name in self.applied if not self.before.find(name) and (obj := self.start.find(name))]
-        standing = self.before.copy()
+        with_new_quotas = self.before.copy()
         for key, quota in self.before.all(QUOTA).items():
-            standing.put(quota | {"spec": dig(self.start.all(QUOTA), key, "spec")})
+            with_new_quotas.put(quota | {"spec": dig(self.start.all(QUOTA), key, "spec")})
         rolling_out = [
             obj for name, obj in self.rolled.items() if self.before.find(name) and not self._is_rollback(obj)
         ]
-        return refused_objects(standing, new, rolling_out)
+        return refused_objects(with_new_quotas, new, rolling_out)
 
     def _is_rollback(self, workload: Obj) -> bool:
         """Whether a ReplicaSet has its new template already."""
@@ -157,8 +160,8 @@ class ProposedChange:
     def newly_refused(self) -> Iterator[tuple[str, str]]:
         """The workloads outside the change whose next pod a changed policy would refuse, and why."""
         for namespace in dict.fromkeys(name.split("/")[1] for name in self.applied if name.startswith(f"{QUOTA}/")):
-            excused = {*stopped_replacements(self.before, namespace), *self.applied}
-            yield from (each for each in stopped_replacements(self.start, namespace).items() if each[0] not in excused)
+            skipped = {*stopped_replacements(self.before, namespace), *self.applied}
+            yield from (each for each in stopped_replacements(self.start, namespace).items() if each[0] not in skipped)
         if not any(reference.startswith(_READ_BY_ADMISSION) for reference in self.applied):
             return
         for obj in self.before.others():
@@ -186,14 +189,14 @@ class ProposedChange:
     def _updated_pods(self) -> Iterator[tuple[Pod, Pod]]:
         """The bare Pods that exist, and that the change applies again."""
         for new in self.start.tagged(UNOWNED):
-            if (old := self.before.pods.get(new.key)) and old is not new and not is_hook(new.manifest):
+            if (old := self.before.pods.get(new.key)) and old is not new and not is_deploy_hook(new.manifest):
                 yield old, new
 
-    def _note_doubtful_pod_updates(self) -> None:
+    def _note_uncertain_pod_updates(self) -> None:
         """kubectl removes only what an earlier manifest said, and keeps what admission has added."""
         for old, new in self._updated_pods():
-            if not fixed_field_beyond(new, old, _is_gated(old)) and (doubt := _doubt_about_update(old, new)):
-                text = f"Not checked: the update of {new.workload}, {doubt}"
+            if not immutable_field_added(new, old, _is_gated(old)) and (why := _why_update_is_uncertain(old, new)):
+                text = f"Not checked: the update of {new.workload}, {why}"
                 self.notes.append(Note(text, NoteKind.NOT_CHECKED, new.workload))
 
     def _scale_to_autoscalers(self) -> None:
@@ -209,17 +212,15 @@ class ProposedChange:
                 if (bounded := min(max(replicas, autoscaler.least), autoscaler.most)) != replicas:
                     Scale(autoscaler.target, bounded).apply(self.start)
                     self.applied = list(dict.fromkeys([*self.applied, autoscaler.target]))
-                    self.notes.append(
-                        Note(f"{autoscaler.reference} takes {autoscaler.target} to {counted(bounded, 'replica')}.")
-                    )
+                    text = f"{autoscaler.reference} takes {autoscaler.target} to {counted(bounded, 'replica')}."
+                    self.notes.append(Note(text))
 
     def _rolls_out(self, reference: str) -> bool:
         """Whether the workload's template has changed, and its controller replaces its pods step by step."""
         old = {pod.cls for pod in self.before.pods_of(reference) if pod.active}
         new = {pod.cls for pod in self.start.pods_of(reference) if pod.active}
-        if workloads.kind_of(
-            reference, self.start
-        ).restarts_whole:  # a pod set that has not changed is made again as it was
+        if workloads.kind_of(reference, self.start).restarts_whole:
+            # An unchanged pod set is recreated as it was, so the old and new classes may overlap.
             return bool(old - new and new - old) and _rolls(self.start, reference)
         return bool(old and new) and old.isdisjoint(new) and _rolls(self.start, reference)
 
@@ -241,17 +242,19 @@ class ProposedChange:
 def applied_change(
     before: Store, sources: Source, namespace: str | None, create_namespace: bool, server: Client | None
 ) -> tuple[Store, list[Obj]]:
-    """A copy of the store that has the change and only the notes on it, and the change's manifests as written."""
+    """Apply the change to a copy of the store.
+
+    Returns the copy, which keeps only the notes about the change, and the change's manifests as written.
+    """
     start = before.copy()
-    withheld = [note for note in before.notes if note.kind is NoteKind.NOT_LOADED]
-    start.notes = withheld.copy()
+    not_loaded = [note for note in before.notes if note.kind is NoteKind.NOT_LOADED]
+    start.notes = not_loaded.copy()
     found, notes, written = read_for(start, sources, namespace, is_change=True)
     documents = list(found)
     if create_namespace:
         named = {namespace} if namespace else {obj["metadata"].get("namespace", "default") for obj in written.values()}
-        for name in sorted(
-            name for name in named if f"Namespace/{name}" not in written and missing_namespace(before, name)
-        ):
+        missing = [name for name in named if f"Namespace/{name}" not in written and missing_namespace(before, name)]
+        for name in sorted(missing):
             written[f"Namespace/{name}"] = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             documents += read(written[f"Namespace/{name}"], notes)
     answers = server and DryRun(server, before, documents, written)
@@ -259,11 +262,11 @@ def applied_change(
         documents += read(answers.changed, notes)
         start.dry_runs = answers.pods
     load_documents(start, documents, notes, written)
-    start.notes = [note for note in start.notes if note not in withheld]
+    start.notes = [note for note in start.notes if note not in not_loaded]
     if answers:
-        judged = answers.accepted | {note.scope for note in answers.notes}
+        answered = answers.accepted | {note.scope for note in answers.notes}
         start.notes = [
-            n for n in start.notes if n.scope not in judged or n.kind is NoteKind.NOT_LOADED or not n.missing
+            n for n in start.notes if n.scope not in answered or n.kind is NoteKind.NOT_LOADED or not n.missing
         ]
         start.notes += answers.notes
     return start, list(written.values())
@@ -285,8 +288,8 @@ def _is_gated(pod: Pod) -> bool:
     return bool(pod.spec.manifest.get("schedulingGates"))
 
 
-def _doubt_about_update(old: Pod, new: Pod) -> str | None:
-    if name := fixed_field_beyond(old, new, is_gated=False):
+def _why_update_is_uncertain(old: Pod, new: Pod) -> str | None:
+    if name := immutable_field_added(old, new, is_gated=False):
         return (
             f"whose manifest lacks part of its {name}."
             " The API server refuses that, unless it was admission that added the part."

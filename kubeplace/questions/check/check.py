@@ -1,4 +1,4 @@
-"""`check`, the gate for a change, and its result."""
+"""The `check` function and its result."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -12,7 +12,7 @@ from kubeplace.core.model import as_text, counted
 from kubeplace.core.simulation import NodeAutoscaler
 from kubeplace.errors import InputError
 from kubeplace.questions.check.change import applied_change
-from kubeplace.questions.check.played_change import PlayedChange
+from kubeplace.questions.check.simulated_change import SimulatedChange
 
 
 class Check(Result):
@@ -27,20 +27,20 @@ class Check(Result):
     warnings : list of str
         What fits now and may not later, such as a HorizontalPodAutoscaler's maximum. These do not fail the check.
     notes : list of str
-        What else bears on the answer.
+        Anything else that affects the answer.
     cluster : Cluster
-        The cluster once the change has played out.
+        The cluster after the change and its rollouts.
     """
 
     _exported = ("summary", "warnings", "notes")
 
-    def __init__(self, _played: PlayedChange) -> None:
-        self.problems = as_text(_played.problems())
-        self.unchecked = as_text(_played.unchecked())
-        self.warnings = as_text(_played.warnings())
-        self.notes = [note for note in as_text(_played.notes()) if note not in self.unchecked]
-        end = store_of(_played.run.cluster).copy()
-        end.dry_runs = {}  # they would outlast an edit of their workloads
+    def __init__(self, _simulated: SimulatedChange) -> None:
+        self.problems = as_text(_simulated.problems())
+        self.unchecked = as_text(_simulated.unchecked())
+        self.warnings = as_text(_simulated.warnings())
+        self.notes = [note for note in as_text(_simulated.notes()) if note not in self.unchecked]
+        end = store_of(_simulated.run.cluster).copy()
+        end.dry_runs = {}  # they would be stale after an edit of their workloads
         self.cluster = Cluster(end)
 
     @property
@@ -73,7 +73,7 @@ def check(
     trust_webhooks: Iterable[str] = (),
     server: str | None = None,
 ) -> Check:
-    """Apply a change to a copy of the cluster, play its rollouts, and say whether its pods would be created and placed.
+    """Apply a change to a copy of the cluster, roll it out, and say whether its pods would be created and placed.
 
     Pods that were stuck already do not fail it. A workload starts at its HorizontalPodAutoscaler's minimum.
     Whether containers start is not known.
@@ -127,4 +127,4 @@ def check(
         apply = partial(
             applied_change, sources=sources, namespace=namespace, create_namespace=create_namespace, server=client
         )
-        return Check(PlayedChange(Cluster(store), apply, read_config(config), autoscaler))
+        return Check(SimulatedChange(Cluster(store), apply, read_config(config), autoscaler))

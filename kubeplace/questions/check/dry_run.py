@@ -1,4 +1,4 @@
-"""Ask a live API server what it would make of a change's objects and of their next pods. It stores nothing."""
+"""Send a change's objects and their next pods to a live API server as dry runs, which store nothing."""
 
 import re
 from http import HTTPStatus
@@ -21,7 +21,7 @@ from kubeplace.core.model import (
 )
 from kubeplace.core.schema import HOOK_KINDS
 from kubeplace.core.workloads import MAIN
-from kubeplace.questions.check.immutable_fields import is_hook
+from kubeplace.questions.check.immutable_fields import is_deploy_hook
 
 # A server-side apply would keep the fields that a manifest no longer has, if Helm wrote them.
 _REPLACED = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "CronJob")
@@ -35,16 +35,16 @@ _MISSING = re.compile(
 
 
 class DryRun:
-    """What the server could not answer for is left to be judged offline."""
+    """The server's answers for one change. Whatever it could not answer for is checked offline instead."""
 
     def __init__(self, client: Client, snapshot: Store, documents: list[Document], written: dict[str, Obj]) -> None:
-        self.accepted: set[str] = set()  # the objects that it would take, with all their pods
+        self.accepted: set[str] = set()  # the objects that it would accept, with all their pods
         self.notes: list[Note] = []  # on those that it would refuse, or could not judge
         self.changed: list[Obj] = []  # the workloads, as admission would leave them
         self.pods: dict[tuple[str, str], Pod] = {}  # by workload and pod set
         self._client, self._snapshot, self._written = client, snapshot, written
-        self._kept = {reference_to(document.obj): document.obj for document in documents}
-        self._has_old_rules = any(_changes_admission(snapshot, obj) for obj in self._kept.values())
+        self._loaded = {reference_to(document.obj): document.obj for document in documents}
+        self._admission_changes = any(_changes_admission(snapshot, obj) for obj in self._loaded.values())
         with progress("Asking the API server", len(written), " objects") as step:
             for reference, manifest in written.items():
                 if self._is_accepted(reference, manifest):
@@ -54,74 +54,73 @@ class DryRun:
     def _is_accepted(self, reference: str, manifest: Obj) -> bool:
         metadata = {key: value for key, value in manifest["metadata"].items() if key in _SENT_METADATA}
         manifest = replaced(manifest, "status", value=None) | {"metadata": metadata}
-        is_new = self._snapshot.manifest(reference) is None or is_hook(manifest)
+        is_new = self._snapshot.manifest(reference) is None or is_deploy_hook(manifest)
         if manifest["kind"] == "Pod" and is_new:
-            return self._takes_pod(reference, MAIN, manifest)
+            return self._accepts_pod(reference, MAIN, manifest)
         status, answer = self._send(reference, manifest, is_new)
-        if not self._is_success(reference, "it", status, answer) or self._has_old_rules:
+        if not self._is_success(reference, "it", status, answer) or self._admission_changes:
             return False
-        if reference not in self._kept or not workloads.is_workload(self._kept[reference]):
+        if reference not in self._loaded or not workloads.is_workload(self._loaded[reference]):
             return True
-        owner = workloads.of(self._kept[reference], self._snapshot)
+        owner = workloads.of(self._loaded[reference], self._snapshot)
         if manifest["kind"] in _REPLACED or (manifest["kind"] == "Job" and is_new):
             manifest = manifest | {"spec": answer["spec"]}
             self.changed.append(manifest)
         pods = {pod_set.name: written_pod(owner, pod_set, manifest) for pod_set in owner.pod_sets}
-        return all(pod and self._takes_pod(reference, name, pod) for name, pod in pods.items())
+        return all(pod and self._accepts_pod(reference, name, pod) for name, pod in pods.items())
 
     def _send(self, reference: str, manifest: Obj, is_new: bool) -> tuple[int, Obj]:
-        if is_hook(manifest) and manifest["kind"] == "Job":  # it is deleted before it is made again
+        if is_deploy_hook(manifest) and manifest["kind"] == "Job":  # it is deleted before it is made again
             return self._client.dry_run("POST", _with_generated_name(manifest))
         if is_new or manifest["kind"] not in _REPLACED:
             return self._client.dry_run("PATCH", manifest)
         if manifest["spec"].get("replicas") is None:
-            manifest = replaced(
-                manifest, "spec", "replicas", value=dig(self._snapshot.find(reference), "spec").get("replicas")
-            )
+            replicas = dig(self._snapshot.find(reference), "spec").get("replicas")
+            manifest = replaced(manifest, "spec", "replicas", value=replicas)
         return self._client.dry_run("PUT", manifest)
 
-    def _takes_pod(self, reference: str, pod_set: str, pod: Obj) -> bool:
+    def _accepts_pod(self, reference: str, pod_set: str, pod: Obj) -> bool:
         pod, account = _with_generated_name(pod), service_account_of(pod["spec"])
         status, answer = self._client.dry_run("POST", pod)
-        if f'serviceaccount "{account}" not found' in answer.get("message", "") and self._waits_for_change(answer):
-            # The change makes that account. The one that exists stands in, but a refusal then proves nothing.
+        if f'serviceaccount "{account}" not found' in answer.get("message", "") and self._needs_object_from_change(
+            answer
+        ):
+            # The change creates that account. Retry with the default one, but then a refusal proves nothing.
             spec = {key: value for key, value in pod["spec"].items() if not key.startswith("serviceAccount")}
             status, answer = self._client.dry_run("POST", pod | {"spec": spec})
             if status >= HTTPStatus.MULTIPLE_CHOICES:
                 return False
-        # The rollout is played against the quota, and may free what the pod needs.
+        # The simulated rollout checks the quota, and may free what the pod needs.
         if "exceeded quota" in answer.get("message", "") or not self._is_success(reference, "its pods", status, answer):
             return False
-        if self._has_old_rules:
+        if self._admission_changes:
             return False
         self.pods[reference, pod_set] = Pod.of(next(read(answer, [])).obj)
         return True
 
     def _is_success(self, reference: str, what: str, status: int, answer: Obj) -> bool:
-        """Makes the note for an answer that is not."""
+        """Whether the request succeeded. A failure adds a note, unless the change itself creates what is missing."""
         if status < HTTPStatus.MULTIPLE_CHOICES:
             return True
-        if self._waits_for_change(answer):
+        if self._needs_object_from_change(answer):
             return False
-        says = " ".join(str(answer.get("message", f"status {status}")).split())[:500]
-        is_open = status >= HTTPStatus.TOO_MANY_REQUESTS or _NO_RIGHTS.search(says) or self._has_old_rules
-        if is_open:
-            text, kind = (
-                f"{reference}: the dry run does not tell whether the API server takes {what}: {says}",
-                NoteKind.NOT_CHECKED,
-            )
+        message = " ".join(str(answer.get("message", f"status {status}")).split())[:500]
+        is_inconclusive = (
+            status >= HTTPStatus.TOO_MANY_REQUESTS or _NO_RIGHTS.search(message) or self._admission_changes
+        )
+        if is_inconclusive:
+            text = f"{reference}: the dry run does not show whether the API server accepts {what}: {message}"
+            kind = NoteKind.NOT_CHECKED
         else:
-            text, kind = (
-                f"The API server would refuse {'the pods of ' * (what != 'it')}{reference}: {says}",
-                NoteKind.REFUSED,
-            )
+            subject = reference if what == "it" else f"the pods of {reference}"
+            text, kind = f"The API server would refuse {subject}: {message}", NoteKind.REFUSED
         self.notes.append(Note(text, kind, reference, ADMISSION))
         return False
 
-    def _waits_for_change(self, answer: Obj) -> bool:
-        """Whether the server only misses a namespace, an account, a class or a kind that the change makes."""
-        says = str(answer.get("message", ""))
-        if not (missing := _MISSING.search(says)):
+    def _needs_object_from_change(self, answer: Obj) -> bool:
+        """Whether the server only lacks a namespace, an account, a class or a kind that the change creates."""
+        message = str(answer.get("message", ""))
+        if not (missing := _MISSING.search(message)):
             return False
         kind, name = next((kind, name) for kind, name in missing.groupdict().items() if name)
         made = (obj for obj in self._written.values() if obj["kind"] == kind)
@@ -130,18 +129,17 @@ class DryRun:
 
 
 def _with_generated_name(obj: Obj) -> Obj:
-    """An object of its own name may exist."""
+    """Replace the name with a generateName, since an object with that name may exist."""
     metadata = obj["metadata"] | {"generateName": f"{obj['metadata']['name'][:50]}-"}
     return obj | {"metadata": {key: value for key, value in metadata.items() if key != "name"}}
 
 
 def _changes_admission(snapshot: Store, obj: Obj) -> bool:
-    """Whether the server would admit pods otherwise once it has the object, in a way that cannot be added offline."""
+    """Whether the object changes how the server admits pods, in a way that cannot be applied offline."""
     old = snapshot.find(reference_to(obj))
     if obj["kind"] == "Namespace":
-        return (
-            bool(old) and not dig(obj, "metadata", "labels").items() <= snapshot.namespace_labels(key_of(obj)).items()
-        )
+        labels = dig(obj, "metadata", "labels")
+        return bool(old) and not labels.items() <= snapshot.namespace_labels(key_of(obj)).items()
     if obj["kind"] == "LimitRange":
         return bool(old) and dig(old, "spec") != dig(obj, "spec")
     return obj["kind"] in HOOK_KINDS and not old

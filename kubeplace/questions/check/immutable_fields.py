@@ -6,10 +6,10 @@ from typing import TypeAlias
 from kubeplace.core.model import Obj, Pod, Selector, dig, requests_of, storage
 from kubeplace.core.schema import HOOK_ANNOTATIONS
 
-_Meaning: TypeAlias = Callable[[Obj], object]  # of a field, whatever its spelling and with its default filled in
+_FieldReader: TypeAlias = Callable[[Obj], object]  # returns a field in normal form, with its default filled in
 
 
-def _field(*path: str, default: object = None) -> _Meaning:
+def _field(*path: str, default: object = None) -> _FieldReader:
     return lambda obj: dig(obj, *path[:-1]).get(path[-1]) or default
 
 
@@ -30,7 +30,7 @@ def _claim_templates(stateful_set: Obj) -> object:
 
 
 _access_modes = _field("spec", "accessModes")
-_IMMUTABLE: dict[str, dict[str, _Meaning]] = {
+_IMMUTABLE: dict[str, dict[str, _FieldReader]] = {
     "Deployment": {"spec.selector": _selector},
     "DaemonSet": {"spec.selector": _selector},
     "ReplicaSet": {"spec.selector": _selector},
@@ -55,29 +55,29 @@ _IMMUTABLE: dict[str, dict[str, _Meaning]] = {
     },
 }
 _NODE_RULES = ("spec.nodeSelector", "spec.affinity.nodeAffinity")
-MAKE_IT_AGAIN = "cannot be changed. It would have to be deleted and made again."
+MUST_RECREATE = "cannot be changed. It would have to be deleted and made again."
 
 
 def why_update_is_refused(old: Obj, new: Obj) -> str | None:
-    for field, meaning in _IMMUTABLE.get(new["kind"], {}).items():
-        if meaning(old) != meaning(new):
-            return f"{field} {MAKE_IT_AGAIN}"
+    for field, read_field in _IMMUTABLE.get(new["kind"], {}).items():
+        if read_field(old) != read_field(new):
+            return f"{field} {MUST_RECREATE}"
     if new["kind"] == storage.CLAIM and storage.Claim(new).size < storage.Claim(old).size:
         return "a claim's request for storage cannot be lowered."
     return None
 
 
-def fixed_field_beyond(pod: Pod, other: Pod, is_gated: bool) -> str | None:
-    """A field that no update may change, in which `pod` says something that `other` does not.
+def immutable_field_added(pod: Pod, other: Pod, is_gated: bool) -> str | None:
+    """Return an immutable field in which `pod` has something that `other` lacks.
 
-    While a scheduling gate holds a pod, its nodes may still be narrowed down.
+    While a pod has a scheduling gate, its node selector and node affinity may still be narrowed.
     """
-    shared = set(_fixed_parts(other))
-    beyond = (field for field, value in _fixed_parts(pod) if (field, value) not in shared)
-    return next((field for field in beyond if not (is_gated and field in _NODE_RULES)), None)
+    shared = set(_immutable_parts(other))
+    added = (field for field, value in _immutable_parts(pod) if (field, value) not in shared)
+    return next((field for field in added if not (is_gated and field in _NODE_RULES)), None)
 
 
-def _fixed_parts(pod: Pod) -> Iterator[tuple[str, Hashable]]:
+def _immutable_parts(pod: Pod) -> Iterator[tuple[str, Hashable]]:
     spec, rules = pod.spec, pod.spec.node_rules
     for field in ("initContainers", "containers"):
         for container in spec.manifest.get(field, ()):
@@ -96,6 +96,6 @@ def _fixed_parts(pod: Pod) -> Iterator[tuple[str, Hashable]]:
             yield f"spec.{field}", name
 
 
-def is_hook(manifest: Obj) -> bool:
+def is_deploy_hook(manifest: Obj) -> bool:
     """Whether Helm, Argo CD or Flux deletes the object before it applies it."""
     return not dig(manifest, "metadata", "annotations").keys().isdisjoint(HOOK_ANNOTATIONS)

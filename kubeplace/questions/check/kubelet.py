@@ -1,4 +1,4 @@
-"""What the scheduler does not see and a kubelet would stop: a pod that names its node, and a disk in use elsewhere."""
+"""Failures that the scheduler cannot see: a kubelet rejects a pod with a nodeName, or a disk is in use elsewhere."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ def kubelet_rejections(before: Store, after: Store, config: Profile) -> dict[str
         store.remove_pod(pod.key)
     scheduler, found = Scheduler(store, config), dict[str, str]()
     for pod in pinned:
-        if why := next(_objections(scheduler, pod), None):
+        if why := next(_rejection_reasons(scheduler, pod), None):
             found.setdefault(pod.workload, f"its nodeName is {pod.node}, where it cannot run ({why}).")
         else:
             scheduler.state.put(pod)
@@ -31,7 +31,7 @@ def _is_new(pod: Pod, before: Pod | None) -> bool:
     return is_changed and "uid" not in pod.metadata
 
 
-def _objections(scheduler: Scheduler, pod: Pod) -> Iterator[str]:
+def _rejection_reasons(scheduler: Scheduler, pod: Pod) -> Iterator[str]:
     node, unbound = scheduler.store.nodes.get(pod.node or ""), pod.unbound()
     if node is None:
         yield "there is no such node"

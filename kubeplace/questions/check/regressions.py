@@ -13,17 +13,17 @@ from kubeplace.core.model import Note, Obj, Pod, Ref, Store, counted, dig, liste
 from kubeplace.core.scheduler import Scheduler
 
 
-def newly_stuck(before: Store, after: Store, remade: Container[str] = ()) -> list[Pod]:
-    """Replicas change their names, so a workload is worse off only by the number that it has stuck.
+def newly_stuck(before: Store, after: Store, recreated: Container[str] = ()) -> list[Pod]:
+    """Return each workload's stuck pods beyond the number that it had before.
 
-    Every stuck pod of a workload that is `remade` is new.
+    Pods are compared by count, since replicas change their names. Every stuck pod of a `recreated` workload is new.
     """
-    waiting = [pod for pod in before.pods.values() if pod.waiting and pod.workload not in remade]
-    excused, known = Counter(pod.workload for pod in waiting), {pod.key for pod in waiting}
+    waiting = [pod for pod in before.pods.values() if pod.waiting and pod.workload not in recreated]
+    allowed_stuck, known = Counter(pod.workload for pod in waiting), {pod.key for pod in waiting}
     new = []
     for pod in sorted((pod for pod in after.pods.values() if pod.waiting), key=lambda pod: pod.key not in known):
-        excused[pod.workload] -= 1
-        if excused[pod.workload] < 0:
+        allowed_stuck[pod.workload] -= 1
+        if allowed_stuck[pod.workload] < 0:
             new.append(pod)
     return new
 
@@ -34,7 +34,7 @@ class Stall(NamedTuple):
 
 
 def stalled_rollout(before: Store, after: Scheduler, workload: str) -> Stall | None:
-    """How a rollout that has come to rest falls short, if pods of the old template are still there."""
+    """Describe how a rollout has stalled, if pods of the old template remain once the cluster has settled."""
     pods = [pod for pod in after.store.pods_of(workload) if pod.active]
     outdated = _outdated(before, after.store, workload, pods)
     if not outdated:
@@ -49,7 +49,7 @@ def _outdated(before: Store, after: Store, workload: str, pods: list[Pod]) -> se
     if label := workloads.kind_of(workload).revision_label:
         revisions = {pod.cls.labels.get(label) for pod in first_pods}
         return {pod.key for pod in pods if pod.cls.labels.get(label) in revisions}
-    # Without such a label, they are the pods that are left as they were in the pod sets that have changed.
+    # Without a revision label, the outdated pods are the unchanged pods of the pod sets that have changed.
     old, new = workloads.find(before, workload), workloads.find(after, workload)
     if not old or not new:
         return set()
@@ -76,26 +76,28 @@ def _differs(pod: Pod, before: Pod | None) -> bool:
     return before is None or before.node != pod.node or before.spec is not pod.spec
 
 
-class Turnover(NamedTuple):
-    """An everyday event that the cluster should cope with no worse after the change than before."""
+class ChurnScenario(NamedTuple):
+    """A routine replacement of nodes or pods, which should go no worse after the change than before."""
 
     condition: str  # begins a sentence
     actions: list[Obj]
 
 
-def turnovers(before: Store, after: Store, applied: list[str]) -> Iterator[Turnover]:
+def churn_scenarios(before: Store, after: Store, applied: list[str]) -> Iterator[ChurnScenario]:
     kinds = {Ref.of(reference).kind for reference in applied}
     pools = [
-        name for name, old in before.all(NODE_POOL).items() if _launches(old) != _launches(after.all(NODE_POOL)[name])
+        name
+        for name, old in before.all(NODE_POOL).items()
+        if _launch_settings(old) != _launch_settings(after.all(NODE_POOL)[name])
     ]
     nodes = [node.name for node in before.nodes.values() if managed.pool_name(node) in pools]
     if actions := [_delete(f"Node/{name}") for name in nodes if name in after.nodes]:
-        yield Turnover(f"Once the nodes of NodePool {listed(pools)} are replaced", actions)
+        yield ChurnScenario(f"Once the nodes of NodePool {listed(pools)} are replaced", actions)
     if kinds.intersection(SETTINGS) and (actions := [_delete(f"Pod/{key}") for key in _queued_pods(before, after)]):
-        yield Turnover("Once one of its pods is replaced", actions)
+        yield ChurnScenario("Once one of its pods is replaced", actions)
 
 
-def _launches(pool: Obj) -> list[object]:
+def _launch_settings(pool: Obj) -> list[object]:
     """What decides which nodes a NodePool can launch."""
     template = dig(pool, "spec", "template")
     parts = (dig(template, "spec", field) for field in ("requirements", "taints"))

@@ -1,4 +1,8 @@
-"""A change played out on a copy of the cluster, and all that `check` makes of it."""
+"""Simulate a change on a copy of the cluster, and collect the problems, warnings and notes that `check` reports.
+
+The cluster is first simulated without the change until it settles, and that state is the baseline. The change is
+applied to the baseline and its rollouts are simulated. Only what is then worse than the baseline is a problem.
+"""
 
 from collections.abc import Callable, Container, Iterator
 from functools import cached_property
@@ -27,24 +31,24 @@ from kubeplace.core.simulation import NodeAutoscaler
 from kubeplace.core.workloads import Workload
 from kubeplace.questions.check.change import ProposedChange
 from kubeplace.questions.check.kubelet import contested_claims
-from kubeplace.questions.check.regressions import newly_stuck, newly_unchecked, stalled_rollout, turnovers
+from kubeplace.questions.check.regressions import churn_scenarios, newly_stuck, newly_unchecked, stalled_rollout
 from kubeplace.questions.diagnosis import notes_on_cluster
 from kubeplace.questions.run import Run, autoscaler_verdict, outages_of, simulate, unchecked_in_run
 
 
-class _Setback(NamedTuple):
+class _Regression(NamedTuple):
     """A workload that is worse off."""
 
     text: str
     is_certain: bool  # false if something that is not modelled may yet place its pods
 
 
-class _End(NamedTuple):
+class _EndState(NamedTuple):
     run: Run
     scheduler: Scheduler  # on the run's last state
 
 
-class PlayedChange:
+class SimulatedChange:
     def __init__(
         self,
         cluster: Cluster,
@@ -52,19 +56,19 @@ class PlayedChange:
         config: Profile,
         autoscaler: NodeAutoscaler | Literal[False] | None,
     ) -> None:
-        """`apply` is `applied_change` for the change."""
+        """`apply` is `applied_change` with the change's arguments bound."""
         self._config, self._autoscaler = config, autoscaler
-        # Whatever the cluster would come to by itself is not the change's doing.
-        self._before = store_of(self._play(cluster).cluster)
+        # Let the cluster settle first, so that what would happen anyway is not blamed on the change.
+        self._before = store_of(self._simulate(cluster).cluster)
         self._change = ProposedChange.of(self._before, *apply(self._before), config)
         rollouts = [{"at": 0, "do": "apply", "object": patch} for patch in self._change.rollouts.values()]
-        self._end = self._end_of(Cluster(self._change.start), *rollouts)
+        self._end = self._end_state(Cluster(self._change.start), *rollouts)
         self.run, self._after = self._end
 
     def problems(self) -> Iterator[str]:
         change = self._change
         yield from change.refused.values()
-        yield from (setback.text for setback in self._setbacks.values() if setback.is_certain)
+        yield from (regression.text for regression in self._regressions.values() if regression.is_certain)
         lost = self.run.evicted[self.run.evicted["outcome"].isin(["lost", "waiting"])]
         for cause, pods in lost.groupby("cause", sort=False)["pod"]:
             yield f"Nothing would replace {listed(pods)}: {cause}."
@@ -79,16 +83,16 @@ class PlayedChange:
 
     def unchecked(self) -> Iterator[str]:
         change = self._change
-        yield from (setback.text for setback in self._setbacks.values() if not setback.is_certain)
+        yield from (regression.text for regression in self._regressions.values() if not regression.is_certain)
         on_input = [note for note in change.notes if note.is_unchecked or note.kind is NoteKind.NOT_LOADED]
-        told = {*change.refused, *change.kubelet_rejections, *dict(change.over_quota())}  # those are problems
-        told |= {note.scope for note in on_input if note.scope != CLUSTER}
-        yield from (note for note in newly_unchecked(self._before, self._after) if note.scope not in told)
+        reported = {*change.refused, *change.kubelet_rejections, *dict(change.over_quota())}  # those are problems
+        reported |= {note.scope for note in on_input if note.scope != CLUSTER}
+        yield from (note for note in newly_unchecked(self._before, self._after) if note.scope not in reported)
         yield from on_input
         yield from self._contested_claims()
         yield from self._stalls_if_restarted()
-        if self.run.summary["nodes_added"]:  # what was taken on trust about the new nodes
-            yield from (note for note in unchecked_in_run(self.run) if note.scope not in told)
+        if self.run.summary["nodes_added"]:  # report what was assumed about the new nodes
+            yield from (note for note in unchecked_in_run(self.run) if note.scope not in reported)
         if not self._before.nodes and not self._before.all(NODE_POOL) and not self._autoscaler:
             yield "The cluster has no nodes. Give the snapshot first, and then the change."
         if self.run.cut_short:
@@ -99,7 +103,7 @@ class PlayedChange:
             if name in self._change.rollouts:
                 yield f"{text} Its update strategy allows that."
         for workload, pods in by_workload(pod for pod in self._after.store.pods.values() if pod.waiting).items():
-            if workload in self._change.applied and workload not in self._setbacks.keys() | self._change.refused:
+            if workload in self._change.applied and workload not in self._regressions.keys() | self._change.refused:
                 yield f"{workload}: {counted(len(pods), 'pod is', 'pods are')} stuck, as before the change."
         yield from self._maximums_that_do_not_fit()
         ordered = self.run.events[self.run.events["event"] == "node_ordered"]
@@ -115,67 +119,66 @@ class PlayedChange:
         moved = self.run.evicted[self.run.evicted["outcome"] == "rescheduled"]
         if len(moved):
             yield f"The change evicts {listed(moved['pod'])}, whose replacements find a node."
-        if self._autoscaler is None and self._setbacks and inferred(self._before):
+        if self._autoscaler is None and self._regressions and inferred(self._before):
             yield "If Cluster Autoscaler runs here, name its groups with --node-group NAME=MAX, or give autoscaler=."
         if self._before.is_snapshot() and all(map(self._before.lacks, HOOK_KINDS)) and not self._change.start.dry_runs:
             yield "The snapshot shows no admission webhook or policy. kubeplace snapshot fetches any that there are."
         yield from notes_on_cluster(self._before, 0)
 
-    def _play(self, cluster: Cluster, *actions: Obj) -> Run:
-        """The autoscaler only adds nodes, since what it would remove is not the change's doing."""
+    def _simulate(self, cluster: Cluster, *actions: Obj) -> Run:
+        """Simulate with scale-down off, since nodes that the autoscaler would remove are not the change's fault."""
         has_karpenter = self._autoscaler is None and store_of(cluster).all(NODE_POOL)
         autoscaler = Karpenter() if has_karpenter else self._autoscaler
         return simulate(
             cluster, actions, autoscaler=autoscaler._without_scale_down() if autoscaler else None, config=self._config
         )
 
-    def _end_of(self, cluster: Cluster, *actions: Obj) -> _End:
-        run = self._play(cluster, *actions)
+    def _end_state(self, cluster: Cluster, *actions: Obj) -> _EndState:
+        run = self._simulate(cluster, *actions)
         scheduler = Scheduler(store_of(run.cluster).copy(), self._config)
         scheduler.admit()  # nothing more is admitted, but it learns why each workload waits
-        return _End(run, scheduler)
+        return _EndState(run, scheduler)
 
     @cached_property
-    def _setbacks(self) -> dict[str, _Setback]:
+    def _regressions(self) -> dict[str, _Regression]:
         found = dict(self._stuck_workloads(self._before, self._end, "", self._change.with_new_pods()))
         for workload in self._change.rollouts:
             if stall := stalled_rollout(self._before, self._after, workload):
-                found[workload] = self._setback(self._end, workload, stall.text, stall.pod)
-        for condition, actions in turnovers(self._before, self._after.store, self._change.applied):
-            without_change = store_of(self._play(Cluster(self._before), *actions).cluster)
-            with_change = self._end_of(self.run.cluster, *actions)
-            for workload, setback in self._stuck_workloads(without_change, with_change, f"{condition}, "):
-                found.setdefault(workload, setback)
-        return {workload: setback for workload, setback in found.items() if workload not in self._change.refused}
+                found[workload] = self._regression(self._end, workload, stall.text, stall.pod)
+        for condition, actions in churn_scenarios(self._before, self._after.store, self._change.applied):
+            without_change = store_of(self._simulate(Cluster(self._before), *actions).cluster)
+            with_change = self._end_state(self.run.cluster, *actions)
+            for workload, regression in self._stuck_workloads(without_change, with_change, f"{condition}, "):
+                found.setdefault(workload, regression)
+        return {workload: regression for workload, regression in found.items() if workload not in self._change.refused}
 
     @cached_property
     def _outages(self) -> dict[str, str]:
-        """Those that end. A workload that stays down is a setback."""
-        told = self._setbacks.keys() | self._change.refused
-        return {workload: text for workload, text in outages_of(self.run).items() if workload not in told}
+        """The temporary outages, by workload. A workload that stays down is in `_regressions` instead."""
+        reported = self._regressions.keys() | self._change.refused
+        return {workload: text for workload, text in outages_of(self.run).items() if workload not in reported}
 
     def _stuck_workloads(
-        self, before: Store, end: _End, condition: str, remade: Container[str] = ()
-    ) -> Iterator[tuple[str, _Setback]]:
-        for workload, pods in by_workload(newly_stuck(before, end.scheduler.store, remade)).items():
+        self, before: Store, end: _EndState, condition: str, recreated: Container[str] = ()
+    ) -> Iterator[tuple[str, _Regression]]:
+        for workload, pods in by_workload(newly_stuck(before, end.scheduler.store, recreated)).items():
             text = f"{condition}{counted(len(pods), 'pod')} would be stuck. {end.scheduler.why_pending(pods[0])}"
-            yield workload, self._setback(end, workload, text, pods[0])
+            yield workload, self._regression(end, workload, text, pods[0])
 
-    def _setback(self, end: _End, workload: str, text: str, stuck: Pod | None) -> _Setback:
+    def _regression(self, end: _EndState, workload: str, text: str, stuck: Pod | None) -> _Regression:
         text = f"{workload}: {text}"
         if stuck is None:
-            return _Setback(text, is_certain=True)
+            return _Regression(text, is_certain=True)
         # Without the user's own instance types, Karpenter may know of one that kubeplace does not.
-        is_guessing = self._autoscaler is None or (
-            isinstance(self._autoscaler, Karpenter) and not self._autoscaler._types
-        )
+        autoscaler = self._autoscaler
+        is_guessing = autoscaler is None or (isinstance(autoscaler, Karpenter) and not autoscaler._types)
         if is_guessing and (karpenter := forecast_for(end.scheduler, stuck)):
-            return _Setback(f"{text} {karpenter.text}", is_certain=karpenter.comes is not None)
+            return _Regression(f"{text} {karpenter.text}", is_certain=karpenter.comes is not None)
         text = f"{text} {autoscaler_verdict(end.run, stuck.key)}".rstrip()
-        return _Setback(text, is_certain=not end.scheduler.is_undecided(stuck))
+        return _Regression(text, is_certain=not end.scheduler.is_undecided(stuck))
 
     def _contested_claims(self) -> Iterator[str]:
-        """Of the workloads that the change gives new pods."""
+        """Yield the ReadWriteOnce conflicts of the workloads that get new pods from the change."""
         for workload in self._change.applied:
             if any(pod.cls.claims and pod.key not in self._before.pods for pod in self._after.store.pods_of(workload)):
                 reasons = contested_claims(self._after, workload, is_rolling_out=workload in self._change.rollouts)
@@ -183,7 +186,7 @@ class PlayedChange:
 
     def _maximums_that_do_not_fit(self) -> Iterator[str]:
         for autoscaler in self._change.autoscalers:
-            grown = store_of(self._play(self.run.cluster.scale(autoscaler.target, autoscaler.most)).cluster)
+            grown = store_of(self._simulate(self.run.cluster.scale(autoscaler.target, autoscaler.most)).cluster)
             pods = [pod for pod in grown.pods_of(autoscaler.target) if pod.active]
             if (stuck := [pod for pod in pods if pod.waiting]) and autoscaler.target not in self._change.refused:
                 yield (
@@ -195,13 +198,12 @@ class PlayedChange:
         owners = [
             each
             for each in self._change.without_digest()
-            if each.reference not in self._setbacks.keys() | self._change.refused
+            if each.reference not in self._regressions and each.reference not in self._change.refused
         ]
         if not owners:
             return
-        restarted = self._end_of(
-            self.run.cluster, *({"at": 0, "do": "apply", "object": _restarted(each)} for each in owners)
-        )
+        restarts = [{"at": 0, "do": "apply", "object": _restarted(each)} for each in owners]
+        restarted = self._end_state(self.run.cluster, *restarts)
         for name in (owner.reference for owner in owners):
             if stall := stalled_rollout(self._after.store, restarted.scheduler, name):
                 yield (
