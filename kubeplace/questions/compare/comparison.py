@@ -52,18 +52,18 @@ class _Scenario:
         self.notes = list(given.notes)
         self.unchecked_in_run = given.unchecked if isinstance(given, Run) else []
         self.outages = outages_of(given) if isinstance(given, Run) else {}
-        self._verdicts: dict[object, str] = {}
+        self._message_cache: dict[object, str] = {}
 
     def message(self, pod: Pod) -> str:
         if pod.key in self.messages:
             return self.messages[pod.key]
-        if (alike := self.scheduler.equivalence_key(pod)) not in self._verdicts:
-            self._verdicts[alike] = self.scheduler.why_pending(pod)
-        return self._verdicts[alike]
+        if (key := self.scheduler.equivalence_key(pod)) not in self._message_cache:
+            self._message_cache[key] = self.scheduler.why_pending(pod)
+        return self._message_cache[key]
 
 
 class Comparison(Result):
-    """Scenarios side by side, each held against the first.
+    """Scenarios side by side, each compared with the first.
 
     Attributes
     ----------
@@ -73,18 +73,18 @@ class Comparison(Result):
     unchecked : list of str
         Whatever is new in them and could not be judged.
     notes : list of str
-        What else bears on the answer.
+        Anything else that affects the answer.
     """
 
     _exported = ("summary", "moved", "stuck", "notes")
 
     def __init__(self, _scenarios: list[_Scenario]) -> None:
-        self._scenarios, self._first = _scenarios, _scenarios[0]
+        self._scenarios, self._baseline = _scenarios, _scenarios[0]
         self.problems = [f"{other.name}: {problem}" for other in _scenarios[1:] for problem in self._problems(other)]
         self.unchecked = [f"{other.name}: {note}" for other in _scenarios[1:] for note in self._unchecked(other)]
-        known = {*self._first.store.notes, *self._first.notes}
+        known = {*self._baseline.store.notes, *self._baseline.notes}
         later = ((s.name, note) for s in _scenarios[1:] for note in [*s.store.notes, *s.notes] if note not in known)
-        self.notes = as_text([*self._first.notes, *(f"{name}: {note}" for name, note in later)])
+        self.notes = as_text([*self._baseline.notes, *(f"{name}: {note}" for name, note in later)])
 
     @property
     def fits(self) -> bool:
@@ -122,7 +122,7 @@ class Comparison(Result):
         """A row per Pending pod: `scenario`, `pod`, `owner`, whether it is `new`, and the scheduler's `message`."""
         rows = []
         for each in self._scenarios:
-            new = {pod.key for pod in newly_stuck(self._first.store, each.store)}
+            new = {pod.key for pod in newly_stuck(self._baseline.store, each.store)}
             rows += [(each.name, pod.key, pod.cls.owner, pod.key in new, each.message(pod)) for pod in each.waiting]
         return frame(rows, scenario="string", pod="string", owner="string", new="bool", message="string")
 
@@ -145,57 +145,51 @@ class Comparison(Result):
 
     def _document(self) -> Document:
         found = counted(len(self.problems), "problem") if self.problems else "No problems"
-        doubt = f"; {counted(len(self.unchecked), 'thing')} could not be checked" if self.unchecked else ""
+        unchecked = f"; {counted(len(self.unchecked), 'thing')} could not be checked" if self.unchecked else ""
+        moves = self.moved.fillna("no node").itertuples()
+        moved = [f"{row.scenario}: {row.pod} from {row.before} to {row.after}" for row in moves]
         sections = [
             Section("Problems", self.problems, ".problems"),
             Section("Not checked", self.unchecked, ".unchecked"),
             Section("Figures", table=self._figures().reset_index(names="")),
-            Section(
-                "Moved",
-                [
-                    f"{row.scenario}: {row.pod} from {row.before} to {row.after}"
-                    for row in self.moved.fillna("no node").itertuples()
-                ],
-                ".moved",
-                is_folded=True,
-            ),
+            Section("Moved", moved, ".moved", is_folded=True),
             Section("Notes", self.notes, ".notes"),
         ]
         picture = chart_image(self.chart, "The scenarios' figures side by side")
-        return Document([f"{found}, compared with {self._first.name}{doubt}"], sections, picture)
+        return Document([f"{found}, compared with {self._baseline.name}{unchecked}"], sections, picture)
 
     def _figures(self) -> "pd.DataFrame":
         figures = self.summary.dropna(axis="columns", how="all").T.rename_axis(columns=None)
         return figures.map(lambda value: "" if math.isnan(value) else f"{value:,.2f}".removesuffix(".00"))
 
     def _moves(self, other: _Scenario) -> Iterator[tuple[Pod, str | None]]:
-        for pod in self._first.store.pods.values():
+        for pod in self._baseline.store.pods.values():
             now = other.store.pods.get(pod.key)
             if pod.occupied_node and not pod.belongs_to_node and (after := now.node if now else None) != pod.node:
                 yield pod, after
 
     def _problems(self, other: _Scenario) -> Iterator[str]:
         yield from self._stuck(other, is_certain=True)
-        yield from (text for name, text in other.outages.items() if name not in self._first.outages)
+        yield from (text for name, text in other.outages.items() if name not in self._baseline.outages)
         gone = (pod for pod, _ in self._moves(other) if pod.key not in other.store.pods and not pod.cls.owner)
-        lost = [key for key in other.lost if key not in self._first.lost]
+        lost = [key for key in other.lost if key not in self._baseline.lost]
         lost += [pod.key for pod in gone if pod.active and pod.node not in other.store.nodes]
         if lost:
             yield f"no controller would replace {listed(lost)}, which it loses."
         for figure, words in (("jobs_never_started", "jobs that never started"), ("lost", "pods lost")):
-            before, after = (each.figures.get(figure, 0) for each in (self._first, other))
+            before, after = (each.figures.get(figure, 0) for each in (self._baseline, other))
             if after > before and not (figure == "lost" and lost):
                 yield f"{words}: {after:,.0f} against {before:,.0f}."
 
     def _stuck(self, other: _Scenario, is_certain: bool) -> Iterator[str]:
-        for name, pods in by_workload(newly_stuck(self._first.store, other.store)).items():
+        for name, pods in by_workload(newly_stuck(self._baseline.store, other.store)).items():
             if is_certain != other.scheduler.is_undecided(pods[0]):
                 yield f"{name} has {counted(len(pods), 'more pod')} stuck: {other.message(pods[0])}"
 
     def _unchecked(self, other: _Scenario) -> Iterator[str]:
         yield from self._stuck(other, is_certain=False)
-        in_run = (note for note in other.unchecked_in_run if note not in self._first.unchecked_in_run)
-        yield from as_text([*newly_unchecked(self._first.store, other.scheduler), *in_run])
+        in_run = (note for note in other.unchecked_in_run if note not in self._baseline.unchecked_in_run)
+        yield from as_text([*newly_unchecked(self._baseline.store, other.scheduler), *in_run])
 
 
 def compare(scenarios: Mapping[str, Cluster | Placement | Run], *, config: Config = None) -> Comparison:

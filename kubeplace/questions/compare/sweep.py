@@ -25,7 +25,7 @@ def sweep(study: Study, grid: Mapping[str, Iterable[Any]], executor: Executor | 
     grid : dict
         The values to try for each name. Give them as a dict, ``{"packed": config}``, to have the keys in the table.
     executor : concurrent.futures.Executor, optional
-        Where to run the study; here and in turn when left out. For Dask, ``client.get_executor()``.
+        Where to run the study; serially in this process when left out. For Dask, ``client.get_executor()``.
 
     Returns
     -------
@@ -56,7 +56,9 @@ def sweep(study: Study, grid: Mapping[str, Iterable[Any]], executor: Executor | 
     rows = [{name: label for name, (label, _) in zip(grid, point, strict=True)} for point in points]
     results: dict[int, _Result] = {}
     with progress("sweep", len(calls), "study") as step:
-        finished = _on(executor, study, calls) if executor else enumerate(_run(study, call) for call in calls)
+        finished = (
+            _run_on_executor(executor, study, calls) if executor else enumerate(_run(study, call) for call in calls)
+        )
         for i, result in finished:
             results[i] = result
             step()
@@ -70,7 +72,7 @@ def sweep(study: Study, grid: Mapping[str, Iterable[Any]], executor: Executor | 
 
 
 def _axis(name: str, values: Any) -> list[tuple[Any, Any]]:
-    """Each value, with what stands for it in the table."""
+    """Return a (label, value) pair for each value of one parameter. The table shows the label."""
     if not isinstance(name, str) or name == "error":
         raise InputError(f"{name!r} cannot name a parameter.", field="grid")
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
@@ -81,30 +83,30 @@ def _axis(name: str, values: Any) -> list[tuple[Any, Any]]:
     return axis
 
 
-def _on(executor: Executor, study: Study, calls: list[dict[str, Any]]) -> Iterator[tuple[int, _Result]]:
+def _run_on_executor(executor: Executor, study: Study, calls: list[dict[str, Any]]) -> Iterator[tuple[int, _Result]]:
     futures: dict[Future[_Result], int] = {}
     try:
         for i, call in enumerate(calls):
             try:
                 futures[executor.submit(_run, study, call)] = i
             except Exception as error:  # such as a value that cannot be pickled
-                yield i, _told(error)
+                yield i, _error_text(error)
         for future in as_completed(futures):
             failure = "The task was cancelled." if future.cancelled() else future.exception()
-            yield futures[future], future.result() if failure is None else _told(failure)
+            yield futures[future], future.result() if failure is None else _error_text(failure)
     finally:
         for future in futures:
             future.cancel()
 
 
 def _run(study: Study, call: dict[str, Any]) -> _Result:
-    """The error travels as text, since not every exception survives the way back from a worker."""
+    """Run the study once. An error is returned as text, since not every exception can be pickled by a worker."""
     try:
         figures: Any = study(**call)
     except (Exception, SystemExit) as error:
-        return _told(error)
+        return _error_text(error)
     return dict(figures) if hasattr(figures, "keys") else f"The study returned a {type(figures).__name__}, not a dict."
 
 
-def _told(error: BaseException | str) -> str:
+def _error_text(error: BaseException | str) -> str:
     return error if isinstance(error, str) else f"{type(error).__name__}: {error}"

@@ -1,4 +1,4 @@
-"""The DataFrame of `sweep`, which leads with its answer."""
+"""The DataFrame that `sweep` returns, which prints a summary line first. This module needs pandas to load."""
 
 import pandas as pd
 
@@ -14,5 +14,5 @@ class SweepTable(AnswerTable):
         return f"{counted(len(self), 'combination')}, {f'of which {failed:,} failed' if failed else 'none failed'}."
 
     def _is_urgent(self) -> "pd.Series[bool]":
-        """A grid keeps its order, unless that would hide a failure."""
+        """Show the failed rows first only if the table is too long to show in full."""
         return self["error"].notna() & (len(self) > MAX_ROWS_SHOWN)
