@@ -42,32 +42,32 @@ class Capacity(Result):
     count : int
         How many more fit. For several shapes, a dict by their names.
     limited_by : str
-        What would buy more: a resource, such as ``cpu`` or ``pods``; a reason, such as ``spread``; ``quota`` for a
+        What limits the count: a resource, such as ``cpu`` or ``pods``; a reason, such as ``spread``; ``quota`` for a
         ResourceQuota; or ``queue`` for Kueue's quota. For several shapes, a dict by their names.
     problems : list of str
         A sentence for each shape of which no more fit.
     unchecked : list of str
         What may yet stop the pods, and could not be judged. Unless it is empty, `count` may be too high.
     notes : list of str
-        Those, and all else that is worth knowing.
+        Everything in `unchecked`, and anything else that affects the answer.
     """
 
     _exported = ("count", "limited_by", "stranded", "notes", "by_pool", "by_node")
 
     def __init__(
-        self, _scheduler: Scheduler, _rooms: list[tuple[Shape, Headroom]], _several: bool, _notes: list[Note]
+        self, _scheduler: Scheduler, _headrooms: list[tuple[Shape, Headroom]], _several: bool, _notes: list[Note]
     ) -> None:
-        self._scheduler, self._rooms = _scheduler, _rooms
+        self._scheduler, self._headrooms = _scheduler, _headrooms
         self._nodes = _scheduler.state.table.nodes
-        counts = {shape.name: room.total for shape, room in _rooms}
-        limits = {shape.name: room.main_limit for shape, room in _rooms}
-        first = _rooms[0][0].name
+        counts = {shape.name: room.total for shape, room in _headrooms}
+        limits = {shape.name: room.main_limit for shape, room in _headrooms}
+        first = _headrooms[0][0].name
         self.count: Any = counts if _several else counts[first]
         self.limited_by: Any = limits if _several else limits[first]
-        self._is_input_unread = any(note.is_unchecked for note in _notes)
-        of_shapes = [f"{shape.name}: {gap}" for shape, room in _rooms for gap in room.unchecked]
+        self._has_unchecked_input = any(note.is_unchecked for note in _notes)
+        of_shapes = [f"{shape.name}: {gap}" for shape, room in _headrooms for gap in room.unchecked]
         self.unchecked = as_text([*of_shapes, *(note for note in _notes if note.is_unchecked)])
-        self.problems = [line for line, (_, room) in zip(self._headlines(), _rooms, strict=True) if not room.total]
+        self.problems = [line for line, (_, room) in zip(self._headlines(), _headrooms, strict=True) if not room.total]
         self.notes = as_text([*self.unchecked, *_notes, *self._caveats(_scheduler.store)])
 
     @cached_property
@@ -75,7 +75,7 @@ class Capacity(Result):
         """A row per shape and node: `pod`, `node`, `pool`, `count` (always of pods) and `limited_by`."""
         rows = (
             (shape.name, node.name, node.pool, count, limit)
-            for shape, room in self._rooms
+            for shape, room in self._headrooms
             for node, count, limit in zip(self._nodes, room.counts.tolist(), room.limits, strict=True)
         )
         return frame(rows, pod="string", node="string", pool="string", count="int64", limited_by="string")
@@ -97,15 +97,15 @@ class Capacity(Result):
 
     @cached_property
     def stranded(self) -> list[str]:
-        """The pools that have enough for a pod in sum, and on no one node, in words."""
+        """A sentence for each pool that has enough free resources for a pod in total, but not on any one node."""
         found = []
         for shape, pool, room, idle in self._pools():
             demand, limit = shape.pod.demand, room.main_limit
             name = next(filter(is_gpu, demand), limit)
-            is_open = not room.shut_out.all() and not room.stopped_by and not shape.is_whole
+            is_open = not room.excluded.all() and not room.stopped_by and not shape.is_whole
             if is_open and not room.total and 0 < demand.get(name, 0) <= idle[name]:
                 cause = shape.name if limit == name else f"{shape.name}, limited by {limit}"
-                found.append(f"{pool}: {_idle_but_too_little(name, idle[name], demand[name])} ({cause})")
+                found.append(f"{pool}: {_stranded_text(name, idle[name], demand[name])} ({cause})")
         return found
 
     @cached_property
@@ -115,7 +115,7 @@ class Capacity(Result):
         The columns are `count`, `limited_by`, and the room left for pods: `cpu` (cores), `memory` (bytes), `gpu`.
         """
         new_nodes, rows = NewNodes(self._scheduler.store), []
-        for pool, members in self._members.items():
+        for pool, members in self._rows_by_pool.items():
             nodes = [self._nodes[row] for row in members if not self._nodes[row].is_virtual]
             if not nodes:
                 continue
@@ -125,7 +125,7 @@ class Capacity(Result):
             new.put_in(store)
             grown, name = self._scheduler.on(store), new.node.name
             row, free = grown.state.table.rows[name], amount_cells(_free(grown.store, grown.store.nodes[name]))
-            for shape, _ in self._rooms:
+            for shape, _ in self._headrooms:
                 room = headroom_on(grown, shape, name)
                 count = room.total if shape.is_whole else int(room.counts[row])
                 rows.append((shape.name, pool, count, room.limits[row], *free))
@@ -150,7 +150,7 @@ class Capacity(Result):
 
     def _document(self) -> Document:
         sections = [
-            Section("Pools", table=self._readable() if self._nodes else None),
+            Section("Pools", table=self._display_table() if self._nodes else None),
             Section("Stranded", self.stranded, ".stranded"),
             Section("Notes", self.notes, ".notes"),
         ]
@@ -159,9 +159,9 @@ class Capacity(Result):
 
     def _headlines(self) -> list[str]:
         lines = []
-        for shape, room in self._rooms:
+        for shape, room in self._headrooms:
             pods, nodes = int(room.counts.sum()), int((room.counts > 0).sum())
-            if room.unchecked or self._is_input_unread:
+            if room.unchecked or self._has_unchecked_input:
                 verb = "passes the checks made" if room.total == 1 else "pass the checks made"
             else:
                 verb = "fits" if room.total == 1 else "fit"
@@ -174,12 +174,12 @@ class Capacity(Result):
             lines.append(f"{shape.name}: {answer}; limited by {room.main_limit}")
         return lines
 
-    def _readable(self) -> "pd.DataFrame":
-        """`by_pool` in units for people, without the pools that are not for the pod."""
+    def _display_table(self) -> "pd.DataFrame":
+        """Return `by_pool` in readable units, without the pools that exclude the pod."""
         table = self.by_pool[["pod", "pool", "count", "limited_by"]].copy()
-        if len(self._rooms) == 1:
+        if len(self._headrooms) == 1:
             del table["pod"]
-        if any(shape.is_whole for shape, _ in self._rooms):
+        if any(shape.is_whole for shape, _ in self._headrooms):
             table = table.rename(columns={"count": "pods"})
         for name, resource, scale in (("cpu", CPU, 1000), ("memory", MEMORY, 1), ("gpu", "gpu", 1)):
             if self.by_pool[f"{name}_idle"].any():
@@ -187,27 +187,27 @@ class Capacity(Result):
                 table[f"{name} stranded of idle"] = [
                     " of ".join(readable(resource, round(v), 1) for v in p) for p in pairs
                 ]
-        is_open = [room.total > 0 or not room.shut_out.all() for _, _, room, _ in self._pools()]
+        is_open = [room.total > 0 or not room.excluded.all() for _, _, room, _ in self._pools()]
         return table[is_open] if any(is_open) else table
 
     @cached_property
-    def _members(self) -> dict[str, list[int]]:
+    def _rows_by_pool(self) -> dict[str, list[int]]:
         members: dict[str, list[int]] = {}
         for row, node in enumerate(self._nodes):
             members.setdefault(node.pool or _NO_POOL, []).append(row)
         return dict(sorted(members.items()))
 
     def _pools(self) -> Iterator[tuple[Shape, str, Headroom, Counter[str]]]:
-        idle = {pool: Counter[str]() for pool in self._members}
+        idle = {pool: Counter[str]() for pool in self._rows_by_pool}
         for node in self._nodes:
             if node.ready and not node.cordoned:
                 idle[node.pool or _NO_POOL].update(_free(self._scheduler.store, node))
-        for shape, room in self._rooms:
-            yield from ((shape, pool, room.among(rows), idle[pool]) for pool, rows in self._members.items())
+        for shape, room in self._headrooms:
+            yield from ((shape, pool, room.among(rows), idle[pool]) for pool, rows in self._rows_by_pool.items())
 
     def _caveats(self, store: Store) -> Iterator[str]:
         yield from notes_on_cluster(store, 0)
-        for shape, room in self._rooms:
+        for shape, room in self._headrooms:
             yield from (note for note in shape.notes if not note.is_unchecked)
             if room.stopped_by:
                 yield f"{shape.name}: the next one is not admitted. {room.stopped_by}"
@@ -261,7 +261,7 @@ def capacity(cluster: Cluster, pod: Any, *, config: Config = None, whole: bool =
         return Capacity(scheduler, [(shape, headroom(scheduler, shape, advance)) for shape in shapes], several, notes)
 
 
-def _idle_but_too_little(resource: str, idle: int, needed: int) -> str:
+def _stranded_text(resource: str, idle: int, needed: int) -> str:
     have, need = readable(resource, idle), readable(resource, needed)
     if resource != CPU and not is_gpu(resource):
         return f"{have} of {resource} idle, but no {need} pod fits"

@@ -1,4 +1,4 @@
-"""More of a shape, without end, and how many of them quotas and queues would let through."""
+"""Generate copies of a pod or workload, and find how many of them quotas and queues would admit."""
 
 from collections.abc import Iterator
 from itertools import count, islice
@@ -17,20 +17,20 @@ from kubeplace.questions.capacity.shapes import Shape, pods_of_set
 
 class Copy(NamedTuple):
     pods: list[Pod]
-    workload: Obj | None  # from which its pods' claims come
-    is_new_workload: bool = False  # whether that must be in the store, as its pods name it
+    workload: Obj | None  # the source of its pods' claim templates
+    is_new_workload: bool = False  # whether `workload` must be added to the store, since its pods refer to it
 
 
 class Admitted(NamedTuple):
     scheduler: Scheduler  # whose store has the copies as Pending pods
-    copies: list[Copy]  # those that get through, with their flavors
-    stopped_by: Note | None  # why the next one does not
+    copies: list[Copy]  # the admitted copies, with their flavors
+    stopped_by: Note | None  # why the next one is not admitted
 
 
 def is_queued(store: Store, shape: Shape) -> bool:
     if not kueue.has_queues(store):
         return False
-    return bool(_queue_of(shape) or kueue.submission_of(store, next(_like_pods(shape))))
+    return bool(_queue_of(shape) or kueue.submission_of(store, next(_pod_copies(shape))))
 
 
 def has_quota(store: Store, shape: Shape) -> bool:
@@ -39,26 +39,26 @@ def has_quota(store: Store, shape: Shape) -> bool:
 
 def copies_of(store: Store, shape: Shape) -> Iterator[Copy]:
     if not shape.is_whole:
-        pods = _queued_pods(shape) if is_queued(store, shape) else _like_pods(shape)
+        pods = _queued_pods(shape) if is_queued(store, shape) else _pod_copies(shape)
         return (Copy([pod], shape.workload) for pod in pods)
     first = _whole_copy(store, shape, 0)
     if is_queued(store, shape) or any(pod.spec.terms or pod.spec.spread or pod.cls.claims for pod in first.pods):
         return (_whole_copy(store, shape, i) for i in count())
-    # No rule tells these pods apart, so those with one spec can share what the scheduler works out for them.
-    alike = {pod.spec: pod for pod in first.pods}
-    models = [alike[pod.spec] for pod in first.pods]
+    # No rule distinguishes these pods, so those with the same spec can share the scheduler's cached results.
+    by_spec = {pod.spec: pod for pod in first.pods}
+    models = [by_spec[pod.spec] for pod in first.pods]
     return (Copy([_named(pod, f"{pod.name}+{i}+{j}") for j, pod in enumerate(models)], None) for i in count())
 
 
-def put_needs(scheduler: Scheduler, copies: list[Copy]) -> None:
+def add_dependencies(scheduler: Scheduler, copies: list[Copy]) -> None:
     """Add the claims and workloads that the copies' pods name."""
-    needy = [copy for copy in copies if copy.is_new_workload or any(pod.cls.claims for pod in copy.pods)]
-    for copy in needy:
+    dependent = [copy for copy in copies if copy.is_new_workload or any(pod.cls.claims for pod in copy.pods)]
+    for copy in dependent:
         if copy.workload and copy.is_new_workload:
             scheduler.store.put(copy.workload)
         for pod in copy.pods:
             make_claims(scheduler.store, pod, copy.workload)
-    if needy:
+    if dependent:
         scheduler.objects_changed()
 
 
@@ -72,7 +72,7 @@ def admit(scheduler: Scheduler, shape: Shape, number: int) -> Admitted:
         for pod in copy.pods:
             store.put_pod(pod)
     scheduler = scheduler.on(store)
-    put_needs(scheduler, copies)
+    add_dependencies(scheduler, copies)
     scheduler.admit()
     admitted: list[Copy] = []
     for copy in copies:
@@ -86,24 +86,25 @@ def admit(scheduler: Scheduler, shape: Shape, number: int) -> Admitted:
 def _whole_copy(store: Store, shape: Shape, number: int) -> Copy:
     assert shape.workload
     original = shape.workload["metadata"]
-    name = f"{original['name']}+{number}"  # no real object is called so
+    name = f"{original['name']}+{number}"  # the + keeps it from clashing with a real name
     metadata = {
         "name": name,
         **{key: original[key] for key in ("namespace", "labels", "annotations") if key in original},
     }
     owner = workloads.of(shape.workload | {"metadata": metadata}, store)
-    like = reference_to(shape.workload) if "uid" in original else None
-    pods = [pod for pod_set in owner.pod_sets for pod in pods_of_set(store, owner, pod_set, pod_set.size, like)]
-    pods = [pod if name in pod.name else pod.renamed(f"{pod.name}+{number}") for pod in pods]  # a fixed driver's name
+    source = reference_to(shape.workload) if "uid" in original else None
+    pods = [pod for pod_set in owner.pod_sets for pod in pods_of_set(store, owner, pod_set, pod_set.size, source)]
+    # As for a driver with a fixed name.
+    pods = [pod if name in pod.name else pod.renamed(f"{pod.name}+{number}") for pod in pods]
     return Copy(pods, owner.manifest, is_new_workload=True)
 
 
-def _like_pods(shape: Shape) -> Iterator[Pod]:
+def _pod_copies(shape: Shape) -> Iterator[Pod]:
     pod = shape.pod
     templates = workloads.of(shape.workload).claim_templates if shape.workload else []
     own_claims = {dig(template, "metadata").get("name") for template in templates}
     for i in count():
-        name = f"{pod.name}+{i}"  # no real pod is called so
+        name = f"{pod.name}+{i}"  # the + keeps it from clashing with a real name
         if not pod.cls.claims:
             yield _named(pod, name)
             continue
@@ -116,11 +117,11 @@ def _like_pods(shape: Shape) -> Iterator[Pod]:
 
 
 def _queued_pods(shape: Shape) -> Iterator[Pod]:
-    """Each is submitted alone, and keeps nothing of the admission that the original may have had."""
+    """Yield copies that are each queued on their own, without the Kueue admission that the original may have."""
     labels = {key: value for key, value in shape.pod.cls.labels.items() if not key.startswith("kueue.x-k8s.io/")}
     if queue := _queue_of(shape):
         labels[QUEUE_NAME] = queue
-    for pod in _like_pods(shape):
+    for pod in _pod_copies(shape):
         metadata = {"name": pod.name, "namespace": pod.cls.namespace, "labels": labels}
         yield Pod.of({"metadata": metadata, "spec": pod.spec.manifest})
 

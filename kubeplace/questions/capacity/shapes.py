@@ -1,4 +1,4 @@
-"""What to count, from whatever the user names: a pod or workload of the cluster, manifests, or rows of a table."""
+"""Read the shapes to count from the user's input: a pod or workload of the cluster, manifests, or table rows."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -42,9 +42,11 @@ def shapes_of(store: Store, given: Any, notes: list[Note], whole: bool = False) 
     return list(shapes.values())
 
 
-def pods_of_set(store: Store, owner: Workload, pod_set: PodSet, number: int, like: str | None = None) -> list[Pod]:
-    """The first pods of a set, after admission. `like` is a workload whose pods show what webhooks add."""
-    original, revision = workloads.find(store, like), owner.revision(store, pod_set)
+def pods_of_set(
+    store: Store, owner: Workload, pod_set: PodSet, number: int, source_workload: str | None = None
+) -> list[Pod]:
+    """Return the first pods of a set, after admission. The pods of `source_workload` show what webhooks add."""
+    original, revision = workloads.find(store, source_workload), owner.revision(store, pod_set)
     mutations = PodAdmission(store).mutations(original or owner, pod_set, original)
     shared = mutations.admitted(owner.pod_template(pod_set, revision), store)
     return [Pod.of(owner.pod(shared, owner.replica(pod_set, i, revision))).unbound() for i in range(number)]
@@ -56,11 +58,11 @@ class _ShapeReader:
 
     def shapes(self, given: Any) -> Iterator[Shape]:
         if isinstance(given, list | tuple):
-            others = self._others([each for each in given if _is_manifest(each)])
+            others = self._supporting_objects([each for each in given if _is_manifest(each)])
             for each in given:
                 yield from self._from_manifests(each, others) if _is_manifest(each) else self.shapes(each)
         elif isinstance(given, os.PathLike) or (isinstance(given, str) and given.endswith(_FILES)):
-            yield from self._from_manifests(given, self._others(given))
+            yield from self._from_manifests(given, self._supporting_objects(given))
         elif isinstance(given, str):
             yield from self._from_name(given)
         elif _is_manifest(given):
@@ -89,7 +91,7 @@ class _ShapeReader:
             pod = find_pod(store, name)
             yield Shape(name, pod.unbound(), (), store.find(pod.cls.owner))
 
-    def _others(self, source: Any) -> tuple[Obj, ...]:
+    def _supporting_objects(self, source: Any) -> tuple[Obj, ...]:
         objects = (document.obj for document in read(source, self._notes, kinds=declared_in(self._store)))
         needed = (obj for obj in objects if obj["kind"] != "Node" and not workloads.makes_or_is_pod(obj))
         return tuple(admit_claim(obj, self._store) if obj["kind"] == storage.CLAIM else obj for obj in needed)
@@ -104,13 +106,9 @@ class _ShapeReader:
             obj = document.obj
             if obj["kind"] == "Pod":
                 pod = replaced(obj, "spec", "nodeName", value=None)
-                yield Shape(
-                    key_of(obj),
-                    Pod.of(
-                        pod if is_stored(pod) else admit_pod(PodAdmission(store).with_injected(pod), store)
-                    ).unbound(),
-                    others,
-                )
+                if not is_stored(pod):
+                    pod = admit_pod(PodAdmission(store).with_injected(pod), store)
+                yield Shape(key_of(obj), Pod.of(pod).unbound(), others)
             elif workloads.is_workload(obj):
                 check_workload(store, Document(replaced(obj, "metadata", "uid", value=None), document.origin))
                 owner = workloads.of(obj, store)
@@ -125,7 +123,7 @@ class _ShapeReader:
         self, store: Store, name: str, owner: Workload, others: tuple[Obj, ...], only: str | None = None
     ) -> Iterator[Shape]:
         """A workload is counted as it starts, even if it is suspended or has finished."""
-        like = owner.reference
+        source_workload = owner.reference
         owner = workloads.of(replaced(owner.manifest, "status", value=None), store)
         notes = tuple(owner.notes())
         pod_sets = [pod_set for pod_set in owner.pod_sets if only in (None, pod_set.name)]
@@ -135,7 +133,7 @@ class _ShapeReader:
             raise InputError(notes[0] if notes else f"{owner.reference} makes no pods.")
         for pod_set in pod_sets:
             label = f"{name}:{pod_set.name}" if len(owner.pod_sets) > 1 and not self._whole else name
-            (pod,) = pods_of_set(store, owner, pod_set, 1, like)
+            (pod,) = pods_of_set(store, owner, pod_set, 1, source_workload)
             yield Shape(label, pod, others, owner.manifest, self._whole, notes)
 
 
