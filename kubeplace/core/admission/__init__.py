@@ -1,4 +1,11 @@
-"""What stands between a manifest and the scheduler: defaults, admission plugins and quotas."""
+"""What happens between a manifest and the scheduler: API defaults, admission plugins, webhooks and quotas.
+
+- `pods.py` applies the defaults and the built-in plugins. Read it first.
+- `next_pod.py` predicts a workload's next pod, and infers what mutating webhooks add from existing pods.
+- `manifests.py` and `pod_security.py` report what validating webhooks, policies and Pod Security would refuse.
+- `quotas.py` and `object_quotas.py` apply ResourceQuotas.
+- `queueing.py` is the interface to a queueing system such as Kueue.
+"""
 
 from kubeplace.core.admission.existence import SERVICE_ACCOUNT, missing_namespace, update_account_notes
 from kubeplace.core.admission.manifests import ADMISSION, Validators, after_edit, newly_selecting, written_pod

@@ -1,4 +1,4 @@
-"""Whether a pod's namespace and ServiceAccount exist. Only a snapshot that lists the kind can deny it."""
+"""Check that a pod's namespace and ServiceAccount exist. One counts as missing only if the snapshot lists its kind."""
 
 from collections.abc import Iterator
 
@@ -14,9 +14,8 @@ def missing_namespace(store: Store, name: str) -> str | None:
     namespaces = store.all("Namespace")
     if name in namespaces or name == "default" or not any(map(is_stored, namespaces.values())):
         return None
-    if any(is_stored(obj) and obj["metadata"].get("namespace") == name for obj in store.others()) or any(
-        _real_pods(store, name)
-    ):
+    has_objects = any(is_stored(obj) and obj["metadata"].get("namespace") == name for obj in store.others())
+    if has_objects or any(_real_pods(store, name)):
         return None  # only some namespaces were listed
     hint = suggestion(name, namespaces)
     return f"there is no namespace {name!r}.{hint} To make it, apply a Namespace or give check --create-namespace."
@@ -34,7 +33,10 @@ def missing_service_account(store: Store, namespace: str, spec: Obj) -> str | No
 
 
 def update_account_notes(store: Store, manifests: list[Obj]) -> None:
-    """For a cluster's snapshot that lists no accounts. `manifests` are the pods and workloads to be put in."""
+    """Note the ServiceAccounts that cannot be verified because the snapshot lists none.
+
+    `manifests` are the pods and workloads that are being added.
+    """
     applied = set(map(reference_to, manifests))
     on_accounts = (note for note in store.notes if note.missing.startswith(f"{SERVICE_ACCOUNT}/"))
     outdated = {note for note in on_accounts if note.scope in applied or store.find(note.missing)}
@@ -47,18 +49,13 @@ def update_account_notes(store: Store, manifests: list[Obj]) -> None:
         for name in dict.fromkeys(_unloaded_account(store, namespace, dig(template, "spec")) for template in templates):
             if name and not _is_in_use(store, namespace, name):
                 text = f"{reference_to(obj)} needs the ServiceAccount {name!r}, which no pod uses."
-                store.notes.append(
-                    Note(
-                        f"{text} This snapshot lists no accounts, as kubeplace snapshot does.",
-                        NoteKind.NOT_CHECKED,
-                        reference_to(obj),
-                        f"{SERVICE_ACCOUNT}/{namespace}/{name}",
-                    )
-                )
+                text += " This snapshot lists no accounts; kubeplace snapshot fetches them."
+                missing = f"{SERVICE_ACCOUNT}/{namespace}/{name}"
+                store.notes.append(Note(text, NoteKind.NOT_CHECKED, reference_to(obj), missing))
 
 
 def _unloaded_account(store: Store, namespace: str, spec: Obj) -> str:
-    """Empty for one that is loaded, and for the one that every namespace has."""
+    """Return the spec's ServiceAccount, or an empty string if it is loaded or is ``default``."""
     name = service_account_of(spec)
     return "" if name == "default" or f"{namespace}/{name}" in store.all(SERVICE_ACCOUNT) else name
 

@@ -1,4 +1,10 @@
-"""What the mutating webhooks would add to a new pod, learnt from the other workloads that they select."""
+"""Predict what mutating webhooks would add to a new pod, from the pods of other workloads that they select.
+
+Webhooks cannot be run offline. So for each webhook that selects the new pod, its closest peers are examined: first
+those with the same injection settings in the same namespace, then in any namespace, then any that the webhook selects.
+A mutation is predicted only if the peers agree on it. If they do not, or there are none, the pod is marked as not
+checked, unless the webhook is trusted.
+"""
 
 import json
 import math
@@ -9,7 +15,7 @@ from typing import NamedTuple
 
 from kubeplace.core import workloads
 from kubeplace.core.admission.mutations import Mutations
-from kubeplace.core.admission.revisions import shows_mutations
+from kubeplace.core.admission.revisions import reflects_admission
 from kubeplace.core.admission.webhooks import Request, mutating_hooks
 from kubeplace.core.model import CPU, MEMORY, NOT_CHECKED, Obj, Store, containers_of, demand_of, dig, injection
 from kubeplace.core.workloads import PodSet, Workload
@@ -17,24 +23,24 @@ from kubeplace.core.workloads import PodSet, Workload
 _MAX_COMPARED = 50  # workloads
 
 
-class Traits(NamedTuple):
+class InjectionKey(NamedTuple):
     """What decides how the webhooks treat a pod."""
 
     namespace: str
-    hooks: frozenset[int]  # those that select it
-    switches: frozenset[tuple[str, str]]  # its own injection labels and annotations
-    inherited: frozenset[tuple[str, str]]  # those of its namespace, and whether it has the node's network
+    hooks: frozenset[int]  # the indices of the hooks that select it
+    settings: frozenset[tuple[str, str]]  # its own injection labels and annotations
+    inherited: frozenset[tuple[str, str]]  # its namespace's injection settings, and hostNetwork
 
 
 class Observed(NamedTuple):
-    """What the pods of one pod set show."""
+    """The mutations seen on the pods of one pod set."""
 
     mutations: Mutations
-    created: float  # when the newest of them was
+    created: float  # the creation time of the newest pod
 
 
 class Injectors:
-    """The mutating webhooks and policies of a snapshot. `observe` looks at the pods of one of its pod sets."""
+    """The mutating webhooks and policies of a snapshot. `observe` infers mutations from one pod set's pods."""
 
     def __init__(self, snapshot: Store, observe: Callable[[Workload, PodSet], Observed | None]) -> None:
         self.hooks = mutating_hooks(snapshot)
@@ -42,87 +48,101 @@ class Injectors:
         self._untrusted = {i for i, hook in enumerate(self.hooks) if not hook.is_trusted(snapshot)}
         self._observed: dict[tuple[str, str], Observed | None] = {}
 
-    def traits_of(self, pod: Obj) -> Traits:
+    def key_for(self, pod: Obj) -> InjectionKey:
         store, namespace = self._snapshot, pod["metadata"]["namespace"]
         request = Request({"apiVersion": "v1", "kind": "Pod"} | pod)
         hooks = frozenset(i for i, hook in enumerate(self.hooks) if hook.selects(request, store))
-        inherited = _switches(dig(store.all("Namespace"), namespace, "metadata"))
+        inherited = _injection_settings(dig(store.all("Namespace"), namespace, "metadata"))
         host_network = {("hostNetwork", "true")} if pod["spec"].get("hostNetwork") else set()
-        return Traits(namespace, hooks, _switches(pod["metadata"]), inherited | host_network)
+        return InjectionKey(namespace, hooks, _injection_settings(pod["metadata"]), inherited | host_network)
 
-    def predicted(self, new: Traits, workload: str = "") -> Mutations:
-        """For a pod that has no like among the pods of its own workload."""
+    def predicted(self, new: InjectionKey, workload: str = "") -> Mutations:
+        """Predict the mutations of a pod whose own workload has no comparable pod."""
         found = Mutations()
         for i in sorted(new.hooks):
-            if (shown := self._shown_by(i, new, workload)) is not None:
-                found = found.also(shown)
+            if (inferred := self._infer_for_hook(i, new, workload)) is not None:
+                found = found.merged_with(inferred)
             elif i in self._untrusted:
                 hook = self.hooks[i]
-                doubt = f"what {hook} would add to its pods, as no pod like them shows that. {hook.how_to_trust}"
-                found = found.also(Mutations(annotations={NOT_CHECKED: doubt}))
+                text = f"what {hook} would add to its pods, as no similar pod shows that. {hook.how_to_trust}"
+                found = found.merged_with(Mutations(annotations={NOT_CHECKED: text}))
         return found
 
-    def begun_since(self, own: Observed, new: Traits, workload: str) -> Mutations:
-        """The sidecars that a workload's pods lack only because they are older than its namespace's injection."""
+    def newly_injected(self, own: Observed, new: InjectionKey, workload: str) -> Mutations:
+        """Return the sidecars that a workload's pods lack only because they predate injection in its namespace."""
         if own.mutations.container_names or self._untrusted.isdisjoint(new.hooks):
             return Mutations()
-        shown = _agreed([each for each in self._among([new], workload) if each.created > own.created])
-        return shown if shown and shown.container_names else Mutations()
+        inferred = _consensus([each for each in self._observations([new], workload) if each.created > own.created])
+        return inferred if inferred and inferred.container_names else Mutations()
 
-    def _shown_by(self, hook: int, new: Traits, workload: str) -> Mutations | None:
-        """What the pods that are most like the new one have all got. None if they do not tell."""
+    def _infer_for_hook(self, hook: int, new: InjectionKey, workload: str) -> Mutations | None:
+        """Return the mutations that the most similar pods all have, or None if those pods are inconclusive."""
         selected = [peer for peer in self._peers if hook in peer.hooks]
-        unseen = new.switches.difference(*(peer.switches for peer in selected))
+        unseen = new.settings.difference(*(peer.settings for peer in selected))
         domain = _domain(self.hooks[hook].name)
         if any(value in injection.OFF and _domain(key.partition("/")[0]) == domain for key, value in unseen):
             return Mutations()
-        # The work of a webhook that leaves the new pod alone must not be taken for this one's.
+        # Skip peers that another webhook also selects, or its mutations would be attributed to this one.
         comparable = [peer for peer in selected if peer.hooks & self._untrusted <= new.hooks]
-        asking_alike = [peer for peer in comparable if (peer.switches, peer.inherited) == (new.switches, new.inherited)]
-        for peers in ([peer for peer in asking_alike if peer.namespace == new.namespace], asking_alike):
-            if observed := self._among(peers, workload):
-                return _agreed(observed)
-        shown = _agreed(self._among(comparable or selected, workload))
-        if shown is None or (not comparable and shown != Mutations()):
+        same_settings = [
+            peer for peer in comparable if (peer.settings, peer.inherited) == (new.settings, new.inherited)
+        ]
+        for peers in ([peer for peer in same_settings if peer.namespace == new.namespace], same_settings):
+            if observed := self._observations(peers, workload):
+                return _consensus(observed)
+        inferred = _consensus(self._observations(comparable or selected, workload))
+        if inferred is None or (not comparable and inferred != Mutations()):
             return None
-        # No pod asks for what this one does. That is no matter only if it asks for the sidecar that they all have.
+        # If no peer has this pod's settings, the peers count only if those just turn on the sidecar they have.
         requests = {value for _, value in unseen}.difference(injection.OFF)
-        is_served = shown.container_names and len(new.hooks & self._untrusted) <= 1 and requests <= set(injection.ON)
-        return shown if is_served or not requests else None
+        is_satisfied = (
+            inferred.container_names and len(new.hooks & self._untrusted) <= 1 and requests <= set(injection.ON)
+        )
+        return inferred if is_satisfied or not requests else None
 
-    def _among(self, peers: list[Traits], but: str) -> list[Observed]:
-        """What the pods of the peers show, the newest first. It takes a pod set of each in turn."""
-        in_turn = chain.from_iterable(zip_longest(*(self._peers.get(peer, ()) for peer in peers)))
+    def _observations(self, peers: list[InjectionKey], except_workload: str) -> list[Observed]:
+        """Return the mutations seen on the peers, newest first. It samples their pod sets round-robin."""
+        round_robin = chain.from_iterable(zip_longest(*(self._peers.get(peer, ()) for peer in peers)))
         found = []
-        for owner, pod_set in islice((each for each in in_turn if each and each[0].reference != but), _MAX_COMPARED):
+        for owner, pod_set in islice(
+            (each for each in round_robin if each and each[0].reference != except_workload), _MAX_COMPARED
+        ):
             if (key := (owner.reference, pod_set.name)) not in self._observed:
                 self._observed[key] = self._observe(owner, pod_set)
             found.append(self._observed[key])
         return sorted(filter(None, found), key=lambda observed: -observed.created)
 
     @cached_property
-    def _peers(self) -> dict[Traits, list[tuple[Workload, PodSet]]]:
-        """The pod sets whose pods show what the webhooks do. An operator adds more to its own than is modelled."""
-        peers: dict[Traits, list[tuple[Workload, PodSet]]] = {}
+    def _peers(self) -> dict[InjectionKey, list[tuple[Workload, PodSet]]]:
+        """The pod sets whose pods show what the webhooks do. Operators add unmodelled fields, so theirs do not."""
+        peers: dict[InjectionKey, list[tuple[Workload, PodSet]]] = {}
         for owner in workloads.all_of(self._snapshot):
-            if not owner.restarts_whole and any(map(shows_mutations, self._snapshot.pods_of(owner.reference))):
+            if not owner.restarts_whole and any(map(reflects_admission, self._snapshot.pods_of(owner.reference))):
                 for pod_set in owner.pod_sets:
-                    peers.setdefault(self.traits_of(owner.pod_template(pod_set, "any")), []).append((owner, pod_set))
+                    peers.setdefault(self.key_for(owner.pod_template(pod_set, "any")), []).append((owner, pod_set))
         return peers
 
 
-def _agreed(newest_first: list[Observed]) -> Mutations | None:
-    """What all of them got, at its largest. Pods that are older than all those with a sidecar may predate it."""
+def _consensus(newest_first: list[Observed]) -> Mutations | None:
+    """Return the mutations that all have, with the largest sidecars, or None if they disagree.
+
+    Pods that are older than every pod with a sidecar are ignored, since they may predate the webhook.
+    """
     since = min((each.created for each in newest_first if each.mutations.container_names), default=-math.inf)
-    shown = [each.mutations.for_another_workload() for each in newest_first if each.created >= since]
-    if len(set(map(_outline, shown))) != 1:
+    inferred = [each.mutations.for_another_workload() for each in newest_first if each.created >= since]
+    if len(set(map(_comparison_key, inferred))) != 1:
         return None
-    largest = max(shown, key=_size)
-    return reduce(Mutations.also, (Mutations(default_resources=each.default_resources) for each in shown), largest)
+    largest = max(inferred, key=_size)
+    return reduce(
+        Mutations.merged_with, (Mutations(default_resources=each.default_resources) for each in inferred), largest
+    )
 
 
-def _outline(mutations: Mutations) -> object:
-    """What one webhook does alike to all pods. The versions of its sidecar may differ, and volumes move no pod."""
+def _comparison_key(mutations: Mutations) -> object:
+    """The part of a webhook's mutations that is the same for all pods.
+
+    Sidecar versions may differ, and volumes do not affect placement.
+    """
     varying = ("containers", "initContainers", "tolerations", "volumes")
     rules = {name: value for name, value in mutations.added.items() if name not in varying}
     return mutations.container_names, json.dumps([rules, mutations.node_terms, mutations.forced], sort_keys=True)
@@ -133,7 +153,7 @@ def _size(mutations: Mutations) -> tuple[int, int]:
     return demand.get(CPU, 0), demand.get(MEMORY, 0)
 
 
-def _switches(metadata: Obj) -> frozenset[tuple[str, str]]:
+def _injection_settings(metadata: Obj) -> frozenset[tuple[str, str]]:
     pairs = (pair for part in ("labels", "annotations") for pair in metadata.get(part, {}).items())
     return frozenset((key, value.lower()) for key, value in pairs if injection.is_injection_setting(key, value))
 

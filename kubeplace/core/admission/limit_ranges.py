@@ -50,25 +50,25 @@ def add_defaults(pod: Obj, rules: list[tuple[str, Obj]]) -> None:
         pod["metadata"].setdefault("annotations", {})[LIMIT_RANGER] = f"LimitRanger plugin set: {'; '.join(changes)}"
 
 
-def breaches(spec: Obj, rules: list[tuple[str, Obj]]) -> Iterator[Finding]:
+def violations(spec: Obj, rules: list[tuple[str, Obj]]) -> Iterator[Finding]:
     for key, rule in rules:
-        held: list[tuple[Path, Amounts, Amounts]] = []
+        checked: list[tuple[Path, Amounts, Amounts]] = []
         if rule.get("type") == "Container":
-            held = [((*path, "resources"), requests_of(c), limits_of(c)) for path, c in placed_containers(spec)]
+            checked = [((*path, "resources"), requests_of(c), limits_of(c)) for path, c in placed_containers(spec)]
         elif rule.get("type") == "Pod":
-            held = [(("containers",), containers_total(spec) | requests_of(spec), pod_limits(spec))]
-        for path, requests, limits in held:
-            for problem in _outside(rule, requests, limits):
+            checked = [(("containers",), containers_total(spec) | requests_of(spec), pod_limits(spec))]
+        for path, requests, limits in checked:
+            for problem in _out_of_range(rule, requests, limits):
                 yield Finding(("spec", *path), f"LimitRange {key} wants, per {rule['type'].lower()}, {problem}.")
 
 
-def _outside(rule: Obj, requests: Amounts, limits: Amounts) -> Iterator[str]:
-    for resource, least in amounts(rule.get("min", {})).items():
-        if resource not in requests or min(requests[resource], limits.get(resource, least)) < least:
-            yield f"a {resource} request of at least {readable(resource, least)}"
-    for resource, most in amounts(rule.get("max", {})).items():
-        if resource not in limits or max(limits[resource], requests.get(resource, 0)) > most:
-            yield f"a {resource} limit of at most {readable(resource, most)}"
+def _out_of_range(rule: Obj, requests: Amounts, limits: Amounts) -> Iterator[str]:
+    for resource, minimum in amounts(rule.get("min", {})).items():
+        if resource not in requests or min(requests[resource], limits.get(resource, minimum)) < minimum:
+            yield f"a {resource} request of at least {readable(resource, minimum)}"
+    for resource, maximum in amounts(rule.get("max", {})).items():
+        if resource not in limits or max(limits[resource], requests.get(resource, 0)) > maximum:
+            yield f"a {resource} limit of at most {readable(resource, maximum)}"
     for resource, ratio in rule.get("maxLimitRequestRatio", {}).items():
         if not limits.get(resource) or limits[resource] > parse(ratio) * requests.get(resource, 0):
             yield f"a {resource} limit of at most {ratio} times the request"

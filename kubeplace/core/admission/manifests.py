@@ -1,6 +1,6 @@
-"""What validating webhooks and policies would say to manifests, and to the pods and other objects made from them.
+"""Run validating webhooks' selectors and admission policies on manifests, and on the objects made from them.
 
-They read fields that are dropped at load, so this is worked out while loading, and kept as notes.
+They read fields that are dropped at load, so this runs while loading, and the results are kept as notes.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -39,27 +39,29 @@ ADMISSION = "admission"  # `Note.missing` of these notes
 
 
 def update_notes(store: Store, manifests: list[Obj], old: Mapping[str, Obj]) -> None:
-    """`manifests` are as written, and are in the store by now. `old` has the objects that they replace."""
+    """Replace the admission notes on `manifests`, which are as written and already in the store.
+
+    `old` has the objects that they replace.
+    """
     applied = set(map(reference_to, manifests))
     store.notes = [note for note in store.notes if note.missing != ADMISSION or note.scope not in applied]
     validators = Validators(store, manifests)
     for manifest in manifests if validators.hooks else ():
         store.notes += validators.notes_on(manifest, old.get(reference_to(manifest)))
-    store.notes += _on_withheld_hooks(store, manifests)
+    store.notes += _notes_on_unloaded_hooks(store, manifests)
 
 
-def _on_withheld_hooks(store: Store, manifests: list[Obj]) -> Iterator[Note]:
-    withheld = (note for note in store.notes if note.kind is NoteKind.NOT_LOADED and note.missing in HOOK_KINDS)
-    if (first := next(withheld, None)) and "*" not in store.settings.get("trust_webhooks", ()):
+def _notes_on_unloaded_hooks(store: Store, manifests: list[Obj]) -> Iterator[Note]:
+    not_loaded = (note for note in store.notes if note.kind is NoteKind.NOT_LOADED and note.missing in HOOK_KINDS)
+    if (first := next(not_loaded, None)) and "*" not in store.settings.get("trust_webhooks", ()):
         for reference in map(reference_to, workloads.with_pods(store, manifests)):
             text = f"{reference}: a webhook or a policy may refuse or change it. {first}"
-            yield Note(
-                f"{text} To go on without them, pass --trust-webhook '*'.", NoteKind.NOT_CHECKED, reference, ADMISSION
-            )
+            text += " To go on without them, pass --trust-webhook '*'."
+            yield Note(text, NoteKind.NOT_CHECKED, reference, ADMISSION)
 
 
 def newly_selecting(before: Store, after: Store, pods: Iterable[Pod]) -> Iterator[Note]:
-    """A note for each untrusted hook that the successors of running pods would go through only after a change."""
+    """Yield a note for each untrusted hook that selects the replacements of running pods only after a change."""
     known = {_identity(hook): hook for hook in all_hooks(before)}
     samples = {pod.cls: pod for pod in pods}.values()
     for hook in (hook for hook in all_hooks(after) if not hook.is_trusted(after)):
@@ -72,12 +74,8 @@ def newly_selecting(before: Store, after: Store, pods: Iterable[Pod]) -> Iterato
         )
         if selected:
             text = f"The next pods of {abridged(list(selected), 3)} would now go through {hook}."
-            yield Note(
-                f"{text} It may refuse or change them. {hook.how_to_trust}",
-                NoteKind.NOT_CHECKED,
-                reference_to(hook.source),
-                ADMISSION,
-            )
+            text += f" It may refuse or change them. {hook.how_to_trust}"
+            yield Note(text, NoteKind.NOT_CHECKED, reference_to(hook.source), ADMISSION)
 
 
 def _identity(hook: Hook) -> tuple[str, ...]:
@@ -90,7 +88,7 @@ def _identity(hook: Hook) -> tuple[str, ...]:
 
 
 def after_edit(note: Note) -> Note:
-    """An edit may have mended what was denied, and the whole manifest is no longer there to be judged again."""
+    """Downgrade a denial to "not checked": an edit may have fixed it, and the full manifest is gone."""
     if note.missing != ADMISSION or note.kind is not NoteKind.REFUSED:
         return note
     return Note(f"Before it was edited: {note}", NoteKind.NOT_CHECKED, note.scope, ADMISSION)
@@ -101,7 +99,7 @@ def makes_new_pods(store: Store, owner: Workload) -> bool:
 
 
 def written_pod(owner: Workload, pod_set: PodSet, manifest: Obj) -> Obj | None:
-    """A pod of the set with all that its template says. None if its operator adds more than kubeplace knows."""
+    """Return a pod of the set with every field of its template. None if its operator adds fields that are unknown."""
     if owner.restarts_whole or owner.template_source != owner.reference:
         return None
     template = defaulted(value_at(manifest, pod_set.path))
@@ -119,52 +117,45 @@ class Validators:
         self.hooks = [*self._policies, *self._webhooks, *self._mutating]
 
     def notes_on(self, manifest: Obj, old: Obj | None) -> list[Note]:
-        """Its first denial, or else a note for each hook whose answer is not known."""
-        reference, doubts = reference_to(manifest), dict[str, str]()
+        """Return the manifest's first denial, or else a note for each hook whose answer is not known."""
+        reference, unchecked = reference_to(manifest), dict[str, str]()
         requests = list(self._requests(manifest, old))
-        # What a webhook does to pods is learnt from other pods. What it does to a workload shows nowhere.
+        # A webhook's changes to pods are inferred from other pods, but its changes to a workload cannot be.
         if workloads.find(self._store, reference):
-            pod = Request(
-                {"apiVersion": "v1", "kind": "Pod", "metadata": manifest["metadata"] | self._pod_metadata(reference)}
-            )
+            metadata = manifest["metadata"] | self._pod_metadata(reference)
+            pod = Request({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})
             for hook in self._mutating:
                 if self._selects(hook, requests[0][0]) and not hook.selects(pod, self._store):
-                    doubts[hook.name] = f"{hook} may change it, and cannot be run offline. {hook.how_to_trust}"
-        for request, is_whole in requests:
-            what = (
-                "it"
-                if request is requests[0][0]
-                else f"its {'pods' if request.obj['kind'] == 'Pod' else request.obj['kind']}"
-            )
+                    unchecked[hook.name] = f"{hook} may change it, and cannot be run offline. {hook.how_to_trust}"
+        for request, is_complete in requests:
+            kind = "pods" if request.obj["kind"] == "Pod" else request.obj["kind"]
+            what = "it" if request is requests[0][0] else f"its {kind}"
             for hook in self._webhooks:
-                if self._selects(hook, request) if is_whole else hook.selects(request, self._store):
-                    doubts.setdefault(
-                        hook.name, f"{hook} may refuse {what}, and cannot be run offline. {hook.how_to_trust}"
-                    )
+                if self._selects(hook, request) if is_complete else hook.selects(request, self._store):
+                    text = f"{hook} may refuse {what}, and cannot be run offline. {hook.how_to_trust}"
+                    unchecked.setdefault(hook.name, text)
             for hook in self._policies:
                 try:
-                    if message := self._denial(hook, request, is_whole):
+                    if message := self._denial(hook, request, is_complete):
                         why = f"ValidatingAdmissionPolicy {hook.name} denies {what}: {message}"
                         text = f"The API server would refuse {reference}: {why}"
                         return [Note(text, NoteKind.REFUSED, reference, ADMISSION)]
                 except CelError as error:
                     if not hook.is_trusted(self._store):
-                        doubts.setdefault(
-                            hook.name,
-                            f"{hook} may deny {what}, and cannot be evaluated offline ({error}). {hook.how_to_trust}",
-                        )
-        return [Note(f"{reference}: {doubt}", NoteKind.NOT_CHECKED, reference, ADMISSION) for doubt in doubts.values()]
+                        text = f"{hook} may deny {what}, and cannot be evaluated offline ({error}). {hook.how_to_trust}"
+                        unchecked.setdefault(hook.name, text)
+        return [Note(f"{reference}: {text}", NoteKind.NOT_CHECKED, reference, ADMISSION) for text in unchecked.values()]
 
     def _selects(self, hook: Hook, request: Request) -> bool:
         if not hook.selects(request, self._store):
             return False
         return not (hook.conditions and PolicyInput(hook, request, self._store, self._manifests).is_ruled_out())
 
-    def _denial(self, policy: Hook, request: Request, is_whole: bool) -> str | None:
+    def _denial(self, policy: Hook, request: Request, is_complete: bool) -> str | None:
         if not policy.selects(request, self._store):
             return None
-        if not is_whole:
-            raise CelError("its operator adds to them what kubeplace does not know")
+        if not is_complete:
+            raise CelError("its operator adds fields to them that kubeplace does not know")
         given = PolicyInput(policy, request, self._store, self._manifests)
         message = None if given.is_ruled_out() else given.denial()
         if message and (hook := next((hook for hook in self._mutating if self._selects(hook, request)), None)):
@@ -191,7 +182,7 @@ class Validators:
         for pod_set in owner.pod_sets:
             pod = written_pod(owner, pod_set, manifest)
             if pod and (controller := controller_of(pod)) and controller["kind"] != manifest["kind"]:
-                yield Request(_made_first(obj, controller, pod)), True
+                yield Request(_intermediate_object(obj, controller, pod)), True
             yield Request(self._admitted(pod or owner.pod_template(pod_set))), pod is not None
         for template in dig(obj, "spec", "volumeClaimTemplates") if not old else ():
             claim = {"apiVersion": "v1", "kind": storage.CLAIM, **template}
@@ -203,7 +194,7 @@ class Validators:
         return admit_or_mark(pod | {"spec": spec}, self._store)
 
 
-def _made_first(workload: Obj, controller: Obj, pod: Obj) -> Obj:
+def _intermediate_object(workload: Obj, controller: Obj, pod: Obj) -> Obj:
     """The ReplicaSet of a Deployment, or the Job of a CronJob."""
     spec = dig(workload, "spec", "jobTemplate", "spec") or {
         part: workload["spec"].get(part) for part in ("replicas", "selector", "template")

@@ -12,39 +12,39 @@ from kubeplace.core.schema import plural
 _COUNTED_BY_PLAIN_NAME = ("Service", "ReplicationController", QUOTA)
 
 
-class _Arrival(NamedTuple):
+class _NewObject(NamedTuple):
     cause: Obj  # the object that the user applies
-    called: str  # in a message
+    description: str  # how a message refers to it
     usage: Amounts
 
 
 def refused_objects(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj] = ()) -> Iterator[tuple[str, str]]:
-    """Each object that would overdraw a quota of `before`, and why. They are created in their order.
+    """Yield each object that would exceed a quota of `before`, and why. The objects are created in order.
 
-    `rolling_out` are workloads that exist, with their new templates.
+    `rolling_out` are existing workloads, with their new templates.
     """
     if not before.all(QUOTA):
         return
-    arrivals = [each for obj in new for each in (_Arrival(obj, "it", _usage(obj)), *_made_first(obj))]
-    arrivals += [each for obj in rolling_out for each in _made_first(obj)]
+    new_objects = [each for obj in new for each in (_NewObject(obj, "it", _usage(obj)), *_intermediate_objects(obj))]
+    new_objects += [each for obj in rolling_out for each in _intermediate_objects(obj)]
     for quota in quotas_in(before):
-        counted = [each for each in arrivals if each.cause["metadata"].get("namespace") == quota.namespace]
+        counted = [each for each in new_objects if each.cause["metadata"].get("namespace") == quota.namespace]
         if counted and not quota.scopes:
             yield from _refused_by(quota, _used(before, quota), counted)
 
 
 def quota_notes(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj] = ()) -> Iterator[Note]:
-    """The same as notes, for an answer that counts the pods of such a workload all the same."""
+    """Yield `refused_objects` as notes, for an answer that still counts the pods of a refused workload."""
     for reference, why in refused_objects(before, new, rolling_out):
         yield Note(f"{reference}: {why}", NoteKind.PODS_NOT_MODELLED, reference)
 
 
-def _refused_by(quota: Quota, used: Counter[str], arrivals: list[_Arrival]) -> Iterator[tuple[str, str]]:
+def _refused_by(quota: Quota, used: Counter[str], new_objects: list[_NewObject]) -> Iterator[tuple[str, str]]:
     hard = quota.hard
-    for cause, called, usage in arrivals:
+    for cause, description, usage in new_objects:
         if entry := next((name for name in usage if name in hard and used[name] + usage[name] > hard[name]), None):
             adds, has, most = (readable(unit_of(entry), each[entry]) for each in (usage, used, hard))
-            why = f"ResourceQuota {quota.key} would refuse {called}: it adds {adds} to {entry}"
+            why = f"ResourceQuota {quota.key} would refuse {description}: it adds {adds} to {entry}"
             yield reference_to(cause), f"{why}, with {has} of {most} used."
         else:
             used.update(usage)
@@ -55,17 +55,19 @@ def _used(store: Store, quota: Quota) -> Counter[str]:
     for obj in store.others():
         if obj["metadata"].get("namespace") == quota.namespace:
             used.update(_usage(obj))
-            for made in () if is_stored(obj) else _made_first(obj):  # those of a manifest are not in the store
+            for made in (
+                () if is_stored(obj) else _intermediate_objects(obj)
+            ):  # those of a manifest are not in the store
                 used.update(made.usage)
     return used | Counter(quota.used)  # the status also counts what is not loaded
 
 
-def _made_first(obj: Obj) -> Iterator[_Arrival]:
+def _intermediate_objects(obj: Obj) -> Iterator[_NewObject]:
     """The object that a controller must create before the first pod of a template."""
     if issubclass(workloads.kind_of(obj["kind"]), workloads.Deployment):
-        yield _Arrival(obj, "its ReplicaSet", {"count/replicasets.apps": 1})
+        yield _NewObject(obj, "its ReplicaSet", {"count/replicasets.apps": 1})
     elif obj["kind"] == "CronJob":
-        yield _Arrival(obj, "its Job", {"count/jobs.batch": 1})
+        yield _NewObject(obj, "its Job", {"count/jobs.batch": 1})
 
 
 def _usage(obj: Obj) -> Amounts:

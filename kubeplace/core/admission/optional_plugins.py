@@ -52,14 +52,17 @@ def namespace_selector(store: Store, namespace: str) -> Labels:
     """What PodNodeSelector adds to the pods of a namespace."""
     if not store.admission.pod_node_selector:
         return {}
-    return _annotated(store.all("Namespace").get(namespace, {})) or store.admission.seen_selectors.get(namespace, {})
+    return _selector_if_enabled(store, namespace)
+
+
+def _selector_if_enabled(store: Store, namespace: str) -> Labels:
+    annotated = _annotated_selector(store.all("Namespace").get(namespace, {}))
+    return annotated or store.admission.seen_selectors.get(namespace, {})
 
 
 def with_optional_plugins(spec: Obj, store: Store, namespace: str) -> Obj:
     """The spec as it would be if both plugins were on."""
-    selector = _annotated(store.all("Namespace").get(namespace, {})) or store.admission.seen_selectors.get(
-        namespace, {}
-    )
+    selector = _selector_if_enabled(store, namespace)
     tolerations = [*spec.get("tolerations", ()), *(each.manifest() for each in device_tolerations(spec))]
     return spec | {"nodeSelector": spec.get("nodeSelector", {}) | selector, "tolerations": tolerations}
 
@@ -71,7 +74,10 @@ def active_plugins(store: Store) -> list[str]:
 
 
 def inferred(store: Store, objects: Mapping[str, Obj]) -> tuple[AdmissionPlugins, list[Note]]:
-    """The plugins that the store's pods show, and a note on each. `objects` are those being loaded, by reference."""
+    """Infer from the store's pods which plugins are on, with a note on each.
+
+    `objects` are those being loaded, by reference.
+    """
     newest: dict[PodClass, Pod] = {pod.cls: pod for pod in store.pods.values() if "uid" in pod.metadata}
     pods = sorted(newest.values(), key=lambda pod: pod.created, reverse=True)
 
@@ -80,29 +86,29 @@ def inferred(store: Store, objects: Mapping[str, Obj]) -> tuple[AdmissionPlugins
         return dig(owner, "spec", "template", "spec") or None if owner and is_stored(owner) else None
 
     notes = []
-    witness = _given_a_device_toleration(
+    evidence = _pod_with_added_toleration(
         (pod, template_of(pod)) for pod in pods if device_tolerations(pod.spec.manifest)
     )
-    if witness:
-        notes.append(f"{EXTENDED_RESOURCE_TOLERATION} is taken to be on, as {witness.key} was given its toleration.")
+    if evidence:
+        notes.append(f"{EXTENDED_RESOURCE_TOLERATION} is taken to be on, as {evidence.key} was given its toleration.")
 
     namespaces = [*store.all("Namespace").values(), *(obj for obj in objects.values() if obj["kind"] == "Namespace")]
-    selectors = {obj["metadata"]["name"]: _annotated(obj) for obj in namespaces if _annotated(obj)}
-    subject = [pod for pod in pods if pod.cls.namespace in selectors and not pod.belongs_to_node]
-    is_on = not subject or any(_has_selector(pod, selectors[pod.cls.namespace]) for pod in subject)
+    selectors = {obj["metadata"]["name"]: _annotated_selector(obj) for obj in namespaces if _annotated_selector(obj)}
+    affected = [pod for pod in pods if pod.cls.namespace in selectors and not pod.belongs_to_node]
+    is_on = not affected or any(_has_selector(pod, selectors[pod.cls.namespace]) for pod in affected)
     seen: dict[str, Labels] = {}
     if selectors and is_on:
         notes.append(f"{POD_NODE_SELECTOR} is taken to be on, as the namespace {min(selectors)} has its annotation.")
     elif selectors:
-        notes.append(f"{POD_NODE_SELECTOR} is taken to be off, as {subject[0].key} lacks its namespace's selector.")
+        notes.append(f"{POD_NODE_SELECTOR} is taken to be off, as {affected[0].key} lacks its namespace's selector.")
     elif not any(map(is_stored, namespaces)):
         seen = dict(_added_selectors(pods, map(template_of, pods)))
         if seen:
             notes.append(f"{POD_NODE_SELECTOR} is taken to be on, as pods in {min(seen)} were given a nodeSelector.")
-    return AdmissionPlugins(bool(witness), is_on, seen), [Note(f"{text} {_HOW_TO_SET}") for text in notes]
+    return AdmissionPlugins(bool(evidence), is_on, seen), [Note(f"{text} {_HOW_TO_SET}") for text in notes]
 
 
-def _annotated(namespace: Obj) -> Labels:
+def _annotated_selector(namespace: Obj) -> Labels:
     text = dig(namespace, "metadata", "annotations").get(_ANNOTATION, "")
     pairs = (part.partition("=") for part in text.split(",") if part.strip())
     return {key.strip(): value.strip() for key, _, value in pairs}
@@ -113,23 +119,23 @@ def _has_selector(pod: Pod, selector: Labels) -> bool:
     return selector.items() <= own.items()
 
 
-def _given_a_device_toleration(newest_first: Iterable[tuple[Pod, Obj | None]]) -> Pod | None:
+def _pod_with_added_toleration(newest_first: Iterable[tuple[Pod, Obj | None]]) -> Pod | None:
     """The newest pod that shows the plugin at work, unless a newer one shows that it is not."""
     for pod, template in newest_first:
-        own, due = pod.spec.tolerations, device_tolerations(pod.spec.manifest)
-        if not all(toleration in own for toleration in due):
+        own, expected = pod.spec.tolerations, device_tolerations(pod.spec.manifest)
+        if not all(toleration in own for toleration in expected):
             return None
         if template is not None:
-            was_added = due[0] not in map(Toleration.of, template.get("tolerations", ()))
+            was_added = expected[0] not in map(Toleration.of, template.get("tolerations", ()))
         else:  # the plugin runs after the one that adds the default tolerations, which follow those of the author
-            was_added = any(t.key.startswith(BUILT_IN) and t.seconds for t in own[: own.index(due[0])])
+            was_added = any(t.key.startswith(BUILT_IN) and t.seconds for t in own[: own.index(expected[0])])
         if was_added:
             return pod
     return None
 
 
 def _added_selectors(pods: Iterable[Pod], templates: Iterable[Obj | None]) -> Iterator[tuple[str, Labels]]:
-    """For each namespace, what all its pods select, and some were given beyond their template."""
+    """Yield each namespace with the selector that all its pods have, and that some did not get from a template."""
     shared: dict[str, set[tuple[str, str]]] = {}
     added: dict[str, set[tuple[str, str]]] = {}
     for pod, template in zip(pods, templates, strict=True):

@@ -51,8 +51,8 @@ def breaches(manifest: Obj) -> dict[str, str]:
     return {"restricted": restricted} if restricted else {}
 
 
-class KnownBreaches:
-    """Judges like pods once. Replicas are most of a long list of manifests."""
+class _BreachCache:
+    """Caches `breaches` for identical pods, since replicas make up most of a long list of manifests."""
 
     def __init__(self) -> None:
         self._known: dict[bytes, dict[str, str]] = {}
@@ -72,14 +72,14 @@ class KnownBreaches:
 
 
 def enforced_level(store: Store, namespace: str) -> str:
-    """Kubernetes takes a level that it does not know for the strictest."""
+    """Return the namespace's level. Like Kubernetes, treat an unknown level as restricted."""
     level = dig(store.all("Namespace").get(namespace, {}), "metadata", "labels").get(_ENFORCE, "privileged")
     return level if level in LEVELS else "restricted"
 
 
 def update_notes(store: Store, manifests: list[Obj]) -> None:
-    """For the pods and workloads that were just loaded, as they were written."""
-    applied, known = {reference_to(manifest): manifest for manifest in manifests}, KnownBreaches()
+    """Replace the Pod Security notes on the pods and workloads that were just loaded. `manifests` are as written."""
+    applied, known = {reference_to(manifest): manifest for manifest in manifests}, _BreachCache()
     store.notes = [note for note in store.notes if note.missing != POD_SECURITY or note.scope not in applied]
     for reference, manifest in applied.items():
         if enforced_level(store, manifest["metadata"]["namespace"]) != "privileged":
@@ -87,12 +87,12 @@ def update_notes(store: Store, manifests: list[Obj]) -> None:
 
 
 def notes_on(store: Store, reference: str, by_level: dict[str, str]) -> list[Note]:
-    """What to say of a manifest with these breaches: nothing, if its namespace allows them."""
+    """Return the note for a manifest with these breaches, or nothing if its namespace allows them."""
     level = enforced_level(store, Ref.of(reference).namespace)
     if level not in by_level:
         return []
     text = (
-        f"Pod Security would refuse {reference} unless it is exempt or a webhook mends it:"
+        f"Pod Security would refuse {reference} unless it is exempt or a webhook fixes it:"
         f" its namespace enforces {level}, and {by_level[level]}."
     )
     return [Note(text, NoteKind.NOT_CHECKED, reference, missing=POD_SECURITY)]
@@ -110,7 +110,7 @@ def _baseline(template: Obj) -> Iterator[str]:
     for key, profile in annotations.items() if isinstance(annotations, Mapping) else ():
         is_confining = profile in (None, "", "runtime/default") or str(profile).startswith("localhost/")
         if str(key).startswith(_APPARMOR_ANNOTATION) and not is_confining:
-            yield "an annotation lifts AppArmor"
+            yield "an annotation disables AppArmor"
     yield from (f"the pod {breach}" for breach in _unconfined(_at(spec, "securityContext")))
     for container in _containers(spec):
         yield from (f"container {container.get('name')} {breach}" for breach in _beyond_baseline(container))
@@ -131,7 +131,7 @@ def _beyond_baseline(container: Obj) -> Iterator[str]:
 
 
 def _unconfined(context: Any) -> Iterator[str]:
-    """What a pod's securityContext and a container's have in common."""
+    """Yield the baseline breaches in the fields that pod and container securityContexts share."""
     if _at(context, "windowsOptions", "hostProcess"):
         yield "is a hostProcess"
     for profile in ("appArmorProfile", "seccompProfile"):
@@ -175,7 +175,7 @@ def _beyond_restricted(own: Any, shared: Any, is_windows: bool) -> Iterator[str]
 def _templates(manifest: Obj) -> Iterator[Obj]:
     """The manifest itself if it is a pod, or else its pod templates, wherever its kind keeps them."""
     to_visit: list[Any] = [manifest]
-    seen = set()  # YAML's aliases can repeat a part without end
+    seen = set()  # YAML aliases can form cycles
     for value in to_visit:
         if id(value) in seen:
             continue
@@ -196,7 +196,7 @@ def _maps(spec: Obj, field: str) -> list[Obj]:
 
 
 def _at(value: Any, *path: str) -> Any:
-    """None where a step is missing. These fields have not been validated, so any may have any type."""
+    """Return the value at a path, or None if it is missing. These fields are not validated, and may have any type."""
     for step in path:
         value = value.get(step) if isinstance(value, Mapping) else None
     return value

@@ -63,11 +63,11 @@ def admit_pod(pod: Obj, store: Store) -> Obj:
     spec = pod.setdefault("spec", {})
     if not store.version.pod_level_resources:
         spec.pop("resources", None)  # the API server drops a field whose feature is off
-    _default(spec)
+    _set_defaults(spec)
     _apply_limit_ranges(pod, store)
     _apply_namespace_selector(pod, store)
     _resolve_priority(spec, store)
-    _tolerate_node_trouble(spec)
+    _add_default_tolerations(spec)
     if store.admission.extended_resource_toleration:
         _tolerate_devices(spec)
     _apply_runtime_class(spec, store)
@@ -75,7 +75,7 @@ def admit_pod(pod: Obj, store: Store) -> Obj:
 
 
 def admit_or_mark(pod: Obj, store: Store) -> Obj:
-    """As `admit_pod`, for a controller's pod. One that would be refused stands in for the replica that is missing."""
+    """As `admit_pod`, for a controller's pod. A refused pod is marked, and represents the missing replica."""
     try:
         return admit_pod(pod, store)
     except Refused as refusal:
@@ -85,7 +85,7 @@ def admit_or_mark(pod: Obj, store: Store) -> Obj:
 def marked_refused(pod: Obj, why: str) -> Obj:
     """The pod as it was asked for, with the reason in an annotation. No scheduler and no kubelet takes it."""
     pod = deep_copy(pod)
-    _default(pod.setdefault("spec", {}))
+    _set_defaults(pod.setdefault("spec", {}))
     pod["spec"].pop("nodeName", None)
     return replaced(pod, "metadata", "annotations", REFUSED, value=why)
 
@@ -100,7 +100,7 @@ def admit_claim(claim: Obj, store: Store) -> Obj:
     return claim
 
 
-def _default(spec: Obj) -> None:
+def _set_defaults(spec: Obj) -> None:
     spec["schedulerName"] = spec.get("schedulerName") or DEFAULT_SCHEDULER
     spec.setdefault("restartPolicy", "Always")
     spec.setdefault("terminationGracePeriodSeconds", 30)
@@ -112,10 +112,10 @@ def _default(spec: Obj) -> None:
             if spec.get("hostNetwork") and not port.get("hostPort"):
                 port["hostPort"] = port.get("containerPort", 0)
     if any(dig(spec, "resources").values()):
-        _default_pod_level(spec["resources"], containers_total(spec))
+        _set_pod_level_defaults(spec["resources"], containers_total(spec))
 
 
-def _default_pod_level(resources: Obj, total: Amounts) -> None:
+def _set_pod_level_defaults(resources: Obj, total: Amounts) -> None:
     summed = {name: quantity(name, value) for name, value in total.items()}
     huge = (name for name in summed if name.startswith("hugepages-") and name not in resources.get("requests", ()))
     fill(resources, "limits", {name: summed[name] for name in huge})
@@ -129,10 +129,9 @@ def _apply_limit_ranges(pod: Obj, store: Store) -> None:
     limit_ranges.add_defaults(pod, rules)
     for place, container in placed_containers(pod["spec"]):
         for path, problem, _ in checks.requests_within_limits(container["resources"]):
-            raise Refused(
-                f"{problem} LimitRange {rules[0][0]} sets defaults here.", ("spec", *place, "resources", *path)
-            )
-    for path, problem, _ in limit_ranges.breaches(pod["spec"], rules):
+            text = f"{problem} LimitRange {rules[0][0]} sets defaults here."
+            raise Refused(text, ("spec", *place, "resources", *path))
+    for path, problem, _ in limit_ranges.violations(pod["spec"], rules):
         raise Refused(problem, path)
 
 
@@ -178,7 +177,7 @@ def _classes_of_pods(store: Store) -> dict[str, Obj]:
     }
 
 
-def _tolerate_node_trouble(spec: Obj) -> None:
+def _add_default_tolerations(spec: Obj) -> None:
     own = [Toleration.of(toleration) for toleration in spec.setdefault("tolerations", [])]
     for key in (f"{BUILT_IN}not-ready", f"{BUILT_IN}unreachable"):
         if not any(toleration.key in ("", key) and toleration.effect in ("", NO_EXECUTE) for toleration in own):

@@ -19,10 +19,8 @@ class PolicyInput:
         obj, metadata = request.obj, request.obj["metadata"]
         namespace = metadata.get("namespace", "")
         group, _, version = obj["apiVersion"].rpartition("/")
-        self._spec, self._kinds = (
-            dig(hook.source, "spec"),
-            {"oldObject": obj["kind"] if request.old else "", "namespaceObject": "Namespace"},
-        )
+        self._spec = dig(hook.source, "spec")
+        self._kinds = {"oldObject": obj["kind"] if request.old else "", "namespaceObject": "Namespace"}
         self._hook = hook
         self._values: dict[str, Any] = {
             "object": obj,
@@ -60,7 +58,7 @@ class PolicyInput:
         return False
 
     def denial(self) -> str | None:
-        """The message with which the policy denies the request. Raises CelError if that cannot be told."""
+        """Return the message with which the policy denies the request. Raises CelError if the answer is not known."""
         errors = []
         for validation in self._spec.get("validations", ()):
             try:
@@ -91,7 +89,7 @@ class PolicyInput:
 
 
 def _is_kept(kind: str, fields: list[str]) -> bool:
-    """Whether the path leads to a value of which the schema keeps all. What follows that is a key or a method."""
+    """Whether the path leads to a value that the schema keeps in full. Any further steps are keys or methods."""
     reader: Reader | None = KINDS[kind].reader if kind in KINDS else None
     for name in fields:
         if not reader or not reader.fields:

@@ -1,4 +1,4 @@
-"""A queueing system, such as Kueue, holds pods back until it admits them. This is all that the core knows of it."""
+"""The core's interface to a queueing system, such as Kueue, which holds pods back until it admits them."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -20,9 +20,9 @@ class Admissions(NamedTuple):
 
 @dataclass(frozen=True)
 class QueueGate:
-    """By default there are no queues."""
+    """The callbacks that a queueing add-on provides. The defaults describe a cluster without queues."""
 
-    scheduling_gate: str = ""  # that it puts on the pods that it holds
+    scheduling_gate: str = ""  # the gate that it puts on the pods that it holds
     has_queues: Callable[[Store], bool] = lambda store: False
     is_held: Callable[[Store, Pod], bool] = lambda store, pod: False
     why_held: Callable[[Store, Pod, Admissions | None], Note | None] = lambda store, pod, admissions: None

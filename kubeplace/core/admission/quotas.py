@@ -1,4 +1,4 @@
-"""ResourceQuotas: which of the pods that do not exist yet would never be created."""
+"""ResourceQuotas on pods: find which of the pods that do not exist yet would be refused."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -54,28 +54,28 @@ def stopped_by_quota(store: Store, namespace: str) -> dict[str, str]:
 
     Pods that exist are charged first, then the others in the order that they were made.
     """
-    accounts, existing, new = _charged(store, namespace)
+    trackers, existing, new = _trackers_and_pods(store, namespace)
     stopped = {
         pod.key: reason
-        for account in accounts
+        for tracker in trackers
         for pod in existing
-        if pod.waiting and (reason := account.overdrawn_by_edit(pod.spec))
+        if pod.waiting and (reason := tracker.exceeded_by_edit(pod.spec))
     }
     made: set[str] = set()
     for pod, claims in new:
         claims = [claim for claim in claims if key_of(claim) not in made]
-        if reason := next(filter(None, (account.refusal(pod.spec, claims) for account in accounts)), None):
+        if reason := next(filter(None, (tracker.refusal(pod.spec, claims) for tracker in trackers)), None):
             stopped[pod.key] = reason
             continue
         made.update(pod.cls.claims)
-        for account in accounts:
-            account.used.update(account.cost(pod.spec, claims))
+        for tracker in trackers:
+            tracker.used.update(tracker.cost(pod.spec, claims))
     return stopped
 
 
 def quotas_needed(store: Store, namespace: str, workload: str) -> dict[str, Amounts]:
     """For each quota, the entries that are too low for all of a workload's pods and those made before them."""
-    accounts, _, new = _charged(store, namespace)
+    trackers, _, new = _trackers_and_pods(store, namespace)
     last = max((i for i, (pod, _) in enumerate(new) if pod.workload == workload), default=-1)
     asked = {
         name for pod in store.pods_of(workload) or [store.pods[Ref.of(workload).key]] for name in _pod_usage(pod.spec)
@@ -85,45 +85,51 @@ def quotas_needed(store: Store, namespace: str, workload: str) -> dict[str, Amou
         claims = [claim for claim in claims if key_of(claim) not in made]
         made.update(pod.cls.claims)
         asked.update(claim_usage(claims) if pod.workload == workload else ())
-        for account in accounts:
-            account.used.update(account.cost(pod.spec, claims))
-    return {account.name: over for account in accounts if (over := account.overdrawn(asked))}
+        for tracker in trackers:
+            tracker.used.update(tracker.cost(pod.spec, claims))
+    return {tracker.name: over for tracker in trackers if (over := tracker.exceeded(asked))}
 
 
-def _charged(store: Store, namespace: str) -> tuple[list["_Account"], list[Pod], list[tuple[Pod, list[Obj]]]]:
-    """The namespace's quotas with what exists charged to them, the pods that exist, and the others with their claims.
+def _trackers_and_pods(
+    store: Store, namespace: str
+) -> tuple[list["_QuotaTracker"], list[Pod], list[tuple[Pod, list[Obj]]]]:
+    """Return the namespace's quotas with existing usage charged, the existing pods, and the new pods with claims.
 
-    The pods of a workload that waits in one of Kueue's queues are not made yet, and are left out.
+    The pods of a workload that waits in one of Kueue's queues are not created yet, and are left out.
     """
-    accounts = list(map(_Account, quotas_in(store, namespace)))
-    if not accounts:
+    trackers = list(map(_QuotaTracker, quotas_in(store, namespace)))
+    if not trackers:
         return [], [], []
     pods = [pod for pod in store.pods.values() if pod.cls.namespace == namespace and not pod.finished]
     existing, new = [pod for pod in pods if _exists(pod)], [pod for pod in pods if not _exists(pod)]
     claims = {key: claim for key, claim in store.all(storage.CLAIM).items() if key.startswith(f"{namespace}/")}
-    unmade = {key for pod in new for key in pod.cls.claims if key in claims and not is_stored(claims[key])}
-    for account in accounts:
-        account.charge_existing(existing, [claim for key, claim in claims.items() if key not in unmade])
-    made_now = (pod for pod in new if not queueing.gate.is_held(store, pod))
-    return accounts, existing, [(pod, [claims[key] for key in pod.cls.claims if key in unmade]) for pod in made_now]
+    not_created = {key for pod in new for key in pod.cls.claims if key in claims and not is_stored(claims[key])}
+    for tracker in trackers:
+        tracker.charge_existing(existing, [claim for key, claim in claims.items() if key not in not_created])
+    unqueued = (pod for pod in new if not queueing.gate.is_held(store, pod))
+    return (
+        trackers,
+        existing,
+        [(pod, [claims[key] for key in pod.cls.claims if key in not_created]) for pod in unqueued],
+    )
 
 
 def stopped_replacements(store: Store, namespace: str) -> dict[str, str]:
-    """The workloads of a namespace for which a quota would refuse a pod in place of one that has gone, and why."""
+    """Map each workload of a namespace whose replacement pod a quota would refuse to the reason."""
     pods = [pod for pod in store.pods.values() if pod.cls.namespace == namespace and _exists(pod) and not pod.finished]
     samples = {(pod.workload, pod.spec): pod for pod in pods if pod.is_replaced}
     stopped: dict[str, str] = {}
-    for account in map(_Account, quotas_in(store, namespace)):
-        account.charge_existing(pods, [])
+    for tracker in map(_QuotaTracker, quotas_in(store, namespace)):
+        tracker.charge_existing(pods, [])
         for workload, spec in samples:
-            account.used.subtract(account.cost(spec, []))
-            if reason := account.refusal(spec, []):
+            tracker.used.subtract(tracker.cost(spec, []))
+            if reason := tracker.refusal(spec, []):
                 stopped.setdefault(workload, reason)
-            account.used.update(account.cost(spec, []))
+            tracker.used.update(tracker.cost(spec, []))
     return stopped
 
 
-class _Account:
+class _QuotaTracker:
     """One ResourceQuota and what is charged to it."""
 
     def __init__(self, quota: Quota) -> None:
@@ -135,7 +141,7 @@ class _Account:
         for spec, count in Counter(pod.spec for pod in pods).items():
             self.used.update({name: count * value for name, value in self._pod_cost(spec).items()})
         self.used.update(self._claim_cost(claims))
-        # Where the snapshot holds none of what an entry counts, the quota's own total is all there is to go by.
+        # If the snapshot holds none of the objects that an entry counts, use the quota's reported total.
         has_pods = any("uid" in pod.metadata for pod in pods)
         has_claims = any("uid" in claim["metadata"] for claim in claims)
         for name, value in self._reported.items():
@@ -150,26 +156,25 @@ class _Account:
         return self._pod_cost(spec) | self._claim_cost(claims)
 
     def refusal(self, spec: PodSpec, claims: list[Obj]) -> str | None:
-        if self._pod_cost(spec) and (unstated := _unstated(spec.manifest, self._hard)):
-            return self._because(f"every container must state {', '.join(unstated)}")
+        if self._pod_cost(spec) and (unspecified := _unspecified(spec.manifest, self._hard)):
+            return self._refusal_message(f"every container must state {', '.join(unspecified)}")
         for name, value in self.cost(spec, claims).items():
             if value and name in self._hard and self.used[name] + value > self._hard[name]:
-                return self._because(
-                    f"it adds {readable(unit_of(name), value)} to {name}, with {self._level(name)} used"
-                )
+                added = readable(unit_of(name), value)
+                return self._refusal_message(f"it adds {added} to {name}, with {self._used_of_hard(name)} used")
         return None
 
-    def overdrawn(self, among: set[str]) -> Amounts:
+    def exceeded(self, among: set[str]) -> Amounts:
         return {name: self.used[name] for name, most in self._hard.items() if name in among and self.used[name] > most}
 
-    def overdrawn_by_edit(self, spec: PodSpec) -> str | None:
-        """A pod from a cluster has passed its quota. Once edited it must be made again, and pass again."""
+    def exceeded_by_edit(self, spec: PodSpec) -> str | None:
+        """Say why an edited pod would be refused. It passed the quota once, but must be recreated and pass again."""
         for name, value in self._pod_cost(spec).items():
             if not value or name not in self._hard:
                 continue
             was_within = self._reported.get(name, 0) <= self._hard[name]
             if was_within and self.used[name] > self._hard[name]:
-                return self._because(f"with it, {name} comes to {self._level(name)}")
+                return self._refusal_message(f"with it, {name} comes to {self._used_of_hard(name)}")
         return None
 
     def _pod_cost(self, spec: PodSpec) -> Amounts:
@@ -180,11 +185,11 @@ class _Account:
     def _claim_cost(self, claims: list[Obj]) -> Amounts:
         return {} if self._scopes else claim_usage(claims)  # a quota with scopes counts only pods
 
-    def _level(self, name: str) -> str:
-        """As in ``3 of 4``."""
+    def _used_of_hard(self, name: str) -> str:
+        """Format an entry's usage, as in ``3 of 4``."""
         return f"{readable(unit_of(name), self.used[name])} of {readable(unit_of(name), self._hard[name])}"
 
-    def _because(self, reason: str) -> str:
+    def _refusal_message(self, reason: str) -> str:
         return f"ResourceQuota {self.name} would stop the pod from being created: {reason}."
 
 
@@ -226,17 +231,17 @@ def _pod_usage(spec: PodSpec) -> Amounts:
     return {**spec.demand, **requests, **limits, f"count/{PODS}": 1}
 
 
-def _unstated(spec: Obj, entries: Iterable[str]) -> list[str]:
-    """The entries for cpu or memory for which a container names no amount. Pod-level resources excuse it."""
+def _unspecified(spec: Obj, entries: Iterable[str]) -> list[str]:
+    """Return the cpu and memory entries for which a container sets no amount. Pod-level resources exempt the pod."""
     if any(dig(spec, "resources").values()):
         return []
-    unstated = []
+    unspecified = []
     for name in entries:
         resource = unit_of(name)
         part = "limits" if name.startswith("limits.") else "requests"
         if resource in (CPU, MEMORY) and any(resource not in dig(c, "resources", part) for c in containers_of(spec)):
-            unstated.append(name)
-    return unstated
+            unspecified.append(name)
+    return unspecified
 
 
 def _scopes_of(quota: Obj) -> list[Requirement]:
@@ -250,12 +255,12 @@ def _in_scope(spec: PodSpec, scopes: Iterable[Requirement]) -> bool:
     """Scopes are matched like labels: the pod has the ones that it falls in, and only PriorityClass has a value."""
     manifest = spec.manifest
     asks_for_any = any(spec.demand.get(name) or pod_limits(manifest).get(name) for name in (CPU, MEMORY))
-    falls_in = {
+    pod_scopes = {
         "Terminating" if "activeDeadlineSeconds" in manifest else "NotTerminating": "",
         "NotBestEffort" if asks_for_any else "BestEffort": "",
     }
     if priority_class := manifest.get("priorityClassName"):
-        falls_in["PriorityClass"] = priority_class
+        pod_scopes["PriorityClass"] = priority_class
     if any(term.get("namespaces") or "namespaceSelector" in term for term in affinity_terms(manifest)):
-        falls_in["CrossNamespacePodAffinity"] = ""
-    return all(scope.admits(falls_in.get(scope.key)) for scope in scopes)
+        pod_scopes["CrossNamespacePodAffinity"] = ""
+    return all(scope.admits(pod_scopes.get(scope.key)) for scope in scopes)

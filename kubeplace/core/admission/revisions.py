@@ -1,4 +1,10 @@
-"""The versions of a workload's template in a snapshot: which one is current, and which pods were made from each."""
+"""The revisions of a workload's template in a snapshot: which one is current, and which pods were made from each.
+
+Kubernetes' template hash cannot be recomputed offline, so the current revision is inferred. The evidence, strongest
+first: a pod with kubeplace's own hash of the template, a ReplicaSet with the same template, the workload's
+`status.updateRevision`, and the pods that differ least from the template. If no pod seems to be of the current
+template, it gets a revision of its own.
+"""
 
 from collections import Counter
 from itertools import chain
@@ -9,10 +15,10 @@ from kubeplace.core.workloads import hash_of
 
 
 class Revisions:
-    """A revision goes by the hash on its pods. Pods that have no such label are of the revision ``""``."""
+    """Groups a workload's pods by the revision hash in their labels. Pods without one have the revision ``""``."""
 
     def __init__(self, snapshot: Store, reference: str, template: Obj | None, workload: Obj, pods: list[Pod]) -> None:
-        """`template` is the workload's, if that is loaded. `pods` have the oldest first."""
+        """`template` is the workload's, if it is loaded. `pods` are ordered oldest first."""
         self.label = workloads.kind_of(reference).revision_label
         self.pods: dict[str, list[Pod]] = {}
         for pod in pods:
@@ -21,9 +27,8 @@ class Revisions:
         for revision, (pod, *_) in self.pods.items():
             replica_set = snapshot.find(pod.cls.controller) if pod.cls.controller != reference else None
             if replica_set and replica_set["kind"] == "ReplicaSet":
-                self.templates[revision] = replaced(
-                    dig(replica_set, "spec", "template"), "metadata", "labels", self.label, value=None
-                )
+                labelled = dig(replica_set, "spec", "template")
+                self.templates[revision] = replaced(labelled, "metadata", "labels", self.label, value=None)
         self.current = self._current(template, workload) if template else next(reversed(self.pods), "")
         if template:
             self.templates[self.current] = template
@@ -31,7 +36,7 @@ class Revisions:
     def sample(self, revision: str) -> Pod:
         """A pod with the commonest spec, and if possible one that shows what admission adds."""
         pods = self.pods[revision]
-        pods = list(filter(shows_mutations, pods)) or [pod for pod in pods if not pod.cls.refusal] or pods
+        pods = list(filter(reflects_admission, pods)) or [pod for pod in pods if not pod.cls.refusal] or pods
         commonest = Counter(pod.spec for pod in pods).most_common(1)[0][0]
         return next(pod for pod in pods if pod.spec is commonest)
 
@@ -44,11 +49,11 @@ class Revisions:
         newest_first = list(reversed(self.pods))
         if same := revision_with(template, {r: self.templates[r] for r in newest_first if r in self.templates}):
             return same
-        stated: str = dig(workload, "status").get("updateRevision", "")
-        # An edit leaves the status and the ReplicaSets behind, and marks the pods that it makes with a new hash.
+        update_revision: str = dig(workload, "status").get("updateRevision", "")
+        # An edit makes the status and the ReplicaSets stale, and gives the pods that it makes a new hash.
         is_unedited = all(any("uid" in pod.metadata for pod in pods) for pods in self.pods.values())
-        if is_unedited and stated:
-            return stated
+        if is_unedited and update_revision:
+            return update_revision
         if self.templates.keys() == self.pods.keys():
             return own
         unknown = [revision for revision in newest_first if revision not in self.templates]
@@ -59,13 +64,13 @@ class Revisions:
 
 
 def revision_with(template: Obj, templates: dict[str, Obj]) -> str | None:
-    """The first revision that has the very template, or else one that differs only in its spelling."""
+    """Return the first revision with an identical template, or else one with an equivalent template."""
     exact = (revision for revision, other in templates.items() if other == template)
-    alike = (revision for revision, other in templates.items() if same_template(other, template))
-    return next(chain(exact, alike), None)
+    equivalent = (revision for revision, other in templates.items() if same_template(other, template))
+    return next(chain(exact, equivalent), None)
 
 
-def shows_mutations(pod: Pod) -> bool:
+def reflects_admission(pod: Pod) -> bool:
     """Whether the pod has been through the cluster's admission, or was made like one that has."""
     mark = dig(pod.metadata, "annotations").get(MUTATED)
     return not pod.cls.refusal and not pod.cls.doubt and (mark == "true" if mark else "uid" in pod.metadata)

@@ -44,7 +44,7 @@ class Hook(NamedTuple):
         return f"To go on without it, pass --trust-webhook {self.name} (trust_webhooks=[{self.name!r}])."
 
     def selects(self, request: Request, store: Store) -> bool:
-        """By its rules and selectors. Its `conditions` need the whole object, and are not looked at."""
+        """Whether its rules and selectors match. Its `conditions` need the whole object, and are not evaluated."""
         return all(_meets(request, match, store) for match in self.matches)
 
     def is_trusted(self, store: Store) -> bool:
@@ -66,7 +66,7 @@ def validating_webhooks(store: Store) -> list[Hook]:
 
 
 def validating_policies(store: Store) -> list[Hook]:
-    """Those that deny. A binding that only warns or audits stops nothing."""
+    """Return the policies with a Deny binding. A binding that only warns or audits stops nothing."""
     hooks = _policies(store, VALIDATING_POLICY)
     return [hook for hook in hooks if "Deny" in dig(hook.binding, "spec", "validationActions")]
 
