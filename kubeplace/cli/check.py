@@ -67,7 +67,7 @@ def _group(text: str, cluster: Cluster) -> NodeGroup:
     """NAME is a pool, or a pool in one zone as `NodeGroup.from_cluster` calls it."""
     name, _, max_nodes = text.rpartition("=")
     if not name or not max_nodes.isdecimal():
-        raise InputError(f"must be a pool and its most nodes, like general=20, not {text!r}.", field="--node-group")
+        raise InputError(f"must be a pool and its maximum size, like general=20, not {text!r}.", field="--node-group")
     places = {group.name: (group._pool, group._zone) for group in NodeGroup.from_cluster(cluster)}
     places |= {pool: (pool, None) for pool, _ in places.values()}
     if name not in places:

@@ -1,6 +1,6 @@
 """Say where a pod can go, and why it cannot go elsewhere.
 
-If the last argument is no file, it names the pod: NAMESPACE/NAME, or a workload as
+If the last argument is not a file, it names the pod: NAMESPACE/NAME, or a workload as
 deployment/NAMESPACE/NAME. Without one, each workload with a Pending pod is explained.
 
 exit codes:
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_files(parser)
     parser.add_argument("--pod", help="the pod, if a file has the same name")
     common.add_config(parser)
-    parser.add_argument("--all-nodes", action="store_true", help="tell of every node, not just the nearest to fitting")
+    parser.add_argument("--all-nodes", action="store_true", help="list every node, not just the nearest to fitting")
     parser.add_argument("--fixes", action="store_true", help="add changes that get the pod placed, each tried first")
     common.add_json(parser)
 

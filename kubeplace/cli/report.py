@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--strict",
         action=argparse.BooleanOptionalAction,
         default=True,
-        help="exit by the verdict; with --no-strict, 0 once the file is written",
+        help="set the exit code from the verdict; with --no-strict, exit 0 once the file is written",
     )
     common.add_config(parser)
 

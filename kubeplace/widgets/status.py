@@ -67,11 +67,11 @@ def change(before: Scene, after: Scene) -> str:
         return after.headline[0] if before.pod else ""
     key = after.pod.key
     if before.pod is None or before.diagnosis is None or before.pod.key != key:
-        return f"{before.pod.key} is gone; {key} stands for its workload" if before.pod else f"{key} is selected"
+        return f"{before.pod.key} is gone; showing {key} of its workload" if before.pod else f"{key} is selected"
     if after.pod.node != before.pod.node:
         return f"{key} is now on {after.pod.node}" if after.pod.node else f"{key} is now Pending"
     gain = after.diagnosis.passing - before.diagnosis.passing
-    text = f"{'+' if gain > 0 else '-'}{counted(abs(gain), 'node')}" if gain else "No more or fewer nodes"
+    text = f"{'+' if gain > 0 else '-'}{counted(abs(gain), 'node')}" if gain else "No change in feasible nodes"
     if after.diagnosis.not_admitted:
         return f"{text} for {key}, which is not admitted"
     return f"{text} for {key}, which is now admitted" if before.diagnosis.not_admitted else f"{text} for {key}"

@@ -105,7 +105,7 @@ def report(cluster: Cluster, path: str | os.PathLike[str], *, config: Config = N
     refuse_overwriting(file, store_of(cluster).sources)
     if holds_other_than_html(file):
         raise InputError(
-            "is no HTML file, and would be overwritten. Give the report a name that ends in .html.", file=str(file)
+            "is not an HTML file, and would be overwritten. Give the report a name that ends in .html.", file=str(file)
         )
     contents, rows = _contents(cluster, config)
     write_atomically(page(contents).encode(errors="replace"), file)

@@ -122,7 +122,7 @@ def test_the_command_prints_the_verdict_and_exits_by_it(tmp_path, capsys, obj, c
 @pytest.mark.parametrize("name", ["study.ipynb", "notes"])
 def test_only_an_html_file_is_replaced(tmp_path, name):
     (tmp_path / name).write_text("{}")
-    with pytest.raises(kp.InputError, match="no HTML file"):
+    with pytest.raises(kp.InputError, match="not an HTML file"):
         kp.report(kp.load(node("n")), tmp_path / name)
     assert (tmp_path / name).read_text() == "{}"
     assert kp.report(kp.load(node("n")), kp.report(kp.load(node("n")), tmp_path / "report.html")).ok

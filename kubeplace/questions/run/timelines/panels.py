@@ -70,7 +70,7 @@ def _pods(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
         (others, *unchanged),
         (analysis.placed_at_start, "was placed at 0s", "were placed at 0s"),
         (len(analysis.still_pending) - len(stuck), "was Pending all along", "were Pending all along"),
-        (len(daemon_pods), "DaemonSet pod shared its node's fate", "DaemonSet pods shared their nodes' fate"),
+        (len(daemon_pods), "DaemonSet pod changed with its node", "DaemonSet pods changed with their nodes"),
     )
     if analysis.pods:
         heading = "Pods that changed or stay Pending" if stuck else "Pods that changed"

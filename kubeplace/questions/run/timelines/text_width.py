@@ -1,4 +1,8 @@
-"""Fit words into pixels. The pictures name Helvetica or Arial, which have the same widths."""
+"""Measures and fits the text of the timelines, which is set in Helvetica or Arial. Those have the same widths.
+
+`core.display.width_of` is for the reader's system font, and has to allow for wide ones. Used here, it would shorten
+captions that do fit.
+"""
 
 from collections.abc import Sequence
 
@@ -17,7 +21,7 @@ _WIDTHS = {
     )
     for character in characters
 }
-_LEAST_KEPT = 14  # characters; fewer say nothing
+_MIN_CAPTION = 14  # characters; a caption that is cut shorter is useless
 
 
 def width_of(words: str, size: float = TEXT_SIZE, bold: bool = False) -> float:
@@ -26,11 +30,11 @@ def width_of(words: str, size: float = TEXT_SIZE, bold: bool = False) -> float:
 
 
 def fitted(choices: Sequence[str], room: float) -> str:
-    """The first that fits. The last two may be cut, if enough of them is left. Empty if there is no room for that."""
+    """The first choice that fits. The last two may be truncated if enough is left. Empty if there is no room."""
     for words in choices[:-1]:
         if width_of(words) <= room:
             return words
-    if len(choices) > 1 and len(cut := _cut(choices[-2], room)) >= len(choices[-1]) + _LEAST_KEPT:
+    if len(choices) > 1 and len(cut := _cut(choices[-2], room)) >= len(choices[-1]) + _MIN_CAPTION:
         return cut
     return _cut(choices[-1], room) if choices else ""
 
@@ -39,9 +43,9 @@ def _cut(words: str, room: float) -> str:
     if width_of(words) <= room:
         return words
     words = words[: int(room / 3)]
-    while len(words) >= _LEAST_KEPT and width_of(f"{words}…") > room:
+    while len(words) >= _MIN_CAPTION and width_of(f"{words}…") > room:
         words = words[:-1]
-    return f"{words.rstrip()}…" if len(words) >= _LEAST_KEPT else ""
+    return f"{words.rstrip()}…" if len(words) >= _MIN_CAPTION else ""
 
 
 def wrapped(words: str, room: float, size: float = TEXT_SIZE, bold: bool = False) -> list[str]:
