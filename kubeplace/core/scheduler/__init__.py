@@ -1,4 +1,9 @@
-"""kube-scheduler 1.34 as arrays: a plugin judges one class of pod against all nodes at once."""
+"""kube-scheduler 1.34 on arrays: a plugin evaluates one class of pod against all nodes at once.
+
+Start with `scheduler.py`, which the rest of kubeplace calls. `framework.py` is one scheduling cycle, `plugin.py` is the
+plugin interface, and `plugins/taint_toleration.py` is a short example. `preemption.py` is the PostFilter, and
+`queue.py` schedules all Pending pods. `cache/` holds the per-node state and what is cached on it.
+"""
 
 from kubeplace.core.scheduler.dry_run import DryRun, PodGrid
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint

@@ -1,4 +1,10 @@
-"""What if some pods came to their nodes, or left them? Preemption and nominated pods both ask that."""
+"""Filter as if some pods were added to their nodes or removed from them, for preemption and nominated pods.
+
+kube-scheduler copies each node, changes its pods and filters it again, which is too slow in Python. Here the pods form
+a grid of [slot, node], and a dry run is a sign for each cell. A filter asks by how much a sum, such as the requested
+CPU, shifts on each node, and gets the answer for all nodes in one array operation. Each node is evaluated as if only
+its own pods had changed, as it is upstream.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -11,11 +17,11 @@ from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.node_table import Ints, Mask, clamped
 
 _MAX_GRIDS = 16
-_AT_HAND = (PODS, CPU, MEMORY)
+_ALWAYS_KEPT = (PODS, CPU, MEMORY)
 
 
 class Count(NamedTuple):
-    """A figure for each pod, which is 0 unless the pod has one of the tags."""
+    """A number for each pod, which is 0 unless the pod has one of the tags."""
 
     any_of: tuple[Tag, ...]
     weigh: Callable[[Pod], int]
@@ -32,32 +38,32 @@ class PodGrid:
         self.sizes: Ints = np.zeros(len(state.table), dtype=np.int64)
         self.started: NDArray[np.float64] = np.zeros((0, len(state.table)))
         self.priority: Ints = self.started.astype(np.int64)
-        self._places = self.priority.copy()  # where each pod is among its node's residents
-        self._grids: dict[Measure, Ints] = {name: self.priority.copy() for name in _AT_HAND}
-        self.seat(per_node)
+        self._places = self.priority.copy()  # each pod's index in its NodeInfo
+        self._grids: dict[Measure, Ints] = {name: self.priority.copy() for name in _ALWAYS_KEPT}
+        self.set_pods(per_node)
 
-    def seat(self, per_node: dict[int, NodeInfo]) -> None:
+    def set_pods(self, per_node: dict[int, NodeInfo]) -> None:
         """Replace the pods of some nodes."""
         for row, node_info in per_node.items():
             self._node_info[row] = node_info
         rows = np.fromiter(per_node, np.int64)
         self.sizes[rows] = [len(node_info.pods) for node_info in per_node.values()]
         self._grow(int(self.sizes.max(initial=0)))
-        seated = self.seated(rows)
-        figures = np.zeros((len(FIGURES), *seated.shape))
+        filled = self.occupied_slots(rows)
+        figures = np.zeros((len(FIGURES), *filled.shape))
         records = np.frombuffer(b"".join([node_info.figures for node_info in per_node.values()]))
         for figure, values in zip(figures, records.reshape(-1, len(FIGURES)).T, strict=True):
-            figure[seated] = values
+            figure[filled] = values
         priority, started, cpu, memory = figures
-        order = np.lexsort((started, np.where(seated, -priority, np.inf)))
-        self._places[:, rows], self._grids[PODS][:, rows] = order.T, seated.T
+        order = np.lexsort((started, np.where(filled, -priority, np.inf)))
+        self._places[:, rows], self._grids[PODS][:, rows] = order.T, filled.T
         grids: list[NDArray[Any]] = [self.priority, self.started, self._grids[CPU], self._grids[MEMORY]]
         for grid, figure in zip(grids, (priority, started, cpu, memory), strict=True):
             grid[:, rows] = np.take_along_axis(figure, order, axis=1).T
-        for measure in self._grids.keys() - _AT_HAND:
+        for measure in self._grids.keys() - _ALWAYS_KEPT:
             self._weigh(measure, rows)
 
-    def seated(self, rows: Ints) -> Mask:
+    def occupied_slots(self, rows: Ints) -> Mask:
         """Which slots of some nodes hold a pod, as [node, slot]."""
         return np.arange(len(self.priority)) < self.sizes[rows, None]
 
@@ -69,17 +75,17 @@ class PodGrid:
         return [pods[place] for place in self._places[: len(pods), row].tolist()]
 
     def weights(self, measure: Measure) -> Ints:
-        """Each pod's figure, as a grid."""
+        """Each pod's value of the measure, as a grid."""
         if measure not in self._grids:
             if len(self._grids) == _MAX_GRIDS:
-                del self._grids[next(other for other in self._grids if other not in _AT_HAND)]
+                del self._grids[next(other for other in self._grids if other not in _ALWAYS_KEPT)]
             self._grids[measure] = np.zeros_like(self.priority)
             self._weigh(measure, self._rows_with(measure))
-        grid = self._grids[measure] = self._grids.pop(measure)  # the last used are the last to go
+        grid = self._grids[measure] = self._grids.pop(measure)  # least recently used is evicted first
         return grid
 
     def _rows_with(self, measure: Measure) -> Ints:
-        """The nodes whose pods may weigh anything."""
+        """The nodes whose pods may have a nonzero value."""
         store, nodes, rows = self._state.store, self._state.table.nodes, self.sizes.nonzero()[0].tolist()
         if isinstance(measure, str):
             found = [row for row in rows if measure in self._node_info[row].requested]
@@ -95,7 +101,7 @@ class PodGrid:
         else:
             any_of = frozenset(measure.any_of)
             weights = [not any_of.isdisjoint(pod.cls.tags) and measure.weigh(pod) for pod in pods]
-        at, slots = self.seated(rows).nonzero()
+        at, slots = self.occupied_slots(rows).nonzero()
         grid[:, rows] = 0
         grid[slots, rows[at]] = clamped(weights)
 
@@ -108,10 +114,7 @@ class PodGrid:
 
 
 class DryRun:
-    """Pods of a grid, supposed to be added to their nodes (sign 1) or taken off them (sign -1).
-
-    Each node is judged as if its own pods alone had moved, which lets one array operation try all nodes at once.
-    """
+    """Pods of a grid, treated as added to their nodes (sign 1) or removed from them (sign -1)."""
 
     def __init__(self, pod_grid: PodGrid, signs: Ints) -> None:
         self.pod_grid, self.signs = pod_grid, signs
@@ -125,7 +128,7 @@ class DryRun:
         return self._shifts[measure][1]
 
     def moved_on(self, row: int) -> tuple[list[Pod], list[Pod]]:
-        """The pods supposed to come to one node, and those supposed to leave it."""
+        """The pods that the dry run adds to one node, and those that it removes."""
         moves = list(zip(self.pod_grid.pods_on(row), self.signs[:, row].tolist(), strict=False))
         return [pod for pod, sign in moves if sign > 0], [pod for pod, sign in moves if sign < 0]
 
@@ -146,7 +149,7 @@ def shifted(values: Ints, dry_runs: DryRuns, measure: Measure) -> Ints:
 
 
 def arriving(state: State, pods: Iterable[Pod]) -> DryRun:
-    """Nominated pods, supposed to be on their nodes."""
+    """A dry run that adds nominated pods to their nodes."""
     per_node: dict[int, NodeInfo] = {}
     for pod in pods:
         row = state.table.rows[pod.nominated or ""]

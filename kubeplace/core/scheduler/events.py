@@ -20,11 +20,11 @@ class ClusterEvent(StrEnum):
 
 
 class QueueingHint(NamedTuple):
-    """When to try a pod again. A hint may wake a pod in vain, but must never let it sleep through a chance."""
+    """When to retry a pod. A hint may cause a needless retry, but must never miss a change that lets the pod fit."""
 
     events: tuple[ClusterEvent, ...] = ()
-    pods: tuple[Tag, ...] = ()  # pods that can open a node for it by coming to, or leaving, any other node
-    domains: tuple[SpreadScope, ...] = ()  # a domain that appears or vanishes in one of these can open a node
+    pods: tuple[Tag, ...] = ()  # pods whose arrival or removal on one node can make another node fit
+    domains: tuple[SpreadScope, ...] = ()  # adding or removing a domain in one of these can make a node fit
     requests: tuple[tuple[str, int], ...] = ()  # a node without this much room is not worth a try
 
 
@@ -32,7 +32,7 @@ ANY_CHANGE = QueueingHint(tuple(ClusterEvent), (EVERY_POD,))
 
 
 def combined(hints: Iterable[QueueingHint]) -> QueueingHint:
-    """A new node may help whichever plugin said no."""
+    """Merge the plugins' hints. A new node may help whichever plugin failed, so that event is always included."""
     events, pods, domains, requests = zip(QueueingHint((ClusterEvent.NODE_ADDED,)), *hints, strict=True)
     return QueueingHint(_joined(events), _joined(pods), _joined(domains), _joined(requests))
 

@@ -40,9 +40,9 @@ class Rejections:
         counts: Counter[str] = Counter()
         for rejection in self.each:
             message = rejection.failure.message
-            if isinstance(rejection.plugin, NamedNodes):  # upstream names every plugin that has said no by then
-                said_no = {other.plugin.name for other in self.each if (other.reported & self.nominated).any()}
-                message = message.replace(NamedNodes.name, " ".join(sorted({NamedNodes.name, *said_no})))
+            if isinstance(rejection.plugin, NamedNodes):  # upstream names every plugin that has failed by then
+                failed_plugins = {other.plugin.name for other in self.each if (other.reported & self.nominated).any()}
+                message = message.replace(NamedNodes.name, " ".join(sorted({NamedNodes.name, *failed_plugins})))
             counts[message] += int(np.count_nonzero(rejection.reported & among))
         return +counts
 
@@ -75,33 +75,33 @@ class Framework:
         self.filters = [plugins[kind] for kind in profile.checks if plugins[kind].failures]
         self.scorers = [(plugins[kind], weight) for kind, weight in profile.weights.items() if plugins[kind].scores]
 
-        self._following: list[FrameworkPlugin] = []  # the filters to ask again after each binding
-        self._closed = table.everywhere(self.refusal is not None)  # the nodes that no binding can open
+        self._pod_filters: list[FrameworkPlugin] = []  # the filters to ask again after each binding
+        self._always_failing = table.everywhere(self.refusal is not None)  # nodes that fail whatever is bound
         for plugin in self.filters:
             if plugin.follows_pods:
-                self._following.append(plugin)
+                self._pod_filters.append(plugin)
             else:
                 for nodes in plugin.filter(()):
-                    self._closed |= nodes
+                    self._always_failing |= nodes
         self._nominees, self._arriving = list[Pod](), list[DryRun]()
         self._ranking: Ranking | None = None
 
         if error := next((plugin.score_error for plugin, _ in self.scorers if plugin.score_error), None):
             self.reusable = False
             if len(self.feasible(self._pod).rows) > 1:  # a single node is taken without scoring
-                self.refusal, self._closed = error, table.everywhere(True)
+                self.refusal, self._always_failing = error, table.everywhere(True)
 
     def failing(self, pod: Pod, dry_runs: DryRuns = ()) -> Mask:
-        failing, nowhere = self._closed, self.state.table.nowhere
-        for supposed in self._dry_runs_to_pass(pod, dry_runs):
-            for plugin in self._following:
-                for nodes in plugin.filter(supposed):
+        failing, nowhere = self._always_failing, self.state.table.nowhere
+        for scenario in self._dry_runs_to_pass(pod, dry_runs):
+            for plugin in self._pod_filters:
+                for nodes in plugin.filter(scenario):
                     if nodes is not nowhere:
                         failing = failing | nodes
         return failing
 
     def feasible(self, pod: Pod) -> Feasible:
-        """The nodes to score. A nominated node that passes is taken without a look at the others."""
+        """The nodes to score. A nominated node that passes is used without considering the others."""
         passing = ~self.failing(pod)
         if pod.nominated and (row := self.state.table.rows.get(pod.nominated)) is not None and passing[row]:
             passing = self.state.table.names.index == row
@@ -116,7 +116,8 @@ class Framework:
     def best(self, pod: Pod) -> Ints:
         """The rows of the feasible nodes that share the highest total."""
         if not self._ranking:
-            self._ranking = Ranking(self.state, self._closed, self._following, self.scorers, self.profile.total_type)
+            total_type = self.profile.total_type
+            self._ranking = Ranking(self.state, self._always_failing, self._pod_filters, self.scorers, total_type)
         if pod.nominated or self.state.store.keys(tags.NOMINATED):
             return self._ranking.leaders(self.feasible(pod).mask)
         return self._ranking.leaders()
@@ -127,10 +128,10 @@ class Framework:
         undecided, unresolvable = self.state.table.everywhere(True), self.state.table.everywhere(False)
         skips_small_nodes = self.state.store.version.preemption_skips_small_nodes
         nominated = self.state.table.names.index == self.state.table.rows.get(pod.nominated or "", -1)
-        for supposed in self._dry_runs_to_pass(pod, dry_runs):
+        for scenario in self._dry_runs_to_pass(pod, dry_runs):
             for plugin in self.filters:
                 reached = undecided
-                for check, nodes in enumerate(plugin.filter(supposed)):
+                for check, nodes in enumerate(plugin.filter(scenario)):
                     reported = nodes & (reached if plugin.reports_all else undecided)
                     if isinstance(plugin, NamedNodes) and NodeAffinity in self.profile.filters:
                         reported &= ~nominated
@@ -143,13 +144,13 @@ class Framework:
         return Rejections(list(found.values()), unresolvable, nominated)
 
     def _dry_runs_to_pass(self, pod: Pod, dry_runs: DryRuns) -> list[DryRuns]:
-        """A node must pass both with and without the pods, no less important, that are nominated for it."""
+        """A node must pass both with and without its nominated pods of equal or higher priority."""
         store, rows = self.state.store, self.state.table.rows
         if not store.keys(tags.NOMINATED):
             return [dry_runs]
         ours = (other for other in store.tagged(tags.NOMINATED) if other.spec.scheduler in self._profiles)
-        rivals = (other for other in ours if other.key != pod.key)  # a scheduler knows only of its own nominees
-        nominees = [other for other in rivals if other.spec.priority >= pod.spec.priority and other.nominated in rows]
+        others = (other for other in ours if other.key != pod.key)  # a scheduler knows only of its own nominees
+        nominees = [other for other in others if other.spec.priority >= pod.spec.priority and other.nominated in rows]
         if nominees != self._nominees:
             self._nominees, self._arriving = nominees, [arriving(self.state, nominees)] if nominees else []
         return [[*dry_runs, *self._arriving], dry_runs] if nominees else [dry_runs]

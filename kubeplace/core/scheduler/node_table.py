@@ -101,14 +101,14 @@ class NodeTable:
         self.nodes = sorted(nodes, key=attrgetter("name"))
         self.names = Column({node.name: row for row, node in enumerate(self.nodes)}, np.arange(len(self.nodes)))
         self.rows = self.names.codes
-        self.nowhere = self.everywhere(False)  # a filter gives this very mask when it knows that no node fails
+        self.nowhere = self.everywhere(False)  # filters return this same object when no node fails
         self.cordoned: Mask = np.array([node.cordoned for node in self.nodes], dtype=bool)
         self.offered = sorted(set[str]().union(*(node.offered for node in self.nodes)))
         self.resources = list(dict.fromkeys([PODS, CPU, MEMORY, *SCORED.values(), *self.offered]))
         self.resource_rows = {name: row for row, name in enumerate(self.resources)}
         self.allocatable = self.matrix([node.allocatable for node in self.nodes]).clip(0, MOST)
         self._taints = Column.of(node.taints for node in self.nodes)
-        self.taint_reads = 0  # lets a state tell which of its results depend on taints
+        self.taint_reads = 0  # lets `cached_on_state` detect which results depend on taints
         self._images = [(row, node.images) for row, node in enumerate(self.nodes) if node.images]
         self._labels: dict[str, Column[str]] = labels_from._labels.copy() if labels_from is not None else {}
 
@@ -181,10 +181,10 @@ def clamped(amounts: list[Any]) -> Ints:
 
 
 def _meeting(rule: Requirement, column: Column[str]) -> Mask:
-    # Only Gt and Lt can tell apart the values that a rule does not name, so one stands for them all.
+    # Only Gt and Lt distinguish the values that a rule does not name, so other operators test just one of those.
     verdicts = np.full(len(column.codes) + 1, rule.admits("\0"))
-    told_apart = column.codes if rule.operator in ("Gt", "Lt") else column.codes.keys() & rule.values
-    for value in told_apart:
+    to_test = column.codes if rule.operator in ("Gt", "Lt") else column.codes.keys() & rule.values
+    for value in to_test:
         verdicts[column.codes[value]] = rule.admits(value)
     verdicts[-1] = rule.admits(None)
     return column.per_node(verdicts)

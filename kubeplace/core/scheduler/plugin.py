@@ -1,4 +1,4 @@
-"""What a plugin is, and the words in which it says no."""
+"""The plugin interface, and the types in which a plugin reports a failure."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -39,7 +39,7 @@ class Failure(NamedTuple):
 
     reason: Reason
     message: str  # kube-scheduler's own words
-    unresolvable: bool | Mask  # whether, or on which nodes, evicting pods cannot cure it
+    unresolvable: bool | Mask  # whether, or on which nodes, evicting pods cannot fix it
     resource: str | None = None  # the one that the node lacks
 
 
@@ -66,8 +66,8 @@ Scores: TypeAlias = Ints | ByGroup | int
 class FrameworkPlugin:
     """One of kube-scheduler's plugins, set up for one pod.
 
-    A subclass works out in `prepare` what it needs. It takes part in filtering if it sets `failures`, and in scoring
-    if it sets `scores`. It judges all nodes at once, and makes words only for the nodes that somebody looks at.
+    A subclass computes what it needs in `prepare`. It takes part in filtering if it sets `failures`, and in scoring
+    if it sets `scores`. It evaluates all nodes at once, and builds messages only for the nodes that are asked about.
     """
 
     name: ClassVar[str]
@@ -98,15 +98,15 @@ class FrameworkPlugin:
         """`args` is the plugin's part of the KubeSchedulerConfiguration."""
 
     def filter(self, dry_runs: DryRuns) -> Sequence[Mask]:
-        """For each of `failures`, the nodes that fail so. Callers never write to the masks."""
+        """For each of `failures`, the nodes that fail in that way. Callers never write to the masks."""
         raise NotImplementedError
 
     def describe(self, failure: int, row: int) -> list[str]:
-        """The particulars of one node's failure."""
+        """The details of one node's failure."""
         raise NotImplementedError
 
     def origin(self, failure: int) -> str:
-        """Where the pod's part in a failure comes from, as words to follow those of `describe`."""
+        """Where the pod's side of a failure comes from, as text to append to that of `describe`."""
         return ""
 
     def score(self, feasible: Feasible) -> Scores:
@@ -118,7 +118,7 @@ class FrameworkPlugin:
 
 
 def weighted(scores: Scores, weight: Ints) -> Ints:
-    """In the type of `weight`, which is one number. So is the result, if all nodes have the same score."""
+    """Multiply the scores by a scalar `weight`, in its dtype. One score for all nodes gives a scalar."""
     if isinstance(scores, ByGroup):
         return (np.array(scores.scores, weight.dtype) * weight).take(scores.groups, mode="clip")
     return np.asarray(scores, weight.dtype) * weight

@@ -1,4 +1,11 @@
-"""DefaultPreemption: find the node where evicting less important pods does the least harm."""
+"""DefaultPreemption: find the node where evicting lower-priority pods does the least harm.
+
+The steps are upstream's, run on all nodes at once in one `DryRun`. First all lower-priority pods are removed, and the
+nodes where the pod then fits are candidates. Then the pods are put back one slot at a time, those that a
+PodDisruptionBudget protects first, and within each kind from the most important down. A pod stays only if the preemptor
+still fits, so the preemptor fits every candidate after each step. The pods left out are the victims, and upstream's
+criteria choose between the nodes.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -14,7 +21,7 @@ from kubeplace.core.scheduler.dry_run import DryRun
 from kubeplace.core.scheduler.framework import Framework, unavailable
 from kubeplace.core.scheduler.node_table import Mask
 
-Draw: TypeAlias = Callable[[int], int]  # picks one of so many
+Draw: TypeAlias = Callable[[int], int]  # picks an index below its argument
 
 
 class Eviction(NamedTuple):
@@ -37,10 +44,11 @@ def preempt(framework: Framework, pod: Pod, unresolvable: Mask, draw: Draw | Non
     occupied = table.nowhere
     if may_find_victims(state.store, pod) and not unresolvable.all():
         pod_grid = bound_pods(state)
-        lesser = (pod_grid.weights(PODS) > 0) & ~unresolvable & (pod_grid.priority < pod.spec.priority)
-        dry_run, occupied = DryRun(pod_grid, np.negative(lesser, dtype=np.int64)), lesser.sum(axis=0) > 0
+        lower_priority = (pod_grid.weights(PODS) > 0) & ~unresolvable & (pod_grid.priority < pod.spec.priority)
+        dry_run = DryRun(pod_grid, np.negative(lower_priority, dtype=np.int64))
+        occupied = lower_priority.sum(axis=0) > 0
         if (possible := occupied & ~framework.failing(pod, [dry_run])).any():
-            return _least_harmful(framework, pod, dry_run, lesser & possible, draw)
+            return _least_harmful(framework, pod, dry_run, lower_priority & possible, draw)
         counts = framework.rejections(pod, [dry_run]).counts(occupied)
     counts["Preemption is not helpful for scheduling"] = int(unresolvable.sum())
     counts["No preemption victims found for incoming pod"] = int((~unresolvable & ~occupied).sum())
@@ -69,16 +77,18 @@ def awaits_victims(framework: Framework, pod: Pod, unresolvable: Mask) -> bool:
     return False
 
 
-def _least_harmful(framework: Framework, pod: Pod, dry_run: DryRun, lesser: Mask, draw: Draw | None) -> list[Eviction]:
-    """With all lesser pods off, put them back one by one, on all nodes at once. Those that cannot return go."""
+def _least_harmful(
+    framework: Framework, pod: Pod, dry_run: DryRun, lower_priority: Mask, draw: Draw | None
+) -> list[Eviction]:
+    """Put the removed pods back one by one, on all nodes at once. Those that cannot return are the victims."""
     pod_grid, nodes = dry_run.pod_grid, framework.state.table.nodes
-    protected = pdb_violations(framework.state, pod.spec.priority).among(pod_grid, lesser)
-    for group in (protected, lesser & ~protected):
+    protected = pdb_violations(framework.state, pod.spec.priority).among(pod_grid, lower_priority)
+    for group in (protected, lower_priority & ~protected):
         for slot in np.flatnonzero(group.any(axis=1)).tolist():
             dry_run.change(slot, group[slot].astype(np.int64))
             dry_run.change(slot, np.negative(group[slot] & framework.failing(pod, [dry_run]), dtype=np.int64))
 
-    victims = lesser & (dry_run.signs < 0)
+    victims = lower_priority & (dry_run.signs < 0)
     rows = np.flatnonzero(victims.any(axis=0))
     top_victim = victims.argmax(axis=0), np.arange(len(nodes))
     count, violations = victims.sum(axis=0), (victims & protected).sum(axis=0)

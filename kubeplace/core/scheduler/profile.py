@@ -32,7 +32,7 @@ class SchedulerProfile:
     not_modelled: list[str]  # plugins and extenders from outside kube-scheduler, and plugins only half turned on
 
     def queueing_hint(self, pod: Pod) -> QueueingHint:
-        """The changes after which any of the filters may think better of the pod."""
+        """The changes after which any of the filters may accept the pod."""
         plugins = dict.fromkeys(self.filters + self.pre_filters)
         return combined(plugin.queueing_hint(pod, self.args.get(plugin.name, {})) for plugin in plugins)
 
@@ -99,7 +99,10 @@ def _profile(profile: Obj, extenders: list[str]) -> SchedulerProfile:
     known = (*_PLUGINS, *_POST_FILTERS, *_WITHOUT_EFFECT)
     steps = ((filters, "preFilter", _NEED_PRE_FILTER), (scores, "preScore", _NEED_PRE_SCORE))
     broken = [
-        f"{n} without its {step}" for used, step, needy in steps for n in needy if n in used and n not in at(step)
+        f"{n} without its {step}"
+        for used, step, dependent in steps
+        for n in dependent
+        if n in used and n not in at(step)
     ]
     foreign = [name for name in at("preFilter") | filters | scores | at("postFilter") if name not in known]
     return SchedulerProfile(

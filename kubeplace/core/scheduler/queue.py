@@ -1,4 +1,4 @@
-"""Place every Pending pod, in the order and with the second chances that kube-scheduler's queue gives."""
+"""Place every Pending pod, in the order and with the retries of kube-scheduler's queue."""
 
 import math
 from collections.abc import Callable
@@ -17,7 +17,7 @@ class QueueResult:
     stuck: dict[str, str] = field(default_factory=dict)  # pod to message
     preempted: list[tuple[Pod, str]] = field(default_factory=list)  # each victim, and the pod that took its place
     notes: dict[Note, None] = field(default_factory=dict)
-    unchecked_pods: set[str] = field(default_factory=set)  # the pods on which something bears that was not checked
+    unchecked_pods: set[str] = field(default_factory=set)  # pods affected by something that was not checked
     held_back: set[str] = field(default_factory=set)  # those of `stuck` that something not modelled may yet place
 
 
@@ -41,11 +41,11 @@ def place_all(
     while version != scheduler.state.version:
         version = scheduler.state.version
         queue = _one_pass(scheduler, sorted(queue, key=queue_order), result, on_turn)
-    messages_by_likeness: dict[object, str] = {}
+    message_cache: dict[object, str] = {}
     for pod in queue:
-        if (alike := scheduler.equivalence_key(pod)) not in messages_by_likeness:
-            messages_by_likeness[alike] = scheduler.why_pending(pod) if messages else ""
-        result.stuck[pod.key] = messages_by_likeness[alike]
+        if (cache_key := scheduler.equivalence_key(pod)) not in message_cache:
+            message_cache[cache_key] = scheduler.why_pending(pod) if messages else ""
+        result.stuck[pod.key] = message_cache[cache_key]
     return result
 
 
@@ -58,12 +58,12 @@ def _admitted(scheduler: Scheduler, pods: list[Pod], result: QueueResult) -> lis
         own = pod.key if noted and f"Pod/{pod.key}" in noted else representative(scheduler.state, pod.cls)
         queued = scheduler.queued(pod)
         is_refused = bool(pod.cls.refusal) or ("uid" not in pod.metadata and pod.workload in denied)
-        alike = own, queued, is_refused, queueing.gate.equivalence_key(pod)
-        if alike not in known:
+        cache_key = own, queued, is_refused, queueing.gate.equivalence_key(pod)
+        if cache_key not in known:
             unchecked = scheduler.unchecked(pod)
-            known[alike] = unchecked, scheduler.held_back(pod) if unchecked or queued or is_refused else None
+            known[cache_key] = unchecked, scheduler.held_back(pod) if unchecked or queued or is_refused else None
             result.notes.update((note.prefixed(pod.cls.owner or pod.key), None) for note in unchecked)
-        unchecked, held = known[alike]
+        unchecked, held = known[cache_key]
         if unchecked:
             result.unchecked_pods.add(pod.key)
         if held:

@@ -21,7 +21,7 @@ from kubeplace.errors import InputError
 
 class NoFit(NamedTuple):
     message: str  # of the FailedScheduling event
-    evictions: list[Eviction]  # the best ways to make room, which tie
+    evictions: list[Eviction]  # the equally good best ways to make room
 
 
 class Scheduler:
@@ -33,7 +33,7 @@ class Scheduler:
         self.store, self.config, self.profiles = store, config, profiles_of(config)
         self.state = State(store)
         self._random = random.Random(int(seed))
-        self.admissions: Admissions | None = None  # None until Kueue has had its turn
+        self.admissions: Admissions | None = None  # None until `admit` has run
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy starts with empty caches, which hold closures that cannot be pickled."""
@@ -41,18 +41,18 @@ class Scheduler:
 
     def fork(self) -> "Scheduler":
         """A scheduler like this one, on a copy of the store."""
-        twin = self._twin(State(self.store.copy(), self.state.table), copy.copy(self._random))
-        twin.admissions = self.admissions
-        return twin
+        clone = self._clone(State(self.store.copy(), self.state.table), copy.copy(self._random))
+        clone.admissions = self.admissions
+        return clone
 
     def on(self, store: Store, seed: int = 0) -> "Scheduler":
         """A scheduler with the same profiles on another store."""
         table = self.state.table
         same = store.nodes == {node.name: node for node in table.nodes}
-        return self._twin(State(store, table if same else None), random.Random(seed))
+        return self._clone(State(store, table if same else None), random.Random(seed))
 
     def nodes_changed(self) -> None:
-        """Start afresh from the store, after any change to it that did not go through `state`."""
+        """Rebuild the state from the store. Call this after any change to it that did not go through `state`."""
         self.release_caches()
         self.state = State(self.store)
 
@@ -65,7 +65,7 @@ class Scheduler:
         self.state.forget()
 
     def release_caches(self) -> None:
-        """They hold cycles, which would keep much memory until Python's next full collection."""
+        """Drop the caches. They hold reference cycles, which would keep much memory until the next full collection."""
         self.state.forget()
 
     def unchecked(self, pod: Pod) -> list[Note]:
@@ -96,7 +96,7 @@ class Scheduler:
         return hold is not None and hold.is_unchecked
 
     def admit(self) -> tuple[tuple[Pod, str], ...]:
-        """Let Kueue admit what its queues would. Returns the pods that it took off their nodes, each with for whom."""
+        """Let Kueue admit what its queues would. Returns the pods that it preempted, each with its preemptor."""
         if not queueing.gate.has_queues(self.store):
             return ()
         self.admissions = queueing.gate.admit(self.store, self.state)
@@ -107,7 +107,7 @@ class Scheduler:
         return queueing.gate.why_held(self.store, pod, self.admissions)
 
     def why_pending(self, pod: Pod) -> str:
-        """The one wording of why a pod has no node."""
+        """The message for why a pod has no node. Every caller uses this wording."""
         if held := self.held_back(pod):
             return str(held)
         if self.framework_for(pod).feasible(pod).rows.size:
@@ -115,11 +115,11 @@ class Scheduler:
         return self.no_fit(pod).message
 
     def over_quota(self, namespace: str) -> dict[str, str]:
-        """Why a ResourceQuota would stop each of a namespace's pods that it would. It differs between replicas."""
+        """The namespace's pods that a ResourceQuota would reject, each with the reason. Replicas can differ in this."""
         return over_quota(self.state, namespace)
 
     def equivalence_key(self, pod: Pod) -> Hashable:
-        """Pods that are alike in this pass the same filters, in the same state."""
+        """Pods with the same key pass the same filters, in the same state."""
         if pod.nominated or profile_for(pod, self.profiles).has_custom_filter:
             return pod.key
         return representative(self.state, pod.cls)
@@ -204,16 +204,16 @@ class Scheduler:
                     return NoFit(message, outcome)
                 remarks.append(f"preemption: {outcome}")
             elif version.dynamic_resources_post_filter and refusal:
-                return NoFit(f"{message} not found", [])  # upstream's own slip: it misses its PreFilter state
+                return NoFit(f"{message} not found", [])  # an upstream bug: its PreFilter state is missing
             elif version.dynamic_resources_post_filter:
                 remarks.append("no new claims to deallocate")
         return NoFit(f"{message} {', '.join(remarks)}".rstrip(), [])
 
-    def _twin(self, state: State, dice: random.Random) -> "Scheduler":
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), store=state.store, state=state, _random=dice)
-        twin.admissions = None
-        return twin
+    def _clone(self, state: State, rng: random.Random) -> "Scheduler":
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self), store=state.store, state=state, _random=rng)
+        clone.admissions = None
+        return clone
 
     def _draw(self, ties: int) -> int:
         return int(self._random.random() * ties)

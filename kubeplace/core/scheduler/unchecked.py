@@ -1,4 +1,4 @@
-"""What bears on a pod's placement but is not modelled, or not loaded. Such a pod never plainly fits."""
+"""What affects a pod's placement but is not modelled, or not loaded. Such a pod is never reported as a plain fit."""
 
 from collections.abc import Iterator
 
@@ -47,9 +47,8 @@ def unchecked_for(state: State, pod: Pod, profiles: dict[str, SchedulerProfile])
 
 def blocking_notes(store: Store, pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[Note]:
     """What keeps the pod Pending however many nodes pass the filters."""
-    return (
-        Note(text, NoteKind.HELD_BACK, pod.workload) for text in (*_holds(pod, profiles), *_unbound_claims(store, pod))
-    )
+    texts = (*_holds(pod, profiles), *_unbound_claims(store, pod))
+    return (Note(text, NoteKind.HELD_BACK, pod.workload) for text in texts)
 
 
 def _holds(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
@@ -95,7 +94,7 @@ def _other_operating_system(state: State, pod: Pod) -> Iterator[str]:
 
 
 def _not_loaded(state: State, pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
-    """The kinds that a rule needs, be it the pod's or a neighbour's, and of which nothing is loaded."""
+    """The kinds that a rule of the pod or of a neighbour needs, and of which no object is loaded."""
     store, spec = state.store, pod.spec.manifest
     if (name := spec.get("runtimeClassName")) and not store.all("RuntimeClass") and "uid" not in pod.metadata:
         yield f"the overhead and node rules of RuntimeClass {name!r}, which is not loaded."
@@ -112,7 +111,7 @@ def _not_loaded(state: State, pod: Pod, profiles: dict[str, SchedulerProfile]) -
 
 
 def default_spread_gaps(store: Store, pod: Pod) -> Iterator[str]:
-    """What is missing of the objects whose selectors default spreading goes by."""
+    """The missing objects whose selectors the default spread constraints would use."""
     kind = pod.cls.controller_kind
     is_loaded = store.find(pod.cls.controller) or store.find(pod.cls.owner)
     if store.is_snapshot() and kind in ("ReplicaSet", "StatefulSet", "ReplicationController") and not is_loaded:
@@ -173,11 +172,10 @@ def _storage_gaps(state: State, pod: Pod) -> Iterator[str]:
 
 @cached_on_state
 def _may_hit_limit(state: State, driver: str, wanted: int) -> bool:
-    """Whether a node could be at its limit of a driver's volumes for the sake of some that no pod uses."""
+    """Whether volumes that are attached but unused could put a node at its limit for a driver."""
     store = state.store
-    limits = [
-        entry["allocatable"]["count"] for entry in _registered(state, driver) if "count" in dig(entry, "allocatable")
-    ]
+    entries = _registered(state, driver)
+    limits = [entry["allocatable"]["count"] for entry in entries if "count" in dig(entry, "allocatable")]
     volumes = (storage.attachment_of(volume.spec) for volume in storage.volumes_in(store))
     handles = {handle for name, handle in filter(None, volumes) if name == driver}
     if not limits or len(handles) + wanted <= min(limits):
@@ -187,11 +185,10 @@ def _may_hit_limit(state: State, driver: str, wanted: int) -> bool:
 
 
 def _may_track_capacity(state: State, storage_class: StorageClass) -> bool:
-    """Only a CSI driver does. One shows itself on the nodes, or by the capacities that it has published."""
+    """Only a CSI driver tracks capacity. It is recognized by its CSINode entries or its CSIStorageCapacity objects."""
     pools = state.store.all("CSIStorageCapacity").values()
-    published = any(
-        pool.get("storageClassName") == dig(storage_class.manifest, "metadata").get("name") for pool in pools
-    )
+    name = dig(storage_class.manifest, "metadata").get("name")
+    published = any(pool.get("storageClassName") == name for pool in pools)
     return published or bool(_registered(state, storage_class.provisioner))
 
 

@@ -5,11 +5,11 @@ from kubeplace.core.scheduler.dry_run import PodGrid
 
 
 def bound_pods(state: State) -> PodGrid:
-    """After the first call, only the nodes that changed are looked at again."""
-    return _follower(state).up_to_date()
+    """After the first call, only the nodes that changed are read again."""
+    return _grid_cache(state).up_to_date()
 
 
-class _Follower:
+class _GridCache:
     def __init__(self, state: State) -> None:
         self._state, self._grid = state, PodGrid(state, {})
         self._version: int | None = None
@@ -18,9 +18,9 @@ class _Follower:
         state = self._state
         if self._version != state.version:
             rows = range(len(state.table)) if self._version is None else state.changed_since(self._version)
-            self._grid.seat({row: state.store.node_info(state.table.nodes[row].name) for row in rows})
+            self._grid.set_pods({row: state.store.node_info(state.table.nodes[row].name) for row in rows})
             self._version = state.version
         return self._grid
 
 
-_follower = cached_on_state(_Follower)
+_grid_cache = cached_on_state(_GridCache)

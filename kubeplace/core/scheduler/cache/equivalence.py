@@ -21,7 +21,7 @@ class _Family:
 
     def __init__(self, first: PodClass) -> None:
         self.first = first
-        self._keys: list[str] = []  # worked out when a second class comes, which it mostly does not
+        self._keys: list[str] = []  # computed only when a second class appears, which is rare
         self._by_values: dict[tuple[str | None, ...], PodClass] = {}
 
     def representative(self, state: State, cls: PodClass) -> PodClass:

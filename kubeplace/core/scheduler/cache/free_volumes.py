@@ -9,7 +9,7 @@ from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.node_table import Ints
 
 
-class AlikeVolumes:
+class EquivalentVolumes:
     """Free volumes that suit the same claims, and differ only in the nodes that reach them."""
 
     def __init__(self, state: State, volumes: list[Volume]) -> None:
@@ -42,13 +42,13 @@ class AlikeVolumes:
 class FreeVolumes:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._set_aside: dict[str, list[Volume]] = {}  # by the claim that each names
-        self._groups: dict[tuple[Selector, ...], list[AlikeVolumes]] = {}
+        self._reserved: dict[str, list[Volume]] = {}  # by the claim that each names
+        self._groups: dict[tuple[Selector, ...], list[EquivalentVolumes]] = {}
         for volume in storage.volumes_in(state.store):
             if volume.reserved_for:
-                self._set_aside.setdefault(volume.reserved_for, []).append(volume)
+                self._reserved.setdefault(volume.reserved_for, []).append(volume)
 
-    def for_claims(self, claims: list[Claim]) -> list[list[AlikeVolumes]]:
+    def for_claims(self, claims: list[Claim]) -> list[list[EquivalentVolumes]]:
         """For each of one pod's claims, the volumes that could serve it, smallest first."""
         selectors = [claim.selector for claim in claims]
         groups = self._grouped(tuple(dict.fromkeys(selectors)))
@@ -59,20 +59,20 @@ class FreeVolumes:
             for group in groups:
                 group.discard(name)
 
-    def _for_claim(self, claim: Claim, selector: Selector, groups: list[AlikeVolumes]) -> list[AlikeVolumes]:
-        for volume in self._set_aside.get(claim.key, ()):
+    def _for_claim(self, claim: Claim, selector: Selector, groups: list[EquivalentVolumes]) -> list[EquivalentVolumes]:
+        for volume in self._reserved.get(claim.key, ()):
             if volume.suits(claim):
-                return [AlikeVolumes(self._state, [volume])]
+                return [EquivalentVolumes(self._state, [volume])]
         return [group for group in groups if _is_selected(group.sample, selector) and group.sample.suits(claim)]
 
-    def _grouped(self, selectors: tuple[Selector, ...]) -> list[AlikeVolumes]:
+    def _grouped(self, selectors: tuple[Selector, ...]) -> list[EquivalentVolumes]:
         if selectors not in self._groups:
             free = (volume for volume in storage.volumes_in(self._state.store) if volume.is_free)
             alike: dict[Hashable, list[Volume]] = {}
             for volume in sorted(free, key=lambda volume: (volume.size, volume.key)):
                 selected = tuple(_is_selected(volume, selector) for selector in selectors)
                 alike.setdefault((_offer(volume), selected), []).append(volume)
-            self._groups[selectors] = [AlikeVolumes(self._state, volumes) for volumes in alike.values()]
+            self._groups[selectors] = [EquivalentVolumes(self._state, volumes) for volumes in alike.values()]
         return self._groups[selectors]
 
 

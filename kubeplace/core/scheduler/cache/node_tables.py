@@ -1,4 +1,4 @@
-"""One question usually follows another about much the same nodes, so what still holds of their table is kept."""
+"""Reuse the node table between questions, since consecutive ones usually see almost the same nodes."""
 
 from operator import attrgetter
 from weakref import WeakKeyDictionary

@@ -1,4 +1,4 @@
-"""What a plugin may promise so that its answers can be kept. One that promises nothing is asked afresh each time."""
+"""What a plugin may promise so that its results can be cached. One that promises nothing is called every time."""
 
 from typing import NamedTuple
 

@@ -11,14 +11,14 @@ from kubeplace.core.scheduler.node_table import Mask
 
 
 class PDBViolations:
-    """The pods below a priority that are beyond a budget, if all before them on their node were to go too.
+    """The pods below a priority whose eviction would violate a budget, if all before them on their node went too.
 
     A budget is worked out again only after one of its pods has come or gone.
     """
 
     def __init__(self, state: State, priority: int) -> None:
         self._state, self._priority = state, priority
-        self._beyond: dict[str, list[Pod]] = {}
+        self._violating: dict[str, list[Pod]] = {}
         self._stale: set[str] = set()
         self._protected: Counter[Pod] = Counter()
         self._grid: Mask = np.zeros((0, 0), dtype=bool)
@@ -28,30 +28,30 @@ class PDBViolations:
                 self._stale.add(budget.key)
                 state.follow(state.store.narrowest(selector), _marking(self._stale, budget.key))
 
-    def among(self, pod_grid: PodGrid, lesser: Mask) -> Mask:
-        """Those of the `lesser` residents that are protected, as [slot, node]."""
+    def among(self, pod_grid: PodGrid, lower_priority: Mask) -> Mask:
+        """Those of the `lower_priority` pods that a budget protects, as [slot, node]."""
         state = self._state
         rows = set(state.changed_since(self._version))
         self._version = state.version
         while self._stale:
             key = self._stale.pop()
-            before, now = self._beyond.get(key, []), self._beyond_budget(key, pod_grid)
-            self._beyond[key] = now
+            before, now = self._violating.get(key, []), self._violating_pods(key, pod_grid)
+            self._violating[key] = now
             self._protected.update(now)
             for pod in before:
                 self._protected[pod] -= 1
                 if not self._protected[pod]:
                     del self._protected[pod]
             rows.update(state.table.rows[pod.node or ""] for pod in set(before).symmetric_difference(now))
-        if self._grid.shape != lesser.shape:
-            self._grid = np.zeros(lesser.shape, dtype=bool)
+        if self._grid.shape != lower_priority.shape:
+            self._grid = np.zeros(lower_priority.shape, dtype=bool)
             rows = {state.table.rows[pod.node or ""] for pod in self._protected}
         for row in rows:
             self._grid[:, row] = False
             self._grid[: pod_grid.sizes[row], row] = [pod in self._protected for pod in pod_grid.pods_on(row)]
-        return self._grid & lesser
+        return self._grid & lower_priority
 
-    def _beyond_budget(self, key: str, pod_grid: PodGrid) -> list[Pod]:
+    def _violating_pods(self, key: str, pod_grid: PodGrid) -> list[Pod]:
         store, rows = self._state.store, self._state.table.rows
         budget = budgets.Budget(store.all(budgets.BUDGET)[key])
         covered = budget.pods(store)

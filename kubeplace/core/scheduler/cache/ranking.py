@@ -1,4 +1,9 @@
-"""The top scorers for one class of pod, with as little as possible worked out again after each binding."""
+"""The top-scoring nodes for one class of pod, recomputing as little as possible after each binding.
+
+Each node's total has three parts. The resource fit and scores come from the shared `ScoreCache`. Scores that ignore
+pods are kept until the set of feasible nodes changes. Only the remaining plugins run for every pod. The top nodes must
+be the same as those of `Framework.scores`, which caches no totals.
+"""
 
 import numpy as np
 
@@ -16,43 +21,43 @@ class Ranking:
     def __init__(
         self,
         state: State,
-        closed: Mask,
+        always_failing: Mask,
         filters: list[FrameworkPlugin],
         scorers: list[tuple[FrameworkPlugin, int]],
         kind: type,
     ) -> None:
-        """`closed` are the nodes that no binding can open, and `filters` the plugins that follow the bindings."""
+        """`always_failing` are the nodes that fail whatever is bound, and `filters` the plugins that depend on pods."""
         sign = int(np.iinfo(kind).min)
         self._sign: Ints = np.array(sign, kind)
         self._zero: Ints = np.array(0, kind)
-        self._nowhere, self._closed = state.table.nowhere, closed * self._sign
+        self._nowhere, self._always_failing = state.table.nowhere, always_failing * self._sign
         self._filters = [plugin for plugin in filters if not plugin.caching.filter_request]
         requests = [(request, sign) for plugin in filters if (request := plugin.caching.filter_request)]
-        self._moving: list[tuple[FrameworkPlugin, Ints]] = []
-        self._steady: list[tuple[FrameworkPlugin, Ints]] = []
+        self._dynamic: list[tuple[FrameworkPlugin, Ints]] = []
+        self._static: list[tuple[FrameworkPlugin, Ints]] = []
         for plugin, weight in scorers:
             if plugin.caching.score_request:
                 requests.append((plugin.caching.score_request, weight))
             elif not plugin.caching.score_is_constant:
-                group = self._steady if plugin.caching.score_ignores_pods else self._moving
+                group = self._static if plugin.caching.score_ignores_pods else self._dynamic
                 group.append((plugin, np.array(weight, kind)))
         self._score_cache, self._resource_scores = cached_scores_for(state, tuple(requests), kind)
 
         # Most bindings leave the feasible nodes as they were, and with them all that depends on nothing else.
-        self._passing, self._feasible, self._steady_scores = b"", Feasible(self._nowhere, _NONE), list[Ints]()
+        self._passing, self._feasible, self._static_scores = b"", Feasible(self._nowhere, _NONE), list[Ints]()
 
     def leaders(self, among: Mask | None = None) -> Ints:
         """The rows that share the highest total. `among` are the feasible nodes, if they are known already."""
-        if not len(self._closed):
+        if not len(self._always_failing):
             return _NONE
         self._score_cache.refresh()
-        total = self._resource_scores | (self._closed if among is None else ~among * self._sign)
+        total = self._resource_scores | (self._always_failing if among is None else ~among * self._sign)
         if among is None:
             for plugin in self._filters:
                 for nodes in plugin.filter(()):
                     if nodes is not self._nowhere:
                         total |= nodes * self._sign
-        if self._moving or self._steady:
+        if self._dynamic or self._static:
             self._add_relative_scores(total)
         if total.item(top := total.argmax()) < 0:
             return _NONE
@@ -67,9 +72,9 @@ class Ranking:
             if len(rows) < 2:
                 return
             self._passing, self._feasible = now, Feasible(passing, rows)
-            self._steady_scores = [weighted(plugin.score(self._feasible), weight) for plugin, weight in self._steady]
-        for scores in self._steady_scores:
+            self._static_scores = [weighted(plugin.score(self._feasible), weight) for plugin, weight in self._static]
+        for scores in self._static_scores:
             total += scores
-        for plugin, weight in self._moving:
+        for plugin, weight in self._dynamic:
             if not isinstance(given := plugin.score(self._feasible), int):
                 total += weighted(given, weight)

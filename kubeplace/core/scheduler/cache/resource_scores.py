@@ -12,7 +12,7 @@ from kubeplace.core.scheduler.node_table import Ints
 
 
 class ResourceScorer(NamedTuple):
-    """A figure from the amounts wanted and the capacities, both as [resource, case]."""
+    """Computes a score or a verdict from the amounts wanted and the capacities, both as [resource, case]."""
 
     capacities: tuple[str, ...]
     totals: tuple[str, ...]  # for each of those resources, the total in `State.requested` that the pod adds to

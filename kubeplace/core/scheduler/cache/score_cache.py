@@ -1,4 +1,9 @@
-"""The resource scores for every size of pod on every node. A binding changes them for just one node."""
+"""The resource scores for every size of pod on every node.
+
+Scoring all nodes for each pod would repeat almost all the work, since a binding changes just one node. So the scores
+are kept in a matrix, and `refresh` recomputes only the columns of the nodes that `State.changed_since` reports. After
+`refresh`, every line equals what scoring that size from scratch would give.
+"""
 
 from collections.abc import Sequence
 
@@ -9,25 +14,25 @@ from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.node_table import Ints
 
 _MAX_LINES = 192
-_FEW = 3  # so many nodes are redone sooner one by one, as they may have twins
-_BATCH = 64  # so many nodes at a time stay in the processor's cache
+_FEW = 3  # up to this many nodes are faster one by one, as an identical node's column may be copied
+_BATCH = 64  # this many nodes at a time fit in the processor's cache
 
 
 class ScoreCache:
     """The weighted sum of some scorers, with a line per size of pod and a column per node.
 
-    A changed node is redone for all sizes at once, which costs NumPy little more than for one. If it has a twin,
-    a node with the same capacities and the same requests, that one's column is copied.
+    A changed node is recomputed for all sizes at once, which costs NumPy little more than for one. If another
+    node has the same capacities and the same requests, its column is copied.
     """
 
     def __init__(self, state: State, scorers: ResourceScorers, kind: type) -> None:
         self._state, self._scorers, self._version = state, WeightedScorers(state, scorers), state.version
-        self._room: Ints = np.empty((_MAX_LINES, len(state.table)), dtype=kind)
-        self._sums = self._room[:0]
+        self._buffer: Ints = np.empty((_MAX_LINES, len(state.table)), dtype=kind)
+        self._sums = self._buffer[:0]
         self._sizes: Ints = np.zeros((len(self._scorers.places) // 2, 0), dtype=np.int64)
         self._places = self._sizes  # the scorers' places, once for each size
         self._contents: dict[int, bytes] = {}
-        self._twins: dict[bytes, int] = {}
+        self._row_by_contents: dict[bytes, int] = {}
 
     @property
     def is_full(self) -> bool:
@@ -36,7 +41,7 @@ class ScoreCache:
     def add(self, amounts: Sequence[int]) -> Ints:
         """A line for one more size of pod. `refresh` keeps it up to date, and nothing else may write to it."""
         self.refresh()
-        self._sums = self._room[: len(self._sums) + 1]
+        self._sums = self._buffer[: len(self._sums) + 1]
         self._sizes = np.hstack([self._sizes, np.array([amounts], dtype=np.int64).T])
         self._places = self._scorers.places[:, None].repeat(len(self._sums), 1)
         line: Ints = self._sums[-1]
@@ -47,31 +52,30 @@ class ScoreCache:
         state, sums = self._state, self._sums
         rows, self._version = set(state.changed_since(self._version)), state.version
         if len(rows) > _FEW:
-            self._redo_all(list(rows))
+            self._recompute(list(rows))
             return
         for row in rows:
             levels = state.levels[row]
-            twin = self._twins.get(contents := levels.tobytes())
-            if twin is None:
+            same_row = self._row_by_contents.get(contents := levels.tobytes())
+            if same_row is None:
                 sums[:, row] = self._scorers.read(levels.take(self._places, mode="clip"), self._sizes)
             else:
-                sums[:, row] = sums[:, twin]
+                sums[:, row] = sums[:, same_row]
             self._forget(row)
-            self._contents[row], self._twins[contents] = contents, row
+            self._contents[row], self._row_by_contents[contents] = contents, row
 
-    def _redo_all(self, rows: list[int]) -> None:
+    def _recompute(self, rows: list[int]) -> None:
         for row in rows:
             self._forget(row)
         for start in range(0, len(rows), _BATCH):
             batch = rows[start : start + _BATCH]
             levels = self._state.levels.take(batch, 0).T[self._scorers.places].repeat(len(self._sums), 1)
-            self._sums[:, batch] = (
-                self._scorers.read(levels, np.tile(self._sizes, len(batch))).reshape(len(batch), -1).T
-            )
+            sums = self._scorers.read(levels, np.tile(self._sizes, len(batch)))
+            self._sums[:, batch] = sums.reshape(len(batch), -1).T
 
     def _forget(self, row: int) -> None:
-        if self._twins.get(contents := self._contents.get(row, b"")) == row:
-            del self._twins[contents]
+        if self._row_by_contents.get(contents := self._contents.get(row, b"")) == row:
+            del self._row_by_contents[contents]
 
 
 @cached_on_state

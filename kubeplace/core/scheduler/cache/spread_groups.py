@@ -1,4 +1,9 @@
-"""Thousands of nodes fall into a few groups that look alike to topology spread, so each group is scored once."""
+"""Score topology spread once for each group of equivalent nodes.
+
+A node's spread score depends only on its traits: its domain in each topology, or its own pod count where each node is a
+domain. Thousands of nodes share a few combinations of those, so the plugin scores the combinations. After `among`, each
+node is in the group that matches its current traits.
+"""
 
 import numpy as np
 
@@ -28,7 +33,7 @@ class SpreadGroups:
         self._present: list[int] | None = None
 
     def among(self, feasible: Feasible) -> list[int]:
-        """The numbers of the groups with a feasible node. The same list, for as long as that holds."""
+        """The numbers of the groups with a feasible node. The same list object is returned until they change."""
         as_before = feasible is self._feasible
         while self._changed:
             row = self._changed.pop()

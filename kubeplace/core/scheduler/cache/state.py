@@ -1,4 +1,4 @@
-"""The changing side of a run: what is requested on each node, and what plugins have worked out from that."""
+"""The scheduler's mutable state: what is requested on each node, and the caches derived from that."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import wraps
@@ -49,7 +49,7 @@ class State:
         """Add, bind or replace a pod."""
         old = self.store.pods.get(pod.key)
         if (old is None or old.cls is not pod.cls) and not all(map(self._is_carried, pod.spec.terms)):
-            self.forget()  # a new affinity term may bear on any class of pod
+            self.forget()  # a new affinity term may affect any class of pod
         self.store.put_pod(pod)
         self.edits += 1
         if old and old.occupied_node:
@@ -69,7 +69,7 @@ class State:
         return self.table.rows.get(pod.occupied_node or "")
 
     def watch(self, any_of: Sequence[Tag], watcher: Watcher) -> None:
-        """Tell `watcher` of each pod with one of the tags that is on a node, now and as they come and go."""
+        """Call `watcher` for each bound pod with one of the tags: now, and whenever one is added or removed."""
         self.follow(any_of, watcher)
         rows = self.table.rows
         for pod in self.store.tagged(*any_of):
@@ -77,7 +77,7 @@ class State:
                 watcher(pod, row, 1)
 
     def follow(self, any_of: Sequence[Tag], watcher: Watcher) -> None:
-        """As `watch`, but only of what is to come."""
+        """As `watch`, but only for future changes."""
         for tag in any_of:
             self._watchers.setdefault(tag, []).append(watcher)
 
@@ -87,7 +87,7 @@ class State:
         return self._journal[start:] if start >= 0 else range(len(self.table))
 
     def forget(self) -> None:
-        """Drop all that was worked out. Needed after a change to a Service, a controller or storage."""
+        """Drop all caches. Needed after a change to a Service, a controller or storage."""
         self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
 
     def retaint(self, changed: Iterable[Node]) -> None:
@@ -103,7 +103,7 @@ class State:
             self.forget()
 
     def _is_carried(self, term: PodTerm) -> bool:
-        """Whether a pod in the store has the term. If so, no framework was compiled without a look at it."""
+        """Whether a pod in the store has the term. If so, every cached framework has taken it into account."""
         if not (any_of := tags.covering(term.selector)[0]):
             return True  # it selects nothing
         carriers = self.store.keys(tags.with_term_on(any_of[0]))
@@ -127,7 +127,7 @@ class State:
 
 
 def cached_on_state(build: Callable[Concatenate[State, P], T]) -> Callable[Concatenate[State, P], T]:
-    """Work a result out once per state, so that classes of pod that agree in the arguments share it."""
+    """Cache a function's result on the state, so that classes of pod with the same arguments share it."""
 
     @wraps(build)
     def recall(state: State, /, *arguments: P.args, **options: P.kwargs) -> T:

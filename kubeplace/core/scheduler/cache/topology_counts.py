@@ -19,7 +19,7 @@ class TopologyCounts:
     def __init__(self, state: State, any_of: Iterable[Tag], weigh: Callable[[Pod], int], domains: Column[str]) -> None:
         self.measure, self.domains, self._state = Count(tuple(any_of), weigh), domains, state
         self.counts: Ints = np.zeros(len(domains.codes) + 1, dtype=np.int64)
-        self.followers: list[set[int]] = []  # each is told the rows on which a counted pod came or went
+        self.followers: list[set[int]] = []  # each set collects the rows where a counted pod came or went
         self._counts, self._weight = self.counts.data, 0
         self._last: object = None
         self._fill(state.store.tagged(*self.measure.any_of))

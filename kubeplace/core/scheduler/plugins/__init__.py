@@ -1,4 +1,4 @@
-"""One file per upstream plugin."""
+"""kube-scheduler's plugins, one file for each. `custom.py` runs the user's own."""
 
 from kubeplace.core.scheduler.plugin import FrameworkPlugin
 from kubeplace.core.scheduler.plugins.balanced_allocation import BalancedAllocation

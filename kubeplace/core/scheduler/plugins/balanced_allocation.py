@@ -7,7 +7,7 @@ from kubeplace.core.scheduler.node_table import Feasible, Ints
 from kubeplace.core.scheduler.plugin import TOP_SCORE, FrameworkPlugin
 from kubeplace.core.scheduler.plugins.node_resources_fit import on_every_node, scored_resources
 
-_TWO, _HALF_TOP = np.array(2.0), np.array(TOP_SCORE / 2)  # NumPy takes these sooner than plain numbers
+_TWO, _HALF_TOP = np.array(2.0), np.array(TOP_SCORE / 2)  # NumPy is faster with these than with plain numbers
 
 
 class BalancedAllocation(FrameworkPlugin):

@@ -14,7 +14,7 @@ from kubeplace.errors import KubeplaceError
 
 
 class CustomPlugin(FrameworkPlugin):
-    """Each distinct reason that the filter gives is one failure. Evicting pods may cure any, for all that we know."""
+    """Each distinct reason that the filter gives is one failure. Evicting pods is assumed to be able to fix any."""
 
     declared: ClassVar[Plugin]
     failures: list[Failure]

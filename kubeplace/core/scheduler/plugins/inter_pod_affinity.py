@@ -43,15 +43,15 @@ class InterPodAffinity(FrameworkPlugin):
         self._apart += [(AVOIDED, term, _carriers(state, term)) for term in theirs if _forbids(term)]
         self.failures = [_ALONE] * len(needed) + [failure for failure, _, _ in self._apart]
 
-        self._pulls = [(_pull(t, 0), partial(_selected, state, (t,), t.topology)) for t in own if t.weight]
-        if self._pulls or not args.get("ignorePreferredTermsOfExistingPods"):
-            pulls = ((_pull(term, args.get("hardPodAffinityWeight", 1)), term) for term in theirs)
-            self._pulls += [(pull, partial(_carriers, state, term)) for pull, term in pulls if pull]
-        self.scores = bool(self._pulls)
+        self._weights = [(_signed_weight(t, 0), partial(_selected, state, (t,), t.topology)) for t in own if t.weight]
+        if self._weights or not args.get("ignorePreferredTermsOfExistingPods"):
+            weights = ((_signed_weight(term, args.get("hardPodAffinityWeight", 1)), term) for term in theirs)
+            self._weights += [(weight, partial(_carriers, state, term)) for weight, term in weights if weight]
+        self.scores = bool(self._weights)
 
     @cached_property
-    def _counted_pulls(self) -> list[tuple[int, TopologyCounts]]:
-        return [(pull, count()) for pull, count in self._pulls]
+    def _weighted_counts(self) -> list[tuple[int, TopologyCounts]]:
+        return [(weight, count()) for weight, count in self._weights]
 
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
         if dry_runs and not self._near and not any(k is _AVOIDS or t.counts.any() for k, _, t in self._apart):
@@ -81,7 +81,7 @@ class InterPodAffinity(FrameworkPlugin):
         return [f"{pods} in {domain} will not have {term.selector} near"]
 
     def score(self, feasible: Feasible) -> Scores:
-        raw = reduce(np.add, [pull * counter.around() for pull, counter in self._counted_pulls])
+        raw = reduce(np.add, [weight * counter.around() for weight, counter in self._weighted_counts])
         among = raw.take(feasible.rows)
         least, most = among.item(among.argmin()), among.item(among.argmax())
         if least == most:
@@ -110,7 +110,7 @@ def _forbids(term: PodTerm) -> bool:
     return not term.attracts and term.weight is None
 
 
-def _pull(term: PodTerm, weight_of_required: int) -> int:
+def _signed_weight(term: PodTerm, weight_of_required: int) -> int:
     if term.weight is None:
         return weight_of_required if term.attracts else 0
     return term.weight if term.attracts else -term.weight

@@ -41,8 +41,8 @@ class NodeAffinity(FrameworkPlugin):
         node, rules = self.table.nodes[row], self._hard[self.failures[failure]]
         unmet = [f"nodeSelector {miss}" for miss in misses(NodeTerm(rules.selector.requirements), node)]
         whose = "node affinity" if self.failures[failure] is _OWN else "the scheduler's addedAffinity"
-        told_already = rules is self.spec.node_rules and node.name not in (_named_nodes(rules) or [node.name])
-        if not NodeRules(required=rules.required).admit(node) and not told_already:
+        already_reported = rules is self.spec.node_rules and node.name not in (_named_nodes(rules) or [node.name])
+        if not NodeRules(required=rules.required).admit(node) and not already_reported:
             alternatives = (" and ".join(misses(term, node)) or "has an empty term" for term in rules.required or ())
             unmet.append(f"{whose} {'; or else '.join(alternatives)}")
         return unmet

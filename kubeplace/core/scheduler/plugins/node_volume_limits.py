@@ -23,12 +23,7 @@ class NodeVolumeLimits(FrameworkPlugin):
 
     @classmethod
     def queueing_hint(cls, pod: Pod, args: Obj) -> QueueingHint:
-        return QueueingHint(
-            (
-                ClusterEvent.POD_LEFT_NODE,
-                ClusterEvent.OBJECT_CHANGED,
-            )
-        )
+        return QueueingHint((ClusterEvent.POD_LEFT_NODE, ClusterEvent.OBJECT_CHANGED))
 
     def prepare(self, args: Obj) -> None:
         volumes = volumes_by_driver(self.state.store, self.pod) if self.state.store.all("CSINode") else {}
@@ -70,14 +65,14 @@ class _Attachments:
         counts, new = self.counts.copy(), np.full(len(self.counts), len(handles))
         for handle in handles:
             new[list(self._rows.get(handle, ()))] -= 1
-        for row, users in self._supposed(dry_runs, counts + len(handles) > self.limits).items():
+        for row, users in self._users_after(dry_runs, counts + len(handles) > self.limits).items():
             counts[row] = len(self._attached[row].union(+users))
             new[row] = sum(users[handle] <= 0 for handle in handles)
         overfull: Mask = (new > 0) & (counts + new > self.limits)
         return overfull
 
-    def _supposed(self, dry_runs: DryRuns, tight: Mask) -> dict[int, Counter[str]]:
-        """The users of each volume where the trials can matter: on `tight` nodes, and where pods arrive."""
+    def _users_after(self, dry_runs: DryRuns, tight: Mask) -> dict[int, Counter[str]]:
+        """The users of each volume where the dry runs can matter: on `tight` nodes, and where pods arrive."""
         users: dict[int, Counter[str]] = {}
         matters = tight | (sum((dry_run.signs > 0).sum(axis=0) for dry_run in dry_runs) > 0)
         for dry_run in dry_runs:

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kubeplace.core.model import Claim, NodeRules, Obj, Pod, Selector, StorageClass, amount, dig, readable, storage
-from kubeplace.core.scheduler.cache.free_volumes import AlikeVolumes, free_volumes
+from kubeplace.core.scheduler.cache.free_volumes import EquivalentVolumes, free_volumes
 from kubeplace.core.scheduler.cache.opt_in import NODES_ONLY, Caching
 from kubeplace.core.scheduler.dry_run import DryRuns
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
@@ -20,7 +20,7 @@ class _VolumeOptions:
     """How an unbound claim could get a volume on each node."""
 
     claim: Claim
-    existing: list[tuple[AlikeVolumes, Mask]]  # the free volumes, each with the nodes where it would get one
+    existing: list[tuple[EquivalentVolumes, Mask]]  # the free volumes, each with the nodes where it would get one
     elsewhere: Mask  # the nodes other than the one for which it is being provisioned
     no_volume: Mask
     no_space: Mask
@@ -35,24 +35,19 @@ class VolumeBinding(FrameworkPlugin):
 
     @classmethod
     def queueing_hint(cls, pod: Pod, args: Obj) -> QueueingHint:
-        return QueueingHint(
-            (
-                ClusterEvent.NODE_LABELS_CHANGED,
-                ClusterEvent.OBJECT_CHANGED,
-            )
-        )
+        return QueueingHint((ClusterEvent.NODE_LABELS_CHANGED, ClusterEvent.OBJECT_CHANGED))
 
     def prepare(self, args: Obj) -> None:
         store = self.state.store
         if not self.pod.cls.claims:
             return
         claims = storage.claims_of(store, self.pod.cls.claims)
-        unbound = sorted((claim for claim in claims if not claim.is_bound), key=_turn)
+        unbound = sorted((claim for claim in claims if not claim.is_bound), key=_binding_order)
         self.refusal = self._unusable() or self._not_yet_bound(unbound)
         if unbound:
             self.caching = Caching(filter_ignores_pods=True)  # the next binding may take one of the free volumes
         self._volumes = [v for claim in claims if claim.is_bound and (v := claim.volume(store))]
-        self._taken: dict[AlikeVolumes, Ints] = {}  # by the pod's earlier claims, on each node
+        self._taken: dict[EquivalentVolumes, Ints] = {}  # by the pod's earlier claims, on each node
         waiting = [claim for claim in unbound if claim.waits_for_pod(store)]
         candidates = free_volumes(self.state).for_claims(waiting) if waiting else []
         self._options = list(map(self._options_of, waiting, candidates))
@@ -104,9 +99,8 @@ class VolumeBinding(FrameworkPlugin):
                 message = f'{named} bound to non-existent persistentvolume "{Claim(claim).volume_name}"'
                 return Refusal(self.name, Reason.VOLUME, message, f"the claim {key} has lost its volume")
             if "deletionTimestamp" in dig(claim, "metadata"):
-                return Refusal(
-                    self.name, Reason.VOLUME, f"{named} is being deleted", f"the claim {key} is being deleted"
-                )
+                message = f"{named} is being deleted"
+                return Refusal(self.name, Reason.VOLUME, message, f"the claim {key} is being deleted")
             if "ephemeral" in volume and claim and not Claim(claim).is_made_for(self.pod.metadata):
                 message = f"PVC {key} was not created for pod {self.pod.key} (pod is not owner)"
                 return Refusal(self.name, Reason.VOLUME, message, f"the claim {key} exists, and is not this pod's")
@@ -122,7 +116,7 @@ class VolumeBinding(FrameworkPlugin):
                 return Refusal(self.name, Reason.VOLUME, "pod has unbound immediate PersistentVolumeClaims", detail)
         return None
 
-    def _options_of(self, claim: Claim, candidates: list[AlikeVolumes]) -> _VolumeOptions:
+    def _options_of(self, claim: Claim, candidates: list[EquivalentVolumes]) -> _VolumeOptions:
         store, table = self.state.store, self.table
         unserved, elsewhere, existing = table.everywhere(True), table.everywhere(False), []
         if selected := claim.selected_node:
@@ -163,7 +157,7 @@ class VolumeBinding(FrameworkPlugin):
         return f"{wants}, which provisions nothing, and no free volume that suits it is within the node's reach"
 
 
-def _turn(claim: Claim) -> int:
+def _binding_order(claim: Claim) -> int:
     """Claims that are being provisioned come first, and then the others from the smallest up."""
     return -1 if claim.selected_node else claim.size
 

@@ -33,9 +33,8 @@ class VolumeRestrictions(FrameworkPlugin):
         claims = storage.claims_of(store, keys)
         self._exclusive = [claim.key for claim in claims if "ReadWriteOncePod" in claim.access_modes]
         self._users = [_users(self.state, key) for key in self._exclusive]
-        self.failures = [Failure(Reason.VOLUME_LIMIT, store.version.claim_in_use_message, unresolvable=False)] * len(
-            self._users
-        )
+        in_use = Failure(Reason.VOLUME_LIMIT, store.version.claim_in_use_message, unresolvable=False)
+        self.failures = [in_use] * len(self._users)
 
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
         in_use = [bool(users.counts.any()) for users in self._users]

@@ -18,24 +18,15 @@ class VolumeZone(FrameworkPlugin):
 
     @classmethod
     def queueing_hint(cls, pod: Pod, args: Obj) -> QueueingHint:
-        return QueueingHint(
-            (
-                ClusterEvent.NODE_LABELS_CHANGED,
-                ClusterEvent.OBJECT_CHANGED,
-            )
-        )
+        return QueueingHint((ClusterEvent.NODE_LABELS_CHANGED, ClusterEvent.OBJECT_CHANGED))
 
     def prepare(self, args: Obj) -> None:
         self._wanted: list[tuple[str, Requirement]] = []
         for claim in storage.claims_of(self.state.store, self.pod.cls.claims):
             name, volume = claim.volume_name, claim.volume(self.state.store)
             if name and volume is None and not self.refusal:
-                self.refusal = Refusal(
-                    self.name,
-                    Reason.VOLUME,
-                    f'persistentvolume "{name}" not found',
-                    f"the volume {name} does not exist",
-                )
+                message = f'persistentvolume "{name}" not found'
+                self.refusal = Refusal(self.name, Reason.VOLUME, message, f"the volume {name} does not exist")
             for key, zones in volume.labels.items() if volume else ():
                 if key in _KEYS and all(zones.split("__")):
                     self._wanted.append((name, Requirement(key, "In", tuple(zones.split("__")))))
