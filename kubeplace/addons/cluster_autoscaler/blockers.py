@@ -15,7 +15,7 @@ from kubeplace.core.simulation import Kubelets
 
 
 def why_in_use(node: Node, counted: NodeInfo, flags: Flags) -> str:
-    """Empty if the node may go, once its pods have a place elsewhere."""
+    """Why the node is not a candidate for scale-down. Empty if it may go, provided that its pods fit elsewhere."""
     if dig(node.manifest, "metadata", "annotations").get(f"{PREFIX}scale-down-disabled") == "true":
         return "the node is marked as no scale down"
     if not flags.scale_down_unready_enabled and not is_ready(node, flags):
@@ -25,11 +25,13 @@ def why_in_use(node: Node, counted: NodeInfo, flags: Flags) -> str:
         resources, threshold = [GPU], flags.scale_down_gpu_utilization_threshold
     else:
         resources, threshold = [MEMORY, CPU], flags.scale_down_utilization_threshold
-    shares = {resource: _share(node, resource, counted.requested.get(resource, 0), ignored) for resource in resources}
-    resource = max(shares, key=shares.__getitem__)
-    if shares[resource] < threshold:
+    used = {
+        resource: _utilization(node, resource, counted.requested.get(resource, 0), ignored) for resource in resources
+    }
+    resource = max(used, key=used.__getitem__)
+    if used[resource] < threshold:
         return ""
-    percent = f"{shares[resource] * 100:.6g}%"
+    percent = f"{used[resource] * 100:.6g}%"
     return f"{resource} requested ({percent} of allocatable) is above the scale-down utilization threshold"
 
 
@@ -43,16 +45,19 @@ def _is_ignored(pod: Pod, flags: Flags) -> bool:
     return flags.ignore_mirror_pods_utilization and is_mirror(pod)
 
 
-def _share(node: Node, resource: str, requested: int, ignored: list[Pod]) -> float:
-    """The ignored pods count neither as requested nor as allocatable. A node whose GPUs have not shown up is idle."""
+def _utilization(node: Node, resource: str, requested: int, ignored: list[Pod]) -> float:
+    """The node's utilization of a resource. Ignored pods count neither as requested nor as allocatable.
+
+    A node whose GPUs are not allocatable yet is idle.
+    """
     if not (allocatable := node.allocatable.get(resource, 0)):
         return 0.0
-    aside = sum(pod.demand.get(resource, 0) for pod in ignored)
-    return (requested - aside) / max(allocatable - aside, 1)
+    ignored_requests = sum(pod.demand.get(resource, 0) for pod in ignored)
+    return (requested - ignored_requests) / max(allocatable - ignored_requests, 1)
 
 
-_OVERDUE = 30  # past its grace period, after which a Terminating pod is ignored
-_DAEMON_MARK = f"{PREFIX}daemonset-pod"
+_OVERDUE = 30  # seconds past its grace period, after which a Terminating pod is ignored
+_DAEMON_ANNOTATION = f"{PREFIX}daemonset-pod"
 _REPLICATING = {
     "ReplicaSet": "replication controller",
     "ReplicationController": "replication controller",
@@ -63,7 +68,7 @@ _REPLICATING = {
 
 def is_daemon(pod: Pod) -> bool:
     own = pod.cls.controller_kind == "DaemonSet"
-    return own or pod.metadata.get("annotations", {}).get(_DAEMON_MARK) == "true"
+    return own or pod.metadata.get("annotations", {}).get(_DAEMON_ANNOTATION) == "true"
 
 
 def is_mirror(pod: Pod) -> bool:
@@ -72,39 +77,39 @@ def is_mirror(pod: Pod) -> bool:
 
 class Blocker(NamedTuple):
     why: str
-    expires: float = math.inf  # when it lapses by itself
+    expires: float = math.inf  # when it expires without any change to the cluster
 
 
 class Blockers:
-    """Also keeps count of how much of each budget the unneeded nodes would use up."""
+    """Finds the pods that block a drain, and tracks how much of each budget the unneeded nodes would use."""
 
     def __init__(self, provider: CloudProvider, kubelets: Kubelets) -> None:
         self._world, self._flags, self._kubelets = provider.world, provider.flags, kubelets
         self._store = provider.world.store
         self._unloaded = {kind for kind in workloads.WORKLOADS if self._store.lacks(kind)}
-        self._spenders: dict[str, dict[str, int]] = {}  # for each budget, the nodes in turn and their pods under it
-        self._spent: Counter[str] = Counter()
+        self._reservations: dict[str, dict[str, int]] = {}  # per budget, each node's pod count, in order
+        self._reserved: Counter[str] = Counter()
         self._budgets_of: dict[str, list[str]] = {}
 
-    def spend(self, node: str, pods: list[Pod]) -> None:
-        """Count the pods that must move against their budgets, for the nodes that are judged after this one."""
+    def reserve_budgets(self, node: str, pods: list[Pod]) -> None:
+        """Count the pods that must move against their budgets. This affects the nodes that are evaluated later."""
         counts = Counter(key for pod in pods for key in self._world.budgets.over(pod) if self.must_move(pod))
         for key in dict.fromkeys([*self._budgets_of.get(node, ()), *counts]):
-            spenders = self._spenders.setdefault(key, {})
-            self._spent[key] += counts[key] - spenders.get(node, 0)
-            spenders[node] = counts[key]
+            reservations = self._reservations.setdefault(key, {})
+            self._reserved[key] += counts[key] - reservations.get(node, 0)
+            reservations[node] = counts[key]
             if not counts[key]:
-                del spenders[node]
+                del reservations[node]
         self._budgets_of[node] = list(counts)
 
-    def refund(self, node: str) -> None:
+    def release_budgets(self, node: str) -> None:
         for key in self._budgets_of.pop(node, ()):
-            self._spent[key] -= self._spenders[key].pop(node)
+            self._reserved[key] -= self._reservations[key].pop(node)
 
-    def overdrawing(self, key: str) -> list[str]:
-        """The nodes that count on a budget, if it may no longer cover them all."""
-        is_short = self._spent[key] and self._spent[key] > self._world.budgets.allowed(key)
-        return list(self._spenders[key]) if is_short else []
+    def nodes_over_budget(self, key: str) -> list[str]:
+        """The nodes that have reserved part of a budget, if together they need more than it allows."""
+        is_exceeded = self._reserved[key] and self._reserved[key] > self._world.budgets.allowed(key)
+        return list(self._reservations[key]) if is_exceeded else []
 
     def overdue_at(self, pod: Pod) -> float:
         return self._kubelets.deadlines.get(pod.key, math.inf) + _OVERDUE
@@ -112,7 +117,7 @@ class Blockers:
     def must_move(self, pod: Pod) -> bool:
         return not (is_daemon(pod) or is_mirror(pod) or self._is_overdue(pod))
 
-    def first_among(self, pods: list[Pod], node: str) -> Blocker | None:
+    def first_blocker(self, pods: list[Pod], node: str) -> Blocker | None:
         for pod in pods:
             if blocker := self._blocker(pod, node):
                 return Blocker(blocker.why, min(blocker.expires, self.overdue_at(pod))) if pod.terminating else blocker
@@ -122,7 +127,7 @@ class Blockers:
         return pod.terminating and self._world.clock.reached(self.overdue_at(pod))
 
     def _blocker(self, pod: Pod, node: str) -> Blocker | None:
-        """Upstream's rules in its order. The first that speaks has the last word."""
+        """Apply upstream's drainability rules in its order. The first rule that applies decides."""
         flags, annotations = self._flags, dig(pod.metadata, "annotations")
         if is_mirror(pod) or self._is_overdue(pod):
             return None
@@ -135,7 +140,7 @@ class Blockers:
             return Blocker(f"{pod.key} is not replicated")
         budgets = self._world.budgets.over(pod)
         if flags.skip_nodes_with_system_pods and pod.cls.namespace == "kube-system" and not budgets:
-            old_enough = self._world.born(pod) + flags.blocking_system_pod_distruption_timeout
+            old_enough = self._world.created_at(pod) + flags.blocking_system_pod_distruption_timeout
             if old_enough != math.inf and self._world.clock.reached(old_enough):
                 return None
             why = f"non-daemonset, non-mirrored, non-pdb-assigned kube-system pod present: {pod.name}"
@@ -144,17 +149,17 @@ class Blockers:
             return Blocker(f"pod annotated as not safe to evict present: {pod.name}")
         if flags.skip_nodes_with_local_storage and _has_local_storage(pod):
             return Blocker(f"pod with local storage present: {pod.name}")
-        if not all(self._has_some_left(key, node) for key in budgets):
+        if not all(self._budget_allows(key, node) for key in budgets):
             return Blocker(f"not enough pod disruption budget to move {pod.key}")
         return None
 
-    def _has_some_left(self, key: str, node: str) -> bool:
-        """Whether the budget allows a disruption after those of the nodes that came before this one."""
-        allowed, spenders = self._world.budgets.allowed(key), self._spenders.get(key, {})
-        if allowed > self._spent[key] - spenders.get(node, 0):
+    def _budget_allows(self, key: str, node: str) -> bool:
+        """Whether the budget allows a disruption beyond those that earlier nodes have reserved."""
+        allowed, reservations = self._world.budgets.allowed(key), self._reservations.get(key, {})
+        if allowed > self._reserved[key] - reservations.get(node, 0):
             return True
-        earlier = takewhile(lambda other: other != node, spenders)
-        return allowed > sum(spenders[other] for other in earlier)
+        earlier = takewhile(lambda other: other != node, reservations)
+        return allowed > sum(reservations[other] for other in earlier)
 
     def _owner_problem(self, pod: Pod) -> str:
         kind = pod.cls.controller_kind
@@ -163,17 +168,16 @@ class Blockers:
         owner = self._store.find(pod.cls.owner) or self._store.find(pod.cls.controller)
         if not owner and not self._may_be_unloaded(pod):
             return f"{_REPLICATING.get(kind, 'daemonset')} for {pod.key} is not available"
-        least, replicas = self._flags.min_replica_count, dig(owner or {}, "spec").get("replicas", 1)
-        if owner and kind.startswith("Replica") and replicas < least:
-            return f"replication controller for {pod.key} has too few replicas spec: {replicas} min: {least}"
+        minimum, replicas = self._flags.min_replica_count, dig(owner or {}, "spec").get("replicas", 1)
+        if owner and kind.startswith("Replica") and replicas < minimum:
+            return f"replication controller for {pod.key} has too few replicas spec: {replicas} min: {minimum}"
         return ""
 
     def _may_be_unloaded(self, pod: Pod) -> bool:
-        """An owner counts as gone only if others of its kind are there. The jobs of a table have no object."""
+        """An owner counts as deleted only if others of its kind are loaded. Replayed jobs have no Job object."""
         kind = pod.cls.owner_kind
-        return kind in self._unloaded or (
-            kind == "Job" and dig(pod.metadata, "annotations").get(SAFE_TO_EVICT) == "false"
-        )
+        may_be_replayed = kind == "Job" and dig(pod.metadata, "annotations").get(SAFE_TO_EVICT) == "false"
+        return kind in self._unloaded or may_be_replayed
 
 
 def _has_local_storage(pod: Pod) -> bool:

@@ -1,4 +1,4 @@
-"""The cloud's side: which node is in which group, and nodes on order."""
+"""The cloud provider: which group each node is in, the groups' templates, and the nodes on order."""
 
 import math
 from functools import partial
@@ -12,10 +12,10 @@ from kubeplace.core.cluster import NewNode, NewNodes
 from kubeplace.core.model import CPU, Node, Obj, Pod, format_duration
 from kubeplace.core.simulation import Alarm, EventKind, Kubelets, Timer, World
 
-STAND_IN = " (as it will be)"  # ends the name that a starting node has in a snapshot
+STARTING_SUFFIX = " (as it will be)"  # appended to a starting node's name in a snapshot
 
-_SETTLED_AFTER = 60  # seconds of being Ready, before a node serves as its group's template
-_STARTING_FOR = 900  # seconds from its creation, in which a node that is not Ready counts as on its way
+_STABLE_AFTER = 60  # seconds that a node must be Ready before it serves as its group's template
+_MAX_STARTUP_TIME = 900  # seconds after its creation in which an unready node counts as starting
 _PROXY = {"containers": [{"name": "kube-proxy", "resources": {"requests": {CPU: "100m"}}}]}
 KUBE_PROXY = Pod.of({"metadata": {"name": "kube-proxy", "namespace": "kube-system"}, "spec": _PROXY})
 
@@ -23,14 +23,14 @@ KUBE_PROXY = Pod.of({"metadata": {"name": "kube-proxy", "namespace": "kube-syste
 class CloudProvider:
     def __init__(self, world: World, kubelets: Kubelets, groups: list[Group], flags: Flags, scan: Alarm) -> None:
         self.world, self.groups, self.flags = world, groups, flags
-        self.group_of: dict[str, Group] = {}  # past members too
+        self.group_of: dict[str, Group] = {}  # includes past members
         self.unready: set[str] = set()
-        self.starting: dict[str, None] = {}  # those of the unready that are young, and were never Ready
+        self.starting: dict[str, None] = {}  # unready nodes that are new and were never Ready
         self.deleting: dict[str, None] = {}
         self.limits = ResourceLimits(flags)
         self._ranks: dict[str, tuple[int, int]] = {}
-        self._kubelets, self._scan = kubelets, scan
-        self._deadlines: dict[str, Timer] = {}  # of the orders
+        self._kubelets, self._scan_alarm = kubelets, scan
+        self._deadlines: dict[str, Timer] = {}  # when each order times out
         self._ready_at: dict[str, float] = {}
         for node in world.store.nodes.values():
             self._node_changed(None, node)
@@ -39,37 +39,37 @@ class CloudProvider:
         world.pod_watchers.append(self._pod_changed)
         world.object_watchers.append(self._object_changed)
 
-    def look_again(self, time: float = 0) -> None:
-        """Have a scan at or after `time`, and after now."""
+    def request_scan(self, time: float = 0) -> None:
+        """Schedule a scan for the first scan interval that is at or after `time`, and later than now."""
         clock, interval = self.world.clock, self.flags.scan_interval
-        self._scan.set(max(clock.next_tick(interval), math.ceil(round(time / interval, 6)) * interval))
+        self._scan_alarm.set(max(clock.next_tick(interval), math.ceil(round(time / interval, 6)) * interval))
 
     def before(self, time: float) -> bool:
-        """Whether `time` is still to come, in which case there will be a scan then."""
+        """Whether `time` is in the future. If it is, this also schedules a scan for then."""
         if self.world.clock.reached(time):
             return False
-        self.look_again(time)
+        self.request_scan(time)
         return True
 
     def rank(self, name: str) -> tuple[int, int]:
-        """The order in which nodes are looked at: by group, and then as they came."""
+        """The sort key in which nodes are evaluated: by group, and then in the order that they joined."""
         return self._ranks[name]
 
     def update_starting(self) -> None:
-        """Pending pods are expected on a node that is starting, as on one that is on order."""
+        """Treat each starting node as an upcoming one, so that Pending pods are expected on it."""
         for name in [*self.starting]:
-            group, stand_in = self.group_of.get(name), name + STAND_IN
+            group, upcoming_name = self.group_of.get(name), name + STARTING_SUFFIX
             if name not in self.unready or not self._is_starting(name):
                 del self.starting[name]
                 if group:
-                    group.upcoming.pop(stand_in, None)
-            elif group and stand_in not in group.upcoming:
-                group.upcoming[stand_in] = self.template(group).named(stand_in)
+                    group.upcoming.pop(upcoming_name, None)
+            elif group and upcoming_name not in group.upcoming:
+                group.upcoming[upcoming_name] = self.template(group).named(upcoming_name)
 
     def size(self) -> int:
         return len(self.world.store.nodes) + sum(len(group.orders) for group in self.groups)
 
-    def is_failing(self, unready: set[str], size: int) -> bool:
+    def has_too_many_unready(self, unready: set[str], size: int) -> bool:
         if len(unready) <= self.flags.ok_total_unready_count:
             return False
         down = len(unready) - sum(name in unready for name in self.starting)
@@ -80,52 +80,53 @@ class CloudProvider:
             paused.paused_until = max(paused.paused_until, self.world.clock.now + seconds)
 
     def template(self, group: Group) -> NewNode:
-        """A member that has been Ready for a minute, else the last such, else the provider's own."""
-        if not group.model and (model := self._model_for(group)):
+        """The group's template: from a member that has been Ready for a minute, else cached, else from the cloud."""
+        if not group.sample_node and (sample_node := self._pick_sample_node(group)):
             store = self.world.store
-            pods = [pod for pod in store.pods_on(model.name) if pod.belongs_to_node and pod.active]
-            template = NewNode(group.imagined(model), pods, store.all("CSINode").get(model.name))
-            group.model = model.name
-            if not group.remembered or _traits(group.remembered) != _traits(template):  # else its verdicts stand
-                group.remembered = template
-        if not group.remembered:
-            node = group.imagined(group.launch)
+            pods = [pod for pod in store.pods_on(sample_node.name) if pod.belongs_to_node and pod.active]
+            template = NewNode(group.template_node(sample_node), pods, store.all("CSINode").get(sample_node.name))
+            group.sample_node = sample_node.name
+            # An equal template is not replaced, because cached filter results are tied to the object.
+            if not group.cached_template or _template_key(group.cached_template) != _template_key(template):
+                group.cached_template = template
+        if not group.cached_template:
+            node = group.template_node(group.launch_template)
             pods = [pod for pod in NewNodes(self.world.store).of(node).pods if not pod.is_static]
-            group.remembered = NewNode(node, [*pods, KUBE_PROXY], group.drivers)
-        return group.remembered
+            group.cached_template = NewNode(node, [*pods, KUBE_PROXY], group.drivers)
+        return group.cached_template
 
-    def _model_for(self, group: Group) -> Node | None:
-        """The first settled member, unless it has a taint of its own and another has not."""
+    def _pick_sample_node(self, group: Group) -> Node | None:
+        """The first stable member that has the launch template's taints, or else the first stable member."""
         first = None
         for name in group.nodes:
-            if name not in self.unready and self._is_settled(node := self.world.store.nodes[name]):
-                if template_taints(node.taints, self.flags) == list(group.launch.taints):
+            if name not in self.unready and self._is_stable(node := self.world.store.nodes[name]):
+                if template_taints(node.taints, self.flags) == list(group.launch_template.taints):
                     return node
                 first = first or node
         return first
 
     def order(self, group: Group, number: int) -> list[str]:
-        world, patience = self.world, self.flags.max_node_provision_time
+        world, timeout = self.world, self.flags.max_node_provision_time
         names = list(islice(group.names, number))
         for name in names:
             template = self.template(group).named(name)
-            zone = group.delivered(template.node).zone
-            if group.boot <= patience:
-                self._kubelets.boot(zone, group.boot, partial(self._close, group, name, True))
-            # Asking a zone that is down again and again must not keep a run going.
+            zone = group.provisioned_node(template.node).zone
+            if group.boot <= timeout:
+                self._kubelets.boot(zone, group.boot, partial(self._end_order, group, name, True))
+            # Repeated orders in a zone that is down must not keep the run from ending.
             set_timer = world.clock.in_background if group.backoff and zone in world.zone_outages else world.clock.at
-            self._deadlines[name] = set_timer(world.clock.now + patience, partial(self._close, group, name, False))
+            self._deadlines[name] = set_timer(world.clock.now + timeout, partial(self._end_order, group, name, False))
             group.orders.add(name)
             group.upcoming[name] = template
-            self._enrol(name, group)
+            self._add_member(name, group)
             self.limits.add(template.node)
             world.record(EventKind.NODE_ORDERED, node=name)
         self.pause_scale_down(group, self.flags.scale_down_delay_after_add)
-        self.look_again()
+        self.request_scan()
         return names
 
-    def _close(self, group: Group, name: str, arrives: bool) -> None:
-        if name not in group.orders:  # it was given up before its zone came back
+    def _end_order(self, group: Group, name: str, arrives: bool) -> None:
+        if name not in group.orders:  # the order timed out before its zone recovered
             return
         self._deadlines.pop(name).cancel()
         world, template = self.world, group.upcoming.pop(name)
@@ -135,7 +136,7 @@ class CloudProvider:
         if not arrives or name in world.store.nodes:
             self._back_off(group, name)
             return
-        self._kubelets.register(template._replace(node=group.delivered(template.node)))
+        self._kubelets.register(template._replace(node=group.provisioned_node(template.node)))
 
     def _back_off(self, group: Group, node: str) -> None:
         flags, now = self.flags, self.world.clock.now
@@ -146,22 +147,22 @@ class CloudProvider:
             group.backoff_ends = now + group.backoff
         group.last_failure = now
         self.world.churn += 1
-        patience, backoff = format_duration(flags.max_node_provision_time), format_duration(group.backoff)
-        why = f"not Ready within {patience}; the group backs off for {backoff}"
+        timeout, backoff = format_duration(flags.max_node_provision_time), format_duration(group.backoff)
+        why = f"not Ready within {timeout}; the group backs off for {backoff}"
         self.world.record(EventKind.ORDER_FAILED, node=node, detail=why)
-        self.look_again()
+        self.request_scan()
 
-    def _is_settled(self, node: Node) -> bool:
-        young = node.name in self._ready_at and self.before(self._ready_at[node.name] + _SETTLED_AFTER)
+    def _is_stable(self, node: Node) -> bool:
+        young = node.name in self._ready_at and self.before(self._ready_at[node.name] + _STABLE_AFTER)
         return not node.cordoned and not young
 
     def _is_starting(self, name: str) -> bool:
         if name in self._ready_at:
             return False
         date = self.world.store.nodes[name].manifest["metadata"].get("creationTimestamp")
-        return bool(date) and self.before(self.world.time_of(date) + _STARTING_FOR)
+        return bool(date) and self.before(self.world.time_of(date) + _MAX_STARTUP_TIME)
 
-    def _enrol(self, name: str, group: Group) -> None:
+    def _add_member(self, name: str, group: Group) -> None:
         self.group_of[name] = group
         self.world.history.groups[name] = group.name
         self._ranks[name] = self.groups.index(group), len(self._ranks)
@@ -170,27 +171,28 @@ class CloudProvider:
         if not (node := new or old):
             return
         name = node.name
-        if not old and name not in self.group_of and (found := next((g for g in self.groups if g.holds(node)), None)):
-            self._enrol(name, found)
+        is_unknown = not old and name not in self.group_of
+        if is_unknown and (found := next((g for g in self.groups if g.spec.has_member(node)), None)):
+            self._add_member(name, found)
         group = self.group_of.get(name)
         if new:
-            self.limits.add(new, group.launch if group else None)
+            self.limits.add(new, group.launch_template if group else None)
         else:
             self.limits.remove(name)
-        self._follow_readiness(name, old, new, group)
+        self._update_readiness(name, old, new, group)
         if group:
             if new:
                 group.nodes[name] = None
             else:
                 del group.nodes[name]
-            if group.model == name:
-                group.model = ""
+            if group.sample_node == name:
+                group.sample_node = ""
 
-    def _follow_readiness(self, name: str, old: Node | None, new: Node | None, group: Group | None) -> None:
+    def _update_readiness(self, name: str, old: Node | None, new: Node | None, group: Group | None) -> None:
         was_ready = old is not None and name not in self.unready
         is_unready = new is not None and not is_ready(new, self.flags)
         if was_ready:
-            self._ready_at.setdefault(name, -_SETTLED_AFTER)  # it has started, whatever becomes of it
+            self._ready_at.setdefault(name, -_STABLE_AFTER)  # once Ready, it never counts as starting again
         elif new and not is_unready:
             self._ready_at[name] = self.world.clock.now
         elif new and not old:
@@ -203,14 +205,15 @@ class CloudProvider:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
-        if pod and (group := self.group_of.get(pod.node or "")) and group.model == pod.node and pod.belongs_to_node:
-            group.model = ""
+        group = self.group_of.get(pod.node or "") if pod else None
+        if pod and group and group.sample_node == pod.node and pod.belongs_to_node:
+            group.sample_node = ""
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         if (new or old or {}).get("kind") == "DaemonSet":
             for group in (group for group in self.groups if not group.nodes):
-                group.remembered = None
+                group.cached_template = None
 
 
-def _traits(template: NewNode) -> object:
+def _template_key(template: NewNode) -> object:
     return template.node.manifest, [(pod.cls, pod.demand) for pod in template.pods], template.csi_node

@@ -35,20 +35,21 @@ class EksctlGroup:
     name: str
     min: int
     max: int
-    type_name: str | None  # None if an instanceSelector leaves it to eksctl
+    type_name: str | None  # None if eksctl picks the type through an instanceSelector
     kind: InstanceType | None  # from the user's table
     price: float | None
     labels: Labels
     taints: tuple[Taint, ...]
     zones: tuple[str, ...]
-    most_pods: int | None
+    max_pods: int | None
     volume_bytes: int
     notes: tuple[Note, ...]
 
-    def launch_template(self, name: str, model: Node | None, seen: list[InstanceType], zones: ZoneLabels) -> Node:
-        """A copy of a member, unless the config has changed its type. `seen` are the types of the cluster's nodes."""
-        if model and (self.type_name is None or model.instance_type in (None, self.type_name) or not self._kind(seen)):
-            node = copy_node(model, name, self.taints)
+    def launch_template(self, name: str, sample_node: Node | None, seen: list[InstanceType], zones: ZoneLabels) -> Node:
+        """Copy the sample node, unless the config names another type. `seen` are the types of the cluster's nodes."""
+        is_same_type = sample_node and (self.type_name is None or sample_node.instance_type in (None, self.type_name))
+        if sample_node and (is_same_type or not self._kind(seen)):
+            node = copy_node(sample_node, name, self.taints)
             return node.with_labels({**node.labels, **self.labels})
         if not (kind := self._kind(seen)):
             what = f"the size of {self.type_name}" if self.type_name else "the type that its instanceSelector picks"
@@ -57,8 +58,8 @@ class EksctlGroup:
                 " Give kp.NodeGroup.from_eksctl a table of instance types."
             )
         sizes = {STORAGE: self.volume_bytes * 9 // 10}  # the kubelet keeps a tenth of the disk free
-        if self.most_pods:
-            sizes[PODS] = self.most_pods
+        if self.max_pods:
+            sizes[PODS] = self.max_pods
         kind = replace(kind, capacity=kind.capacity | sizes, allocatable=kind.allocatable | sizes)
         zone = next(iter(self.zones or kind.zones or zones.known), None)
         return node_of_type(kind, name, {**zones.of(zone), **self.labels}, self.taints, kind.price)
@@ -79,7 +80,7 @@ def read_cluster_config(source: Source, types: list[InstanceType]) -> list[Eksct
         except InputError as error:
             raise InputError(str(error), file=file, field=field) from None
         except (AttributeError, KeyError, TypeError):
-            raise InputError("is not a node group as eksctl takes it.", file=file, field=field) from None
+            raise InputError("is not a valid eksctl node group.", file=file, field=field) from None
     if not groups:
         raise InputError("has no nodeGroups or managedNodeGroups.", file=file)
     return groups
@@ -97,41 +98,42 @@ def _group(config: Obj, entry: Obj, is_managed: bool, types: dict[str, InstanceT
     if not isinstance(name := entry.get("name"), str) or not name:
         raise InputError("needs a name.")
     desired = entry.get("desiredCapacity")
-    least = whole(entry.get("minSize", _DEFAULT_SIZE if desired is None else desired), "minSize")
-    most = whole(entry.get("maxSize", least if desired is None else desired), "maxSize")
+    min_size = whole(entry.get("minSize", _DEFAULT_SIZE if desired is None else desired), "minSize")
+    max_size = whole(entry.get("maxSize", min_size if desired is None else desired), "maxSize")
     names = _type_names(entry)
     kind = types.get(names[0]) if names else None
     mixed = dig(entry, "instancesDistribution")
     is_spot = entry.get("spot") is True or mixed.get("onDemandPercentageAboveBaseCapacity") == 0
     notes = []
     if len(names) > 1:
-        notes.append(Note(f"The node group {name} mixes instance types. The autoscaler goes by the first, {names[0]}."))
+        notes.append(Note(f"The node group {name} mixes instance types. The autoscaler uses the first, {names[0]}."))
     return EksctlGroup(
         name=name,
-        min=min(least, most) if "minSize" not in entry else least,
-        max=most,
+        min=min(min_size, max_size) if "minSize" not in entry else min_size,
+        max=max_size,
         type_name=names[0] if names else None,
         kind=kind,
         price=kind.price_as(SPOT if is_spot else ON_DEMAND) if kind else None,
         labels=_labels(config, entry, is_managed, is_spot),
         taints=tuple(_taints(entry.get("taints", []))),
-        zones=_texts(entry, "availabilityZones") or _texts(config, "availabilityZones"),
-        most_pods=whole(entry.get("maxPodsPerNode", 0), "maxPodsPerNode") or None,
+        zones=_string_list(entry, "availabilityZones") or _string_list(config, "availabilityZones"),
+        max_pods=whole(entry.get("maxPodsPerNode", 0), "maxPodsPerNode") or None,
         volume_bytes=whole(entry.get("volumeSize", _DEFAULT_VOLUME_GIB), "volumeSize") * 2**30,
         notes=tuple(notes),
     )
 
 
 def _type_names(entry: Obj) -> tuple[str, ...]:
-    if names := _texts(entry, "instanceTypes") or _texts(dig(entry, "instancesDistribution"), "instanceTypes"):
+    mixed = dig(entry, "instancesDistribution")
+    if names := _string_list(entry, "instanceTypes") or _string_list(mixed, "instanceTypes"):
         return names
     if "instanceSelector" in entry and "instanceType" not in entry:
         return ()
     return (str(entry.get("instanceType", _DEFAULT_TYPE)),)
 
 
-def _texts(holder: Obj, field: str) -> tuple[str, ...]:
-    texts = holder.get(field) or []
+def _string_list(parent: Obj, field: str) -> tuple[str, ...]:
+    texts = parent.get(field) or []
     if not isinstance(texts, list) or not all(isinstance(text, str) and is_label_value(text) for text in texts):
         raise InputError("must be a list of names.", field=field)
     return tuple(texts)

@@ -1,4 +1,4 @@
-"""How many nodes of one group some pods need."""
+"""The bin-packing estimator: how many new nodes of one group some pods need."""
 
 from typing import NamedTuple
 
@@ -12,44 +12,45 @@ class Option(NamedTuple):
     group: Group
     template: NewNode
     nodes: int
-    pods: list[tuple[Pod, int]]  # each with the number of its new node
+    pods: list[tuple[Pod, int]]  # each with the index of its new node
 
 
-def spare(template: NewNode, number: int) -> NewNode:
+def numbered_node(template: NewNode, number: int) -> NewNode:
     return template.named(f"{template.node.name} {number:06}")
 
 
-def estimate(snapshot: Snapshot, group: Group, template: NewNode, pods: list[Pod], most: int) -> Option:
-    """Pack the pods, largest first, into at most `most` new nodes. The snapshot is left as it was."""
-    room = template.node.allocatable
+def estimate(snapshot: Snapshot, group: Group, template: NewNode, pods: list[Pod], max_nodes: int) -> Option:
+    """Pack the pods, largest first, into at most `max_nodes` new nodes. The snapshot is left as it was."""
+    allocatable = template.node.allocatable
 
     def size(pod: Pod) -> float:
-        return sum(pod.demand.get(name, 0) / room[name] for name in (CPU, MEMORY) if room.get(name))
+        return sum(pod.demand.get(name, 0) / allocatable[name] for name in (CPU, MEMORY) if allocatable.get(name))
 
-    opened: dict[str, int] = {}
+    new_nodes: dict[str, int] = {}
     placed: list[tuple[Pod, int]] = []
-    hopeless = set()
+    unplaceable = set()
     last_is_empty = False
     for pod in sorted(pods, key=size, reverse=True):
-        if (alike := snapshot.equivalence_key(pod)) in hopeless:
+        if (equivalence_key := snapshot.equivalence_key(pod)) in unplaceable:
             continue
-        node = snapshot.place(pod, opened) if opened else ""
-        if not node and len(opened) < most and not last_is_empty:
-            if (
-                new := spare(template, len(opened))
-            ).node.name not in snapshot.store.nodes and not snapshot.placeholders_matter:
-                snapshot.expect(spare(template, i) for i in range(len(opened), min(4 * len(opened) + 1, most)))
+        node = snapshot.place(pod, new_nodes) if new_nodes else ""
+        if not node and len(new_nodes) < max_nodes and not last_is_empty:
+            new = numbered_node(template, len(new_nodes))
+            if new.node.name not in snapshot.store.nodes and not snapshot.placeholders_skew_spread:
+                # Growing the table in batches saves rebuilding it for each node.
+                batch = range(len(new_nodes), min(4 * len(new_nodes) + 1, max_nodes))
+                snapshot.add_placeholders(numbered_node(template, i) for i in batch)
             snapshot.add(new)
-            opened[new.node.name], last_is_empty = len(opened), True
+            new_nodes[new.node.name], last_is_empty = len(new_nodes), True
             spreads = any(rule.hard and rule.topology == HOSTNAME for rule in pod.spec.spread)
-            node = snapshot.place(pod, opened if spreads else [new.node.name], hint=new.node.name)
+            node = snapshot.place(pod, new_nodes if spreads else [new.node.name], hint=new.node.name)
         if node:
-            placed.append((pod, opened[node]))
-            last_is_empty &= opened[node] != len(opened) - 1
+            placed.append((pod, new_nodes[node]))
+            last_is_empty &= new_nodes[node] != len(new_nodes) - 1
         else:
-            hopeless.add(alike)
+            unplaceable.add(equivalence_key)
     for pod, _ in placed:
         snapshot.put(pod)
-    for name in opened:
-        snapshot.take_out(name)
-    return Option(group, template, len(opened) - last_is_empty, placed)
+    for name in new_nodes:
+        snapshot.remove_node(name)
+    return Option(group, template, len(new_nodes) - last_is_empty, placed)

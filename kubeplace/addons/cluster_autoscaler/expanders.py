@@ -30,11 +30,11 @@ from kubeplace.errors import InputError
 Priorities = list[tuple[int, re.Pattern[str]]]
 
 
-def choose(options: list[Option], expanders: Iterable[str], store: Store, dice: random.Random) -> Option:
+def choose(options: list[Option], expanders: Iterable[str], store: Store, rng: random.Random) -> Option:
     for name in expanders:
         costs = list(map(_cost(name, store), options))
         options = [option for option, cost in zip(options, costs, strict=True) if cost == min(costs)]
-    return options[int(dice.random() * len(options))]
+    return options[int(rng.random() * len(options))]
 
 
 def _cost(expander: str, store: Store) -> Callable[[Option], float]:
@@ -58,11 +58,11 @@ def _waste(option: Option) -> float:
 
 
 def priority_of(name: str, priorities: Priorities) -> int | None:
-    """The highest whose pattern is found in the group's name. Upstream overlooks those below -1."""
+    """The highest priority whose pattern matches the group's name. Upstream ignores priorities below -1."""
     return max((rank for rank, pattern in priorities if rank >= -1 and pattern.search(name)), default=None)
 
 
-def unmatched(names: list[str]) -> str:
+def no_match_note(names: list[str]) -> str:
     return (
         f"No pattern of the priority expander matches {listed(names)}, so it prefers no group."
         " The real one matches the cloud's names for them, which may differ."
@@ -70,7 +70,7 @@ def unmatched(names: list[str]) -> str:
 
 
 def priorities_in(store: Store) -> Priorities:
-    """The priority expander's ConfigMap."""
+    """Parse the priority expander's ConfigMap."""
     text = dig(store.all("ConfigMap"), PRIORITY_EXPANDER, "data").get("priorities", "")
     levels = next(yaml.documents(text, PRIORITY_EXPANDER), None) or {}
     try:
@@ -100,24 +100,25 @@ _IGNORED_LABELS = {
 }
 
 
-def are_similar(one: NewNode, other: NewNode, flags: Flags, own_labels: Iterable[str]) -> bool:
-    """`own_labels` are those that kubeplace gave the groups, and the user did not."""
+def are_similar(one: NewNode, other: NewNode, flags: Flags, added_labels: Iterable[str]) -> bool:
+    """Whether two groups are similar enough to balance. `added_labels` came from kubeplace, and are not compared."""
 
-    def share(key: str) -> bool:
+    def same_label(key: str) -> bool:
         return key in one.node.labels and one.node.labels[key] == other.node.labels.get(key)
 
+    def capacity_tolerance(resource: str) -> float:
+        return flags.memory_difference_ratio if resource == MEMORY else 0
+
     if flags.balancing_label:
-        return all(map(share, flags.balancing_label))
-    if any(map(share, _AKS_POOLS)):
+        return all(map(same_label, flags.balancing_label))
+    if any(map(same_label, _AKS_POOLS)):
         return True
-    ignored = {*_IGNORED_LABELS, *flags.balancing_ignore_label, *own_labels}
+    ignored = {*_IGNORED_LABELS, *flags.balancing_ignore_label, *added_labels}
     return (
         _compared_labels(one.node, ignored) == _compared_labels(other.node, ignored)
-        and _near(
-            one.node.capacity, other.node.capacity, lambda name: flags.memory_difference_ratio if name == MEMORY else 0
-        )
-        and _near(one.node.allocatable, other.node.allocatable, lambda _: flags.max_allocatable_difference_ratio)
-        and _near(one.free, other.free, lambda _: flags.max_free_difference_ratio)
+        and _are_close(one.node.capacity, other.node.capacity, capacity_tolerance)
+        and _are_close(one.node.allocatable, other.node.allocatable, lambda _: flags.max_allocatable_difference_ratio)
+        and _are_close(one.free, other.free, lambda _: flags.max_free_difference_ratio)
     )
 
 
@@ -127,14 +128,16 @@ def _compared_labels(node: Node, ignored: set[str]) -> dict[str, str]:
     return {key: value for key, value in node.labels.items() if key not in ignored and defaults.get(key) != value}
 
 
-def _near(one: Amounts, other: Amounts, share: Callable[[str], float]) -> bool:
-    return one.keys() == other.keys() and all(abs(n - other[k]) <= share(k) * max(n, other[k]) for k, n in one.items())
+def _are_close(one: Amounts, other: Amounts, tolerance: Callable[[str], float]) -> bool:
+    if one.keys() != other.keys():
+        return False
+    return all(abs(n - other[k]) <= tolerance(k) * max(n, other[k]) for k, n in one.items())
 
 
 def balanced(groups: list[Group], nodes: int) -> dict[Group, int]:
-    """Each node goes to the group that is then smallest."""
+    """Split new nodes between the groups, giving each node to the group that is smallest at that point."""
     added = dict.fromkeys(groups, 0)
     for _ in range(nodes):
-        if roomy := [group for group in groups if group.size + added[group] < group.max]:
-            added[min(roomy, key=lambda group: group.size + added[group])] += 1
+        if below_max := [group for group in groups if group.size + added[group] < group.max]:
+            added[min(below_max, key=lambda group: group.size + added[group])] += 1
     return {group: number for group, number in added.items() if number}

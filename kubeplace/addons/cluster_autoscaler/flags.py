@@ -9,21 +9,21 @@ from kubeplace.core.io import boolean, number, read_options, whole, word_list
 from kubeplace.core.model import NEWEST, KubernetesVersion, duration, is_label_key
 from kubeplace.errors import InputError, suggestion
 
-Share = NewType("Share", float)
+Ratio = NewType("Ratio", float)
 Percent = NewType("Percent", float)
-Span = tuple[int, int]
+MinMax = tuple[int, int]
 Words = tuple[str, ...]
-GpuLimits = tuple[tuple[str, int, int], ...]  # each type, with its least and its most
+GpuLimits = tuple[tuple[str, int, int], ...]  # each GPU type, with its minimum and maximum
 
 EXPANDERS = ("least-waste", "most-pods", "least-nodes", "priority", "random")
-_HALF, _TENTH, _TWENTIETH = Share(0.5), Share(0.1), Share(0.05)
-_MEMORY_DIFFERENCE = Share(0.015)
+_HALF, _TENTH, _TWENTIETH = Ratio(0.5), Ratio(0.1), Ratio(0.05)
+_MEMORY_DIFFERENCE = Ratio(0.015)
 _UNREADY = Percent(45)
 
 
 @dataclass(frozen=True)
 class Flags:
-    """A plain float is a number of seconds."""
+    """Fields of type `float` are durations in seconds."""
 
     scan_interval: float = 10
     expander: Words = ("least-waste",)
@@ -31,8 +31,8 @@ class Flags:
     expendable_pods_priority_cutoff: int = -10
     max_node_provision_time: float = 900
     max_nodes_total: int = 0
-    cores_total: Span = (0, 320_000)
-    memory_total: Span = (0, 6_400_000)
+    cores_total: MinMax = (0, 320_000)
+    memory_total: MinMax = (0, 6_400_000)
     gpu_total: GpuLimits = ()
     max_nodes_per_scaleup: int = 1000
     initial_node_group_backoff_duration: float = 300
@@ -44,9 +44,9 @@ class Flags:
     balance_similar_node_groups: bool = False
     balancing_ignore_label: Words = ()
     balancing_label: Words = ()
-    memory_difference_ratio: Share = _MEMORY_DIFFERENCE
-    max_allocatable_difference_ratio: Share = _TWENTIETH
-    max_free_difference_ratio: Share = _TWENTIETH
+    memory_difference_ratio: Ratio = _MEMORY_DIFFERENCE
+    max_allocatable_difference_ratio: Ratio = _TWENTIETH
+    max_free_difference_ratio: Ratio = _TWENTIETH
     enforce_node_group_min_size: bool = False
     startup_taint: Words = ()
     ignore_taint: Words = ()  # the old name of the flag above
@@ -54,8 +54,8 @@ class Flags:
 
     scale_down_enabled: bool = True
     scale_down_unready_enabled: bool = True
-    scale_down_utilization_threshold: Share = _HALF
-    scale_down_gpu_utilization_threshold: Share = _HALF
+    scale_down_utilization_threshold: Ratio = _HALF
+    scale_down_gpu_utilization_threshold: Ratio = _HALF
     scale_down_unneeded_time: float = 600
     scale_down_unready_time: float = 1200
     scale_down_delay_after_add: float = 600
@@ -65,7 +65,7 @@ class Flags:
     unremovable_node_recheck_timeout: float = 300
     max_bulk_soft_taint_count: int = 10
     max_scale_down_parallelism: int = 10
-    max_empty_bulk_delete: int = 0  # of 1.30, where it is 10; 0 leaves it to the flag above
+    max_empty_bulk_delete: int = 0  # a 1.30 flag, where it defaults to 10; 0 defers to the flag above
     max_drain_parallelism: int = 1
     node_delete_delay_after_taint: float = 5
     node_deletion_batcher_interval: float = 0
@@ -89,12 +89,12 @@ class Flags:
     max_bulk_soft_taint_time: float = 3
     node_deletion_delay_timeout: float = 120
     scale_down_non_empty_candidates_count: int = 30
-    scale_down_candidates_pool_ratio: Share = _TENTH
+    scale_down_candidates_pool_ratio: Ratio = _TENTH
     scale_down_candidates_pool_min_count: int = 50
 
 
 def read_flags(given: Mapping[str, Any], version: KubernetesVersion = NEWEST) -> Flags:
-    """Those that are not given have the version's defaults."""
+    """Parse and validate the flags. Those that are not given get the defaults of the Kubernetes version."""
     readers = {field.name: _READERS[field.type] for field in fields(Flags)}
     readers["expendable_pods_priority_cutoff"] = partial(whole, signed=True)
     defaults: dict[str, Any] = dict(version.autoscaler_flags)
@@ -103,7 +103,7 @@ def read_flags(given: Mapping[str, Any], version: KubernetesVersion = NEWEST) ->
         raise InputError("must be at least 0.1 s.", field="scan_interval")
     for word in flags.expander or ("",):
         if word not in EXPANDERS:
-            problem = "needs your cloud or a service of yours" if word in ("price", "grpc") else "is no expander"
+            problem = "needs your cloud or a service of yours" if word in ("price", "grpc") else "is not an expander"
             hint = suggestion(word, EXPANDERS, f"Use {', '.join(EXPANDERS)}.")
             raise InputError(f"{word!r} {problem}.{hint}", field="expander")
     if flags.balancing_label and flags.balancing_ignore_label:
@@ -115,22 +115,21 @@ def read_flags(given: Mapping[str, Any], version: KubernetesVersion = NEWEST) ->
     return flags
 
 
-def _span(value: object, name: str) -> Span:
+def _min_max(value: object, name: str) -> MinMax:
     ends = value if isinstance(value, tuple | list) else str(value).split(":")
-    if len(ends) != 2 or (least := whole(ends[0], name)) > (most := whole(ends[1], name)):
+    if len(ends) != 2 or (minimum := whole(ends[0], name)) > (maximum := whole(ends[1], name)):
         raise InputError(f"must be the least and the most, like '0:64', not {value!r}.", field=name)
-    return least, most
+    return minimum, maximum
 
 
 def _gpu_limits(value: object, name: str) -> GpuLimits:
     limits = []
     for text in word_list(value, name):
-        kind, _, span = text.partition(":")
-        if not kind or span.count(":") != 1:
-            raise InputError(
-                f"must be a type, the least and the most, like 'nvidia-l4:0:16', not {text!r}.", field=name
-            )
-        limits.append((kind, *_span(span, name)))
+        kind, _, bounds = text.partition(":")
+        if not kind or bounds.count(":") != 1:
+            problem = f"must be a type, the least and the most, like 'nvidia-l4:0:16', not {text!r}."
+            raise InputError(problem, field=name)
+        limits.append((kind, *_min_max(bounds, name)))
     return tuple(limits)
 
 
@@ -138,9 +137,9 @@ _READERS: dict[object, Callable[[object, str], Any]] = {
     float: duration,
     int: whole,
     bool: boolean,
-    Share: lambda value, name: number(value, name, 1),
+    Ratio: lambda value, name: number(value, name, 1),
     Percent: lambda value, name: number(value, name, 100),
-    Span: _span,
+    MinMax: _min_max,
     Words: word_list,
     GpuLimits: _gpu_limits,
 }

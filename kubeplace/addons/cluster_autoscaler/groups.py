@@ -1,9 +1,9 @@
-"""A node group during a run: its members, its orders, and what its next node is like."""
+"""A node group during a run: its members, the nodes on order, and the template for its next node."""
 
 from collections import Counter
 
 from kubeplace.addons.cluster_autoscaler.flags import Flags
-from kubeplace.addons.cluster_autoscaler.node_group import GROUP_LABEL, NodeGroup
+from kubeplace.addons.cluster_autoscaler.node_group import GROUP_LABEL, GroupSpec
 from kubeplace.addons.cluster_autoscaler.readiness import is_ready, template_taints
 from kubeplace.core.cluster import (
     NewNode,
@@ -22,77 +22,80 @@ PREFIX = "cluster-autoscaler.kubernetes.io/"
 
 
 class Group:
-    def __init__(self, declared: NodeGroup, boot: float, flags: Flags, store: Store, zones: ZoneLabels) -> None:
-        self.name, self.min, self.max = declared.name, declared.min, declared.max
-        self.holds = declared._holds
-        self.boot = boot if declared._boot is None else declared._boot
-        self.own_labels = ("pool", GROUP_LABEL) if declared._is_short else ()  # which the user did not write
+    def __init__(self, spec: GroupSpec, boot: float, flags: Flags, store: Store, zones: ZoneLabels) -> None:
+        self.spec = spec
+        self.name, self.min, self.max = spec.name, spec.min, spec.max
+        self.boot = boot if spec.boot is None else spec.boot
+        self.added_labels = ("pool", GROUP_LABEL) if spec.is_shorthand else ()  # labels that the user did not write
         self.names = node_names(self.name, store.nodes)
         self.nodes: dict[str, None] = {}
         self.orders: set[str] = set()
-        self.upcoming: dict[str, NewNode] = {}  # the nodes on order, and stand-ins for those that are starting
+        self.upcoming: dict[str, NewNode] = {}  # nodes on order, and template copies for starting nodes
         self.unready: set[str] = set()
-        self.remembered: NewNode | None = None
-        self.model = ""  # the member from which `remembered` was made
+        self.cached_template: NewNode | None = None
+        self.sample_node = ""  # the member that `cached_template` was copied from
         self.backoff = self.backoff_ends = self.last_failure = 0.0
-        self.paused_until = 0.0  # for scale-down
-        self._declared, self._flags, self._zones = declared, flags, zones
-        model = _typical(declared, store, flags)
-        self.drivers = store.all("CSINode").get(model.name) if model else None
-        launch = _launch_template(declared, model, store, zones)
-        self.is_priced = declared.price is not None
-        self.price = declared.price if self.is_priced else price_of((model or launch).manifest)
-        self.launch = with_price(launch.with_taints(template_taints(launch.taints, flags)), self.price)
+        self.paused_until = 0.0  # the end of the scale-down cooldown
+        self._flags, self._zones = flags, zones
+        sample_node = _typical_member(spec, store, flags)
+        self.drivers = store.all("CSINode").get(sample_node.name) if sample_node else None
+        launch_template = _launch_template(spec, sample_node, store, zones)
+        self.has_declared_price = spec.price is not None
+        self.price = spec.price if self.has_declared_price else price_of((sample_node or launch_template).manifest)
+        taints = template_taints(launch_template.taints, flags)
+        self.launch_template = with_price(launch_template.with_taints(taints), self.price)
 
     @property
     def size(self) -> int:
         return len(self.nodes) + len(self.orders)
 
-    def imagined(self, model: Node) -> Node:
-        """The autoscaler's idea of a new node, given a member or the launch template."""
-        standard = {key: value for key, value in self.launch.labels.items() if key in (OS, ARCH, INSTANCE_TYPE)}
-        model = model.with_labels({**standard, **model.labels})
-        return copy_node(model, self.launch.name, template_taints(model.taints, self._flags))
+    def template_node(self, sample_node: Node) -> Node:
+        """The node that the autoscaler expects a scale-up to add, based on a member or on the launch template."""
+        labels = self.launch_template.labels
+        standard = {key: value for key, value in labels.items() if key in (OS, ARCH, INSTANCE_TYPE)}
+        sample_node = sample_node.with_labels({**standard, **sample_node.labels})
+        return copy_node(sample_node, self.launch_template.name, template_taints(sample_node.taints, self._flags))
 
-    def delivered(self, imagined: Node) -> Node:
-        """The node that really comes. It lacks whatever was done by hand to the member that was imagined."""
-        template = self._declared._template
-        zone = template.zone if template and template.zone else imagined.zone
-        return copy_node(self.launch.with_labels(self._zones.moved(self.launch.labels, zone)), imagined.name)
+    def provisioned_node(self, expected: Node) -> Node:
+        """The node that the cloud really adds. It lacks any manual changes to the member that `expected` copies."""
+        template = self.spec.template
+        zone = template.zone if template and template.zone else expected.zone
+        labels = self._zones.moved(self.launch_template.labels, zone)
+        return copy_node(self.launch_template.with_labels(labels), expected.name)
 
 
-def _typical(declared: NodeGroup, store: Store, flags: Flags) -> Node | None:
-    """A member that is like most others, as one may have been tainted by hand, or may not have its GPUs yet.
+def _typical_member(spec: GroupSpec, store: Store, flags: Flags) -> Node | None:
+    """Pick the member that resembles most others, since one may be tainted by hand or not have its GPUs yet.
 
-    A group for a zone in which its pool has no node takes one from another zone.
+    If the pool has no node in the group's zone, a node from another zone is used.
     """
-    members = list(filter(declared._holds, store.nodes.values()))
-    if not members and not declared._template:
-        members = list(filter(declared._is_of_pool, store.nodes.values()))
+    members = list(filter(spec.has_member, store.nodes.values()))
+    if not members and not spec.template:
+        members = list(filter(spec.is_in_pool, store.nodes.values()))
     members = [node for node in members if is_ready(node, flags)] or members
-    kinds = [(*lasting_taints(node.taints), *node.allocatable.items()) for node in members]
-    return members[kinds.index(Counter(kinds).most_common(1)[0][0])] if members else None
+    signatures = [(*lasting_taints(node.taints), *node.allocatable.items()) for node in members]
+    return members[signatures.index(Counter(signatures).most_common(1)[0][0])] if members else None
 
 
-def _launch_template(declared: NodeGroup, model: Node | None, store: Store, zones: ZoneLabels) -> Node:
-    """What the cloud makes a new node from. It has no hostname."""
-    name = f"{declared.name} template"
-    if declared._eksctl:
-        node = declared._eksctl.launch_template(name, model, instance_types_in(store)[0], zones)
-    elif source := declared._template or model:
+def _launch_template(spec: GroupSpec, sample_node: Node | None, store: Store, zones: ZoneLabels) -> Node:
+    """Build the node that the cloud creates new nodes from. It has no hostname."""
+    name = f"{spec.name} template"
+    if spec.eksctl:
+        node = spec.eksctl.launch_template(name, sample_node, instance_types_in(store)[0], zones)
+    elif source := spec.template or sample_node:
         node = copy_node(source, name)
     else:
         pools = sorted({node.pool for node in store.nodes.values() if node.pool})
-        hint = suggestion(declared.name, pools, "Give it cpu and memory, or a template.")
-        raise InputError(f"The node group {declared.name!r} has no node to copy.{hint}")
+        hint = suggestion(spec.name, pools, "Give it cpu and memory, or a template.")
+        raise InputError(f"The node group {spec.name!r} has no node to copy.{hint}")
     labels = dict(node.labels)
-    if model and declared._is_short:
-        labels = {**zones.moved(copy_node(model, name).labels, node.zone), **labels}
-    elif declared._is_short:
+    if sample_node and spec.is_shorthand:
+        labels = {**zones.moved(copy_node(sample_node, name).labels, node.zone), **labels}
+    elif spec.is_shorthand:
         labels = zones.of(node.zone) | labels
-    labels = zones.moved(labels, declared._zone or None)
-    if declared._template:
+    labels = zones.moved(labels, spec.zone or None)
+    if spec.template:
         labels = with_standard_labels(labels, node.capacity)
-    if not any(labels.get(key) == declared._pool for key in POOL_LABELS):
-        labels = {GROUP_LABEL: declared.name, **labels}
+    if not any(labels.get(key) == spec.pool for key in POOL_LABELS):
+        labels = {GROUP_LABEL: spec.name, **labels}
     return node.with_labels({key: value for key, value in labels.items() if key != HOSTNAME})

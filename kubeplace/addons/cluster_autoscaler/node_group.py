@@ -1,6 +1,7 @@
-"""Node groups as users declare them."""
+"""Node groups as users declare them (`NodeGroup`), and the frozen form that a run reads (`GroupSpec`)."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from kubeplace.addons.cluster_autoscaler.eksctl import EksctlGroup, read_cluster_config
@@ -24,13 +25,13 @@ class NodeGroup:
     ----------
     name : str
     template : Node manifest, optional
-        What a new node is like. Without it and without `cpu` and `memory`, a new node copies a member.
+        Describes a new node. Without it and without `cpu` and `memory`, a new node copies a member.
     min, max : int
-        The least and the most nodes.
+        The minimum and maximum number of nodes.
     price : float, optional
-        Of one node for an hour.
+        The hourly price of one node.
     cpu, memory, gpu, pods, labels, taints
-        A template in a line, written as in a table of nodes. Its nodes get the label ``pool=<name>``.
+        Shorthand for a template, written as in a table of nodes. Its nodes get the label ``pool=<name>``.
     zone : str, optional
         Only the pool's nodes in this zone are members, and the group is called ``<name>-<zone>``.
     boot : seconds or text, optional
@@ -74,19 +75,19 @@ class NodeGroup:
         if template is not None and not {"kind", "metadata", "status"} & template.keys():
             refuse_unknown(template, SHAPE, "A template")
             shape, template = dict(template), None
-        self._is_short = bool(shape)
+        self._is_shorthand = bool(shape)
         self._eksctl: EksctlGroup | None = None
         self._template: Node | None = None
         if shape:
-            self._template = self._shaped(shape)
+            self._template = self._template_from_shorthand(shape)
         elif template is not None:
-            self._template = self._checked(template)
+            self._template = self._validated_template(template)
 
     @staticmethod
     def from_cluster(cluster: Cluster, *, min: int = 0, max: int | None = None) -> list["NodeGroup"]:
         """A group for each pool of the cluster, or for each zone of a pool that spans several.
 
-        Nodes do not tell their group's limits, so `min` and `max` hold for each. `max` is by default twice the
+        Nodes do not record their group's limits, so `min` and `max` apply to each group. `max` defaults to twice the
         group's size, and at least 10. Karpenter's nodes and virtual nodes are left out.
 
         Returns
@@ -133,17 +134,7 @@ class NodeGroup:
     def __repr__(self) -> str:
         return f"NodeGroup({self.name!r}, min={self.min}, max={self.max})"
 
-    def _holds(self, node: Node) -> bool:
-        return self._is_of_pool(node) and (not self._zone or node.zone == self._zone)
-
-    def _is_of_pool(self, node: Node) -> bool:
-        if node.is_virtual:
-            return False
-        if GROUP_LABEL in node.labels:
-            return node.labels[GROUP_LABEL] in (self._pool, self.name)
-        return any(node.labels.get(key) == self._pool for key in POOL_LABELS)
-
-    def _shaped(self, shape: dict[str, Any]) -> Node:
+    def _template_from_shorthand(self, shape: dict[str, Any]) -> Node:
         if CPU not in shape or MEMORY not in shape:
             raise InputError(f"The node group {self.name} needs both cpu and memory.")
         labels, taints = shape.get("labels"), shape.get("taints")
@@ -158,12 +149,12 @@ class NodeGroup:
         except InputError as error:
             raise InputError(f"The node group {self.name}: {error}") from None
         self._notes = [note.prefixed(f"The node group {self.name}") for note in notes]
-        # The standard labels come later, as the group's members may know better.
+        # The standard labels are added later, because the group's members may have better values than the defaults.
         written = parse_labels(str(shape.get("labels", "")))
         kept = {k: v for k, v in manifest["metadata"]["labels"].items() if k in written or k in ("pool", ZONE)}
-        return self._checked(replaced(manifest, "metadata", "labels", value=kept))
+        return self._validated_template(replaced(manifest, "metadata", "labels", value=kept))
 
-    def _checked(self, template: Mapping[str, Any]) -> Node:
+    def _validated_template(self, template: Mapping[str, Any]) -> Node:
         metadata = template.get("metadata") or {}
         named = {"name": "template", **metadata} if isinstance(metadata, Mapping) else metadata
         manifest: Obj = {"apiVersion": "v1", "kind": "Node", **template, "metadata": named}
@@ -175,7 +166,52 @@ class NodeGroup:
         return node
 
 
-def inferred(store: Store, least: int = 0, most: int | None = None) -> list[NodeGroup]:
+@dataclass(frozen=True, eq=False)
+class GroupSpec:
+    """Everything that a `NodeGroup` declares, validated and frozen for one run."""
+
+    name: str
+    pool: str  # the value of the members' pool label
+    zone: str | None
+    min: int
+    max: int
+    price: float | None
+    boot: float | None  # None means the autoscaler's boot time
+    template: Node | None
+    is_shorthand: bool  # whether the template was given as cpu, memory and so on, and not as a manifest
+    eksctl: EksctlGroup | None
+    notes: tuple[Note, ...]
+
+    def has_member(self, node: Node) -> bool:
+        return self.is_in_pool(node) and (not self.zone or node.zone == self.zone)
+
+    def is_in_pool(self, node: Node) -> bool:
+        if node.is_virtual:
+            return False
+        if GROUP_LABEL in node.labels:
+            return node.labels[GROUP_LABEL] in (self.pool, self.name)
+        return any(node.labels.get(key) == self.pool for key in POOL_LABELS)
+
+
+def spec_of(group: NodeGroup) -> GroupSpec:
+    """Freeze the group's current values. Users may assign to its public attributes between runs."""
+    return GroupSpec(
+        name=group.name,
+        pool=group._pool,
+        zone=group._zone,
+        min=group.min,
+        max=group.max,
+        price=group.price,
+        boot=group._boot,
+        template=group._template,
+        is_shorthand=group._is_shorthand,
+        eksctl=group._eksctl,
+        notes=tuple(group._notes),
+    )
+
+
+def inferred(store: Store, min_size: int = 0, max_size: int | None = None) -> list[NodeGroup]:
+    """Infer the groups from the nodes' pool and zone labels, as `NodeGroup.from_cluster` describes."""
     sizes: dict[str, dict[str | None, int]] = {}
     for node in store.nodes.values():
         if node.pool and KARPENTER not in node.labels and not node.is_virtual:
@@ -186,6 +222,6 @@ def inferred(store: Store, least: int = 0, most: int | None = None) -> list[Node
         if len(zones) == 1 or None in zones:
             zones = {None: sum(zones.values())}
         for zone, size in zones.items():
-            top = max(2 * size, 10, whole(least, "min")) if most is None else most
-            groups.append(NodeGroup(pool, min=least, max=top, zone=zone))
+            group_max = max(2 * size, 10, whole(min_size, "min")) if max_size is None else max_size
+            groups.append(NodeGroup(pool, min=min_size, max=group_max, zone=zone))
     return groups

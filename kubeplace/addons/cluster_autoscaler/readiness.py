@@ -1,4 +1,4 @@
-"""When the autoscaler takes a node for Ready, and which of its taints it takes for passing."""
+"""When the autoscaler treats a node as Ready, and which of its taints it treats as temporary."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ _DIRECTX = "microsoft.com/directx"
 
 
 def is_ready(node: Node, flags: Flags) -> bool:
-    """A node with a start-up taint, or whose GPUs have not shown up, is not Ready whatever its kubelet says."""
+    """A node with a startup taint, or whose GPUs are not allocatable yet, is not Ready whatever its kubelet says."""
     startup_keys = flags.startup_taint + flags.ignore_taint
     if any(taint.key in startup_keys or taint.key.startswith(STARTUP_PREFIXES) for taint in node.taints):
         return False
@@ -28,6 +28,6 @@ def gpu_type(node: Node) -> str | None:
 
 
 def template_taints(taints: Iterable[Taint], flags: Flags) -> list[Taint]:
-    """Those that the autoscaler expects a new node to have too."""
+    """The taints that the autoscaler expects a new node to have too."""
     named = flags.startup_taint + flags.ignore_taint + flags.status_taint
     return [taint for taint in taints if not is_stripped_by_autoscaler(taint) and taint.key not in named]

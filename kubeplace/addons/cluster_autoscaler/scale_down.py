@@ -14,9 +14,9 @@ from kubeplace.core.simulation import EventKind, Kubelets, QueueingHints, Stage
 CANDIDATE = Taint("DeletionCandidateOfClusterAutoscaler", effect=PREFER_NO_SCHEDULE)
 TO_BE_DELETED = Taint("ToBeDeletedByClusterAutoscaler", effect=NO_SCHEDULE)
 
-_RETRY = 10  # seconds between tries of an eviction
-_CHECK = 5  # between looks at the pods that were evicted
-_HEADROOM = 30  # beyond the longest grace period
+_EVICTION_RETRY_INTERVAL = 10  # seconds between attempts to evict a pod
+_POD_CHECK_INTERVAL = 5  # seconds between checks that the evicted pods are gone
+_EVICTION_HEADROOM = 30  # seconds to wait beyond the longest grace period
 _CAUSE = "deleting pod for node scale down"
 
 
@@ -25,8 +25,8 @@ class Removal:
         self, provider: CloudProvider, kubelets: Kubelets, blockers: Blockers, name: str, is_empty: bool
     ) -> None:
         self.name, self.is_empty = name, is_empty
-        self.over = False
-        self.failure = ""  # why it gave up
+        self.is_finished = False
+        self.failure = ""  # why the removal failed, if it did
         self._provider, self._kubelets, self._blockers = provider, kubelets, blockers
         self._world, self._flags, self._group = provider.world, provider.flags, provider.group_of[name]
         self._pods: list[str] = []
@@ -57,10 +57,10 @@ class Removal:
         clock = self._world.clock
         refusals = [(pod, why) for key in self._pods if (pod := self._still_here(key)) and (why := self._evict(pod))]
         if not refusals:
-            self._deadline = clock.now + self._flags.max_graceful_termination_sec + _HEADROOM
+            self._deadline = clock.now + self._flags.max_graceful_termination_sec + _EVICTION_HEADROOM
             self._await_pods()
-        elif clock.now + _RETRY < self._deadline:
-            clock.after(_RETRY, self._evict_all, Stage.POLL)
+        elif clock.now + _EVICTION_RETRY_INTERVAL < self._deadline:
+            clock.after(_EVICTION_RETRY_INTERVAL, self._evict_all, Stage.POLL)
         else:
             pod, why = refusals[0]
             clock.at(self._deadline, lambda: self._end(f"failed to evict pod {pod.key} within allowed timeout: {why}"))
@@ -79,7 +79,7 @@ class Removal:
         elif clock.reached(self._deadline):
             self._end("pods remaining after timeout")
         else:
-            clock.after(_CHECK, self._await_pods, Stage.CONTROLLER)
+            clock.after(_POD_CHECK_INTERVAL, self._await_pods, Stage.CONTROLLER)
 
     def _still_here(self, key: str) -> Pod | None:
         pod = self._world.store.pods.get(key)
@@ -87,7 +87,7 @@ class Removal:
 
     def _end(self, failure: str = "") -> None:
         world, node = self._world, self._world.store.nodes.get(self.name)
-        self.over, self.failure = True, failure
+        self.is_finished, self.failure = True, failure
         del self._provider.deleting[self.name]
         world.churn += 1
         if node and failure:
@@ -98,7 +98,7 @@ class Removal:
         elif node:
             text = f"empty node {self.name} removed" if self.is_empty else f"node {self.name} removed with drain"
             world.remove_node(self.name, f"Scale-down: {text}")
-        self._provider.look_again()
+        self._provider.request_scan()
 
 
 class ScaleDown:
@@ -113,13 +113,14 @@ class ScaleDown:
         self._removals: list[Removal] = []
         self._may_remove = True
         nodes = self._world.store.nodes
-        self._doubtful = {name for name in nodes if _is_marked(nodes[name])}  # the nodes whose mark may be wrong
-        self._listed.watchers.append(self._doubtful.add)
+        # The nodes whose soft taint may be out of date.
+        self._taints_to_check = {name for name in nodes if _is_soft_tainted(nodes[name])}
+        self._listed.watchers.append(self._taints_to_check.add)
 
     def run(self, version: int, may_remove: bool) -> None:
         self._may_remove = may_remove
         failures = {removal.name: removal.failure for removal in self._removals if removal.failure}
-        self._removals = [removal for removal in self._removals if not removal.over]
+        self._removals = [removal for removal in self._removals if not removal.is_finished]
         self.unneeded.update(version, failures)
         earlier = len(self._removals)
         self._begin_removals(self._listed.empty, is_empty=True)
@@ -132,47 +133,47 @@ class ScaleDown:
         if name in self._provider.deleting:
             return "it is being removed"
         if name not in self._listed.since:
-            return self.unneeded.reasons.get(name, "it has not been looked at yet")
-        since, ripe = self._listed.since[name], self._ripe_at(name)
-        if not self._world.clock.reached(ripe):
-            return f"unneeded since {format_duration(since)}, but not yet for {format_duration(ripe - since)}"
-        return self._why_held(name) or "unneeded, and waiting for other removals to end"
+            return self.unneeded.reasons.get(name, "it has not been evaluated yet")
+        since, removable_at = self._listed.since[name], self._removable_at(name)
+        if not self._world.clock.reached(removable_at):
+            return f"unneeded since {format_duration(since)}, but not yet for {format_duration(removable_at - since)}"
+        return self._why_delayed(name) or "unneeded, and waiting for other removals to end"
 
     def soft_taint(self) -> None:
         """Steer new pods away from the unneeded nodes, a few nodes at a time."""
-        nodes, since, most = self._world.store.nodes, self._listed.since, self._flags.max_bulk_soft_taint_count
-        still_there = (nodes[name] for name in self._doubtful if name in nodes)
-        self._doubtful &= {node.name for node in still_there if _is_marked(node) != (node.name in since)}
-        wrong = self._doubtful - self._provider.deleting.keys()
-        to_unmark = sorted(name for name in wrong if name not in since)
-        to_mark = heapq.nsmallest(most, wrong.difference(to_unmark), key=self._listed.turn_of)
-        for name in [*to_unmark, *to_mark][:most]:
+        nodes, since, limit = self._world.store.nodes, self._listed.since, self._flags.max_bulk_soft_taint_count
+        still_there = (nodes[name] for name in self._taints_to_check if name in nodes)
+        self._taints_to_check &= {node.name for node in still_there if _is_soft_tainted(node) != (node.name in since)}
+        wrong = self._taints_to_check - self._provider.deleting.keys()
+        to_untaint = sorted(name for name in wrong if name not in since)
+        to_taint = heapq.nsmallest(limit, wrong.difference(to_untaint), key=self._listed.removal_rank)
+        for name in [*to_untaint, *to_taint][:limit]:
             taints = [taint for taint in nodes[name].taints if taint.key != CANDIDATE.key]
             self._world.put_node(nodes[name].with_taints([*taints, CANDIDATE] if name in since else taints))
-        if 0 < most < len(wrong):
-            self._provider.look_again()
+        if 0 < limit < len(wrong):
+            self._provider.request_scan()
 
     def _begin_removals(self, names: list[str], is_empty: bool) -> None:
-        if not self._has_turn(is_empty):
-            return  # the end of a removal brings another scan
-        first_ripe = math.inf
+        if not self._has_free_slot(is_empty):
+            return  # the end of a removal triggers another scan
+        earliest = math.inf
         for name in names:
-            if not self._world.clock.reached(ripe := self._ripe_at(name)):
-                first_ripe = min(first_ripe, ripe)
-            elif not self._why_held(name):
+            if not self._world.clock.reached(removable_at := self._removable_at(name)):
+                earliest = min(earliest, removable_at)
+            elif not self._why_delayed(name):
                 self._removals.append(Removal(self._provider, self._kubelets, self._blockers, name, is_empty))
-                if not self._has_turn(is_empty):
+                if not self._has_free_slot(is_empty):
                     return
-        if first_ripe != math.inf:
-            self._provider.look_again(first_ripe)
+        if earliest != math.inf:
+            self._provider.request_scan(earliest)
 
-    def _ripe_at(self, name: str) -> float:
+    def _removable_at(self, name: str) -> float:
         flags = self._flags
         wait = flags.scale_down_unready_time if name in self._provider.unready else flags.scale_down_unneeded_time
         return self._listed.since[name] + wait
 
-    def _why_held(self, name: str) -> str:
-        """What keeps a node that has been unneeded for long enough."""
+    def _why_delayed(self, name: str) -> str:
+        """Why a node that has been unneeded for long enough cannot be removed yet. Empty if it can."""
         group = self._provider.group_of[name]
         if self._provider.before(group.paused_until):
             return f"unneeded, but scale-down is in cooldown until {format_duration(group.paused_until)}"
@@ -181,15 +182,16 @@ class ScaleDown:
         staying = len(group.nodes) - sum(other in group.nodes for other in self._provider.deleting)
         if staying <= group.min:
             return f"node group min size reached (current: {staying}, min: {group.min})"
-        short = self._provider.limits.short_without(name, list(self._provider.deleting))
+        short = self._provider.limits.below_minimum_without(name, list(self._provider.deleting))
         return f"minimal limit exceeded for [{' '.join(short)}]" if short else ""
 
-    def _has_turn(self, is_empty: bool) -> bool:
+    def _has_free_slot(self, is_empty: bool) -> bool:
+        """Whether the parallelism limits allow one more removal of this kind."""
         flags = self._flags
-        alike = sum(removal.is_empty == is_empty for removal in self._removals)
-        most = (flags.max_empty_bulk_delete or 2**31) if is_empty else flags.max_drain_parallelism
-        return len(self._removals) < flags.max_scale_down_parallelism and alike < most
+        same_kind = sum(removal.is_empty == is_empty for removal in self._removals)
+        limit = (flags.max_empty_bulk_delete or 2**31) if is_empty else flags.max_drain_parallelism
+        return len(self._removals) < flags.max_scale_down_parallelism and same_kind < limit
 
 
-def _is_marked(node: Node) -> bool:
+def _is_soft_tainted(node: Node) -> bool:
     return any(taint.key == CANDIDATE.key for taint in node.taints)

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from kubeplace.addons.cluster_autoscaler.expanders import priorities_in, priority_of, unmatched
+from kubeplace.addons.cluster_autoscaler.expanders import no_match_note, priorities_in, priority_of
 from kubeplace.addons.cluster_autoscaler.flags import Flags, read_flags
 from kubeplace.addons.cluster_autoscaler.groups import Group
 from kubeplace.addons.cluster_autoscaler.loop import PreparedGroups
-from kubeplace.addons.cluster_autoscaler.node_group import KARPENTER, NodeGroup, inferred
+from kubeplace.addons.cluster_autoscaler.node_group import KARPENTER, NodeGroup, inferred, spec_of
 from kubeplace.addons.cluster_autoscaler.readiness import gpu_type
 from kubeplace.core.cluster import ZoneLabels
 from kubeplace.core.model import Note, Store, duration
@@ -28,7 +28,7 @@ class Autoscaler(NodeAutoscaler):
     groups : list of NodeGroup, or the path of an eksctl ClusterConfig, optional
         By default those of `NodeGroup.from_cluster`.
     boot : seconds or text such as ``"3m"``
-        From the order of a node until it is Ready.
+        The time from ordering a node until it is Ready.
     **flags
         Upstream's flags with underscores, such as ``scale_down_unneeded_time="5m"`` or ``expander="priority"``.
         The defaults are those of the cluster's Kubernetes version.
@@ -57,24 +57,24 @@ class Autoscaler(NodeAutoscaler):
             raise InputError(f"two groups are called {name!r}.", field="groups")
         self._groups = None if groups is None else listed
         self._boot = duration(boot, "boot")
-        self._given = flags
-        read_flags(flags)  # to refuse a bad one at once
+        self._given_flags = flags
+        read_flags(flags)  # reject a bad flag immediately
 
     def __repr__(self) -> str:
-        flags = "".join(f", {name}={value!r}" for name, value in self._given.items())
+        flags = "".join(f", {name}={value!r}" for name, value in self._given_flags.items())
         return f"Autoscaler({self._groups!r}, boot={self._boot:g}{flags})"
 
     def _prepare(self, store: Store, notes: list[Note]) -> PreparedGroups:
-        flags = read_flags(self._given, store.version)
+        flags = read_flags(self._given_flags, store.version)
         if not self._scales_down:
             flags = replace(flags, scale_down_enabled=False)
         groups = _groups_for(self, flags, store, notes)
-        notes += map(Note, _remarks(groups, flags, store))
+        notes += map(Note, _configuration_warnings(groups, flags, store))
         return PreparedGroups(groups, flags)
 
 
 def _groups_for(autoscaler: Autoscaler, flags: Flags, store: Store, notes: list[Note]) -> list[Group]:
-    """The groups, ready for one run."""
+    """Build the groups' state for one run, and add their notes to `notes`."""
     declared = autoscaler._groups
     if any(KARPENTER in node.labels for node in store.nodes.values()):
         notes.append(Note("Karpenter manages nodes here. This run models a different autoscaler: Cluster Autoscaler."))
@@ -84,24 +84,25 @@ def _groups_for(autoscaler: Autoscaler, flags: Flags, store: Store, notes: list[
             Note(
                 "Nodes do not tell their groups' limits: each group is taken to go from 0 to twice its size, or to 10."
                 if declared
-                else "No node has a pool label to go by, so the autoscaler has no group. Give it kp.NodeGroup."
+                else "No node has a pool label, so the autoscaler has no group. Give it kp.NodeGroup."
             )
         )
-    notes += [note for group in declared for note in group._notes]
+    specs = [spec_of(group) for group in declared]
+    notes += [note for spec in specs for note in spec.notes]
     zones = ZoneLabels(store.nodes.values())
-    return [Group(group, autoscaler._boot, flags, store, zones) for group in declared]
+    return [Group(spec, autoscaler._boot, flags, store, zones) for spec in specs]
 
 
-def _remarks(groups: list[Group], flags: Flags, store: Store) -> Iterator[str]:
+def _configuration_warnings(groups: list[Group], flags: Flags, store: Store) -> Iterator[str]:
     if "priority" in flags.expander:
         priorities = priorities_in(store)
         if not priorities:
             yield "The priority expander's ConfigMap is not loaded, so it prefers no group."
         elif groups and all(priority_of(group.name, priorities) is None for group in groups):
-            yield unmatched([group.name for group in groups])
+            yield no_match_note([group.name for group in groups])
     if store.is_snapshot() and store.lacks("PodDisruptionBudget"):
         yield "No PodDisruptionBudget is loaded, so none blocks a scale-down."
-    gpu_types = {gpu_type(group.launch) for group in groups}
+    gpu_types = {gpu_type(group.launch_template) for group in groups}
     for name, _, _ in flags.gpu_total:
         if name not in gpu_types:
             yield f"gpu_total limits {name}, but no group has that in its cloud's GPU label, so it limits nothing."

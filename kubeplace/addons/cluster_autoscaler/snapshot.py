@@ -1,4 +1,10 @@
-"""The autoscaler's sandbox: a copy of the cluster in which nodes come and go, and only filters run."""
+"""The autoscaler's cluster snapshot: a copy in which nodes are added and removed, and only filters run.
+
+The autoscaler adds and removes nodes all the time, and each such change would need a new node table in the scheduler,
+which is slow to build. So the table may hold placeholders: rows for nodes that are not added yet, or already removed. A
+mask keeps pods off them. Placeholders must never change a filter's result, so when they would add a topology domain to
+a pod's spread constraint, the table is rebuilt without them.
+"""
 
 from collections.abc import Callable, Collection, Hashable, Iterable
 
@@ -9,45 +15,40 @@ from kubeplace.core.model import CPU, Node, Obj, Pod, Store, untolerated
 from kubeplace.core.scheduler import Failure, FrameworkPlugin, Mask, Reason, Scheduler, domains_in, failure_naming
 from kubeplace.core.simulation import QueueingHints
 
-Objections = list[tuple[FrameworkPlugin | None, Failure]]  # each with its filter, or None if no node was tried
+FilterFailures = list[tuple[FrameworkPlugin | None, Failure]]  # each with its plugin; None if no node was tried
 
 
 class Snapshot:
-    """Building the scheduler's node table is slow, so it may hold placeholders: nodes that are not there yet, or gone.
-
-    They take no pods. The table is built without them only for a pod whose spread they would skew.
-    """
-
     def __init__(self, store: Store, scheduler_on: Callable[[Store], Scheduler], hints: QueueingHints) -> None:
         self.store = store
-        self.placeholders_matter = False  # whether they have skewed some pod's spread
+        self.placeholders_skew_spread = False  # whether placeholders have ever added a domain to a pod's spread
         self._scheduler_on, self._hints = scheduler_on, hints
-        self._built: Scheduler | None = None
+        self._scheduler: Scheduler | None = None
         self._placeholders: set[str] = set()
-        self.closed: set[str] = set()  # nodes that are there, and take no pods
-        self._is_real = self._is_open = np.zeros(0, dtype=bool)  # the same for each row of the table
+        self.closed: set[str] = set()  # nodes that exist, but accept no pods
+        self._is_real = self._is_open = np.zeros(0, dtype=bool)  # per table row: not a placeholder; accepts pods
         self._retainted: dict[str, Node] = {}  # closed nodes whose taints are out of date in the table
         self._last_row = -1
 
     @property
     def scheduler(self) -> Scheduler:
-        if not self._built:
-            self._built, self._retainted = self._scheduler_on(self.store), {}
-            table = self._built.state.table
+        if not self._scheduler:
+            self._scheduler, self._retainted = self._scheduler_on(self.store), {}
+            table = self._scheduler.state.table
             self._is_real, self._is_open = table.everywhere(True), table.everywhere(True)
             for name in self._placeholders | self.closed:
                 self._update_masks(name)
-        return self._built
+        return self._scheduler
 
     def release(self) -> None:
-        """Drop the table and all that was worked out from it. They are built again if they are needed."""
-        if self._built:
-            self._built.release_caches()
-        self._built = None
+        """Drop the node table and the caches derived from it. They are rebuilt on demand."""
+        if self._scheduler:
+            self._scheduler.release_caches()
+        self._scheduler = None
 
     # Nodes
 
-    def expect(self, templates: Iterable[NewNode]) -> None:
+    def add_placeholders(self, templates: Iterable[NewNode]) -> None:
         """Put nodes that may be added later into the table, as placeholders."""
         for node, _, drivers in templates:
             if node.name not in self.store.nodes:
@@ -58,20 +59,20 @@ class Snapshot:
                     self.store.put(drivers)
 
     def add(self, template: NewNode) -> None:
-        self.expect([template])
+        self.add_placeholders([template])
         self._placeholders.discard(template.node.name)
         self._update_masks(template.node.name)
         for pod in template.pods:
             self.put(pod)
 
-    def take_out(self, name: str) -> None:
+    def remove_node(self, name: str) -> None:
         """Undo `add`."""
         for pod in self.store.pods_on(name):
             self.remove(pod.key)
         self.hide(name)
 
     def hide(self, name: str) -> None:
-        """Turn a node into a placeholder. Any pods that are left on it must bear on no other node."""
+        """Turn a node into a placeholder. Any pods that are left on it must not affect other nodes."""
         if name in self.store.nodes:
             self._placeholders.add(name)
             self._update_masks(name)
@@ -84,37 +85,37 @@ class Snapshot:
         self._update_masks(name)
 
     def replace_node(self, node: Node) -> None:
-        """The taints of a closed node matter only to a spread that honours them, so the table may keep the old ones."""
+        """Update a node. A closed node's taints matter only to a spread that honours taints, so they are deferred."""
         if old := self.store.nodes.get(node.name):
             self.store.nodes[node.name] = node
             self._retainted[node.name] = node
             if not old.is_built_as(node):
                 self.release()
             elif node.name not in self.closed:
-                self._tell_taints()
+                self._flush_taints()
 
     # Pods and other objects
 
     def put(self, pod: Pod) -> None:
-        if self._built:
-            self._built.state.put(pod)
+        if self._scheduler:
+            self._scheduler.state.put(pod)
         else:
             self.store.put_pod(pod)
 
     def remove(self, key: str) -> None:
-        if self._built:
-            self._built.state.remove(key)
+        if self._scheduler:
+            self._scheduler.state.remove(key)
         else:
             self.store.remove_pod(key)
 
     def unbind(self, pod: Pod) -> None:
-        """For a pod that will be back. Removing the only one with some affinity term would cost all the caches."""
+        """Unbind a pod that will be placed again. Removing the only pod with some affinity term clears all caches."""
         self.put(pod.unbound())
 
     def put_object(self, obj: Obj) -> None:
         self.store.put(obj)
-        if self._built:
-            self._built.objects_changed()
+        if self._scheduler:
+            self._scheduler.objects_changed()
 
     def place(self, pod: Pod, among: Collection[str] | None = None, *, hint: str = "") -> str:
         """Bind the pod to the hinted node, or to the next that passes after the last one used. Empty if none does."""
@@ -129,14 +130,14 @@ class Snapshot:
         self.put(pod.bound_to(hint))
         return hint
 
-    def room_beside(self, name: str) -> int:
-        """All the CPU that is free on the other nodes that take pods."""
+    def free_cpu_excluding(self, name: str) -> int:
+        """The total free CPU on the other nodes that accept pods."""
         state = self.scheduler.state
         free = state.free(CPU).clip(0) * self._is_open
         return int(free.sum() - free[state.table.rows[name]])
 
     def has_room(self, pod: Pod, name: str) -> bool:
-        """A quick test of the requests alone, without which the pod cannot pass."""
+        """A cheap precheck of the pod's requests alone. If it fails, the filters would fail too."""
         room, taken = self.store.nodes[name].allocatable, self.store.requested(name)
         return all(room.get(each, 0) - taken.get(each, 0) >= need for each, need in self._hints.hint(pod).requests)
 
@@ -149,28 +150,28 @@ class Snapshot:
         row = self.scheduler.state.table.rows.get(name)
         return row is not None and not failing[row]
 
-    def objections(self, pod: Pod, name: str) -> Objections:
-        """The reasons against one node, in the autoscaler's words."""
+    def failures(self, pod: Pod, name: str) -> FilterFailures:
+        """The filter failures on one node, worded as the autoscaler words them."""
         if self.passes(pod, name):
             return []
         framework, row = self.scheduler.framework_for(pod), self.scheduler.state.table.rows[name]
         if framework.refusal:
             return [(None, Failure(framework.refusal.reason, framework.refusal.message, unresolvable=True))]
         found = {each.failure.message: each for each in framework.rejections(pod).each if each.reported[row]}
-        return [(each.plugin, self._naming_taint(each.failure, pod, name)) for each in found.values()]
+        return [(each.plugin, self._with_taint_name(each.failure, pod, name)) for each in found.values()]
 
-    def _naming_taint(self, failure: Failure, pod: Pod, name: str) -> Failure:
+    def _with_taint_name(self, failure: Failure, pod: Pod, name: str) -> Failure:
         if failure.reason is not Reason.TAINT:
             return failure
         return failure_naming(untolerated(self.store.nodes[name].taints, pod.spec.tolerations)[0])
 
-    def _tell_taints(self) -> None:
-        if self._built:
-            self._built.taints_changed(self._retainted.values())
+    def _flush_taints(self) -> None:
+        if self._scheduler:
+            self._scheduler.taints_changed(self._retainted.values())
         self._retainted = {}
 
     def _update_masks(self, name: str) -> None:
-        if self._built and (row := self._built.state.table.rows.get(name)) is not None:
+        if self._scheduler and (row := self._scheduler.state.table.rows.get(name)) is not None:
             self._is_real[row] = name not in self._placeholders
             self._is_open[row] = name not in self._placeholders and name not in self.closed
 
@@ -182,11 +183,11 @@ class Snapshot:
     def _failing(self, pod: Pod) -> Mask:
         scopes = self._hints.scopes(pod)
         if self._retainted and any(scope.tolerations is not None for scope in scopes):
-            self._tell_taints()
+            self._flush_taints()
         if scopes and self._placeholders and self._placeholders_add_a_domain(pod):
             for name in self._placeholders:
                 del self.store.nodes[name]
-            self._placeholders, self.placeholders_matter = set(), True
+            self._placeholders, self.placeholders_skew_spread = set(), True
             self.release()
         return self.scheduler.framework_for(pod).failing(pod)
 

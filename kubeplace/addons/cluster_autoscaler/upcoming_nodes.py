@@ -1,4 +1,4 @@
-"""The cluster as it will be when the nodes on order are there, and the Pending pods that are left over even then."""
+"""The cluster as it will be once the upcoming nodes are Ready, and the Pending pods that still would not fit."""
 
 from collections.abc import Iterator
 from itertools import filterfalse
@@ -13,8 +13,8 @@ from kubeplace.core.simulation import QueuedPods, SchedulingQueue
 
 class UpcomingNodes:
     def __init__(self, provider: CloudProvider, scheduling_queue: SchedulingQueue) -> None:
-        self.promised: dict[str, str] = {}  # the node on order that each pod is expected to take
-        self.fitting: dict[str, str] = {}  # Pending pods that fit a node that is there, such as part of a gang
+        self.planned: dict[str, str] = {}  # the upcoming node that each pod is expected on
+        self.fitting: dict[str, str] = {}  # Pending pods that fit an existing node, such as part of a gang
         self._provider, self._queue, self._world = provider, scheduling_queue, provider.world
         self._cutoff = provider.flags.expendable_pods_priority_cutoff
         self._snapshot: Snapshot | None = None
@@ -25,10 +25,11 @@ class UpcomingNodes:
         if self._snapshot:
             self._snapshot.release()
         self._snapshot, self.fitting = None, {}
-        for key in [k for k, node in self.promised.items() if node not in orders or k not in pods or pods[k].node]:
-            del self.promised[key]
+        stale = [key for key, node in self.planned.items() if node not in orders or key not in pods or pods[key].node]
+        for key in stale:
+            del self.planned[key]
             if key in pods:
-                self._queue.outdate(pods[key])
+                self._queue.invalidate_for(pods[key])
         if orders.keys() != self._ordered:  # a node on order may be a new domain for a pod to spread over
             self._ordered = set(orders)
             for queued in self._queue.all.values():
@@ -38,24 +39,27 @@ class UpcomingNodes:
     def is_expendable(self, pod: Pod) -> bool:
         return pod.spec.priority < self._cutoff
 
-    def valued(self, pods: list[Pod]) -> list[Pod]:
-        """Those that are not expendable."""
+    def without_expendable(self, pods: list[Pod]) -> list[Pod]:
+        """Filter out the pods whose priority is below ``expendable_pods_priority_cutoff``."""
         return pods if self._world.store.priority_floor >= self._cutoff else [*filterfalse(self.is_expendable, pods)]
 
-    def unhelped(self) -> Iterator[QueuedPods]:
-        """The groups of Pending pods that the autoscaler cares for, most important first."""
+    def unschedulable(self) -> Iterator[QueuedPods]:
+        """The groups of Pending pods that can trigger a scale-up, highest priority first."""
         for queued in sorted(self._queue.all.values(), key=QueuedPods.rank):
             pod = queued.sample
             if not (queued.held or pod.nominated or self.is_expendable(pod) or pod.belongs_to_node):
                 yield queued
 
-    def left_over(self, queued: QueuedPods, upcoming: list[str]) -> list[str]:
-        """Those of the pods that fit nowhere yet. Of the nodes on order, only those `upcoming` are worth a try."""
+    def still_unplaced(self, queued: QueuedPods, upcoming: list[str]) -> list[str]:
+        """Place the pods on existing or upcoming nodes, and return the keys of those that fit nowhere.
+
+        Of the upcoming nodes, only those named in `upcoming` can fit these pods.
+        """
         store = self._world.store
-        keys = [key for key in queued.pods if key not in self.promised] if self.promised else list(queued.pods)
+        keys = [key for key in queued.pods if key not in self.planned] if self.planned else list(queued.pods)
         if store.all(QUOTA) and (stopped := self._world.scheduler.over_quota(queued.sample.cls.namespace)):
             keys = [key for key in keys if key not in stopped]
-        anywhere = bool(keys) and (self.differs_for(queued) or keys[0] in self._queue.gangs)
+        anywhere = bool(keys) and (self.may_differ_from_scheduler(queued) or keys[0] in self._queue.gangs)
         if not anywhere and not upcoming:
             return keys
         for placed, key in enumerate(keys):
@@ -63,17 +67,17 @@ class UpcomingNodes:
                 return keys[placed:]
             if not (node := self.snapshot().place(store.pods[key], None if anywhere else upcoming)):
                 return keys[placed:]
-            self.promise(key, node)
+            self.plan(key, node)
         return []
 
-    def differs_for(self, queued: QueuedPods) -> bool:
-        """Whether the autoscaler may judge a node that is there otherwise than the scheduler just has."""
-        return (queued.affected_by_scale_up and bool(self.promised)) or self._world.store.priority_floor < self._cutoff
+    def may_differ_from_scheduler(self, queued: QueuedPods) -> bool:
+        """Whether the autoscaler's result on an existing node may differ from the one that the scheduler just got."""
+        return (queued.affected_by_scale_up and bool(self.planned)) or self._world.store.priority_floor < self._cutoff
 
-    def promise(self, key: str, node: str) -> None:
-        expected = self.fitting if node in self._world.store.nodes else self.promised
+    def plan(self, key: str, node: str) -> None:
+        expected = self.fitting if node in self._world.store.nodes else self.planned
         expected[key] = node
-        self._queue.outdate(self._world.store.pods[key])
+        self._queue.invalidate_for(self._world.store.pods[key])
 
     def snapshot(self) -> Snapshot:
         if not self._snapshot:
@@ -94,11 +98,11 @@ class UpcomingNodes:
         return snapshot
 
     def templates(self) -> dict[str, NewNode]:
-        """The nodes that are on their way, by the names that they have in a snapshot."""
+        """The upcoming nodes, by the names that they have in a snapshot."""
         return {name: template for group in self._provider.groups for name, template in group.upcoming.items()}
 
     def expected_pods(self) -> dict[str, str]:
         """The node that each Pending pod is expected on, if any."""
         store = self._world.store
         nominated = {key: store.pods[key].nominated or "" for key in store.keys(tags.NOMINATED)}
-        return self.promised | self.fitting | nominated
+        return self.planned | self.fitting | nominated

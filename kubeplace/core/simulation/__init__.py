@@ -1,4 +1,14 @@
-"""A cluster in virtual time. Each module plays one part of Kubernetes, and all act on one `World`."""
+"""A cluster in virtual time. Each module models one part of Kubernetes, and all of them act on one `World`.
+
+Start with `engine.py`, which wires the parts together and runs the clock, and then read `world.py` and `clock.py`. Each
+part watches the world for changes and sets alarms, so nothing polls.
+
+- `actions/`: what the user does during a run, such as a drain or a scale.
+- `controllers/`: the workload controllers, and the base class of operators.
+- `scheduling/`: the scheduling queue and loop.
+- `nodes/`: kubelets, node failures, evictions, drains and upgrades.
+- `replay/`: jobs from a table, submitted at their times.
+"""
 
 from kubeplace.core.simulation.actions.reading import Actions, Time, read_actions, within
 from kubeplace.core.simulation.actions.writing import at

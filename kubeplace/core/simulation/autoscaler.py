@@ -1,4 +1,4 @@
-"""What the simulation asks of any autoscaler."""
+"""The interface between the simulation and a node autoscaler."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -32,7 +32,7 @@ class PreparedAutoscaler(Protocol):
         """A node of each kind that it may add, so that actions can name such nodes before they exist."""
 
     def start(self, world: World, kubelets: Kubelets, queue: SchedulingQueue) -> "RunningAutoscaler":
-        """Begin to watch the world. From then on it acts on the world's clock."""
+        """Start watching the world, and acting on its clock."""
 
 
 class RunningAutoscaler(Protocol):
@@ -43,4 +43,4 @@ class RunningAutoscaler(Protocol):
         """The hourly price of each node, past or present, whose price it knows."""
 
     def verdict_on(self, key: str) -> str:
-        """What it made of a Pending pod, as a sentence. Empty if it has nothing to say."""
+        """A sentence on what the autoscaler did for a Pending pod. Empty if there is nothing to report."""

@@ -1,4 +1,4 @@
-"""Workloads that each hold some room and wait for more, as when Spark drivers leave none for an executor."""
+"""Find workloads that each hold resources and wait for more, as when Spark drivers leave no room for executors."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,13 +22,13 @@ class Deadlock(NamedTuple):
 
 
 def find_deadlock(scheduler: Scheduler) -> Deadlock | None:
-    """It is one only if some workload could work, were it not for the others that cannot."""
+    """Stalled workloads are deadlocked only if one of them could make progress without the others' pods."""
     store = scheduler.store
     owners = _candidates(store)
     stalled = [owner for owner in owners if _is_stalled(owner, store.pods_of(owner.reference))]
-    if len(stalled) < 2 or any(_could_work(scheduler, owner, []) for owner in stalled[:_MAX_TRIED]):
+    if len(stalled) < 2 or any(_could_make_progress(scheduler, owner, []) for owner in stalled[:_MAX_TRIED]):
         return None
-    if not any(_could_work(scheduler, owner, stalled) for owner in stalled[:_MAX_TRIED]):
+    if not any(_could_make_progress(scheduler, owner, stalled) for owner in stalled[:_MAX_TRIED]):
         return None
     references = tuple(owner.reference for owner in stalled)
     (summary, advice), *others = {owner.deadlock for owner in stalled}
@@ -45,13 +45,16 @@ def _candidates(store: Store) -> list[Operated]:
 
 
 def deadlock_around(scheduler: Scheduler, pod: Pod) -> Deadlock | None:
-    """For a snapshot, which cannot show what will end: the pod's deadlock, if no job is at work that may free room."""
+    """The deadlock that the pod is part of in a snapshot.
+
+    A snapshot does not show what will finish, so there is none while any job that can deadlock is making progress.
+    """
     store = scheduler.store
     if not isinstance(own := workloads.find(store, pod.cls.owner), Operated) or not own.can_deadlock:
         return None
     for owner in _candidates(store):
         pods = store.pods_of(owner.reference)
-        if any(each.active for each in pods) and _works(owner, pods):
+        if any(each.active for each in pods) and _makes_progress(owner, pods):
             return None
     deadlock = find_deadlock(scheduler)
     return deadlock if deadlock and pod.cls.owner in deadlock.owners else None
@@ -59,17 +62,17 @@ def deadlock_around(scheduler: Scheduler, pod: Pod) -> Deadlock | None:
 
 def _is_stalled(owner: Workload, pods: list[Pod]) -> bool:
     active = [pod for pod in pods if pod.active]
-    return any(pod.node for pod in active) and any(pod.waiting for pod in active) and not _works(owner, active)
+    return any(pod.node for pod in active) and any(pod.waiting for pod in active) and not _makes_progress(owner, active)
 
 
-def _works(owner: Workload, pods: list[Pod]) -> bool:
-    """Whether it has enough of the pods that it has made so far."""
-    made = Counter(owner.set_name(pod.cls.labels) for pod in pods if pod.active)
+def _makes_progress(owner: Workload, pods: list[Pod]) -> bool:
+    """Whether enough of the pods that the workload has created so far are bound for it to make progress."""
+    created = Counter(owner.set_name(pod.cls.labels) for pod in pods if pod.active)
     placed = Counter(owner.set_name(pod.cls.labels) for pod in pods if pod.active and pod.node)
-    return made == placed or owner.pace(made, placed) > 0
+    return created == placed or owner.pace(created, placed) > 0
 
 
-def _could_work(scheduler: Scheduler, owner: Workload, without: Sequence[Workload]) -> bool:
+def _could_make_progress(scheduler: Scheduler, owner: Workload, without: Sequence[Workload]) -> bool:
     store = scheduler.store.copy()
     for other in without:
         if other is not owner:
@@ -79,4 +82,4 @@ def _could_work(scheduler: Scheduler, owner: Workload, without: Sequence[Workloa
     for pod in store.pods_of(owner.reference):
         if pod.waiting and not trial.held_back(pod) and (node := trial.choose(pod)):
             trial.bind(pod, node)
-    return _works(owner, store.pods_of(owner.reference))
+    return _makes_progress(owner, store.pods_of(owner.reference))

@@ -1,4 +1,4 @@
-"""The disruption controller, which counts each budget's pods as they change, and the eviction API, which heeds it."""
+"""The disruption controller, which tracks each budget's pods, and the eviction API, which enforces the budgets."""
 
 from collections.abc import Callable
 
@@ -21,10 +21,10 @@ from kubeplace.core.model import (
 
 
 class DisruptionBudgets:
-    """Budgets go by their keys. One is counted from the first time that somebody asks about it."""
+    """Budgets are identified by key. A budget's status is computed on first use, and then updated incrementally."""
 
     def __init__(self, store: Store, snapshot: Store, notes: dict[Note, None]) -> None:
-        self.watchers: list[Callable[[str], None]] = []  # told of each budget that may now give another answer
+        self.watchers: list[Callable[[str], None]] = []  # called with each budget whose status may have changed
         self._store, self._snapshot, self._notes = store, snapshot, notes
         self._statuses: dict[str, BudgetStatus] = {}
         self._covering: dict[PodClass, list[str]] = {}
@@ -35,8 +35,9 @@ class DisruptionBudgets:
         cls = pod.cls
         if cls not in self._covering:
             selectors = self._by_label()
-            nearby = (entry for tag in tags.labelled(cls.labels) for entry in selectors.get((cls.namespace, tag), ()))
-            self._covering[cls] = sorted(key for key, selector in nearby if selector.matches(cls.labels))
+            labels = tags.labelled(cls.labels)
+            candidates = (entry for tag in labels for entry in selectors.get((cls.namespace, tag), ()))
+            self._covering[cls] = sorted(key for key, selector in candidates if selector.matches(cls.labels))
         return self._covering[cls]
 
     def allowed(self, key: str) -> int:
@@ -77,7 +78,7 @@ class DisruptionBudgets:
             for key in self.over(pod):
                 if status := self._statuses.get(key):
                     status.count(pod, sign)
-                    self._tell(key)
+                    self._notify(key)
 
     def object_changed(self, obj: Obj) -> None:
         if obj["kind"] == BUDGET:
@@ -88,7 +89,7 @@ class DisruptionBudgets:
             for key in dict.fromkeys(key for pod in classes.values() for key in self.over(pod)):
                 if status := self._statuses.get(key):
                     status.owner_changed()
-                    self._tell(key)
+                    self._notify(key)
 
     def _status(self, key: str) -> BudgetStatus:
         if key not in self._statuses:
@@ -97,7 +98,7 @@ class DisruptionBudgets:
         return self._statuses[key]
 
     def _by_label(self) -> dict[tuple[str, tags.Tag], list[tuple[str, Selector]]]:
-        """Each budget's selector, under its namespace and a label that its pods must have."""
+        """Index the budgets' selectors by namespace and by a label that their pods must have."""
         if self._selectors is None:
             self._selectors = {}
             for budget in budgets_in(self._store):
@@ -106,6 +107,6 @@ class DisruptionBudgets:
                     self._selectors.setdefault((budget.namespace, tag), []).append((budget.key, selector))
         return self._selectors
 
-    def _tell(self, key: str) -> None:
+    def _notify(self, key: str) -> None:
         for watcher in self.watchers:
             watcher(key)

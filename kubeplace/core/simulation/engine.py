@@ -1,4 +1,4 @@
-"""Put the parts together, and let time pass."""
+"""The entry point of a run: `play` wires the parts to one `World`, and advances the clock."""
 
 import gc
 from collections.abc import Callable, Iterable
@@ -10,16 +10,16 @@ from kubeplace.core import workloads
 from kubeplace.core.io import JobTable, Profile
 from kubeplace.core.model import Note, NoteKind, Store, counted, format_duration
 from kubeplace.core.simulation.actions.base import Action, Components, Validation
-from kubeplace.core.simulation.actions.reading import naming_action
+from kubeplace.core.simulation.actions.reading import locating_errors
 from kubeplace.core.simulation.autoscaler import NodeAutoscaler
 from kubeplace.core.simulation.clock import Stage
 from kubeplace.core.simulation.controllers.manager import Controllers
-from kubeplace.core.simulation.controllers.operator import withdraw_unmade_pods
+from kubeplace.core.simulation.controllers.operator import remove_pods_created_later
 from kubeplace.core.simulation.deadlock import Deadlock, find_deadlock
 from kubeplace.core.simulation.history import EventKind, History
 from kubeplace.core.simulation.nodes.drain import Drains
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
-from kubeplace.core.simulation.nodes.node_lifecycle import NodeLifecycle, as_controlled
+from kubeplace.core.simulation.nodes.node_lifecycle import NodeLifecycle, with_consistent_conditions
 from kubeplace.core.simulation.nodes.pressure import Pressure
 from kubeplace.core.simulation.nodes.replacement import NodeReplacement, NodeReplacements
 from kubeplace.core.simulation.nodes.taint_eviction import PodGC, TaintEviction
@@ -32,12 +32,12 @@ from kubeplace.core.simulation.volumes import VolumeController
 from kubeplace.core.simulation.world import World
 from kubeplace.errors import InputError
 
-HORIZON = 7 * 86400  # after the last action or job
+HORIZON = 7 * 86400  # seconds that a run may go on after the last action or job
 MAX_CHURN, CHURN_PER_POD = 5000, 10
 
 
 class QueueController:
-    """A queueing system during a run. This one holds no pod."""
+    """The base class for a queueing system such as Kueue. This default holds back no pods."""
 
     def __init__(self, world: World, kubelets: Kubelets, controllers: Controllers) -> None:
         self._world, self._kubelets, self._controllers = world, kubelets, controllers
@@ -47,11 +47,11 @@ class QueueController:
         return None
 
     def messages(self) -> dict[str, str]:
-        """Why each pod that it still holds waits."""
+        """Why each pod that is still queued is waiting."""
         return {}
 
     def held_back(self) -> set[str]:
-        """Those of the pods whose admission could not be judged."""
+        """The queued pods whose admission could not be checked."""
         return set()
 
 
@@ -64,11 +64,11 @@ class RunRecord:
     history: History
     notes: list[Note]
     pending: dict[str, str]  # why each Pending pod is Pending
-    autoscaler_verdicts: dict[str, str]  # the part of that which is the autoscaler's
-    held_back: set[str]  # those of them that something which is not modelled may yet place
+    autoscaler_verdicts: dict[str, str]  # the autoscaler's part of each of those messages
+    held_back: set[str]  # Pending pods that something which is not modelled may still place
     stranded: list[str]  # pods that nothing has evicted from a node that is down
     drains: dict[str, str]  # what holds up each unfinished drain
-    rollouts: dict[str, str]  # what is left of each that an action began
+    rollouts: dict[str, str]  # what remains of each rollout that an action began
     deadlock: Deadlock | None
     replacements: list[NodeReplacement]
     replaced: set[str]  # the owners whose controllers would still replace a pod
@@ -78,7 +78,7 @@ class RunRecord:
     queues: Any  # the queueing system's log; None if the cluster has no queue
     config: Profile
     settled: bool  # whether nothing was left to happen
-    cut_short: bool  # whether it was stopped at a bound that the user did not set
+    cut_short: bool  # whether the run hit a limit that the user did not set
 
 
 def play(
@@ -93,20 +93,20 @@ def play(
     remarks: Iterable[Note] = (),
     on_progress: Callable[[float], None] = lambda now: None,
 ) -> RunRecord:
-    """Run on `store`, which becomes the end state."""
-    store.nodes = {name: as_controlled(node) for name, node in store.nodes.items()}
+    """Run the simulation on `store`, which is changed in place and becomes the end state."""
+    store.nodes = {name: with_consistent_conditions(node) for name, node in store.nodes.items()}
     jobs = admit_jobs(table, store) if table else []
     notes = [*(table.notes if table else ()), *remarks]
     prepared = autoscaler._prepare(store, notes) if autoscaler else None
     if actions:
         future_pods = (pod for job in jobs for pod in job.pods)
-        _rehearse(actions, Validation(store, prepared.templates() if prepared else (), future_pods))
+        _validate_actions(actions, Validation(store, prepared.templates() if prepared else (), future_pods))
 
-    withdraw_unmade_pods(store)
+    remove_pods_created_later(store)
     world = World(store, config, seed)
     world.notes.update(dict.fromkeys(notes))
     world.pod_watchers.append(lambda old, new: on_progress(world.clock.now))
-    startup.at_once.update(job.owner for job in jobs if job.pods)
+    startup.ready_at_once.update(job.owner for job in jobs if job.pods)
     kubelets = Kubelets(world, startup)
     scheduling_queue = SchedulingQueue(world)
     node_lifecycle = NodeLifecycle(world, kubelets)
@@ -127,23 +127,23 @@ def play(
         world.clock.at(action.time, partial(_perform, action, parts), Stage.ACTION)
 
     last_action = max((action.time for action in actions), default=0)
-    pods = len(store.pods) + sum(len(job.pods) for job in jobs) + sum(action.most_new_pods for action in actions)
+    pods = len(store.pods) + sum(len(job.pods) for job in jobs) + sum(action.max_new_pods for action in actions)
     settled = _advance(
         world,
         until,
         last_work=lambda: max(last_action, replay.last_due, replacements.last_step),
-        most_churn=MAX_CHURN + CHURN_PER_POD * pods,
+        max_churn=MAX_CHURN + CHURN_PER_POD * pods,
         on_progress=on_progress,
     )
-    _note_what_was_not_played(world, actions)
+    _note_unsimulated(world, actions)
     world.notes.update(dict.fromkeys(startup.notes()))
     pending = scheduling.messages() | queues.messages()
     held_back = scheduling.held_back() | queues.held_back()
-    deadlock = find_deadlock(world.scheduler) if pending and (settled or replay.is_at_rest) else None
+    deadlock = find_deadlock(world.scheduler) if pending and (settled or replay.is_idle) else None
     if deadlock:
         world.note(str(deadlock))
-        caught = (key for key in pending if store.pods[key].cls.owner in deadlock.owners)
-        pending |= {key: f"Deadlock: {deadlock.summary}. {pending[key]}" for key in caught}
+        deadlocked = (key for key in pending if store.pods[key].cls.owner in deadlock.owners)
+        pending |= {key: f"Deadlock: {deadlock.summary}. {pending[key]}" for key in deadlocked}
     rollouts = controllers.unfinished_rollouts()  # this may add notes
     verdicts = {key: loop.verdict_on(key) for key in pending} if loop else {}
     world.release_caches()
@@ -164,7 +164,7 @@ def play(
         rollouts=rollouts,
         deadlock=deadlock,
         replacements=replacements.records(),
-        replaced=controllers.at_work() | {job.owner for job in jobs if job.pods and not job.refusal},
+        replaced=controllers.active_owners() | {job.owner for job in jobs if job.pods and not job.refusal},
         kept=loop.kept() if loop else {},
         prices=world.prices | (loop.prices() if loop else {}),
         jobs=jobs if table else None,
@@ -175,14 +175,14 @@ def play(
     )
 
 
-def _rehearse(actions: list[Action], validation: Validation) -> None:
+def _validate_actions(actions: list[Action], validation: Validation) -> None:
     """Raise InputError for the first bad action."""
     for action in actions:
-        with naming_action(action.position):
+        with locating_errors(action.position):
             action.validate(validation)
 
 
-def _note_what_was_not_played(world: World, actions: list[Action]) -> None:
+def _note_unsimulated(world: World, actions: list[Action]) -> None:
     if late := [action for action in actions if action.time > world.history.end]:
         text = f"The run ended before {counted(len(late), 'action')}, the first at {format_duration(late[0].time)}."
         world.note(text, NoteKind.NOT_CHECKED)
@@ -218,10 +218,10 @@ def _advance(
     world: World,
     until: float | None,
     last_work: Callable[[], float],
-    most_churn: int,
+    max_churn: int,
     on_progress: Callable[[float], None],
 ) -> bool:
-    """Let time pass, and say whether nothing was left to happen. `last_work` is when the user's work last goes on."""
+    """Advance the clock, and return whether the run settled. `last_work` gives when the user's last work ends."""
     clock, history = world.clock, world.history
     collector = _GarbageCollector()
     while (time := clock.peek(until)) is not None:
@@ -230,19 +230,17 @@ def _advance(
         if time > limit:
             history.end = limit
             if until is None:
-                world.note(
-                    f"The run stopped {format_duration(HORIZON)} after its last action or job, with more to happen."
-                )
+                horizon = format_duration(HORIZON)
+                world.note(f"The run stopped {horizon} after its last action or job, with more to happen.")
             return False
-        if world.churn > most_churn:
+        if world.churn > max_churn:
             history.end = clock.now
-            last = next(
-                (e for e in reversed(history.events) if e.event in (EventKind.EVICTED, EventKind.PREEMPTED)), None
-            )
-            culprit = f" The last to go was {last.pod}: {last.detail}." if last else ""
+            evictions = (e for e in reversed(history.events) if e.event in (EventKind.EVICTED, EventKind.PREEMPTED))
+            last = next(evictions, None)
+            culprit = f" The last pod evicted was {last.pod}: {last.detail}." if last else ""
             world.note(
                 f"The scenario never settles. The run stopped at {format_duration(clock.now)},"
-                f" at its bound of {most_churn:,} evictions and node removals.{culprit}"
+                f" at its bound of {max_churn:,} evictions and node removals.{culprit}"
             )
             return False
         clock.step()

@@ -67,7 +67,7 @@ class Event(NamedTuple):
 
 
 class Change(NamedTuple):
-    """A pod, node or other object before and after. None is for one that is not there."""
+    """A pod, node or other object before and after a change. None means that it did not exist."""
 
     time: float
     old: Pod | Node | Obj | None
@@ -79,20 +79,20 @@ class History:
     start: Store
     events: list[Event] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
-    disruptions: set[int] = field(default_factory=set)  # the events at which a pod was taken from its owner
+    disruptions: set[int] = field(default_factory=set)  # indexes of events that took a pod its owner still wanted
     groups: dict[str, str] = field(default_factory=dict)  # each node's group, or else its pool
-    limits: dict[str, int] = field(default_factory=dict)  # the most nodes that an autoscaler gives each group
+    limits: dict[str, int] = field(default_factory=dict)  # each autoscaled group's maximum size
     end: float = 0.0
 
     def store_at(self, time: float) -> Store:
-        """The cluster when all that happens at `time` has happened."""
+        """The cluster after all changes up to and including `time`."""
         store = self.start.copy()
         for _ in self.replay(store, time):
             pass
         return store
 
     def replay(self, store: Store, until: float) -> Iterator[Change]:
-        """Make each change to `store`, and yield it when it is made."""
+        """Apply each change to `store`, and yield it once it is applied."""
         for change in self.changes:
             time, old, new = change
             if time > until:

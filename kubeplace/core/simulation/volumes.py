@@ -1,6 +1,6 @@
-"""The volume controller and the provisioners, for the new claims that do not wait for a pod.
+"""The volume controller and the provisioners, for new claims that do not wait for their first consumer.
 
-A claim from a cluster that is still unbound has had its chance, and is left as it is.
+A claim that was already unbound in the real cluster is left as it is, since that cluster failed to bind it.
 """
 
 from kubeplace.core.model import Claim, Obj, Pod, Volume, dig, replaced, storage
@@ -45,25 +45,25 @@ class VolumeController:
                     self._world.put_object(obj)
 
     def _existing_volume(self, claim: Claim) -> Volume | None:
-        """The one that is set aside for the claim, or else the smallest that suits it."""
+        """The volume that is reserved for the claim, or else the smallest free one that suits it."""
         name, wanted = claim.volume_name, claim.selector
         suitable = [
             volume for volume in storage.volumes_in(self._store) if name in ("", volume.key) and volume.suits(claim)
         ]
-        set_aside = [volume for volume in suitable if volume.reserved_for]
+        reserved = [volume for volume in suitable if volume.reserved_for]
         free = [v for v in suitable if v.is_free and (name or wanted.matches(v.labels))]
-        return min(set_aside or free, key=lambda volume: volume.size, default=None)
+        return min(reserved or free, key=lambda volume: volume.size, default=None)
 
     def _new_volume(self, claim: Claim) -> Volume | None:
         storage_class = claim.storage_class(self._store)
         if not claim.can_provision(self._store):
             return None
         volume = storage.volume_for(claim, storage_class.driver)
-        if self._may_be_out_of_reach(storage_class.driver):
+        if self._may_have_topology(storage_class.driver):
             volume = replaced(volume, "metadata", "annotations", storage.REACH_UNKNOWN, value="true")
         return Volume(volume)
 
-    def _may_be_out_of_reach(self, driver: str) -> bool:
+    def _may_have_topology(self, driver: str) -> bool:
         """Whether the driver's volumes may be tied to a zone or a node. Only CSINodes can rule that out."""
         entries = (entry for node in self._store.all("CSINode").values() for entry in dig(node, "spec", "drivers"))
         registered = [entry for entry in entries if entry.get("name") == driver]

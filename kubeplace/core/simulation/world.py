@@ -1,4 +1,4 @@
-"""The API server's part: it holds the objects, records each change, and tells those who watch."""
+"""The API server's role: `World` holds the objects, records each change, and notifies watchers."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -21,7 +21,7 @@ NodeWatcher: TypeAlias = Callable[[Node | None, Node | None], None]
 ObjectWatcher: TypeAlias = Callable[[Obj | None, Obj | None], None]
 
 _POLICIES = ("LimitRange", "Namespace", "PriorityClass", "RuntimeClass", "ServiceAccount")
-_SOME_DAY = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # second 0 of a cluster that has no dates
+_DEFAULT_EPOCH = datetime(2026, 1, 1, tzinfo=UTC).timestamp()  # second 0 of a cluster that has no dates
 
 
 class World:
@@ -33,11 +33,11 @@ class World:
         self.pod_watchers: list[PodWatcher] = []
         self.node_watchers: list[NodeWatcher] = []
         self.object_watchers: list[ObjectWatcher] = []
-        self.policy_watchers: dict[Callable[[], None], None] = {}  # told when admission may answer otherwise
+        self.policy_watchers: dict[Callable[[], None], None] = {}  # called when an admission policy changes
         self.policy_changes = 0
         self._epoch = _latest_date(store)
-        self._born: dict[str, float] = {}
-        self._all_dated = False
+        self._created_at: dict[str, float] = {}
+        self._has_start_times = False
         self._scheduler = Scheduler(store, config, seed)
         self._deferred = DeferredNodeChanges(self._scheduler)
         self.profiles = self._scheduler.profiles
@@ -45,19 +45,19 @@ class World:
         self.zone_outages = ZoneOutages(store)
         self.admission = PodAdmission(self.history.start)
         self.budgets = DisruptionBudgets(store, self.history.start, self.notes)
-        self.prices: dict[str, float] = {}  # of each node, past or present, that has one
+        self.prices: dict[str, float] = {}  # hourly, for each past or present node that has a price
         for node in store.nodes.values():
-            self._keep_price(node)
+            self._record_price(node)
 
     @property
     def scheduler(self) -> Scheduler:
-        """The scheduler, told now of the changes to nodes that were put off."""
-        self._deferred.tell()
+        """The scheduler, with all deferred node changes applied."""
+        self._deferred.flush()
         return self._scheduler
 
     def scheduler_for(self, pod: Pod) -> Scheduler:
-        """The scheduler, to ask about this pod alone. Node changes that cannot affect the pod stay deferred."""
-        self._deferred.tell_what_shows_to(pod)
+        """The scheduler, for questions about this pod only. Node changes that cannot affect it stay deferred."""
+        self._deferred.flush_for(pod)
         return self._scheduler
 
     def scheduler_on(self, store: Store) -> Scheduler:
@@ -93,16 +93,19 @@ class World:
     def time_of(self, date: str) -> float:
         return seconds(date) - self._epoch
 
-    def born(self, pod: Pod) -> float:
-        """When the pod was made. One with no date is taken to be new at the start."""
-        if pod.key not in self._born:
-            self._born[pod.key] = min(pod.created - self._epoch, 0)
-        return self._born[pod.key]
+    def created_at(self, pod: Pod) -> float:
+        """When the pod was created, in run time. A pod without a creationTimestamp counts as created at second 0."""
+        if pod.key not in self._created_at:
+            self._created_at[pod.key] = min(pod.created - self._epoch, 0)
+        return self._created_at[pod.key]
 
-    def date_running_pods(self) -> None:
-        """Preemption spares the older pod, so those that ran at the start must be older than those started since."""
-        if not self._all_dated:
-            self._all_dated, state = True, self.scheduler.state
+    def backfill_start_times(self) -> None:
+        """Give a startTime to the running pods that lack one.
+
+        Preemption spares older pods, so those that ran at the start must be older than those started since.
+        """
+        if not self._has_start_times:
+            self._has_start_times, state = True, self.scheduler.state
             for pod in [pod for pod in self.store.pods.values() if pod.phase == "Running"]:
                 if "startTime" not in pod.status:
                     state.put(with_status(pod, startTime=_date(self._epoch)))
@@ -110,42 +113,42 @@ class World:
     # Pods
 
     def create_pod(self, pod: Pod, workload: Obj | None = None) -> None:
-        self._born[pod.key] = self.clock.now
+        self._created_at[pod.key] = self.clock.now
         self.history.events.append(Event(self.clock.now, EventKind.CREATED, pod.key, pod.cls.owner))
         if pod.node:
             self.record(EventKind.BOUND, pod)
         if pod.cls.claims:
-            had = len(self.store.all(storage.CLAIM))
+            claims_before = len(self.store.all(storage.CLAIM))
             make_claims(self.store, pod, workload)
-            if len(self.store.all(storage.CLAIM)) != had:
+            if len(self.store.all(storage.CLAIM)) != claims_before:
                 self._scheduler.objects_changed()
                 self._record_storage(pod)
         self.put_pod(pod)
 
     def bind(self, pod: Pod, node: str, start: Callable[[Pod], Pod]) -> None:
-        """`start` gives the pod the status that its kubelet would, so that watchers hear of one change."""
+        """Bind a pod. `start` sets the status that its kubelet would, so that watchers see a single change."""
         scheduler = self.scheduler_for(pod)
         scheduler.reserve(pod, node)
         scheduler.state.put(bound := start(pod.bound_to(node)))
         self._record_storage(pod)
         self.record(EventKind.BOUND, bound)
-        self._changed(pod, bound)
+        self._pod_changed(pod, bound)
 
     def put_pod(self, pod: Pod) -> None:
         old = self.store.pods.get(pod.key)
-        if self._deferred.shows_to_all:
+        if self._deferred.affects_all_pods:
             self.store.put_pod(pod)
         else:
             self._scheduler.state.put(pod)
-        self._changed(old, pod)
+        self._pod_changed(old, pod)
 
     def remove_pod(self, key: str) -> None:
-        pod = self.store.remove_pod(key) if self._deferred.shows_to_all else self._scheduler.state.remove(key)
-        self._born.pop(key, None)
+        pod = self.store.remove_pod(key) if self._deferred.affects_all_pods else self._scheduler.state.remove(key)
+        self._created_at.pop(key, None)
         for volume in pod.spec.manifest.get("volumes", ()):
             if "ephemeral" in volume and (claim := self.store.find(f"{storage.CLAIM}/{key}-{volume.get('name')}")):
                 self.remove_object(claim)
-        self._changed(pod, None)
+        self._pod_changed(pod, None)
 
     # Nodes
 
@@ -155,7 +158,7 @@ class World:
         if not old:
             if node.pool:
                 self.history.groups.setdefault(node.name, node.pool)
-            self._keep_price(node)
+            self._record_price(node)
             self.record(EventKind.NODE_ADDED, node=node.name)
         before = old.taints if old else ()
         for taint in node.taints:
@@ -182,13 +185,13 @@ class World:
         self._object_changed(old, obj)
 
     def put_status(self, obj: Obj) -> None:
-        """Keep an object whose change nobody watches for, and no verdict of the scheduler depends on."""
+        """Store an object without notifying watchers. The change must not affect any result of the scheduler."""
         old = self.store.find(reference_to(obj))
         self.store.put(obj)
         self.history.changes.append(Change(self.clock.now, old, obj))
 
     def remove_status(self, obj: Obj) -> None:
-        """Drop an object that `put_status` has kept."""
+        """Remove an object that `put_status` stored."""
         self.store.remove(obj)
         self.history.changes.append(Change(self.clock.now, obj, None))
 
@@ -196,7 +199,7 @@ class World:
         self.store.remove(obj)
         self._object_changed(obj, None)
 
-    def _changed(self, old: Pod | None, new: Pod | None) -> None:
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self.history.changes.append(Change(self.clock.now, old, new))
         self.budgets.pod_changed(old, new)
         for watcher in self.pod_watchers:
@@ -220,7 +223,7 @@ class World:
         for watcher in self.object_watchers:
             watcher(old, new)
 
-    def _keep_price(self, node: Node) -> None:
+    def _record_price(self, node: Node) -> None:
         if (price := price_of(node.manifest)) is not None:
             self.prices[node.name] = price
 
@@ -232,7 +235,7 @@ class World:
 
 
 def with_status(pod: Pod, **fields: object) -> Pod:
-    """A copy with these fields of its status. None removes one."""
+    """Copy the pod with these status fields set. A value of None removes the field."""
     status = {name: value for name, value in (pod.status | fields).items() if value is not None}
     return Pod(pod.key, pod.cls, pod.node, pod.demand, pod.metadata, status)
 
@@ -248,7 +251,7 @@ def _date(timestamp: float) -> str:
 
 
 def _latest_date(store: Store) -> float:
-    """A snapshot does not say when it was taken, so its latest date stands for second 0."""
+    """A snapshot does not record when it was taken, so its latest timestamp is used as second 0."""
     pods = store.pods.values()
     dates = {pod.metadata.get("creationTimestamp") for pod in pods} | {pod.status.get("startTime") for pod in pods}
     dates.update(node.manifest["metadata"].get("creationTimestamp") for node in store.nodes.values())
@@ -257,4 +260,4 @@ def _latest_date(store: Store) -> float:
         for pod in pods
         if pod.terminating
     ]
-    return max([*(seconds(date) for date in dates if date), *deletions], default=_SOME_DAY)
+    return max([*(seconds(date) for date in dates if date), *deletions], default=_DEFAULT_EPOCH)

@@ -8,7 +8,7 @@ import kubeplace as kp
 from benchmarks.zone_loss import lose_a_zone, unplaced
 from kubeplace.addons.cluster_autoscaler.moves import SimulatedMoves
 from kubeplace.addons.cluster_autoscaler.scale_up import ScaleUp
-from kubeplace.addons.cluster_autoscaler.verdicts import Verdicts
+from kubeplace.addons.cluster_autoscaler.template_fit import TemplateFits
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.framework import Framework
 
@@ -40,10 +40,10 @@ def test_scale_up_says_the_same_if_it_asks_a_snapshot_of_the_cluster_at_every_sc
     quick = lose_a_zone(cluster, kp.Autoscaler()).events
 
     def from_a_snapshot(verdicts, queued, groups):
-        found = {group: verdicts._objections_in_cluster(queued.sample, verdicts._templates[group]) for group in groups}
-        return {group: [failure.message for _, failure in objections] for group, objections in found.items()}
+        found = {group: verdicts._failures_in_cluster(queued.sample, verdicts._templates[group]) for group in groups}
+        return {group: [failure.message for _, failure in failures] for group, failures in found.items()}
 
-    monkeypatch.setattr(Verdicts, "objections", from_a_snapshot)
-    monkeypatch.setattr(ScaleUp, "_hopeless", property(lambda _: {}, lambda *_: None), raising=False)
+    monkeypatch.setattr(TemplateFits, "failures", from_a_snapshot)
+    monkeypatch.setattr(ScaleUp, "_no_fit_cache", property(lambda _: {}, lambda *_: None), raising=False)
     assert quick.equals(lose_a_zone(cluster, kp.Autoscaler()).events)
     assert quick["detail"].str.contains("didn't trigger scale-up: .*topology spread").any()

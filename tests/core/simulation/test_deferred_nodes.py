@@ -1,4 +1,4 @@
-"""The scheduler hears late of the node changes that cannot affect a pod. That saves work and alters no run."""
+"""Node changes that cannot affect a pod reach the scheduler late. That saves work, and must not change a run."""
 
 import random
 
@@ -43,9 +43,9 @@ def shrinking_cluster(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_run_is_the_same_if_the_scheduler_hears_of_every_change_at_once(seed, monkeypatch):
+def test_a_run_is_the_same_if_no_node_change_is_deferred(seed, monkeypatch):
     late = shrinking_cluster(seed)
-    monkeypatch.setattr(DeferredNodeChanges, "tell_what_shows_to", lambda changes, pod: changes.tell())
+    monkeypatch.setattr(DeferredNodeChanges, "flush_for", lambda changes, pod: changes.flush())
     assert late.events.equals(shrinking_cluster(seed).events)
     assert late.summary["nodes_removed"] >= 4
 

@@ -6,6 +6,7 @@ from timelines import budget, on, running, seen, with_spec
 
 import kubeplace as kp
 from kubeplace import at
+from kubeplace.core.simulation import engine
 
 UNREACHABLE = "node.kubernetes.io/unreachable:NoExecute"
 
@@ -150,7 +151,7 @@ def test_the_kubelet_evicts_by_excess_then_priority_one_pod_a_round():
 
 @pytest.mark.parametrize("seconds", [0, 13])
 def test_a_replacement_that_is_evicted_for_ever_stops_at_the_bound(seconds, monkeypatch):
-    monkeypatch.setattr("kubeplace.core.simulation.engine.MAX_CHURN", 100)
+    monkeypatch.setattr(engine, "MAX_CHURN", 100)
     patience = [{"key": "x", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds}]
     bouncer = workload("Deployment", "web", 1, tolerations=patience, terminationGracePeriodSeconds=0)
     run = kp.simulate(running([node("n1")], bouncer), [at(0).taint("n1", "x:NoExecute")])

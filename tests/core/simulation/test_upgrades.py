@@ -18,6 +18,7 @@ from kubeplace.cli import main
 from kubeplace.core.cluster.cluster import store_of
 from kubeplace.core.cluster.node_edits import Cordon
 from kubeplace.core.model import progress_bar
+from kubeplace.core.simulation.actions import apply as apply_action
 from kubeplace.core.simulation.world import World
 
 EKS, GKE = "eks.amazonaws.com/nodegroup", "cloud.google.com/gke-nodepool"
@@ -224,7 +225,7 @@ class TestApply:
         ],
     )
     def test_the_limits_hold_for_all_actions_together(self, cluster, monkeypatch, limit, objects, words):
-        monkeypatch.setattr(f"kubeplace.core.simulation.actions.apply.{limit}", 4)
+        monkeypatch.setattr(apply_action, limit, 4)
         kp.simulate(cluster, at(0).apply(objects[:-1]))
         with pytest.raises(kp.InputError, match=f"limit of {words}"):
             kp.simulate(cluster, at(0).apply(objects))

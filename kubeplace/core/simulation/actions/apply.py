@@ -49,7 +49,7 @@ class ApplyAction(Action):
         if not isinstance(self.object, dict) or not isinstance(self.object.get("metadata"), dict):
             raise InputError("must be one manifest, with a kind and metadata.", field="object")
         _check_size(self.object)
-        with suppress(ValueError):  # it holds something that is not plain data, for the schema to name
+        with suppress(ValueError):  # not plain data, which the schema check reports later
             self.object = deep_copy(self.object)
 
     def validate(self, validation: Validation) -> None:
@@ -57,7 +57,7 @@ class ApplyAction(Action):
         if isinstance(obj, Node):
             if obj.name not in store.nodes:
                 specs = map(workloads.daemon_spec, store.all("DaemonSet").values())
-                validation.unmade_pods += sum(workloads.daemon_runs_on(spec, obj) for spec in specs)
+                validation.future_daemon_pods += sum(workloads.daemon_runs_on(spec, obj) for spec in specs)
             store.nodes[obj.name] = obj
         elif isinstance(obj, Pod):
             store.put_pod(obj)
@@ -67,7 +67,7 @@ class ApplyAction(Action):
                 _add_missing_pods(store, obj)
         if len(store.nodes) - len(validation.future_nodes) > MAX_NODES:
             raise InputError(f"takes the cluster past the limit of {MAX_NODES:,} nodes.")
-        if len(store.pods) + validation.unmade_pods > MAX_PODS:
+        if len(store.pods) + validation.future_daemon_pods > MAX_PODS:
             raise InputError(f"takes the cluster past the limit of {MAX_PODS:,} pods.")
 
     def perform(self, parts: Components) -> None:
@@ -96,13 +96,13 @@ class ApplyAction(Action):
         return f"apply {self.object.get('kind')}/{metadata.get('name') or metadata.get('generateName')}"
 
     def _unchecked(self, store: Store, obj: Obj) -> Iterator[Note]:
-        """What is not modelled of the object, or may be held against it. The run goes on as if it were let in."""
+        """Note what is not modelled about the object, or may reject it. The run continues as if it were admitted."""
         old = store.manifest(reference_to(obj))
         if workloads.is_workload(obj):
             yield from workloads.of(obj, store).notes()
         if workloads.is_workload(obj) or (obj["kind"] == "Pod" and not old):
             breaches = pod_security.breaches(self.object)
-            # A patch shows what it adds, which is all that baseline forbids, but not all that restricted asks for.
+            # A patch shows all that it adds, which is enough to check baseline, but not to check restricted.
             if not old or "baseline" in breaches:
                 yield from pod_security.notes_on(store, reference_to(obj), breaches)
         if obj["kind"] != "Node":
@@ -120,11 +120,8 @@ class ApplyAction(Action):
         if not (validators := Validators(store, [])).hooks:
             return
         if old:
-            hooks = (
-                hook
-                for hook in validators.hooks
-                if hook.selects(Request(obj, old), store) and not hook.is_trusted(store)
-            )
+            selecting = (hook for hook in validators.hooks if hook.selects(Request(obj, old), store))
+            hooks = (hook for hook in selecting if not hook.is_trusted(store))
             texts = [f"{reference}: {hook} may refuse the change. {hook.how_to_trust}" for hook in hooks]
         else:
             load_into(store := store.copy(), self.object)
@@ -144,11 +141,9 @@ class ApplyAction(Action):
         if obj["kind"] == "Node":
             return Node.of(obj)
         if obj["kind"] == "Pod":
-            return (
-                _changed_pod(Pod.of(old), obj)
-                if old
-                else Pod.of(admit_pod(PodAdmission(store).with_injected(obj), store))
-            )
+            if old:
+                return _changed_pod(Pod.of(old), obj)
+            return Pod.of(admit_pod(PodAdmission(store).with_injected(obj), store))
         if workloads.is_workload(obj) and not is_stored(self.object):
             for path, problem in workloads.of(obj).faults():
                 raise documents[0].error(path, problem)
@@ -158,24 +153,24 @@ class ApplyAction(Action):
 
 
 def _check_size(obj: Obj) -> None:
-    """A manifest that was given as a dict has passed no file's limits."""
+    """Apply the size and depth limits, which a manifest that was given as a dict has not been checked against."""
     size = 0
-    to_see: list[tuple[Any, int]] = [(obj, 0)]
-    while to_see:
-        value, depth = to_see.pop()
+    stack: list[tuple[Any, int]] = [(obj, 0)]
+    while stack:
+        value, depth = stack.pop()
         size += len(value) if isinstance(value, str | dict | list) else 1
         if depth > MAX_DEPTH:
             raise InputError(f"is {TOO_DEEP}", field="object")
         if size > MAX_OBJECT_BYTES:
             raise InputError(f"is larger than the limit of {MAX_OBJECT_BYTES >> 20} MiB.", field="object")
         if isinstance(value, dict):
-            to_see += [(part, depth + 1) for part in value.values()]
+            stack += [(part, depth + 1) for part in value.values()]
         elif isinstance(value, list):
-            to_see += [(part, depth + 1) for part in value]
+            stack += [(part, depth + 1) for part in value]
 
 
 def _add_missing_pods(store: Store, workload: Obj) -> None:
-    """Which pods a workload drops is for the run to say."""
+    """Add the pods that the workload lacks, but remove none: the run decides which pods are deleted."""
     before = store.pods_of(reference_to(workload))
     if before or not controllers.has_pods(store, workload):
         controllers.reconcile(store, workload)
@@ -202,7 +197,7 @@ def _merged(old: Any, patch: Obj) -> Obj:
 
 
 def _refuse_new_faults(store: Store, old: Obj, merged: Obj) -> None:
-    """A fault in an object from a cluster is only noted. One that the user's change brings is an error."""
+    """A fault in an object from a cluster is only noted. One that the user's change introduces is an error."""
     if (fault := _fault_in(store, merged)) and not _fault_in(store, old):
         raise fault
 
@@ -220,22 +215,21 @@ def _has_new_template(old: Obj, new: Obj) -> bool:
 
 
 def _changed_object(old: Obj, new: Obj) -> Obj:
-    """Its status is dropped where the change leaves it telling of something else."""
+    """The updated object, without its status if the change makes that stale."""
     kind = new["kind"]
     has_new_template = _has_new_template(old, new)
     if kind == "Job" and has_new_template and not dig(old, "spec").get("suspend"):
         raise InputError(f"{reference_to(new)} exists, and a Job's template cannot be changed.", field="spec.template")
     if kind == budgets.BUDGET:
-        is_outdated = (
-            not budgets.Budget(old).needs_scale or budgets.Budget(old).selector != budgets.Budget(new).selector
-        )
+        before, after = budgets.Budget(old), budgets.Budget(new)
+        is_outdated = not before.needs_scale or before.selector != after.selector
     else:
         is_outdated = kind in ROLLED_KINDS and has_new_template
     return replaced(new, "status", value=None) if is_outdated else new
 
 
 def _changed_pod(old: Pod, obj: Obj) -> Pod:
-    """A pod that exists can gain tolerations and labels, and lose its gates, but stays where and what it is."""
+    """An existing pod can gain tolerations and labels and lose its gates. Its node and other fields stay."""
     if Pod.of(obj).spec.node_rules != old.spec.node_rules:
         raise InputError(f"the pod {old.key} exists, so its node rules cannot be changed.", field="spec")
     spec, given = old.spec.manifest, obj["spec"]

@@ -1,4 +1,4 @@
-"""What every action has, and what it acts on."""
+"""The base class of actions, and the objects that they are validated against and act on."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -32,15 +32,15 @@ class Components(NamedTuple):
 
 
 class Validation:
-    """A copy of the cluster on which the actions are tried with no time passing, so that bad ones are refused first.
+    """A copy of the cluster on which the actions are tried before the run, so that bad ones are rejected early.
 
-    The nodes and pods given stand for those that an autoscaler and a table of jobs will add.
+    `future_nodes` and `future_pods` represent those that an autoscaler and a table of jobs will add.
     """
 
     def __init__(self, store: Store, future_nodes: Iterable[Node], future_pods: Iterable[Pod]) -> None:
         self.store = store.copy()
         self.future_nodes = {node.name: node for node in future_nodes}
-        self.unmade_pods = 0  # those that DaemonSets will put on the nodes that actions add
+        self.future_daemon_pods = 0  # pods that DaemonSets will put on the nodes that actions add
         self.store.nodes.update(self.future_nodes)
         for pod in future_pods:
             self.store.put_pod(pod)
@@ -69,17 +69,17 @@ class Action(ABC):
         return cls(position=position, time=duration(entry["at"], "at"), **given)
 
     @property
-    def most_new_pods(self) -> int:
-        """How many pods it adds to the count that bounds a run that never settles."""
+    def max_new_pods(self) -> int:
+        """How many pods the action may add. The run's limit on evictions grows with this."""
         return 1
 
     @abstractmethod
     def validate(self, validation: Validation) -> None:
-        """Raise InputError if the action cannot work. Else leave the names that later actions may use."""
+        """Raise InputError if the action cannot work. Otherwise record the objects that later actions may name."""
 
     @abstractmethod
     def perform(self, parts: Components) -> None:
-        """Act on the running cluster. Raises InputError if what it names has gone, or has not come."""
+        """Act on the running cluster. Raises InputError if its target does not exist at that time."""
 
     def __str__(self) -> str:
         return " ".join([self.verb, *filter(None, (getattr(self, name, "") for name in _TEXT_FIELDS))])

@@ -65,7 +65,7 @@ class TaintAction(NodeEditAction):
 
     def edited(self, node: Node) -> Node:
         try:
-            return _after(SetTaints(node.name, (self.spec,), overwrite=True), node)
+            return _apply_edit(SetTaints(node.name, (self.spec,), overwrite=True), node)
         except InputError:  # not every node of a selector has the taint to remove
             return node
 
@@ -76,7 +76,7 @@ class LabelAction(NodeEditAction):
     spec: str
 
     def edited(self, node: Node) -> Node:
-        return _after(SetLabels(node.name, (self.spec,), overwrite=True), node)
+        return _apply_edit(SetLabels(node.name, (self.spec,), overwrite=True), node)
 
 
 class CordonAction(NodeEditAction):
@@ -109,7 +109,7 @@ class OutageAction(NodeAction):
             self.take_down(parts.node_lifecycle, node.name)
         outages.fail(outages.named_by(self.node))
         if self.node.removeprefix("node/") in store.nodes:
-            outages.failed_by_name(store, parts.kubelets.down)
+            outages.fail_if_all_nodes_down(store, parts.kubelets.down)
 
     @abstractmethod
     def take_down(self, lifecycle: NodeLifecycle, name: str) -> None: ...
@@ -135,7 +135,8 @@ class RecoverAction(NodeAction):
     def perform(self, parts: Components) -> None:
         zones = parts.world.zone_outages.named_by(self.node)
         parts.world.zone_outages.recover(zones)
-        if not zones or any(node.zone in zones for node in parts.world.store.nodes.values()):  # they may all be removed
+        nodes = parts.world.store.nodes.values()
+        if not zones or any(node.zone in zones for node in nodes):  # a zone may have no nodes left
             super().perform(parts)
 
     def perform_on(self, parts: Components, nodes: list[Node]) -> None:
@@ -153,7 +154,7 @@ class ConditionAction(NodeAction):
         self._kind, _, self._status = self.spec.partition("=")
         if self._kind not in CONDITIONS:
             hint = suggestion(self._kind, CONDITIONS, f"The conditions are {', '.join(CONDITIONS)}.")
-            raise InputError(f"{self._kind!r} is no condition.{hint}", field="spec")
+            raise InputError(f"{self._kind!r} is not a condition.{hint}", field="spec")
         if self._status not in (TRUE, FALSE):
             raise InputError(f"must be {self._kind}=True or {self._kind}=False.", field="spec")
 
@@ -161,7 +162,7 @@ class ConditionAction(NodeAction):
         for node in nodes:
             parts.node_lifecycle.report(node.name, {self._kind: self._status})
         if self._kind in PRESSURES and self._status == TRUE:
-            parts.world.note("A pressure condition evicts nothing. The kubelet goes by usage: give it with 'use'.")
+            parts.world.note("A pressure condition evicts nothing. The kubelet evicts by usage: set that with 'use'.")
 
 
 @dataclass(kw_only=True)
@@ -182,7 +183,7 @@ class ReplaceNodesAction(NodeAction):
         if self.timeout is not None:
             self.timeout = duration(self.timeout, "timeout")
             if not self.timeout:
-                raise InputError("must be above 0. Leave it out to wait without end.", field="timeout")
+                raise InputError("must be above 0. Leave it out to wait indefinitely.", field="timeout")
         if not isinstance(self.force, bool):
             raise InputError(f"must be true or false, not {self.force!r}.", field="force")
         if self.force and self.timeout is None:
@@ -194,7 +195,7 @@ class ReplaceNodesAction(NodeAction):
     def perform_on(self, parts: Components, nodes: list[Node]) -> None:
         machines = self._machines(nodes)
         if len(machines) < len(nodes):
-            parts.world.note(f"{self} leaves out the virtual nodes, which are no machines.")
+            parts.world.note(f"{self} leaves out the virtual nodes, which have no machine to replace.")
         surge, unavailable = share(self.surge, len(machines)), share(self.unavailable, len(machines))
         settings = UpgradeSettings(surge, unavailable, self.boot, self.timeout, self.force)
         parts.replacements.start(self.node, machines, settings)
@@ -206,11 +207,11 @@ class ReplaceNodesAction(NodeAction):
 
 
 def write_node(world: World, node: Node) -> None:
-    """Put a node as the user wrote it, and then let the node controller set its built-in taints right."""
+    """Store a node as the user wrote it, and then correct its built-in taints as the node controller would."""
     old = world.store.nodes.get(node.name)
     if old and old.cordoned == node.cordoned and any(is_managed(t) and t not in old.taints for t in node.taints):
         world.note(
-            "Kubernetes takes back a built-in taint that no condition calls for."
+            "Kubernetes removes a built-in taint that no condition calls for."
             " To fail a node, use the actions fail, not_ready or condition."
         )
     if node is not old:
@@ -219,11 +220,11 @@ def write_node(world: World, node: Node) -> None:
         world.put_node(controlled)
 
 
-def _after(edit: Edit, node: Node) -> Node:
-    alone = Store()
-    alone.nodes[node.name] = node
-    edit.apply(alone)
-    return alone.nodes[node.name]
+def _apply_edit(edit: Edit, node: Node) -> Node:
+    scratch = Store()
+    scratch.nodes[node.name] = node
+    edit.apply(scratch)
+    return scratch.nodes[node.name]
 
 
 def _count_or_percent(value: int | str, field: str) -> int | str:

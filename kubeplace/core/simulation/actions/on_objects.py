@@ -22,14 +22,14 @@ class ScaleAction(Action):
         check_count(self.replicas, "replicas")
 
     @property
-    def most_new_pods(self) -> int:
+    def max_new_pods(self) -> int:
         return self.replicas or 1
 
     def validate(self, validation: Validation) -> None:
         store = validation.store
         before = store.pods_of(find_target(store, self.target)[0])
         Scale(self.target, self.replicas).apply(store)
-        for pod in before:  # which of them go is for the run to say
+        for pod in before:  # the run decides which of them are deleted
             store.put_pod(pod)
 
     def perform(self, parts: Components) -> None:
@@ -58,7 +58,7 @@ class RestartAction(Action):
         reference = find_reference(store, self.target)
         if Ref.of(reference).kind not in ROLLED_KINDS:
             raise InputError(f"{reference} cannot be restarted. Name a Deployment, StatefulSet or DaemonSet.")
-        workload = replaced(workload_of(store, reference), "status", value=None)  # it tells of the old template
+        workload = replaced(workload_of(store, reference), "status", value=None)  # it describes the old template
         path = "spec", "template", "metadata", "annotations", RESTARTED_AT
         mark = f"action {self.position}"
         if dig(workload, *path) == mark:  # left by an earlier run
@@ -88,7 +88,7 @@ class UseAction(Action):
 
 @dataclass(kw_only=True)
 class DeleteAction(Action):
-    """Of one `target`, or of the nodes that `node` names."""
+    """Deletes one `target`, or the nodes that `node` selects."""
 
     verb = "delete"
     target: str = ""
@@ -109,7 +109,7 @@ class DeleteAction(Action):
             return
         reference = find_reference(store, self.target)
         kind, key = Ref.of(reference)
-        if kind != "Pod" or not store.pods[key].is_replaced:  # else a pod of its name may come again
+        if kind != "Pod" or not store.pods[key].is_replaced:  # otherwise a pod of that name may be recreated
             Delete(reference).apply(store)
 
     def perform(self, parts: Components) -> None:

@@ -1,4 +1,4 @@
-"""Read actions from plain data, and say in which of them an error lies."""
+"""Parse actions from plain data, and report which action an error is in."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -38,14 +38,14 @@ def read_actions(given: Actions | None) -> list[Action]:
     """The actions in order of time, and within one second in the order given."""
     actions = []
     for position, entry in enumerate(_flattened(given if given is not None else ())):
-        with naming_action(position):
+        with locating_errors(position):
             actions.append(_read(position, entry))
     return sorted(actions, key=lambda action: action.time)
 
 
 @contextmanager
-def naming_action(position: int) -> Iterator[None]:
-    """Say in which action an error lies."""
+def locating_errors(position: int) -> Iterator[None]:
+    """Add the action's position to the field of any InputError."""
     try:
         yield
     except InputError as error:

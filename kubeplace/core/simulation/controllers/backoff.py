@@ -1,15 +1,15 @@
-"""The Jobs that an operator makes: each lost pod counts as a failure, and its replacement waits."""
+"""Back-off for the Jobs that an operator creates: each lost pod counts as a failure, and its replacement waits."""
 
 from collections import Counter
 
 from kubeplace.core.simulation.clock import Alarm, Clock
 
 DEFAULT_LIMIT = 6
-_FIRST, _LONGEST = 10, 600
+_INITIAL_DELAY, _MAX_DELAY = 10, 600
 
 
 class Backoff:
-    """Keeps count for each Job by its name."""
+    """Counts the failures of each Job, by name."""
 
     def __init__(self, clock: Clock, alarm: Alarm) -> None:
         self._clock, self._alarm = clock, alarm
@@ -17,8 +17,8 @@ class Backoff:
         self._not_before: dict[str, float] = {}
 
     def count(self, job: str) -> int:
-        """Take one more failure, and return how many the Job has had."""
-        self._not_before[job] = self._clock.now + min(_FIRST * 2 ** min(self._failures[job], 10), _LONGEST)
+        """Record one more failure, and return how many the Job has had."""
+        self._not_before[job] = self._clock.now + min(_INITIAL_DELAY * 2 ** min(self._failures[job], 10), _MAX_DELAY)
         self._alarm.set(self._not_before[job])
         self._failures[job] += 1
         return self._failures[job]

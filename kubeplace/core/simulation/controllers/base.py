@@ -1,4 +1,4 @@
-"""What all controllers and operators share: they count a workload's pods as those change, and sync on an alarm."""
+"""The base of all controllers and operators: it tracks a workload's pods as they change, and syncs on an alarm."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -16,7 +16,7 @@ class Controller(ABC):
         self.alarm = Alarm(world.clock, self._wake, Stage.CONTROLLER)
         self.active: dict[str, dict[str, Pod]] = {}  # by group, oldest first, and then by key
         self.available: Counter[str] = Counter()  # by group
-        self.leaving: dict[str, Pod] = {}  # Terminating, and still there
+        self.leaving: dict[str, Pod] = {}  # pods that are Terminating
         self.deleted = self.failed = False
         self._serial = count()
 
@@ -34,11 +34,11 @@ class Controller(ABC):
 
     @abstractmethod
     def suspend(self, cause: str) -> None:
-        """Its queue has taken its quota back. That is no failure, and new pods wait to be admitted."""
+        """The workload's queue has revoked its quota. That counts as no failure, and new pods wait for admission."""
 
     @abstractmethod
     def unfinished_rollout(self) -> str | None:
-        """At the end of a run: what is left of a change that an action made to the workload, and what it waits for."""
+        """At the end of a run, describe what remains of an action's change to the workload, and what it waits for."""
 
     @abstractmethod
     def _wake(self) -> None: ...
@@ -48,7 +48,7 @@ class Controller(ABC):
         """A policy has changed, so a pod that admission refused may pass now."""
 
     def prepare(self) -> None:  # noqa: B027
-        """Set up what a subclass keeps."""
+        """Initialize a subclass's own state."""
 
     def pods(self, group: str | None = None) -> list[Pod]:
         groups = self.active.values() if group is None else [self.active.get(group, {})]
@@ -63,14 +63,13 @@ class Controller(ABC):
             self.kubelets.start(pod.key)
 
     def _remaining(self, outdated: int, missing: int) -> str | None:
-        """An unfinished rollout in words."""
+        """Describe an unfinished rollout. None if it is finished."""
         if not outdated and missing <= 0:
             return None
-        left = (
-            f"{counted(outdated, 'old pod is', 'old pods are')} left"
-            if outdated
-            else f"{counted(missing, 'pod is', 'pods are')} missing"
-        )
+        if outdated:
+            left = f"{counted(outdated, 'old pod is', 'old pods are')} left"
+        else:
+            left = f"{counted(missing, 'pod is', 'pods are')} missing"
         for pod in (*(pod for pod in self.pods() if not self.is_available(pod)), *self.leaving.values()):
             state = "Terminating" if pod.terminating else "Pending" if pod.waiting else "not available"
             return f"{left}, and {pod.key} is {state}"

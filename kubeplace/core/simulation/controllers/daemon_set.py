@@ -9,34 +9,34 @@ from kubeplace.core.simulation.controllers.replica_set import ReplicaSetControll
 
 
 class DaemonSetController(ReplicaSetController):
-    """It looks at a node only after that node, or a pod on it, has changed."""
+    """A sync checks only the nodes that have changed, or whose pods have."""
 
     def prepare(self) -> None:
         nodes = self.world.store.nodes
-        self._on: dict[str, dict[str, Pod]] = {}
+        self._pods_by_node: dict[str, dict[str, Pod]] = {}
         for pod in [*self.pods(), *self.leaving.values()]:
-            self._on.setdefault(workloads.daemon_node(pod) or "", {})[pod.key] = pod
-        self._changed = dict.fromkeys([*nodes, *self._on] if self.workload else ())
+            self._pods_by_node.setdefault(workloads.daemon_node(pod) or "", {})[pod.key] = pod
+        self._changed = dict.fromkeys([*nodes, *self._pods_by_node] if self.workload else ())
         self._rules: PodSpec | None = workloads.daemon_spec(self.workload) if self.workload else None
-        self._known_by_pods = None if self.workload else daemon_from_pods(self.world.history.start, self.reference)
-        self._first_nodes = set(nodes)
+        self._inferred_from_pods = None if self.workload else daemon_from_pods(self.world.history.start, self.reference)
+        self._initial_nodes = set(nodes)
         # These three are kept only during a rollout.
         self._eligible: set[str] = set()
         self._in_progress: set[str] = set()  # the nodes that count against maxSurge or maxUnavailable
         self._to_update: OrderedDict[str, Pod] = OrderedDict()
 
     def node_changed(self, name: str) -> None:
-        if self.workload or name in self._on or name not in self._first_nodes:
+        if self.workload or name in self._pods_by_node or name not in self._initial_nodes:
             self._changed[name] = None
             self.alarm.set()
 
     def observe(self, old: Pod | None, new: Pod | None) -> None:
         super().observe(old, new)
         if old:
-            self._on.get(name := workloads.daemon_node(old) or "", {}).pop(old.key, None)
+            self._pods_by_node.get(name := workloads.daemon_node(old) or "", {}).pop(old.key, None)
             self._changed[name] = None
         if new and not new.finished:
-            self._on.setdefault(name := workloads.daemon_node(new) or "", {})[new.key] = new
+            self._pods_by_node.setdefault(name := workloads.daemon_node(new) or "", {})[new.key] = new
             self._changed[name] = None
 
     def became_available(self, pod: Pod) -> None:
@@ -48,15 +48,15 @@ class DaemonSetController(ReplicaSetController):
         self._changed.update(dict.fromkeys(self.world.store.nodes))
         self._eligible, self._in_progress, self._to_update = set(), set(), OrderedDict()
 
-    def remade(self, pod: Pod) -> Pod | None:
+    def replacement_for(self, pod: Pod) -> Pod | None:
         return self.make(self.current, pod.name, workloads.daemon_node(pod))
 
     def due_for_update(self) -> list[Pod]:
-        return self.outdated() if self.updates_itself else []
+        return self.outdated() if self.has_rolling_update else []
 
     def sync(self) -> None:
         has_outdated = any(pods for revision, pods in self.active.items() if revision != self.current)
-        rolls = has_outdated and self.updates_itself
+        rolls = has_outdated and self.has_rolling_update
         surges = rolls and self._limits(1)[0] > 0
         while self._changed:
             names, self._changed = self._changed, {}
@@ -73,18 +73,18 @@ class DaemonSetController(ReplicaSetController):
         return workloads.DaemonSet(self.workload or {}).rollout_limits(nodes)
 
     def _manage(self, name: str) -> None:
-        node, pods = self.world.store.nodes.get(name), list(self._on.get(name, {}).values())
-        if node and not pods and self._welcomes(node):
+        node, pods = self.world.store.nodes.get(name), list(self._pods_by_node.get(name, {}).values())
+        if node and not pods and self._should_run_on(node):
             self.create(self.current, node=name)
         for pod in pods:
             if self._must_leave(node) if node else not pod.node:
                 self.dismiss(pod, "its DaemonSet no longer belongs on the node")
 
     def _roll(self, name: str, surges: bool) -> None:
-        """Do what needs no turn, and file the node as in progress, as waiting for its turn, or as done."""
+        """Take the rollout steps that no limit applies to, and classify the node as in progress, waiting or done."""
         node = self.world.store.nodes.get(name)
-        is_eligible = node is not None and self._welcomes(node)
-        pods = [pod for pod in self._on.get(name, {}).values() if pod.active] if node else []
+        is_eligible = node is not None and self._should_run_on(node)
+        pods = [pod for pod in self._pods_by_node.get(name, {}).values() if pod.active] if node else []
         new = next((pod for pod in pods if self.group_of(pod) == self.current), None)
         old = next((pod for pod in pods if self.group_of(pod) != self.current), None)
         waits = old and not new and (is_eligible or not surges)
@@ -99,10 +99,10 @@ class DaemonSetController(ReplicaSetController):
         if surges:
             is_in_progress = bool(old and new)
         else:
-            is_served = bool(node and self._on.get(name)) or is_eligible
-            is_in_progress = is_served and name not in self._to_update and not (new and self.is_available(new))
-        _mark(self._in_progress, name, is_in_progress)
-        _mark(self._eligible, name, is_eligible)
+            needs_pod = bool(node and self._pods_by_node.get(name)) or is_eligible
+            is_in_progress = needs_pod and name not in self._to_update and not (new and self.is_available(new))
+        _set_membership(self._in_progress, name, is_in_progress)
+        _set_membership(self._eligible, name, is_eligible)
 
     def _replace(self, node: str, old: Pod, surges: bool) -> None:
         if surges:
@@ -110,19 +110,19 @@ class DaemonSetController(ReplicaSetController):
         else:
             self.dismiss(old, "rollout")
 
-    def _welcomes(self, node: Node) -> bool:
+    def _should_run_on(self, node: Node) -> bool:
         if self._rules:
             return workloads.daemon_runs_on(self._rules, node)
-        return bool(self._known_by_pods and self._known_by_pods.runs_on(node))
+        return bool(self._inferred_from_pods and self._inferred_from_pods.runs_on(node))
 
     def _must_leave(self, node: Node) -> bool:
         if self._rules:
             evicting = untolerated(node.taints, self._rules.tolerations, (NO_EXECUTE,))
             return bool(evicting) or not self._rules.node_rules.admit(node)
-        return bool(self._known_by_pods and not self._known_by_pods.rules.selector.matches(node.labels))
+        return bool(self._inferred_from_pods and not self._inferred_from_pods.rules.selector.matches(node.labels))
 
 
-def _mark(names: set[str], name: str, belongs: bool) -> None:
+def _set_membership(names: set[str], name: str, belongs: bool) -> None:
     if belongs:
         names.add(name)
     else:

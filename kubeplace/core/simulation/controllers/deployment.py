@@ -11,7 +11,7 @@ class DeploymentController(ReplicaSetController):
     def prepare(self) -> None:
         self._sizes = {revision: len(pods) for revision, pods in self.active.items()}  # each ReplicaSet's replicas
         self._scaled_for: int | None = None
-        self._most_then = 0  # its replicas and its surge, when it was last scaled
+        self._last_max_replicas = 0  # replicas plus maxSurge at the last scaling
 
     def sync(self) -> None:
         if self.workload and self.wanted != self._scaled_for:
@@ -26,7 +26,7 @@ class DeploymentController(ReplicaSetController):
                 self._roll()
         self._resize("rollout")
 
-    def remade(self, pod: Pod) -> Pod | None:
+    def replacement_for(self, pod: Pod) -> Pod | None:
         return self.make(self.group_of(pod), pod.name)
 
     def due_for_update(self) -> list[Pod]:
@@ -41,34 +41,34 @@ class DeploymentController(ReplicaSetController):
         return cast(workloads.Deployment, workloads.of(self.workload or {})).rollout_limits(self.wanted)
 
     def _resize(self, cause: str) -> None:
-        """The ReplicaSets' part."""
+        """Create or delete pods until each ReplicaSet has its size."""
         for revision, size in self._sizes.items():
             has = len(self.active.get(revision, ()))
             for _ in range(size - has):
                 self.create(revision)
-            self.shed(revision, has - size, cause)
+            self.scale_down(revision, has - size, cause)
 
     def _scale(self) -> None:
         """A new number of replicas is shared between the revisions in proportion to their sizes."""
         sizes = self._sizes
-        most = self.wanted + self._limits[0] if self.wanted else 0
+        max_replicas = self.wanted + self._limits[0] if self.wanted else 0
         live = sorted((revision for revision in reversed(sizes) if sizes[revision]), key=lambda r: -sizes[r])
         if not live:  # while it is paused, a new template gets no ReplicaSet
             latest = next(reversed(sizes)) if sizes and self.spec.get("paused") else self.current
             sizes[latest] = self.wanted
         elif len(live) == 1:
             sizes[live[0]] = self.wanted
-        elif self._most_then and not self._recreates:
-            left = most - sum(sizes.values())
+        elif self._last_max_replicas and not self._recreates:
+            left = max_replicas - sum(sizes.values())
             for revision in live:
                 if not left:
                     break
-                due = int(sizes[revision] * most / self._most_then + 0.5) - sizes[revision]
+                due = int(sizes[revision] * max_replicas / self._last_max_replicas + 0.5) - sizes[revision]
                 step = min(due, left) if left > 0 else max(due, left)
                 sizes[revision] += step
                 left -= step
             sizes[live[0]] = max(sizes[live[0]] + left, 0)
-        self._scaled_for, self._most_then = self.wanted, most
+        self._scaled_for, self._last_max_replicas = self.wanted, max_replicas
 
     def _finish(self) -> None:
         if not self._recreates or all(self.group_of(pod) == self.current for pod in self.leaving.values()):
@@ -83,14 +83,14 @@ class DeploymentController(ReplicaSetController):
     def _roll(self) -> None:
         sizes, wanted, available = self._sizes, self.wanted, self.available
         surge, unavailable = self._limits
-        self._most_then = wanted + surge
+        self._last_max_replicas = wanted + surge
         new = sizes.setdefault(self.current, 0)
         if step := min(max(wanted + surge - sum(sizes.values()), 0), wanted - new):
             sizes[self.current] += step
             self.alarm.set()
             return
-        least = wanted - unavailable
-        spare = sum(sizes.values()) - least - (new - available[self.current])
+        min_available = wanted - unavailable
+        spare = sum(sizes.values()) - min_available - (new - available[self.current])
         if spare <= 0:
             return
         old = [revision for revision in sizes if revision != self.current]
@@ -98,7 +98,7 @@ class DeploymentController(ReplicaSetController):
             step = min(spare, max(sizes[revision] - available[revision], 0))
             sizes[revision] -= step
             spare -= step
-        spare = max(available.total() - least, 0)
+        spare = max(available.total() - min_available, 0)
         for revision in old:
             step = min(spare, sizes[revision])
             sizes[revision] -= step

@@ -16,7 +16,7 @@ KILLED, TERMINATED = 137, 143  # the exit codes after SIGKILL and SIGTERM
 
 
 def action_for(job_spec: Obj, pod: Pod, is_disrupted: bool, exit_code: int | None) -> str:
-    """The action of the first rule that matches. A pod whose containers never reported has no `exit_code`."""
+    """The action of the first podFailurePolicy rule that matches. `exit_code` is None if no container reported one."""
     conditions = {c.get("type"): c.get("status") for c in pod.status.get("conditions", ())} | {"Ready": "False"}
     if is_disrupted:
         conditions["DisruptionTarget"] = "True"
@@ -26,9 +26,8 @@ def action_for(job_spec: Obj, pod: Pod, is_disrupted: bool, exit_code: int | Non
         if "onExitCodes" in rule:
             matches = exit_code is not None and _matches_exit(rule["onExitCodes"], pod, exit_code)
         else:
-            matches = any(
-                conditions.get(c.get("type")) == c.get("status", "True") for c in dig(rule, "onPodConditions")
-            )
+            patterns = dig(rule, "onPodConditions")
+            matches = any(conditions.get(c.get("type")) == c.get("status", "True") for c in patterns)
         if matches:
             return str(rule.get("action"))
     return COUNT
@@ -38,12 +37,12 @@ def _matches_exit(rule: Obj, pod: Pod, exit_code: int) -> bool:
     spec = pod.spec.manifest
     finished = {c.get("name") for c in spec.get("initContainers", ()) if c.get("restartPolicy") != "Always"}
     if rule.get("containerName") in finished:
-        return False  # it ended with 0 long ago, which no rule matches
+        return False  # that init container already exited with 0, which no rule matches
     is_listed = exit_code in rule.get("values", ())
     return is_listed if rule.get("operator") == "In" else not is_listed
 
 
-_FIRST_BACKOFF, _LONGEST_BACKOFF = 10, 600
+_INITIAL_BACKOFF, _MAX_BACKOFF = 10, 600
 _SYNC_DELAY = 1
 _DEFAULT_LIMIT = 6
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
@@ -63,7 +62,7 @@ class JobController(ReplicaSetController):
         self._failed_indexes = _read_indexes(status.get("failedIndexes", ""))
         self._completed_indexes = _read_indexes(status.get("completedIndexes", ""))
         self._lost_indexes: dict[int, None] = {}
-        # The back-off is the whole Job's, under None, unless each index has a limit of its own.
+        # Keyed by index if the Job has backoffLimitPerIndex. Otherwise None is the key for the whole Job.
         self._failures: Counter[int | None] = Counter()
         self._not_before: dict[int | None, float] = {}
         self._stopping: dict[str, _PodFailure] = {}  # lost pods that count only once they are gone
@@ -81,7 +80,7 @@ class JobController(ReplicaSetController):
         if pod.cls.refusal:
             return  # it never existed
         if not self.workload and not self.deleted:
-            text = f"Not checked: whether {self.reference} outlives the loss of a pod, as the Job is not loaded."
+            text = f"Not checked: whether {self.reference} survives the loss of a pod, as the Job is not loaded."
             self.world.note(text, NoteKind.NOT_CHECKED, self.reference)
         since = self.kubelets.unready_since.get(pod.key, self.world.clock.now)
         failure = _PodFailure(pod, since, self.kubelets.is_disrupted(pod.key))
@@ -95,17 +94,17 @@ class JobController(ReplicaSetController):
         if old and old.terminating and not new and "backoffLimitPerIndex" in self.spec and not self._waits_for_pods:
             index = _index_of(old)
             if index in self._lost_indexes and not self._may_create(index) and self._has_exited(old):
-                self._back_off(index, since=self.world.clock.now)  # an index's back-off is read anew from its last pod
+                self._back_off(index, since=self.world.clock.now)  # the back-off restarts when the last pod exits
 
     def sync(self) -> None:
         for key in [key for key in self._stopping if key not in self.leaving]:
             failure = self._stopping.pop(key)
             self._count(failure, self._has_exited(failure.pod))
         if self.failed:
-            self.shed("", self.size, "its Job has failed")
+            self.scale_down("", self.size, "its Job has failed")
             return
-        self.shed("", self.size - self.wanted, "scaled down")
-        missing = self._most_at_once - self.size
+        self.scale_down("", self.size - self.wanted, "scaled down")
+        missing = self._max_active - self.size
         if self._waits_for_pods:
             missing -= len(self.leaving)
         if missing <= 0 or not self._may_create(None):
@@ -122,7 +121,7 @@ class JobController(ReplicaSetController):
         return bool(self.spec.get("podReplacementPolicy", default) == "Failed")
 
     @property
-    def _most_at_once(self) -> int:
+    def _max_active(self) -> int:
         if not self._failed_indexes:
             return self.wanted
         ended = dig(self.workload or {}, "status").get("succeeded", 0) + sum(map(len, self._failed_indexes))
@@ -155,7 +154,7 @@ class JobController(ReplicaSetController):
         return pod.phase == "Running" and pod.node in self.world.store.nodes and self.kubelets.is_up(pod.node)
 
     def _action_for(self, failure: _PodFailure, has_exited: bool) -> str:
-        """A pod takes its whole grace period here, so its containers are killed."""
+        """Pods always use their whole grace period here, so their containers exit on SIGKILL."""
         if not has_exited:
             return action_for(self.spec, failure.pod, failure.is_disrupted, None)
         action = action_for(self.spec, failure.pod, failure.is_disrupted, KILLED)
@@ -168,7 +167,7 @@ class JobController(ReplicaSetController):
         return action
 
     def _back_off(self, index: int | None, since: float) -> None:
-        delay = min(_FIRST_BACKOFF * 2 ** min(self._failures[index] - 1, 10), _LONGEST_BACKOFF)
+        delay = min(_INITIAL_BACKOFF * 2 ** min(self._failures[index] - 1, 10), _MAX_BACKOFF)
         self._not_before[index] = max(since + delay, self.world.clock.now + _SYNC_DELAY)
         self.alarm.set(self._not_before[index])
 
@@ -178,14 +177,14 @@ class JobController(ReplicaSetController):
     def _fail_index(self, pod: Pod, index: int, why: str) -> None:
         self._failed_indexes.append(range(index, index + 1))
         self._lost_indexes.pop(index, None)
-        text = ",".join(map(_written, sorted(self._failed_indexes, key=lambda indexes: indexes.start)))
+        text = ",".join(map(_format_indexes, sorted(self._failed_indexes, key=lambda indexes: indexes.start)))
         if (stored := self.world.store.find(self.reference)) and stored["kind"] == "Job":
             self.world.put_status(replaced(stored, "status", "failedIndexes", value=text))
         self.world.record(EventKind.INDEX_FAILED, pod, detail=why)
         self.world.note(f"{self.reference} gave up index {index} on losing its pod, as {why}.", scope=self.reference)
         if sum(map(len, self._failed_indexes)) > self.spec.get("maxFailedIndexes", float("inf")):
             self._fail_soon(f"its maxFailedIndexes is {self.spec['maxFailedIndexes']}")
-        elif self._most_at_once <= 0:
+        elif self._max_active <= 0:
             self._fail_soon("it has no other index left to run")
 
     def _fail_soon(self, why: str) -> None:
@@ -210,7 +209,7 @@ class JobController(ReplicaSetController):
         for index in list(islice(self._open_indexes(), number)):
             if self._may_create(index):
                 self._lost_indexes.pop(index, None)
-                self.create("", self.fresh_name(shared, f"-{index}"))
+                self.create("", self.generate_name(shared, f"-{index}"))
 
     def _open_indexes(self) -> Iterator[int]:
         """The indexes that have not ended and have no pod. Those that have lost one come first."""
@@ -236,12 +235,12 @@ def _index_of(pod: Pod) -> int | None:
 
 
 def _read_indexes(text: str) -> list[range]:
-    """From a status, as in ``1,3-5``."""
+    """Parse a list of indexes from a Job's status, such as ``1,3-5``."""
     ends = [part.split("-") for part in text.split(",")]
     return [range(int(each[0]), int(each[-1]) + 1) for each in ends if all(map(_is_number, each))]
 
 
-def _written(indexes: range) -> str:
+def _format_indexes(indexes: range) -> str:
     return str(indexes[0]) if len(indexes) == 1 else f"{indexes[0]}-{indexes[-1]}"
 
 

@@ -1,4 +1,4 @@
-"""What all operators share: they fill each pod set once those before it are ready, and can fail or start again."""
+"""The base of all operators: it fills each pod set once the earlier ones are ready, and can fail or restart."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -18,15 +18,15 @@ K = TypeVar("K", bound=Operated)
 
 
 class Operator(Controller, Generic[K]):
-    """Unless a subclass says otherwise, a lost pod is made again at once, and a new template starts all anew."""
+    """By default, a lost pod is recreated at once, and a new template restarts the whole workload."""
 
     def __init__(self, world: World, kubelets: Kubelets, reference: str) -> None:
         super().__init__(world, kubelets, reference)
         self.owner = cast(K, workloads.find(world.store, reference))
         self.failed = self.owner.is_finished
-        self._succeeded: dict[str, list[Pod]] = {}  # by pod set; their places are not filled again
+        self._succeeded: dict[str, list[Pod]] = {}  # by pod set; these are not recreated
         self._lost: list[tuple[Pod, bool]] = []
-        self._own_doing = False
+        self._is_deleting_own_pods = False
         self._not_before = 0.0
         self._used_names: set[str] = set()
         pods = world.store.pods_of(reference)
@@ -35,7 +35,7 @@ class Operator(Controller, Generic[K]):
             pod_set = self.owner.pod_set_of(pod)
             if pod_set and pod.phase == "Succeeded":
                 self._succeeded.setdefault(pod_set.name, []).append(pod)
-        self._begun = {self.group_of(pod) for pod in pods}
+        self._started_sets = {self.group_of(pod) for pod in pods}
         self.wanted = {pod_set.name: self.owner.wanted(pod_set) for pod_set in self.owner.pod_sets}
         for pod_set in self.owner.pod_sets:
             found = len(self.pods(pod_set.name))
@@ -44,7 +44,7 @@ class Operator(Controller, Generic[K]):
                 self.wanted[pod_set.name] = found
         self.prepare()
 
-    # What a subclass changes
+    # Hooks for subclasses
 
     def sync(self) -> None:
         for pod_set in self.owner.pod_sets:
@@ -52,14 +52,14 @@ class Operator(Controller, Generic[K]):
             if surplus > 0:
                 self.dismiss(self.owner.first_to_go(self.pods(pod_set.name))[:surplus], "scaled down")
             elif surplus < 0 and self.world.clock.reached(self._not_before) and self._may_begin(pod_set):
-                self._begun.add(pod_set.name)
+                self._started_sets.add(pod_set.name)
                 self.fill(pod_set, -surplus - len(self._succeeded.get(pod_set.name, ())))
 
     def fill(self, pod_set: PodSet, missing: int) -> None:
         self.create(pod_set, islice(self.vacancies(pod_set), max(missing, 0)))
 
     def lost(self, pod: Pod, has_failed: bool) -> None:
-        """Somebody else has taken one of its pods. One that `has_failed` was ended by its kubelet."""
+        """Handle a pod that the operator did not delete itself. `has_failed` means that its kubelet ended it."""
 
     def keeps_names(self, pod_set: PodSet) -> bool:
         """Whether a new pod has the name of the one that it replaces, and so must wait until that is gone."""
@@ -73,7 +73,7 @@ class Operator(Controller, Generic[K]):
         """The pods that an update has yet to replace."""
         return []
 
-    # What a subclass uses
+    # Helpers for subclasses
 
     def group_of(self, pod: Pod) -> str:
         return self.owner.set_name(pod.cls.labels)
@@ -100,15 +100,15 @@ class Operator(Controller, Generic[K]):
     def dismiss(
         self, pods: Iterable[Pod], cause: str, *, wanted: bool = True, event: EventKind = EventKind.EVICTED
     ) -> None:
-        """Delete pods. Those that are not `wanted` gone are taken along by another's loss, and count as disrupted."""
-        self._own_doing = True
+        """Delete pods. With `wanted` false, they are casualties of another pod's loss, and count as disrupted."""
+        self._is_deleting_own_pods = True
         for pod in list(pods):
             self.kubelets.delete(pod.key, cause, wanted=wanted, event=event if pod.node else EventKind.EVICTED)
-        self._own_doing = False
+        self._is_deleting_own_pods = False
 
     def begin_again(self, delay: float = 0) -> None:
-        """Go back to the first pod sets."""
-        self._begun.clear()
+        """Reset the progress, so that the first pod sets are created again after `delay`."""
+        self._started_sets.clear()
         self._succeeded.clear()
         self._lost.clear()
         self.wanted = {pod_set.name: self.owner.wanted(pod_set) for pod_set in self.owner.pod_sets}
@@ -121,19 +121,19 @@ class Operator(Controller, Generic[K]):
         self.begin_again(delay)
 
     def fail(self, why: str, pods: list[Pod] | None = None) -> None:
-        """End for good, and take along the `pods`, or all."""
+        """Fail the workload permanently, and delete `pods`, or by default all its pods."""
         self.failed = True
         self.world.record(EventKind.JOB_FAILED, detail=f"{self.reference}: {why}")
         self.world.note(f"{self.reference} failed, as {why}.", scope=self.reference)
         self.dismiss(self.pods() if pods is None else pods, f"{self.reference} has failed", wanted=False)
         self.world.put_object(self.owner.manifest | {"status": self.owner.status | self.owner.failed_status})
 
-    # What `Controllers` calls
+    # Called by `Controllers`
 
     def observe(self, old: Pod | None, new: Pod | None) -> None:
         if old:
             self._remove(old)
-            if old.active and not (new and new.active) and not self._own_doing and not old.cls.refusal:
+            if old.active and not (new and new.active) and not self._is_deleting_own_pods and not old.cls.refusal:
                 self._lost.append((old, bool(new and new.finished)))
         if new:
             self._add(new)
@@ -178,7 +178,7 @@ class Operator(Controller, Generic[K]):
         return self._remaining(len(self.outdated()), missing)
 
     def _retry_refused(self) -> None:
-        """A pod that was not admitted only stands in for one that the operator keeps asking for."""
+        """Retry admission. A pod that was not admitted is a placeholder for one that the operator keeps requesting."""
         for pod in [pod for pod in self.pods() if pod.cls.refusal]:
             if pod_set := self.owner.pod_set_of(pod):
                 new = Pod.of(self.owner.pod(self._admitted(pod_set), self.owner.successor(pod)))
@@ -197,7 +197,7 @@ class Operator(Controller, Generic[K]):
         def is_up(name: str) -> bool:
             return self.available[name] + len(self._succeeded.get(name, ())) >= self.wanted.get(name, 0)
 
-        return pod_set.name in self._begun or all(map(is_up, pod_set.after))
+        return pod_set.name in self._started_sets or all(map(is_up, pod_set.after))
 
     def _slot(self, labels: Labels) -> tuple[str | None, ...]:
         return tuple(map(labels.get, self.owner.index_labels))
@@ -224,8 +224,8 @@ class Operator(Controller, Generic[K]):
         super()._add(pod)
 
 
-def withdraw_unmade_pods(store: Store) -> None:
-    """A manifest is loaded with all its pods. Before a run, take back those that are made only later."""
+def remove_pods_created_later(store: Store) -> None:
+    """Loading a manifest creates all its pods. Before a run, remove those that its operator creates only later."""
     accounted_for: set[Note] = set()
     for owner in workloads.all_of(store, workloads.kinds_in(store, Operated)):
         accounted_for.update(notes_on_unmade(owner).values())

@@ -1,4 +1,4 @@
-"""The ReplicaSet controller, on which those of the other built-in workloads are based."""
+"""The ReplicaSet controller, which is also the base class of the other built-in workloads' controllers."""
 
 from functools import cached_property, partial
 
@@ -15,28 +15,28 @@ from kubeplace.core.workloads import Replica
 
 
 class ReplicaSetController(Controller):
-    """Keeps a number of pods, as a ReplicaSet does. Owners that kubeplace does not know are taken to do the same."""
+    """Maintains a number of pods. Owners of a kind that kubeplace does not know are assumed to do the same."""
 
     def __init__(self, world: World, kubelets: Kubelets, reference: str) -> None:
         super().__init__(world, kubelets, reference)
         self.kind = workloads.kind_of(reference)
         self.workload = world.store.find(reference)
-        self._dismissed = ""  # the pod that the controller itself is deleting
-        self._warming: dict[str, Timer] = {}  # Ready, but not yet for minReadySeconds
+        self._deleting = ""  # the pod that the controller itself is deleting
+        self._min_ready_timers: dict[str, Timer] = {}  # Ready, but not yet for minReadySeconds
         self._order: ScaleDownOrder | None = None
-        self._twins: dict[str, tuple[Obj, Pod]] = {}  # where a revision's pods differ only in name, one is parsed
-        self._tries_again = False
+        self._prototypes: dict[str, tuple[Obj, Pod]] = {}  # per revision, one parsed pod to copy and rename
+        self._should_retry_admission = False
         self._first_workload = self.workload
-        self._first_pods = sorted(world.store.pods_of(reference), key=world.born)
-        for pod in self._first_pods:
+        self._initial_pods = sorted(world.store.pods_of(reference), key=world.created_at)
+        for pod in self._initial_pods:
             self._add(pod)
-        # With only its pods to go by, a workload wants as many as it had.
+        # If the workload is not loaded, its replica count is the number of pods that it had.
         self.wanted = workloads.replicas_wanted(self.workload) if self.workload else self.size
         self.prepare()
 
     @cached_property
     def revisions(self) -> PodTemplates:
-        return PodTemplates(self.world, self.reference, self._first_workload, self._first_pods)
+        return PodTemplates(self.world, self.reference, self._first_workload, self._initial_pods)
 
     @property
     def current(self) -> str:
@@ -49,7 +49,7 @@ class ReplicaSetController(Controller):
         return spec
 
     @property
-    def updates_itself(self) -> bool:
+    def has_rolling_update(self) -> bool:
         """Whether its updateStrategy replaces outdated pods, rather than waiting for somebody to delete them."""
         return bool(self.workload) and dig(self.spec, "updateStrategy").get("type") != "OnDelete"
 
@@ -61,18 +61,18 @@ class ReplicaSetController(Controller):
         return pod.cls.labels.get(self.kind.revision_label, "")
 
     def is_available(self, pod: Pod) -> bool:
-        return pod.healthy and pod.key not in self._warming
+        return pod.healthy and pod.key not in self._min_ready_timers
 
-    # What a subclass changes
+    # Hooks for subclasses
 
     def sync(self) -> None:
         for _ in range(self.wanted - self.size):
             self.create(self.current)
         for revision in list(self.active):
-            self.shed(revision, self.size - self.wanted, "scaled down")
+            self.scale_down(revision, self.size - self.wanted, "scaled down")
 
     def lost(self, pod: Pod) -> None:
-        """Somebody else has taken one of its pods."""
+        """Handle a pod that something other than this controller has deleted or failed."""
         if self.kind is workloads.Workload:
             text = f"Not checked: how {self.reference} replaces a pod. It is taken to do so at once."
             self.world.note(text, NoteKind.NOT_CHECKED, self.reference)
@@ -80,19 +80,20 @@ class ReplicaSetController(Controller):
     def became_available(self, pod: Pod) -> None:
         """A pod has been Ready for minReadySeconds."""
 
-    def remade(self, pod: Pod) -> Pod | None:
-        """What the controller would now ask for in place of a pod that was not admitted."""
+    def replacement_for(self, pod: Pod) -> Pod | None:
+        """The pod that the controller would create now in place of one that was not admitted."""
         return self.make(self.current, pod.name)
 
     def observe(self, old: Pod | None, new: Pod | None) -> None:
         if old:
             self._remove(old)
-            if old.active and not (new and new.active) and old.key != self._dismissed:
+            if old.active and not (new and new.active) and old.key != self._deleting:
                 self.lost(old)
         if new and new.healthy and not (old and old.healthy):
             if delay := self.spec.get("minReadySeconds"):
-                self._warming[new.key] = self.world.clock.after(delay, partial(self._warmed, new.key))
-        elif old and not (new and new.healthy) and (timer := self._warming.pop(old.key, None)):
+                elapsed = partial(self._min_ready_elapsed, new.key)
+                self._min_ready_timers[new.key] = self.world.clock.after(delay, elapsed)
+        elif old and not (new and new.healthy) and (timer := self._min_ready_timers.pop(old.key, None)):
             timer.cancel()
         if new:
             self._add(new)
@@ -108,7 +109,7 @@ class ReplicaSetController(Controller):
             self._retry_refused()
 
     def due_for_update(self) -> list[Pod] | None:
-        """The outdated pods that it means to replace. None for a kind that rolls nothing out."""
+        """The outdated pods that the controller will replace. None for a kind that has no rollouts."""
         return None
 
     def unfinished_rollout(self) -> str | None:
@@ -128,23 +129,24 @@ class ReplicaSetController(Controller):
     # Making and deleting pods
 
     def make(self, revision: str, name: str | None = None, node: str | None = None) -> Pod | None:
-        """A new pod, or None if there is nothing to make one from. `node` is for a DaemonSet's."""
+        """Build a pod without creating it. None if there is no template. `node` is for a DaemonSet's pod."""
         if not (shared := self.revisions.pod_template(revision)):
             return None
-        source, twin = self._twins.get(revision, (None, None))
-        if twin and source is shared and not (name or node):
-            return twin.renamed(self.fresh_name(shared))
+        source, prototype = self._prototypes.get(revision, (None, None))
+        if prototype and source is shared and not (name or node):
+            return prototype.renamed(self.generate_name(shared))
         owner = self.kind(self.workload or {})
-        pod = Pod.of(owner.pod(shared, Replica(name or self.fresh_name(shared)), node))
+        pod = Pod.of(owner.pod(shared, Replica(name or self.generate_name(shared)), node))
         if not (name or node or pod.cls.claims):
-            self._twins[revision] = shared, pod
+            self._prototypes[revision] = shared, pod
         return pod
 
     def create(self, revision: str, name: str | None = None, node: str | None = None) -> None:
         if not (pod := self.make(revision, name, node)):
             return
         if self.revisions.had_no_ready_pod(revision):
-            text = f"Not checked: whether new pods of {self.reference} become Ready. Those like them are not."
+            text = f"Not checked: whether new pods of {self.reference} become Ready."
+            text += " Its existing pods of the same revision are not."
             self.world.note(text, NoteKind.NOT_CHECKED, self.reference)
         self.launch(pod)
 
@@ -152,26 +154,26 @@ class ReplicaSetController(Controller):
         self._create(pod, self.workload)
 
     def dismiss(self, pod: Pod, cause: str, event: EventKind = EventKind.EVICTED) -> None:
-        self._dismissed = pod.key
+        self._deleting = pod.key
         self.kubelets.delete(pod.key, cause, event=event, wanted=event != EventKind.PREEMPTED)
-        self._dismissed = ""
+        self._deleting = ""
 
     def suspend(self, cause: str) -> None:
         for pod in self.pods():
             if pod.node:
                 self.dismiss(pod, cause, EventKind.PREEMPTED)
 
-    def shed(self, revision: str, number: int, cause: str) -> None:
+    def scale_down(self, revision: str, number: int, cause: str) -> None:
         """Delete the pods of a revision that come first in the kind's scale-down order."""
         if number <= 0:
             return
         if not self._order:
             pods = [pod for pod in self.world.store.pods_of(self.reference) if pod.active]
-            self._order = ScaleDownOrder(self.kind, self.world.born, pods)
+            self._order = ScaleDownOrder(self.kind, self.world.created_at, pods)
         for pod in self._order.take(revision, number):
             self.dismiss(pod, cause)
 
-    def fresh_name(self, pod_template: Obj, infix: str = "") -> str:
+    def generate_name(self, pod_template: Obj, infix: str = "") -> str:
         namespace = pod_template["metadata"]["namespace"]
         stem = (controller_of(pod_template) or {}).get("name", "") + infix
         names = (f"{stem}-{suffix(stem, 'new', serial)}" for serial in self._serial)
@@ -180,20 +182,20 @@ class ReplicaSetController(Controller):
     def _wake(self) -> None:
         if self.deleted:
             return
-        if self._tries_again:
-            self._tries_again = False
-            self._try_again()
+        if self._should_retry_admission:
+            self._should_retry_admission = False
+            self._retry_admission()
         self.sync()
 
     def _retry_refused(self) -> None:
-        self._tries_again = True
+        self._should_retry_admission = True
         self.alarm.set()
 
-    def _try_again(self) -> None:
-        """A pod that was not admitted only stands in for one that the controller keeps asking for."""
+    def _retry_admission(self) -> None:
+        """A pod that was not admitted is a placeholder for one that the controller keeps requesting."""
         world = self.world
-        for pod in [pod for pod in self.pods() if pod.waiting and self._is_stand_in(pod)]:
-            new = self.remade(pod)
+        for pod in [pod for pod in self.pods() if pod.waiting and self._is_placeholder(pod)]:
+            new = self.replacement_for(pod)
             if not new or new.cls is pod.cls:
                 continue
             revision = self.group_of(pod)
@@ -206,14 +208,14 @@ class ReplicaSetController(Controller):
                 world.record(EventKind.BOUND, new)
                 self.kubelets.start(new.key)
 
-    def _is_stand_in(self, pod: Pod) -> bool:
+    def _is_placeholder(self, pod: Pod) -> bool:
         return bool(pod.cls.refusal) or pod.key in self.world.scheduler.over_quota(pod.cls.namespace)
 
     def _is_still_refused(self, revision: str) -> bool:
         return "template" in self.spec and self.revisions.reported_refusal(revision) is not None
 
-    def _warmed(self, key: str) -> None:
-        del self._warming[key]
+    def _min_ready_elapsed(self, key: str) -> None:
+        del self._min_ready_timers[key]
         pod = self.world.store.pods[key]
         self.available[self.group_of(pod)] += 1
         self.became_available(pod)

@@ -11,11 +11,11 @@ from kubeplace.core.workloads import DELETION_COST, hash_of
 
 class PodTemplates:
     def __init__(self, world: World, reference: str, workload: Obj | None, pods: list[Pod]) -> None:
-        """`pods` are those that it had at first, the oldest first."""
+        """`pods` are the workload's pods at the start of the run, oldest first."""
         self._world, self._reference = world, reference
         self._workload = workload
-        self._first = Revisions(world.history.start, reference, _template_of(workload or {}), workload or {}, pods)
-        self._templates, self.current = dict(self._first.templates), self._first.current
+        self._initial = Revisions(world.history.start, reference, _template_of(workload or {}), workload or {}, pods)
+        self._templates, self.current = dict(self._initial.templates), self._initial.current
         self._admitted: dict[str, Obj | None] = {}
         self._policy_changes = world.policy_changes
 
@@ -25,7 +25,7 @@ class PodTemplates:
         template = _template_of(workload)
         if old and _template_of(old) == template:
             return False
-        if self._first.label:
+        if self._initial.label:
             known = {r: self._templates[r] for r in (self.current, *self._templates) if r in self._templates}
             same = revision_with(template, known)
             self.current = hash_of(template) if same is None else same
@@ -34,7 +34,7 @@ class PodTemplates:
         return True
 
     def pod_template(self, revision: str) -> Obj | None:
-        """The manifest that a revision's new pods share, after admission. None if there is nothing to go by."""
+        """The manifest that a revision's new pods share, after admission. None if there is no template or pod."""
         if self._policy_changes != self._world.policy_changes:
             self._policy_changes, self._admitted = self._world.policy_changes, {}
         if revision not in self._admitted:
@@ -48,43 +48,44 @@ class PodTemplates:
 
     def reported_refusal(self, revision: str) -> str | None:
         """Why the real cluster refused a revision's pods, if nothing that is loaded explains it."""
-        first = self._first
-        refusal = next((pod.cls.refusal for pod in first.pods.get(revision, ()) if pod.cls.refusal), None)
-        if refusal and revision in first.templates:
-            is_explained = refusal_in(self._admit(first.templates[revision], revision, self._world.history.start))
-            return None if is_explained or self._templates[revision] != first.templates[revision] else refusal
+        initial = self._initial
+        refusal = next((pod.cls.refusal for pod in initial.pods.get(revision, ()) if pod.cls.refusal), None)
+        if refusal and revision in initial.templates:
+            is_explained = refusal_in(self._admit(initial.templates[revision], revision, self._world.history.start))
+            return None if is_explained or self._templates[revision] != initial.templates[revision] else refusal
         return refusal
 
     def _from_template(self, revision: str) -> Obj:
         admitted = self._admit(self._templates[revision], revision, self._world.store)
-        if not (pods := self._first.pods.get(revision)):
+        if not (pods := self._initial.pods.get(revision)):
             return admitted
         if all(pod.cls.refusal for pod in pods) and (refusal := self.reported_refusal(revision)):
             return marked_refused(admitted, refusal)
-        sample = self._first.sample(revision)
+        sample = self._initial.sample(revision)
         if sample.spec.manifest == admitted["spec"]:
             return admitted | {"spec": sample.spec.manifest}  # so that the scheduler sees one class of pod
-        if _is_real(sample) and not refusal_in(admitted) and (parts := _parts_that_differ(admitted["spec"], sample)):
-            text = f"New pods of {self._reference} come from its template, and have other {parts} than {sample.key}."
+        is_comparable = _is_from_cluster(sample) and not refusal_in(admitted)
+        if is_comparable and (parts := _parts_that_differ(admitted["spec"], sample)):
+            text = f"New pods of {self._reference} come from its template, and differ from {sample.key} in {parts}."
             self._world.note(text, scope=self._reference)
         return admitted
 
     def _admit(self, template: Obj, revision: str, policies: Store) -> Obj:
-        owner = workloads.of(self._workload or self._stand_in_workload())
+        owner = workloads.of(self._workload or self._placeholder_workload())
         pod_set = owner.pod_sets[0]._replace(template=template)
         old = workloads.find(self._world.history.start, self._reference)
         mutations = self._world.admission.mutations(owner, pod_set, old)
         return mutations.admitted(owner.pod_template(pod_set, revision), policies)
 
-    def _stand_in_workload(self) -> Obj:
-        """For a Deployment of which only the ReplicaSets are loaded."""
+    def _placeholder_workload(self) -> Obj:
+        """A placeholder for a Deployment of which only the ReplicaSets are loaded."""
         kind, namespace, name = self._reference.split("/")
         return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"namespace": namespace, "name": name}}
 
     def _from_a_pod(self, revision: str) -> Obj | None:
-        if revision not in self._first.pods:
+        if revision not in self._initial.pods:
             return None
-        pod = self._first.sample(revision)
+        pod = self._initial.sample(revision)
         metadata = {part: value for part, value in pod.metadata.items() if part in ("namespace", "ownerReferences")}
         metadata["labels"] = pod.cls.labels
         if annotations := replaced(dig(pod.metadata, "annotations"), DELETION_COST, value=None):
@@ -97,9 +98,10 @@ class PodTemplates:
     def _unready(self) -> set[str]:
         nodes = self._world.history.start.nodes
         unready = set()
-        for revision, pods in self._first.pods.items():
+        for revision, pods in self._initial.pods.items():
             placed = [pod for pod in pods if pod.active and pod.node in nodes and nodes[pod.node or ""].ready]
-            if placed and all(_is_real(pod) and pod.condition("Ready").get("status") == "False" for pod in placed):
+            is_unready = (_is_from_cluster(pod) and pod.condition("Ready").get("status") == "False" for pod in placed)
+            if placed and all(is_unready):
                 unready.add(revision)
         return unready
 
@@ -109,7 +111,7 @@ def _template_of(workload: Obj) -> Obj:
     return template
 
 
-def _is_real(pod: Pod) -> bool:
+def _is_from_cluster(pod: Pod) -> bool:
     return "uid" in pod.metadata
 
 

@@ -8,16 +8,16 @@ from kubeplace.core.simulation.controllers.replica_set import ReplicaSetControll
 
 
 class StatefulSetController(ReplicaSetController):
-    """Each change files one ordinal in four sorted lists, so that a step of a rollout looks at no other pod."""
+    """Four sorted lists index the ordinals by state, so that a step of a rollout need not scan all pods."""
 
     def prepare(self) -> None:
         numbered = ((_ordinal(pod), pod) for pod in self.world.store.pods_of(self.reference))
         self._pods = {ordinal: pod for ordinal, pod in numbered if ordinal is not None}
-        self._first_seen = dict(self._pods)
+        self._initial_by_ordinal = dict(self._pods)
         stated = dig(self.workload or {}, "status").get("currentRevision")
         # The revision of the pods below the partition.
-        self._settled: str = stated if stated in self.active else next(iter(self.active), self.current)
-        self._file_all()
+        self._stable_revision: str = stated if stated in self.active else next(iter(self.active), self.current)
+        self._reindex_all()
 
     def observe(self, old: Pod | None, new: Pod | None) -> None:
         super().observe(old, new)
@@ -26,21 +26,21 @@ class StatefulSetController(ReplicaSetController):
                 self._pods[ordinal] = new
             else:
                 self._pods.pop(ordinal, None)
-            self._file(ordinal)
+            self._reindex(ordinal)
 
     def became_available(self, pod: Pod) -> None:
         if (ordinal := _ordinal(pod)) is not None:
-            self._file(ordinal)
+            self._reindex(ordinal)
 
     def update(self, workload: Obj | None) -> None:
         super().update(workload)
-        self._file_all()
+        self._reindex_all()
 
-    def remade(self, pod: Pod) -> Pod | None:
+    def replacement_for(self, pod: Pod) -> Pod | None:
         return self.make(self._revision_for(_ordinal(pod) or 0), pod.name) if self.workload else None
 
     def due_for_update(self) -> list[Pod]:
-        return [pod for pod in self.outdated() if self.updates_itself and (_ordinal(pod) or 0) >= self._partition]
+        return [pod for pod in self.outdated() if self.has_rolling_update and (_ordinal(pod) or 0) >= self._partition]
 
     def sync(self) -> None:
         if self.spec.get("podManagementPolicy") == "Parallel":
@@ -55,8 +55,8 @@ class StatefulSetController(ReplicaSetController):
             self._scale_down_one()
             return
         if not self._outdated and not self._unavailable:
-            self._settled = self.current
-        elif self.updates_itself:
+            self._stable_revision = self.current
+        elif self.has_rolling_update:
             self._update_one()
 
     @property
@@ -68,10 +68,10 @@ class StatefulSetController(ReplicaSetController):
         return self._start + int(dig(self.spec, "updateStrategy", "rollingUpdate").get("partition", 0))
 
     def _revision_for(self, ordinal: int) -> str:
-        return self._settled if ordinal < self._partition else self.current
+        return self._stable_revision if ordinal < self._partition else self.current
 
     def _replace(self, ordinal: int) -> None:
-        """Make a pod that is missing, or delete one that has ended. Any other is left to become available."""
+        """Create a pod that is missing, or delete one that has ended. Any other is left to become available."""
         _, namespace, name = self.reference.split("/")
         if pod := self._pods.get(ordinal):
             if pod.finished:
@@ -81,10 +81,10 @@ class StatefulSetController(ReplicaSetController):
         elif self.workload:
             self.create(self._revision_for(ordinal), f"{name}-{ordinal}")
         else:
-            self.launch(self._first_seen[ordinal].unbound())  # only the pod itself tells which claims are its own
+            self.launch(self._initial_by_ordinal[ordinal].unbound())  # only the original pod names its claims
 
     def _scale_down_one(self) -> None:
-        """The highest ordinal goes, unless it is unavailable and a lower one is too."""
+        """Delete the highest ordinal, unless it is unavailable and a lower surplus one is too."""
         last = self._pods[self._surplus[-1]]
         if last.terminating:
             return
@@ -92,14 +92,14 @@ class StatefulSetController(ReplicaSetController):
             self.dismiss(last, "scaled down")
 
     def _update_one(self) -> None:
-        """From the top down, each pod must be new and available before the next one goes."""
+        """Update from the highest ordinal down. Each pod must be updated and available before the next is deleted."""
         ordinal = max(self._outdated[-1:] + self._unavailable[-1:])
         pod = self._pods.get(ordinal)
         if ordinal >= self._partition and pod and pod.active and self.group_of(pod) != self.current:
             self.dismiss(pod, "rollout")
 
-    def _file_all(self) -> None:
-        self._ordinals: Collection[int] = self._first_seen.keys()
+    def _reindex_all(self) -> None:
+        self._ordinals: Collection[int] = self._initial_by_ordinal.keys()
         if self.workload:
             self._ordinals = range(self._start, self._start + self.wanted)
         self._unavailable: list[int] = []
@@ -107,22 +107,22 @@ class StatefulSetController(ReplicaSetController):
         self._outdated: list[int] = []
         self._surplus: list[int] = []
         for ordinal in sorted({*self._ordinals, *self._pods}):
-            self._file(ordinal)
+            self._reindex(ordinal)
 
-    def _file(self, ordinal: int) -> None:
+    def _reindex(self, ordinal: int) -> None:
         pod, is_wanted = self._pods.get(ordinal), ordinal in self._ordinals
-        _mark(self._unavailable, ordinal, is_wanted and not (pod and self.is_available(pod)))
-        _mark(self._ended, ordinal, is_wanted and (pod is None or pod.finished))
-        _mark(self._outdated, ordinal, is_wanted and pod is not None and self.group_of(pod) != self.current)
-        _mark(self._surplus, ordinal, not is_wanted and pod is not None)
+        _set_membership(self._unavailable, ordinal, is_wanted and not (pod and self.is_available(pod)))
+        _set_membership(self._ended, ordinal, is_wanted and (pod is None or pod.finished))
+        _set_membership(self._outdated, ordinal, is_wanted and pod is not None and self.group_of(pod) != self.current)
+        _set_membership(self._surplus, ordinal, not is_wanted and pod is not None)
 
 
 def _ordinal(pod: Pod) -> int | None:
-    ending = pod.name.rpartition("-")[2]
-    return int(ending) if ending.isdecimal() else None
+    suffix = pod.name.rpartition("-")[2]
+    return int(suffix) if suffix.isdecimal() else None
 
 
-def _mark(ordinals: list[int], ordinal: int, belongs: bool) -> None:
+def _set_membership(ordinals: list[int], ordinal: int, belongs: bool) -> None:
     """Put an ordinal into a sorted list, or take it out."""
     place = bisect_left(ordinals, ordinal)
     is_there = place < len(ordinals) and ordinals[place] == ordinal

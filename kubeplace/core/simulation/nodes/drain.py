@@ -1,6 +1,8 @@
-"""``kubectl drain``, which asks the eviction API for each pod of a node, and again every 5 s for those it refuses.
+"""``kubectl drain``, which calls the eviction API for each pod of a node, and retries refusals every 5 s.
 
-Asking again is left out while the answer cannot have changed, so a blocked drain costs nothing and lets the run end.
+Literal retries would keep a blocked drain, and so the run, going for ever. Instead a refused pod waits in its budget's
+queue, and is retried only after the budget or the pod changes, at the 5 s tick on which kubectl would have retried. So
+pods are evicted at the same times, and a blocked drain costs nothing.
 """
 
 from collections import OrderedDict
@@ -9,19 +11,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from kubeplace.core.model import BUDGET, Obj, Pod, Store, abridged
+from kubeplace.core.model import BUDGET, Obj, Pod, abridged
 from kubeplace.core.simulation.clock import Alarm, Stage
-from kubeplace.core.simulation.disruption import DisruptionBudgets
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.world import World
 
-_RETRY = 5
-
-
-def objection(store: Store, pod: Pod) -> str | None:
-    """Why the eviction API would refuse the pod. In a run, `World.budgets` says so without counting afresh."""
-    return DisruptionBudgets(store, store, {}).objection(pod)
+_RETRY_INTERVAL = 5
 
 
 @dataclass(eq=False)
@@ -30,11 +26,11 @@ class _Drain:
     began: float
     left: dict[str, None]  # the pods that are still there
     refused: dict[str, str] = field(default_factory=dict)  # each pod's last refusal
-    given_up: bool = False
+    is_cancelled: bool = False
 
 
 class _RetryQueue(NamedTuple):
-    """Pods that one budget refuses, whose drains ask at the same moments. All get the answer of the first."""
+    """Pods that one budget refuses, and that are retried at the same ticks. If the first is refused, all are."""
 
     pods: OrderedDict[str, _Drain]
     alarm: Alarm
@@ -45,9 +41,8 @@ class Drains:
         self.on_drained: list[Callable[[str], None]] = []
         self._world, self._kubelets = world, kubelets
         self._drains: dict[str, _Drain] = {}
-        self._queues: dict[
-            str, dict[tuple[float, bool], _RetryQueue]
-        ] = {}  # by budget, and then by phase and readiness
+        # By budget, and then by the offset of the retry ticks and the pods' readiness.
+        self._queues: dict[str, dict[tuple[float, bool], _RetryQueue]] = {}
         self._queue_of: dict[str, _RetryQueue] = {}
         world.pod_watchers.append(self._pod_changed)
         world.object_watchers.append(self._object_changed)
@@ -55,7 +50,7 @@ class Drains:
 
     def start(self, node: str) -> None:
         """Drain a node that has been cordoned."""
-        self.give_up(node)
+        self.cancel(node)
         world = self._world
         pods = [pod.key for pod in world.store.assigned_to(node) if not pod.belongs_to_node]
         drain = self._drains[node] = _Drain(node, world.clock.now, dict.fromkeys(pods))
@@ -65,20 +60,20 @@ class Drains:
         if not pods:
             self._end(drain)
         for key in pods:
-            self._ask(drain, key)
+            self._request_eviction(drain, key)
 
-    def give_up(self, node: str) -> None:
-        """Ask for no more of the node's pods."""
+    def cancel(self, node: str) -> None:
+        """Stop evicting the node's pods."""
         if drain := self._drains.get(node):
-            drain.given_up = True
+            drain.is_cancelled = True
             for key in drain.left:
                 self._leave_queue(key)
 
     def unfinished(self) -> dict[str, str]:
         """Each node whose drain has not ended, and what holds it up."""
-        return {node: self.hold_up(node) for node in self._drains}
+        return {node: self.why_blocked(node) for node in self._drains}
 
-    def hold_up(self, node: str) -> str:
+    def why_blocked(self, node: str) -> str:
         """The pods that a drain waits for, with their reasons."""
         drain = self._drains[node]
         leaving = "still Terminating" if self._kubelets.is_up(node) else "still Terminating, as the node is down"
@@ -88,8 +83,8 @@ class Drains:
             by_reason.setdefault(leaving if is_leaving else drain.refused.get(key, leaving), []).append(key)
         return "; ".join(f"{abridged(keys, 1)}: {why}" for why, keys in by_reason.items())
 
-    def _ask(self, drain: _Drain, key: str) -> None:
-        if drain.given_up or key not in drain.left:
+    def _request_eviction(self, drain: _Drain, key: str) -> None:
+        if drain.is_cancelled or key not in drain.left:
             return
         pod = self._world.store.pods[key]
         if self._evict(drain, pod):
@@ -109,28 +104,29 @@ class Drains:
         return True
 
     def _join_queue(self, drain: _Drain, pod: Pod, budget: str) -> None:
-        queues, place = self._queues.setdefault(budget, {}), (drain.began % _RETRY, pod.ready)
-        if place not in queues:
+        queues, queue_key = self._queues.setdefault(budget, {}), (drain.began % _RETRY_INTERVAL, pod.ready)
+        if queue_key not in queues:
             pods = OrderedDict[str, _Drain]()
-            queues[place] = _RetryQueue(pods, Alarm(self._world.clock, partial(self._serve, pods), Stage.POLL))
-        queues[place].pods[pod.key] = drain
-        self._queue_of[pod.key] = queues[place]
+            queues[queue_key] = _RetryQueue(pods, Alarm(self._world.clock, partial(self._retry, pods), Stage.POLL))
+        queues[queue_key].pods[pod.key] = drain
+        self._queue_of[pod.key] = queues[queue_key]
 
     def _leave_queue(self, key: str) -> _Drain | None:
         queue = self._queue_of.pop(key, None)
         return queue.pods.pop(key) if queue else None
 
-    def _serve(self, pods: OrderedDict[str, _Drain]) -> None:
+    def _retry(self, pods: OrderedDict[str, _Drain]) -> None:
         while pods:
             key, drain = next(iter(pods.items()))
             if not self._evict(drain, self._world.store.pods[key]):
                 return
 
-    def _ask_afresh(self, key: str) -> None:
-        """At its drain's next try, as the pod may no longer belong in its queue."""
+    def _requeue(self, key: str) -> None:
+        """Retry the pod on its own at its drain's next tick, as it may belong in another queue."""
         if drain := self._leave_queue(key):
             clock = self._world.clock
-            clock.at(clock.next_tick(_RETRY, drain.began), partial(self._ask, drain, key), Stage.POLL)
+            next_try = clock.next_tick(_RETRY_INTERVAL, drain.began)
+            clock.at(next_try, partial(self._request_eviction, drain, key), Stage.POLL)
 
     def _end(self, drain: _Drain) -> None:
         del self._drains[drain.node]
@@ -140,17 +136,17 @@ class Drains:
 
     def _budget_changed(self, budget: str) -> None:
         queues = self._queues.get(budget, {})
-        for place, queue in list(queues.items()):
+        for queue_key, queue in list(queues.items()):
             if queue.pods:
-                queue.alarm.set(self._world.clock.next_tick(_RETRY, place[0]))
+                queue.alarm.set(self._world.clock.next_tick(_RETRY_INTERVAL, queue_key[0]))
             else:
-                del queues[place]
+                del queues[queue_key]
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if not old or not (drain := self._drains.get(old.node or "")) or old.key not in drain.left:
             return
         if new:
-            self._ask_afresh(old.key)
+            self._requeue(old.key)
             return
         self._leave_queue(old.key)
         del drain.left[old.key]
@@ -160,4 +156,4 @@ class Drains:
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         if (obj := new or old) and obj["kind"] == BUDGET:
             for key in list(self._queue_of):
-                self._ask_afresh(key)
+                self._requeue(key)

@@ -1,4 +1,4 @@
-"""The life of a bound pod. It is Ready once its start-up time has passed, and takes its whole grace period to stop."""
+"""The lifecycle of a bound pod: it is Ready after its startup time, and takes its whole grace period to stop."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,24 +15,24 @@ _DEFAULT_GRACE = 30
 
 class Kubelets:
     def __init__(self, world: World, startup: Startup) -> None:
-        self.down: set[str] = set()  # the nodes whose kubelets do nothing to their pods
-        self.on_return: list[Callable[[str], None]] = []
+        self.down: set[str] = set()  # nodes whose kubelets neither start nor stop pods
+        self.recovery_watchers: list[Callable[[str], None]] = []
         self.unready_since: dict[str, float] = {}
         self.deadlines: dict[str, float] = {}  # the end of each Terminating pod's grace period
         self._world, self._startup = world, startup
         self._known = set(world.store.nodes)  # a kubelet outlives its Node object
         self._starting: dict[str, Timer] = {}
         self._interrupted: set[str] = set()  # pods that are unready only because their node is
-        self._plainly_deleted: set[str] = set()
+        self._directly_deleted: set[str] = set()
         world.node_watchers.append(lambda _, new: self._known.add(new.name) if new else None)
 
     def begin(self) -> None:
         world = self._world
         for pod in [pod for pod in world.store.pods.values() if pod.terminating or pod.node in self.down]:
             if pod.terminating:
-                self._expect_end(pod, world.time_of(pod.metadata["deletionTimestamp"]))
+                self._schedule_stop(pod, world.time_of(pod.metadata["deletionTimestamp"]))
                 if pod.condition("DisruptionTarget").get("status") != "True":
-                    self._plainly_deleted.add(pod.key)
+                    self._directly_deleted.add(pod.key)
             if pod.node in self.down:
                 self._interrupted.add(pod.key)
 
@@ -41,14 +41,14 @@ class Kubelets:
 
     def is_disrupted(self, key: str) -> bool:
         """Whether a pod that is ending has the condition DisruptionTarget, which a plain deletion does not set."""
-        return key not in self._plainly_deleted
+        return key not in self._directly_deleted
 
     def bind(self, pod: Pod, node: str) -> None:
         """Give a pod its node, and run it."""
         self._world.bind(pod, node, self._started)
 
     def start(self, key: str) -> None:
-        """Run a pod that names its own node, and so has passed no scheduler."""
+        """Run a pod that sets its own nodeName, and so bypasses the scheduler."""
         pod = self._world.store.pods[key]
         if obstacle := self._obstacle(pod):
             text = f"Not checked: whether {pod.workload} would run on the node that it names. {pod.node} {obstacle}."
@@ -56,7 +56,7 @@ class Kubelets:
         self._world.put_pod(self._started(pod))
 
     def boot(self, zone: str | None, seconds: float, then: Callable[[], None]) -> None:
-        """Call `then` once a machine has booted. While its zone is down, it does not begin or finish that."""
+        """Call `then` once a machine has booted. A boot neither starts nor finishes while its zone is down."""
         world = self._world
 
         def finish() -> None:
@@ -73,7 +73,7 @@ class Kubelets:
         world.zone_outages.when_up(zone, begin)
 
     def register(self, new: NewNode) -> None:
-        """A machine has booted. Its DaemonSets' controllers see to their own pods."""
+        """Add a node that has booted, with its static pods. The DaemonSet controllers create their own pods."""
         if new.csi_node:
             self._world.put_object(new.csi_node)
         self._world.put_node(new.node)
@@ -89,7 +89,7 @@ class Kubelets:
                 self._world.put_pod(with_condition(pod, "Ready", "False"))
 
     def catch_up(self, node: str) -> None:
-        """The kubelet is back."""
+        """Bring a recovered node's pods up to date: stop the Terminating ones, and resume the others."""
         self.down.discard(node)
         for pod in self._world.store.assigned_to(node):
             if pod.terminating:
@@ -101,7 +101,7 @@ class Kubelets:
                     self._world.put_pod(self._started(pod))
                 else:
                     self._world.put_pod(with_status(with_condition(pod, "Ready", "True"), phase="Running"))
-        for listener in self.on_return:
+        for listener in self.recovery_watchers:
             listener(node)
 
     def delete(
@@ -114,9 +114,10 @@ class Kubelets:
         plain: bool = False,
         most_grace: float | None = None,
     ) -> None:
-        """Ask for a pod's deletion.
+        """Request a pod's graceful deletion.
 
-        It is `wanted` if the pod's owner has no more use for it, and `plain` if it comes as from ``kubectl delete``.
+        `wanted` means that the pod's owner has no more use for it, so this is no disruption. `plain` means a direct
+        deletion, as by ``kubectl delete``, which does not set DisruptionTarget. `most_grace` caps the grace period.
         """
         world, pod = self._world, self._world.store.pods.get(key)
         if pod is None or pod.terminating:
@@ -124,7 +125,7 @@ class Kubelets:
         if pod.active and not wanted:
             world.history.disruptions.add(len(world.history.events))
         if plain:
-            self._plainly_deleted.add(key)
+            self._directly_deleted.add(key)
         world.record(event, pod, detail=cause)
         if not (grace := _grace_period(pod, most_grace)):
             self.remove(key)
@@ -132,7 +133,7 @@ class Kubelets:
         if event == "preempted":
             pod = with_condition(pod, "DisruptionTarget", "True", reason="PreemptionByScheduler")
         metadata = pod.metadata | {"deletionTimestamp": world.date(grace), "deletionGracePeriodSeconds": grace}
-        self._expect_end(pod, world.clock.now + grace)
+        self._schedule_stop(pod, world.clock.now + grace)
         world.put_pod(Pod(key, pod.cls, pod.node, pod.demand, metadata, pod.status))
 
     def kill(self, key: str, cause: str) -> None:
@@ -144,14 +145,14 @@ class Kubelets:
             self.delete(key, cause, wanted=pod.belongs_to_node, most_grace=0)
 
     def remove(self, key: str, event: EventKind = EventKind.DELETED) -> None:
-        """The pod object goes."""
+        """Remove the Pod object."""
         self._world.record(event, self._world.store.pods[key])
         self.deadlines.pop(key, None)
         if timer := self._starting.pop(key, None):
             timer.cancel()
         self._world.remove_pod(key)
         self._interrupted.discard(key)
-        self._plainly_deleted.discard(key)
+        self._directly_deleted.discard(key)
         self.unready_since.pop(key, None)
 
     def _obstacle(self, pod: Pod) -> str | None:
@@ -167,7 +168,7 @@ class Kubelets:
         return f"has too little {' and '.join(short)}" if short else None
 
     def _started(self, pod: Pod) -> Pod:
-        """The pod once its node's kubelet has seen it, if that kubelet is there to see it."""
+        """The pod with the status that its kubelet gives it. It stays Pending if that kubelet is down."""
         if not self.is_up(pod.node):
             self._interrupted.add(pod.key)
             return with_status(pod, phase="Pending")
@@ -186,7 +187,7 @@ class Kubelets:
             self._world.record(EventKind.READY, pod, detail=f"after {format_duration(self._startup.of(pod))}")
             self._world.put_pod(with_condition(pod, "Ready", "True"))
 
-    def _expect_end(self, pod: Pod, time: float) -> None:
+    def _schedule_stop(self, pod: Pod, time: float) -> None:
         self.deadlines[pod.key] = time
         self._world.clock.at(time, partial(self._stop, pod.key))
 
@@ -196,10 +197,10 @@ class Kubelets:
             self.remove(key)
 
 
-def _grace_period(pod: Pod, most: float | None) -> int:
+def _grace_period(pod: Pod, limit: float | None) -> int:
     if not pod.occupied_node:
         return 0
     grace: int = pod.spec.manifest.get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
     if grace < 0:
         grace = 1  # as the API server reads it
-    return grace if most is None else min(grace, int(most))
+    return grace if limit is None else min(grace, int(limit))

@@ -38,7 +38,7 @@ def implied_by_taints(node: Node) -> dict[str, str]:
 
 
 def with_conditions(node: Node, changes: dict[str, str]) -> Node:
-    """The node with these conditions, and with the NoSchedule taints that follow at once from all that it has."""
+    """The node with these conditions changed, and its NoSchedule taints updated to match all its conditions."""
     conditions = conditions_of(node)
     if conditions | changes != conditions:
         conditions |= changes
@@ -63,8 +63,8 @@ def is_managed(taint: Taint) -> bool:
     return is_evicting(taint) or (taint.effect == NO_SCHEDULE and taint.key in _MIRRORED)
 
 
-def as_controlled(node: Node) -> Node:
-    """A node as the run finds it. A built-in taint that was written by hand stands for its condition."""
+def with_consistent_conditions(node: Node) -> Node:
+    """Prepare a node for a run. A built-in taint that was written by hand implies its condition."""
     if not node.taints and not node.cordoned and "conditions" not in node.manifest.get("status", ()):
         return node
     if CORDON in node.taints and not node.cordoned:
@@ -72,16 +72,16 @@ def as_controlled(node: Node) -> Node:
     return with_conditions(node, implied_by_taints(node))
 
 
-_PERIOD, _SILENCE = 5, 50
-_NORMAL_PACE, _SLOW_PACE, _HALTED = 10.0, 100.0, math.inf  # seconds from one NoExecute taint to the next
+_MONITOR_PERIOD, _MONITOR_GRACE_PERIOD = 5, 50
+_NORMAL_INTERVAL, _SLOW_INTERVAL, _HALTED = 10.0, 100.0, math.inf  # seconds between NoExecute taints
 _UNHEALTHY_SHARE, _LARGE_ZONE = 0.55, 50
-_UNCOUNTED = "node.kubernetes.io/exclude-disruption"
+_EXCLUDE_DISRUPTION = "node.kubernetes.io/exclude-disruption"
 
 
 @dataclass
 class _Zone:
-    pace: float = _NORMAL_PACE
-    free_at: float = 0.0
+    interval: float = _NORMAL_INTERVAL
+    next_taint_at: float = 0.0
     waiting: dict[str, None] = field(default_factory=dict)
     timer: Timer | None = None
 
@@ -90,10 +90,10 @@ class NodeLifecycle:
     def __init__(self, world: World, kubelets: Kubelets) -> None:
         self._world, self._kubelets = world, kubelets
         self._zones: dict[tuple[str, str], _Zone] = {}
-        self._silent: dict[str, Timer] = {}
-        self._last_report: dict[str, dict[str, str]] = {}  # of the nodes whose conditions have become Unknown
+        self._heartbeat_timeouts: dict[str, Timer] = {}
+        self._last_report: dict[str, dict[str, str]] = {}  # conditions from before they became Unknown
         self._watched = {name: None for name, node in world.store.nodes.items() if not node.ready}
-        self._unsettled = set(self._watched)  # those that may not have the NoExecute taints that are due
+        self._to_retaint = set(self._watched)  # nodes whose NoExecute taints may be out of date
         self._all_down = False
         counted = list(filter(_is_counted, world.store.nodes.values()))
         self._sizes = Counter(map(_zone_of, counted))
@@ -107,14 +107,15 @@ class NodeLifecycle:
     def fail(self, name: str) -> None:
         """The node has sent its last heartbeat."""
         self._kubelets.down.add(name)
-        if name not in self._silent:
+        if name not in self._heartbeat_timeouts:
             self._world.record(EventKind.NODE_FAILED, node=name)
-            noticed = self._world.clock.next_tick(_PERIOD) + _SILENCE
-            self._silent[name] = self._world.clock.at(noticed, partial(self._mark_unknown, name), Stage.POLL)
+            noticed = self._world.clock.next_tick(_MONITOR_PERIOD) + _MONITOR_GRACE_PERIOD
+            mark_unknown = partial(self._mark_unknown, name)
+            self._heartbeat_timeouts[name] = self._world.clock.at(noticed, mark_unknown, Stage.POLL)
 
     def report(self, name: str, changes: dict[str, str]) -> None:
         """The node's kubelet reports its conditions, which is a heartbeat too."""
-        if timer := self._silent.pop(name, None):
+        if timer := self._heartbeat_timeouts.pop(name, None):
             timer.cancel()
             self._world.record(EventKind.NODE_RECOVERED, node=name)
         node = self._world.store.nodes[name]
@@ -141,93 +142,93 @@ class NodeLifecycle:
                 self._unready[_zone_of(node)] += 0 if node.ready else sign
         if old and new and old.ready != new.ready:
             self._world.record(EventKind.NODE_READY if new.ready else EventKind.NODE_NOT_READY, node=new.name)
-        unsettled = new is not None and _evicting(new) != _due(new)
-        if new and (unsettled or not new.ready):
+        needs_retaint = new is not None and _evicting_taint_keys(new) != _expected_taint_keys(new)
+        if new and (needs_retaint or not new.ready):
             self._watched[new.name] = None
         if (node := new or old) and node.name in self._watched:
-            self._unsettled.add(node.name)
+            self._to_retaint.add(node.name)
         regrouped = not old or not new or old.ready != new.ready or old.labels is not new.labels
-        if self._watched and (unsettled or regrouped):
-            self._alarm.set(self._world.clock.next_tick(_PERIOD))
+        if self._watched and (needs_retaint or regrouped):
+            self._alarm.set(self._world.clock.next_tick(_MONITOR_PERIOD))
 
     def _monitor(self) -> None:
         nodes = self._world.store.nodes
-        self._set_paces()
+        self._update_intervals()
         for zone in self._zones.values():
             zone.waiting.clear()
-        for name in [name for name in self._watched if self._all_down or name in self._unsettled]:
+        for name in [name for name in self._watched if self._all_down or name in self._to_retaint]:
             node = nodes.get(name)
             if node and (node.ready or self._all_down):
                 self._retaint(node, [])
-            elif node and _evicting(node):
-                self._retaint(node, _due(node))  # one taint gives way to the other outside the rate limit
-                self._unsettled.discard(name)
+            elif node and _evicting_taint_keys(node):
+                self._retaint(node, _expected_taint_keys(node))  # swapping one taint for the other is not rate-limited
+                self._to_retaint.discard(name)
             elif node:
                 self._zones.setdefault(_zone_of(node), _Zone()).waiting[name] = None
             if not node or node.ready:
                 del self._watched[name]
-                self._unsettled.discard(name)
+                self._to_retaint.discard(name)
         for zone in self._zones.values():
-            self._taint_in_turn(zone)
+            self._taint_rate_limited(zone)
 
-    def _set_paces(self) -> None:
+    def _update_intervals(self) -> None:
         sizes, unready = +self._sizes, +self._unready  # without the zones that have none
         self._all_down = bool(sizes) and sizes == unready
         for key in dict.fromkeys([*sizes, *self._zones]):
             size, down = sizes[key], unready[key]
             if self._all_down:
-                self._set_pace(key, _HALTED, "no node in the cluster is Ready")
+                self._set_interval(key, _HALTED, "no node in the cluster is Ready")
             elif 3 <= down < size and down / size >= _UNHEALTHY_SHARE:
-                pace = _SLOW_PACE if size > _LARGE_ZONE else _HALTED
-                self._set_pace(key, pace, f"{down} of its {size} nodes are not Ready")
+                interval = _SLOW_INTERVAL if size > _LARGE_ZONE else _HALTED
+                self._set_interval(key, interval, f"{down} of its {size} nodes are not Ready")
             else:
-                self._set_pace(key, _NORMAL_PACE, "")
+                self._set_interval(key, _NORMAL_INTERVAL, "")
 
-    def _set_pace(self, key: tuple[str, str], pace: float, why: str) -> None:
+    def _set_interval(self, key: tuple[str, str], interval: float, why: str) -> None:
         zone, world = self._zones.setdefault(key, _Zone()), self._world
-        if pace == zone.pace:
+        if interval == zone.interval:
             return
-        if zone.pace == _HALTED or zone.free_at > world.clock.now:
-            zone.free_at = world.clock.now + pace
-        zone.pace = pace
-        rate = "no more NoExecute taints" if pace == _HALTED else f"one NoExecute taint per {pace:g} s"
+        if zone.interval == _HALTED or zone.next_taint_at > world.clock.now:
+            zone.next_taint_at = world.clock.now + interval
+        zone.interval = interval
+        rate = "no more NoExecute taints" if interval == _HALTED else f"one NoExecute taint per {interval:g} s"
         name = f"zone {key[1]}" if key[1] else "the unnamed zone"
         text = f"{name} gets {rate}, as {why}" if why else f"{name} gets {rate}"
         world.record(EventKind.EVICTION_PACE, detail=text)
         if why:
             world.note(f"Kubernetes held back evictions: {text}.")
 
-    def _taint_in_turn(self, zone: _Zone) -> None:
+    def _taint_rate_limited(self, zone: _Zone) -> None:
         clock = self._world.clock
         if zone.timer:
             zone.timer.cancel()
-        if zone.pace == _HALTED:
+        if zone.interval == _HALTED:
             return
-        while zone.waiting and clock.reached(zone.free_at):
+        while zone.waiting and clock.reached(zone.next_taint_at):
             del zone.waiting[name := next(iter(zone.waiting))]
             if (node := self._world.store.nodes.get(name)) and not node.ready:
-                self._retaint(node, _due(node))
-                zone.free_at = clock.now + zone.pace
+                self._retaint(node, _expected_taint_keys(node))
+                zone.next_taint_at = clock.now + zone.interval
         if zone.waiting:
-            zone.timer = clock.at(zone.free_at, partial(self._taint_in_turn, zone))
+            zone.timer = clock.at(zone.next_taint_at, partial(self._taint_rate_limited, zone))
 
     def _retaint(self, node: Node, keys: list[str]) -> None:
-        if _evicting(node) != keys:
+        if _evicting_taint_keys(node) != keys:
             due = [taint for taint in EVICTING.values() if taint.key in keys]
             self._world.put_node(node.with_taints([taint for taint in node.taints if not is_evicting(taint)] + due))
 
 
-def _evicting(node: Node) -> list[str]:
+def _evicting_taint_keys(node: Node) -> list[str]:
     return [taint.key for taint in node.taints if is_evicting(taint)]
 
 
-def _due(node: Node) -> list[str]:
+def _expected_taint_keys(node: Node) -> list[str]:
     taint = EVICTING.get(conditions_of(node)[READY])
     return [taint.key] if taint else []
 
 
 def _is_counted(node: Node) -> bool:
-    return _UNCOUNTED not in node.labels
+    return _EXCLUDE_DISRUPTION not in node.labels
 
 
 def _zone_of(node: Node) -> tuple[str, str]:

@@ -10,13 +10,13 @@ from kubeplace.core.simulation.nodes.node_lifecycle import FALSE, TRUE, NodeLife
 from kubeplace.core.simulation.world import World, with_status
 from kubeplace.errors import InputError, suggestion
 
-_PERIOD, _TRANSITION, _CRITICAL = 10, 300, 2_000_000_000
+_CHECK_PERIOD, _TRANSITION_PERIOD, _CRITICAL_PRIORITY = 10, 300, 2_000_000_000
 
 
 class _Signal(NamedTuple):
     condition: str
-    least: int  # the hard threshold, in bytes
-    least_share: float
+    min_bytes: int  # the hard eviction threshold
+    min_share: float
 
 
 _SIGNALS = {MEMORY: _Signal("MemoryPressure", 100 * 2**20, 0), STORAGE: _Signal("DiskPressure", 0, 0.1)}
@@ -40,7 +40,7 @@ class Pressure:
         self._last_crossed: dict[tuple[str, str], float] = {}
         self._alarm = Alarm(world.clock, self._check, Stage.POLL)
         world.pod_watchers.append(self._pod_changed)
-        kubelets.on_return.append(self._check_soon)
+        kubelets.recovery_watchers.append(self._check_soon)
 
     def use(self, pods: list[Pod], resource: str, value: int) -> None:
         for pod in pods:
@@ -59,7 +59,7 @@ class Pressure:
 
     def _check_soon(self, node: str) -> None:
         if node in self._nodes:
-            self._alarm.set(self._world.clock.next_tick(_PERIOD))
+            self._alarm.set(self._world.clock.next_tick(_CHECK_PERIOD))
 
     def _check(self) -> None:
         clock = self._world.clock
@@ -69,10 +69,10 @@ class Pressure:
                 crossed = self._last_crossed.get((name, resource))
                 if resource in short:
                     self._last_crossed[name, resource] = clock.now
-                    self._alarm.set(clock.now + _TRANSITION)
+                    self._alarm.set(clock.now + _TRANSITION_PERIOD)
                     if crossed is None:
                         self._node_lifecycle.report(name, {signal.condition: TRUE})
-                elif crossed is not None and clock.reached(crossed + _TRANSITION):
+                elif crossed is not None and clock.reached(crossed + _TRANSITION_PERIOD):
                     del self._last_crossed[name, resource]
                     self._node_lifecycle.report(name, {signal.condition: FALSE})
             if short:
@@ -88,8 +88,8 @@ class Pressure:
             text = f"Not checked: pressure on {name}, which does not say how much {resource} it has."
             self._world.note(text, NoteKind.NOT_CHECKED)
             return False
-        used, threshold = sum(self._used(pod, resource) for pod in pods), signal.least + signal.least_share * capacity
-        # What a node holds back from its pods is taken to be in use, apart from the threshold itself.
+        used, threshold = sum(self._used(pod, resource) for pod in pods), signal.min_bytes + signal.min_share * capacity
+        # Reserved resources are assumed to be in use, apart from the eviction threshold itself.
         return used > min(capacity - threshold, node.allocatable.get(resource, capacity))
 
     def _used(self, pod: Pod, resource: str) -> int:
@@ -104,14 +104,13 @@ class Pressure:
         pods = [
             pod
             for pod in world.store.pods_on(node)
-            if pod.active and pod.spec.priority < _CRITICAL and MIRROR not in dig(pod.metadata, "annotations")
+            if pod.active and pod.spec.priority < _CRITICAL_PRIORITY and MIRROR not in dig(pod.metadata, "annotations")
         ]
         if pod := min(pods, key=rank, default=None):
             used, asked = (readable(resource, n) for n in (self._used(pod, resource), pod.demand.get(resource, 0)))
             world.churn += 1
             world.history.disruptions.add(len(world.history.events))
-            world.record(
-                EventKind.FAILED, pod, detail=f"the node is low on {resource}; it used {used} and requested {asked}"
-            )
+            detail = f"the node is low on {resource}; it used {used} and requested {asked}"
+            world.record(EventKind.FAILED, pod, detail=detail)
             world.put_pod(with_status(pod, phase="Failed"))
             self._check_soon(node)

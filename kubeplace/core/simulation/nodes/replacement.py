@@ -25,7 +25,7 @@ class UpgradeSettings(NamedTuple):
 
 @dataclass
 class NodeReplacement:
-    """How far one ``replace_nodes`` action came."""
+    """The progress of one ``replace_nodes`` action."""
 
     target: str
     start: float
@@ -33,7 +33,7 @@ class NodeReplacement:
     replaced: int = 0
     end: float | None = None  # when its last node was replaced
     stopped_by: str = ""
-    forced: dict[str, str] = field(default_factory=dict)  # the nodes whose drains were cut off, and what held them up
+    forced: dict[str, str] = field(default_factory=dict)  # nodes whose drains timed out, and what blocked them
 
     @property
     def succeeded(self) -> bool:
@@ -56,7 +56,7 @@ class NodeReplacements:
 
     def __init__(self, world: World, kubelets: Kubelets, drains: Drains) -> None:
         self.world, self.kubelets, self.drains = world, kubelets, drains
-        self.last_step = 0.0  # when a node last came or went
+        self.last_step = 0.0  # when a node was last added or removed
         self.claimed: set[str] = set()  # the old nodes that an upgrade has begun on
         self.after_drain: dict[str, Callable[[], None]] = {}
         self._upgrades: list[_Upgrade] = []
@@ -69,12 +69,12 @@ class NodeReplacements:
         upgrade.begin()
 
     def records(self) -> list[NodeReplacement]:
-        """What each upgrade has come to, at the end of the run."""
+        """The outcome of each upgrade, at the end of the run."""
         return [upgrade.outcome() for upgrade in self._upgrades]
 
     def copy_of(self, old: Node) -> NewNode:
         store = self.world.store
-        if old.pool not in self._names:  # a stem of its own keeps clear of the nodes that an autoscaler has on order
+        if old.pool not in self._names:  # its own prefix avoids the names of an autoscaler's ordered nodes
             self._names[old.pool] = node_names(f"{old.pool or 'node'}-upgrade", store.nodes).__next__
         name = self._names[old.pool]()
         return NewNodes(store).without_daemons(copy_node(old, name), old)
@@ -91,7 +91,7 @@ class NodeReplacements:
 
     def _deliver(self, new: NewNode, then: Callable[[], None]) -> None:
         self.kubelets.register(new)
-        self.world.clock.after(0, then, Stage.AUTOSCALER)  # once its DaemonSets' pods have their room
+        self.world.clock.after(0, then, Stage.AUTOSCALER)  # after its DaemonSet pods are scheduled
 
     def _drained(self, node: str) -> None:
         if then := self.after_drain.pop(node, None):
@@ -99,7 +99,7 @@ class NodeReplacements:
 
 
 class _Upgrade:
-    """As many nodes are under way as `surge` and `unavailable` add up to. Each that is done makes way for the next."""
+    """Replaces up to `surge` plus `unavailable` nodes at a time, and starts the next when one is done."""
 
     def __init__(
         self, cloud: NodeReplacements, record: NodeReplacement, nodes: list[Node], settings: UpgradeSettings
@@ -108,7 +108,7 @@ class _Upgrade:
         self._to_do = deque(node.name for node in nodes)
         self._draining: dict[str, Timer | None] = {}  # each with its time-out
         self._booting: dict[str, None] = {}
-        self._under_way = 0
+        self._in_progress = 0
 
     def begin(self) -> None:
         nodes = len(self._to_do)
@@ -132,21 +132,21 @@ class _Upgrade:
         while self._to_do and not record.stopped_by:
             name = self._to_do.popleft()
             if name in cloud.claimed or name not in self._world.store.nodes:
-                record.nodes -= 1  # somebody else has seen to it
+                record.nodes -= 1  # it is already removed, or part of another upgrade
                 continue
             cloud.claimed.add(name)
-            self._under_way += 1
+            self._in_progress += 1
             new, done = cloud.copy_of(self._world.store.nodes[name]), partial(self._done, surges)
             if surges:
                 self._add(new, name, then=partial(self._remove, name, new, done))
             else:
                 self._remove(name, new, then=partial(self._add, new, name, done))
             return
-        if not self._under_way and not record.stopped_by:
+        if not self._in_progress and not record.stopped_by:
             record.end = self._world.clock.now
 
     def _done(self, surges: bool) -> None:
-        self._under_way -= 1
+        self._in_progress -= 1
         self._record.replaced += 1
         self._take_next(surges)
 
@@ -182,14 +182,14 @@ class _Upgrade:
 
     def _time_out(self, name: str) -> None:
         cloud, record = self._cloud, self._record
-        why, timeout = cloud.drains.hold_up(name), format_duration(self._settings.timeout or 0)
+        why, timeout = cloud.drains.why_blocked(name), format_duration(self._settings.timeout or 0)
         self._world.record(EventKind.DRAIN_TIMED_OUT, node=name, detail=why)
         if self._settings.force:
             record.forced[name] = why
             for pod in [pod for pod in self._world.store.assigned_to(name) if not pod.belongs_to_node]:
                 cloud.kubelets.kill(pod.key, f"its node's drain timed out after {timeout}")
         else:
-            cloud.drains.give_up(name)
+            cloud.drains.cancel(name)
             cloud.claimed.remove(name)
             del cloud.after_drain[name], self._draining[name]
             record.stopped_by = record.stopped_by or f"the drain of {name} timed out after {timeout}, on {why}"

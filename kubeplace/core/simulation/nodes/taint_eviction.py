@@ -1,4 +1,4 @@
-"""The taint eviction controller, and the pod garbage collector, which frees the pods that no kubelet will."""
+"""The taint eviction controller, and the pod garbage collector, which removes the pods that no kubelet will."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -13,10 +13,11 @@ from kubeplace.core.simulation.world import World
 class TaintEviction:
     def __init__(self, world: World, kubelets: Kubelets) -> None:
         self._world, self._kubelets = world, kubelets
-        self._taints = {name: taints for name, node in world.store.nodes.items() if (taints := _evicting(node))}
-        self._running: dict[str, Timer] = {}
-        self._unjudged = dict.fromkeys(pod.key for name in self._taints for pod in world.store.pods_on(name))
-        self._alarm = Alarm(world.clock, self._judge_all, Stage.TIMER)
+        nodes = world.store.nodes
+        self._taints = {name: taints for name, node in nodes.items() if (taints := _no_execute_taints(node))}
+        self._countdowns: dict[str, Timer] = {}
+        self._to_check = dict.fromkeys(pod.key for name in self._taints for pod in world.store.pods_on(name))
+        self._alarm = Alarm(world.clock, self._check_all, Stage.TIMER)
         self._alarm.set()
         world.pod_watchers.append(self._pod_changed)
         world.node_watchers.append(self._node_changed)
@@ -26,37 +27,36 @@ class TaintEviction:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.active:
             if new.node in self._taints and (not old or old.node != new.node or old.spec is not new.spec):
-                self._unjudged[new.key] = None
+                self._to_check[new.key] = None
                 self._alarm.set()
-        elif old and (timer := self._running.pop(old.key, None)):
+        elif old and (timer := self._countdowns.pop(old.key, None)):
             timer.cancel()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if new and (taints := _evicting(new)) != self._taints.get(new.name, []):
+        if new and (taints := _no_execute_taints(new)) != self._taints.get(new.name, []):
             self._taints[new.name] = taints
-            self._unjudged.update((pod.key, None) for pod in self._world.store.pods_on(new.name))
+            self._to_check.update((pod.key, None) for pod in self._world.store.pods_on(new.name))
             self._alarm.set()
 
-    def _judge_all(self) -> None:
-        keys, self._unjudged = self._unjudged, {}
+    def _check_all(self) -> None:
+        keys, self._to_check = self._to_check, {}
         for key in keys:
             if (pod := self._world.store.pods.get(key)) and pod.active:
-                self._judge(pod)
+                self._check(pod)
 
-    def _judge(self, pod: Pod) -> None:
+    def _check(self, pod: Pod) -> None:
         seconds, taint = time_left(pod, self._taints.get(pod.node or "", ()))
         if taint is None:
-            if timer := self._running.pop(pod.key, None):
+            if timer := self._countdowns.pop(pod.key, None):
                 timer.cancel()
                 self._world.record(EventKind.COUNTDOWN_CANCELLED, pod)
         elif seconds is None:
             self._evict(pod.key, f"does not tolerate {taint}")
-        elif pod.key not in self._running:  # a running countdown never moves
+        elif pod.key not in self._countdowns:  # a running countdown is never rescheduled
             cause = f"tolerated {taint} for {format_duration(seconds)}"
-            self._running[pod.key] = self._world.clock.after(seconds, partial(self._evict, pod.key, cause))
-            self._world.record(
-                EventKind.COUNTDOWN_STARTED, pod, detail=f"tolerates {taint} for {format_duration(seconds)}"
-            )
+            self._countdowns[pod.key] = self._world.clock.after(seconds, partial(self._evict, pod.key, cause))
+            detail = f"tolerates {taint} for {format_duration(seconds)}"
+            self._world.record(EventKind.COUNTDOWN_STARTED, pod, detail=detail)
 
     def _evict(self, key: str, cause: str) -> None:
         self._world.churn += 1
@@ -64,10 +64,10 @@ class TaintEviction:
 
 
 def time_left(pod: Pod, taints: Iterable[Taint]) -> tuple[float | None, Taint | None]:
-    """After how long a node's taints evict the pod, and which does. The time is None if that one is not tolerated."""
+    """How long until a node's taints evict the pod, and which taint does. The time is None if it is not tolerated."""
     soonest: tuple[float | None, Taint | None] = None, None
     if MIRROR in pod.metadata.get("annotations", ()):
-        return soonest  # its kubelet runs it from a file
+        return soonest  # a static pod cannot be evicted
     for taint in taints:
         if taint.effect != NO_EXECUTE:
             continue
@@ -79,11 +79,11 @@ def time_left(pod: Pod, taints: Iterable[Taint]) -> tuple[float | None, Taint | 
     return soonest
 
 
-def _evicting(node: Node) -> list[Taint]:
+def _no_execute_taints(node: Node) -> list[Taint]:
     return [taint for taint in node.taints if taint.effect == NO_EXECUTE]
 
 
-_PERIOD, _QUARANTINE = 20, 40
+_GC_PERIOD, _QUARANTINE = 20, 40
 _OUT_OF_SERVICE = f"{BUILT_IN}out-of-service"
 
 
@@ -92,7 +92,7 @@ class PodGC:
         self._world, self._kubelets = world, kubelets
         self._out_of_service: dict[str, None] = {}
         self._deleted: set[str] = set()
-        self._alarm = Alarm(world.clock, self._free_terminating, Stage.POLL)
+        self._alarm = Alarm(world.clock, self._remove_terminating, Stage.POLL)
         world.node_watchers.append(self._node_changed)
         world.pod_watchers.append(self._pod_changed)
         for node in world.store.nodes.values():
@@ -103,27 +103,27 @@ class PodGC:
             self._out_of_service.pop(old.name, None)
         if old and not new:
             self._deleted.add(old.name)
-            self._expect_orphans(old.name)
+            self._schedule_orphan_removal(old.name)
         elif new and any(taint.key == _OUT_OF_SERVICE for taint in new.taints) and not new.ready:
             self._out_of_service[new.name] = None
-            self._alarm.set(self._world.clock.next_tick(_PERIOD))
+            self._alarm.set(self._world.clock.next_tick(_GC_PERIOD))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.node in self._out_of_service and new.terminating:
-            self._alarm.set(self._world.clock.next_tick(_PERIOD))
+            self._alarm.set(self._world.clock.next_tick(_GC_PERIOD))
         elif new and not old and new.node and new.node in self._deleted:
-            self._expect_orphans(new.node)
+            self._schedule_orphan_removal(new.node)
 
-    def _expect_orphans(self, node: str) -> None:
+    def _schedule_orphan_removal(self, node: str) -> None:
         clock = self._world.clock
-        clock.at(clock.next_tick(_PERIOD) + _QUARANTINE, partial(self._free_orphans, node), Stage.POLL)
+        clock.at(clock.next_tick(_GC_PERIOD) + _QUARANTINE, partial(self._remove_orphans, node), Stage.POLL)
 
-    def _free_terminating(self) -> None:
+    def _remove_terminating(self) -> None:
         for pod in [pod for node in self._out_of_service for pod in self._world.store.assigned_to(node)]:
             if pod.terminating:
                 self._kubelets.remove(pod.key)
 
-    def _free_orphans(self, node: str) -> None:
+    def _remove_orphans(self, node: str) -> None:
         store = self._world.store
         if node in store.nodes:
             return

@@ -8,16 +8,16 @@ from kubeplace.core.model import Selector, Store
 
 
 class ZoneOutages:
-    """A zone is down when an action fails it by its label, or when its two or more nodes are all down.
+    """A zone is down when an action fails it by its label, or when it has two or more nodes and all are down.
 
-    Nodes that fail for what else they are, such as all spot nodes, say nothing of their zones.
+    Failing nodes by another label, such as all spot nodes, does not take their zones down.
     """
 
     def __init__(self, snapshot: Store) -> None:
-        self.watchers: list[Callable[[], None]] = []  # told when a zone goes down or comes back
+        self.watchers: list[Callable[[], None]] = []  # called when a zone goes down or recovers
         self._zones = ZoneLabels(snapshot.nodes.values())
-        self._waiting: dict[str, list[Callable[[], None]]] = {}  # by zone, what happens when it is back
-        self.failed_by_name(snapshot, {name for name, node in snapshot.nodes.items() if not node.ready})
+        self._waiting: dict[str, list[Callable[[], None]]] = {}  # the down zones, with callbacks for their recovery
+        self.fail_if_all_nodes_down(snapshot, {name for name, node in snapshot.nodes.items() if not node.ready})
 
     def __contains__(self, zone: str | None) -> bool:
         return zone in self._waiting
@@ -40,7 +40,7 @@ class ZoneOutages:
                 for watcher in self.watchers:
                     watcher()
 
-    def failed_by_name(self, store: Store, down: set[str]) -> None:
+    def fail_if_all_nodes_down(self, store: Store, down: set[str]) -> None:
         if len(down) > 1:
             counts = Counter(node.zone for name, node in store.nodes.items() if name in down)
             alive = {node.zone for name, node in store.nodes.items() if name not in down}

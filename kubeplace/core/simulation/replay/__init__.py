@@ -1,4 +1,8 @@
-"""Submit a table's jobs at their times, and end each when it has run for its duration."""
+"""Replay a table of jobs: submit each at its time, and end it once it has run for its duration.
+
+`jobs.py` turns the rows into jobs. `pods.py` runs those that are plain pods, and `manifests.py` those that are
+workloads.
+"""
 
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.replay.jobs import ReplayedJob, admit_jobs
@@ -24,10 +28,10 @@ class Replay:
 
     @property
     def last_due(self) -> float:
-        """When work is last known to be going on."""
+        """The latest submission or completion time that is known so far."""
         return max([self._last_submit, *(part.last_due for part in self._parts)])
 
     @property
-    def is_at_rest(self) -> bool:
-        """Whether there are jobs, and none of them is on its way to an end that would free room."""
-        return bool(self._parts) and not any(part.is_at_work for part in self._parts)
+    def is_idle(self) -> bool:
+        """Whether there are jobs, and none of them is running, so that none will finish and free resources."""
+        return bool(self._parts) and not any(part.has_running_jobs for part in self._parts)

@@ -1,4 +1,4 @@
-"""From the rows of a table to what each of them submits: like pods, or a workload."""
+"""Turn each row of a job table into what it submits: identical pods, or a workload."""
 
 import uuid
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from kubeplace.errors import InputError
 @dataclass(eq=False)
 class ReplayedJob:
     row: JobRow
-    pods: list[Pod]  # as submitted; for a manifest, as foreseen until its controller makes the first
+    pods: list[Pod]  # as submitted; for a manifest, predicted until its controller creates the first
     refusal: str | None = None  # why it never runs, or why it failed
     manifest: Obj | None = None
     start: float | None = None
@@ -52,7 +52,7 @@ def _unpack(row: JobRow, store: Store) -> Obj:
         names = f": {listed(reference_to(document.obj) for document in found)}" if found else ""
         raise _error(row, f"must hold one workload, and has {len(found)}{names}.")
     if found[0].obj["kind"] == "DaemonSet":
-        raise _error(row, "holds a DaemonSet, which is no job.")
+        raise _error(row, "holds a DaemonSet, which is not a job.")
     if found[0].obj["kind"] != "Pod":
         check_workload(store, found[0])
     return found[0].obj
@@ -65,46 +65,43 @@ class _Admission:
         self._templates: dict[tuple[object, ...], Obj | str] = {}
         self._noted: set[int] = set()
         self._taken = {pod.cls.owner for pod in store.pods.values()}
-        self._room = MAX_PODS
+        self._pods_left = MAX_PODS
 
     def job_for(self, row: JobRow, subject: Obj | None) -> ReplayedJob:
         if subject is None or subject["kind"] == "Pod":
-            return self._of_pods(row, subject)
+            return self._plain_pod_job(row, subject)
         try:
             owner = _as_submitted(row, subject, self._free_name(row, subject["kind"]), self._store)
         except InputError as error:
             raise _error(row, str(error)) from None
-        self._take(sum(pod_set.size for pod_set in owner.pod_sets))
+        self._count_pods(sum(pod_set.size for pod_set in owner.pod_sets))
         for note in notes_on(owner, is_manifest=True):
             if note.is_unchecked or id(subject) not in self._noted:
                 self._notes.append(note)
         self._noted.add(id(subject))
         if not any(map(owner.wanted, owner.pod_sets)):
             return ReplayedJob(row, [], "It is suspended." if owner.is_suspended else "It makes no pods.")
-        pods = [pod for pod_set in owner.pod_sets for pod in _foreseen_pods(owner, pod_set, self._admission)]
+        pods = [pod for pod_set in owner.pod_sets for pod in _predicted_pods(owner, pod_set, self._admission)]
         if refusal := next((pod.cls.refusal for pod in pods if pod.cls.refusal), None):
             return ReplayedJob(row, [], f"Kubernetes would refuse its pods: {refusal}")
         return ReplayedJob(row, pods, manifest=owner.manifest)
 
-    def _of_pods(self, row: JobRow, pod: Obj | None) -> ReplayedJob:
+    def _plain_pod_job(self, row: JobRow, pod: Obj | None) -> ReplayedJob:
         if pod:
             row = row._replace(labels=dig(pod, "metadata", "labels") | row.labels, replicas=row.replicas or 1)
-        self._take(row.replicas)
+        self._count_pods(row.replicas)
         if (shape := (id(row.spec), id(pod), row.namespace, *row.labels.items())) not in self._templates:
             written = _with_additions(replaced(pod["spec"], "nodeName", value=None), row.spec) if pod else row.spec
             metadata = {"name": row.stem, "namespace": row.namespace, "labels": row.labels}
             try:
-                self._templates[shape] = admit_pod(
-                    self._admission.with_injected({"metadata": metadata, "spec": written}), self._store
-                )
+                injected = self._admission.with_injected({"metadata": metadata, "spec": written})
+                self._templates[shape] = admit_pod(injected, self._store)
             except InputError as error:
                 self._templates[shape] = f"Kubernetes would refuse its pods: {error}"
         name, template = self._free_name(row, "Job"), self._templates[shape]
-        return (
-            ReplayedJob(row, [], template)
-            if isinstance(template, str)
-            else ReplayedJob(row, _pods(row, name, template))
-        )
+        if isinstance(template, str):
+            return ReplayedJob(row, [], template)
+        return ReplayedJob(row, _pods(row, name, template))
 
     def _free_name(self, row: JobRow, kind: str) -> str:
         def is_taken(name: str) -> bool:
@@ -118,9 +115,9 @@ class _Admission:
         self._taken.add(f"{kind}/{row.namespace}/{name}")
         return name
 
-    def _take(self, pods: int) -> None:
-        self._room -= pods
-        if self._room < 0:
+    def _count_pods(self, pods: int) -> None:
+        self._pods_left -= pods
+        if self._pods_left < 0:
             raise InputError(f"the jobs come to more than {MAX_PODS:,} pods.", field="replicas")
 
 
@@ -152,8 +149,8 @@ def _with_additions(spec: Obj, additions: Obj) -> Obj:
     return replaced(merged, "priority", value=None) if "priorityClassName" in additions else merged
 
 
-def _foreseen_pods(owner: Workload, pod_set: workloads.PodSet, admission: PodAdmission) -> list[Pod]:
-    """So that actions can name them. They all have the labels of the first."""
+def _predicted_pods(owner: Workload, pod_set: workloads.PodSet, admission: PodAdmission) -> list[Pod]:
+    """Predict a pod set's pods, so that actions can name them. They all have the labels of the first."""
     revision = hash_of(pod_set.template)
     shared = admission.next_pod(owner, pod_set, revision)
     first = Pod.of(owner.pod(shared, owner.replica(pod_set, 0, revision)))

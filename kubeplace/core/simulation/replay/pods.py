@@ -1,4 +1,4 @@
-"""The jobs that are like pods, each of which runs for the job's duration."""
+"""Replay the jobs that are plain, identical pods. Each pod runs for the job's duration."""
 
 from functools import partial
 
@@ -12,7 +12,7 @@ from kubeplace.core.simulation.world import World
 
 
 class PodReplay:
-    """A pod that is lost starts again from the beginning once it is gone, and a gang does so as a whole."""
+    """A lost pod restarts from the beginning once it is gone. A gang restarts as a whole."""
 
     def __init__(
         self, world: World, kubelets: Kubelets, scheduling_queue: SchedulingQueue, jobs: list[ReplayedJob]
@@ -22,15 +22,15 @@ class PodReplay:
         self._job_of = {pod.key: job for job in jobs for pod in job.pods}
         self._timers: dict[str, Timer] = {}
         self._overdue: dict[str, list[str]] = {}  # pods that have ended on a node that cannot report it
-        self._hurt: dict[ReplayedJob, None] = {}
-        self._alarm = Alarm(world.clock, self._mend, Stage.CONTROLLER)
+        self._disrupted: dict[ReplayedJob, None] = {}
+        self._alarm = Alarm(world.clock, self._restart_disrupted, Stage.CONTROLLER)
         world.pod_watchers.append(self._pod_changed)
-        kubelets.on_return.append(self._node_back)
+        kubelets.recovery_watchers.append(self._node_recovered)
         for job in jobs:
             world.clock.at(job.row.submit, partial(self._submit, job))
 
     @property
-    def is_at_work(self) -> bool:
+    def has_running_jobs(self) -> bool:
         return bool(self._timers)
 
     def _submit(self, job: ReplayedJob) -> None:
@@ -52,7 +52,7 @@ class PodReplay:
                 timer.cancel()
                 if not job.row.gang or not any(pod.key in self._timers for pod in job.pods):  # a gang counts once
                     job.restarts += 1
-            self._hurt[job] = None
+            self._disrupted[job] = None
             self._alarm.set()
 
     def _started(self, job: ReplayedJob, pod: Pod) -> None:
@@ -78,13 +78,13 @@ class PodReplay:
         if len(job.done) == len(job.pods):
             job.end = self._world.clock.now
 
-    def _node_back(self, node: str) -> None:
+    def _node_recovered(self, node: str) -> None:
         for key in self._overdue.pop(node, ()):
             if key in self._timers and self._world.clock.reached(self._timers[key].time):
                 self._finish(key)
 
-    def _mend(self) -> None:
-        jobs, self._hurt, pods = self._hurt, {}, self._world.store.pods
+    def _restart_disrupted(self) -> None:
+        jobs, self._disrupted, pods = self._disrupted, {}, self._world.store.pods
         for job in jobs:
             for pod in [pods[pod.key] for pod in job.pods if pod.key in pods]:
                 if pod.finished:
@@ -93,4 +93,4 @@ class PodReplay:
                     self._kubelets.delete(pod.key, "its gang has lost a pod")
             if not job.row.gang or not any(pod.key in pods for pod in job.pods):
                 self._submit(job)
-                self._hurt.pop(job, None)
+                self._disrupted.pop(job, None)

@@ -1,1 +1,1 @@
-"""kube-scheduler in time: its queue, and the changes that wake a stuck pod."""
+"""kube-scheduler during a run: its loop (`loop.py`), its queue, and the changes that requeue a Pending pod."""

@@ -1,4 +1,4 @@
-"""kube-scheduler's loop in time: victims take their grace period to go, and a nominated pod waits for them."""
+"""kube-scheduler's loop during a run. Victims take their grace period to stop, and a nominated pod waits for them."""
 
 import heapq
 from itertools import count
@@ -16,9 +16,9 @@ from kubeplace.core.simulation.world import World, with_status
 class Scheduling:
     def __init__(self, world: World, kubelets: Kubelets, scheduling_queue: SchedulingQueue) -> None:
         self._world, self._kubelets, self._queue = world, kubelets, scheduling_queue
-        self._rooms: dict[tuple[str, int], Amounts] = {}
+        self._room_cache: dict[tuple[str, int], Amounts] = {}
         self._serial = count()
-        self._alarm = Alarm(world.clock, self._pass, Stage.SCHEDULER)
+        self._alarm = Alarm(world.clock, self._run_pass, Stage.SCHEDULER)
         self._alarm.set()
         for watchers in (world.pod_watchers, world.node_watchers, world.object_watchers):
             watchers.append(self._changed)
@@ -41,32 +41,31 @@ class Scheduling:
         return found
 
     def _changed(self, *_: object) -> None:
-        self._rooms.clear()
+        self._room_cache.clear()
         if self._queue.active or self._queue.freed:
             self._alarm.set()
 
-    def _pass(self) -> None:
+    def _run_pass(self) -> None:
         scheduling_queue = self._queue
         freed, scheduling_queue.freed = scheduling_queue.freed, {}
         queue: list[tuple[tuple[int, float, int], int, QueuedPods]] = []
         queued: set[QueuedPods] = set()
-        again = [group for group in scheduling_queue.all.values() if self._has_room(group, freed)] if freed else []
+        to_retry = [group for group in scheduling_queue.all.values() if self._has_room(group, freed)] if freed else []
         while True:
-            # A group that a binding has woken takes its place at once, as it may be the most important.
-            for group in (*again, *scheduling_queue.take_active()):
+            # A group that a binding activates joins this pass at once, as it may have the highest priority.
+            for group in (*to_retry, *scheduling_queue.take_active()):
                 if group.pods and group not in queued:
                     queued.add(group)
                     heapq.heappush(queue, (group.rank(), next(self._serial), group))
             if not queue:
                 return
             queued.remove(group := heapq.heappop(queue)[2])
-            hopeful = group.pods and (group.awake or self._has_room(group, freed))
-            again = [group] if hopeful and self._serve(group) else []
-            if scheduling_queue.freed:  # room has come free meanwhile, so a new pass starts from the most important pod
+            may_fit = group.pods and (group.awake or self._has_room(group, freed))
+            to_retry = [group] if may_fit and self._schedule_first(group) else []
+            if scheduling_queue.freed:  # resources were freed, so start a new pass from the highest priority
                 scheduling_queue.freed = freed | scheduling_queue.freed
-                scheduling_queue.active.update(
-                    (other, None) for other in (group, *(entry[2] for entry in queue)) if other.awake
-                )
+                remaining = (group, *(entry[2] for entry in queue))
+                scheduling_queue.active.update((other, None) for other in remaining if other.awake)
                 return
 
     def _has_room(self, group: QueuedPods, freed: dict[tuple[str, ClusterEvent], None]) -> bool:
@@ -74,9 +73,9 @@ class Scheduling:
         for name, event in freed:
             if event not in group.events:
                 continue
-            if (room := self._rooms.get((name, priority))) is None:
+            if (room := self._room_cache.get((name, priority))) is None:
                 node = self._world.store.nodes.get(name)
-                room = self._rooms[name, priority] = self._queue.hints.room(node, priority) if node else {}
+                room = self._room_cache[name, priority] = self._queue.hints.room(node, priority) if node else {}
             for resource, value in group.need:
                 if room.get(resource, 0) < value:
                     break
@@ -84,22 +83,22 @@ class Scheduling:
                 return not group.held
         return False
 
-    def _serve(self, group: QueuedPods) -> bool:
-        """Try the group's first pod, and say whether the next one is worth a try."""
+    def _schedule_first(self, group: QueuedPods) -> bool:
+        """Try to schedule the group's first pod, and return whether the next one is worth trying."""
         world = self._world
         pod, was_awake, group.awake = world.store.pods[next(iter(group.pods))], group.awake, False
         if was_awake or world.store.all(QUOTA):
             scheduler = world.scheduler_for(pod)
             group.held = scheduler.held_back(pod) is not None
             for note in scheduler.unchecked(pod):
-                if note.kind is not NoteKind.HELD_BACK:  # that is its message
+                if note.kind is not NoteKind.HELD_BACK:  # that one is already the pod's Pending message
                     world.notes[note.prefixed(pod.cls.owner or pod.key)] = None
         gang = self._queue.gangs.get(pod.key)
-        served = not group.held and (
-            self._try_gang([world.store.pods[key] for key in gang]) if gang else self._try(pod)
-        )
-        group.awake |= served and was_awake
-        return served
+        if group.held:
+            return False
+        progressed = self._try_gang([world.store.pods[key] for key in gang]) if gang else self._try(pod)
+        group.awake |= progressed and was_awake
+        return progressed
 
     def _try(self, pod: Pod) -> bool:
         world = self._world
@@ -107,7 +106,7 @@ class Scheduling:
             self._kubelets.bind(pod, node)
         elif self._may_preempt(pod) and (eviction := world.scheduler.make_room(pod)):
             if pod.nominated == eviction.node and all(victim.terminating for victim in eviction.victims):
-                return False  # they were leaving anyway, so there is nothing to do but wait
+                return False  # they are already terminating, so the pod only has to wait
             self._preempt(pod, eviction)
         else:
             if pod.nominated and not world.scheduler.awaits_victims(pod):
@@ -116,14 +115,14 @@ class Scheduling:
         return True
 
     def _try_gang(self, pods: list[Pod]) -> bool:
-        if nodes := self._places_for_all(pods):
+        if nodes := self._nodes_for_gang(pods):
             for pod, node in zip(pods, nodes, strict=True):
                 self._kubelets.bind(pod, node)
             return True
         store = self._world.store
         if any(other.terminating for pod in pods if pod.nominated for other in store.pods_on(pod.nominated)):
             return False
-        evictions = self._room_for_all(pods) if self._may_preempt(pods[0]) else []
+        evictions = self._evictions_for_gang(pods) if self._may_preempt(pods[0]) else []
         for pod, eviction in zip(pods, evictions, strict=False):
             self._preempt(pod, eviction)
         if not evictions:
@@ -133,10 +132,10 @@ class Scheduling:
 
     def _may_preempt(self, pod: Pod) -> bool:
         if possible := may_find_victims(self._world.store, pod):
-            self._world.date_running_pods()
+            self._world.backfill_start_times()
         return possible
 
-    def _places_for_all(self, pods: list[Pod]) -> list[str]:
+    def _nodes_for_gang(self, pods: list[Pod]) -> list[str]:
         scheduler, nodes = self._world.scheduler, list[str]()
         for pod in pods:
             if not (node := scheduler.choose(pod)):
@@ -147,7 +146,7 @@ class Scheduling:
             scheduler.state.put(pod)
         return nodes if len(nodes) == len(pods) else []
 
-    def _room_for_all(self, pods: list[Pod]) -> list[Eviction]:
+    def _evictions_for_gang(self, pods: list[Pod]) -> list[Eviction]:
         """A gang preempts only if that makes room for every member."""
         trial, evictions = self._world.scheduler.fork(), []
         for pod in pods:

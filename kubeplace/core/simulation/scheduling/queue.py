@@ -1,4 +1,10 @@
-"""The Pending pods, in groups of alike ones. A group whose first pod is stuck sleeps until a change could help."""
+"""The scheduling queue: the Pending pods, in groups that pass the same filters.
+
+Retrying every Pending pod after every change would make a long run too slow. So only the first pod of a group is tried,
+and if it does not fit, the group sleeps. The plugins' queueing hints say which changes can help it. A change that can
+affect any node activates the group. A change that opens one node goes into `freed`, and the loop retries the group only
+if that node has room. A group may be retried needlessly, but must never sleep through a change that lets it fit.
+"""
 
 import math
 from collections.abc import Hashable, Iterator
@@ -22,11 +28,11 @@ class QueuedPods:
     need: list[tuple[str, int]]
     scopes: list[SpreadScope]
     watches: list[tags.Tag]
-    pods: dict[str, tuple[float, int]] = field(default_factory=dict)  # each with its place in the queue, in order
-    awake: bool = True  # whether any node may have opened, and not only those in `SchedulingQueue.freed`
+    pods: dict[str, tuple[float, int]] = field(default_factory=dict)  # in queue order, each with its sort key
+    awake: bool = True  # whether any node may fit, and not only those in `SchedulingQueue.freed`
     held: bool = False  # by a scheduling gate or a quota, or for another scheduler
-    affected_by_scale_up: bool = False  # whether the autoscaler has expected a pod somewhere that bears on these
-    version: int = 0  # rises with each change that could alter the verdict on an empty node
+    affected_by_scale_up: bool = False  # whether the autoscaler has planned a pod placement that affects these pods
+    version: int = 0  # rises with each change that could alter the filters' result on an empty node
 
     def rank(self) -> tuple[int, float, int]:
         return -self.sample.spec.priority, *next(iter(self.pods.values()))
@@ -35,14 +41,14 @@ class QueuedPods:
 class SchedulingQueue:
     def __init__(self, world: World) -> None:
         self.all: dict[Hashable, QueuedPods] = {}
-        self.freed: dict[tuple[str, ClusterEvent], None] = {}  # nodes that may take a pod that they did not, and why
+        self.freed: dict[tuple[str, ClusterEvent], None] = {}  # nodes that may newly fit a pod, with the cause
         self.active: dict[QueuedPods, None] = {}
         self.gangs: dict[str, list[str]] = {}  # for each member, all the pods that must start together
         self.hints = QueueingHints(world.store, world.profiles)
         self._world, self._serial = world, count()
         self._group_of: dict[str, Hashable] = {}
         self._watching: dict[tags.Tag, dict[QueuedPods, None]] = {}
-        for pod in sorted((pod for pod in world.store.pods.values() if pod.waiting), key=world.born):
+        for pod in sorted((pod for pod in world.store.pods.values() if pod.waiting), key=world.created_at):
             self._join(pod)
         world.pod_watchers.append(self._pod_changed)
         world.node_watchers.append(self._node_changed)
@@ -52,8 +58,8 @@ class SchedulingQueue:
         active, self.active = self.active, {}
         return active
 
-    def outdate(self, pod: Pod) -> None:
-        """The autoscaler has come to expect the pod on a node, or has ceased to."""
+    def invalidate_for(self, pod: Pod) -> None:
+        """Invalidate cached results for the groups that this pod affects, as the autoscaler's plan for it changed."""
         for tag in pod.cls.tags:
             for group in self._watching.get(tag, ()):
                 group.version, group.affected_by_scale_up = group.version + 1, True
@@ -63,26 +69,29 @@ class SchedulingQueue:
         if queueing.gate.has_queues(store) and queueing.gate.is_held(store, pod):
             return  # the scheduler first sees it when Kueue has admitted it
         gang = self.gangs.get(pod.key, ())
-        alike = (gang[0] if gang else pod.key) if pod.nominated else (self.hints.equivalence_key(pod), len(gang))
-        if not (group := self.all.get(alike)):
+        group_key = (gang[0] if gang else pod.key) if pod.nominated else (self.hints.equivalence_key(pod), len(gang))
+        if not (group := self.all.get(group_key)):
             hint = self.hints.hint(pod)
             watches = list(hint.pods)
             if pod.nominated:
                 watches = list(dict.fromkeys([*watches, tags.EVERY_POD if gang else _on_node(pod.nominated)]))
-            group = self.all[alike] = QueuedPods(pod, hint.events, list(hint.requests), list(hint.domains), watches)
+            group = self.all[group_key] = QueuedPods(pod, hint.events, list(hint.requests), list(hint.domains), watches)
             for tag in watches:
                 self._watching.setdefault(tag, {})[group] = None
             self.active[group] = None
-        group.pods[pod.key] = place or (-math.inf if pod.is_new_daemon else self._world.born(pod), next(self._serial))
         if place:
+            group.pods[pod.key] = place
             group.pods = dict(sorted(group.pods.items(), key=lambda item: item[1]))
-        self._group_of[pod.key] = alike
+        else:
+            queued_at = -math.inf if pod.is_new_daemon else self._world.created_at(pod)
+            group.pods[pod.key] = queued_at, next(self._serial)
+        self._group_of[pod.key] = group_key
 
     def _leave(self, key: str) -> tuple[float, int]:
-        group = self.all[alike := self._group_of.pop(key)]
+        group = self.all[group_key := self._group_of.pop(key)]
         place = group.pods.pop(key)
         if not group.pods:
-            del self.all[alike]
+            del self.all[group_key]
             for tag in group.watches:
                 del self._watching[tag][group]
         return place
@@ -93,13 +102,13 @@ class SchedulingQueue:
             self._join(new, place)
         if old and not (new and not new.finished) and self._world.store.all(QUOTA):
             self._activate([group for group in self.all.values() if group.held])
-        if not self.all or (was := _presence(old)) == (now := _presence(new)):
+        if not self.all or (was := _filter_inputs(old)) == (now := _filter_inputs(new)):
             return
         if old and was and (not now or was[:2] != now[:2]):
             self.freed[was[0], ClusterEvent.POD_LEFT_NODE] = None
-        for pod, presence in ((old, was), (new, now)):
-            if pod and presence:
-                self._activate_neighbours(pod, presence[0])
+        for pod, inputs in ((old, was), (new, now)):
+            if pod and inputs:
+                self._activate_watchers_of(pod, inputs[0])
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         node = new or old
@@ -109,13 +118,13 @@ class SchedulingQueue:
             self._activate_for(ClusterEvent.NODE_LABELS_CHANGED)
         self._activate_for(ClusterEvent.ANY_NODE_CHANGE)
         if new:
-            self.freed.update(((new.name, event), None) for event in _openings(old, new))
-        shifts = self.hints.shifted_by(old, new)
-        self._activate([group for group in self.all.values() if group.scopes and any(map(shifts, group.scopes))])
+            self.freed.update(((new.name, event), None) for event in _enabling_events(old, new))
+        affects = self.hints.changes_domains(old, new)
+        self._activate([group for group in self.all.values() if group.scopes and any(map(affects, group.scopes))])
         self._activate(list(self._watching.get(_on_node(node.name), ())))
         if not old or not new:
             for pod in self._world.store.pods_on(node.name):
-                self._activate_neighbours(pod, node.name)
+                self._activate_watchers_of(pod, node.name)
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         obj = new or old or {}
@@ -126,7 +135,7 @@ class SchedulingQueue:
     def _activate_for(self, event: ClusterEvent) -> None:
         self._activate([group for group in self.all.values() if event in group.events])
 
-    def _activate_neighbours(self, pod: Pod, node: str) -> None:
+    def _activate_watchers_of(self, pod: Pod, node: str) -> None:
         for tag in (*pod.cls.tags, _on_node(node)):
             if groups := self._watching.get(tag):
                 self._activate(list(groups))
@@ -138,18 +147,18 @@ class SchedulingQueue:
 
 
 def _on_node(name: str) -> tags.Tag:
-    """What a group watches to hear of any change on a node."""
+    """The tag that a group watches to be activated by any change on a node."""
     return "node", name
 
 
-def _presence(pod: Pod | None) -> tuple[str, object, bool, bool] | None:
-    """All that other pods' verdicts can depend on."""
+def _filter_inputs(pod: Pod | None) -> tuple[str, object, bool, bool] | None:
+    """The parts of a pod that other pods' filter results can depend on."""
     node = pod and (pod.occupied_node or pod.nominated)
     return (node, pod.cls, pod.terminating, pod.node is None) if pod and node else None
 
 
-def _openings(old: Node | None, new: Node) -> Iterator[ClusterEvent]:
-    """The ways in which a node may have opened to a pod."""
+def _enabling_events(old: Node | None, new: Node) -> Iterator[ClusterEvent]:
+    """The events by which a node change may let a pod fit."""
     if old is None:
         yield ClusterEvent.NODE_ADDED
         return

@@ -1,4 +1,4 @@
-"""The plugins' queueing hints, and what it takes to hold a change of the cluster against them."""
+"""The plugins' queueing hints for each pod, and the tests of whether a change to the cluster matches them."""
 
 from collections.abc import Callable, Hashable
 from functools import cache, partial
@@ -19,36 +19,36 @@ class QueueingHints:
         return hint
 
     def equivalence_key(self, pod: Pod) -> Hashable:
-        """Pods that are alike in this pass the same filters all through a run, whoever owns them."""
+        """Pods with the same key pass the same filters throughout a run, whoever owns them."""
         cls, profile = pod.cls, profile_for(pod, self._profiles)
         if profile.has_custom_filter:
             return pod.key
-        if "PodTopologySpread" in profile.args:  # its default constraints go by the owner
+        if "PodTopologySpread" in profile.args:  # its default constraints depend on the owner
             return cls
         return cls.spec, cls.claims, cls.refusal, *cls.labels.items()
 
     def scopes(self, pod: Pod) -> list[SpreadScope]:
-        """Those of the pod's hard spread constraints."""
+        """The scopes of the pod's hard spread constraints."""
         if (scopes := self._scopes.get(pod.spec)) is None:
             scopes = self._scopes[pod.spec] = list(self.hint(pod).domains)
         return scopes
 
     def room(self, node: Node, priority: int) -> Amounts:
-        """What a node could offer a pod, were all less important pods preempted."""
+        """The resources that a node would have free if all pods below `priority` were preempted."""
         store = self._store
         taken = dict(store.requested(node.name))
         if priority > store.priority_floor:
-            lesser = [pod for pod in store.pods_on(node.name) if pod.spec.priority < priority]
-            for pod in lesser:
+            lower_priority = [pod for pod in store.pods_on(node.name) if pod.spec.priority < priority]
+            for pod in lower_priority:
                 for name, value in pod.demand.items():
                     taken[name] -= value
         return {name: value - taken.get(name, 0) for name, value in node.allocatable.items()}
 
-    def shifted_by(self, old: Node | None, new: Node | None) -> Callable[[SpreadScope], bool]:
-        """Whether the node's change could alter which domains a spread constraint compares."""
-        return cache(partial(self._shifts, old, new))
+    def changes_domains(self, old: Node | None, new: Node | None) -> Callable[[SpreadScope], bool]:
+        """Return a test of whether this node change could alter the domains that a spread constraint compares."""
+        return cache(partial(self._changes_domains, old, new))
 
-    def _shifts(self, old: Node | None, new: Node | None, scope: SpreadScope) -> bool:
+    def _changes_domains(self, old: Node | None, new: Node | None, scope: SpreadScope) -> bool:
         if old and new:
             return old.taints != new.taints and scope.tolerations is not None
         if not (node := old or new) or not scope.takes_in(node):
