@@ -26,7 +26,7 @@ _PODS = "/api/v1/namespaces/default/pods"
 _OWNERS = ("deployments", "replicasets", "statefulsets", "daemonsets", "controllerrevisions")
 _STORAGE = ("/api/v1/namespaces/default/persistentvolumeclaims", "/api/v1/persistentvolumes")
 _RUNNING = {"phase": "Running", "conditions": [{"type": kind, "status": "True"} for kind in ("PodScheduled", "Ready")]}
-_PATIENCE_SECONDS = 90  # the scheduler looks for pods to retry every 30
+_DELAY_SECONDS = 90  # the scheduler looks for pods to retry every 30
 
 
 def main(cases: Sequence[Case] = CASES) -> int:
@@ -63,7 +63,7 @@ def confirm(plane: ControlPlane, case: Case) -> str | None:
     _clear(plane)
     for stage in case.stages:
         _shell(plane, "kubectl apply -f -", json.dumps({"apiVersion": "v1", "kind": "List", "items": stage}))
-        wait_for(lambda: _has_settled(plane), f"end of a stage of {case.name}", _PATIENCE_SECONDS, 0.1)
+        wait_for(lambda: _has_settled(plane), f"end of a stage of {case.name}", _DELAY_SECONDS, 0.1)
     snapshot = kp.load(StringIO(_shell(plane, f"kubectl get nodes,pods,{case.kinds} -o json")))
     fixes = kp.explain(snapshot, case.stuck).fixes
     if not (fix := next((fix for fix in fixes if case.fix in fix.summary), None)):
@@ -79,9 +79,7 @@ def confirm(plane: ControlPlane, case: Case) -> str | None:
     for name in store_of(fix.cluster).nodes.keys() - store_of(snapshot).nodes.keys():
         plane.create(store_of(fix.cluster).nodes[name].manifest)
     try:
-        wait_for(
-            lambda: _tally(pods := _pods(plane)) == expected and _are_current(pods), "match", _PATIENCE_SECONDS, 0.1
-        )
+        wait_for(lambda: _tally(pods := _pods(plane)) == expected and _are_current(pods), "match", _DELAY_SECONDS, 0.1)
     except TimeoutError:
         return f"expected {dict(expected)}, found {dict(_tally(_pods(plane)))} after: {fix.command}"
     kept = all(pod.spec.manifest["containers"][0].get("env") for pod in _pods(plane))
@@ -134,7 +132,7 @@ def _clear(plane: ControlPlane) -> None:
             plane.call("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"})
         return not any(plane.call("GET", path)["items"] for path in (_PODS, *_STORAGE))
 
-    wait_for(lambda: is_empty() and is_empty(), "empty cluster", _PATIENCE_SECONDS, 0.1)
+    wait_for(lambda: is_empty() and is_empty(), "empty cluster", _DELAY_SECONDS, 0.1)
 
 
 def _play_kubelets(plane: ControlPlane, done: threading.Event) -> None:

@@ -6,7 +6,7 @@ import pytest
 import kubeplace as kp
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples_in(page):
@@ -30,6 +30,14 @@ def test_links_lead_to_headings_that_are_there(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#([^)]+)\)", page.read_text(encoding="utf-8")):
         headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(encoding="utf-8"), re.M)
         assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], file
+
+
+def test_the_architecture_names_files_that_exist_and_every_package():
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"`((?:core|addons|questions)/[\w/.]*)`", text))
+    assert [path for path in named if not (ROOT / "kubeplace" / path).exists()] == []
+    packages = {f"{file.parent.parent.name}/{file.parent.name}/" for file in ROOT.glob("kubeplace/*/*/__init__.py")}
+    assert packages <= named
 
 
 def test_each_public_name_is_in_the_api_page():

@@ -15,7 +15,7 @@ exit codes:
 import argparse
 from typing import Literal
 
-from kubeplace.addons.cluster_autoscaler import Autoscaler, NodeGroup
+from kubeplace.addons.cluster_autoscaler import Autoscaler, NodeGroup, spec_of
 from kubeplace.addons.karpenter import Karpenter
 from kubeplace.cli import common
 from kubeplace.core.cluster import Cluster
@@ -68,7 +68,7 @@ def _group(text: str, cluster: Cluster) -> NodeGroup:
     name, _, max_nodes = text.rpartition("=")
     if not name or not max_nodes.isdecimal():
         raise InputError(f"must be a pool and its maximum size, like general=20, not {text!r}.", field="--node-group")
-    places = {group.name: (group._pool, group._zone) for group in NodeGroup.from_cluster(cluster)}
+    places = {group.name: (group.pool, group.zone) for group in map(spec_of, NodeGroup.from_cluster(cluster))}
     places |= {pool: (pool, None) for pool, _ in places.values()}
     if name not in places:
         raise InputError(f"no node is in the pool {name!r}.{suggestion(name, places)}", field="--node-group")

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from kubeplace.addons.kueue.tables import queue_words
+    from kubeplace.addons.kueue.tables import summarize_queues
 
     cluster = common.load_cluster(arguments)
     table = queues(cluster, config=arguments.config)
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         tables = {"workloads": rows, "quotas": plain(queue_quotas(cluster))}
         common.show_json({"verdict": verdict, **tables, "unchecked": unchecked, "notes": cluster.notes})
     else:
-        lines = [queue_words(table), *map(_format_row, rows)]
+        lines = [summarize_queues(table), *map(_format_row, rows)]
         if arguments.quotas:
             lines.append(f"\n{queue_quotas(cluster)!r}")
         common.show(common.with_notes("\n".join(lines), cluster))

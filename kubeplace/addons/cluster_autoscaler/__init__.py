@@ -9,7 +9,7 @@ Start with `loop.py`, which runs the scans. Users declare an `Autoscaler` (`sett
 Both try out placements in a copy of the cluster, `snapshot.py`.
 """
 
-from kubeplace.addons.cluster_autoscaler.node_group import SHAPE, NodeGroup, inferred
+from kubeplace.addons.cluster_autoscaler.node_group import SHAPE, NodeGroup, inferred, spec_of
 from kubeplace.addons.cluster_autoscaler.scale_down import CANDIDATE
 from kubeplace.addons.cluster_autoscaler.settings import Autoscaler
 from kubeplace.core.addon import Addon

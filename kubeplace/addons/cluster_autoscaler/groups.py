@@ -10,8 +10,8 @@ from kubeplace.core.cluster import (
     ZoneLabels,
     copy_node,
     instance_types_in,
-    lasting_taints,
     node_names,
+    permanent_taints,
     with_price,
 )
 from kubeplace.core.io import price_of
@@ -73,7 +73,7 @@ def _typical_member(spec: GroupSpec, store: Store, flags: Flags) -> Node | None:
     if not members and not spec.template:
         members = list(filter(spec.is_in_pool, store.nodes.values()))
     members = [node for node in members if is_ready(node, flags)] or members
-    signatures = [(*lasting_taints(node.taints), *node.allocatable.items()) for node in members]
+    signatures = [(*permanent_taints(node.taints), *node.allocatable.items()) for node in members]
     return members[signatures.index(Counter(signatures).most_common(1)[0][0])] if members else None
 
 

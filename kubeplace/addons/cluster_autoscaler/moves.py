@@ -214,7 +214,7 @@ class SimulatedMoves:
             self._invalidate_moves_to(name)
         if name not in self._cleared:
             snapshot.add(NewNode(node, [], self._store.all("CSINode").get(name)))
-        if old is None or not old.is_built_as(node):
+        if old is None or not old.equals_ignoring_taints(node):
             self._invalidate_spread_moves()
 
     def _sync_pod(self, key: str) -> list[Pod]:
@@ -318,7 +318,7 @@ def _filter_inputs(pod: Pod) -> object:
 
 def _same_to_filters(old: Node, new: Node) -> bool:
     same_taints = untolerated(old.taints, ()) == untolerated(new.taints, ())
-    return same_taints and old.cordoned == new.cordoned and old.is_built_as(new)
+    return same_taints and old.cordoned == new.cordoned and old.equals_ignoring_taints(new)
 
 
 def _cross_node_topologies(pod: Pod) -> list[str]:

@@ -69,7 +69,7 @@ class Removal:
         if not (why := self._world.budgets.objection(pod)):
             grace = self._flags.max_graceful_termination_sec
             self._world.churn += pod.active
-            self._kubelets.delete(pod.key, _CAUSE, wanted=pod.belongs_to_node, most_grace=grace)
+            self._kubelets.delete(pod.key, _CAUSE, wanted=pod.belongs_to_node, max_grace=grace)
         return why
 
     def _await_pods(self) -> None:

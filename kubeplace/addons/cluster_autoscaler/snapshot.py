@@ -12,7 +12,7 @@ import numpy as np
 
 from kubeplace.core.cluster import NewNode
 from kubeplace.core.model import CPU, Node, Obj, Pod, Store, untolerated
-from kubeplace.core.scheduler import Failure, FrameworkPlugin, Mask, Reason, Scheduler, domains_in, failure_naming
+from kubeplace.core.scheduler import Failure, FrameworkPlugin, Mask, Reason, Scheduler, domains_in, taint_failure
 from kubeplace.core.simulation import QueueingHints
 
 FilterFailures = list[tuple[FrameworkPlugin | None, Failure]]  # each with its plugin; None if no node was tried
@@ -89,7 +89,7 @@ class Snapshot:
         if old := self.store.nodes.get(node.name):
             self.store.nodes[node.name] = node
             self._retainted[node.name] = node
-            if not old.is_built_as(node):
+            if not old.equals_ignoring_taints(node):
                 self.release()
             elif node.name not in self.closed:
                 self._flush_taints()
@@ -163,7 +163,7 @@ class Snapshot:
     def _with_taint_name(self, failure: Failure, pod: Pod, name: str) -> Failure:
         if failure.reason is not Reason.TAINT:
             return failure
-        return failure_naming(untolerated(self.store.nodes[name].taints, pod.spec.tolerations)[0])
+        return taint_failure(untolerated(self.store.nodes[name].taints, pod.spec.tolerations)[0])
 
     def _flush_taints(self) -> None:
         if self._scheduler:

@@ -13,7 +13,7 @@ from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.flags import KarpenterFlags
 from kubeplace.addons.karpenter.node_claim import NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODE_POOL
-from kubeplace.addons.karpenter.objections import PoolCause, PoolObjection, objections, summary, why_ignored
+from kubeplace.addons.karpenter.objections import PoolCause, PoolRejection, objections, summary, why_ignored
 from kubeplace.addons.karpenter.plan import Plan, PodAttempt
 from kubeplace.addons.karpenter.pools import NodePools, types_of_nodes
 from kubeplace.addons.karpenter.requirements import CAPACITY_TYPE
@@ -26,10 +26,10 @@ _NO_POOLS = "Karpenter runs here and may add a node for this pod, but no NodePoo
 
 
 class Forecast(NamedTuple):
-    comes: bool | None  # whether the pod gets a node; None if unknown
+    will_launch: bool | None  # whether the pod gets a node; None if unknown
     text: str  # whole sentences
     node: str = ""  # which node, if any: "NodePool default, such as m5.large on-demand"
-    objections: tuple[PoolObjection, ...] = ()  # each pool's reason, if no node is known to come
+    objections: tuple[PoolRejection, ...] = ()  # each pool's reason, if no node is known to come
     launched: Node | None = None  # the new node, unless it was already on order
 
 
@@ -65,7 +65,7 @@ def forecast_for(scheduler: Scheduler, pod: Pod) -> Forecast | None:
 def forecast_for_all(scheduler: Scheduler, pods: Sequence[Pod]) -> Forecast | None:
     """Combine the forecasts for a workload's Pending pods. A limit may give a node to only some of them."""
     found = [each for pod in pods if (each := forecast_for(scheduler, pod))]
-    helped, others = [each for each in found if each.comes], [each for each in found if not each.comes]
+    helped, others = [each for each in found if each.will_launch], [each for each in found if not each.will_launch]
     if not helped or not others:
         return next(iter(found), None)
     text = f"For {len(helped):,} of the pods: {helped[0].text} For the other {len(others):,}: {others[0].text}"
@@ -129,7 +129,7 @@ class _Batches:
         alike = {attempt: self._refusal(objections(plan, pod)) for attempt, pod in samples.items()}
         return {pod.key: alike[plan.last_attempt(pod)] for pod in pods}
 
-    def _refusal(self, found: list[PoolObjection]) -> Forecast:
+    def _refusal(self, found: list[PoolRejection]) -> Forecast:
         # Nodes of other types might have used less of a limit than those launched here.
         grown = {claim.pool.name for claim in self._launched.values()}
         undecided = [

@@ -47,7 +47,7 @@ class PoolCause(StrEnum):
     PLUGIN = "plugin"
 
 
-class PoolObjection(NamedTuple):
+class PoolRejection(NamedTuple):
     pool: str
     cause: PoolCause
     text: str
@@ -70,18 +70,18 @@ def why_ignored(sandbox: Sandbox, pod: Pod) -> str:
     return ""
 
 
-def objections(plan: Plan, pod: Pod) -> list[PoolObjection]:
+def objections(plan: Plan, pod: Pod) -> list[PoolRejection]:
     """Each pool's reason for rejecting a pod that the plan could not place, in the order the pools are tried."""
     pools = plan.sandbox.pools
     return [
         _PoolCheck(plan, pod, pools.templates[name]).objection()
         if name in pools.templates
-        else PoolObjection(name, PoolCause.POOL, pool.why_unused(), True)
+        else PoolRejection(name, PoolCause.POOL, pool.why_unused(), True)
         for name, pool in pools.by_name.items()
     ]
 
 
-def summary(found: Sequence[PoolObjection]) -> str:
+def summary(found: Sequence[PoolRejection]) -> str:
     """Join the objections, closest to a launch first. Pools with the same reason are named together."""
     pools: dict[str, list[str]] = {}
     for objection in sorted(found, key=lambda objection: -list(PoolCause).index(objection.cause)):
@@ -101,7 +101,7 @@ class _PoolCheck:
         self._claim = NodeClaim(template, template.options, -1)
         self._narrowed = Narrowed(template.options, with_rules(template.requirements, self._needs.rules))
 
-    def objection(self) -> PoolObjection:
+    def objection(self) -> PoolRejection:
         checks = (
             (PoolCause.TAINT, self._taints, True),
             (PoolCause.REQUIREMENT, self._requirements, not self._template.could_meet(self._pod.spec.node_rules)),
@@ -121,7 +121,7 @@ class _PoolCheck:
         if not is_final and (exhausted := self._exhausted_limit()):
             text = text if cause is PoolCause.LIMIT else f"{exhausted}, and {text}"
             cause, is_final = PoolCause.LIMIT, True
-        return PoolObjection(self._pool.name, cause, text, is_final)
+        return PoolRejection(self._pool.name, cause, text, is_final)
 
     def _narrow(self, options: Bits) -> bool:
         """Narrow the options and return True, or return False if that would leave none."""

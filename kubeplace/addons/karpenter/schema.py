@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kubeplace.addons.karpenter.budgets import is_schedule
-from kubeplace.core.model import EFFECTS, HOSTNAME, LONGEST, Obj, parse_duration
+from kubeplace.core.model import EFFECTS, HOSTNAME, MAX_DURATION, Obj, parse_duration
 from kubeplace.core.schema import (
     Fault,
     Finding,
@@ -32,7 +32,7 @@ def _written_as(pattern: str, example: str) -> Reader:
     def rule(value: str) -> Iterator[Finding]:
         if not re.fullmatch(pattern, value):
             yield Finding((), f"must be like {example}, not {quoted(value)}.", Fault.UNREADABLE)
-        elif (parse_duration(value) or 0) > LONGEST:
+        elif (parse_duration(value) or 0) > MAX_DURATION:
             yield Finding((), "must be at most 100 years.", Fault.UNREADABLE)
 
     return ruled(text, rule)

@@ -60,8 +60,8 @@ class Termination:
     def _evict(self, pod: Pod, why: str) -> None:
         left = self._deadline - self._world.clock.now
         self._world.churn += 1
-        most_grace = None if math.isinf(left) else max(left, 1)
-        self._kubelets.delete(pod.key, f"Karpenter: {why}", wanted=pod.belongs_to_node, most_grace=most_grace)
+        max_grace = None if math.isinf(left) else max(left, 1)
+        self._kubelets.delete(pod.key, f"Karpenter: {why}", wanted=pod.belongs_to_node, max_grace=max_grace)
 
     def _is_stuck(self, pod: Pod) -> bool:
         """Whether the pod is long past its grace period, as on a node that is down."""
@@ -86,7 +86,7 @@ class Termination:
         world.remove_node(self._name, f"Karpenter: {self.why}")
         for pod in world.store.pods_on(self._name):
             if pod.belongs_to_node:
-                self._kubelets.delete(pod.key, "its node is gone", wanted=True, most_grace=0)
+                self._kubelets.delete(pod.key, "its node is gone", wanted=True, max_grace=0)
 
 
 class Terminations:

@@ -13,7 +13,7 @@ from kubeplace.addons.kueue.admitting import (
     why_held,
     with_likely_flavors,
 )
-from kubeplace.addons.kueue.charts import use_chart
+from kubeplace.addons.kueue.charts import usage_chart
 from kubeplace.addons.kueue.controller import Kueue
 from kubeplace.addons.kueue.edits import SetQuota
 from kubeplace.addons.kueue.manager import QueueManager

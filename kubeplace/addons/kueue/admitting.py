@@ -11,7 +11,7 @@ from kubeplace.addons.kueue.submissions import has_queues, is_held, submission_o
 from kubeplace.addons.kueue.unchecked import admission_gaps, allows_partial_admission
 from kubeplace.addons.kueue.workload import PodSetRequest, QuotaRequest
 from kubeplace.core.admission import Admissions, PodWriter
-from kubeplace.core.model import Note, NoteKind, Pod, Store, amount, dig, kept_with_argument, replaced
+from kubeplace.core.model import Note, NoteKind, Pod, Store, amount, dig, replaced, weak_cache
 from kubeplace.core.scheduler import Scheduler
 
 
@@ -165,7 +165,7 @@ def after_admission(scheduler: Scheduler, pod: Pod) -> Scheduler:
     return forks[version]
 
 
-@kept_with_argument
+@weak_cache
 def _admitted_forks(scheduler: Scheduler) -> dict[object, Scheduler]:
     """A cache of the latest fork, which all Pending pods share until a pod changes."""
     return {}

@@ -8,7 +8,7 @@ import numpy as np
 
 from kubeplace.addons.kueue.queues import in_table_units
 from kubeplace.addons.kueue.run_log import QueueLog, QuotaLevel, hours, levels
-from kubeplace.core.display import BLUE, CALM, INK, ORANGE, Bar, TimeAxis, bar_chart
+from kubeplace.core.display import BLUE, ORANGE, PALE_BLUE, TEXT_COLOUR, Bar, TimeAxis, bar_chart
 from kubeplace.core.model import CPU, counted, format_duration, in_bytes, is_gpu, readable, short_names
 from kubeplace.errors import InputError, suggestion
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 OWN, BORROWED, UNUSED = "own quota in use", "borrowed", "own quota not in use"
-_COLOURS = {OWN: BLUE, UNUSED: CALM, BORROWED: ORANGE}
+_COLOURS = {OWN: BLUE, UNUSED: PALE_BLUE, BORROWED: ORANGE}
 _MAX_BARS = 40
 
 
@@ -53,7 +53,7 @@ _MAX_QUEUES, _MAX_STEPS = 12, 320
 _MAX_TITLE_LENGTH = 60
 
 
-def use_chart(log: QueueLog, end: float, resource: str | None) -> "alt.VConcatChart":
+def usage_chart(log: QueueLog, end: float, resource: str | None) -> "alt.VConcatChart":
     """A panel for each ClusterQueue, with all its flavors added up. GPUs are shown by default, or else CPU."""
     import altair as alt
 
@@ -137,7 +137,7 @@ def _panel(name: str, steps: list[QuotaLevel], scale: float, top: float, end: fl
     label_expression = f"{json.dumps(tick_labels)}[indexof({json.dumps(times)}, datum.value)]"
     axis = alt.Axis(title=None, values=times, labelExpr=label_expression, grid=False, labelFlush=False)
     base = alt.Chart().encode(x=alt.X("start:Q", scale=alt.Scale(domain=[0, end], nice=False), axis=axis))
-    colours = alt.Scale(domain=[OWN, BORROWED, _NOMINAL], range=[BLUE, ORANGE, INK])
+    colours = alt.Scale(domain=[OWN, BORROWED, _NOMINAL], range=[BLUE, ORANGE, TEXT_COLOUR])
     legend = alt.Legend(title=None, orient="bottom", symbolType="square")
 
     def coloured_as(part: str) -> alt.Chart:

@@ -10,7 +10,7 @@ from kubeplace.addons.kueue.manager import QueueManager
 from kubeplace.addons.kueue.submissions import has_queues
 from kubeplace.core.cluster import Cluster, frame, store_of, unchecked_in_cluster
 from kubeplace.core.io import Config, read_config
-from kubeplace.core.model import CPU, Note, Pod, Store, as_text, counted, paused_collector, progress
+from kubeplace.core.model import CPU, Note, Pod, Store, as_text, counted, gc_paused, progress
 from kubeplace.core.scheduler import QueueResult, Scheduler, place_all
 
 if TYPE_CHECKING:
@@ -150,7 +150,7 @@ def queues(cluster: Cluster, *, config: Config = None) -> "QueueTable":
     """
     store = store_of(cluster)
     waiting = sum(pod.waiting for pod in store.pods.values())
-    with paused_collector(), progress("Placing", waiting, "pod") as step:
+    with gc_paused(), progress("Placing", waiting, "pod") as step:
         rows = queue_rows(Scheduler(store.copy(), read_config(config)), step)
     types = {"workload": "string", "cluster_queue": "string", "priority": "int64", "pods": "int64", "admitted": "bool"}
     data = frame(rows, **types, state="string", flavors="object", message="string")
@@ -184,7 +184,7 @@ def queue_quotas(cluster: Cluster) -> "QuotaTable":
     >>> quotas.loc[quotas["borrowed"] > 0, "cluster_queue"].unique().tolist()
     ['vision']
     """
-    with paused_collector():
+    with gc_paused():
         scheduler = Scheduler(store_of(cluster).copy(), read_config(None))
         scheduler.admit()
         rows = list(quota_rows(scheduler.store))

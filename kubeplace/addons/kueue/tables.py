@@ -19,7 +19,7 @@ class QueueTable(AnswerTable):
     _needs = ("state", "flavors")
 
     def _answer(self) -> str:
-        return queue_words(self)
+        return summarize_queues(self)
 
     def _is_urgent(self) -> "pd.Series[bool]":
         return self["state"].ne(RUNNING).fillna(True)
@@ -56,14 +56,14 @@ class QuotaTable(AnswerTable):
     def _repr_html_(self) -> str | None:
         from kubeplace.core.display.offline import to_svg
 
-        if self.empty or not self._is_as_made():
+        if self.empty or not self._has_original_shape():
             return super()._repr_html_()
         picture = html.image(to_svg(self.chart()), "Each queue's use against its quota")
         table = html.table(self._in_order()[0], rows=200)
         return html.block(html.headline(self._answer()), picture, html.folded(counted(len(self), "row"), table))
 
 
-def queue_words(table: pd.DataFrame) -> str:
+def summarize_queues(table: pd.DataFrame) -> str:
     """Summarize a `queues` table in one sentence."""
     states = table["state"].value_counts()
     verbs = {

@@ -8,7 +8,7 @@
 """
 
 from kubeplace.core.admission.existence import SERVICE_ACCOUNT, missing_namespace, update_account_notes
-from kubeplace.core.admission.manifests import ADMISSION, Validators, after_edit, newly_selecting, written_pod
+from kubeplace.core.admission.manifests import ADMISSION, Validators, after_edit, newly_selecting, pod_from_manifest
 from kubeplace.core.admission.mutations import Mutations, refusal_in
 from kubeplace.core.admission.next_pod import PodAdmission
 from kubeplace.core.admission.object_quotas import quota_notes, refused_objects
@@ -16,6 +16,6 @@ from kubeplace.core.admission.optional_plugins import active_plugins
 from kubeplace.core.admission.pod_security import LEVELS, enforced_level
 from kubeplace.core.admission.pods import Missing, Refused, admit_claim, admit_or_mark, admit_pod, marked_refused
 from kubeplace.core.admission.queueing import Admissions, PodWriter, QueueGate
-from kubeplace.core.admission.quotas import QUOTA, quotas_needed, stopped_by_quota, stopped_replacements, unit_of
+from kubeplace.core.admission.quotas import QUOTA, quotas_needed, refused_by_quota, stopped_replacements, unit_of
 from kubeplace.core.admission.revisions import Revisions, revision_with
 from kubeplace.core.admission.webhooks import TRUSTED, Request, mutating_hooks

@@ -117,7 +117,7 @@ class Injectors:
         """The pod sets whose pods show what the webhooks do. Operators add unmodelled fields, so theirs do not."""
         peers: dict[InjectionKey, list[tuple[Workload, PodSet]]] = {}
         for owner in workloads.all_of(self._snapshot):
-            if not owner.restarts_whole and any(map(reflects_admission, self._snapshot.pods_of(owner.reference))):
+            if not owner.recreates_all_pods and any(map(reflects_admission, self._snapshot.pods_of(owner.reference))):
                 for pod_set in owner.pod_sets:
                     peers.setdefault(self.key_for(owner.pod_template(pod_set, "any")), []).append((owner, pod_set))
         return peers

@@ -11,10 +11,10 @@ from kubeplace.core.model import (
     amounts,
     containers_of,
     containers_total,
+    containers_with_paths,
     dig,
     limits_of,
     parse,
-    placed_containers,
     pod_limits,
     readable,
     requests_of,
@@ -54,7 +54,7 @@ def violations(spec: Obj, rules: list[tuple[str, Obj]]) -> Iterator[Finding]:
     for key, rule in rules:
         checked: list[tuple[Path, Amounts, Amounts]] = []
         if rule.get("type") == "Container":
-            checked = [((*path, "resources"), requests_of(c), limits_of(c)) for path, c in placed_containers(spec)]
+            checked = [((*path, "resources"), requests_of(c), limits_of(c)) for path, c in containers_with_paths(spec)]
         elif rule.get("type") == "Pod":
             checked = [(("containers",), containers_total(spec) | requests_of(spec), pod_limits(spec))]
         for path, requests, limits in checked:

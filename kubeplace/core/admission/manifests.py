@@ -98,9 +98,9 @@ def makes_new_pods(store: Store, owner: Workload) -> bool:
     return any(pod.waiting and "uid" not in pod.metadata for pod in store.pods_of(owner.reference))
 
 
-def written_pod(owner: Workload, pod_set: PodSet, manifest: Obj) -> Obj | None:
+def pod_from_manifest(owner: Workload, pod_set: PodSet, manifest: Obj) -> Obj | None:
     """Return a pod of the set with every field of its template. None if its operator adds fields that are unknown."""
-    if owner.restarts_whole or owner.template_source != owner.reference:
+    if owner.recreates_all_pods or owner.template_source != owner.reference:
         return None
     template = defaulted(value_at(manifest, pod_set.path))
     revision = hash_of(pod_set.template)
@@ -180,7 +180,7 @@ class Validators:
         if not owner or not makes_new_pods(self._store, owner):
             return
         for pod_set in owner.pod_sets:
-            pod = written_pod(owner, pod_set, manifest)
+            pod = pod_from_manifest(owner, pod_set, manifest)
             if pod and (controller := controller_of(pod)) and controller["kind"] != manifest["kind"]:
                 yield Request(_intermediate_object(obj, controller, pod)), True
             yield Request(self._admitted(pod or owner.pod_template(pod_set))), pod is not None

@@ -22,10 +22,10 @@ from kubeplace.core.model import (
     amounts,
     containers_of,
     containers_total,
+    containers_with_paths,
     deep_copy,
     dig,
     is_stored,
-    placed_containers,
     quantity,
     replaced,
     storage,
@@ -127,7 +127,7 @@ def _apply_limit_ranges(pod: Obj, store: Store) -> None:
     if not (rules := limit_ranges.rules_for(pod["metadata"]["namespace"], store)):
         return
     limit_ranges.add_defaults(pod, rules)
-    for place, container in placed_containers(pod["spec"]):
+    for place, container in containers_with_paths(pod["spec"]):
         for path, problem, _ in checks.requests_within_limits(container["resources"]):
             text = f"{problem} LimitRange {rules[0][0]} sets defaults here."
             raise Refused(text, ("spec", *place, "resources", *path))

@@ -49,7 +49,7 @@ def quotas_in(store: Store, namespace: str | None = None) -> list[Quota]:
     return [Quota.of(each) for each in store.all(QUOTA).values() if namespace in (None, each["metadata"]["namespace"])]
 
 
-def stopped_by_quota(store: Store, namespace: str) -> dict[str, str]:
+def refused_by_quota(store: Store, namespace: str) -> dict[str, str]:
     """The keys of the Pending pods in a namespace that a quota would refuse, each with a sentence that says why.
 
     Pods that exist are charged first, then the others in the order that they were made.

@@ -5,7 +5,7 @@ pods. `edits.py` defines `Edit`, with more edits in `node_edits.py` and `pod_edi
 on a new node.
 """
 
-from kubeplace.core.cluster.applying import check_workload, notes_on, notes_on_unmade
+from kubeplace.core.cluster.applying import check_workload, notes_on, notes_on_unstarted_sets
 from kubeplace.core.cluster.cluster import Cluster, edited, load, object_counts, store_of
 from kubeplace.core.cluster.controllers import active_pods, has_pods, make_claims, refusals_of, workload_of
 from kubeplace.core.cluster.edits import Apply, Delete, Edit, Scale, call, check_count, kubectl, kubectl_object
@@ -42,13 +42,13 @@ from kubeplace.core.cluster.node_templates import (
     ZoneLabels,
     copy_node,
     is_stripped_by_autoscaler,
-    lasting_taints,
     node_names,
     node_of_type,
+    permanent_taints,
     shared_labels,
     with_price,
 )
-from kubeplace.core.cluster.patches import delete_commands, fresh_copy, remakes
+from kubeplace.core.cluster.patches import delete_commands, fresh_copy, needs_recreating
 from kubeplace.core.cluster.pod_edits import SetNodeSelector, SetRequests, SpecEdit, Tolerate, Untolerate
 from kubeplace.core.cluster.tables import AMOUNT_TYPES, amount_cells, frame, node_table, pool_table
 from kubeplace.core.cluster.unchecked import unchecked_in_cluster

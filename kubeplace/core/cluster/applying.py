@@ -61,7 +61,7 @@ def put_workloads(store: Store, documents: list[Document], running: set[str], de
         if is_manifest or not had_pods:
             _add_notes(store, owner, is_manifest)
         if had_pods:
-            store.notes += (notes_on_unmade(owner)[name] for name in _sets_not_started(store, owner))
+            store.notes += (notes_on_unstarted_sets(owner)[name] for name in _sets_not_started(store, owner))
 
 
 def change_workload(store: Store, manifest: Obj) -> None:
@@ -99,7 +99,7 @@ def notes_on(owner: Workload, is_manifest: bool) -> Iterator[Note]:
     yield from owner.notes()
 
 
-def notes_on_unmade(owner: Workload) -> dict[str, Note]:
+def notes_on_unstarted_sets(owner: Workload) -> dict[str, Note]:
     """For each pod set that starts after another: the note for a snapshot taken before its pods were created."""
     return {
         pod_set.name: ObjectNote(
@@ -126,7 +126,7 @@ def forget_notes(store: Store, owners: Iterable[Workload]) -> None:
     """Remove the notes on workloads that have changed or been deleted."""
     stale: set[Note] = set()
     for owner in owners:
-        stale.update(notes_on(owner, is_manifest=True), notes_on_unmade(owner).values())
+        stale.update(notes_on(owner, is_manifest=True), notes_on_unstarted_sets(owner).values())
     if stale:
         store.notes = [note for note in store.notes if note not in stale]
 
@@ -212,7 +212,7 @@ def _reconcile_change(store: Store, owner: Workload, old: Workload) -> None:
     before, changed = {pod_set.name: pod_set for pod_set in old.pod_sets}, owner.sets_changed_since(old)
     for pod_set in owner.pod_sets:
         earlier = before.pop(pod_set.name, None)
-        if earlier and (pod_set.name in changed or (changed and owner.restarts_whole)):
+        if earlier and (pod_set.name in changed or (changed and owner.recreates_all_pods)):
             controllers.roll_out(store, owner, pod_set, old)
         elif not earlier or owner.wanted(pod_set) != old.wanted(earlier) or _is_renumbered(owner, old, pod_set):
             controllers.reconcile_set(store, owner, pod_set)

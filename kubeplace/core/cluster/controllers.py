@@ -117,7 +117,7 @@ def reconcile_set(store: Store, owner: Workload, pod_set: PodSet, mutations: Mut
         replicas = fresh_replicas(store, owner, pod_set, missing)
         make_pods(store, owner, pod_set, ((replica, None) for replica in replicas), mutations)
     elif missing < 0:
-        for pod in owner.first_to_go(pods)[:-missing]:
+        for pod in owner.in_scale_down_order(pods)[:-missing]:
             store.remove_pod(pod.key)
 
 

@@ -8,7 +8,7 @@ from kubeplace.core.cluster.cluster import Cluster
 from kubeplace.core.cluster.loading import load_documents
 from kubeplace.core.cluster.settings import settings_from
 from kubeplace.core.io import Client, Document, Source, Unlisted, connect, not_loaded, read
-from kubeplace.core.model import Note, Obj, Store, paused_collector, progress
+from kubeplace.core.model import Note, Obj, Store, gc_paused, progress
 from kubeplace.core.schema import WORKLOAD_KIND
 from kubeplace.errors import InputError, KubeplaceError
 
@@ -67,7 +67,7 @@ def from_kubeconfig(
     unlisted: dict[str, Unlisted] = {}
     with (
         connect(path, context, timeout) as client,
-        paused_collector(),
+        gc_paused(),
         progress("Listing", len(client.kinds) + len(declared), " kinds") as advance,
     ):
         for workload_kind in declared:

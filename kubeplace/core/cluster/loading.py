@@ -39,9 +39,9 @@ from kubeplace.core.model import (
     Pod,
     Store,
     fingerprint,
+    gc_paused,
     is_stored,
     key_of,
-    paused_collector,
     progress,
     reference_to,
     replaced,
@@ -93,7 +93,7 @@ def read_for(
 
 
 def load_documents(store: Store, documents: Iterable[Document], notes: list[Note], written: dict[str, Obj]) -> None:
-    with paused_collector():
+    with gc_paused():
         with store.adding_pods() as add_pod, progress("Loading", None, " objects") as advance:
             rest, has_admitted_pods = _gather(store, _counted(documents, advance), notes, add_pod)
         store.notes = list(dict.fromkeys(store.notes + notes))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from kubeplace.core import workloads
-from kubeplace.core.admission import marked_refused, stopped_by_quota
+from kubeplace.core.admission import marked_refused, refused_by_quota
 from kubeplace.core.cluster import controllers
 from kubeplace.core.io import MAX_PODS, Document, only_some_namespaces
 from kubeplace.core.model import Note, Obj, Pod, Store, controller_of, dig, is_stored, reference_to, storage
@@ -39,7 +39,7 @@ def add_refused_pods(store: Store, from_cluster: Iterable[Obj]) -> None:
 
     stopped: set[str] = set()
     for namespace in {pod.cls.namespace for pods in made.values() for pod in pods}:
-        stopped.update(stopped_by_quota(store, namespace))
+        stopped.update(refused_by_quota(store, namespace))
     for reference, pods in made.items():
         never_created = [pod for pod in store.pods_of(reference) if pod.waiting and "uid" not in pod.metadata]
         if any(pod.key in stopped or pod.cls.refusal for pod in never_created):

@@ -69,7 +69,7 @@ def copy_node(model: Node, name: str, taints: Iterable[Taint] | None = None) -> 
         problem = "is a virtual node, which stands for a service such as Fargate. It cannot be copied."
         raise InputError(f"{model.name} {problem}")
     status = {part: size for part, size in dig(model.manifest, "status").items() if part in ("allocatable", "capacity")}
-    taints = lasting_taints(model.taints) if taints is None else taints
+    taints = permanent_taints(model.taints) if taints is None else taints
     return _node(name, shared_labels(model, name), taints, status, price_of(model.manifest))
 
 
@@ -110,7 +110,7 @@ def is_stripped_by_autoscaler(taint: Taint) -> bool:
     return taint.key in _STRIPPED_BY_AUTOSCALER or taint.key.startswith((*STARTUP_PREFIXES, _STATUS_PREFIX))
 
 
-def lasting_taints(taints: Iterable[Taint]) -> list[Taint]:
+def permanent_taints(taints: Iterable[Taint]) -> list[Taint]:
     """Drop the temporary taints, which mark one node's startup, health or removal."""
     return [t for t in taints if not is_stripped_by_autoscaler(t) and not _OTHER_TEMPORARY_TAINT.fullmatch(t.key)]
 

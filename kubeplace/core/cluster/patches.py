@@ -20,7 +20,7 @@ _SET_BY_ADMISSION = dict.fromkeys(("priority", "preemptionPolicy"))
 _JOB_UIDS = dict.fromkeys(JOB_UID_LABELS)
 
 
-def remakes(store: Store, reference: str, in_place: bool) -> bool:
+def needs_recreating(store: Store, reference: str, in_place: bool) -> bool:
     """Whether the object must be deleted and recreated, because most fields of a Pod or a Job are immutable."""
     return not in_place if Ref.of(reference).kind == "Pod" else workloads.kind_of(reference, store).is_immutable
 
@@ -49,7 +49,7 @@ def patch_commands(store: Store, reference: str, old: Obj, new: Obj, in_place: b
     workload = store.find(reference) or {"metadata": {}}
     if Ref.of(reference).kind == "CronJob":
         return _cron_job_command(reference, patch)
-    if remakes(store, reference, in_place):
+    if needs_recreating(store, reference, in_place):
         lines = [f"{fresh_copy(reference, patch)} | {kubectl('replace', '--force', '-f', '-')}"]
         if (parent := parent_of(workload)) and Ref.of(parent).kind == "CronJob":  # or its next run is stuck again
             lines.insert(0, _cron_job_command(parent, patch))

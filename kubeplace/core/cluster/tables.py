@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from kubeplace.core.model import CPU, MEMORY, PODS, Store, gpus, paused_collector
+from kubeplace.core.model import CPU, MEMORY, PODS, Store, gc_paused, gpus
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,7 +13,7 @@ AMOUNT_TYPES = {"cpu": "float64", "memory": "int64", "gpu": "int64"}
 
 def frame(rows: Iterable[Sequence[Any]], **types: str) -> "pd.DataFrame":
     """A DataFrame with the columns and types given, even when it has no rows."""
-    with paused_collector():  # or importing pandas would trigger several collections over a large cluster
+    with gc_paused():  # or importing pandas would trigger several collections over a large cluster
         import pandas as pd
 
         columns = list(zip(*rows, strict=True)) or [()] * len(types)

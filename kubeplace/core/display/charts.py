@@ -10,8 +10,8 @@ from kubeplace.core.model import short_names
 if TYPE_CHECKING:
     import altair as alt
 
-INK = "currentColor"
-CALM = "rgba(120,148,190,0.32)"  # normal or free
+TEXT_COLOUR = "currentColor"
+PALE_BLUE = "rgba(120,148,190,0.32)"  # normal or free
 PALE_GREEN = "rgba(70,175,110,0.36)"  # new and healthy
 FAINT = "rgba(128,128,128,0.25)"  # grid lines
 GREY = "#7d7d7d"
@@ -83,7 +83,7 @@ def bar_chart(
     once = base.transform_filter("datum.order == 0")
     layers = [stacked, once.mark_text(align="left", dx=4, fontSize=11).encode(x="end:Q", text="text:N")]
     if data["tick"].notna().any():
-        layers.append(once.mark_tick(color=INK, thickness=2, size=22, opacity=1).encode(x="tick:Q"))
+        layers.append(once.mark_tick(color=TEXT_COLOUR, thickness=2, size=22, opacity=1).encode(x="tick:Q"))
     panels = alt.Facet("panel:N", title=None, sort=list(data["panel"].unique()), header=alt.Header(labelAnchor="start"))
     heading = alt.Title(title, subtitle=subtitle, anchor="start") if subtitle else title
     chart = alt.layer(*layers, data=data).facet(panels, columns=columns, title=heading)

@@ -54,20 +54,20 @@ class AnswerTable(FullTextFrame):
         shown = max(MAX_ROWS_SHOWN, min(int(urgent.sum()), 4 * MAX_ROWS_SHOWN))
         return self.iloc[(~urgent).argsort(kind="stable")], shown
 
-    def _is_as_made(self) -> bool:
+    def _has_original_shape(self) -> bool:
         """Whether it still has its original shape. Users can change a DataFrame in place."""
         is_flat = self.index.nlevels == self.columns.nlevels == 1 and self.columns.is_unique
         return is_flat and len(self) == self._original_length and set(self._needs) <= set(self.columns)
 
     def __repr__(self) -> str:
-        if not self._is_as_made():
+        if not self._has_original_shape():
             return super().__repr__()
         rows, shown = self._in_order()
         more = and_more(len(rows) - shown, "the table; .to_string() prints all")
         return "\n".join([self._answer(), *_as_lines(rows.iloc[:shown]), *more])
 
     def _repr_html_(self) -> str | None:
-        if not self._is_as_made():
+        if not self._has_original_shape():
             return super()._repr_html_()
         rows, shown = self._in_order()
         parts = [html.headline(self._answer()), _as_html(rows.iloc[:shown])]

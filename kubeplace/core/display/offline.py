@@ -12,21 +12,21 @@ from typing import Any, TypeVar
 import altair as alt
 
 from kubeplace.core.display import html
-from kubeplace.core.display.charts import BLUE, FAINT, GREY, INK, SERIES, STANDALONE_SVG_STYLE
+from kubeplace.core.display.charts import BLUE, FAINT, GREY, SERIES, STANDALONE_SVG_STYLE, TEXT_COLOUR
 
 C = TypeVar("C", bound=alt.TopLevelMixin)
 Spec = dict[str, Any]
 
 _SHIPPED_WITH_JUPYTERLAB = "application/vnd.vegalite.v5+json"
 _EMBEDDING = {"renderer": "svg", "actions": {"export": True, "source": False, "compiled": False, "editor": False}}
-_LABELLED = {"labelColor": INK, "titleColor": INK}
+_LABELLED = {"labelColor": TEXT_COLOUR, "titleColor": TEXT_COLOUR}
 _THEME: Spec = {
-    "title": {"color": INK, "subtitleColor": INK},
+    "title": {"color": TEXT_COLOUR, "subtitleColor": TEXT_COLOUR},
     "axis": _LABELLED | {"domainColor": GREY, "tickColor": GREY, "gridColor": FAINT},
     "legend": _LABELLED,
     "header": _LABELLED,
-    "text": {"color": INK},
-    "rule": {"color": INK},
+    "text": {"color": TEXT_COLOUR},
+    "rule": {"color": TEXT_COLOUR},
     "mark": {"color": BLUE},
     "view": {"stroke": FAINT},
     "range": {"category": list(SERIES)},
@@ -73,7 +73,7 @@ def _themed(spec: Spec) -> Spec:
 def _static_svg(spec: Spec) -> str:
     drawn = _convert_in_subprocess(spec) if _address_space_is_limited() else _convert(spec)
     if drawn is None:
-        words = html.tag("text", _NO_PICTURE, y=16, fill=INK, font_family="sans-serif", font_size=13)
+        words = html.tag("text", _NO_PICTURE, y=16, fill=TEXT_COLOUR, font_family="sans-serif", font_size=13)
         drawn = html.tag("svg", words, xmlns="http://www.w3.org/2000/svg", width=600, height=24)
     return drawn.replace(">", f"><style>{STANDALONE_SVG_STYLE}</style>", 1)
 

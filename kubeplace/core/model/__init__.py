@@ -9,7 +9,7 @@ from kubeplace.core.model.cel import CelError, evaluate
 from kubeplace.core.model.csi_migration import MIGRATED_DISKS
 from kubeplace.core.model.custom_plugin import NodeView, Plugin, PodView
 from kubeplace.core.model.durations import (
-    LONGEST,
+    MAX_DURATION,
     SECONDS_IN,
     duration,
     format_duration,
@@ -17,8 +17,8 @@ from kubeplace.core.model.durations import (
     refuse_ambiguous_clock,
 )
 from kubeplace.core.model.injection import is_injection_setting
-from kubeplace.core.model.memory import kept_with_argument, paused_collector
-from kubeplace.core.model.node_info import FIGURES, NO_PODS, NodeInfo
+from kubeplace.core.model.memory import gc_paused, weak_cache
+from kubeplace.core.model.node_info import NO_PODS, POD_STATS, NodeInfo
 from kubeplace.core.model.nodes import (
     ARCH,
     INSTANCE_TYPE,
@@ -61,13 +61,13 @@ from kubeplace.core.model.pod_specs import (
     affinity_terms,
     containers_of,
     containers_total,
+    containers_with_paths,
     demand_of,
     demand_to_score,
     is_sidecar,
     limits_of,
     merged_label_keys,
     origin,
-    placed_containers,
     pod_limits,
     requests_of,
     rules_with_selectors,
@@ -92,11 +92,11 @@ from kubeplace.core.model.pods import (
 )
 from kubeplace.core.model.progress_bar import Advance, progress
 from kubeplace.core.model.quantities import (
-    BEYOND,
     CPU,
     GPU,
+    MAX_CAPACITY,
+    MAX_REQUEST,
     MEMORY,
-    MOST,
     PODS,
     STORAGE,
     Amounts,
@@ -135,7 +135,7 @@ from kubeplace.core.model.taints import (
     PREFER_NO_SCHEDULE,
     Taint,
     Toleration,
-    is_trouble,
+    is_transient_taint,
     untolerated,
 )
 from kubeplace.core.model.templates import (

@@ -8,7 +8,7 @@ from numbers import Real
 
 from kubeplace.errors import InputError
 
-LONGEST = 100 * 365 * 86400.0
+MAX_DURATION = 100 * 365 * 86400.0
 SECONDS_IN = {
     unit: seconds
     for units, seconds in (
@@ -71,7 +71,7 @@ def duration(value: object, field: str) -> float:
             seconds = -seconds if text.startswith("-") else seconds
     if seconds is None or math.isnan(seconds):
         raise InputError(f"{value!r} is not a time. Give seconds, or text like '90s', '5m' or '1h30m'.", field=field)
-    if not 0 <= seconds <= LONGEST:
+    if not 0 <= seconds <= MAX_DURATION:
         raise InputError(f"must be from 0 to 100 years, not {value!r}.", field=field)
     return seconds
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 
 @contextmanager
-def paused_collector() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Pause the garbage collector.
 
     Creating many long-lived objects triggers collections that free nothing and take most of the run time.
@@ -27,7 +27,7 @@ K = TypeVar("K")
 T = TypeVar("T")
 
 
-def kept_with_argument(build: Callable[[K], T]) -> Callable[[K], T]:
+def weak_cache(build: Callable[[K], T]) -> Callable[[K], T]:
     """Cache a function's result for as long as its argument is alive. The result must not refer to the argument."""
     cache: WeakKeyDictionary[K, T] = WeakKeyDictionary()
 

@@ -4,11 +4,11 @@ import struct
 from typing import Final
 
 from kubeplace.core.model.pods import Pod
-from kubeplace.core.model.quantities import BEYOND, CPU, MEMORY, Amounts
+from kubeplace.core.model.quantities import CPU, MAX_REQUEST, MEMORY, Amounts
 
-FIGURES = ("priority", "started", CPU, MEMORY)
+POD_STATS = ("priority", "started", CPU, MEMORY)
 
-_RECORD = struct.Struct(f"{len(FIGURES)}d")
+_RECORD = struct.Struct(f"{len(POD_STATS)}d")
 
 
 class NodeInfo:
@@ -23,7 +23,7 @@ class NodeInfo:
 
     @property
     def figures(self) -> bytes:
-        """Each pod's `FIGURES`, packed as floats.
+        """Each pod's `POD_STATS`, packed as floats.
 
         Preemption ranks all pods of the cluster, which are too many to loop over each time.
         """
@@ -55,7 +55,7 @@ class NodeInfo:
 
 def _record(pod: Pod) -> bytes:
     cpu, memory = pod.demand.get(CPU, 0), pod.demand.get(MEMORY, 0)
-    return _RECORD.pack(pod.spec.priority, pod.started, min(cpu, BEYOND), min(memory, BEYOND))
+    return _RECORD.pack(pod.spec.priority, pod.started, min(cpu, MAX_REQUEST), min(memory, MAX_REQUEST))
 
 
 NO_PODS = NodeInfo((), {})

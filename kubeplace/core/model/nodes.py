@@ -104,7 +104,7 @@ class Node:
         images = dig(self.manifest, "status", "images")
         return {name: image.get("sizeBytes", 0) for image in images for name in image.get("names", ())}
 
-    def is_built_as(self, other: "Node") -> bool:
+    def equals_ignoring_taints(self, other: "Node") -> bool:
         """Whether the scheduler sees the two nodes as identical, apart from taints and cordons."""
         return all(getattr(self, part) == getattr(other, part) for part in ("name", "labels", "allocatable", "images"))
 

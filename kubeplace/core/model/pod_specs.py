@@ -63,7 +63,7 @@ def _label_key_expressions(pod: Obj) -> Iterator[tuple[Obj, Obj]]:
                     yield rule["labelSelector"], {"key": key, "operator": operator, "values": [labels[key]]}
 
 
-def placed_containers(spec: Obj) -> list[tuple[tuple[str, int], Obj]]:
+def containers_with_paths(spec: Obj) -> list[tuple[tuple[str, int], Obj]]:
     """Each container with its path in the spec, such as ``("initContainers", 0)``."""
     return [((part, i), c) for part in ("containers", "initContainers") for i, c in enumerate(spec.get(part, ()))]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
-_PATIENCE_SECONDS = 2.0
+_DELAY_SECONDS = 2.0
 
 
 class Advance(Protocol):
@@ -19,7 +19,7 @@ def progress(label: str, total: int | None, unit: str) -> Iterator[Advance]:
 
     `total` is None if the number of steps is unknown.
     """
-    due = time.monotonic() + _PATIENCE_SECONDS
+    due = time.monotonic() + _DELAY_SECONDS
     done = 0
     bar: Any = None
 

@@ -16,8 +16,8 @@ STORAGE = "ephemeral-storage"
 PODS = "pods"
 GPU = "nvidia.com/gpu"
 
-# In arrays, capacities are capped at MOST and requests at BEYOND, so no score overflows and a huge request never fits.
-MOST, BEYOND = 2**53, 2**54
+# Arrays cap capacities and requests at these, so that no score overflows and a huge request never fits.
+MAX_CAPACITY, MAX_REQUEST = 2**53, 2**54
 
 _PATTERN = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?")
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}

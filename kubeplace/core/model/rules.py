@@ -86,7 +86,7 @@ class SpreadScope(NamedTuple):
     rules: NodeRules
     tolerations: tuple[Toleration, ...] | None  # None if taints do not matter
 
-    def takes_in(self, node: Node) -> bool:
+    def includes_node(self, node: Node) -> bool:
         return (
             all(key in node.labels for key in self.labels)
             and self.rules.admit(node)

@@ -13,7 +13,7 @@ CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClas
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
-REACH_UNKNOWN = "kubeplace.dev/reach-unknown"  # on a volume that was made before its pod had a node
+TOPOLOGY_UNKNOWN = "kubeplace.dev/reach-unknown"  # on a volume that was made before its pod had a node
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
@@ -159,7 +159,7 @@ class Volume(_ClaimOrVolume):
         is_available = dig(self.manifest, "status").get("phase", "Available") == "Available"
         return is_available and not self.reserved_for and not self.is_terminating
 
-    def suits(self, claim: Claim) -> bool:
+    def can_bind(self, claim: Claim) -> bool:
         """Whether it can serve the claim, if it is free or reserved for it. The claim's selector is not read."""
         if self.reserved_for:
             has_uid = self.spec["claimRef"].get("uid") in (None, "", claim.manifest["metadata"].get("uid"))

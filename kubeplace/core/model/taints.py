@@ -107,7 +107,7 @@ def untolerated(
     return [taint for taint in taints if taint.effect in effects and not any(t.tolerates(taint) for t in tolerations)]
 
 
-def is_trouble(taint: Taint) -> bool:
+def is_transient_taint(taint: Taint) -> bool:
     """Whether the taint marks a node that is unhealthy, still starting, or being removed."""
     if taint == CORDON:
         return False

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kubeplace.core.model import CPU, FIGURES, MEMORY, NO_PODS, PODS, NodeInfo, Pod, Tag
+from kubeplace.core.model import CPU, MEMORY, NO_PODS, POD_STATS, PODS, NodeInfo, Pod, Tag
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.node_table import Ints, Mask, clamped
 
@@ -50,9 +50,9 @@ class PodGrid:
         self.sizes[rows] = [len(node_info.pods) for node_info in per_node.values()]
         self._grow(int(self.sizes.max(initial=0)))
         filled = self.occupied_slots(rows)
-        figures = np.zeros((len(FIGURES), *filled.shape))
+        figures = np.zeros((len(POD_STATS), *filled.shape))
         records = np.frombuffer(b"".join([node_info.figures for node_info in per_node.values()]))
-        for figure, values in zip(figures, records.reshape(-1, len(FIGURES)).T, strict=True):
+        for figure, values in zip(figures, records.reshape(-1, len(POD_STATS)).T, strict=True):
             figure[filled] = values
         priority, started, cpu, memory = figures
         order = np.lexsort((started, np.where(filled, -priority, np.inf)))

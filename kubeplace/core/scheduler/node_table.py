@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kubeplace.core.model import (
-    BEYOND,
     CPU,
+    MAX_CAPACITY,
+    MAX_REQUEST,
     MEMORY,
-    MOST,
     PODS,
     SCORED,
     Amounts,
@@ -106,7 +106,7 @@ class NodeTable:
         self.offered = sorted(set[str]().union(*(node.offered for node in self.nodes)))
         self.resources = list(dict.fromkeys([PODS, CPU, MEMORY, *SCORED.values(), *self.offered]))
         self.resource_rows = {name: row for row, name in enumerate(self.resources)}
-        self.allocatable = self.matrix([node.allocatable for node in self.nodes]).clip(0, MOST)
+        self.allocatable = self.matrix([node.allocatable for node in self.nodes]).clip(0, MAX_CAPACITY)
         self._taints = Column.of(node.taints for node in self.nodes)
         self.taint_reads = 0  # lets `cached_on_state` detect which results depend on taints
         self._images = [(row, node.images) for row, node in enumerate(self.nodes) if node.images]
@@ -175,9 +175,9 @@ class NodeTable:
 def clamped(amounts: list[Any]) -> Ints:
     """Amounts of any size as an array."""
     try:
-        return np.array(amounts, dtype=np.int64).clip(-BEYOND, BEYOND)
+        return np.array(amounts, dtype=np.int64).clip(-MAX_REQUEST, MAX_REQUEST)
     except OverflowError:
-        return np.array(amounts, dtype=object).clip(-BEYOND, BEYOND).astype(np.int64)
+        return np.array(amounts, dtype=object).clip(-MAX_REQUEST, MAX_REQUEST).astype(np.int64)
 
 
 def _meeting(rule: Requirement, column: Column[str]) -> Mask:

@@ -146,7 +146,7 @@ def _storage_gaps(state: State, pod: Pod) -> Iterator[str]:
     for claim in claims:
         volume = claim.volume(store) or storage.Volume({})
         kinds |= volume.spec.keys() - MIGRATED_DISKS.keys()
-        if storage.REACH_UNKNOWN in volume.annotations:
+        if storage.TOPOLOGY_UNKNOWN in volume.annotations:
             yield (
                 f"where the volume of the claim {claim.key} is made. Its StorageClass binds at once, and may pick"
                 " a zone that has no room for the pod. WaitForFirstConsumer avoids this."

@@ -15,6 +15,7 @@ from kubeplace.core.model import (
     Selector,
     amounts,
     containers_total,
+    containers_with_paths,
     dig,
     in_bytes,
     is_domain,
@@ -23,7 +24,6 @@ from kubeplace.core.model import (
     is_label_key,
     is_label_value,
     parse,
-    placed_containers,
     readable,
     requests_of,
 )
@@ -191,7 +191,7 @@ def pod_level_resources(spec: Obj) -> Found:
 
 
 def unique_names_and_ports(spec: Obj) -> Found:
-    placed = placed_containers(spec)
+    placed = containers_with_paths(spec)
     for i in _repeated(container["name"] for _, container in placed):
         yield Finding((*placed[i][0], "name"), "is the name of another container too.")
     taken: set[Any] = set()

@@ -20,7 +20,7 @@ from kubeplace.core.simulation.controllers.deployment import DeploymentControlle
 from kubeplace.core.simulation.controllers.job import FAIL_JOB, IGNORE, KILLED, action_for
 from kubeplace.core.simulation.controllers.manager import CONTROLLERS, Controllers
 from kubeplace.core.simulation.controllers.operator import Operator
-from kubeplace.core.simulation.deadlock import deadlock_around
+from kubeplace.core.simulation.deadlock import deadlock_of
 from kubeplace.core.simulation.engine import QueueController, RunRecord, play
 from kubeplace.core.simulation.history import Change, Event, EventKind, History
 from kubeplace.core.simulation.nodes.kubelets import Kubelets

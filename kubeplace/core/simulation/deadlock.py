@@ -44,7 +44,7 @@ def _candidates(store: Store) -> list[Operated]:
     ]
 
 
-def deadlock_around(scheduler: Scheduler, pod: Pod) -> Deadlock | None:
+def deadlock_of(scheduler: Scheduler, pod: Pod) -> Deadlock | None:
     """The deadlock that the pod is part of in a snapshot.
 
     A snapshot does not show what will finish, so there is none while any job that can deadlock is making progress.
@@ -69,7 +69,7 @@ def _makes_progress(owner: Workload, pods: list[Pod]) -> bool:
     """Whether enough of the pods that the workload has created so far are bound for it to make progress."""
     created = Counter(owner.set_name(pod.cls.labels) for pod in pods if pod.active)
     placed = Counter(owner.set_name(pod.cls.labels) for pod in pods if pod.active and pod.node)
-    return created == placed or owner.pace(created, placed) > 0
+    return created == placed or owner.progress_rate(created, placed) > 0
 
 
 def _could_make_progress(scheduler: Scheduler, owner: Workload, without: Sequence[Workload]) -> bool:

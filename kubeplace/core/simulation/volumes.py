@@ -48,7 +48,7 @@ class VolumeController:
         """The volume that is reserved for the claim, or else the smallest free one that suits it."""
         name, wanted = claim.volume_name, claim.selector
         suitable = [
-            volume for volume in storage.volumes_in(self._store) if name in ("", volume.key) and volume.suits(claim)
+            volume for volume in storage.volumes_in(self._store) if name in ("", volume.key) and volume.can_bind(claim)
         ]
         reserved = [volume for volume in suitable if volume.reserved_for]
         free = [v for v in suitable if v.is_free and (name or wanted.matches(v.labels))]
@@ -60,7 +60,7 @@ class VolumeController:
             return None
         volume = storage.volume_for(claim, storage_class.driver)
         if self._may_have_topology(storage_class.driver):
-            volume = replaced(volume, "metadata", "annotations", storage.REACH_UNKNOWN, value="true")
+            volume = replaced(volume, "metadata", "annotations", storage.TOPOLOGY_UNKNOWN, value="true")
         return Volume(volume)
 
     def _may_have_topology(self, driver: str) -> bool:

@@ -60,7 +60,7 @@ class Workload:
     is_custom: ClassVar[bool] = False  # a custom resource, which takes no strategic merge patch
     keeps_old_pods: ClassVar[bool] = True  # whether pods stay as they are when the template changes
     is_immutable: ClassVar[bool] = False  # whether a new template takes effect only if the workload is recreated
-    restarts_whole: ClassVar[bool] = False  # whether a change to one pod set restarts all of them
+    recreates_all_pods: ClassVar[bool] = False  # whether a change to one pod set restarts all of them
 
     def __init__(self, manifest: Obj, store: Store | None = None) -> None:
         self.manifest, self.store = manifest, store
@@ -147,7 +147,7 @@ class Workload:
     def wanted(self, pod_set: PodSet) -> int:
         return pod_set.size if self.makes_pods else 0
 
-    def pace(self, made: Mapping[str, int], ready: Mapping[str, int]) -> float:
+    def progress_rate(self, made: Mapping[str, int], ready: Mapping[str, int]) -> float:
         """Its rate of progress, from 0 to 1, given how many pods of each set exist and how many are ready."""
         return float(all(ready.get(pod_set.name, 0) >= pod_set.size for pod_set in self.pod_sets))
 
@@ -283,7 +283,7 @@ class Workload:
         return bool(pod.node), pod.phase == "Running", pod.ready, _deletion_cost(pod), -pods_on_node, -created
 
     @classmethod
-    def first_to_go(cls, pods: Sequence[Pod]) -> list[Pod]:
+    def in_scale_down_order(cls, pods: Sequence[Pod]) -> list[Pod]:
         """The pods in the order that scaling down removes them. In a tie, the one created later goes first."""
         pods_on_node = Counter(pod.node for pod in pods)
         return sorted(reversed(pods), key=lambda pod: cls.scale_down_key(pod, pods_on_node[pod.node], pod.created))

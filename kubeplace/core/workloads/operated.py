@@ -30,7 +30,7 @@ class Operated(CustomResource, Indexed, Suspendable):
     replicas_path: ClassVar[Path] = ()
     has_scale: ClassVar[bool] = False
     keeps_old_pods: ClassVar[bool] = False
-    restarts_whole: ClassVar[bool] = True
+    recreates_all_pods: ClassVar[bool] = True
 
     @classmethod
     def names_in(cls, labels: Labels, controller: str) -> Iterable[str]:

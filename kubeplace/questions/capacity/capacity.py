@@ -8,19 +8,7 @@ from typing import TYPE_CHECKING, Any
 from kubeplace.core.cluster import AMOUNT_TYPES, Cluster, NewNodes, amount_cells, frame, store_of
 from kubeplace.core.display import Document, Result, Section, bar_chart, chart_image, plain_bars
 from kubeplace.core.io import Config
-from kubeplace.core.model import (
-    CPU,
-    MEMORY,
-    Node,
-    Note,
-    Store,
-    as_text,
-    counted,
-    is_gpu,
-    paused_collector,
-    progress,
-    readable,
-)
+from kubeplace.core.model import CPU, MEMORY, Node, Note, Store, as_text, counted, gc_paused, is_gpu, progress, readable
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.questions.capacity.headroom import Headroom, headroom, headroom_on
 from kubeplace.questions.capacity.shapes import Shape, shapes_of
@@ -257,7 +245,7 @@ def capacity(cluster: Cluster, pod: Any, *, config: Config = None, whole: bool =
     scheduler = outcome.scheduler
     if placed := len(outcome.queue.bound):
         notes.append(Note(f"{counted(placed, 'Pending pod was', 'Pending pods were')} placed first."))
-    with paused_collector(), progress("Counting", None, "pods") as advance:
+    with gc_paused(), progress("Counting", None, "pods") as advance:
         return Capacity(scheduler, [(shape, headroom(scheduler, shape, advance)) for shape in shapes], several, notes)
 
 

@@ -219,7 +219,7 @@ class ProposedChange:
         """Whether the workload's template has changed, and its controller replaces its pods step by step."""
         old = {pod.cls for pod in self.before.pods_of(reference) if pod.active}
         new = {pod.cls for pod in self.start.pods_of(reference) if pod.active}
-        if workloads.kind_of(reference, self.start).restarts_whole:
+        if workloads.kind_of(reference, self.start).recreates_all_pods:
             # An unchanged pod set is recreated as it was, so the old and new classes may overlap.
             return bool(old - new and new - old) and _rolls(self.start, reference)
         return bool(old and new) and old.isdisjoint(new) and _rolls(self.start, reference)

@@ -4,7 +4,7 @@ import re
 from http import HTTPStatus
 
 from kubeplace.core import workloads
-from kubeplace.core.admission import ADMISSION, SERVICE_ACCOUNT, written_pod
+from kubeplace.core.admission import ADMISSION, SERVICE_ACCOUNT, pod_from_manifest
 from kubeplace.core.io import Client, Document, read
 from kubeplace.core.model import (
     Note,
@@ -66,7 +66,7 @@ class DryRun:
         if manifest["kind"] in _REPLACED or (manifest["kind"] == "Job" and is_new):
             manifest = manifest | {"spec": answer["spec"]}
             self.changed.append(manifest)
-        pods = {pod_set.name: written_pod(owner, pod_set, manifest) for pod_set in owner.pod_sets}
+        pods = {pod_set.name: pod_from_manifest(owner, pod_set, manifest) for pod_set in owner.pod_sets}
         return all(pod and self._accepts_pod(reference, name, pod) for name, pod in pods.items())
 
     def _send(self, reference: str, manifest: Obj, is_new: bool) -> tuple[int, Obj]:

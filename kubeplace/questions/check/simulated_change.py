@@ -173,7 +173,7 @@ class SimulatedChange:
         autoscaler = self._autoscaler
         is_guessing = autoscaler is None or (isinstance(autoscaler, Karpenter) and not autoscaler._types)
         if is_guessing and (karpenter := forecast_for(end.scheduler, stuck)):
-            return _Regression(f"{text} {karpenter.text}", is_certain=karpenter.comes is not None)
+            return _Regression(f"{text} {karpenter.text}", is_certain=karpenter.will_launch is not None)
         text = f"{text} {autoscaler_verdict(end.run, stuck.key)}".rstrip()
         return _Regression(text, is_certain=not end.scheduler.is_undecided(stuck))
 

@@ -20,7 +20,7 @@ from kubeplace.core.model import (
     counted,
     dig,
     is_extended,
-    is_trouble,
+    is_transient_taint,
     listed,
     storage,
     untolerated,
@@ -157,8 +157,8 @@ def _wrong_namespace(diagnosis: Diagnosis) -> Cause | None:
     return None
 
 
-def trouble_in(store: Store) -> Callable[[Taint], bool]:
-    """Extends `is_trouble` to the startup taints that the cluster's NodePools declare, whatever their names."""
+def unhealthy_taint_test(store: Store) -> Callable[[Taint], bool]:
+    """Extends `is_transient_taint` to the startup taints that the cluster's NodePools declare, whatever their names."""
     specs = (dig(pool, "spec", "template", "spec") for pool in store.all("NodePool").values())
     declared = {taint.get("key") for spec in specs for taint in spec.get("startupTaints", ())}
-    return lambda taint: taint.key in declared or is_trouble(taint)
+    return lambda taint: taint.key in declared or is_transient_taint(taint)

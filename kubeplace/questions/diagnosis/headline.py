@@ -5,7 +5,7 @@ from collections import Counter
 from kubeplace.addons.kueue import admitted_by
 from kubeplace.core.model import BUILT_IN, Pod, Taint, Toleration, counted, replaced, untolerated
 from kubeplace.core.scheduler import Reason
-from kubeplace.questions.diagnosis.cause import closest_node, cluster_wide_cause, shared_failure, trouble_in
+from kubeplace.questions.diagnosis.cause import closest_node, cluster_wide_cause, shared_failure, unhealthy_taint_test
 from kubeplace.questions.diagnosis.diagnosis import CORDON_DISTANCE, REASONS, Diagnosis
 
 _NOT_FOR_ORDINARY_PODS = (BUILT_IN, "node-role.kubernetes.io/", "CriticalAddonsOnly")
@@ -67,9 +67,9 @@ def _remark(diagnosis: Diagnosis) -> str:
         return f"it would preempt {counted(len(victims), 'pod')} on {node}"
     if not (karpenter := diagnosis.karpenter):
         return _why_stuck(diagnosis)
-    if karpenter.comes:
+    if karpenter.will_launch:
         return karpenter.text
-    verdict = "may add a node" if karpenter.comes is None else "launches no node"
+    verdict = "may add a node" if karpenter.will_launch is None else "launches no node"
     return f"{_why_stuck(diagnosis).removesuffix('.')}; Karpenter {verdict}"
 
 
@@ -88,11 +88,11 @@ def _best_toleration(diagnosis: Diagnosis) -> str | None:
     for rejection in diagnosis.rejections:
         only_tainted &= ~rejection.nodes | (rejection.failure.reason is Reason.TAINT)
     lists = Counter(diagnosis.table.nodes[row].taints for row in only_tainted.nonzero()[0].tolist())
-    is_trouble = trouble_in(diagnosis.store)
+    is_transient_taint = unhealthy_taint_test(diagnosis.store)
     wanted: Counter[tuple[Taint, ...]] = Counter()
     for taints, nodes in lists.items():
         missing = tuple(untolerated(taints, diagnosis.pod.spec.tolerations))
-        if not any(is_trouble(taint) or taint.key.startswith(_NOT_FOR_ORDINARY_PODS) for taint in missing):
+        if not any(is_transient_taint(taint) or taint.key.startswith(_NOT_FOR_ORDINARY_PODS) for taint in missing):
             wanted[missing] += nodes
     for missing, _ in wanted.most_common(3):
         pod = _tolerating(diagnosis.pod, missing)

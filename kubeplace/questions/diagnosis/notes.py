@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kubeplace.core import workloads
 from kubeplace.core.model import CPU, NoteKind, Store, as_text
 from kubeplace.core.scheduler import default_spread_gaps
-from kubeplace.core.simulation import deadlock_around
+from kubeplace.core.simulation import deadlock_of
 from kubeplace.questions.diagnosis.device_plugins import on_device_plugins
 from kubeplace.questions.diagnosis.diagnosis import Diagnosis
 
@@ -42,7 +42,7 @@ def _on_pod(diagnosis: Diagnosis) -> Iterator[str]:
         yield f"Its node {pod.node} is not loaded."
     if pod.nominated and diagnosis.names(diagnosis.rows) == [pod.nominated]:
         yield f"The pod is nominated for {pod.nominated}, which kube-scheduler takes without a look at other nodes."
-    if pod.waiting and not len(diagnosis.rows) and (deadlock := deadlock_around(diagnosis.scheduler, pod)):
+    if pod.waiting and not len(diagnosis.rows) and (deadlock := deadlock_of(diagnosis.scheduler, pod)):
         yield str(deadlock)
     for resource, clause in workloads.origins(store, pod).items():
         yield f"Its {'CPU' if resource == CPU else resource} request of {clause}."
@@ -62,7 +62,7 @@ def _on_nodes(diagnosis: Diagnosis) -> Iterator[str]:
         yield f"{len(failing):,} of the nodes that pass {verb} not Ready, such as {failing[0]}."
     if not rows and any(node.is_virtual for node in nodes):
         yield "Virtual nodes, such as Fargate's, take pods by their provider's own rules, such as a Fargate profile."
-    if diagnosis.karpenter and not diagnosis.karpenter.comes:  # if Karpenter adds a node, the headline says so
+    if diagnosis.karpenter and not diagnosis.karpenter.will_launch:  # if Karpenter adds a node, the headline says so
         yield diagnosis.karpenter.text
 
 

@@ -6,5 +6,5 @@ and `edits.py` has the edits. Each other module proposes one family of steps.
 """
 
 from kubeplace.questions.fixes.fix import Fix, fixes_for
-from kubeplace.questions.fixes.nodes import helpful_nodes, where
+from kubeplace.questions.fixes.nodes import node_options_that_fit, where
 from kubeplace.questions.fixes.steps import Situation

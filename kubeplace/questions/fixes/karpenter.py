@@ -89,7 +89,7 @@ def _tolerate_steps(situation: Situation, pool: NodePool) -> Iterator[Step]:
 def _launched(situation: Situation, store: Store, pool: NodePool, pods: list[Pod]) -> list[Node]:
     """Return the nodes that the pool would launch for `pods`, or nothing if none of them is for the stuck pod."""
     found = forecast(situation.scheduler.on(store), pods)
-    new = {key: each.launched for key, each in found.items() if each.comes and each.launched}
+    new = {key: each.launched for key, each in found.items() if each.will_launch and each.launched}
     ours = {key: node for key, node in new.items() if managed.pool_name(node) == pool.name}
     if situation.pod.key not in ours:
         return []

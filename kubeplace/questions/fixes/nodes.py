@@ -7,19 +7,7 @@ from itertools import islice
 from kubeplace.addons.karpenter import NODE_POOL, pool_name
 from kubeplace.core.cluster import NewNodes
 from kubeplace.core.io import price_of
-from kubeplace.core.model import (
-    CPU,
-    MEMORY,
-    ZONE,
-    Node,
-    NodeTerm,
-    Obj,
-    counted,
-    gpus,
-    kept_with_argument,
-    listed,
-    storage,
-)
+from kubeplace.core.model import CPU, MEMORY, ZONE, Node, NodeTerm, Obj, counted, gpus, listed, storage, weak_cache
 from kubeplace.core.scheduler import NodeTable, Reason, Scheduler
 from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.fixes.edits import AddNodes
@@ -37,10 +25,10 @@ def add_node(situation: Situation) -> Iterator[Step]:
 
 def node_options(situation: Situation) -> Iterator[Option]:
     pools = situation.store.all(NODE_POOL)  # only Karpenter adds nodes to a NodePool
-    return (option for option in helpful_nodes(situation) if pool_name(option[0]) not in pools)
+    return (option for option in node_options_that_fit(situation) if pool_name(option[0]) not in pools)
 
 
-def helpful_nodes(situation: Situation) -> Iterator[Option]:
+def node_options_that_fit(situation: Situation) -> Iterator[Option]:
     """Yield each node and zone where an empty copy would take the pod: in the node's own zone first, then by cost."""
     if situation.pod.belongs_to_node or situation.diagnosis.framework.refusal or not (models := _models(situation)):
         return
@@ -91,7 +79,7 @@ def _diagnose_with_spares(situation: Situation, options: tuple[Option, ...]) -> 
     return Diagnosis(scheduler, situation.pod), rows
 
 
-@kept_with_argument
+@weak_cache
 def _last_with_spares(scheduler: Scheduler) -> dict[tuple[Option, ...], tuple[Scheduler, list[int]]]:
     return {}
 
@@ -106,7 +94,7 @@ def _models(situation: Situation) -> list[Node]:
     return [model for model, _ in groups[:_MAX_MODELS]]
 
 
-@kept_with_argument
+@weak_cache
 def _node_groups(table: NodeTable) -> list[tuple[Node, list[int]]]:
     nodes, groups = table.nodes, dict[object, list[int]]()
     for row, node in enumerate(nodes):

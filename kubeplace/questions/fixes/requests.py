@@ -15,13 +15,13 @@ from kubeplace.core.model import (
     Obj,
     amount,
     amounts,
+    containers_with_paths,
     in_bytes,
     is_extended,
     is_gpu,
     is_sidecar,
     limits_of,
     listed,
-    placed_containers,
     quantity,
     readable,
     requests_of,
@@ -108,7 +108,7 @@ def _impossible_request_steps(situation: Situation, short: list[str]) -> Iterato
 def _rename_changes(situation: Situation, old: str, new: str | None) -> tuple[Change, ...]:
     return tuple(
         setting(part, i, "resources", side, name, value=value)
-        for (part, i), container in placed_containers(situation.pod.spec.manifest)
+        for (part, i), container in containers_with_paths(situation.pod.spec.manifest)
         for side, given in container.get("resources", {}).items()
         if old in given
         for name, value in ((new, given[old]), (old, None))
@@ -200,11 +200,11 @@ def _lower_step(situation: Situation, targets: dict[str, int], helped_nodes: Mas
 def _request_changes(situation: Situation, resource: str, target_amount: int) -> Iterator[tuple[Change, str, int, int]]:
     """Yield the changes that lower the pod's total to `target_amount`, with their place, old amount and new amount."""
     spec = situation.pod.spec.manifest
-    own = {c["name"] for _, c in placed_containers(situation.written)}
+    own = {c["name"] for _, c in containers_with_paths(situation.written)}
     target_amount -= amounts(spec.get("overhead", {})).get(resource, 0)
     pod_level = requests_of(spec).get(resource)
-    current = {c["name"]: requests_of(c).get(resource, 0) for _, c in placed_containers(spec)}
-    running = [c["name"] for (part, _), c in placed_containers(spec) if part == "containers" or is_sidecar(c)]
+    current = {c["name"]: requests_of(c).get(resource, 0) for _, c in containers_with_paths(spec)}
+    running = [c["name"] for (part, _), c in containers_with_paths(spec) if part == "containers" or is_sidecar(c)]
     new, excess = dict(current), sum(current[name] for name in running) - target_amount
     reducible = sorted((name for name in running if name in own and current[name]), key=lambda name: -current[name])
     if excess > 0 and reducible:
@@ -222,7 +222,7 @@ def _request_changes(situation: Situation, resource: str, target_amount: int) ->
     new = {name: _rounded_down(resource, value) if value < current[name] else value for name, value in new.items()}
     if any(value <= 0 < current[name] for name, value in new.items()):
         return
-    for (part, i), container in placed_containers(spec):
+    for (part, i), container in containers_with_paths(spec):
         if new[name := container["name"]] < current[name]:
             text, where = quantity(resource, new[name]), f" of container {name}" if len(current) > 1 else ""
             edit = SetRequests(situation.target, ((resource, text),), name)
@@ -244,5 +244,5 @@ def _format_amount(resource: str, value: int) -> str:
 
 
 def _is_guaranteed(spec: Obj) -> bool:
-    sides = ((requests_of(c), limits_of(c)) for _, c in placed_containers(spec))
+    sides = ((requests_of(c), limits_of(c)) for _, c in containers_with_paths(spec))
     return all(name in limits and limits[name] == asked.get(name) for asked, limits in sides for name in (CPU, MEMORY))

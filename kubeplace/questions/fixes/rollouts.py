@@ -24,7 +24,7 @@ def retire_old_pods(situation: Situation) -> Iterator[Step]:
     pods = [pod for pod in pods if pod.active and pod.cls.owner == situation.pod.cls.owner]
     older = (pod for pod in pods if pod.node and pod.created <= situation.pod.created)
     outdated = [pod for pod in older if pod.cls.labels.get(TEMPLATE_HASH, revision) != revision]
-    old = workloads.Deployment.first_to_go(outdated)
+    old = workloads.Deployment.in_scale_down_order(outdated)
     for count in range(1, min(len(old), _MAX_RETIRED) + 1):
         keys = tuple(pod.key for pod in old[:count])
         effects = (f"{counted(count, 'old pod')}, such as {keys[0]}, must stop before a new one is Ready.",)
@@ -46,7 +46,9 @@ def unblocking_rollout(scheduler: Scheduler, deployment: str, new: list[Pod]) ->
     """
     store = scheduler.store
     replicas, surge, allowed = _limits(store, deployment)
-    old = workloads.Deployment.first_to_go([pod for pod in store.pods_of(deployment) if pod.node and pod.active])[::-1]
+    old = workloads.Deployment.in_scale_down_order(
+        [pod for pod in store.pods_of(deployment) if pod.node and pod.active]
+    )[::-1]
     needed, placed = allowed, 0
     while placed < len(new) and old:
         pod = Pod.of(replaced(new[placed].unbound().manifest, "metadata", "name", value=f"{placed} (new)"))

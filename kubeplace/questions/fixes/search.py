@@ -17,7 +17,7 @@ from itertools import count
 from typing import NamedTuple
 
 from kubeplace.addons.karpenter import forecast_for, forecast_for_all
-from kubeplace.core.model import Node, Note, NoteKind, Pod, is_extended, paused_collector
+from kubeplace.core.model import Node, Note, NoteKind, Pod, gc_paused, is_extended
 from kubeplace.core.scheduler import place_all
 from kubeplace.errors import InputError
 from kubeplace.questions.diagnosis import Diagnosis
@@ -82,7 +82,7 @@ def find_fixes(diagnosis: Diagnosis) -> list[VerifiedFix] | str:
         return "The pod is not waiting for a node."
     if _is_unfixable(diagnosis.held_back):
         return f"No fix can be tried. {diagnosis.held_back}"
-    with paused_collector():
+    with gc_paused():
         # By the time that the user runs a command, the pods that fit will have been scheduled.
         settled = diagnosis.scheduler.on(diagnosis.store.copy())
         result = place_all(settled, messages=False)
@@ -91,9 +91,9 @@ def find_fixes(diagnosis: Diagnosis) -> list[VerifiedFix] | str:
         if not left:
             return _why_none_is_needed(diagnosis)
         launches = forecast_for_all(settled, left)
-        if launches and launches.comes:
+        if launches and launches.will_launch:
             return f"No fix is needed. {launches.text}"
-        needing_fix = [pod for pod in left if not (each := forecast_for(settled, pod)) or not each.comes]
+        needing_fix = [pod for pod in left if not (each := forecast_for(settled, pod)) or not each.will_launch]
         # Replicas get the same fixes, whichever of them is named.
         named = next((pod for pod in needing_fix if pod.key == diagnosis.pod.key), needing_fix[0])
         key = settled.equivalence_key(named)

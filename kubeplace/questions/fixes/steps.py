@@ -10,7 +10,7 @@ import numpy as np
 
 from kubeplace.core import workloads
 from kubeplace.core.cluster import Edit, Tolerate, names
-from kubeplace.core.model import CPU, Node, Obj, Pod, Ref, Store, in_bytes, kept_with_argument
+from kubeplace.core.model import CPU, Node, Obj, Pod, Ref, Store, in_bytes, weak_cache
 from kubeplace.core.scheduler import Ints, Mask, NodeTable, Reason, Rejection, Scheduler
 from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.fixes.edits import Change, changed
@@ -93,7 +93,7 @@ class Situation:
             return [self.pod]
         pods = [pod for pod in self.base.pods_of(self.target) if pod.active]
         owner = workloads.find(self.base, self.target)
-        return self.replicas if owner and owner.is_custom and not owner.restarts_whole else pods
+        return self.replicas if owner and owner.is_custom and not owner.recreates_all_pods else pods
 
     @cached_property
     def replicas(self) -> list[Pod]:
@@ -139,6 +139,6 @@ def _any_of(diagnosis: Diagnosis, test: Callable[[Rejection], Mask | bool]) -> M
     return nodes
 
 
-@kept_with_argument
+@weak_cache
 def _ready(table: NodeTable) -> Mask:
     return np.array([node.ready for node in table.nodes], dtype=bool)

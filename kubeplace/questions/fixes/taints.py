@@ -7,7 +7,7 @@ from itertools import islice
 from kubeplace.core.cluster import Cordon, Tolerate, Untolerate
 from kubeplace.core.model import BUILT_IN, CORDON, NO_EXECUTE, Taint, Toleration, counted, gpus, listed, untolerated
 from kubeplace.core.scheduler import Reason
-from kubeplace.questions.diagnosis import trouble_in
+from kubeplace.questions.diagnosis import unhealthy_taint_test
 from kubeplace.questions.fixes.steps import Situation, Step, closest
 
 _MAX_CHOICES = 4
@@ -27,7 +27,7 @@ def tolerate(situation: Situation) -> Iterator[Step]:
         (taints, rows)
         for taints, rows in groups.items()
         if taints
-        and not any(map(trouble_in(situation.store), taints))
+        and not any(map(unhealthy_taint_test(situation.store), taints))
         and not any(nodes[row].is_virtual for row in rows)
         and not (has_workers and any(nodes[row].is_control_plane for row in rows))
     )
@@ -38,7 +38,7 @@ def tolerate(situation: Situation) -> Iterator[Step]:
 def uncordon(situation: Situation) -> Iterator[Step]:
     cordoned = situation.table.cordoned & ~situation.failing(Reason.NODE_AFFINITY)
     nodes = (situation.table.nodes[row] for row in situation.nearest(cordoned, Reason.CORDONED, Reason.TAINT))
-    healthy = (node for node in nodes if not any(map(trouble_in(situation.store), node.taints)))
+    healthy = (node for node in nodes if not any(map(unhealthy_taint_test(situation.store), node.taints)))
     only_cordoned = (n for n in healthy if set(untolerated(n.taints, situation.pod.spec.tolerations)) <= {CORDON})
     for node in islice(only_cordoned, 2):
         yield Step(

@@ -6,10 +6,10 @@ from functools import cached_property
 from itertools import chain
 
 from kubeplace.core.admission import admit_pod
-from kubeplace.core.cluster import Edit, remakes
+from kubeplace.core.cluster import Edit, needs_recreating
 from kubeplace.core.model import Pod, Ref, Store, as_text, counted, gpus, listed
 from kubeplace.core.scheduler import AVOIDED, Rejection, place_all
-from kubeplace.questions.diagnosis import trouble_in
+from kubeplace.questions.diagnosis import unhealthy_taint_test
 from kubeplace.questions.fixes.edits import Evict, SpecPatch
 from kubeplace.questions.fixes.rollouts import unblocking_rollout
 from kubeplace.questions.fixes.steps import Situation, Step
@@ -70,7 +70,7 @@ class Attempt:
         node = self.scheduler.store.nodes[self.pod.node]
         if node.is_virtual and (self._evicted or self.outcome.preempted):
             return False  # a virtual node exists for one pod, and is removed with it
-        if not node.ready or (any(map(trouble_in(self.base), node.taints)) and not self.pod.belongs_to_node):
+        if not node.ready or (any(map(unhealthy_taint_test(self.base), node.taints)) and not self.pod.belongs_to_node):
             return False
         stays_pending = (pod.is_replaced and pod.key in self.outcome.stuck for pod in self._evicted)
         # Pods keep their names in a trial, so check that the pod did not just take a sibling's place.
@@ -191,7 +191,7 @@ class Attempt:
         target, owner = self.root.target, self.root.pod.cls.owner
         if running := self._running(self.base):
             yield f"{target} restarts its {counted(running, 'running pod')}."
-        if remakes(self.base, self.spec_patch.target, self.spec_patch.in_place):
+        if needs_recreating(self.base, self.spec_patch.target, self.spec_patch.in_place):
             yield f"{target} is deleted and made again, as this part of it cannot be changed."
         if owner and owner != target:
             yield f"{owner} made the pod. Make the change there too, or the next pod is stuck again."

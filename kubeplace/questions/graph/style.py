@@ -23,7 +23,7 @@ class VerdictStyle(NamedTuple):
     dashes: str = ""
 
 
-INK, MUTED, PAPER = Colour("#212121", "#f2f2f2"), Colour("#616161", "#b0b0b0"), Colour("#ffffff", "#111111")
+TEXT_COLOUR, MUTED, PAPER = Colour("#212121", "#f2f2f2"), Colour("#616161", "#b0b0b0"), Colour("#ffffff", "#111111")
 LINK, ALARM = Colour("#1565c0", "#64b5f6"), Colour("#c62828", "#ff6b6b")
 _GREY = Colour("#8c8c8c", "#8c8c8c")
 _TAINTS = Colour("#8a3410", "#ff9f80")
@@ -36,7 +36,7 @@ _DASHED = "7 4"
 VERDICT_STYLES: dict[str, VerdictStyle] = {
     verdict: VerdictStyle(label, f"kp-{verdict}", colour, dashes)
     for verdict, label, colour, dashes in [
-        (Reason.FITS, "fits", INK, ""),
+        (Reason.FITS, "fits", TEXT_COLOUR, ""),
         (Reason.NOT_CHECKED, "not checked", _GREY, "2 3"),
         (NOT_ADMITTED, "not admitted", ALARM, "2 3"),
         (Reason.TAINT, "taint", _TAINTS, ""),
@@ -120,13 +120,13 @@ _SHAPES = """
 """.replace("\n", "")
 _COLOURS = [
     (".kp-page", "fill", PAPER),
-    (".kp-drawn text", "fill", INK),
+    (".kp-drawn text", "fill", TEXT_COLOUR),
     (".kp-drawn .kp-small", "fill", MUTED),
-    (".kp-drawn .kp-lacking", "fill", INK),
+    (".kp-drawn .kp-lacking", "fill", TEXT_COLOUR),
     (".kp-drawn .kp-alarm", "fill", ALARM),
     (".kp-drawn .kp-link", "fill", LINK),
     (".kp-drawn .kp-pill", "fill", PAPER),
-    (".kp-drawn .kp-selected", "stroke", INK),
+    (".kp-drawn .kp-selected", "stroke", TEXT_COLOUR),
     (".kp-drawn .kp-down", "stroke", ALARM),
     (".kp-drawn .kp-down", "fill", ALARM),
 ]

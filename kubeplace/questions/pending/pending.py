@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from kubeplace.core.cluster import Cluster, frame
 from kubeplace.core.io import Config
-from kubeplace.core.model import paused_collector
+from kubeplace.core.model import gc_paused
 from kubeplace.questions.pending.placement import outcome_of
 from kubeplace.questions.pending.triage import triage
 
@@ -39,7 +39,7 @@ def pending(cluster: Cluster, *, config: Config = None) -> "pd.DataFrame":
     """
     from kubeplace.questions.pending.tables import PendingTable
 
-    with paused_collector():
+    with gc_paused():
         rows = triage(outcome_of(cluster, config))
     types = {"workload": "string", "pods": "int64", "cause": "string", "detail": "string", "new_node_helps": "boolean"}
     return PendingTable(frame(rows, **types, new_node="string", pod="string", message="string"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from kubeplace.core.cluster import Cluster, frame, store_of
 from kubeplace.core.display import Document, Result, Section, chart_image
 from kubeplace.core.io import Config, read_config
-from kubeplace.core.model import abridged, as_text, counted, paused_collector, progress
+from kubeplace.core.model import abridged, as_text, counted, gc_paused, progress
 from kubeplace.core.scheduler import QueueResult, Scheduler
 from kubeplace.questions.diagnosis import notes_on_cluster
 from kubeplace.questions.pending.outcome import Outcome
@@ -155,7 +155,7 @@ def schedule(cluster: Cluster, config: Config = None, seed: int = 0) -> Placemen
 
 def outcome_of(cluster: Cluster, config: Config, seed: int = 0) -> Outcome:
     store = store_of(cluster)
-    with paused_collector(), progress("Placing", sum(pod.waiting for pod in store.pods.values()), "pod") as step:
+    with gc_paused(), progress("Placing", sum(pod.waiting for pod in store.pods.values()), "pod") as step:
         outcome = Outcome(Scheduler(store.copy(), read_config(config), seed), step)
         outcome.scheduler.release_caches()
     return outcome

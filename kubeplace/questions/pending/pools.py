@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from kubeplace.core.cluster import pool_table
-from kubeplace.core.display import BLUE, CALM, ORANGE, Bar, bar_chart
+from kubeplace.core.display import BLUE, ORANGE, PALE_BLUE, Bar, bar_chart
 from kubeplace.core.model import Store
 
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _UNITS = {"cpu": ("CPU (cores)", 1), "memory": ("Memory (GiB)", 2**30), "gpu": ("GPUs", 1)}
-_COLOURS = {"requested before": BLUE, "added": ORANGE, "free": CALM}
+_COLOURS = {"requested before": BLUE, "added": ORANGE, "free": PALE_BLUE}
 _MAX_POOLS = 30
 
 

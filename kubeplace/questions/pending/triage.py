@@ -8,7 +8,7 @@ from kubeplace.addons.kueue import admitted_by
 from kubeplace.core.model import NoteKind, Pod, by_workload, verdict_of
 from kubeplace.core.scheduler import QueueResult, Reason, Scheduler
 from kubeplace.questions.diagnosis import Diagnosis, main_cause
-from kubeplace.questions.fixes import Situation, helpful_nodes, where
+from kubeplace.questions.fixes import Situation, node_options_that_fit, where
 from kubeplace.questions.pending.outcome import Outcome
 
 _NOT_ADMITTED = {NoteKind.REFUSED: "admission", NoteKind.OVER_QUOTA: "quota", NoteKind.QUEUED: "queue"}
@@ -68,7 +68,7 @@ def _stuck(scheduler: Scheduler, result: QueueResult, pods: list[Pod]) -> Pendin
 
 
 def _with_new_node(row: PendingRow, diagnosis: Diagnosis) -> PendingRow:
-    option = next(helpful_nodes(Situation(diagnosis.store, diagnosis)), None)
+    option = next(node_options_that_fit(Situation(diagnosis.store, diagnosis)), None)
     helps = None if option and diagnosis.unchecked else option is not None
     return row._replace(new_node_helps=helps, new_node=option and where(*option).removeprefix("in "))
 
@@ -79,7 +79,7 @@ def _with_karpenter(row: PendingRow, diagnosis: Diagnosis, pods: list[Pod]) -> P
     row = row._replace(detail=f"{row.detail.removesuffix('.')}. {karpenter.text}")
     if karpenter.node:
         return row._replace(new_node_helps=None if diagnosis.unchecked else True, new_node=karpenter.node)
-    return row._replace(new_node_helps=row.new_node_helps or None) if karpenter.comes is None else row
+    return row._replace(new_node_helps=row.new_node_helps or None) if karpenter.will_launch is None else row
 
 
 def _unchecked(outcome: Outcome) -> Iterator[PendingRow]:

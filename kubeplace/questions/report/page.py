@@ -10,11 +10,11 @@ from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.graph import (
     ALARM,
     DETAIL_STYLE,
-    INK,
     LINK,
     MUTED,
     PAPER,
     STYLE,
+    TEXT_COLOUR,
     VERDICT_STYLES,
     detail_html,
     scene_of_pod,
@@ -61,12 +61,12 @@ svg{{display:block;width:100%;height:auto;margin:12px 0}}
 @media (width<360px){{body{{padding:0 8px}}.narrow{{margin:0 -8px}}}}
 """.replace("\n", "")
 _COLOURS = [
-    ("body", "color", INK),
+    ("body", "color", TEXT_COLOUR),
     ("body", "background", PAPER),
     ("a", "color", LINK),
     ("small", "color", MUTED),
     (".facts dt", "color", MUTED),
-    (".cause span", "color", INK),
+    (".cause span", "color", TEXT_COLOUR),
     (".cause.kept-out", "color", ALARM),
 ]
 

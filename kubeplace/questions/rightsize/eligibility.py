@@ -177,7 +177,7 @@ class Eligibility:
         if not usable or numbers.total() <= rule.max_skew * len(usable):
             return np.zeros_like(closed)
         for i in closed.nonzero()[0].tolist():
-            closed[i] = bool(rule.scope and rule.scope.takes_in(self._offerings[i].node))
+            closed[i] = bool(rule.scope and rule.scope.includes_node(self._offerings[i].node))
         return closed
 
 

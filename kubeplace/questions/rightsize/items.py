@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubeplace.core.model import ANY_ADDRESS, BEYOND, HostPort, Pod, PodClass, Store, dig, storage
+from kubeplace.core.model import ANY_ADDRESS, MAX_REQUEST, HostPort, Pod, PodClass, Store, dig, storage
 from kubeplace.core.scheduler import Floats, Ints
 from kubeplace.questions.rightsize.eligibility import OfferingSets
 from kubeplace.questions.rightsize.offerings import NodeOffering, attach_limit
@@ -41,7 +41,7 @@ class OfferingTable(NamedTuple):
     room: Floats
 
     def size(self, pods: tuple[Pod, ...]) -> tuple[int, ...]:
-        return tuple(min(sum(pod.demand.get(name, 0) for pod in pods), BEYOND) for name in self.resources)
+        return tuple(min(sum(pod.demand.get(name, 0) for pod in pods), MAX_REQUEST) for name in self.resources)
 
     def has_room(self, unit: Unit) -> bool:
         return bool((self.room[self.sets.masks[unit.offering_set]].clip(0) >= self.size(unit.pods)).all(axis=1).any())
@@ -188,7 +188,7 @@ class PackingBuilder:
             case PodRule(max_skew=most) | ObservedPodLimit(most=most):  # as if some node held none of the spread pods
                 return np.full(len(offerings), most)
         limits = (attach_limit(offering, str(constraint)) for offering in offerings)
-        return np.array([BEYOND if limit is None else limit for limit in limits])
+        return np.array([MAX_REQUEST if limit is None else limit for limit in limits])
 
 
 def _conflicts(constrained: Mapping[Hashable, dict[int, int]]) -> Iterator[Conflict]:

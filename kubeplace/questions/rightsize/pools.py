@@ -11,7 +11,7 @@ from kubeplace.core.cluster import (
     ZoneLabels,
     is_spot,
     is_type_label,
-    lasting_taints,
+    permanent_taints,
     shared_labels,
 )
 from kubeplace.core.model import (
@@ -106,7 +106,7 @@ def _group_by_setup(nodes: list[Node], own: dict[Node, dict[str, str]], referenc
         groups = {}
         for node in nodes:
             labels = frozenset((k, v) for k, v in own[node].items() if keys is None or k in keys)
-            groups.setdefault((node.pool, labels, frozenset(lasting_taints(node.taints))), []).append(node)
+            groups.setdefault((node.pool, labels, frozenset(permanent_taints(node.taints))), []).append(node)
         if len(groups) <= _MAX_SETUPS:
             break
     return sorted(groups.values(), key=len, reverse=True)
@@ -117,7 +117,7 @@ def _of_members(members: list[Node], own: dict[Node, dict[str, str]]) -> PoolSet
     shared = {key: value for key, value in own[model].items() if all(own[node].get(key) == value for node in members)}
     return PoolSetup(
         labels=shared,
-        taints=tuple(lasting_taints(model.taints)),
+        taints=tuple(permanent_taints(model.taints)),
         model=model,
         has_gpus=any(gpus(node.capacity) for node in members),
     )

@@ -19,8 +19,8 @@ from kubeplace.core.model import (
     Store,
     abridged,
     as_text,
+    gc_paused,
     listed,
-    paused_collector,
     progress,
 )
 from kubeplace.core.scheduler import Scheduler
@@ -132,7 +132,7 @@ def _plan(today: Scheduler, goal: "Goal", notes: list[Note], seconds: float, lab
     from kubeplace.questions.rightsize.search import FleetSearch
     from kubeplace.questions.rightsize.solver.problem import Deadline
 
-    with paused_collector(), progress(label, math.ceil(seconds), "s") as advance:
+    with gc_paused(), progress(label, math.ceil(seconds), "s") as advance:
         packed = FleetSearch(today, goal, Deadline(seconds, advance))
         bound, filled = packed.lower_bound(), packed.filled()
     plan = _to_fleet_plan(today, goal, filled, bound, notes)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from kubeplace.addons.kueue import RunQueues, use_chart
+from kubeplace.addons.kueue import RunQueues, usage_chart
 from kubeplace.core.cluster import Cluster, frame, unchecked_in_cluster
 from kubeplace.core.display import Document, Result
 from kubeplace.core.model import Note, NoteKind, Ref, as_text, duration, format_duration
@@ -266,7 +266,7 @@ class Run(Result):
         >>> kp.simulate(kp.example("shared-gpus"), until="1h").queue_chart().title.text
         'vision borrows 14% of the nvidia.com/gpu that it uses'
         """
-        return use_chart(self._queues.log, self.end, resource)
+        return usage_chart(self._queues.log, self.end, resource)
 
     def to_svg(self, which: str | None = None) -> str:
         """The same picture as `chart`, for a slide.

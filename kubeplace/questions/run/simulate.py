@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from kubeplace.addons.kueue import has_queues
 from kubeplace.core.cluster import Cluster, store_of
 from kubeplace.core.io import Config, Table, declared_in, read_config, read_jobs
-from kubeplace.core.model import Note, duration, paused_collector, progress
+from kubeplace.core.model import Note, duration, gc_paused, progress
 from kubeplace.core.simulation import Actions, NodeAutoscaler, Startup, Time, play, read_actions
 from kubeplace.errors import InputError
 from kubeplace.questions.run.run import Run
@@ -74,6 +74,6 @@ def simulate(
     table = None if jobs is None else read_jobs(jobs, has_queues=has_queues(store), kinds=declared_in(store))
     delays = Startup(startup, store)
     remarks = [Note(_NO_KARPENTER)] if not autoscaler and store.all("NodePool") else []
-    with paused_collector(), progress("Simulating", math.ceil(end) if end else None, "s") as advance:
+    with gc_paused(), progress("Simulating", math.ceil(end) if end else None, "s") as advance:
         start, profile = store.as_if_loaded(), read_config(config)
         return Run(play(start, steps, end, table, autoscaler, profile, seed, delays, remarks, advance))

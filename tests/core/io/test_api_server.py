@@ -7,7 +7,7 @@ from builders import GPU, HOST, PREFERRED, REQUIRED, ZONE, node, pod, priority_c
 
 import kubeplace as kp
 from conformance.controlplane import ApiError, collection, path_of, wait_for
-from kubeplace.core.admission.quotas import stopped_by_quota
+from kubeplace.core.admission.quotas import refused_by_quota
 from kubeplace.core.cluster.cluster import store_of
 
 SELECTOR = {"matchLabels": {"app": "a"}}
@@ -213,5 +213,5 @@ def test_quota_stops_the_same_pods(plane, spec):
     plane.create(quota | {"status": {"hard": spec["hard"], "used": dict.fromkeys(spec["hard"], "0")}})
     wait_for_quotas(plane, namespace)
     real = [f"{namespace}/{manifest['metadata']['name']}" for manifest in pods if not created(plane, manifest)]
-    assert real and list(stopped_by_quota(store_of(kp.load(quota, pods)), namespace)) == real
+    assert real and list(refused_by_quota(store_of(kp.load(quota, pods)), namespace)) == real
     assert plane.call("GET", path_of(quota))["status"]["hard"]

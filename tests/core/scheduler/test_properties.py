@@ -107,7 +107,7 @@ def test_spread_takes_in_the_same_nodes_one_by_one_as_all_at_once(seed):
     state = Scheduler(store.copy(), kp.Profile()).state
     for spec in {each.spec for each in store.pods.values()}:
         for scope in (rule.scope(spec.spread, spec.node_rules, spec.tolerations) for rule in spec.spread):
-            assert domains_in(state, scope).present.tolist() == [*map(scope.takes_in, state.table.nodes)]
+            assert domains_in(state, scope).present.tolist() == [*map(scope.includes_node, state.table.nodes)]
 
 
 def test_the_result_is_the_same_under_any_hash_seed():

@@ -273,7 +273,7 @@ class TestLongRuns:
 
     @pytest.mark.parametrize("until", [None, "1h"])
     def test_a_bar_shows_the_virtual_time(self, monkeypatch, until):
-        monkeypatch.setattr(progress_bar, "_PATIENCE_SECONDS", 0)
+        monkeypatch.setattr(progress_bar, "_DELAY_SECONDS", 0)
         monkeypatch.setattr(sys, "stderr", self.Terminal())
         kp.simulate(kp.load(pool(2)), at(7).drain("n0"), until=until)
         assert "Simulating" in sys.stderr.getvalue()

@@ -64,14 +64,14 @@ def test_an_empty_run_shows_itself(objects, words):
     ("patience", "stream", "shown"), [(60, Terminal, False), (0, Terminal, True), (0, io.StringIO, False)]
 )
 def test_the_bar_shows_only_on_a_long_run_in_a_terminal(monkeypatch, patience, stream, shown):
-    monkeypatch.setattr(progress_bar, "_PATIENCE_SECONDS", patience)
+    monkeypatch.setattr(progress_bar, "_DELAY_SECONDS", patience)
     monkeypatch.setattr(sys, "stderr", stream())
     kp.schedule(kp.load(NODES, PODS))
     assert ("Placing" in sys.stderr.getvalue()) == shown
 
 
 def test_the_bar_shows_also_when_no_pod_fits(monkeypatch):
-    monkeypatch.setattr(progress_bar, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(progress_bar, "_DELAY_SECONDS", 0)
     monkeypatch.setattr(sys, "stderr", Terminal())
     kp.schedule(kp.load(NODES, PODS[-1]))
     assert "Placing" in sys.stderr.getvalue()

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 SLOW_RUN = """
 import time
 import kubeplace as kp
-from kubeplace.scheduler.scheduler import Scheduler
+from kubeplace.core.scheduler.scheduler import Scheduler
 
 cluster = kp.from_frames(
     [{"name": "work", "count": 20, "cpu": 8, "memory": "32Gi", "pool": "work"}],

@@ -10,7 +10,7 @@ _SCALE_DOWN_DELAY = 30
 
 class RolloutController(DeploymentController):
     def prepare(self) -> None:
-        self.workload = self._first_workload = self._flattened(self.workload)
+        self.workload = self._initial_workload = self._flattened(self.workload)
         self.wanted = workloads.replicas_wanted(self.workload) if self.workload else self.wanted
         self._promoted: dict[str, float] = {}  # when each revision became the stable one
         self._has_changed = False  # whether an update has begun in this run
@@ -24,7 +24,10 @@ class RolloutController(DeploymentController):
 
     def _roll(self) -> None:
         strategy = dig(self.spec, "strategy")
-        if dig(self.spec, "template") == dig(self._first_workload or {}, "spec", "template") and not self._has_changed:
+        if (
+            dig(self.spec, "template") == dig(self._initial_workload or {}, "spec", "template")
+            and not self._has_changed
+        ):
             text = f"{self.reference} is in the middle of an update, and is taken to stay at its step."
             self.world.note(text, scope=self.reference)
             return

@@ -26,10 +26,14 @@ class JobSetOperator(Operator[JobSet]):
         spec = self.owner.job_spec(pod_set.name)
         waits = spec.get("podReplacementPolicy", "Failed" if "podFailurePolicy" in spec else "") == "Failed"
         stopping = {_job_of(pod.cls.labels) for pod in self.leaving.values() if waits}
-        jobs = ((replica, _job_of(replica.labels)) for replica in islice(self.vacancies(pod_set), max(missing, 0)))
-        self.create(pod_set, (replica for replica, job in jobs if self._backoff.is_over(job) and job not in stopping))
+        jobs = (
+            (replica, _job_of(replica.labels)) for replica in islice(self.missing_replicas(pod_set), max(missing, 0))
+        )
+        self.create(
+            pod_set, (replica for replica, job in jobs if self._backoff.has_elapsed(job) and job not in stopping)
+        )
 
-    def lost(self, pod: Pod, has_failed: bool) -> None:
+    def on_pod_lost(self, pod: Pod, has_failed: bool) -> None:
         if not (pod_set := self.owner.pod_set_of(pod)):
             return
         job, spec = _job_of(pod.cls.labels), self.owner.job_spec(pod_set.name)
@@ -60,8 +64,8 @@ class JobSetOperator(Operator[JobSet]):
             self._restarts += not is_uncounted
             self.restart(why)
 
-    def begin_again(self, delay: float = 0) -> None:
-        super().begin_again(delay)
+    def start_over(self, delay: float = 0) -> None:
+        super().start_over(delay)
         self._backoff.clear()
         self._failures.clear()
         self._is_restarting = True

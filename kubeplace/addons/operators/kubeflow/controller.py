@@ -10,7 +10,7 @@ class PyTorchOperator(Operator[PyTorchJob]):
     def keeps_names(self, pod_set: PodSet) -> bool:
         return True
 
-    def lost(self, pod: Pod, has_failed: bool) -> None:
+    def on_pod_lost(self, pod: Pod, has_failed: bool) -> None:
         if has_failed and self.owner.role(self.group_of(pod)).get("restartPolicy") == "Never":
             self.fail(f"{pod.name} failed under the restartPolicy Never")
 
@@ -23,10 +23,10 @@ class MPIOperator(Operator[MPIJob]):
         return pod_set.name != LAUNCHER
 
     def fill(self, pod_set: PodSet, missing: int) -> None:
-        if self._backoff.is_over(pod_set.name):
+        if self._backoff.has_elapsed(pod_set.name):
             super().fill(pod_set, missing)
 
-    def lost(self, pod: Pod, has_failed: bool) -> None:
+    def on_pod_lost(self, pod: Pod, has_failed: bool) -> None:
         if self.group_of(pod) == LAUNCHER:
             limit = dig(self.owner.spec, "runPolicy").get("backoffLimit", DEFAULT_LIMIT)
             if self._backoff.count(LAUNCHER) > limit:
@@ -34,6 +34,6 @@ class MPIOperator(Operator[MPIJob]):
         elif has_failed:
             self.fail(f"its worker {pod.name} was evicted by the kubelet")
 
-    def begin_again(self, delay: float = 0) -> None:
-        super().begin_again(delay)
+    def start_over(self, delay: float = 0) -> None:
+        super().start_over(delay)
         self._backoff.clear()

@@ -21,7 +21,7 @@ class LeaderWorkerSetOperator(Operator[LeaderWorkerSet]):
     def outdated(self) -> list[Pod]:
         return [pod for pod in self.pods() if _group_of(pod) in self._outdated]
 
-    def lost(self, pod: Pod, has_failed: bool) -> None:
+    def on_pod_lost(self, pod: Pod, has_failed: bool) -> None:
         """Losing a leader deletes its workers under any restartPolicy, since it owns their StatefulSet."""
         if self.group_of(pod) == LEADER or self.owner.group.get("restartPolicy") not in ("None", "Default"):
             self._recreate(_group_of(pod), f"its group has lost {pod.name}", wanted=False)
@@ -39,7 +39,7 @@ class LeaderWorkerSetOperator(Operator[LeaderWorkerSet]):
         is_rolling = self._outdated or any(group >= wanted for group in groups)
         size = wanted + min(surge, unfinished) if is_rolling else wanted
         for group in [group for group in groups if group >= size]:
-            self.dismiss(groups.pop(group), "scaled down")
+            self.delete_pods(groups.pop(group), "scaled down")
             ready.discard(group)
         spare = len(ready) - (wanted - unavailable)
         for group in sorted(self._outdated & groups.keys(), reverse=True):
@@ -59,7 +59,7 @@ class LeaderWorkerSetOperator(Operator[LeaderWorkerSet]):
     def _recreate(self, group: int, cause: str, wanted: bool) -> None:
         self._outdated.discard(group)
         self._recreating.add(group)
-        self.dismiss([pod for pod in self.pods() if _group_of(pod) == group], cause, wanted=wanted)
+        self.delete_pods([pod for pod in self.pods() if _group_of(pod) == group], cause, wanted=wanted)
 
     def _create_missing_pods(self, group: int, pods: list[Pod]) -> None:
         each = self.owner.workers_per_group

@@ -13,11 +13,11 @@ _DELETION_DELAY = 60
 
 
 class RayClusterOperator(Operator[RayCluster]):
-    def lost(self, pod: Pod, has_failed: bool) -> None:
+    def on_pod_lost(self, pod: Pod, has_failed: bool) -> None:
         group, replica = self.group_of(pod), pod.cls.labels.get(REPLICA_INDEX)
         if self.owner.hosts(group) > 1 and replica is not None:
             hosts = [other for other in self.pods(group) if other.cls.labels.get(REPLICA_INDEX) == replica]
-            self.dismiss(hosts, f"its replica has lost {pod.name}", wanted=False)
+            self.delete_pods(hosts, f"its replica has lost {pod.name}", wanted=False)
 
     def template_changed(self) -> None:
         text = f"Not checked: the new template of {self.reference}, as KubeRay keeps the pods that it has."
@@ -32,10 +32,10 @@ class RayJobOperator(RayClusterOperator):
         self._reruns = 0
 
     def fill(self, pod_set: PodSet, missing: int) -> None:
-        if self._backoff.is_over(pod_set.name):
+        if self._backoff.has_elapsed(pod_set.name):
             super().fill(pod_set, missing)
 
-    def lost(self, pod: Pod, has_failed: bool) -> None:
+    def on_pod_lost(self, pod: Pod, has_failed: bool) -> None:
         if self.group_of(pod) == SUBMITTER:
             limit = dig(self.owner.spec, "submitterConfig").get("backoffLimit", _SUBMITTER_RETRIES)
             if self._backoff.count(SUBMITTER) > limit:
@@ -43,7 +43,7 @@ class RayJobOperator(RayClusterOperator):
         elif self.group_of(pod) == HEAD and self.owner.mode == "SidecarMode":
             self._retry_or_fail("it lost its head, which runs the submitter")
         else:
-            super().lost(pod, has_failed)
+            super().on_pod_lost(pod, has_failed)
 
     def _retry_or_fail(self, why: str) -> None:
         if self._reruns < self.owner.retries:
@@ -52,8 +52,8 @@ class RayJobOperator(RayClusterOperator):
         else:
             self.fail(why, None if self.owner.spec.get("shutdownAfterJobFinishes") else [])
 
-    def begin_again(self, delay: float = 0) -> None:
-        super().begin_again(delay)
+    def start_over(self, delay: float = 0) -> None:
+        super().start_over(delay)
         self._backoff.clear()
 
     def template_changed(self) -> None:
@@ -72,9 +72,9 @@ class RayServiceOperator(RayClusterOperator):
             Operator.template_changed(self)
             return
         if self._old and self._switched_at is None:  # an upgrade that never became ready is dropped
-            self.dismiss([pod for pod in self.pods() if pod.key not in self._old], "rollout")
+            self.delete_pods([pod for pod in self.pods() if pod.key not in self._old], "rollout")
         self._old, self._switched_at = {pod.key for pod in self.pods()}, None
-        self.begin_again()
+        self.start_over()
 
     def outdated(self) -> list[Pod]:
         return [pod for pod in self.pods() if pod.key in self._old]
@@ -86,12 +86,14 @@ class RayServiceOperator(RayClusterOperator):
             return
         for pod_set in self.owner.pod_sets:
             new = [pod for pod in self.pods(pod_set.name) if pod.key not in self._old]
-            self.create(pod_set, islice(self.vacancies(pod_set, new), max(self.wanted[pod_set.name] - len(new), 0)))
+            self.create(
+                pod_set, islice(self.missing_replicas(pod_set, new), max(self.wanted[pod_set.name] - len(new), 0))
+            )
         if self._switched_at is None and all(pod.healthy for pod in self.pods() if pod.key not in self._old):
             self._switched_at = self.world.clock.now
         if self._switched_at is not None:
             due = self._switched_at + self.owner.spec.get("rayClusterDeletionDelaySeconds", _DELETION_DELAY)
             if self.world.clock.reached(due):
-                self.dismiss(old, "rollout")
+                self.delete_pods(old, "rollout")
             else:
                 self.alarm.set(due)

@@ -42,7 +42,7 @@ class RayCluster(Operated):
     has_fixed_indexes: ClassVar[bool] = False
     keeps_old_pods: ClassVar[bool] = True
     set_labels: ClassVar[tuple[str, ...]] = CLUSTER, GROUP
-    restarts_whole: ClassVar[bool] = False
+    recreates_all_pods: ClassVar[bool] = False
 
     @property
     def cluster(self) -> Obj:
@@ -161,7 +161,7 @@ class RayJob(RayCluster):
     failed_status: ClassVar[Obj] = {"jobDeploymentStatus": "Failed"}
     keeps_old_pods: ClassVar[bool] = False
     is_immutable: ClassVar[bool] = True
-    restarts_whole: ClassVar[bool] = True
+    recreates_all_pods: ClassVar[bool] = True
 
     @property
     def depends_on(self) -> str | None:
@@ -236,7 +236,7 @@ class RayService(RayCluster, RollingUpdate):
     cluster_path: ClassVar[Path] = ("spec", "rayClusterConfig")
 
     keeps_old_pods: ClassVar[bool] = False
-    restarts_whole: ClassVar[bool] = True
+    recreates_all_pods: ClassVar[bool] = True
 
     @property
     def cluster_name(self) -> str:

@@ -39,7 +39,7 @@ class SparkOperator(Operator[SparkApplication]):
             self._executors_made += 1
             yield self.owner.replica(pod_set, self._executors_made - 1, "")
 
-    def lost(self, pod: Pod, has_failed: bool) -> None:
+    def on_pod_lost(self, pod: Pod, has_failed: bool) -> None:
         if self.group_of(pod) != DRIVER:
             self._next_batch = max(self._next_batch, self.world.clock.now + _BATCH_DELAY)
         elif self._reruns < self.owner.retries:

@@ -77,7 +77,7 @@ class SparkApplication(Operated):
     def is_elastic(self, pod_set: PodSet) -> bool:
         return pod_set.name == EXECUTOR and self._is_dynamic
 
-    def pace(self, made: Mapping[str, int], ready: Mapping[str, int]) -> float:
+    def progress_rate(self, made: Mapping[str, int], ready: Mapping[str, int]) -> float:
         """The rate of progress: the share of executors that are ready, since Spark works with those it gets."""
         if not ready.get(DRIVER):
             return 0

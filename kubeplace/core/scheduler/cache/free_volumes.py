@@ -61,9 +61,9 @@ class FreeVolumes:
 
     def _for_claim(self, claim: Claim, selector: Selector, groups: list[EquivalentVolumes]) -> list[EquivalentVolumes]:
         for volume in self._reserved.get(claim.key, ()):
-            if volume.suits(claim):
+            if volume.can_bind(claim):
                 return [EquivalentVolumes(self._state, [volume])]
-        return [group for group in groups if _is_selected(group.sample, selector) and group.sample.suits(claim)]
+        return [group for group in groups if _is_selected(group.sample, selector) and group.sample.can_bind(claim)]
 
     def _grouped(self, selectors: tuple[Selector, ...]) -> list[EquivalentVolumes]:
         if selectors not in self._groups:

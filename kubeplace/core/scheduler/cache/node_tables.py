@@ -19,7 +19,7 @@ def _updated(latest: NodeTable | None, store: Store) -> NodeTable:
     if latest is None or len(latest) != len(nodes):
         return NodeTable(nodes)
     changed = [(old, new) for old, new in zip(latest.nodes, nodes, strict=True) if old is not new]
-    if all(old.is_built_as(new) for old, new in changed):
+    if all(old.equals_ignoring_taints(new) for old, new in changed):
         return latest.retainted(new for _, new in changed) if changed else latest
     same_labels = all(old.labels == new.labels for old, new in changed)
     return NodeTable(nodes, labels_from=latest if same_labels else None)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kubeplace.core.model import BEYOND
+from kubeplace.core.model import MAX_REQUEST
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.node_table import Ints
 
@@ -30,7 +30,7 @@ class ResourceRequest(NamedTuple):
 
     @classmethod
     def of(cls, scorer: ResourceScorer, demand: Mapping[str, int], unasked: int = 0) -> "ResourceRequest":
-        return cls(scorer, tuple([min(demand.get(name, unasked), BEYOND) for name in scorer.totals]))
+        return cls(scorer, tuple([min(demand.get(name, unasked), MAX_REQUEST) for name in scorer.totals]))
 
     def on_each_node(self, state: State) -> Ints:
         return WeightedScorers(state, ((self.scorer, 1),)).on_each_node(self.amounts)

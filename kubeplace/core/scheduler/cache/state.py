@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from kubeplace.core.model import BEYOND, Node, Pod, PodClass, PodTerm, Store, Tag, tags
+from kubeplace.core.model import MAX_REQUEST, Node, Pod, PodClass, PodTerm, Store, Tag, tags
 from kubeplace.core.scheduler.cache.node_tables import node_table_of
 from kubeplace.core.scheduler.node_table import Ints, NodeTable
 
@@ -115,7 +115,7 @@ class State:
         cells = self._cells
         for name, total in self.store.requested(node).items():
             if name in cells:
-                cells[name][row] = total if total < BEYOND else BEYOND
+                cells[name][row] = total if total < MAX_REQUEST else MAX_REQUEST
         self._journal.append(row)
         if len(self._journal) > self._journal_limit:
             del self._journal[: len(self.table)]

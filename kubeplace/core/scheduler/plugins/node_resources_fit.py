@@ -5,9 +5,9 @@ import numpy as np
 
 from kubeplace.core import workloads
 from kubeplace.core.model import (
-    BEYOND,
     CPU,
     LIMIT_RANGER,
+    MAX_REQUEST,
     MEMORY,
     PODS,
     SCORED,
@@ -44,12 +44,12 @@ class NodeResourcesFit(FrameworkPlugin):
         return QueueingHint((ClusterEvent.POD_LEFT_NODE, ClusterEvent.NODE_ALLOCATABLE_CHANGED), requests=requests)
 
     def prepare(self, args: Obj) -> None:
-        asked = {name: min(need, BEYOND) for name, need in self.spec.demand.items() if _is_checked(name, args)}
+        asked = {name: min(need, MAX_REQUEST) for name, need in self.spec.demand.items() if _is_checked(name, args)}
         self._asked, self._limits = list(asked), [_limit(self.state, name, need) for name, need in asked.items()]
         self.failures = [failure for failure, _ in self._limits]
         # All pods share one scorer, whatever they ask for, so that one score cache serves them all.
         names = tuple(dict.fromkeys([*self.table.offered, *asked]))
-        fit = ResourceRequest.of(ResourceScorer(names, names, _any_short), asked, unasked=-2 * BEYOND)
+        fit = ResourceRequest.of(ResourceScorer(names, names, _any_short), asked, unasked=-2 * MAX_REQUEST)
 
         strategy = args.get("scoringStrategy", {})
         demand = demand_to_score(self.spec.manifest) if "resources" in self.spec.manifest else self.spec.demand

@@ -3,7 +3,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kubeplace.core.model import MOST, Obj, Pod, Store, dig, storage, tags
+from kubeplace.core.model import MAX_CAPACITY, Obj, Pod, Store, dig, storage, tags
 from kubeplace.core.scheduler.cache.opt_in import PER_CLASS
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.dry_run import Count, DryRuns
@@ -103,7 +103,10 @@ class _Attachments:
 
     def _limit(self, node: str) -> int:
         drivers = dig(self._store.all("CSINode"), node, "spec", "drivers")
-        return next((dig(d, "allocatable").get("count", MOST) for d in drivers if d.get("name") == self.driver), MOST)
+        return next(
+            (dig(d, "allocatable").get("count", MAX_CAPACITY) for d in drivers if d.get("name") == self.driver),
+            MAX_CAPACITY,
+        )
 
 
 @cached_on_state

@@ -169,7 +169,7 @@ def _counter(state: State, namespace: str, selector: Selector, domains: Column[s
 
 @cached_on_state
 def domains_in(state: State, scope: SpreadScope) -> Column[str]:
-    """The domains of the nodes whose pods count: `SpreadScope.takes_in`, for all nodes at once."""
+    """The domains of the nodes whose pods count: `SpreadScope.includes_node`, for all nodes at once."""
     masks = [admitted_by(state, scope.rules), *(state.table.label(key).present for key in scope.labels)]
     masks += [] if scope.tolerations is None else [~tainted_against(state, scope.tolerations)]
     return state.table.label(scope.topology).only(reduce(and_, masks))

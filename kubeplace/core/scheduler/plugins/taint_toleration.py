@@ -49,7 +49,7 @@ class TaintToleration(FrameworkPlugin):
         return ""
 
 
-def failure_naming(taint: Taint) -> Failure:
+def taint_failure(taint: Taint) -> Failure:
     """The words of kube-scheduler before 1.34, and of the autoscaler."""
     return _TAINTED._replace(message=f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}")
 
@@ -59,7 +59,7 @@ def _by_first_taint(state: State, tolerations: tuple[Toleration, ...]) -> dict[F
     lists, refused = state.table.taint_lists(), dict[Failure, Mask]()
     for taints, code in lists.codes.items():
         if against := untolerated(taints, tolerations):
-            failure = failure_naming(against[0])
+            failure = taint_failure(against[0])
             refused[failure] = refused.get(failure, state.table.nowhere) | (lists.index == code)
     return refused
 

@@ -23,7 +23,7 @@ class Backoff:
         self._failures[job] += 1
         return self._failures[job]
 
-    def is_over(self, job: str) -> bool:
+    def has_elapsed(self, job: str) -> bool:
         return self._clock.reached(self._not_before.get(job, 0))
 
     def clear(self) -> None:

@@ -78,7 +78,7 @@ class DaemonSetController(ReplicaSetController):
             self.create(self.current, node=name)
         for pod in pods:
             if self._must_leave(node) if node else not pod.node:
-                self.dismiss(pod, "its DaemonSet no longer belongs on the node")
+                self.delete_pods(pod, "its DaemonSet no longer belongs on the node")
 
     def _roll(self, name: str, surges: bool) -> None:
         """Take the rollout steps that no limit applies to, and classify the node as in progress, waiting or done."""
@@ -95,7 +95,7 @@ class DaemonSetController(ReplicaSetController):
         if old and waits and not self.is_available(old):
             self._replace(name, old, surges)
         elif old and new and (not surges or self.is_available(new) or not self.is_available(old)):
-            self.dismiss(old, "rollout")
+            self.delete_pods(old, "rollout")
         if surges:
             is_in_progress = bool(old and new)
         else:
@@ -108,7 +108,7 @@ class DaemonSetController(ReplicaSetController):
         if surges:
             self.create(self.current, node=node)
         else:
-            self.dismiss(old, "rollout")
+            self.delete_pods(old, "rollout")
 
     def _should_run_on(self, node: Node) -> bool:
         if self._rules:

@@ -77,7 +77,7 @@ class DeploymentController(ReplicaSetController):
     def _recreate(self) -> None:
         self._sizes = {self.current: self._sizes.get(self.current, 0)}
         for pod in self.outdated():
-            self.dismiss(pod, "rollout")
+            self.delete_pods(pod, "rollout")
         self.alarm.set()
 
     def _roll(self) -> None:

@@ -74,7 +74,7 @@ class JobController(ReplicaSetController):
             for key, pod in self.leaving.items():
                 self._stopping[key] = _PodFailure(pod, 0, pod.condition("DisruptionTarget").get("status") == "True")
 
-    def lost(self, pod: Pod) -> None:
+    def on_pod_lost(self, pod: Pod) -> None:
         if (index := _index_of(pod)) is not None:
             self._lost_indexes[index] = None
         if pod.cls.refusal:
@@ -246,7 +246,7 @@ def _format_indexes(indexes: range) -> str:
 
 class CronJobController(JobController):
     def prepare(self) -> None:
-        self.workload = self._first_workload = _flattened(self.workload)
+        self.workload = self._initial_workload = _flattened(self.workload)
         super().prepare()
 
     def update(self, workload: Obj | None) -> None:

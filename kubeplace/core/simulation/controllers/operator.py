@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Generic, TypeVar, cast
 
 from kubeplace.core import workloads
-from kubeplace.core.cluster import active_pods, notes_on_unmade
+from kubeplace.core.cluster import active_pods, notes_on_unstarted_sets
 from kubeplace.core.model import Labels, Note, Obj, Pod, Store, suffix
 from kubeplace.core.simulation.controllers.base import Controller
 from kubeplace.core.simulation.history import EventKind
@@ -50,15 +50,15 @@ class Operator(Controller, Generic[K]):
         for pod_set in self.owner.pod_sets:
             surplus = len(self.active.get(pod_set.name, ())) - self.wanted[pod_set.name]
             if surplus > 0:
-                self.dismiss(self.owner.first_to_go(self.pods(pod_set.name))[:surplus], "scaled down")
+                self.delete_pods(self.owner.in_scale_down_order(self.pods(pod_set.name))[:surplus], "scaled down")
             elif surplus < 0 and self.world.clock.reached(self._not_before) and self._may_begin(pod_set):
                 self._started_sets.add(pod_set.name)
                 self.fill(pod_set, -surplus - len(self._succeeded.get(pod_set.name, ())))
 
     def fill(self, pod_set: PodSet, missing: int) -> None:
-        self.create(pod_set, islice(self.vacancies(pod_set), max(missing, 0)))
+        self.create(pod_set, islice(self.missing_replicas(pod_set), max(missing, 0)))
 
-    def lost(self, pod: Pod, has_failed: bool) -> None:
+    def on_pod_lost(self, pod: Pod, has_failed: bool) -> None:
         """Handle a pod that the operator did not delete itself. `has_failed` means that its kubelet ended it."""
 
     def keeps_names(self, pod_set: PodSet) -> bool:
@@ -66,8 +66,8 @@ class Operator(Controller, Generic[K]):
         return False
 
     def template_changed(self) -> None:
-        self.dismiss(self.pods(), "its template changed")
-        self.begin_again()
+        self.delete_pods(self.pods(), "its template changed")
+        self.start_over()
 
     def outdated(self) -> list[Pod]:
         """The pods that an update has yet to replace."""
@@ -78,7 +78,7 @@ class Operator(Controller, Generic[K]):
     def group_of(self, pod: Pod) -> str:
         return self.owner.set_name(pod.cls.labels)
 
-    def vacancies(self, pod_set: PodSet, holders: list[Pod] | None = None) -> Iterator[Replica]:
+    def missing_replicas(self, pod_set: PodSet, holders: list[Pod] | None = None) -> Iterator[Replica]:
         """The replicas of the set that have no pod, in order."""
         if holders is None:
             holders = self.pods(pod_set.name) + self._succeeded.get(pod_set.name, [])
@@ -97,7 +97,7 @@ class Operator(Controller, Generic[K]):
                 shared = shared or self._admitted(pod_set)
                 self._create(Pod.of(self.owner.pod(shared, replica._replace(name=name))), self.owner.manifest)
 
-    def dismiss(
+    def delete_pods(
         self, pods: Iterable[Pod], cause: str, *, wanted: bool = True, event: EventKind = EventKind.EVICTED
     ) -> None:
         """Delete pods. With `wanted` false, they are casualties of another pod's loss, and count as disrupted."""
@@ -106,7 +106,7 @@ class Operator(Controller, Generic[K]):
             self.kubelets.delete(pod.key, cause, wanted=wanted, event=event if pod.node else EventKind.EVICTED)
         self._is_deleting_own_pods = False
 
-    def begin_again(self, delay: float = 0) -> None:
+    def start_over(self, delay: float = 0) -> None:
         """Reset the progress, so that the first pod sets are created again after `delay`."""
         self._started_sets.clear()
         self._succeeded.clear()
@@ -117,15 +117,15 @@ class Operator(Controller, Generic[K]):
 
     def restart(self, why: str, delay: float = 0) -> None:
         self.world.record(EventKind.JOB_RESTARTED, detail=f"{self.reference}: {why}")
-        self.dismiss(self.pods(), f"{self.reference} starts again", wanted=False)
-        self.begin_again(delay)
+        self.delete_pods(self.pods(), f"{self.reference} starts again", wanted=False)
+        self.start_over(delay)
 
     def fail(self, why: str, pods: list[Pod] | None = None) -> None:
         """Fail the workload permanently, and delete `pods`, or by default all its pods."""
         self.failed = True
         self.world.record(EventKind.JOB_FAILED, detail=f"{self.reference}: {why}")
         self.world.note(f"{self.reference} failed, as {why}.", scope=self.reference)
-        self.dismiss(self.pods() if pods is None else pods, f"{self.reference} has failed", wanted=False)
+        self.delete_pods(self.pods() if pods is None else pods, f"{self.reference} has failed", wanted=False)
         self.world.put_object(self.owner.manifest | {"status": self.owner.status | self.owner.failed_status})
 
     # Called by `Controllers`
@@ -156,19 +156,19 @@ class Operator(Controller, Generic[K]):
             if not earlier or old.wanted(earlier) != self.owner.wanted(pod_set):
                 self.wanted[pod_set.name] = self.owner.wanted(pod_set)
             if self.owner.makes_pods and self.owner.spec != old.spec:
-                self.dismiss(self.owner.out_of_range(pod_set, self.pods(pod_set.name)), "scaled down")
+                self.delete_pods(self.owner.out_of_range(pod_set, self.pods(pod_set.name)), "scaled down")
         for name in before:
-            self.dismiss(self.pods(name), "scaled down")
+            self.delete_pods(self.pods(name), "scaled down")
         if not self.owner.makes_pods:
-            self.dismiss(self.pods(), f"{self.reference} is suspended")
-            self.begin_again()
+            self.delete_pods(self.pods(), f"{self.reference} is suspended")
+            self.start_over()
         elif is_new:
             self.template_changed()
         self.alarm.set()
 
     def suspend(self, cause: str) -> None:
-        self.dismiss(self.pods(), cause, wanted=False, event=EventKind.PREEMPTED)
-        self.begin_again()
+        self.delete_pods(self.pods(), cause, wanted=False, event=EventKind.PREEMPTED)
+        self.start_over()
 
     def unfinished_rollout(self) -> str | None:
         before = self.world.history.start.find(self.reference)
@@ -189,7 +189,7 @@ class Operator(Controller, Generic[K]):
 
     def _wake(self) -> None:
         while self._lost and not self.deleted and not self.failed:
-            self.lost(*self._lost.pop(0))
+            self.on_pod_lost(*self._lost.pop(0))
         if not self.deleted and not self.failed:
             self.sync()
 
@@ -228,7 +228,7 @@ def remove_pods_created_later(store: Store) -> None:
     """Loading a manifest creates all its pods. Before a run, remove those that its operator creates only later."""
     accounted_for: set[Note] = set()
     for owner in workloads.all_of(store, workloads.kinds_in(store, Operated)):
-        accounted_for.update(notes_on_unmade(owner).values())
+        accounted_for.update(notes_on_unstarted_sets(owner).values())
         for pod_set in owner.pod_sets:
             if not pod_set.after:
                 continue

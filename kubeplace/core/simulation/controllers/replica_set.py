@@ -26,7 +26,7 @@ class ReplicaSetController(Controller):
         self._order: ScaleDownOrder | None = None
         self._prototypes: dict[str, tuple[Obj, Pod]] = {}  # per revision, one parsed pod to copy and rename
         self._should_retry_admission = False
-        self._first_workload = self.workload
+        self._initial_workload = self.workload
         self._initial_pods = sorted(world.store.pods_of(reference), key=world.created_at)
         for pod in self._initial_pods:
             self._add(pod)
@@ -36,7 +36,7 @@ class ReplicaSetController(Controller):
 
     @cached_property
     def revisions(self) -> PodTemplates:
-        return PodTemplates(self.world, self.reference, self._first_workload, self._initial_pods)
+        return PodTemplates(self.world, self.reference, self._initial_workload, self._initial_pods)
 
     @property
     def current(self) -> str:
@@ -71,7 +71,7 @@ class ReplicaSetController(Controller):
         for revision in list(self.active):
             self.scale_down(revision, self.size - self.wanted, "scaled down")
 
-    def lost(self, pod: Pod) -> None:
+    def on_pod_lost(self, pod: Pod) -> None:
         """Handle a pod that something other than this controller has deleted or failed."""
         if self.kind is workloads.Workload:
             text = f"Not checked: how {self.reference} replaces a pod. It is taken to do so at once."
@@ -88,7 +88,7 @@ class ReplicaSetController(Controller):
         if old:
             self._remove(old)
             if old.active and not (new and new.active) and old.key != self._deleting:
-                self.lost(old)
+                self.on_pod_lost(old)
         if new and new.healthy and not (old and old.healthy):
             if delay := self.spec.get("minReadySeconds"):
                 elapsed = partial(self._min_ready_elapsed, new.key)
@@ -153,7 +153,7 @@ class ReplicaSetController(Controller):
     def launch(self, pod: Pod) -> None:
         self._create(pod, self.workload)
 
-    def dismiss(self, pod: Pod, cause: str, event: EventKind = EventKind.EVICTED) -> None:
+    def delete_pods(self, pod: Pod, cause: str, event: EventKind = EventKind.EVICTED) -> None:
         self._deleting = pod.key
         self.kubelets.delete(pod.key, cause, event=event, wanted=event != EventKind.PREEMPTED)
         self._deleting = ""
@@ -161,7 +161,7 @@ class ReplicaSetController(Controller):
     def suspend(self, cause: str) -> None:
         for pod in self.pods():
             if pod.node:
-                self.dismiss(pod, cause, EventKind.PREEMPTED)
+                self.delete_pods(pod, cause, EventKind.PREEMPTED)
 
     def scale_down(self, revision: str, number: int, cause: str) -> None:
         """Delete the pods of a revision that come first in the kind's scale-down order."""
@@ -171,7 +171,7 @@ class ReplicaSetController(Controller):
             pods = [pod for pod in self.world.store.pods_of(self.reference) if pod.active]
             self._order = ScaleDownOrder(self.kind, self.world.created_at, pods)
         for pod in self._order.take(revision, number):
-            self.dismiss(pod, cause)
+            self.delete_pods(pod, cause)
 
     def generate_name(self, pod_template: Obj, infix: str = "") -> str:
         namespace = pod_template["metadata"]["namespace"]

@@ -46,8 +46,8 @@ class StatefulSetController(ReplicaSetController):
         if self.spec.get("podManagementPolicy") == "Parallel":
             for ordinal in list(self._ended):
                 self._replace(ordinal)
-            for pod in self.kind.first_to_go([self._pods[ordinal] for ordinal in self._surplus]):
-                self.dismiss(pod, "scaled down")
+            for pod in self.kind.in_scale_down_order([self._pods[ordinal] for ordinal in self._surplus]):
+                self.delete_pods(pod, "scaled down")
         elif self._unavailable:
             self._replace(self._unavailable[0])
             return
@@ -75,7 +75,7 @@ class StatefulSetController(ReplicaSetController):
         _, namespace, name = self.reference.split("/")
         if pod := self._pods.get(ordinal):
             if pod.finished:
-                self.dismiss(pod, "it has ended")
+                self.delete_pods(pod, "it has ended")
         elif f"{namespace}/{name}-{ordinal}" in self.world.store.pods:
             return  # somebody else's pod has the name
         elif self.workload:
@@ -89,14 +89,14 @@ class StatefulSetController(ReplicaSetController):
         if last.terminating:
             return
         if self.is_available(last) or all(self.is_available(self._pods[ordinal]) for ordinal in self._surplus[:-1]):
-            self.dismiss(last, "scaled down")
+            self.delete_pods(last, "scaled down")
 
     def _update_one(self) -> None:
         """Update from the highest ordinal down. Each pod must be updated and available before the next is deleted."""
         ordinal = max(self._outdated[-1:] + self._unavailable[-1:])
         pod = self._pods.get(ordinal)
         if ordinal >= self._partition and pod and pod.active and self.group_of(pod) != self.current:
-            self.dismiss(pod, "rollout")
+            self.delete_pods(pod, "rollout")
 
     def _reindex_all(self) -> None:
         self._ordinals: Collection[int] = self._initial_by_ordinal.keys()

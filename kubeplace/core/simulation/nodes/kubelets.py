@@ -112,12 +112,12 @@ class Kubelets:
         event: EventKind = EventKind.EVICTED,
         wanted: bool = False,
         plain: bool = False,
-        most_grace: float | None = None,
+        max_grace: float | None = None,
     ) -> None:
         """Request a pod's graceful deletion.
 
         `wanted` means that the pod's owner has no more use for it, so this is no disruption. `plain` means a direct
-        deletion, as by ``kubectl delete``, which does not set DisruptionTarget. `most_grace` caps the grace period.
+        deletion, as by ``kubectl delete``, which does not set DisruptionTarget. `max_grace` caps the grace period.
         """
         world, pod = self._world, self._world.store.pods.get(key)
         if pod is None or pod.terminating:
@@ -127,7 +127,7 @@ class Kubelets:
         if plain:
             self._directly_deleted.add(key)
         world.record(event, pod, detail=cause)
-        if not (grace := _grace_period(pod, most_grace)):
+        if not (grace := _grace_period(pod, max_grace)):
             self.remove(key)
             return
         if event == "preempted":
@@ -142,7 +142,7 @@ class Kubelets:
         if pod.terminating:
             self.remove(key)
         else:
-            self.delete(key, cause, wanted=pod.belongs_to_node, most_grace=0)
+            self.delete(key, cause, wanted=pod.belongs_to_node, max_grace=0)
 
     def remove(self, key: str, event: EventKind = EventKind.DELETED) -> None:
         """Remove the Pod object."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
-from kubeplace.core.model import BUILT_IN, LONGEST, MIRROR, NO_EXECUTE, Node, Pod, Taint, format_duration
+from kubeplace.core.model import BUILT_IN, MAX_DURATION, MIRROR, NO_EXECUTE, Node, Pod, Taint, format_duration
 from kubeplace.core.simulation.clock import Alarm, Stage, Timer
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
@@ -75,7 +75,7 @@ def time_left(pod: Pod, taints: Iterable[Taint]) -> tuple[float | None, Taint | 
         if first is None:
             return None, taint
         if first.seconds is not None and (soonest[0] is None or first.seconds < soonest[0]):
-            soonest = min(max(first.seconds, 0), LONGEST), taint
+            soonest = min(max(first.seconds, 0), MAX_DURATION), taint
     return soonest
 
 

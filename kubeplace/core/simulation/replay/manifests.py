@@ -23,7 +23,7 @@ class _Progress:
     owner: Workload
     left: float  # seconds at full pace, as of `since`
     since: float = 0
-    pace: float = 0
+    progress_rate: float = 0
     has_begun: bool = False
     timer: Timer | None = None
     pods: list[Pod] = field(default_factory=list)  # every pod created for it
@@ -107,21 +107,23 @@ class ManifestReplay:
         for progress in changed:
             if progress.job.owner not in self._open:
                 continue
-            if (pace := progress.owner.pace(progress.active_pods, progress.ready)) != progress.pace:
-                self._set_pace(progress, pace)
+            if (
+                progress_rate := progress.owner.progress_rate(progress.active_pods, progress.ready)
+            ) != progress.progress_rate:
+                self._set_pace(progress, progress_rate)
 
-    def _set_pace(self, progress: _Progress, pace: float) -> None:
+    def _set_pace(self, progress: _Progress, progress_rate: float) -> None:
         clock = self._world.clock
-        progress.left = max(progress.left - (clock.now - progress.since) * progress.pace, 0)
-        progress.since, progress.pace = clock.now, pace
+        progress.left = max(progress.left - (clock.now - progress.since) * progress.progress_rate, 0)
+        progress.since, progress.progress_rate = clock.now, progress_rate
         if progress.timer:
             progress.timer.cancel()
             progress.timer = None
-        if pace:
+        if progress_rate:
             progress.has_begun = True
             if progress.job.start is None:
                 progress.job.start = clock.now
-            progress.timer = clock.after(progress.left / pace, partial(self._finish, progress))
+            progress.timer = clock.after(progress.left / progress_rate, partial(self._finish, progress))
             self.last_due = max(self.last_due, progress.timer.time)
 
     def _finish(self, progress: _Progress) -> None:
@@ -143,4 +145,4 @@ class ManifestReplay:
     def _node_recovered(self, node: str) -> None:
         for progress in self._overdue.pop(node, ()):
             if progress.job.owner in self._open:
-                self._set_pace(progress, progress.pace)
+                self._set_pace(progress, progress.progress_rate)

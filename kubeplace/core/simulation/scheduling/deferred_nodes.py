@@ -51,7 +51,7 @@ class DeferredNodeChanges:
 
     def add(self, old: Node | None, new: Node | None) -> None:
         self._up_to_date.clear()
-        if old and new and old.is_built_as(new):
+        if old and new and old.equals_ignoring_taints(new):
             self._retainted[new.name] = new
             if (change := (old.taints, new.taints)) not in self._taint_changes:
                 self._taint_changes[change] = _exclusion_test(*change)

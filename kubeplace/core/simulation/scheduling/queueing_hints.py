@@ -51,7 +51,7 @@ class QueueingHints:
     def _changes_domains(self, old: Node | None, new: Node | None, scope: SpreadScope) -> bool:
         if old and new:
             return old.taints != new.taints and scope.tolerations is not None
-        if not (node := old or new) or not scope.takes_in(node):
+        if not (node := old or new) or not scope.includes_node(node):
             return False
         value, nodes = node.labels[scope.topology], self._store.nodes.values()
-        return not any(n.labels.get(scope.topology) == value and n is not new and scope.takes_in(n) for n in nodes)
+        return not any(n.labels.get(scope.topology) == value and n is not new and scope.includes_node(n) for n in nodes)

@@ -88,7 +88,7 @@ def _text_layer(rows: list[_Row], text_colour: str) -> alt.Chart:
         font=FONT,
         fontSize=TEXT_SIZE,
         baseline="middle",
-        color=alt.Undefined if text_colour == charts.INK else text_colour,
+        color=alt.Undefined if text_colour == charts.TEXT_COLOUR else text_colour,
         dx=alt.ExprRef("datum.shift"),
         limit=alt.ExprRef("datum.room * width"),
         align=alt.ExprRef("datum.anchor == 'end' ? 'right' : 'left'"),

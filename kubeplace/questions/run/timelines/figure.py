@@ -6,7 +6,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from kubeplace.core.display import INK, TimeAxis
+from kubeplace.core.display import TEXT_COLOUR, TimeAxis
 from kubeplace.questions.run.timelines.styles import StateStyle, stacking_order
 
 FONT = "Helvetica, Arial, sans-serif"
@@ -41,7 +41,7 @@ class Text(NamedTuple):
     x: float
     y: float  # of its middle
     words: str
-    colour: str = INK
+    colour: str = TEXT_COLOUR
     style: Literal["plain", "bold", "muted"] = "plain"
     anchor: Literal["start", "end"] = "start"
     room: float = 0  # its maximum width, if it is in a bar

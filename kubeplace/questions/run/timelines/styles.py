@@ -14,15 +14,15 @@ class StateStyle(NamedTuple):
     severity: int  # 0 is normal. Where states must share a few pixels, the highest is shown
 
 
-GONE = StateStyle("Gone", "transparent", charts.INK, 0)
-RUNNING = StateStyle("Running", charts.CALM, charts.INK, 0)
-READY = StateStyle("Ready", charts.CALM, charts.INK, 0)
-FREE = StateStyle("Free", charts.CALM, charts.INK, 0)
+GONE = StateStyle("Gone", "transparent", charts.TEXT_COLOUR, 0)
+RUNNING = StateStyle("Running", charts.PALE_BLUE, charts.TEXT_COLOUR, 0)
+READY = StateStyle("Ready", charts.PALE_BLUE, charts.TEXT_COLOUR, 0)
+FREE = StateStyle("Free", charts.PALE_BLUE, charts.TEXT_COLOUR, 0)
 REQUESTED = StateStyle("Requested", charts.BLUE, _ON_DARK, 0)
 JOB_RUNNING = StateStyle("Running", charts.BLUE, _ON_DARK, 0)
 IN_QUOTA = StateStyle("In quota", charts.BLUE, _ON_DARK, 0)
 BORROWED = StateStyle("Borrowed", charts.ORANGE, _ON_LIGHT, 1)
-NEW = StateStyle("New", charts.PALE_GREEN, charts.INK, 0)
+NEW = StateStyle("New", charts.PALE_GREEN, charts.TEXT_COLOUR, 0)
 UNNEEDED = StateStyle("Unneeded", charts.GREY, _ON_DARK, 1)
 CORDONED_OR_TAINTED = StateStyle("Cordoned or tainted", charts.SLATE, _ON_DARK, 2)
 TERMINATING = StateStyle("Terminating", charts.BROWN, _ON_DARK, 3)
@@ -33,7 +33,7 @@ PENDING = StateStyle("Pending", charts.AMBER, _ON_LIGHT, 5)
 BLOCKED = StateStyle("Eviction blocked", charts.ORANGE, _ON_LIGHT, 6)
 COUNTING_DOWN = StateStyle("Counting down", charts.PURPLE, _ON_DARK, 7)
 DOWN = StateStyle("Down", charts.RED, _ON_DARK, 8)
-EVICTED = StateStyle("Evicted", charts.INK, _ON_DARK, 9)
+EVICTED = StateStyle("Evicted", charts.TEXT_COLOUR, _ON_DARK, 9)
 
 
 def stacking_order(style: StateStyle) -> tuple[int, bool, str]:

@@ -21,7 +21,7 @@ _TOOLTIP_STYLE = (
     ".kp-tip:hover::after{content:attr(title);position:absolute;top:calc(100% + 4px);left:0;width:max-content;"
     "max-width:420px;padding:5px 8px;white-space:pre-line;overflow-wrap:anywhere;pointer-events:none;"
     "font:12px/1.35 sans-serif;text-align:left;color:var(--jp-ui-font-color1,#212121);"
-    "background:var(--jp-layout-color1,#fff);border:1px solid #888;border-radius:3px;bar-shadow:0 1px 4px #0005}"
+    "background:var(--jp-layout-color1,#fff);border:1px solid #888;border-radius:3px;box-shadow:0 1px 4px #0005}"
     ".kp-tip.kp-right:hover::after{left:auto;right:0}"
     ".kp-tip.kp-low:hover::after{top:auto;bottom:calc(100% + 4px)}"
 )
@@ -83,7 +83,7 @@ class SvgRenderer:
             aria_label=" ".join(figure.title),
             font_family=FONT,
             font_size=TEXT_SIZE,
-            fill=charts.INK,
+            fill=charts.TEXT_COLOUR,
         )
 
     def _legend_places(self) -> Iterator[tuple[float, int, str, str]]:
@@ -140,7 +140,7 @@ def _marks(band: Band) -> Iterator[str]:
 
 def _rule(rule: Rule) -> str:
     left, right, top, bottom = rule.area
-    return html.tag("line", x1=left, x2=right, y1=top, y2=bottom, stroke=charts.INK, stroke_dasharray="4 3")
+    return html.tag("line", x1=left, x2=right, y1=top, y2=bottom, stroke=charts.TEXT_COLOUR, stroke_dasharray="4 3")
 
 
 def _text(text: Text) -> str:
