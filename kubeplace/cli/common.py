@@ -46,6 +46,12 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="a KubeSchedulerConfiguration")
 
 
+def add_instance_types(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--instance-types", metavar="FILE", help="those that Karpenter can launch, as CSV or AWS's JSON"
+    )
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 

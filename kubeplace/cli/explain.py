@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from kubeplace.cli import common
-from kubeplace.core.cluster import find_pod, store_of
+from kubeplace.core.cluster import find_pod, store_of, with_instance_types
 from kubeplace.core.io import read_config
 from kubeplace.core.model import EXIT_CODES, Store
 from kubeplace.core.scheduler import Scheduler
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_files(parser)
     parser.add_argument("--pod", help="the pod, if a file has the same name")
     common.add_config(parser)
+    common.add_instance_types(parser)
     parser.add_argument("--all-nodes", action="store_true", help="list every node, not just the nearest to fitting")
     parser.add_argument("--fixes", action="store_true", help="add changes that get the pod placed, each tried first")
     common.add_json(parser)
@@ -38,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     *files, last = arguments.files
     named = arguments.pod or (last if files and not _is_file(last) else None)
     cluster = common.load_cluster(arguments, files if named and not arguments.pod else arguments.files)
+    cluster = with_instance_types(cluster, arguments.instance_types)
     store = store_of(cluster)
     waiting = {pod.cls.owner or pod.key: pod for pod in reversed(store.pods.values()) if pod.waiting}
     name = named and _full_name(store, named, arguments.namespace)

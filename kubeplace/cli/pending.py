@@ -19,12 +19,13 @@ from kubeplace.questions.pending import pending, verdict_on
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_files(parser)
     common.add_config(parser)
+    common.add_instance_types(parser)
     common.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     cluster = common.load_cluster(arguments)
-    rows = plain(pending(cluster, config=arguments.config))
+    rows = plain(pending(cluster, config=arguments.config, instance_types=arguments.instance_types))
     verdict = verdict_on(row["cause"] for row in rows)
     if arguments.json:
         common.show_json({"verdict": verdict, "workloads": rows, "notes": cluster.notes})

@@ -13,6 +13,7 @@ import argparse
 import sys
 
 from kubeplace.cli import common
+from kubeplace.core.cluster import with_instance_types
 from kubeplace.core.io import refuse_overwriting
 from kubeplace.core.model import EXIT_CODES
 from kubeplace.questions.report import report
@@ -28,10 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="set the exit code from the verdict; with --no-strict, exit 0 once the file is written",
     )
     common.add_config(parser)
+    common.add_instance_types(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     refuse_overwriting(arguments.output, [*arguments.files, arguments.config])
-    written = report(common.load_cluster(arguments), arguments.output, config=arguments.config)
+    cluster = with_instance_types(common.load_cluster(arguments), arguments.instance_types)
+    written = report(cluster, arguments.output, config=arguments.config)
     print(common.printable(repr(written)), file=sys.stderr)  # the report itself may be going to standard output
     return EXIT_CODES[written.verdict] if arguments.strict else common.OK

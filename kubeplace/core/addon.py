@@ -1,14 +1,14 @@
 """The extension points of the core. An add-on fills in an `Addon` and passes it to `register`."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubeplace.core.admission import TRUSTED, QueueGate, queueing
-from kubeplace.core.cluster import SHORT_NAMES
+from kubeplace.core.admission import TRUSTED, VALIDATORS, QueueGate, Validator, queueing
+from kubeplace.core.cluster import EDIT_WATCHERS, SHORT_NAMES
 from kubeplace.core.io import read
-from kubeplace.core.model import budgets
+from kubeplace.core.model import Store, budgets
 from kubeplace.core.schema import ANNOTATION_PREFIXES, KINDS, Kind, declared_schema
 from kubeplace.core.simulation import CONTROLLERS, Controller, QueueController, engine
 from kubeplace.core.workloads import WORKLOADS, Workload, declared_class
@@ -23,6 +23,8 @@ class Addon:
     without_scale: Sequence[str] = ()  # its kinds that own pods and have no scale subresource, which a PDB needs
     annotations: Sequence[str] = ()  # prefixes of the annotations to keep when loading
     webhooks: Sequence[str] = ()  # patterns for the names of its own admission webhooks, which are trusted
+    refusals: Validator | None = None  # why its webhooks or its definitions would refuse a manifest
+    after_edit: Callable[[Store, Store], None] | None = None  # adds notes to the second store, which is the edited one
     queueing: tuple[QueueGate, type[QueueController]] | None = None
 
 
@@ -37,5 +39,7 @@ def register(addon: Addon) -> None:
     budgets.WITHOUT_SCALE.update(addon.without_scale)
     ANNOTATION_PREFIXES.extend(addon.annotations)
     TRUSTED.extend(addon.webhooks)
+    VALIDATORS.extend(filter(None, [addon.refusals]))
+    EDIT_WATCHERS.extend(filter(None, [addon.after_edit]))
     if addon.queueing:
         queueing.gate, engine.queue_controller = addon.queueing

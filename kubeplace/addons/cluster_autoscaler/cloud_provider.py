@@ -9,7 +9,7 @@ from kubeplace.addons.cluster_autoscaler.groups import Group
 from kubeplace.addons.cluster_autoscaler.limits import ResourceLimits
 from kubeplace.addons.cluster_autoscaler.readiness import is_ready, template_taints
 from kubeplace.core.cluster import NewNode, NewNodes
-from kubeplace.core.model import CPU, Node, Obj, Pod, format_duration
+from kubeplace.core.model import CPU, Node, Obj, Pod, format_duration, listed
 from kubeplace.core.simulation import Alarm, EventKind, Kubelets, Timer, World
 
 STARTING_SUFFIX = " (as it will be)"  # appended to a starting node's name in a snapshot
@@ -90,7 +90,13 @@ class CloudProvider:
             if not group.cached_template or _template_key(group.cached_template) != _template_key(template):
                 group.cached_template = template
         if not group.cached_template:
-            node = group.template_node(group.launch_template)
+            node = group.template_from_cloud()
+            untagged = group.spec.eksctl.untagged if group.spec.eksctl else ()
+            if own := sorted(key for key in untagged if not key.startswith("alpha.eksctl.io/")):
+                self.world.note(
+                    f"While {group.name} has no node, the autoscaler does not know of its {listed(own)}."
+                    " Set propagateASGTags: true."
+                )
             pods = [pod for pod in NewNodes(self.world.store).of(node).pods if not pod.is_static]
             group.cached_template = NewNode(node, [*pods, KUBE_PROXY], group.drivers)
         return group.cached_template

@@ -27,6 +27,7 @@ from kubeplace.errors import InputError
 
 _DEFAULT_TYPE, _DEFAULT_SIZE = "m5.large", 2
 _DEFAULT_VOLUME_GIB = 80
+_TEMPLATE_TAG = "k8s.io/cluster-autoscaler/node-template/"
 _EFFECTS_IN_EKS = dict(zip(("NO_SCHEDULE", "PREFER_NO_SCHEDULE", "NO_EXECUTE"), EFFECTS, strict=True))
 
 
@@ -44,6 +45,7 @@ class EksctlGroup:
     max_pods: int | None
     volume_bytes: int
     notes: tuple[Note, ...]
+    untagged: frozenset[str]  # the keys of the labels and taints that the autoscaler sees only on a running node
 
     def launch_template(self, name: str, sample_node: Node | None, seen: list[InstanceType], zones: ZoneLabels) -> Node:
         """Copy the sample node, unless the config names another type. `seen` are the types of the cluster's nodes."""
@@ -107,6 +109,12 @@ def _group(config: Obj, entry: Obj, is_managed: bool, types: dict[str, InstanceT
     notes = []
     if len(names) > 1:
         notes.append(Note(f"The node group {name} mixes instance types. The autoscaler uses the first, {names[0]}."))
+    labels, taints = _labels(config, entry, is_managed, is_spot), tuple(_taints(entry.get("taints", [])))
+    untagged = frozenset[str]()
+    if not is_managed and entry.get("propagateASGTags") is not True:
+        tags = entry.get("tags", {})
+        keys = (*(f"label/{key}" for key in labels if key != OS), *(f"taint/{taint.key}" for taint in taints))
+        untagged = frozenset(key.partition("/")[2] for key in keys if _TEMPLATE_TAG + key not in tags)
     return EksctlGroup(
         name=name,
         min=min(min_size, max_size) if "minSize" not in entry else min_size,
@@ -114,12 +122,13 @@ def _group(config: Obj, entry: Obj, is_managed: bool, types: dict[str, InstanceT
         type_name=names[0] if names else None,
         kind=kind,
         price=kind.price_as(SPOT if is_spot else ON_DEMAND) if kind else None,
-        labels=_labels(config, entry, is_managed, is_spot),
-        taints=tuple(_taints(entry.get("taints", []))),
+        labels=labels,
+        taints=taints,
         zones=_string_list(entry, "availabilityZones") or _string_list(config, "availabilityZones"),
         max_pods=whole(entry.get("maxPodsPerNode", 0), "maxPodsPerNode") or None,
         volume_bytes=whole(entry.get("volumeSize", _DEFAULT_VOLUME_GIB), "volumeSize") * 2**30,
         notes=tuple(notes),
+        untagged=untagged,
     )
 
 

@@ -56,6 +56,14 @@ class Group:
         sample_node = sample_node.with_labels({**standard, **sample_node.labels})
         return copy_node(sample_node, self.launch_template.name, template_taints(sample_node.taints, self._flags))
 
+    def template_from_cloud(self) -> Node:
+        """For a group of which it has seen no node. On AWS, it knows only the labels and taints that are in tags."""
+        node = self.template_node(self.launch_template)
+        if not self.spec.eksctl or not (untagged := self.spec.eksctl.untagged):
+            return node
+        labels = {key: value for key, value in node.labels.items() if key not in untagged}
+        return node.with_labels(labels).with_taints([taint for taint in node.taints if taint.key not in untagged])
+
     def provisioned_node(self, expected: Node) -> Node:
         """The node that the cloud really adds. It lacks any manual changes to the member that `expected` copies."""
         template = self.spec.template

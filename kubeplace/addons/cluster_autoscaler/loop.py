@@ -66,6 +66,9 @@ class Loop:
             if group.price is not None and (group.has_declared_price or name not in known)
         }
 
+    def is_undecided(self, key: str) -> bool:
+        return False
+
     def verdict_on(self, key: str) -> str:
         """Describe what the autoscaler did, or could not do, for a Pending pod."""
         pod = self._world.store.pods[key]

@@ -22,7 +22,8 @@ from kubeplace.addons.karpenter.objections import objections, summary, why_ignor
 from kubeplace.addons.karpenter.offerings import Bits, rows_in
 from kubeplace.addons.karpenter.plan import Plan, equivalence_key
 from kubeplace.addons.karpenter.protection import Protection
-from kubeplace.addons.karpenter.requirements import CAPACITY_TYPE, admit
+from kubeplace.addons.karpenter.providers import CAPACITY_TYPE
+from kubeplace.addons.karpenter.requirements import admit
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.addons.karpenter.topology import Topology

@@ -1,5 +1,6 @@
-"""Detect drift: a node that differs from what its NodePool would launch."""
+"""Detect drift: a node that differs from what its NodePool and node class would launch."""
 
+from kubeplace.addons.karpenter.node_class import LAUNCHED_FROM, digest_of
 from kubeplace.addons.karpenter.node_pool import NodePool
 from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.core.model import Node, Obj, dig
@@ -17,6 +18,12 @@ def why_drifted(state: KarpenterState, node: Node, pool: NodePool) -> str:
             return f"the pool's {field} changed"
     if before.template_labels != pool.template_labels or (claim and pool.template_labels.items() - labels.items()):
         return "the pool's labels changed"
+    if before.template_annotations != pool.template_annotations:
+        return "the pool's annotations changed"
+    if node_class := pool.node_class.manifest:
+        launched_from = dig(claim, "metadata", "annotations").get(LAUNCHED_FROM)
+        if (launched_from or dig(node_class, "status").get(LAUNCHED_FROM)) != digest_of(node_class):
+            return f"its {node_class['kind']} {node_class['metadata']['name']} changed"
     for rule in pool.rules:
         # A node written by hand may leave out a label that its pool has always required.
         is_known = claim or rule.key in labels or rule not in before.rules

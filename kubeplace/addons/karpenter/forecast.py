@@ -1,8 +1,8 @@
 """Predict what Karpenter will do for the Pending pods, without a simulation.
 
-A cluster does not list the instance types that can be launched, so the types of its existing nodes are used instead.
-The answer is yes if one of those types fits, and no if the reason for failing applies to every possible type. Otherwise
-it is unknown.
+A cluster does not list the instance types that can be launched. Unless the user gives them, the types of its nodes are
+used. The answer is then yes if one of those types fits, and no if the reason for failing applies to every possible
+type. Otherwise it is unknown.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -15,8 +15,8 @@ from kubeplace.addons.karpenter.node_claim import NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODE_POOL
 from kubeplace.addons.karpenter.objections import PoolCause, PoolRejection, objections, summary, why_ignored
 from kubeplace.addons.karpenter.plan import Plan, PodAttempt
-from kubeplace.addons.karpenter.pools import NodePools, types_of_nodes
-from kubeplace.addons.karpenter.requirements import CAPACITY_TYPE
+from kubeplace.addons.karpenter.pools import Catalog, NodePools
+from kubeplace.addons.karpenter.providers import CAPACITY_TYPE
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.core.model import Node, NoteKind, Pod, Store, listed
@@ -86,7 +86,7 @@ class _Batches:
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler, self._store = scheduler, scheduler.store.copy()
-        self._pools = NodePools(self._store, types_of_nodes(self._store)[0], KarpenterFlags())
+        self._pools = NodePools(self._store, Catalog(self._store), KarpenterFlags())
         self._node_of_pod: dict[str, str] = {}  # each pod's node
         self._launched: dict[str, NodeClaim] = {}
 
@@ -135,9 +135,11 @@ class _Batches:
         undecided = [
             each.pool for each in found if not each.is_final or (each.cause is PoolCause.LIMIT and each.pool in grown)
         ]
-        if not undecided:
+        if doubtful := [each for each in found if not each.is_certain]:
+            return Forecast(None, f"Karpenter may launch a node. {summary(doubtful)}.", objections=tuple(found))
+        if not undecided or self._pools.catalog.is_complete:
             return Forecast(False, f"Karpenter launches no node. {summary(found)}.", objections=tuple(found))
-        known = "only those of the cluster's nodes are known" if self._pools.types else "none is known"
+        known = "only those of the cluster's nodes are known" if self._pools.catalog.types else "none is known"
         text = f"Whether Karpenter launches a node in {listed(undecided)} depends on the instance types, and {known}."
         return Forecast(None, f"{text} {summary(found)}.", objections=tuple(found))
 
@@ -169,6 +171,8 @@ class _Batches:
         if claim and (keys := claim.assumed_labels()):
             condition = f"if an instance type meets the requirements on {listed(keys)}, a label that no node here has"
             return Forecast(None, f"Karpenter will launch a node in NodePool {claim.pool.name} {condition}.")
+        if claim and (doubt := next(claim.doubts(), None)):
+            return Forecast(None, f"Karpenter may launch a node in {which}. Not checked: {doubt}.")
         return Forecast(True, f"Karpenter {action}.", which, launched=node if claim else None)
 
 

@@ -9,8 +9,8 @@ from kubeplace.addons.karpenter.notes import note_on_clock
 from kubeplace.addons.karpenter.offerings import first_row
 from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.addons.karpenter.protection import Protection
+from kubeplace.addons.karpenter.providers import CAPACITY_TYPE
 from kubeplace.addons.karpenter.provisioner import Provisioner
-from kubeplace.addons.karpenter.requirements import CAPACITY_TYPE
 from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.addons.karpenter.termination import Terminations
 from kubeplace.core.cluster import is_spot
@@ -62,6 +62,9 @@ class RunningKarpenter:
             if price is not None and node.name not in self._state.world.prices:
                 prices[node.name] = price
         return prices
+
+    def is_undecided(self, key: str) -> bool:
+        return self._provisioner.is_undecided(key)
 
     def verdict_on(self, key: str) -> str:
         return self._provisioner.verdict_on(key)

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from kubeplace.addons.karpenter.node_class import LAUNCHED_FROM, digest_of
 from kubeplace.addons.karpenter.node_pool import NodePool
-from kubeplace.addons.karpenter.requirements import NODE_POOL_LABEL
-from kubeplace.core.model import BUILT_IN, HOSTNAME, NO_SCHEDULE, Node, Obj, Pod, Store, Taint, dig
+from kubeplace.addons.karpenter.providers import NODE_POOL_LABEL
+from kubeplace.core.model import BUILT_IN, HOSTNAME, NO_SCHEDULE, Node, Obj, Pod, Store, Taint, dig, replaced
 
 NODE_CLAIM = "NodeClaim"
 REGISTERED, INITIALIZED = "karpenter.sh/registered", "karpenter.sh/initialized"
@@ -64,7 +65,11 @@ def without_startup_taints(node: Node, startup_taints: frozenset[Taint]) -> Node
 
 def claim_for(node: Node, pool: NodePool, date: str) -> Obj:
     """The NodeClaim that orders a node. The two share a name."""
-    metadata = {**node.manifest["metadata"], "creationTimestamp": date}
+    annotations = {**pool.template_annotations, **dig(node.manifest, "metadata", "annotations")}
+    if pool.node_class.manifest:
+        annotations[LAUNCHED_FROM] = digest_of(pool.node_class.manifest)
+    metadata = replaced(node.manifest["metadata"], "annotations", value=annotations or None)
+    metadata["creationTimestamp"] = date
     status = {part: node.manifest["status"][part] for part in ("capacity", "allocatable")}
     return {
         "apiVersion": "karpenter.sh/v1",

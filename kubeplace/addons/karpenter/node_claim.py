@@ -5,19 +5,11 @@ from typing import NamedTuple, TypeAlias
 
 from kubeplace.addons.karpenter.offerings import Bits, first_row, rows_in
 from kubeplace.addons.karpenter.preferences import PodNeeds
-from kubeplace.addons.karpenter.requirements import (
-    Requirements,
-    Rules,
-    admit,
-    is_well_known,
-    possible_values,
-    with_rules,
-)
+from kubeplace.addons.karpenter.requirements import Requirements, Rules, admit, possible_values, with_rules
 from kubeplace.addons.karpenter.sandbox import UserFilter
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
 from kubeplace.addons.karpenter.topology import Constraint
-from kubeplace.core.cluster import is_type_label
-from kubeplace.core.model import Node, Pod, Requirement
+from kubeplace.core.model import GPU, Node, Pod, Requirement, is_extended, listed
 
 AllowedDomains: TypeAlias = Sequence[tuple[Constraint, list[str]]]
 
@@ -109,7 +101,8 @@ class NodeClaim:
     def cheapest(self) -> Iterator[int]:
         """The options that tie for the lowest price."""
         rows, lowest = self.offerings.rows, None
-        for row in rows_in(self.options):
+        ordinary = self.passing_user_filters(Narrowed(self.options & self.template.ordinary, self.requirements))
+        for row in rows_in(ordinary or self.options):
             if lowest is not None and rows[row].rank > lowest:
                 return
             if self.passing_user_filters(Narrowed(1 << row, self.requirements)):
@@ -119,7 +112,16 @@ class NodeClaim:
     def assumed_labels(self) -> list[str]:
         """The required hardware labels that no instance type defines, and which are therefore assumed to match."""
         unknown = (key for key in self.requirements if key not in self.offerings.keys)
-        return [key for key in unknown if is_well_known(key) and is_type_label(key)]
+        return [key for key in unknown if self.pool.provider.depends_on_machine(key)]
+
+    def doubts(self) -> Iterator[str]:
+        """What else must be true for the real Karpenter to launch this node."""
+        pool, kind = self.pool, self.offerings.rows[first_row(self.options)].kind
+        devices = [name for name in self.requested if is_extended(name) and name not in kind.stated and name != GPU]
+        if devices and not pool.provider.is_known:
+            yield f"whether the provider of NodePool {pool.name} launches nodes for {listed(devices)}"
+        if fields := pool.node_class.not_modelled():
+            yield f"what the {listed(fields)} of NodePool {pool.name}'s {pool.provider.kind} would change"
 
     def as_node(self, row: int, requirements: Requirements) -> tuple[Node, list[Pod]]:
         """One of its options as a node, with the DaemonSets' pods that it would get."""

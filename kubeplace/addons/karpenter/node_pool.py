@@ -1,12 +1,28 @@
 """A NodePool, read from its manifest."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from kubeplace.addons.karpenter.budgets import NodeBudget
-from kubeplace.addons.karpenter.requirements import NODE_POOL_LABEL, Rules, read_requirement
-from kubeplace.core.model import Amounts, Labels, Obj, Selector, Taint, amounts, dig, duration
+from kubeplace.addons.karpenter.node_class import NodeClass
+from kubeplace.addons.karpenter.providers import NODE_POOL_LABEL, Provider
+from kubeplace.addons.karpenter.requirements import Rules, read_requirement
+from kubeplace.core.model import (
+    ZONE,
+    Amounts,
+    Labels,
+    Node,
+    Obj,
+    Requirement,
+    Selector,
+    Store,
+    Taint,
+    amounts,
+    dig,
+    duration,
+)
 
 NODE_POOL = "NodePool"
 NODES = "nodes"  # limits treat the number of nodes as a resource
@@ -48,21 +64,24 @@ class NodePool:
     policy: str
     budgets: tuple[NodeBudget, ...]
     manifest: Obj
+    node_class: NodeClass
 
     @classmethod
-    def of(cls, manifest: Obj) -> "NodePool":
+    def of(cls, manifest: Obj, store: Store, nodes: Sequence[Node] = ()) -> "NodePool":
+        """`nodes` show what its node class sets, in case that is not loaded."""
         name, spec = manifest["metadata"]["name"], manifest["spec"]
         disruption, claim_spec = dig(spec, "disruption"), dict(dig(spec, "template", "spec"))
         requirements = claim_spec.pop("requirements", ())
         claim_spec.setdefault("expireAfter", disruption.get("expireAfter", _DEFAULT_EXPIRY))
         labels = {**dig(spec, "template", "metadata", "labels"), NODE_POOL_LABEL: name}
-        node_class = dig(claim_spec, "nodeClassRef")
-        if node_class.keys() >= {"group", "kind", "name"}:
-            labels[f"{node_class['group']}/{node_class['kind'].lower()}"] = node_class["name"]
+        reference = dig(claim_spec, "nodeClassRef")
+        if reference.keys() >= {"group", "kind", "name"}:
+            labels[f"{reference['group']}/{reference['kind'].lower()}"] = reference["name"]
+        node_class = NodeClass.of(reference, store, nodes)
         return cls(
             name=name,
             weight=spec.get("weight", 0),
-            labels=labels,
+            labels={**node_class.provider.fixed_labels, **labels},
             rules=tuple(map(read_requirement, requirements)),
             min_values={entry["key"]: entry["minValues"] for entry in requirements if "minValues" in entry},
             claim_spec=claim_spec,
@@ -72,12 +91,24 @@ class NodePool:
             policy=disruption.get("consolidationPolicy", "WhenEmptyOrUnderutilized"),
             budgets=tuple(map(NodeBudget.of, disruption.get("budgets", [{}]))),
             manifest=manifest,
+            node_class=node_class,
         )
 
     @property
     def all_rules(self) -> Rules:
-        """Its requirements, and one for each of its labels."""
-        return self.rules + Selector.exactly(self.labels).requirements
+        """Its requirements, one for each of its labels, and those that follow from its provider and its class."""
+        allowed = {**self.provider.chosen_labels, ZONE: tuple(self.node_class.zones)}
+        implied = tuple(Requirement(key, "In", values) for key, values in allowed.items() if values)
+        return implied + self.rules + Selector.exactly(self.labels).requirements
+
+    @property
+    def provider(self) -> Provider:
+        return self.node_class.provider
+
+    @property
+    def template_annotations(self) -> Labels:
+        annotations: Labels = dig(self.manifest, "spec", "template", "metadata", "annotations")
+        return annotations
 
     @property
     def template_labels(self) -> Labels:
@@ -99,7 +130,10 @@ class NodePool:
         if "deletionTimestamp" in self.manifest["metadata"]:
             return "it is being deleted"
         conditions = {entry.get("type"): entry for entry in dig(self.manifest, "status", "conditions")}
-        if conditions.get("Ready", {}).get("status", "True") == "True":
+        if self.node_class.why_unready:
+            return self.node_class.why_unready
+        is_class_mended = self.node_class.manifest and conditions.get("NodeClassReady", {}).get("status") == "False"
+        if conditions.get("Ready", {}).get("status", "True") == "True" or is_class_mended:
             return ""
         causes = [
             f" ({kind} is {conditions[kind].get('status')})"
@@ -107,6 +141,23 @@ class NodePool:
             if conditions.get(kind, {}).get("status", "True") != "True"
         ]
         return f"it is not Ready{''.join(causes)}"
+
+
+def pools_in(store: Store, nodes: Iterable[Node]) -> list[NodePool]:
+    """In the order in which Karpenter tries them. A pool with none of the `nodes` learns from those of its class."""
+    manifests = store.all(NODE_POOL)
+    classes = {name: dig(pool, "spec", "template", "spec", "nodeClassRef") for name, pool in manifests.items()}
+    members: dict[str, list[Node]] = {name: [] for name in manifests}
+    for node in nodes:
+        reference = classes.get(name := node.labels.get(NODE_POOL_LABEL, ""))
+        class_label = f"{reference.get('group')}/{reference.get('kind', '').lower()}" if reference else ""
+        if reference is not None and node.labels.get(class_label, reference.get("name")) == reference.get("name"):
+            members[name].append(node)
+    pools = []
+    for name, manifest in manifests.items():
+        sharing = (node for other in manifests if classes[other] == classes[name] for node in members[other])
+        pools.append(NodePool.of(manifest, store, members[name] or list(sharing)))
+    return sorted(pools, key=lambda pool: (pool.weight, pool.name), reverse=True)
 
 
 def _seconds(text: str) -> float:

@@ -50,6 +50,7 @@ def notes_on_claim(claim: NodeClaim) -> Iterator[Note]:
             f"the requirements on {listed(keys)}. No instance type has such a label, so all are taken to meet them."
             " Give the types' labels to Karpenter, in the column labels or as AWS's own JSON."
         )
+    yield from (_not_checked(f"{doubt}.") for doubt in claim.doubts())
     if taints := sorted(claim.pool.settings.startup_taints):
         yield Note(
             f"Something on each new node is taken to remove the start-up taint {listed(taints)},"

@@ -4,20 +4,25 @@ For each pool, the pod is tried alone on a new node. The checks run in a fixed o
 the previous one left, and the first to leave none gives the reason.
 """
 
+import operator
 from collections.abc import Sequence
 from enum import StrEnum
+from itertools import accumulate
 from typing import NamedTuple
 
+from kubeplace.addons.karpenter.managed import pool_name
 from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODES
 from kubeplace.addons.karpenter.offerings import Bits, first_row, rows_in
 from kubeplace.addons.karpenter.plan import Plan
-from kubeplace.addons.karpenter.requirements import NODE_POOL_LABEL, with_rules
+from kubeplace.addons.karpenter.providers import KWOK, NODE_POOL_LABEL
+from kubeplace.addons.karpenter.requirements import with_rules
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
 from kubeplace.addons.karpenter.topology import Constraint, TopologyKind
 from kubeplace.core.model import (
     CPU,
+    GPU,
     HOSTNAME,
     PODS,
     STORAGE,
@@ -25,11 +30,14 @@ from kubeplace.core.model import (
     Pod,
     Requirement,
     counted,
+    is_extended,
     listed,
     readable,
     untolerated,
 )
 from kubeplace.errors import suggestion
+
+_MAX_REASONS = 2
 
 
 class PoolCause(StrEnum):
@@ -52,6 +60,10 @@ class PoolRejection(NamedTuple):
     cause: PoolCause
     text: str
     is_final: bool  # whether it applies to every possible instance type
+    is_selected: bool = True  # whether the pod's node selector and affinity allow the pool
+    has_devices: bool | None = True  # whether one of its types has the pod's devices; None if no pool's type does
+    is_tolerated: bool = True
+    is_certain: bool = True  # false if it hangs on what is not known of the provider or the node class
 
     def __str__(self) -> str:
         return f"NodePool {self.pool}: {self.text}"
@@ -72,21 +84,32 @@ def why_ignored(sandbox: Sandbox, pod: Pod) -> str:
 
 def objections(plan: Plan, pod: Pod) -> list[PoolRejection]:
     """Each pool's reason for rejecting a pod that the plan could not place, in the order the pools are tried."""
-    pools = plan.sandbox.pools
-    return [
-        _PoolCheck(plan, pod, pools.templates[name]).objection()
-        if name in pools.templates
-        else PoolRejection(name, PoolCause.POOL, pool.why_unused(), True)
-        for name, pool in pools.by_name.items()
-    ]
+    pools, found = plan.sandbox.pools, []
+    for name, pool in pools.by_name.items():
+        template = pools.templates.get(name) or NodeClaimTemplate(pool, pools.offerings, (), 0)
+        found.append(_PoolCheck(plan, pod, template).objection())
+    return found
+
+
+def relevant(found: Sequence[PoolRejection]) -> list[PoolRejection]:
+    """The pools that the pod wants most: it selects them, they have its devices, and it tolerates their taints."""
+
+    def wanted(pool: PoolRejection) -> tuple[bool, ...]:
+        tests = pool.is_selected, pool.has_devices is not False, pool.is_tolerated or pool.has_devices is None
+        return tuple(accumulate(tests, operator.and_))
+
+    best = max(map(wanted, found), default=None)
+    return [each for each in found if wanted(each) == best]
 
 
 def summary(found: Sequence[PoolRejection]) -> str:
-    """Join the objections, closest to a launch first. Pools with the same reason are named together."""
+    """The reasons of the pools that matter, closest to a launch first. Pools with one reason are named together."""
     pools: dict[str, list[str]] = {}
-    for objection in sorted(found, key=lambda objection: -list(PoolCause).index(objection.cause)):
+    for objection in sorted(relevant(found), key=lambda objection: -list(PoolCause).index(objection.cause)):
         pools.setdefault(objection.text, []).append(objection.pool)
-    parts = (f"NodePool{'s' if len(names) > 1 else ''} {listed(names)}: {text}" for text, names in pools.items())
+    parts = [f"NodePool{'s' if len(names) > 1 else ''} {listed(names)}: {text}" for text, names in pools.items()]
+    if others := sum(map(len, list(pools.values())[_MAX_REASONS:])):
+        parts[_MAX_REASONS:] = [f"{counted(others, 'other pool')} would launch none either"]
     return ". ".join(parts) or "There is no NodePool"
 
 
@@ -100,11 +123,14 @@ class _PoolCheck:
         self._needs = self._attempt.needs
         self._claim = NodeClaim(template, template.options, -1)
         self._narrowed = Narrowed(template.options, with_rules(template.requirements, self._needs.rules))
+        self._is_certain, self._holds_for_any_type = True, False  # a failing check may change these
 
     def objection(self) -> PoolRejection:
+        is_selected = self._template.could_meet(self._pod.spec.node_rules)
         checks = (
+            (PoolCause.REQUIREMENT, self._requirements, not is_selected),
             (PoolCause.TAINT, self._taints, True),
-            (PoolCause.REQUIREMENT, self._requirements, not self._template.could_meet(self._pod.spec.node_rules)),
+            (PoolCause.POOL, self._pool.why_unused, True),
             (PoolCause.HOST_PORT, self._ports, True),
             (PoolCause.INSTANCE_TYPE, self._labels_of_types, False),
             (PoolCause.VOLUME, self._volumes, False),
@@ -118,10 +144,20 @@ class _PoolCheck:
         unknown = PoolCause.TOPOLOGY, "no new node meets all of the pod's rules at once", False
         failures = ((cause, text, final) for cause, check, final in checks if (text := check()))
         cause, text, is_final = next(failures, unknown)
+        is_tolerated = not self._taints()
+        is_certain = self._is_certain or not is_tolerated or bool(self._pool.why_unused())
+        is_final = is_certain and (is_final or self._holds_for_any_type or not is_tolerated)
         if not is_final and (exhausted := self._exhausted_limit()):
             text = text if cause is PoolCause.LIMIT else f"{exhausted}, and {text}"
-            cause, is_final = PoolCause.LIMIT, True
-        return PoolRejection(self._pool.name, cause, text, is_final)
+            cause, is_final, is_certain = PoolCause.LIMIT, True, True
+        wanted = is_selected or not is_certain, self._has_devices(), is_tolerated
+        return PoolRejection(self._pool.name, cause, text, is_final, *wanted, is_certain)
+
+    def _has_devices(self) -> bool | None:
+        devices = {name: 1 for name in self._needs.requests if is_extended(name)}
+        having = self._offerings.with_room_for(self._offerings.all, devices, {})
+        allowed = self._template.offered & self._offerings.meeting(self._pool.all_rules)
+        return not devices or (bool(having & allowed) if having else None)
 
     def _narrow(self, options: Bits) -> bool:
         """Narrow the options and return True, or return False if that would leave none."""
@@ -140,7 +176,13 @@ class _PoolCheck:
             return ""
         wanted = listed(rule for rule in self._needs.rules if rule.key == key)
         if not self._template.can_have_label(key):
+            nodes = (node for node in self._plan.sandbox.pools.catalog.nodes if pool_name(node) == self._pool.name)
+            is_on_nodes = any(key in node.labels for node in nodes)
+            if not self._pool.provider.is_known and (is_on_nodes or "/" in key):
+                self._is_certain = False
+                return f"the pod wants {wanted}, and it is not known whether the pool's provider sets that label"
             hint = suggestion(key, sorted({*self._template.requirements, *self._offerings.keys})).strip()
+            hint = "its nodes got it after they had started" if is_on_nodes else hint
             return f"the pod wants {wanted}, and the pool neither sets nor allows that label" + (hint and f" ({hint})")
         if own := self._template.requirements.get(key):
             return f"the pod wants {wanted}, and the pool requires {listed(own)}"
@@ -154,16 +196,17 @@ class _PoolCheck:
         return ""
 
     def _labels_of_types(self) -> str:
-        if not self._offerings.all:
+        if not self._template.offered:
             return "no instance type is known"
         if not self._template.options:
-            return f"no instance type meets its requirements: {listed(self._minimal_conflict(self._pool.all_rules), 8)}"
+            unmet = self._minimal_conflict(self._pool.all_rules, self._template.offered)
+            return f"no instance type meets its requirements: {listed(unmet, 8)}"
         if not self._narrow(self._offerings.meeting(self._needs.rules)):
             unmet = self._minimal_conflict(self._needs.rules, self._template.options)
             return f"no instance type that it allows has {listed(unmet, 8)}"
         return ""
 
-    def _minimal_conflict(self, rules: Sequence[Requirement], among: Bits = -1) -> list[Requirement]:
+    def _minimal_conflict(self, rules: Sequence[Requirement], among: Bits) -> list[Requirement]:
         """Reduce rules that no offering meets to a minimal subset that still no offering meets."""
         kept = list(rules)
         for rule in rules:
@@ -190,6 +233,8 @@ class _PoolCheck:
                 self._offerings.allocatable(resource).largest(self._narrowed.options),
                 overhead.get(resource, 0),
             )
+            if amount + taken > most and (why := self._beyond_the_types(resource, amount, most)):
+                return why
             if not most:
                 hint = " (a table gives it as ephemeral_storage)" if resource == STORAGE else ""
                 return f"{which} has {resource}{hint}"
@@ -201,6 +246,29 @@ class _PoolCheck:
             return ""
         amounts = listed(describe_amount(resource, amount) for resource, amount in requests.items() if resource != PODS)
         return f"{which} has room for {amounts or 'the pod'} at once{', beside the DaemonSets' if overhead else ''}"
+
+    def _beyond_the_types(self, resource: str, amount: int, most: int) -> str:
+        """Why no option has enough of a resource, if the cause lies with the provider or the node class."""
+        node_class, provider = self._pool.node_class, self._pool.provider
+        kinds = [self._offerings.rows[row].kind for row in rows_in(self._narrowed.options)]
+        is_stated = all(resource in kind.stated for kind in kinds)
+        needs = f"the pod needs {readable(STORAGE, amount)} of disk"
+        if not provider.knows(resource):
+            self._holds_for_any_type = True
+            return f"Karpenter launches no node for {resource}, which a node gets only after it has started"
+        if resource == STORAGE and node_class.manifest and not node_class.uses_instance_store:
+            self._holds_for_any_type = True
+            name = node_class.manifest["metadata"]["name"]
+            return f"{needs}, and its {provider.kind} {name} leaves {readable(STORAGE, most)} for pods"
+        if is_stated or provider is KWOK:
+            return ""
+        if resource == STORAGE and not node_class.knows_disk:
+            self._is_certain = False
+            return f"{needs}, and the pool's node class, which sets its size, is not loaded"
+        if is_extended(resource) and resource != GPU and self._plan.sandbox.pools.catalog.is_complete:
+            self._is_certain = False
+            return f"the instance types do not say which of them have {describe_amount(resource, amount)}"
+        return ""
 
     def _min_values(self) -> str:
         is_strict = self._plan.sandbox.pools.flags.min_values_policy == "Strict"

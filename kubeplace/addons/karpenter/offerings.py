@@ -9,11 +9,12 @@ import statistics
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kubeplace.addons.karpenter.requirements import CAPACITY_TYPE
+from kubeplace.addons.karpenter.providers import CAPACITY_TYPE
 from kubeplace.core.cluster import node_of_type
 from kubeplace.core.model import (
     CPU,
@@ -98,9 +99,16 @@ class AmountIndex:
 
 
 class Offerings:
-    def __init__(self, types: Sequence[InstanceType], zones: Sequence[str], labels_in: Mapping[str, Labels]) -> None:
-        """`zones` applies to the types that list none. `labels_in` has the labels of each zone."""
-        self.rows = sorted(_offerings(types, zones), key=lambda offering: (offering.rank, offering.kind.name))
+    def __init__(
+        self, types: Mapping[str, Sequence[InstanceType]], zones: Sequence[str], labels_in: Mapping[str, Labels]
+    ) -> None:
+        """`types` has each pool's. `zones` applies to the types that list none. `labels_in` has each zone's labels."""
+        distinct: dict[str, list[InstanceType]] = {}  # pools share a type's rows where they set it up alike
+        of_pool = {pool: {id(_interned(kind, distinct)) for kind in kinds} for pool, kinds in types.items()}
+        kinds = list(chain.from_iterable(distinct.values()))
+        self.rows = sorted(_offerings(kinds, zones), key=lambda offering: (offering.rank, offering.kind.name))
+        ids = np.array([id(offering.kind) for offering in self.rows])
+        self.of_pool = {pool: bits_of(np.isin(ids, list(own))) for pool, own in of_pool.items()}
         self.table = NodeTable(
             node_of_type(kind, f"{row:07}", {**labels_in.get(zone or "", {}), CAPACITY_TYPE: capacity_type})
             for row, (_, kind, zone, capacity_type) in enumerate(self.rows)
@@ -108,7 +116,7 @@ class Offerings:
         self.all: Bits = (1 << len(self.rows)) - 1
         self.keys = {key for node in self.table.nodes for key in node.labels} - {HOSTNAME}
         self.ranks = {(offering.kind.name, offering.capacity_type): offering.rank for offering in self.rows}
-        self.names = {kind.name for kind in types}
+        self.names = set(distinct)
         self._meeting: dict[Requirement, Bits] = {}
         self._values: dict[str, dict[str, Bits]] = {}
         self._allocatable: dict[str, AmountIndex] = {}
@@ -162,6 +170,12 @@ class Offerings:
     @cached_property
     def _type_codes(self) -> np.ndarray:
         return np.unique([offering.kind.name for offering in self.rows], return_inverse=True)[1]
+
+
+def _interned(kind: InstanceType, distinct: dict[str, list[InstanceType]]) -> InstanceType:
+    if kind not in (variants := distinct.setdefault(kind.name, [])):
+        variants.append(kind)
+    return variants[variants.index(kind)]
 
 
 def _offerings(types: Sequence[InstanceType], zones: Sequence[str]) -> Iterable[Offering]:

@@ -1,22 +1,24 @@
-"""A cluster's NodePools, with the data derived from them. It is valid until a NodePool or a DaemonSet changes."""
+"""A cluster's NodePools and what they can launch. It is valid until a pool, its class or a DaemonSet changes."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from kubeplace.addons.karpenter.flags import KarpenterFlags
-from kubeplace.addons.karpenter.node_pool import NODE_POOL, NodePool
+from kubeplace.addons.karpenter.node_class import NodeClass
+from kubeplace.addons.karpenter.node_pool import pools_in
 from kubeplace.addons.karpenter.offerings import Offerings
 from kubeplace.addons.karpenter.preferences import PodNeeds, relaxations
-from kubeplace.addons.karpenter.requirements import is_well_known
+from kubeplace.addons.karpenter.providers import ZONE_ID, Provider
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
-from kubeplace.core.cluster import NewNodes, ZoneLabels, instance_types_in
+from kubeplace.core.cluster import NewNodes, ZoneLabels, enriched, instance_types_in
 from kubeplace.core.model import (
+    GPU,
     OLD_ZONE,
     PREFER_NO_SCHEDULE,
     ZONE,
     InstanceType,
+    InstanceTypes,
     Labels,
-    Note,
     PodSpec,
     Requirement,
     Store,
@@ -25,19 +27,60 @@ from kubeplace.core.model import (
 )
 
 
+class Catalog:
+    """The instance types that can be launched, and the nodes that show how the pools set them up."""
+
+    def __init__(self, store: Store, given: InstanceTypes | None = None) -> None:
+        """Without types from the user, here or in the store, those of the cluster's nodes are used."""
+        given = given or store.instance_types
+        self.is_complete = given is not None  # or else other types may exist
+        types, self.notes = given or instance_types_in(store)
+        self.types, self.nodes = enriched(types, store), list(store.nodes.values())
+        self._given_labels = {key for kind in types for key in kind.labels} if given else set()
+        self._configured: list[tuple[NodeClass, list[InstanceType]]] = []
+
+    def types_for(self, node_class: NodeClass) -> list[InstanceType]:
+        for known, types in self._configured:
+            if known == node_class:
+                return types
+        provider = node_class.provider
+        configured = node_class.configured([self._as_provider_sees(kind, provider) for kind in self.types])
+        types = [
+            replace(kind, labels={**kind.labels, **provider.capacity_labels[each]}, capacity_types=(each,))
+            for kind in (configured if provider.capacity_labels else ())
+            for each in kind.capacity_types
+        ]
+        self._configured.append((node_class, types or configured))
+        return types or configured
+
+    def _as_provider_sees(self, kind: InstanceType, provider: Provider) -> InstanceType:
+        """Without what a device plugin or a boot script adds to a running node, such as time-sliced GPUs."""
+        labels = {key: value for key, value in kind.labels.items() if key in self._given_labels or provider.sets(key)}
+        physical = kind.labels.get(f"{provider.group}/instance-gpu-count", "")
+        gpu = {GPU: int(physical)} if physical.isdecimal() and GPU in kind.capacity and not self.is_complete else {}
+        capacity, allocatable = (
+            {resource: value for resource, value in amounts.items() if provider.knows(resource)} | gpu
+            for amounts in (kind.capacity, kind.allocatable)
+        )
+        return replace(kind, labels=labels, capacity=capacity, allocatable=allocatable)
+
+
 class NodePools:
-    def __init__(
-        self, store: Store, types: Sequence[InstanceType], flags: KarpenterFlags, down_zones: Sequence[str] = ()
-    ) -> None:
-        self.types, self.flags = types, flags
-        pools = sorted(map(NodePool.of, store.all(NODE_POOL).values()), key=lambda pool: (pool.weight, pool.name))
-        self.by_name = {pool.name: pool for pool in reversed(pools)}  # in the order in which they are tried
+    def __init__(self, store: Store, catalog: Catalog, flags: KarpenterFlags, down_zones: Sequence[str] = ()) -> None:
+        self.catalog, self.flags = catalog, flags
+        pools = pools_in(store, catalog.nodes)
+        self.by_name = {pool.name: pool for pool in pools}  # in the order in which they are tried
         volume_rules = list(_volume_rules(store))
         zones = _zones(store, [rule for pool in pools for rule in pool.all_rules] + volume_rules)
-        every_zone = {*zones, *(zone for kind in types for zone in kind.zones)}
-        self.offerings = Offerings(types, zones, _zone_labels(store, every_zone, volume_rules))
+        every_zone = {*zones, *(zone for kind in catalog.types for zone in kind.zones)}
+        zone_labels = _zone_labels(store, every_zone, volume_rules)
+        for zone, zone_id in (entry for pool in pools for entry in pool.node_class.zones.items() if entry[1]):
+            zone_labels[zone] = {**zone_labels[zone], ZONE_ID: zone_id}
+        self.offerings = Offerings(
+            {pool.name: catalog.types_for(pool.node_class) for pool in pools}, zones, zone_labels
+        )
         self.daemons = NewNodes(store).daemons
-        usable = [pool for pool in self.by_name.values() if not pool.why_unused()]
+        usable = [pool for pool in pools if not pool.why_unused()]
         available = ~sum(self.offerings.by_value(ZONE).get(zone, 0) for zone in down_zones)
         self.templates = {
             pool.name: NodeClaimTemplate(pool, self.offerings, self.daemons, available) for pool in usable
@@ -54,16 +97,6 @@ class NodePools:
                 self._relaxations[asked] = list(relaxations(spec, respects_preferences, self._has_soft_taint))
             self._relaxations[spec] = self._relaxations[asked]
         return self._relaxations[spec]
-
-
-def types_of_nodes(store: Store) -> tuple[list[InstanceType], list[Note]]:
-    """The instance types of the cluster's nodes, keeping only Karpenter's well-known labels."""
-    types, notes = instance_types_in(store)
-    return [replace(kind, labels=_well_known(kind.labels)) for kind in types], notes
-
-
-def _well_known(labels: Labels) -> Labels:
-    return {key: value for key, value in labels.items() if is_well_known(key)}
 
 
 def _volume_rules(store: Store) -> Iterator[Requirement]:

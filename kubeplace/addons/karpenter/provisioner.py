@@ -19,6 +19,7 @@ from kubeplace.core.simulation import Alarm, EventKind, QueuedPods, Stage, Timer
 class _Refusal(NamedTuple):
     text: str
     causes: object  # a new event is recorded only when these change, and not for each new figure in the text
+    is_certain: bool = True
 
 
 class Provisioner:
@@ -53,7 +54,11 @@ class Provisioner:
             return ""
         outages = self._world.zone_outages
         down = f" No offering is available in {listed(outages)}, which is down." if any(outages) else ""
-        return f"Karpenter launches no node. {self._refusals[key].text}.{down}"
+        verdict = "may launch a node" if self.is_undecided(key) else "launches no node"
+        return f"Karpenter {verdict}. {self._refusals[key].text}.{down}"
+
+    def is_undecided(self, key: str) -> bool:
+        return key in self._refusals and not self._refusals[key].is_certain
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.waiting:
@@ -141,7 +146,8 @@ class Provisioner:
                 equivalent.setdefault(plan.last_attempt(pod), []).append(pod)
         for pods in equivalent.values():
             found = objections(plan, pods[0])
-            self._refuse(pods, _Refusal(summary(found), [(objection.pool, objection.cause) for objection in found]))
+            doubtful, causes = [each for each in found if not each.is_certain], [each[:2] for each in found]
+            self._refuse(pods, _Refusal(summary(doubtful or found), causes, not doubtful))
 
     def _refuse(self, pods: list[Pod], refusal: _Refusal) -> None:
         for pod in pods:

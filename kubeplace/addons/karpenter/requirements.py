@@ -1,41 +1,13 @@
 """Requirements on the labels of a node that does not exist yet."""
 
-import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
-from kubeplace.core.model import (
-    ARCH,
-    INSTANCE_TYPE,
-    OLD_LABELS,
-    OLD_ZONE,
-    OS,
-    REGION,
-    ZONE,
-    Obj,
-    Requirement,
-    is_integer,
-)
-
-NODE_POOL_LABEL = "karpenter.sh/nodepool"
-CAPACITY_TYPE = "karpenter.sh/capacity-type"
+from kubeplace.core.model import Obj, Requirement, is_integer
 
 Rules: TypeAlias = tuple[Requirement, ...]
 Requirements: TypeAlias = Mapping[str, Rules]  # by label
-
-_WELL_KNOWN = {
-    *(NODE_POOL_LABEL, CAPACITY_TYPE, ZONE, OLD_ZONE, REGION, INSTANCE_TYPE, ARCH, OS, *OLD_LABELS.values()),
-    "failure-domain.beta.kubernetes.io/region",
-    "node.kubernetes.io/windows-build",
-    "topology.k8s.aws/zone-id",
-}
-_OF_A_PROVIDER = re.compile(r"(karpenter\.[\w.]+|eks\.amazonaws\.com)/(instance|sku|capacity-reservation)-.*")
-
-
-def is_well_known(key: str) -> bool:
-    """Whether the cloud provider sets the label, so that a pod may ask for it though its pool does not name it."""
-    return key in _WELL_KNOWN or bool(_OF_A_PROVIDER.fullmatch(key))
 
 
 def read_requirement(expression: Obj) -> Requirement:

@@ -1,21 +1,32 @@
-"""Karpenter's NodePool and NodeClaim. The fields of v1beta1 that v1 moved or renamed are read too."""
+"""Karpenter's NodePool and NodeClaim, and its providers' node classes. The fields of v1beta1 are read too."""
 
+import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from kubeplace.addons.karpenter.budgets import is_schedule
-from kubeplace.core.model import EFFECTS, HOSTNAME, MAX_DURATION, Obj, parse_duration
+from kubeplace.addons.karpenter.node_class import LAUNCHED_FROM, digest_of
+from kubeplace.addons.karpenter.providers import AUTO_MODE, AWS, AZURE, Provider
+from kubeplace.core.model import DIGEST, EFFECTS, HOSTNAME, MAX_DURATION, Obj, Path, parse_duration, replaced, suffix
 from kubeplace.core.schema import (
     Fault,
     Finding,
+    Findings,
+    Kind,
     Reader,
     between,
     checks,
     count,
     custom_resource,
+    flag,
     list_of,
+    map_of,
     one_of,
+    only,
     parts,
+    prepared,
+    quantity,
     quoted,
     ruled,
     struct,
@@ -86,7 +97,7 @@ _node_settings = {
 }
 _template = struct(
     "spec",
-    metadata=struct("", "annotations", labels=parts.labels),
+    metadata=struct(labels=parts.labels, annotations=map_of(text, keep=lambda key, _: key.startswith("karpenter.sh/"))),
     spec=struct("", "resources", requirements=list_of(ruled(_requirement, _check_requirement), {}), **_node_settings),
 )
 _disruption = struct(
@@ -96,7 +107,87 @@ _disruption = struct(
     expireAfter=_duration_or_never,
 )
 
+
+def _node_class(provider: Provider, versions: str, defaults: Obj, **fields: Reader) -> Kind:
+    """Only what shapes a node is kept. A digest stands for the rest, such as user data, since any edit is drift.
+
+    `defaults` are filled in first, as the API server does, so that a manifest and its stored object read alike.
+    """
+    subnets = structs("", None, zone=parts.label_value, zoneID=parts.label_value)
+    status = struct("", None, conditions=_conditions, subnets=subnets, **{LAUNCHED_FROM: text})
+    spec = prepared(struct("", None, **fields), lambda given: _with_defaults(given, defaults))
+    plural = f"{provider.kind.lower()}es"
+    kind = custom_resource(provider.group, versions, plural, namespaced=False, spec=spec, status=status)
+
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        kept, written = kind.reader.read(value, path, findings), value.get("spec")
+        if isinstance(written, dict) and written.keys() - fields.keys():  # a saved file has only the kept fields
+            whole = json.dumps(_with_defaults(written, defaults), sort_keys=True, default=str, skipkeys=True)
+            kept = replaced(kept, "metadata", "annotations", DIGEST, value=suffix(whole, length=8))
+        return kept | {"status": {LAUNCHED_FROM: digest_of(kept), **kept.get("status", {})}}
+
+    return kind._replace(reader=Reader(read, kind.reader.fields))
+
+
+def _with_defaults(given: Any, defaults: Any) -> Any:
+    if not isinstance(given, dict) or not isinstance(defaults, dict):
+        return defaults if given is None else given
+    keys = (key for key in {**defaults, **given} if key in defaults or given[key] is not None)
+    return {str(key): _with_defaults(given.get(key), defaults.get(key)) for key in keys}
+
+
+def _number_or_expression(value: Any, path: Path, findings: Findings) -> Any:
+    return (text if isinstance(value, str) else count).read(value, path, findings)
+
+
+_settings = map_of(prepared(text, str))
+_kubelet = struct(
+    "",
+    None,
+    maxPods=Reader(_number_or_expression),
+    podsPerCore=count,
+    kubeReserved=_settings,
+    systemReserved=_settings,
+    evictionHard=_settings,
+)
+_EC2_METADATA = {"httpEndpoint": "enabled", "httpProtocolIPv6": "disabled", "httpPutResponseHopLimit": 1}
+_AUTO_MODE_DEFAULTS = {
+    "ephemeralStorage": {"size": "80Gi", "iops": 3000, "throughput": 125},
+    "networkPolicy": "DefaultAllow",
+    "networkPolicyEventLogs": "Disabled",
+    "snatPolicy": "Random",
+}
+
 KINDS = {
+    AWS.kind: _node_class(
+        AWS,
+        "v1 v1beta1",
+        {"metadataOptions": _EC2_METADATA | {"httpTokens": "required"}},
+        amiFamily=text,
+        amiSelectorTerms=only(structs("", None, alias=text), bool),
+        blockDeviceMappings=structs(
+            "", None, deviceName=text, rootVolume=flag, ebs=struct("", None, volumeSize=quantity)
+        ),
+        instanceStorePolicy=one_of("RAID0"),
+        kubelet=_kubelet,
+        capacityReservationSelectorTerms=structs("", None),
+        networkInterfaces=structs("", None),
+    ),
+    AUTO_MODE.kind: _node_class(
+        AUTO_MODE,
+        "v1",
+        _AUTO_MODE_DEFAULTS,
+        ephemeralStorage=struct("", None, size=quantity),
+        capacityReservationSelectorTerms=structs("", None),
+    ),
+    AZURE.kind: _node_class(
+        AZURE,
+        "v1beta1 v1alpha2",
+        {"osDiskSizeGB": 128, "imageFamily": "Ubuntu"},
+        osDiskSizeGB=between(30, 2048),
+        maxPods=between(10, 250),
+        imageFamily=text,
+    ),
     "NodePool": custom_resource(
         "karpenter.sh",
         "v1 v1beta1",

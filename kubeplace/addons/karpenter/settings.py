@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from kubeplace.addons.karpenter.flags import read_flags
 from kubeplace.addons.karpenter.loop import PreparedKarpenter
 from kubeplace.addons.karpenter.notes import notes_on_inputs, notes_on_pools
-from kubeplace.addons.karpenter.pools import NodePools, types_of_nodes
+from kubeplace.addons.karpenter.pools import Catalog, NodePools
 from kubeplace.core.cluster import read_instance_types
 from kubeplace.core.model import Note, Store, counted, duration
 from kubeplace.core.simulation import NodeAutoscaler, Time
@@ -54,7 +54,6 @@ class Karpenter(NodeAutoscaler):
         return f"Karpenter({types}boot={self._boot:g}{flags})"
 
     def _prepare(self, store: Store, notes: list[Note]) -> PreparedKarpenter:
-        types, notes_on_types = self._types or types_of_nodes(store)
-        pools = NodePools(store, types, self._flags)
-        notes += [*notes_on_types, *notes_on_inputs(store, pools), *notes_on_pools(pools)]
+        pools = NodePools(store, Catalog(store, self._types), self._flags)
+        notes += [*pools.catalog.notes, *notes_on_inputs(store, pools), *notes_on_pools(pools)]
         return PreparedKarpenter(pools, self._boot, self._scales_down)

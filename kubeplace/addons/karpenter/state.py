@@ -1,19 +1,20 @@
 """The state that Karpenter's controllers share during a run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.node_pool import NODE_POOL, NodePool, NodeSettings
 from kubeplace.addons.karpenter.notes import NO_POOLS, notes_on_pools
 from kubeplace.addons.karpenter.pools import NodePools
+from kubeplace.addons.karpenter.providers import PROVIDERS
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.core.admission import QUOTA
-from kubeplace.core.model import InstanceType, Node, Obj, Pod, dig
+from kubeplace.core.model import Node, Obj, Pod, dig
 from kubeplace.core.simulation import QueuedPods, SchedulingQueue, World
 
 POLL = 10  # seconds between checks for Pending pods, and for nodes to remove
 
-_KINDS_THAT_AFFECT_POOLS = (NODE_POOL, "DaemonSet", "StorageClass")
+_KINDS_THAT_AFFECT_POOLS = (NODE_POOL, "DaemonSet", "StorageClass", *(provider.kind for provider in PROVIDERS))
 
 
 class KarpenterState:
@@ -22,7 +23,7 @@ class KarpenterState:
         self.assigned: dict[str, str] = {}  # the node, not yet initialized, that each Pending pod was planned for
         self.nominated_until: dict[str, float] = {}  # a node nominated for a Pending pod is not disrupted until then
         self.launched_from: dict[str, NodePool] = {}  # each node's pool at its launch, or at the start of the run
-        self._types: Sequence[InstanceType] = pools.types
+        self._catalog = pools.catalog
         self._pools: NodePools | None = None if any(world.zone_outages) else pools
         claims = managed.NodeClaims.of(world.store)
         self._claim_names = {node: claim["metadata"]["name"] for node, claim in claims.of_node.items()}
@@ -35,7 +36,7 @@ class KarpenterState:
     @property
     def pools(self) -> NodePools:
         if not self._pools:
-            self._pools = NodePools(self.store, self._types, self.flags, list(self.world.zone_outages))
+            self._pools = NodePools(self.store, self._catalog, self.flags, list(self.world.zone_outages))
         return self._pools
 
     def pool_of(self, node: Node) -> NodePool | None:

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
 
 from kubeplace.addons.karpenter.node_pool import NodePool
-from kubeplace.addons.karpenter.offerings import Bits, Offerings
+from kubeplace.addons.karpenter.offerings import Bits, Offerings, bits_of
 from kubeplace.addons.karpenter.preferences import PodNeeds, requests_of
-from kubeplace.addons.karpenter.requirements import Requirements, admit, is_well_known, possible_values, with_rules
+from kubeplace.addons.karpenter.requirements import Requirements, admit, possible_values, with_rules
 from kubeplace.core.cluster import Daemon, node_of_type
 from kubeplace.core.model import Node, NodeRules, NodeTerm, Requirement, untolerated
 
@@ -16,7 +19,8 @@ class NodeClaimTemplate:
         self.pool, self.offerings = pool, offerings
         self.requirements = with_rules({}, pool.all_rules)
         is_satisfiable = all(map(possible_values, self.requirements.values()))
-        self.options = offerings.meeting(pool.all_rules) & available if is_satisfiable else 0
+        self.offered = offerings.of_pool[pool.name]  # before the pool's own requirements
+        self.options = self.offered & offerings.meeting(pool.all_rules) & available if is_satisfiable else 0
         # Karpenter keeps room for every DaemonSet that could run on some node of the pool, whichever it launches.
         self.daemons = [
             daemon
@@ -31,6 +35,13 @@ class NodeClaimTemplate:
             key: [offerings.of_same_types(bits) for bits in offerings.by_value(key).values()] for key in self.min_values
         }
 
+    @cached_property
+    def ordinary(self) -> Bits:
+        """The offerings that the provider launches by preference."""
+        if self.pool.min_values:
+            return self.offerings.all
+        return bits_of(np.array([not self.pool.provider.is_special(row.kind) for row in self.offerings.rows]))
+
     def options_for(self, needs: PodNeeds) -> Bits:
         """The offerings whose labels and taints suit a pod."""
         if needs not in self._options_for:
@@ -44,7 +55,7 @@ class NodeClaimTemplate:
 
     def can_have_label(self, key: str) -> bool:
         """Whether a node of the pool can have the label."""
-        return key in self.requirements or key in self.offerings.keys or is_well_known(key)
+        return key in self.requirements or key in self.offerings.keys or self.pool.provider.sets(key)
 
     def conflict(self, rules: Iterable[Requirement]) -> str | None:
         """Find a label whose rules no node of the pool could meet, whatever its instance type."""

@@ -8,7 +8,15 @@
 """
 
 from kubeplace.core.admission.existence import SERVICE_ACCOUNT, missing_namespace, update_account_notes
-from kubeplace.core.admission.manifests import ADMISSION, Validators, after_edit, newly_selecting, pod_from_manifest
+from kubeplace.core.admission.manifests import (
+    ADMISSION,
+    VALIDATORS,
+    Validator,
+    Validators,
+    after_edit,
+    newly_selecting,
+    pod_from_manifest,
+)
 from kubeplace.core.admission.mutations import Mutations, refusal_in
 from kubeplace.core.admission.next_pod import PodAdmission
 from kubeplace.core.admission.object_quotas import quota_notes, refused_objects

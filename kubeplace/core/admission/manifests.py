@@ -3,7 +3,9 @@
 They read fields that are dropped at load, so this runs while loading, and the results are kept as notes.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import TypeAlias
 
 from kubeplace.core import workloads
 from kubeplace.core.admission.pods import admit_claim, admit_or_mark
@@ -38,6 +40,19 @@ from kubeplace.core.workloads import PodSet, Workload, hash_of
 ADMISSION = "admission"  # `Note.missing` of these notes
 
 
+Validator: TypeAlias = Callable[
+    [Store, Obj, Obj | None], Iterable[str]
+]  # takes an object, and the one that it replaces
+VALIDATORS: list[Validator] = []  # see `Addon.refusals`
+
+
+def refusal_notes(store: Store, obj: Obj, old: Obj | None) -> list[Note]:
+    """The first reason for which an add-on would refuse a loaded object, if there is one."""
+    reasons, reference = (why for validator in VALIDATORS for why in validator(store, obj, old)), reference_to(obj)
+    texts = (f"The API server would refuse {reference}: {why}" for why in islice(reasons, 1))
+    return [Note(text, NoteKind.REFUSED, reference, ADMISSION) for text in texts]
+
+
 def update_notes(store: Store, manifests: list[Obj], old: Mapping[str, Obj]) -> None:
     """Replace the admission notes on `manifests`, which are as written and already in the store.
 
@@ -45,6 +60,9 @@ def update_notes(store: Store, manifests: list[Obj], old: Mapping[str, Obj]) -> 
     """
     applied = set(map(reference_to, manifests))
     store.notes = [note for note in store.notes if note.missing != ADMISSION or note.scope not in applied]
+    for reference in map(reference_to, manifests):
+        if kept := store.manifest(reference):
+            store.notes += refusal_notes(store, kept, old.get(reference))
     validators = Validators(store, manifests)
     for manifest in manifests if validators.hooks else ():
         store.notes += validators.notes_on(manifest, old.get(reference_to(manifest)))

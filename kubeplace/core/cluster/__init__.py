@@ -6,7 +6,15 @@ on a new node.
 """
 
 from kubeplace.core.cluster.applying import check_workload, notes_on, notes_on_unstarted_sets
-from kubeplace.core.cluster.cluster import Cluster, edited, load, object_counts, store_of
+from kubeplace.core.cluster.cluster import (
+    EDIT_WATCHERS,
+    Cluster,
+    edited,
+    load,
+    object_counts,
+    store_of,
+    with_instance_types,
+)
 from kubeplace.core.cluster.controllers import active_pods, has_pods, make_claims, refusals_of, workload_of
 from kubeplace.core.cluster.edits import Apply, Delete, Edit, Scale, call, check_count, kubectl, kubectl_object
 from kubeplace.core.cluster.frames import from_frames
@@ -14,11 +22,13 @@ from kubeplace.core.cluster.horizontal_autoscalers import HorizontalAutoscaler, 
 from kubeplace.core.cluster.instance_types import (
     CAPACITY_TYPE,
     SPOT_LABELS,
+    enriched,
     instance_types_in,
     is_spot,
     is_type_label,
     read_instance_types,
     type_name,
+    types_of,
     with_capacity_type,
 )
 from kubeplace.core.cluster.live import from_kubeconfig

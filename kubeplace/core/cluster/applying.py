@@ -242,6 +242,8 @@ _FILLED_IN = {
 def reapplied(old: Obj | None, manifest: Obj) -> Obj:
     """Merge a manifest over the existing object. If it asks for another class or volume, it replaces the object."""
     kind = manifest["kind"]
+    if old and "status" in old and kind not in _FILLED_IN:  # only a controller writes the status
+        return manifest | {"status": old["status"]}
     if old is None or kind not in _FILLED_IN or not (is_stored(old) or kind == storage.CLAIM):
         return manifest
     filled_in = {field: old["spec"][field] for field in _FILLED_IN[kind] if field in dig(old, "spec")}

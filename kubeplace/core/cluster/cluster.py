@@ -1,7 +1,7 @@
 """The `Cluster` class, and `load`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 from kubeplace.core.admission import active_plugins, queueing
 from kubeplace.core.cluster import tables
 from kubeplace.core.cluster.edits import Delete, Edit, Scale
+from kubeplace.core.cluster.instance_types import read_instance_types
 from kubeplace.core.cluster.loading import load_into
 from kubeplace.core.cluster.names import Nodes
 from kubeplace.core.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
 from kubeplace.core.cluster.pod_edits import SetNodeSelector, SetRequests, Tolerate, Untolerate
 from kubeplace.core.cluster.saving import manifests_of
 from kubeplace.core.cluster.settings import settings_from
-from kubeplace.core.io import MAX_FILE_BYTES, Source, save
+from kubeplace.core.io import MAX_FILE_BYTES, Source, Table, save
 from kubeplace.core.model import Store, as_text, counted
 from kubeplace.errors import InputError
 
@@ -389,9 +390,23 @@ def object_counts(cluster: Cluster) -> str:
     return f"{counted(len(store.nodes), 'node')}, {counted(len(store.pods), 'pod')}, {waiting:,} Pending"
 
 
+def with_instance_types(cluster: Cluster, source: "Table | None") -> Cluster:
+    """The cluster, knowing which types its autoscaler can launch."""
+    if source is None:
+        return cluster
+    store = store_of(cluster).copy()
+    store.instance_types = read_instance_types(source)
+    return Cluster(store)
+
+
+EDIT_WATCHERS: list[Callable[[Store, Store], None]] = []  # see `Addon.after_edit`
+
+
 def edited(cluster: Cluster, *edits: Edit) -> Cluster:
     store = store_of(cluster).copy()
     for edit in edits:
         edit.apply(store)
+    for watcher in EDIT_WATCHERS:
+        watcher(store_of(cluster), store)
     store.sources = tuple(dict.fromkeys((*store.sources, "edits made in kubeplace")))
     return Cluster(store)

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from kubeplace.core.io import Table, is_file, named_stream, price_of, read_ec2_types, read_text, read_type_table
@@ -61,15 +62,35 @@ def read_instance_types(source: Table) -> tuple[list[InstanceType], list[Note]]:
 
 def instance_types_in(store: Store) -> tuple[list[InstanceType], list[Note]]:
     """The types of the cluster's own nodes, and a note that says so. Each is taken to be offered in every zone."""
-    members: dict[str, list[Node]] = {}
-    for node in store.nodes.values():
-        if not node.is_virtual and all(node.allocatable.get(resource) for resource in (CPU, MEMORY, PODS)):
-            members.setdefault(type_name(node), []).append(node)
-    types = [_type_of(name, nodes) for name, nodes in sorted(members.items())]
+    types = types_of(store.nodes.values())
     if not types:
         return [], [Note("No instance types were given, and the cluster has no node to learn one from.")]
     seen = f"the {counted(len(types), 'type')} of the cluster's nodes ({listed(kind.name for kind in types)})"
     return types, [Note(f"No instance types were given, so the choice is limited to {seen}. Others may exist.")]
+
+
+def types_of(nodes: Iterable[Node]) -> list[InstanceType]:
+    members: dict[str, list[Node]] = {}
+    for node in nodes:
+        if not node.is_virtual and all(node.allocatable.get(resource) for resource in (CPU, MEMORY, PODS)):
+            members.setdefault(type_name(node), []).append(node)
+    return [_type_of(name, alike) for name, alike in sorted(members.items())]
+
+
+def enriched(types: Iterable[InstanceType], store: Store) -> list[InstanceType]:
+    """Add the labels and devices that the cluster's nodes of each type have, and that the user's file lacks."""
+    seen = {kind.name: kind for kind in types_of(store.nodes.values())}
+    return [
+        replace(
+            kind,
+            labels={**same.labels, **kind.labels},
+            capacity=same.capacity | kind.capacity,
+            allocatable=same.allocatable | kind.allocatable,
+        )
+        if (same := seen.get(kind.name))
+        else kind
+        for kind in types
+    ]
 
 
 def type_name(node: Node) -> str:

@@ -6,7 +6,14 @@ configuration.
 """
 
 from kubeplace.core.io.config import Config, Profile, read_config
-from kubeplace.core.io.ec2 import read_ec2_types
+from kubeplace.core.io.ec2 import (
+    EC2_DEVICES,
+    EC2_LABEL_PREFIX,
+    ec2_name_labels,
+    eviction_threshold,
+    kube_reserved,
+    read_ec2_types,
+)
 from kubeplace.core.io.files import decode, yaml
 from kubeplace.core.io.files.decode import Source, is_file, named_stream, objects
 from kubeplace.core.io.files.missing_lists import not_loaded, only_some_namespaces

@@ -26,7 +26,7 @@ from kubeplace.core.model import (
 )
 from kubeplace.errors import InputError
 
-PREFIX = "karpenter.k8s.aws/instance-"
+EC2_LABEL_PREFIX = "karpenter.k8s.aws/instance-"
 
 _MIB, _GIB = 2**20, 2**30
 _VM_OVERHEAD = 0.075  # the share of memory that the operating system never sees
@@ -34,7 +34,9 @@ _ROOT_DISK = 20 * _GIB
 _DEFAULT_PODS = 110
 _RESERVED_CPU = ((0, 1000, 0.06), (1000, 2000, 0.01), (2000, 4000, 0.005), (4000, math.inf, 0.0025))  # from, to, share
 _GPU_RESOURCES = {"nvidia": GPU, "amd": "amd.com/gpu", "habana": "habana.ai/gaudi"}
-_CATEGORY_AND_GENERATION = re.compile(r"([a-z]+)(?:-\d+tb)?(\d+)")
+_NEURON, _NEURON_CORE, _EFA = "aws.amazon.com/neuron", "aws.amazon.com/neuroncore", "vpc.amazonaws.com/efa"
+EC2_DEVICES = frozenset({*_GPU_RESOURCES.values(), _NEURON, _NEURON_CORE, _EFA})
+_NAME = re.compile(r"(([a-z]+)(?:-\d+tb)?(\d+)[^.]*)\.([^.]+)")
 
 
 def read_ec2_types(response: Any, file: str) -> tuple[list[InstanceType], list[Note]]:
@@ -46,18 +48,18 @@ def read_ec2_types(response: Any, file: str) -> tuple[list[InstanceType], list[N
     skipped = 0
     for i, entry in enumerate(entries):
         try:
-            if kind := _instance_type(entry):
+            if kind := _instance_type(_without_nulls(entry)):
                 types[kind.name] = kind
             else:
                 skipped += 1
         except KeyError as error:
             raise InputError(f"lacks {error.args[0]}.", file=file, field=f"InstanceTypes[{i}]") from None
-        except (AttributeError, IndexError, OverflowError, TypeError, ValueError):
+        except (AttributeError, IndexError, OverflowError, RecursionError, TypeError, ValueError):
             problem = "is not as `aws ec2 describe-instance-types` writes it."
             raise InputError(problem, file=file, field=f"InstanceTypes[{i}]") from None
     if not types:
         raise InputError("holds no instance type that can be a Linux node.", file=file)
-    notes = [Note(f"{file} gives no prices or zones. Room for pods is worked out from EKS's defaults and a 20Gi disk.")]
+    notes = [Note(f"{file} gives no prices or zones. Where no node class says otherwise, EKS's defaults hold.")]
     if skipped:
         notes.append(Note(f"{file}: left out {counted(skipped, 'instance type')} that cannot be a Linux node."))
     if isinstance(response, dict) and response.get("NextToken"):
@@ -74,14 +76,19 @@ def _instance_type(entry: Obj) -> InstanceType | None:
     if arch is None:
         return None
     capacity = _capacity(entry, arch)
-    allocatable = {resource: value - _reserved(resource, capacity) for resource, value in capacity.items()}
+    allocatable = {
+        resource: total - kube_reserved(resource, total, capacity[PODS]) - eviction_threshold(resource, total)
+        for resource, total in capacity.items()
+    }
     if min(allocatable.values()) <= 0:
         return None
     labels = {OS: "linux", ARCH: arch, INSTANCE_TYPE: name}
-    labels |= {PREFIX + key: _as_label(value) for key, value in _type_labels(entry).items() if value is not None}
+    labels |= {
+        EC2_LABEL_PREFIX + key: _as_label(value) for key, value in _type_labels(entry).items() if value is not None
+    }
     offered = entry.get("SupportedUsageClasses", [ON_DEMAND, SPOT])
     capacity_types = tuple(each for each in (ON_DEMAND, SPOT) if each in offered)
-    return InstanceType(name, capacity, allocatable, labels, capacity_types=capacity_types)
+    return InstanceType(name, capacity, allocatable, labels, capacity_types=capacity_types, stated=EC2_DEVICES)
 
 
 def _capacity(entry: Obj, arch: str) -> Amounts:
@@ -96,9 +103,9 @@ def _capacity(entry: Obj, arch: str) -> Amounts:
     }
     devices = [(_GPU_RESOURCES.get(gpu["Manufacturer"].lower()), gpu["Count"]) for gpu in dig(entry, "GpuInfo", "Gpus")]
     for chip in dig(entry, "NeuronInfo", "NeuronDevices"):
-        devices.append(("aws.amazon.com/neuron", chip["Count"]))
-        devices.append(("aws.amazon.com/neuroncore", chip["Count"] * dig(chip, "CoreInfo").get("Count", 0)))
-    devices.append(("vpc.amazonaws.com/efa", dig(entry, "NetworkInfo", "EfaInfo").get("MaximumEfaInterfaces")))
+        devices.append((_NEURON, chip["Count"]))
+        devices.append((_NEURON_CORE, chip["Count"] * dig(chip, "CoreInfo").get("Count", 0)))
+    devices.append((_EFA, dig(entry, "NetworkInfo", "EfaInfo").get("MaximumEfaInterfaces")))
     for resource, count in devices:
         if resource and count:
             capacity[resource] = capacity.get(resource, 0) + int(count)
@@ -113,14 +120,34 @@ def _max_pods(network: Obj) -> int:
     return int(interfaces) * (int(addresses) - 1) + 2 if interfaces and addresses else _DEFAULT_PODS
 
 
-def _reserved(resource: str, capacity: Amounts) -> int:
-    """The amount that the kubelet reserves, plus its eviction threshold."""
-    total = capacity[resource]
+def kube_reserved(resource: str, total: int, pods: int) -> int:
+    """What EKS reserves for the kubelet by default."""
     if resource == CPU:
         return sum(int((min(total, end) - start) * share) for start, end, share in _RESERVED_CPU if total > start)
-    if resource == MEMORY:
-        return (11 * capacity[PODS] + 255 + 100) * _MIB
-    return _GIB + total // 10 if resource == STORAGE else 0
+    return {MEMORY: (11 * pods + 255) * _MIB, STORAGE: _GIB}.get(resource, 0)
+
+
+def eviction_threshold(resource: str, total: int) -> int:
+    return {MEMORY: 100 * _MIB, STORAGE: total // 10}.get(resource, 0)
+
+
+def ec2_name_labels(name: str) -> dict[str, str]:
+    """The labels that follow from a type's name, without their prefix.
+
+    >>> ec2_name_labels("m7i-flex.large")
+    {'family': 'm7i-flex', 'category': 'm', 'generation': '7', 'size': 'large', 'capability-flex': 'true'}
+    """
+    if not (parts := _NAME.fullmatch(name)):
+        return {}
+    labels = dict(zip(("family", "category", "generation", "size"), parts.groups(), strict=True))
+    return labels | {"capability-flex": str("-flex" in parts[1]).lower()}
+
+
+def _without_nulls(value: Any) -> Any:
+    """AWS's SDKs write null for what a type lacks, where its command line leaves the field out."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [_without_nulls(inner) for inner in value] if isinstance(value, list) else value
 
 
 def _type_labels(entry: Obj) -> dict[str, object]:
@@ -137,12 +164,10 @@ def _type_labels(entry: Obj) -> dict[str, object]:
         "cpu-sustained-clock-speed-mhz": gigahertz and round(gigahertz * 1000),
         "memory": entry["MemoryInfo"]["SizeInMiB"],
         "hypervisor": entry.get("Hypervisor", ""),
-        "capability-flex": "-flex" in family,
         "encryption-in-transit-supported": network.get("EncryptionInTransitSupported", False),
         "network-bandwidth": round(gigabits * 1000) or None,
     }
-    if parts := _CATEGORY_AND_GENERATION.match(family):
-        labels["category"], labels["generation"] = parts.groups()
+    labels |= ec2_name_labels(entry["InstanceType"])
     if disks.get("NvmeSupport") != "unsupported":
         labels["local-nvme"] = disks.get("TotalSizeInGB")
     if dig(entry, "EbsInfo").get("EbsOptimizedSupport") == "default":

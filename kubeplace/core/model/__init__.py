@@ -123,7 +123,7 @@ from kubeplace.core.model.selectors import (
     is_label_value,
 )
 from kubeplace.core.model.storage import Claim, StorageClass, Volume
-from kubeplace.core.model.store import AdmissionPlugins, Lineage, Store
+from kubeplace.core.model.store import AdmissionPlugins, InstanceTypes, Lineage, Store
 from kubeplace.core.model.tags import EVERY_POD, UNOWNED, WITH_TERMS, WITH_VOLUMES, Tag
 from kubeplace.core.model.taints import (
     BUILT_IN,
@@ -139,6 +139,7 @@ from kubeplace.core.model.taints import (
     untolerated,
 )
 from kubeplace.core.model.templates import (
+    DIGEST,
     JOB_UID_LABELS,
     RESTARTED_AT,
     defaulted,

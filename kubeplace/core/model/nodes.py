@@ -149,6 +149,7 @@ class InstanceType:
     price: float | None = None  # per hour, on demand; None if not known
     spot_price: float | None = None
     capacity_types: tuple[str, ...] = (ON_DEMAND,)  # how it can be bought, whether or not the price is known
+    stated: frozenset[str] = frozenset()  # the resources whose amount for pods the user's file gives, even if it is 0
 
     def price_as(self, capacity_type: str) -> float | None:
         return self.spot_price if capacity_type == SPOT else self.price

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from kubeplace.core.model import tags
 from kubeplace.core.model.node_info import NO_PODS, NodeInfo
-from kubeplace.core.model.nodes import Node
+from kubeplace.core.model.nodes import InstanceType, Node
 from kubeplace.core.model.notes import CLUSTER, Note, NoteKind
 from kubeplace.core.model.objects import Labels, Obj, dig, is_stored, key_of
 from kubeplace.core.model.pods import Pod, PodClass
 from kubeplace.core.model.selectors import Selector
 from kubeplace.core.model.tags import Tag
 from kubeplace.core.model.version import NEWEST, KubernetesVersion
+
+InstanceTypes: TypeAlias = tuple[list[InstanceType], list[Note]]  # with notes on where they came from
 
 
 class AdmissionPlugins(NamedTuple):
@@ -44,6 +46,7 @@ class Store:
         self.version: KubernetesVersion = NEWEST
         self.admission = AdmissionPlugins()
         self.dry_runs: Mapping[tuple[str, str], Pod] = {}  # a live API server's dry-run result for each pod set
+        self.instance_types: InstanceTypes | None = None  # those that the user gave for new nodes
         self.lineage = Lineage()
         self.priority_floor = 2**31  # no pod's priority is lower
         self._objects: dict[str, dict[str, Obj]] = {}
@@ -59,7 +62,7 @@ class Store:
         copy._node_info, copy._index = self._node_info.copy(), self._index.copy()
         copy.settings, copy.version, copy.admission = self.settings, self.version, self.admission
         copy.lineage, copy.sources, copy.dry_runs = self.lineage, self.sources, self.dry_runs
-        copy.priority_floor = self.priority_floor
+        copy.priority_floor, copy.instance_types = self.priority_floor, self.instance_types
         copy._has_replaced_pods = self._has_replaced_pods
         self._unshared = set()
         return copy

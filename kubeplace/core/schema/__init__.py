@@ -26,6 +26,7 @@ from kubeplace.core.schema.fields import (
     list_of,
     map_of,
     one_of,
+    only,
     prepared,
     quantity,
     quoted,

@@ -44,3 +44,6 @@ class RunningAutoscaler(Protocol):
 
     def verdict_on(self, key: str) -> str:
         """A sentence on what the autoscaler did for a Pending pod. Empty if there is nothing to report."""
+
+    def is_undecided(self, key: str) -> bool:
+        """Whether the real one may add a node for a Pending pod, for all that is known."""

@@ -138,14 +138,17 @@ def play(
     _note_unsimulated(world, actions)
     world.notes.update(dict.fromkeys(startup.notes()))
     pending = scheduling.messages() | queues.messages()
+    verdicts = {key: loop.verdict_on(key) for key in pending} if loop else {}
     held_back = scheduling.held_back() | queues.held_back()
+    for pod in (world.store.pods[key] for key in pending if loop and loop.is_undecided(key)):
+        held_back.add(pod.key)
+        world.note(f"Not checked: {pod.workload}. {verdicts[pod.key]}", NoteKind.NOT_CHECKED, pod.workload)
     deadlock = find_deadlock(world.scheduler) if pending and (settled or replay.is_idle) else None
     if deadlock:
         world.note(str(deadlock))
         deadlocked = (key for key in pending if store.pods[key].cls.owner in deadlock.owners)
         pending |= {key: f"Deadlock: {deadlock.summary}. {pending[key]}" for key in deadlocked}
     rollouts = controllers.unfinished_rollouts()  # this may add notes
-    verdicts = {key: loop.verdict_on(key) for key in pending} if loop else {}
     world.release_caches()
     return RunRecord(
         store=store,

@@ -5,11 +5,11 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from kubeplace.addons import kueue
-from kubeplace.addons.karpenter import NODE_POOL, managed
+from kubeplace.addons.karpenter import NODE_POOL, NodePool, managed
 from kubeplace.addons.kueue import SETTINGS
 from kubeplace.core import workloads
 from kubeplace.core.cluster import unchecked_in_cluster
-from kubeplace.core.model import Note, Obj, Pod, Ref, Store, counted, dig, listed
+from kubeplace.core.model import Note, Obj, Pod, Ref, Store, counted, listed
 from kubeplace.core.scheduler import Scheduler
 
 
@@ -88,7 +88,7 @@ def churn_scenarios(before: Store, after: Store, applied: list[str]) -> Iterator
     pools = [
         name
         for name, old in before.all(NODE_POOL).items()
-        if _launch_settings(old) != _launch_settings(after.all(NODE_POOL)[name])
+        if _launch_settings(old, before) != _launch_settings(after.all(NODE_POOL)[name], after)
     ]
     nodes = [node.name for node in before.nodes.values() if managed.pool_name(node) in pools]
     if actions := [_delete(f"Node/{name}") for name in nodes if name in after.nodes]:
@@ -97,11 +97,10 @@ def churn_scenarios(before: Store, after: Store, applied: list[str]) -> Iterator
         yield ChurnScenario("Once one of its pods is replaced", actions)
 
 
-def _launch_settings(pool: Obj) -> list[object]:
+def _launch_settings(manifest: Obj, store: Store) -> list[object]:
     """What decides which nodes a NodePool can launch."""
-    template = dig(pool, "spec", "template")
-    parts = (dig(template, "spec", field) for field in ("requirements", "taints"))
-    return [dig(pool, "spec", "limits"), dig(template, "metadata", "labels"), *parts]
+    pool = NodePool.of(manifest, store)
+    return [pool.limits, pool.all_rules, pool.taints, pool.why_unused(), pool.node_class.spec]
 
 
 def _queued_pods(before: Store, after: Store) -> list[str]:

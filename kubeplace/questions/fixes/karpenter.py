@@ -30,7 +30,7 @@ def unblock_pool(situation: Situation) -> Iterator[Step]:
     if situation.steps or not (found := situation.diagnosis.karpenter):
         return
     for objection in found.objections:
-        pool = NodePool.of(situation.store.all(NODE_POOL)[objection.pool])
+        pool = NodePool.of(situation.store.all(NODE_POOL)[objection.pool], situation.store)
         if objection.cause is PoolCause.LIMIT:
             yield from _raise_limit_steps(situation, pool)
         elif objection.cause is PoolCause.TAINT:

@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from kubeplace.core.cluster import Cluster, find_pod, frame, names_pod, store_of
+from kubeplace.core.cluster import Cluster, find_pod, frame, names_pod, store_of, with_instance_types
 from kubeplace.core.display import MAX_LINES, Document, Result, Section, html
-from kubeplace.core.io import Config, read_config
+from kubeplace.core.io import Config, Table, read_config
 from kubeplace.core.model import Pod, as_text
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.questions.diagnosis import Diagnosis, notes_on, sentence
@@ -156,7 +156,7 @@ def explanation_of(scheduler: Scheduler, pod: Pod, outcome: Outcome | None = Non
     return Explanation(original, answer)
 
 
-def explain(cluster: Cluster, pod: str, config: Config = None) -> Explanation:
+def explain(cluster: Cluster, pod: str, config: Config = None, *, instance_types: "Table | None" = None) -> Explanation:
     """Say which nodes can take a pod, and why the others cannot, as kube-scheduler would.
 
     Parameters
@@ -168,6 +168,8 @@ def explain(cluster: Cluster, pod: str, config: Config = None) -> Explanation:
         workload, such as ``"deployment/ml/api"``, the verdict is on all its Pending pods in the whole queue.
     config : path, dict or Profile, optional
         A KubeSchedulerConfiguration; kube-scheduler's defaults when left out.
+    instance_types : DataFrame, path or list of dict, optional
+        Those that Karpenter can launch, as for `Karpenter`. By default only the types of the nodes are known.
 
     Returns
     -------
@@ -184,6 +186,7 @@ def explain(cluster: Cluster, pod: str, config: Config = None) -> Explanation:
     >>> kp.explain(kp.example(), "ml/train").verdict
     'stuck'
     """
+    cluster = with_instance_types(cluster, instance_types)
     store = store_of(cluster)
     found = find_pod(store, pod)
     is_about_queue = found.waiting and not names_pod(store, pod)

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from kubeplace.core.cluster import Cluster, frame
-from kubeplace.core.io import Config
+from kubeplace.core.cluster import Cluster, frame, with_instance_types
+from kubeplace.core.io import Config, Table
 from kubeplace.core.model import gc_paused
 from kubeplace.questions.pending.placement import outcome_of
 from kubeplace.questions.pending.triage import triage
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def pending(cluster: Cluster, *, config: Config = None) -> "pd.DataFrame":
+def pending(cluster: Cluster, *, config: Config = None, instance_types: "Table | None" = None) -> "pd.DataFrame":
     """A row per workload with pods that `schedule` would leave Pending, the most pods first.
 
     Parameters
@@ -21,6 +21,8 @@ def pending(cluster: Cluster, *, config: Config = None) -> "pd.DataFrame":
         Left unchanged.
     config : path, dict or Profile, optional
         A KubeSchedulerConfiguration; kube-scheduler's defaults when left out.
+    instance_types : DataFrame, path or list of dict, optional
+        Those that Karpenter can launch, as for `Karpenter`. By default only the types of the nodes are known.
 
     Returns
     -------
@@ -40,6 +42,6 @@ def pending(cluster: Cluster, *, config: Config = None) -> "pd.DataFrame":
     from kubeplace.questions.pending.tables import PendingTable
 
     with gc_paused():
-        rows = triage(outcome_of(cluster, config))
+        rows = triage(outcome_of(with_instance_types(cluster, instance_types), config))
     types = {"workload": "string", "pods": "int64", "cause": "string", "detail": "string", "new_node_helps": "boolean"}
     return PendingTable(frame(rows, **types, new_node="string", pod="string", message="string"))

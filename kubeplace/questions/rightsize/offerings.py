@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from kubeplace.core.cluster import NewNode, NewNodes, ZoneLabels, instance_types_in, node_of_type, with_capacity_type
+from kubeplace.core.cluster import NewNode, NewNodes, ZoneLabels, enriched, node_of_type, with_capacity_type
 from kubeplace.core.model import (
     OS,
     SCORED,
@@ -38,15 +38,14 @@ class NodeOffering:
 
 def offerings_for(store: Store, types: list[InstanceType], *, priced: bool, spot: bool) -> list[NodeOffering]:
     """List the offerings for today's cluster, `store`. Without prices, every node costs 1."""
-    seen = {kind.name: kind for kind in instance_types_in(store)[0]}
-    types = [_enriched(kind, seen.get(kind.name)) for kind in types]
+    types = enriched(types, store)
     referenced = referenced_label_keys(store)
-    setups = pool_setups(store, {key for kind in types for key in kind.labels}, referenced, spot=spot)
+    setups = pool_setups(store, types, referenced, spot=spot)
     has_gpu_pool = any(setup.has_gpus for setup in setups)
     zones, zone_labels, new_nodes = _zones(store, types), ZoneLabels(store.nodes.values()), NewNodes(store)
     found: list[NodeOffering] = []
     for setup in setups:
-        for kind in types:
+        for kind in setup.node_class.configured(types) if setup.node_class else types:
             if gpus(kind.capacity) and has_gpu_pool and setup.has_gpus is False:
                 continue  # GPU types belong in the GPU pool, which has their taints and device plugin
             for labels, price in _purchase_options(setup, kind, priced):
@@ -78,14 +77,6 @@ def _purchase_options(
     for capacity_type in kind.capacity_types:
         if (capacity_type != SPOT or setup.has_spot) and not (priced and kind.price_as(capacity_type) is None):
             yield with_capacity_type(setup.labels, capacity_type), kind.price_as(capacity_type)
-
-
-def _enriched(kind: InstanceType, seen: InstanceType | None) -> InstanceType:
-    """Add the labels and devices that existing nodes of the type have, and that a table has no column for."""
-    if seen is None:
-        return kind
-    capacity, allocatable = seen.capacity | kind.capacity, seen.allocatable | kind.allocatable
-    return replace(kind, labels={**seen.labels, **kind.labels}, capacity=capacity, allocatable=allocatable)
 
 
 def _with_disk(kind: InstanceType, setup: PoolSetup) -> InstanceType:

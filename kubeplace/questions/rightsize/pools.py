@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice, product
 
+from kubeplace.addons.karpenter import NodeClass, NodePool, pool_name, pools_in
 from kubeplace.core import workloads
 from kubeplace.core.cluster import (
     CAPACITY_TYPE,
@@ -22,13 +23,12 @@ from kubeplace.core.model import (
     POOL_LABELS,
     REGION,
     ZONE,
+    InstanceType,
     Labels,
     Node,
-    Obj,
     Requirement,
     Store,
     Taint,
-    dig,
     gpus,
     storage,
     untolerated,
@@ -36,7 +36,6 @@ from kubeplace.core.model import (
 
 OWN_NAME = "own name"  # placeholder for the node's name, in labels whose value repeats it
 
-_NODE_POOL = "karpenter.sh/nodepool"
 _MAX_SETUPS, _MAX_VARIANTS = 24, 8
 
 
@@ -48,24 +47,25 @@ class PoolSetup:
     model: Node | None = None
     has_gpus: bool | None = None  # None if it may have any type
     has_spot: bool = False
+    node_class: NodeClass | None = None
 
     def admits(self, node: Node) -> bool:
         return all(rule.admits(node.labels.get(rule.key)) for rule in self.requirements)
 
 
-def pool_setups(store: Store, type_keys: set[str], referenced: set[str], *, spot: bool) -> list[PoolSetup]:
+def pool_setups(store: Store, types: list[InstanceType], referenced: set[str], *, spot: bool) -> list[PoolSetup]:
     """Return setups for Karpenter's NodePools and today's pools, plus a plain one if none is open to all pods."""
     nodes = [node for node in store.nodes.values() if not node.is_virtual and not node.is_control_plane]
     wants_spot = spot or any(map(is_spot, nodes)) or not referenced.isdisjoint(SPOT_LABELS)
-    zones = ZoneLabels(nodes)
+    zones, type_keys = ZoneLabels(nodes), {key for kind in types for key in kind.labels}
     own = {node: _pool_labels(node, type_keys, zones) for node in nodes}
-    node_pools = store.all("NodePool")
+    node_pools = {pool.name: pool for pool in pools_in(store, nodes)}
     setups = [
         replace(setup, has_spot=wants_spot)
         for name, pool in node_pools.items()
-        for setup in _of_node_pool(pool, [n for n in nodes if n.labels.get(_NODE_POOL) == name], own, type_keys)
+        for setup in _of_node_pool(pool, [n for n in nodes if pool_name(n) == name], own, types)
     ]
-    others = [node for node in nodes if node.labels.get(_NODE_POOL) not in node_pools]
+    others = [node for node in nodes if pool_name(node) not in node_pools]
     for members in _group_by_setup(others, own, referenced):
         setup = _of_members(members, own)
         setups.append(replace(setup, has_spot=spot or is_spot(members[0])))
@@ -124,29 +124,21 @@ def _of_members(members: list[Node], own: dict[Node, dict[str, str]]) -> PoolSet
 
 
 def _of_node_pool(
-    pool: Obj, members: list[Node], own: dict[Node, dict[str, str]], type_keys: set[str]
+    pool: NodePool, members: list[Node], own: dict[Node, dict[str, str]], types: list[InstanceType]
 ) -> Iterator[PoolSetup]:
     """Yield a setup for each combination of the labels that the NodePool leaves open and no type or zone determines."""
-    template = dig(pool, "spec", "template")
     base = _of_members(members, own) if members else PoolSetup()
-    labels = {**dig(template, "metadata", "labels"), _NODE_POOL: pool["metadata"]["name"], CAPACITY_TYPE: ON_DEMAND}
+    labels = {**pool.labels, CAPACITY_TYPE: ON_DEMAND}
+    type_keys = {key for kind in pool.node_class.configured(types) for key in kind.labels}
     determined = {*type_keys, *labels, ZONE, REGION}
-    rules = [Requirement.of(each) for each in dig(template, "spec", "requirements")]
-    rules = [_as_upstream(rule) for rule in rules if rule.key in determined or rule.operator == "In"]
+    rules = [rule for rule in pool.rules if rule.key in determined or rule.operator == "In"]
     choices = {rule.key: rule.values for rule in rules if rule.key not in determined and not is_type_label(rule.key)}
     for values in islice(product(*choices.values()), _MAX_VARIANTS):
         yield replace(
             base,
             labels={**base.labels, **labels, **dict(zip(choices, values, strict=True))},
-            taints=tuple(map(Taint.of, dig(template, "spec", "taints"))),
+            taints=tuple(pool.taints),
+            node_class=pool.node_class,
             requirements=tuple(rule for rule in rules if rule.key in determined or rule.key in choices),
             has_gpus=None,
         )
-
-
-def _as_upstream(rule: Requirement) -> Requirement:
-    """Rewrite Karpenter's Gte and Lte operators as Kubernetes' Gt and Lt."""
-    step = {"Gte": -1, "Lte": 1}.get(rule.operator)
-    if step is None or len(rule.values) != 1 or not rule.values[0].isdecimal():
-        return rule
-    return Requirement(rule.key, rule.operator[:2], (str(int(rule.values[0]) + step),))

@@ -41,6 +41,7 @@ from kubeplace.core.model import (
 )
 from kubeplace.errors import InputError
 
+_STATES = {"reserved_cpu": CPU, "reserved_memory": MEMORY, "pods": PODS, "ephemeral_storage": STORAGE}
 PRICE = "kubeplace.dev/price-per-hour"
 
 
@@ -140,6 +141,7 @@ class _RowReader:
             price=sheet.get(row, "price", self.cells.price, None),
             spot_price=spot_price,
             capacity_types=(ON_DEMAND,) if spot_price is None else (ON_DEMAND, SPOT),
+            stated=frozenset({GPU, *(resource for column, resource in _STATES.items() if column in sheet.rows[row])}),
         )
 
     def _with_units(self, **columns: str) -> Cells:
