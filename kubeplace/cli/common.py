@@ -27,7 +27,10 @@ def add_files(parser: argparse.ArgumentParser) -> None:
 
 def add_load_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", "--namespace", help="for the manifests that name none (default: default)")
-    parser.add_argument("--kubernetes", metavar="VERSION", help="1.32, 1.33 or 1.34 (default: that of the nodes)")
+    parser.add_argument("--kubernetes", metavar="VERSION", help="1.32 to 1.37 (default: that of the nodes, or 1.36)")
+    parser.add_argument(
+        "--feature-gates", metavar="GATES", help="like A=true,B=false (default: as the version and the snapshot show)"
+    )
     parser.add_argument(
         "--admission-plugins",
         metavar="NAMES",
@@ -62,6 +65,7 @@ def load_cluster(arguments: argparse.Namespace, files: Sequence[str] | None = No
         *sources(arguments.files if files is None else files),
         namespace=arguments.namespace,
         kubernetes=arguments.kubernetes,
+        feature_gates=arguments.feature_gates,
         admission_plugins=arguments.admission_plugins,
         trust_webhooks=arguments.trust_webhook,
     )

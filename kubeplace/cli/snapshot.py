@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--kubernetes", metavar="VERSION", help="to save with the snapshot (default: that of the nodes)"
     )
+    parser.add_argument("--feature-gates", metavar="GATES", help="like A=true,B=false, to save with it")
     parser.add_argument("--admission-plugins", metavar="NAMES", help="the optional ones that are on, to save with it")
     parser.add_argument("--kinds", metavar="FILE", help="WorkloadKind manifests, to list those custom resources too")
 
@@ -38,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         kinds=arguments.kinds,
         timeout=arguments.timeout,
         kubernetes=arguments.kubernetes,
+        feature_gates=arguments.feature_gates,
         admission_plugins=arguments.admission_plugins,
     )
     for note in cluster.notes:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NewType
 
 from kubeplace.core.io import boolean, number, read_options, whole, word_list
-from kubeplace.core.model import NEWEST, KubernetesVersion, duration, is_label_key
+from kubeplace.core.model import DEFAULT_VERSION, KubernetesVersion, duration, is_label_key
 from kubeplace.errors import InputError, suggestion
 
 Ratio = NewType("Ratio", float)
@@ -93,7 +93,7 @@ class Flags:
     scale_down_candidates_pool_min_count: int = 50
 
 
-def read_flags(given: Mapping[str, Any], version: KubernetesVersion = NEWEST) -> Flags:
+def read_flags(given: Mapping[str, Any], version: KubernetesVersion = DEFAULT_VERSION) -> Flags:
     """Parse and validate the flags. Those that are not given get the defaults of the Kubernetes version."""
     readers = {field.name: _READERS[field.type] for field in fields(Flags)}
     readers["expendable_pods_priority_cutoff"] = partial(whole, signed=True)

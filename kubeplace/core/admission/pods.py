@@ -61,7 +61,7 @@ def admit_pod(pod: Obj, store: Store) -> Obj:
         raise Missing(why)
     pod = deep_copy(pod)
     spec = pod.setdefault("spec", {})
-    if not store.version.pod_level_resources:
+    if "PodLevelResources" not in store.version.gates:
         spec.pop("resources", None)  # the API server drops a field whose feature is off
     _set_defaults(spec)
     _apply_limit_ranges(pod, store)

@@ -15,7 +15,7 @@ from kubeplace.core.cluster.names import Nodes
 from kubeplace.core.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
 from kubeplace.core.cluster.pod_edits import SetNodeSelector, SetRequests, Tolerate, Untolerate
 from kubeplace.core.cluster.saving import manifests_of
-from kubeplace.core.cluster.settings import settings_from
+from kubeplace.core.cluster.settings import FeatureGates, settings_from
 from kubeplace.core.io import MAX_FILE_BYTES, Source, Table, save
 from kubeplace.core.model import Store, as_text, counted
 from kubeplace.errors import InputError
@@ -48,8 +48,13 @@ class Cluster:
 
     @property
     def kubernetes(self) -> str:
-        """The version whose answers you get, such as ``"1.33"``: as given, else from the nodes, else the newest."""
+        """The version whose answers you get, such as ``"1.33"``: as given, else from the nodes, else 1.36."""
         return str(self._store.version)
+
+    @property
+    def feature_gates(self) -> list[str]:
+        """The modelled feature gates that are on: as given, else as stored objects show, else the version's own."""
+        return sorted(self._store.version.gates)
 
     @property
     def admission_plugins(self) -> list[str]:
@@ -330,6 +335,7 @@ def load(
     *sources: Source,
     namespace: str | None = None,
     kubernetes: str | None = None,
+    feature_gates: FeatureGates | None = None,
     admission_plugins: Iterable[str] | None = None,
     trust_webhooks: Iterable[str] = (),
     max_bytes: int = MAX_FILE_BYTES,
@@ -347,7 +353,10 @@ def load(
     namespace : str, optional
         For the manifests that name none, as those of ``helm template`` do. By default ``default``.
     kubernetes : str, optional
-        ``"1.32"``, ``"1.33"`` or ``"1.34"``. By default that of the nodes. Any other gets the nearest, with a note.
+        ``"1.32"`` to ``"1.37"``. By default that of the nodes, else 1.36. Any other gets the nearest, with a note.
+    feature_gates : dict or str, optional
+        Like ``{"DRADeviceTaints": True}`` or ``"DRADeviceTaints=true"``. The other gates are on if the version has
+        them on by default, or if a stored object has a field that needs them.
     admission_plugins : list of str, optional
         Which of ``PodNodeSelector`` and ``ExtendedResourceToleration`` are on. By default inferred from the pods.
     trust_webhooks : list of str
@@ -369,10 +378,10 @@ def load(
     >>> room = {"cpu": "4", "memory": "16Gi", "pods": "110"}
     >>> node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}, "status": {"allocatable": room}}
     >>> load(node).kubernetes
-    '1.34'
+    '1.36'
     """
     store = Store()
-    store.settings = settings_from(kubernetes, admission_plugins, trust_webhooks)
+    store.settings = settings_from(kubernetes, feature_gates, admission_plugins, trust_webhooks)
     load_into(store, sources, namespace=namespace, max_bytes=max_bytes)
     return Cluster(store)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from kubeplace.core.cluster.cluster import Cluster
 from kubeplace.core.cluster.loading import load_into
-from kubeplace.core.cluster.settings import settings_from
+from kubeplace.core.cluster.settings import FeatureGates, settings_from
 from kubeplace.core.io import Table, read_nodes, read_pods
 from kubeplace.core.model import Store
 
@@ -14,6 +14,7 @@ def from_frames(
     pods: "Table | None" = None,
     *,
     kubernetes: str | None = None,
+    feature_gates: FeatureGates | None = None,
     admission_plugins: Iterable[str] | None = None,
 ) -> Cluster:
     """Build a cluster from DataFrames or CSV files.
@@ -29,7 +30,7 @@ def from_frames(
     pods : DataFrame, path or open file, optional
         `name`, `cpu`, `memory`, and optionally `replicas`, `gpu`, `priority`, `tolerations`, `node_selector`,
         `namespace`, `labels` and `node`. A row with `replicas` is a Deployment. Pods without a `node` are Pending.
-    kubernetes, admission_plugins : optional
+    kubernetes, feature_gates, admission_plugins : optional
         As for `load`.
 
     Returns
@@ -47,7 +48,7 @@ def from_frames(
     <Cluster: 2 nodes, 0 pods, 0 Pending>
     """
     store = Store()
-    store.settings = settings_from(kubernetes, admission_plugins)
+    store.settings = settings_from(kubernetes, feature_gates, admission_plugins)
     node_objects, node_notes = read_nodes(nodes)
     pod_objects, pod_notes = ([], []) if pods is None else read_pods(pods)
     store.notes = node_notes + pod_notes

@@ -6,7 +6,7 @@ from functools import partial
 
 from kubeplace.core.cluster.cluster import Cluster
 from kubeplace.core.cluster.loading import load_documents
-from kubeplace.core.cluster.settings import settings_from
+from kubeplace.core.cluster.settings import FeatureGates, settings_from
 from kubeplace.core.io import Client, Document, Source, Unlisted, connect, not_loaded, read
 from kubeplace.core.model import Note, Obj, Store, gc_paused, progress
 from kubeplace.core.schema import WORKLOAD_KIND
@@ -19,6 +19,7 @@ def from_kubeconfig(
     *,
     timeout: float = 60,
     kubernetes: str | None = None,
+    feature_gates: FeatureGates | None = None,
     admission_plugins: Iterable[str] | None = None,
     kinds: Source | None = None,
 ) -> Cluster:
@@ -36,7 +37,7 @@ def from_kubeconfig(
         By default the current one.
     timeout
         Seconds to wait for each answer from the server, retries of a busy one included.
-    kubernetes, admission_plugins
+    kubernetes, feature_gates, admission_plugins
         As for `load`.
     kinds
         WorkloadKind manifests, or a file of them. The custom resources that they describe are listed too.
@@ -57,7 +58,7 @@ def from_kubeconfig(
     >>> cluster = from_kubeconfig(context="staging")  # doctest: +SKIP
     """
     store = Store()
-    store.settings = settings_from(kubernetes, admission_plugins)
+    store.settings = settings_from(kubernetes, feature_gates, admission_plugins)
     store.sources = ("the live cluster",)
     notes: list[Note] = []
     documents = [] if kinds is None else list(read(kinds, notes))

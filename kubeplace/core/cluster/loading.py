@@ -99,13 +99,15 @@ def load_documents(store: Store, documents: Iterable[Document], notes: list[Note
         store.notes = list(dict.fromkeys(store.notes + notes))
         settings.choose_version(store, [Node.of(each.obj) for each in rest if each.obj["kind"] == "Node"])
         admitted = {reference_to(each.obj): each.obj for each in rest if each.admitted}
+        settings.choose_gates(store, admitted.values(), has_admitted_pods)
         namespaces = {reference_to(each.obj): each.obj for each in rest if each.obj["kind"] == "Namespace"}
         settings.choose_admission_plugins(store, admitted | namespaces, has_admitted_pods)
         old = {name: obj for name in written if (obj := admitted.get(name) or store.manifest(name))}
         if admitted or has_admitted_pods:
             update_coverage_notes(store, rest)
         _put_all(store, rest)
-        if not store.version.resize_status and (has_admitted_pods or any(each.obj["kind"] == "Pod" for each in rest)):
+        has_pods = has_admitted_pods or any(each.obj["kind"] == "Pod" for each in rest)
+        if has_pods and "InPlacePodVerticalScaling" not in store.version.gates:
             settings.forget_resizes(store)
         queueing.gate.after_load(store)
         pod_security.update_notes(store, workloads.with_pods(store, written.values()))

@@ -1,19 +1,46 @@
-"""The settings that a snapshot does not state: its Kubernetes version and admission plugins, given or inferred."""
+"""The settings that a snapshot does not state: its Kubernetes version, feature gates and admission plugins."""
 
 from collections.abc import Iterable, Mapping
 
 from kubeplace.core.admission import optional_plugins
-from kubeplace.core.io import word_list
-from kubeplace.core.model import AdmissionPlugins, Node, Obj, Pod, Store, minor_of, minor_of_nodes, nearest_version
+from kubeplace.core.io import feature_gates, word_list
+from kubeplace.core.model import (
+    GATED_FIELDS,
+    GATES,
+    SPEED_GATES,
+    AdmissionPlugins,
+    Node,
+    Obj,
+    Pod,
+    Store,
+    dig,
+    has_field,
+    is_stored,
+    minor_of,
+    minor_of_nodes,
+    nearest_version,
+)
+
+FeatureGates = Mapping[str, bool] | str
+
+_GATE_SETTINGS = ("feature_gates", "shown_gates")
+_TEMPLATE_PATHS = dict.fromkeys(
+    ("DaemonSet", "Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet"), ("spec", "template")
+) | {"CronJob": ("spec", "jobTemplate", "spec", "template")}
 
 
 def settings_from(
-    kubernetes: str | None, admission_plugins: Iterable[str] | None, trust_webhooks: Iterable[str] = ()
+    kubernetes: str | None,
+    feature_gates: FeatureGates | None,
+    admission_plugins: Iterable[str] | None,
+    trust_webhooks: Iterable[str] = (),
 ) -> Obj:
     """The user's choices as plain data, for `Store.settings`."""
     settings: Obj = {}
     if kubernetes is not None:
         settings["kubernetes"] = f"1.{minor_of(kubernetes)}"
+    if feature_gates is not None and (gates := _read_gates(feature_gates)):
+        settings["feature_gates"] = gates
     if admission_plugins is not None:
         settings["admission_plugins"] = optional_plugins.checked_names(admission_plugins)
     if trusted := list(word_list(trust_webhooks, "trust_webhooks")):
@@ -21,10 +48,17 @@ def settings_from(
     return settings
 
 
+def _read_gates(given: object) -> dict[str, bool]:
+    return feature_gates([*GATES, *SPEED_GATES], given, "feature_gates")
+
+
 def restore(store: Store, saved: Obj) -> None:
     """Restore the settings that were saved with a cluster. Those that the user gives take precedence."""
-    chosen = settings_from(saved.get("kubernetes"), saved.get("admission_plugins"), saved.get("trust_webhooks", ()))
-    store.settings = saved | chosen | store.settings
+    chosen = settings_from(
+        saved.get("kubernetes"), None, saved.get("admission_plugins"), saved.get("trust_webhooks", ())
+    )
+    gates = {name: _read_gates(saved[name]) | store.settings.get(name, {}) for name in _GATE_SETTINGS if name in saved}
+    store.settings = saved | chosen | store.settings | gates
 
 
 def choose_version(store: Store, new_nodes: list[Node]) -> None:
@@ -35,8 +69,30 @@ def choose_version(store: Store, new_nodes: list[Node]) -> None:
     if minor is None:
         return
     store.version = nearest_version(minor)
-    if store.version.stands_in_for:
-        store.note(store.version.remark())
+    for remark in store.version.remarks():
+        store.note(remark)
+
+
+def choose_gates(store: Store, objects: Iterable[Obj], has_new_pods: bool) -> None:
+    """Set the gates as given, else as stored objects show, else by default. `objects` are those being loaded."""
+    stored: dict[str, list[Obj]] = {"Pod": []}
+    if has_new_pods:  # replicas share their spec, and a status matters only if it has resources
+        pods = [pod for pod in store.pods.values() if "uid" in pod.metadata]
+        stored["Pod"] += ({"spec": spec.manifest} for spec in {pod.spec for pod in pods})
+        stored["Pod"] += ({"status": pod.status} for pod in pods if "resources" in pod.status)
+    for obj in filter(is_stored, objects):
+        stored.setdefault(obj["kind"], []).append(obj)
+        if path := _TEMPLATE_PATHS.get(obj["kind"]):
+            stored["Pod"].append(dig(obj, *path))
+    defaults = store.version.with_gates({}).gates
+    shown = {
+        gate: True
+        for gate, kind, path in GATED_FIELDS
+        if gate not in defaults and any(has_field(obj, path) for obj in stored.get(kind, ()))
+    }
+    if shown := store.settings.get("shown_gates", {}) | shown:  # saved, since the object that shows it may be deleted
+        store.settings = store.settings | {"shown_gates": shown}
+    store.version = store.version.with_gates(shown | store.settings.get("feature_gates", {}))
 
 
 def choose_admission_plugins(store: Store, objects: Mapping[str, Obj], has_new_evidence: bool) -> None:

@@ -72,6 +72,8 @@ def feature_gates(known: Sequence[str], value: object, name: str) -> dict[str, b
     if not isinstance(value, Mapping):
         raise InputError(f"must be like '{known[0]}=true', or a dict, not {value!r}.", field=name)
     for gate in (gate for gate in value if gate not in known):
-        hint = suggestion(str(gate), known, f"The gates are {', '.join(known)}.")
-        raise InputError(f"{gate!r} is no feature gate.{hint}", field=name)
+        hint = suggestion(str(gate), known)
+        raise InputError(
+            f"{gate!r} is no feature gate that is modelled.{hint} Those are {', '.join(known)}.", field=name
+        )
     return {gate: boolean(setting, f"{name}.{gate}") for gate, setting in value.items()}

@@ -47,6 +47,7 @@ from kubeplace.core.model.objects import (
     deep_copy,
     dig,
     fingerprint,
+    has_field,
     is_stored,
     key_of,
     reference_to,
@@ -148,5 +149,14 @@ from kubeplace.core.model.templates import (
     with_digest_of_dropped,
 )
 from kubeplace.core.model.verdict import EXIT_CODES, FITS, verdict_of
-from kubeplace.core.model.version import NEWEST, KubernetesVersion, minor_of, minor_of_nodes, nearest_version
+from kubeplace.core.model.version import (
+    DEFAULT_VERSION,
+    GATED_FIELDS,
+    GATES,
+    SPEED_GATES,
+    KubernetesVersion,
+    minor_of,
+    minor_of_nodes,
+    nearest_version,
+)
 from kubeplace.core.model.words import abridged, and_more, counted, listed, short_names

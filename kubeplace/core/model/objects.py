@@ -69,6 +69,22 @@ def dig(obj: Mapping[str, Any] | None, *path: str) -> Any:
     return value
 
 
+def has_field(holder: Any, path: str) -> bool:
+    """Whether the field at a dotted path is set, in any entry of the lists on the way.
+
+    >>> has_field({"ports": [{"name": "a"}, {"name": "b"}]}, "ports.name=b"), has_field({"ports": []}, "ports")
+    (True, False)
+    """
+    steps, _, wanted = path.partition("=")
+    values = [holder]
+    for step in filter(None, steps.split(".")):
+        found = [value[step] for value in values if isinstance(value, dict) and step in value]
+        values = [entry for value in found for entry in (value if isinstance(value, list) else [value])]
+        if not values:
+            return False
+    return wanted in values if wanted else any(values)
+
+
 def replaced(obj: Obj, *path: str, value: Any) -> Obj:
     """Return a copy with `value` at `path`, sharing all other fields. None removes the field."""
     step, *rest = path

@@ -13,7 +13,7 @@ from kubeplace.core.model.objects import Labels, Obj, dig, is_stored, key_of
 from kubeplace.core.model.pods import Pod, PodClass
 from kubeplace.core.model.selectors import Selector
 from kubeplace.core.model.tags import Tag
-from kubeplace.core.model.version import NEWEST, KubernetesVersion
+from kubeplace.core.model.version import DEFAULT_VERSION, KubernetesVersion
 
 InstanceTypes: TypeAlias = tuple[list[InstanceType], list[Note]]  # with notes on where they came from
 
@@ -43,7 +43,7 @@ class Store:
         self.notes: list[Note] = []
         self.sources: tuple[str, ...] = ()  # the files that were loaded, or a description of another source
         self.settings: Obj = {}  # the options that the user gave at load; replaced whole, never modified
-        self.version: KubernetesVersion = NEWEST
+        self.version: KubernetesVersion = DEFAULT_VERSION
         self.admission = AdmissionPlugins()
         self.dry_runs: Mapping[tuple[str, str], Pod] = {}  # a live API server's dry-run result for each pod set
         self.instance_types: InstanceTypes | None = None  # those that the user gave for new nodes

@@ -1,7 +1,7 @@
 """The Kubernetes versions that kubeplace models, and all that differs between them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from kubeplace.core.model.nodes import Node
@@ -10,23 +10,67 @@ from kubeplace.errors import InputError
 
 _RELEASE = re.compile(r"v?1\.([0-9]{1,3})(?:[.+-].*)?")
 
+# The feature gates that are modelled, each with the first minor version in which it is on by default.
+GATES: dict[str, int | None] = {
+    "InPlacePodVerticalScaling": 33,
+    "PodLevelResources": 34,
+    "ContainerRestartRules": 35,
+    "ImageVolume": 35,
+    "PodTopologyLabelsAdmission": 35,
+    "InPlacePodLevelResourcesVerticalScaling": 36,
+    "MutablePodResourcesForSuspendedJobs": 36,
+    "MutableSchedulingDirectivesForSuspendedJobs": 36,
+    "NodeDeclaredFeatures": 36,
+    "RestartAllContainersOnContainerExits": 36,
+    "MaxUnavailableStatefulSet": 37,
+    "StorageCapacityScoring": 37,
+    "VolumeLimitScaling": 37,
+    "TaintTolerationComparisonOperators": None,
+    # Devices
+    "DRAAdminAccess": 34,
+    "DRAPrioritizedList": 34,
+    "DRAConsumableCapacity": 36,
+    "DRADeviceBindingConditions": 36,
+    "DRADeviceTaints": 36,
+    "DRAExtendedResource": 36,
+    "DRAPartitionableDevices": 36,
+    "DRADeviceTaintRules": 37,
+    # Gangs
+    "GangScheduling": None,
+    "GenericWorkload": None,
+}
+# These are accepted, and change no answer: they decide only how fast the scheduler works.
+SPEED_GATES = ("OpportunisticBatching", "SchedulerAsyncAPICalls", "SchedulerAsyncPreemption")
+
+# The API server drops or refuses a field whose gate is off, so a stored object that has the field shows that it is on.
+# Each row is a gate, a kind and a path. A path goes through lists, and may end in `=value`; an empty one is any object
+# of the kind. A path in a pod's spec also holds for the templates of the built-in workloads.
+GATED_FIELDS = (
+    ("PodLevelResources", "Pod", "spec.resources"),
+    ("TaintTolerationComparisonOperators", "Pod", "spec.tolerations.operator=Gt"),
+    ("TaintTolerationComparisonOperators", "Pod", "spec.tolerations.operator=Lt"),
+)
+
 
 @dataclass(frozen=True)
 class KubernetesVersion:
-    """The defaults are those of the newest version."""
+    """The defaults are those of 1.34. What a feature gate decides is in `gates`, and has no field."""
 
     minor: int
+    gates: frozenset[str] = frozenset()  # the feature gates that are on
     stands_in_for: int | None = None  # the cluster's own minor version, if that is not modelled
+    is_recorded: bool = True  # else its rules were only read from its source
 
     # What counts
-    pod_level_resources: bool = True
     sidecar_host_ports: bool = True
-    resize_status: bool = True
     balances_pods_without_requests: bool = False
+    scores_change_in_balance: bool = False
 
     # kube-scheduler's words
     message_names_taint: bool = False
-    dynamic_resources_post_filter: bool = True  # "no new claims to deallocate"
+    dynamic_resources_post_filter: bool = True
+    nothing_to_deallocate_message: str = "no new claims to deallocate"
+    preemption_message: str = ""  # after a preemption that succeeds
     preemption_skips_small_nodes: bool = True  # else a node that is too small has "No preemption victims found"
     volume_affinity_message: str = "node(s) didn't match PersistentVolume's node affinity"
     claim_in_use_message: str = (
@@ -40,18 +84,27 @@ class KubernetesVersion:
     def __str__(self) -> str:
         return f"1.{self.minor}"
 
-    def remark(self) -> str:
-        return (
-            f"Kubernetes 1.{self.stands_in_for} is not modelled. These are the answers of {self}, the nearest that is,"
-            " whose words and scores may differ."
-        )
+    def remarks(self) -> list[str]:
+        remarks = []
+        if self.stands_in_for:
+            remarks.append(
+                f"Kubernetes 1.{self.stands_in_for} is not modelled. These are the answers of {self}, the nearest that"
+                " is, whose words and scores may differ."
+            )
+        if not self.is_recorded:
+            remarks.append(f"The rules of Kubernetes {self} were read from its source, and not tested against it.")
+        return remarks
+
+    def with_gates(self, chosen: Mapping[str, bool]) -> "KubernetesVersion":
+        """The version with its default gates, but for those that are `chosen`."""
+        defaults = {gate: since is not None and since <= self.minor for gate, since in GATES.items()}
+        return replace(self, gates=frozenset(gate for gate, default in defaults.items() if chosen.get(gate, default)))
 
 
-NEWEST = KubernetesVersion(34)
+_1_34 = KubernetesVersion(34)
 _1_33 = replace(
-    NEWEST,
+    _1_34,
     minor=33,
-    pod_level_resources=False,
     sidecar_host_ports=False,
     message_names_taint=True,
     dynamic_resources_post_filter=False,
@@ -62,7 +115,6 @@ _1_33 = replace(
 _1_32 = replace(
     _1_33,
     minor=32,
-    resize_status=False,
     balances_pods_without_requests=True,
     volume_affinity_message="node(s) had volume node affinity conflict",
     autoscaler_flags=(
@@ -71,7 +123,17 @@ _1_32 = replace(
         ("blocking_system_pod_distruption_timeout", float("inf")),
     ),
 )
-VERSIONS = (_1_32, _1_33, NEWEST)
+_1_35 = replace(_1_34, minor=35)
+_1_36 = replace(_1_35, minor=36, scores_change_in_balance=True)
+_1_37 = replace(
+    _1_36,
+    minor=37,
+    is_recorded=False,
+    nothing_to_deallocate_message="",
+    preemption_message="found a potential placement for pod on node {node}, preempting {victims} victims",
+)
+VERSIONS = tuple(version.with_gates({}) for version in (_1_32, _1_33, _1_34, _1_35, _1_36, _1_37))
+DEFAULT_VERSION = [version for version in VERSIONS if version.is_recorded][-1]
 
 
 def nearest_version(minor: int) -> KubernetesVersion:

@@ -201,12 +201,16 @@ class Scheduler:
             if name == "DefaultPreemption":
                 outcome = preempt(framework, pod, unresolvable, draw)
                 if isinstance(outcome, list):
+                    if words := version.preemption_message.format(
+                        node=outcome[0].node, victims=len(outcome[0].victims)
+                    ):
+                        message = f"{message} preemption: {words}"
                     return NoFit(message, outcome)
                 remarks.append(f"preemption: {outcome}")
             elif version.dynamic_resources_post_filter and refusal:
                 return NoFit(f"{message} not found", [])  # an upstream bug: its PreFilter state is missing
-            elif version.dynamic_resources_post_filter:
-                remarks.append("no new claims to deallocate")
+            elif version.dynamic_resources_post_filter and version.nothing_to_deallocate_message:
+                remarks.append(version.nothing_to_deallocate_message)
         return NoFit(f"{message} {', '.join(remarks)}".rstrip(), [])
 
     def _clone(self, state: State, rng: random.Random) -> "Scheduler":

@@ -28,8 +28,7 @@ def notes_on_cluster(store: Store, feasible: int) -> Iterator[str]:
         yield SAMPLING
     if store.is_snapshot() and not any(store.requested(node) for node in store.nodes):
         yield "No running pod is loaded, so every node looks empty. Take the snapshot with pods from all namespaces."
-    if store.version.stands_in_for:
-        yield store.version.remark()
+    yield from store.version.remarks()
 
 
 def _on_pod(diagnosis: Diagnosis) -> Iterator[str]:
