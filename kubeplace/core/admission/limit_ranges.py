@@ -1,4 +1,4 @@
-"""The LimitRanger admission plugin: defaults for containers, then bounds on containers and pods."""
+"""The LimitRanger admission plugin: defaults for containers, then bounds on containers, pods and claims."""
 
 from collections.abc import Iterator
 
@@ -18,6 +18,7 @@ from kubeplace.core.model import (
     pod_limits,
     readable,
     requests_of,
+    storage,
 )
 from kubeplace.core.schema import Finding
 
@@ -60,6 +61,20 @@ def violations(spec: Obj, rules: list[tuple[str, Obj]]) -> Iterator[Finding]:
         for path, requests, limits in checked:
             for problem in _out_of_range(rule, requests, limits):
                 yield Finding(("spec", *path), f"LimitRange {key} wants, per {rule['type'].lower()}, {problem}.")
+
+
+def claim_out_of_range(claim: Obj, store: Store) -> str | None:
+    """Why a LimitRange would refuse to create or to update a claim. Both bounds apply to its request."""
+    size = storage.Claim(claim).size
+    for key, rule in rules_for(claim["metadata"]["namespace"], store):
+        if rule.get("type") == storage.CLAIM:
+            least, most = (amounts(rule.get(bound, {})).get("storage", size) for bound in ("min", "max"))
+            if not least <= size <= most:
+                word, bound = ("least", least) if size < least else ("most", most)
+                return (
+                    f"LimitRange {key} wants, per claim, a storage request of at {word} {readable('storage', bound)}."
+                )
+    return None
 
 
 def _out_of_range(rule: Obj, requests: Amounts, limits: Amounts) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""ResourceQuotas on objects other than pods: which new workloads, Services and claims the API server would refuse."""
+"""ResourceQuotas on objects other than pods: which workloads, Services and claims the API server would refuse."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,13 +19,15 @@ class _NewObject(NamedTuple):
 
 
 def refused_objects(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj] = ()) -> Iterator[tuple[str, str]]:
-    """Yield each object that would exceed a quota of `before`, and why. The objects are created in order.
+    """Yield each object that would exceed a quota of `before`, and why. The objects are applied in order.
+
+    One that `before` has already is charged what it adds, as when a claim grows.
 
     `rolling_out` are existing workloads, with their new templates.
     """
     if not before.all(QUOTA):
         return
-    new_objects = [each for obj in new for each in (_NewObject(obj, "it", _usage(obj)), *_intermediate_objects(obj))]
+    new_objects = [each for obj in new for each in _added_by(obj, before.find(reference_to(obj)))]
     new_objects += [each for obj in rolling_out for each in _intermediate_objects(obj)]
     for quota in quotas_in(before):
         counted = [each for each in new_objects if each.cause["metadata"].get("namespace") == quota.namespace]
@@ -37,6 +39,12 @@ def quota_notes(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj] = 
     """Yield `refused_objects` as notes, for an answer that still counts the pods of a refused workload."""
     for reference, why in refused_objects(before, new, rolling_out):
         yield Note(f"{reference}: {why}", NoteKind.PODS_NOT_MODELLED, reference)
+
+
+def _added_by(obj: Obj, old: Obj | None) -> list[_NewObject]:
+    if old:
+        return [_NewObject(obj, "it", Counter(_usage(obj)) - Counter(_usage(old)))]
+    return [_NewObject(obj, "it", _usage(obj)), *_intermediate_objects(obj)]
 
 
 def _refused_by(quota: Quota, used: Counter[str], new_objects: list[_NewObject]) -> Iterator[tuple[str, str]]:

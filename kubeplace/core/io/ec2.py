@@ -147,7 +147,7 @@ def _without_nulls(value: Any) -> Any:
     """AWS's SDKs write null for what a type lacks, where its command line leaves the field out."""
     if isinstance(value, dict):
         return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
-    return [_without_nulls(inner) for inner in value] if isinstance(value, list) else value
+    return [_without_nulls(inner) for inner in value if inner is not None] if isinstance(value, list) else value
 
 
 def _type_labels(entry: Obj) -> dict[str, object]:

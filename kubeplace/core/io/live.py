@@ -4,6 +4,7 @@ import json
 import os
 import re
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -198,11 +199,24 @@ def connect(path: str | os.PathLike[str] | None, context: str | None, timeout: f
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout <= 86_400:
         raise InputError("must be a number of seconds above 0, and at most a day.", field="timeout")
     login = log_in(path, context)
-    from kubernetes.client.rest import RESTClientObject
-
-    # The client's own calls know no custom resources, and cannot repeat a header as impersonation does.
-    with RESTClientObject(login.settings).pool_manager as pool:
+    with _pool_for(login) as pool:
         yield Client(pool, login, float(timeout))
+
+
+def _pool_for(login: Login) -> Any:
+    """The client's own calls know no custom resources, and cannot repeat a header as impersonation does."""
+    from kubernetes.client.rest import RESTClientObject
+    from urllib3.exceptions import DependencyWarning, LocationValueError
+
+    proxy = "The proxy in the kubeconfig's proxy-url, or in HTTPS_PROXY or HTTP_PROXY,"  # its URL may hold a password
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DependencyWarning)
+            return RESTClientObject(login.settings).pool_manager
+    except ImportError:
+        raise KubeplaceError(f"{proxy} is a SOCKS proxy, which needs a package: pip install PySocks") from None
+    except LocationValueError:
+        raise InputError(f"{proxy} must be a URL that starts with http://, https:// or socks5://.") from None
 
 
 def _root(version: str) -> str:

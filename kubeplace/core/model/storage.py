@@ -11,6 +11,7 @@ from kubeplace.core.model.store import Store
 
 CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+NO_PARAMETERS = "none"  # the digest of a StorageClass that has none
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 TOPOLOGY_UNKNOWN = "kubeplace.dev/reach-unknown"  # on a volume that was made before its pod had a node

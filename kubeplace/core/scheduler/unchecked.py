@@ -1,8 +1,9 @@
 """What affects a pod's placement but is not modelled, or not loaded. Such a pod is never reported as a plain fit."""
 
+import json
 from collections.abc import Iterator
 
-from kubeplace.core.admission import queueing
+from kubeplace.core.admission import limit_ranges, queueing
 from kubeplace.core.model import (
     MIGRATED_DISKS,
     OS,
@@ -16,6 +17,7 @@ from kubeplace.core.model import (
     StorageClass,
     Store,
     dig,
+    is_stored,
     storage,
     tags,
     untolerated,
@@ -57,14 +59,24 @@ def _holds(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
     if gates := ", ".join(name for name in names if name != queueing.gate.scheduling_gate):
         yield f"Scheduling gates hold the pod back until their owner lifts them: {gates}."
     if pod.spec.scheduler not in profiles:
-        yield f"The pod is for the scheduler {pod.spec.scheduler!r}; this is {next(iter(profiles))}'s view."
+        listed = [{"schedulerName": name} for name in (*profiles, pod.spec.scheduler)]
+        config = json.dumps({"kind": "KubeSchedulerConfiguration", "profiles": listed})
+        yield (
+            f"The pod is for the scheduler {pod.spec.scheduler!r}; this is {next(iter(profiles))}'s view."
+            " If that is a second kube-scheduler, add its profile to the KubeSchedulerConfiguration in config= or"
+            f" --config FILE. With default plugins, that is: {config}"
+        )
     if spec.get("resourceClaims"):
         yield "Not checked: the pod's resourceClaims, as dynamic resource allocation is not modelled."
 
 
 def _unbound_claims(store: Store, pod: Pod) -> Iterator[str]:
     for claim in storage.claims_of(store, pod.cls.claims):
-        if claim.binds_at_once(store) and claim.can_provision(store):
+        if not (is_stored(claim.manifest) or claim.is_bound) and (
+            why := limit_ranges.claim_out_of_range(claim.manifest, store)
+        ):
+            yield f"The claim {claim.key} cannot be made: {why}"
+        elif claim.binds_at_once(store) and claim.can_provision(store):
             yield f"Not checked: the new claim {claim.key} has yet to get its volume. kp.simulate binds it."
 
 

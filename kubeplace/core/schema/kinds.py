@@ -5,8 +5,9 @@ Each map also lists the other fields that Kubernetes 1.34 knows there, so that a
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
-from kubeplace.core.model import EFFECTS, Obj, storage
+from kubeplace.core.model import DIGEST, EFFECTS, Obj, Path, digest_of, replaced, storage, suffix
 from kubeplace.core.schema import admission, checks, declared, parts, pod
 from kubeplace.core.schema.fields import (
     Reader,
@@ -27,7 +28,7 @@ from kubeplace.core.schema.fields import (
     structs,
     text,
 )
-from kubeplace.core.schema.findings import Finding
+from kubeplace.core.schema.findings import Finding, Findings
 from kubeplace.core.schema.parts import Kind, amounts, labels, quantities, selector, texts
 from kubeplace.core.schema.pod import IN_TREE_DISKS, conditions, job_spec_with, template
 
@@ -182,6 +183,29 @@ _autoscaler_spec = struct(
     maxReplicas=between(1),
 )
 _autoscaler = _kind("autoscaling/v2", "spec", "status", namespaced=True, spec=ruled(_autoscaler_spec, _min_within_max))
+_storage_class = _kind(
+    _STORAGE,
+    "provisioner",
+    "mountOptions parameters",
+    provisioner=text,
+    allowVolumeExpansion=flag,
+    reclaimPolicy=one_of("Delete", "Retain"),
+    volumeBindingMode=one_of("Immediate", "WaitForFirstConsumer"),
+    allowedTopologies=structs(matchLabelExpressions=structs("key values", key=parts.label_key, values=texts)),
+)
+
+
+def _read_storage_class(value: Any, path: Path, findings: Findings) -> Any:
+    """Its parameters may be private, so only a digest is kept. A class that an earlier release saved gets none."""
+    kept, parameters = _storage_class.reader.read(value, path, findings), value.get("parameters")
+    if parameters and isinstance(parameters, dict):
+        digest = suffix(sorted((str(key), str(entry or "")) for key, entry in parameters.items()), length=8)
+    elif value.keys() & {"parameters", "reclaimPolicy", "allowVolumeExpansion"}:  # those releases saved none of these
+        digest = digest_of(kept) or storage.NO_PARAMETERS
+    else:
+        return kept
+    return replaced(kept, "metadata", "annotations", DIGEST, value=digest)
+
 
 KINDS = {
     "Pod": _pod._replace(reader=prepared(_pod.reader, pod.without_redundant_status)),
@@ -279,14 +303,7 @@ KINDS = {
     ),
     storage.CLAIM: _kind("v1", "spec", namespaced=True, spec=pod.claim_spec, status=_phase),
     storage.VOLUME: _kind("v1", spec=_volume, status=_phase),
-    storage.CLASS: _kind(
-        _STORAGE,
-        "provisioner",
-        "allowVolumeExpansion mountOptions parameters reclaimPolicy",
-        provisioner=text,
-        volumeBindingMode=one_of("Immediate", "WaitForFirstConsumer"),
-        allowedTopologies=structs(matchLabelExpressions=structs("key values", key=parts.label_key, values=texts)),
-    ),
+    storage.CLASS: _storage_class._replace(reader=Reader(_read_storage_class, _storage_class.reader.fields)),
     "CSINode": _kind(
         _STORAGE,
         spec=struct(

@@ -8,6 +8,7 @@ from kubeplace.core.admission import (
     LEVELS,
     QUOTA,
     enforced_level,
+    limit_ranges,
     missing_namespace,
     newly_selecting,
     refused_objects,
@@ -39,6 +40,7 @@ from kubeplace.core.model import (
     reference_to,
     replaced,
     same_template,
+    storage,
 )
 from kubeplace.core.schema import HOOK_KINDS
 from kubeplace.core.workloads import RollingUpdate, parent_of
@@ -83,6 +85,7 @@ class ProposedChange:
         change._scale_to_autoscalers()
         change._note_stricter_namespaces()
         change._note_uncertain_pod_updates()
+        change._note_classes_without_digest()
         change.kubelet_rejections = kubelet_rejections(before, start, config)
         for reference in applied:
             if change._rolls_out(reference):
@@ -117,11 +120,12 @@ class ProposedChange:
         return {*self.rollouts, *(new.reference for old, new in pairs if old and new and new.sets_changed_since(old))}
 
     def refused_updates(self) -> Iterator[tuple[str, str]]:
-        """Yield each existing object whose update the API server would refuse, and why."""
+        """Yield each update and each claim that the API server would refuse, and why."""
         for reference in self.applied:
             old, new = self.before.find(reference), self.rolled.get(reference) or self.start.find(reference)
-            if old and new and (why := why_update_is_refused(old, new)):
+            if old and new and (why := why_update_is_refused(old, new, self.start)):
                 yield reference, why
+        yield from self._claims_out_of_range()
         for reference in self._with_new_templates():
             if not is_deploy_hook(self.start.find(reference) or {}):
                 part = "spec.template" if reference.startswith("Job/") else "its pod templates"
@@ -129,6 +133,25 @@ class ProposedChange:
         for old_pod, new_pod in self._updated_pods():
             if name := immutable_field_added(new_pod, old_pod, _is_gated(old_pod)):
                 yield new_pod.workload, f"{name} {MUST_RECREATE}"
+
+    def _claims_out_of_range(self) -> Iterable[tuple[str, str]]:
+        """Of the numbered claims of a StatefulSet, only the first is named. kubectl sends no unchanged claim."""
+        found: dict[tuple[str, str], tuple[str, str]] = {}
+        for reference in (name for name in self.applied if Ref.of(name).kind == storage.CLAIM):
+            old, new = self.before.find(reference), self.start.find(reference)
+            if (
+                new
+                and not (old and _is_same_claim(old, new))
+                and (why := limit_ranges.claim_out_of_range(new, self.start))
+            ):
+                found.setdefault((reference.rstrip("0123456789"), why), (reference, why))
+        return found.values()
+
+    def _note_classes_without_digest(self) -> None:
+        for reference in (name for name in self.applied if Ref.of(name).kind == storage.CLASS):
+            if (old := self.before.find(reference)) and is_stored(old) and not digest_of(old):
+                text = f"The saved file does not show the parameters or reclaimPolicy of {reference}, which cannot"
+                self.notes.append(Note(f"{text} be changed. Take a new snapshot to compare them."))
 
     def _with_new_templates(self) -> Iterator[str]:
         """Yield the workloads whose template is immutable once they have started, and which the change alters."""
@@ -140,8 +163,8 @@ class ProposedChange:
                 yield reference
 
     def over_quota(self) -> Iterator[tuple[str, str]]:
-        """Yield the change's new objects that a quota would refuse, and why. Changed quotas apply as changed."""
-        new = [obj for name in self.applied if not self.before.find(name) and (obj := self.start.find(name))]
+        """Yield the change's objects that a quota would refuse, and why. Changed quotas apply as changed."""
+        new = [obj for name in self.applied if (obj := self.start.find(name))]
         with_new_quotas = self.before.copy()
         for key, quota in self.before.all(QUOTA).items():
             with_new_quotas.put(quota | {"spec": dig(self.start.all(QUOTA), key, "spec")})
@@ -282,6 +305,11 @@ def _in_missing_namespaces(store: Store, manifests: Iterable[Obj]) -> dict[str, 
         if (why := missing_namespace(store, name))
         for reference in references
     }
+
+
+def _is_same_claim(old: Obj, new: Obj) -> bool:
+    same_labels = dig(old, "metadata", "labels") == dig(new, "metadata", "labels")
+    return same_labels and storage.Claim(old).size == storage.Claim(new).size
 
 
 def _is_gated(pod: Pod) -> bool:

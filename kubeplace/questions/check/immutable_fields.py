@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from typing import TypeAlias
 
-from kubeplace.core.model import Obj, Pod, Selector, dig, requests_of, storage
+from kubeplace.core.model import Obj, Pod, Selector, Store, dig, digest_of, is_stored, requests_of, storage
 from kubeplace.core.schema import HOOK_ANNOTATIONS
 
 _FieldReader: TypeAlias = Callable[[Obj], object]  # returns a field in normal form, with its default filled in
@@ -54,16 +54,35 @@ _IMMUTABLE: dict[str, dict[str, _FieldReader]] = {
         "spec.storageClassName": lambda claim: storage.Claim(claim).class_name,
     },
 }
+# A class that an earlier release saved has no digest, and none of these.
+_IMMUTABLE_WITH_DIGEST = {
+    "parameters": lambda storage_class: digest_of(storage_class) or storage.NO_PARAMETERS,
+    "reclaimPolicy": _field("reclaimPolicy", default="Delete"),
+}
 _NODE_RULES = ("spec.nodeSelector", "spec.affinity.nodeAffinity")
 MUST_RECREATE = "cannot be changed. It would have to be deleted and made again."
 
 
-def why_update_is_refused(old: Obj, new: Obj) -> str | None:
-    for field, read_field in _IMMUTABLE.get(new["kind"], {}).items():
+def why_update_is_refused(old: Obj, new: Obj, store: Store) -> str | None:
+    fields = _IMMUTABLE.get(new["kind"], {})
+    if new["kind"] == storage.CLASS and digest_of(old) and (digest_of(new) or not is_stored(new)):
+        fields = fields | _IMMUTABLE_WITH_DIGEST
+    for field, read_field in fields.items():
         if read_field(old) != read_field(new):
             return f"{field} {MUST_RECREATE}"
-    if new["kind"] == storage.CLAIM and storage.Claim(new).size < storage.Claim(old).size:
-        return "a claim's request for storage cannot be lowered."
+    return (
+        _why_resize_is_refused(storage.Claim(old), storage.Claim(new), store) if new["kind"] == storage.CLAIM else None
+    )
+
+
+def _why_resize_is_refused(old: storage.Claim, new: storage.Claim, store: Store) -> str | None:
+    if new.size <= old.size:
+        return "a claim's request for storage cannot be lowered." if new.size < old.size else None
+    if dig(old.manifest, "status").get("phase") == "Pending":
+        return "a claim cannot grow until it is bound."
+    storage_class = old.storage_class(store).manifest
+    if digest_of(storage_class) and not storage_class.get("allowVolumeExpansion"):
+        return f"the claim cannot grow, as the StorageClass {old.class_name} does not set allowVolumeExpansion."
     return None
 
 

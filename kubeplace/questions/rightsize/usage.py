@@ -39,6 +39,7 @@ Usage: TypeAlias = dict[str, Amounts]  # by ``namespace/name``, or by the name a
 
 _TOP_HEADER = re.compile(r"^(NAMESPACE +)?(POD +)?NAME +CPU\(cores\) +MEMORY\(bytes\)", re.M)
 _TOP_LINE = re.compile(r"(?:([a-z0-9-]+)\s+)?([a-z0-9.-]+)\s+(\d+m)\s+(\d+Mi)")
+_TOP_SUM = re.compile(r"^[ \t]*_+(?:[ \t]+_+)+[ \t\r]*\n[ \t]*\d+m(?:[ \t]+\d+Mi)+[ \t\r]*$", re.M)  # of --sum
 _MANIFEST = re.compile(r"\A\s*[{\[]|^(apiVersion|kind|items):", re.M)
 
 
@@ -84,7 +85,7 @@ def _top_readings(text: str, file: str) -> Iterator[tuple[str, Amounts]]:
     """Several runs may be appended to one file. With ``--containers``, a pod's lines add up within each run."""
     columns: list[str] = []
     run: dict[str, Amounts] = {}
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(_TOP_SUM.sub("\n", text).splitlines(), 1):
         if _TOP_HEADER.match(line):
             yield from run.items()
             columns, run = line.split(), {}
@@ -111,7 +112,7 @@ def _top_line(line: str, columns: list[str]) -> tuple[str, Amounts]:
 def _metrics_readings(source: Any, file: str) -> Iterator[tuple[str, Amounts]]:
     for i, (metrics, _) in enumerate(objects(source)):
         try:
-            parts = [_amounts(each["usage"][CPU], each["usage"][MEMORY]) for each in metrics["containers"]]
+            parts = [_amounts(each["usage"][CPU], each["usage"][MEMORY]) for each in metrics["containers"] or ()]
             name = key_of(metrics)
         except (KeyError, TypeError, ValueError):
             problem = "is no PodMetrics. Give the output of `kubectl get podmetrics -A -o json`."

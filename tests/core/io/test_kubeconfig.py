@@ -153,3 +153,17 @@ def test_inside_a_pod(serve, tmp_path, monkeypatch):
         kp.from_kubeconfig()
     token.write_text("mine\n")
     assert node_read() == "own" and server.asked[0]["Authorization"].lower() == "bearer mine"
+
+
+@pytest.mark.parametrize(("scheme", "problem"), [("socks5", "pip install PySocks"), ("ftp", "must be a URL")])
+def test_a_proxy_that_cannot_be_used(serve, tmp_path, monkeypatch, scheme, problem):
+    server = serve()
+    address = f"127.0.0.1:{server.server_port}"
+    monkeypatch.setitem(sys.modules, "socks", None)
+    monkeypatch.delitem(sys.modules, "urllib3.contrib.socks", raising=False)
+    monkeypatch.setenv("no_proxy", "other.invalid")
+    monkeypatch.setenv("NO_PROXY", "other.invalid")
+    cluster = {"server": f"http://{address}", "proxy-url": f"{scheme}://me:hunter2@{address}"}
+    with pytest.raises(kp.KubeplaceError, match=problem) as raised:
+        kp.from_kubeconfig(kubeconfig(tmp_path, server, clusters=[{"name": "n", "cluster": cluster}]))
+    assert "hunter2" not in str(raised.value) and not server.asked

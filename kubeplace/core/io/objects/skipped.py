@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from kubeplace.core.io.objects.podless_kinds import PODLESS_KINDS
 from kubeplace.core.model import Note, NoteKind, Obj, abridged
 from kubeplace.core.schema import KINDS, WORKLOAD_KIND, group_of, plural
 
@@ -20,18 +21,12 @@ _POD_CREATING_KINDS = {
 _INSTALLERS = {
     *("argoproj.io/Application", "argoproj.io/ApplicationSet", "kustomize.toolkit.fluxcd.io/Kustomization"),
     *("helm.cattle.io/HelmChart", "operators.coreos.com/Subscription", "template.openshift.io/Template"),
-    "/Template",
+    *("/Template", "nvidia.com/ClusterPolicy", "nvidia.com/NVIDIADriver", "mellanox.com/NicClusterPolicy"),
 }
 _SCALERS = {"ScaledObject", "VerticalPodAutoscaler"}
 _ADMISSION_POLICIES = {"ClusterPolicy", "Policy", "MutatingPolicy", "ValidatingPolicy", "Assign"}
 _POD_RESOURCES = {"*", "*/*", "pod", "pods", "deployment", "deployments", "statefulset", "statefulsets", "job", "jobs"}
 _POD_RESOURCES |= {"daemonset", "daemonsets", "replicaset", "replicasets", "cronjob", "cronjobs"}
-# Kinds with these suffixes only hold a template for other objects, or their replicas are machines.
-_PODLESS_SUFFIXES = (
-    *("Template", "Runtime", "Policy", "Definition", "Revision", "Metrics", "Class", "Task", "Workload", "Scale"),
-    *("MachineSet", "MachineDeployment", "MachinePool", "ControlPlane", "NodePool", "SupportBundle", "Preflight"),
-    "Event",
-)
 _COUNT_FIELDS = ("replicas", "instances", "numberOfInstances", "members", "workers", "parallelism")
 _STEADY_STATES = {
     *("succeeded", "completed", "complete", "finished", "failed", "error", "aborted", "terminated", "stopped"),
@@ -69,14 +64,15 @@ class Skipped:
             labels = {"labels": _map(metadata.get("labels"))}
             full_metadata = metadata | labels | {"name": str(name)} | place
             self._on_manifest(obj | {"apiVersion": str(obj.get("apiVersion")), "metadata": full_metadata})
+        is_podless = kind in PODLESS_KINDS.get(group, ())
         if uid := metadata.get("uid"):
             self.owners.update(str(_map(owner).get("uid")) for owner in _list(metadata.get("ownerReferences")))
-            if _creates_pods(obj):
+            if not is_podless and _creates_pods(obj):
                 self._add_stored(obj, _PodCreator(kind, reference, str(uid), _how_to_declare(obj)))
         elif _changes_pods(obj):
             subject = f"The {kind} {str(name)[:253]}"
             self._unmodelled[reference] = f"{subject} may change or refuse pods, and is not modelled."
-        elif f"{group}/{kind}" in _INSTALLERS or _creates_pods(obj) or _may_create_pods(obj):
+        elif not is_podless and (f"{group}/{kind}" in _INSTALLERS or _creates_pods(obj) or _may_create_pods(obj)):
             hint = _how_to_declare(obj)
             self._unmodelled[reference] = f"The pods that {reference} would make are not modelled.{hint}"
 
@@ -128,8 +124,6 @@ def _creates_pods(obj: Obj) -> bool:
     """Whether its kind is known to create pods, or it embeds a list of containers."""
     if obj["kind"] in _POD_CREATING_KINDS:
         return True
-    if obj["kind"].endswith(_PODLESS_SUFFIXES):
-        return False
     described = {field: value for field, value in obj.items() if field not in ("metadata", "status", "data")}
     containers = (entry for part in _maps_in(described) for entry in _list(part.get("containers")))
     return any(_map(c).keys() & {"image", "resources"} for c in containers)
@@ -137,8 +131,6 @@ def _creates_pods(obj: Obj) -> bool:
 
 def _may_create_pods(obj: Obj) -> bool:
     """Whether it has an image, requests or a replica count, as the resources of database operators do."""
-    if obj["kind"].endswith(_PODLESS_SUFFIXES):
-        return False
     for part in _maps_in(obj.get("spec")):
         counts = [part.get(field) for field in _COUNT_FIELDS]
         amounts = _map(part.get("requests")) | _map(part.get("limits"))

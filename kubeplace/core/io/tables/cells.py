@@ -16,7 +16,11 @@ from kubeplace.errors import InputError
 _NUMERIC_COLUMNS = ("cpu", "memory", "gpu", "price", "submit", "duration", "count", "replicas", "priority", "pods")
 _NUMBER = re.compile(r"([+-]?[.,]?\d(?:[\d.,'\u2019]|\s(?=\d{3}\b))*(?:[eE][+-]?\d{1,3})?)\s*([^\W\d]*)", re.A)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(?:(?:\{mark}\d\d)*\{mark}\d{{3}})+") for mark in ".,"}
-_CURRENCY = re.compile(r"[$€£¥₹]|\b(USD|EUR|GBP|CHF|JPY)\b|/\s*(h|hr|hour)$", re.I)
+_CURRENCY = re.compile(r"(US)?\$|[€£¥₹]|(?<![a-z])(USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)(?![a-z])", re.I)
+_PER_HOUR = re.compile(r"(/\s*|(?<![a-z])(per|an) )(h|hrs?|hours?)$|(?<![a-z])hourly$", re.I)
+_OTHER_PERIOD = re.compile(
+    r"sec|min|da(y|ily)|week|month|quarter|year|annu|\b(wk|mo|mon|mth|p\W?a)\b|yr|(/|per )\s*[smdwy]\b|\d\d\W?h", re.I
+)
 _CPU_UNITS = dict.fromkeys(("", "core", "cores", "cpu", "cpus", "vcpu", "vcpus"), 1000)
 _CPU_UNITS |= dict.fromkeys(("m", "milli", "millicores"), 1)
 _SERIAL_DATE = re.compile(r"4\d{4}([.,]\d+)?")  # 2009 to 2036, in a cell that has lost its date format
@@ -66,9 +70,11 @@ class Cells:
         return int(_at_least_zero(self.integer(text), text))
 
     def price(self, text: str) -> float:
-        value, unit = self.number(text)
-        per = self._sheet.units["price"].lower()
-        if unit or re.search(r"day|week|month|year|min|sec", per):
+        heading = self._sheet.units["price"]
+        if _OTHER_PERIOD.search(heading):
+            raise InputError(f"{text!r} is not a price per hour, as its heading says {heading!r}.")
+        value, unit = (0, text) if _OTHER_PERIOD.search(_plain(text)) else self.number(text)
+        if unit:
             raise InputError(f"{text!r} is not a price per hour.")
         return _at_least_zero(value, text)
 
@@ -156,7 +162,8 @@ def flag(text: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    return " ".join(_CURRENCY.sub("", text.translate(_FROM_FULL_WIDTH)).replace("\u2212", "-").split())
+    words = _CURRENCY.sub("", text.translate(_FROM_FULL_WIDTH)).replace("\u2212", "-").split()
+    return _PER_HOUR.sub("", " ".join(words)).rstrip()
 
 
 def _at_least_zero(value: Fraction | float, text: str) -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from kubeplace.core.io.limits import MAX_NODES, MAX_PODS
-from kubeplace.core.io.tables import csv_files, unread
+from kubeplace.core.io.tables import csv_files, slurm, unread
 from kubeplace.core.io.tables.csv_files import Row
 from kubeplace.core.model import CLUSTER, GPU, Note, NoteKind, abridged
 from kubeplace.errors import InputError, suggestion
@@ -25,7 +25,8 @@ _HEADING = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]]|[ _]([kmgt]i?b|[kmgt]i|cores|m
 _BLANKS = ("", "-", "n/a", "na", "nan", "null", "none", "<na>")
 _MAX_NAMED = 30
 _MAX_CACHED = 10_000
-_SYNONYMS = {"cpus": "cpu", "vcpu": "cpu", "vcpus": "cpu", "gpus": "gpu", "ram": "memory", "priceperhour": "price"}
+_SYNONYMS = {"cpus": "cpu", "vcpu": "cpu", "vcpus": "cpu", "gpus": "gpu", "ram": "memory"}
+_SYNONYMS |= dict.fromkeys(("priceperhour", "pricehour", "pricehr", "hourlyprice", "ondemandhourlyrate"), "price")
 
 
 @dataclass
@@ -80,7 +81,7 @@ def read_sheet(source: Table, what: str, required: Sequence[str], optional: Sequ
     """
     noun = what.replace(" ", "")
     known = _SYNONYMS | {name.replace("_", ""): name for name in (*required, *optional)}
-    known |= {noun: "name", f"{noun}name": "name"}
+    known |= dict.fromkeys((noun, f"{noun}name", f"{what.split()[0]}name"), "name")
     known = {word: name for word, name in known.items() if name in (*required, *optional)}
 
     def count_known(cells: list[str]) -> int:
@@ -174,6 +175,9 @@ def _columns(sheet: Sheet, header: list[str], known: Mapping[str, str], required
     columns = [known.get(word, "") for word, _ in headings]
     if GPU in header and "gpu" in known and "gpu" not in columns:
         columns[header.index(GPU)] = "gpu"
+    if "gpu" in known:  # of a node, AllocTRES is what is in use
+        lists = slurm.COLUMNS if "replicas" in known else ("gres",)
+        columns = [word if word in lists else name for name, (word, _) in zip(columns, headings, strict=True)]
     for name, (_, unit) in zip(columns, headings, strict=True):
         if name in sheet.units:
             raise InputError(f"has two columns for {name}.", file=sheet.file)
@@ -201,4 +205,9 @@ def _cells(sheet: Sheet, row: int, texts: list[str], columns: list[str], require
         if name not in cells:
             problem = "has no value, and every row needs one. Remove any row of totals, units or notes."
             raise sheet.error(row, name, problem)
+    if not _has_value(cells.get("gpu", "")):
+        for name in (name for name in slurm.COLUMNS if name in cells):
+            with sheet.at(row, name):
+                if gpus := slurm.gpus_per_pod(cells[name], cells.get("replicas", "1")):
+                    return cells | {"gpu": str(gpus)}
     return cells

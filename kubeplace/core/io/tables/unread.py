@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_DEVICES = r"v?gpus?|tpus?|npus?|fpgas?|accelerators?|mig|neuron|gaudi|rdma|efa|hugepages?|ephemeral|devices?"
+_DEVICES = (
+    r"[nv]?gpus?|[gt]res|tpus?|npus?|fpgas?|accelerators?|mig|neuron|gaudi|rdma|efa|hugepages?|ephemeral|devices?"
+)
 _PLACEMENT_WORDS = {
     "node": re.compile(
         rf"\b({_DEVICES}|taints?|cordon\w*|(un)?schedulable|reserved|allocatable|labels?|(max|maximum) pods)\b"
@@ -12,7 +14,7 @@ _PLACEMENT_WORDS = {
     "pod": re.compile(
         rf"\b({_DEVICES}|v?cpus?|cores|mem|memory|ram|storage|disks?|volumes?|pvcs?|requests?|resources?|overhead"
         r"|sidecars?|host ?ports?|\w*affinity|\w*selectors?|tolerat\w+|taints?|spread|topology|constraints?|placement"
-        r"|zones?|az|region|\w*pool|nodes?|hosts?|hostname|arch|architecture|os|(instance|machine) type"
+        r"|zones?|az|region|\w*pool|n?nodes?|hosts?|hostname|arch|architecture|os|(instance|machine) type"
         r"|priority|runtime class|scheduler|replicas?|count|instances|workers|executors|pods|parallelism)\b"
     ),
 }
