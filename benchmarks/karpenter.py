@@ -69,7 +69,9 @@ def _nodes_of(cluster: kp.Cluster) -> list[Obj]:
 
 def _pool(consolidate_after: str) -> Obj:
     on_demand = {"key": _CAPACITY_TYPE, "operator": "In", "values": ["on-demand"]}
-    spec = {"template": {"spec": {"requirements": [on_demand]}}, "disruption": {"consolidateAfter": consolidate_after}}
+    node_class = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"}
+    claim = {"nodeClassRef": node_class, "requirements": [on_demand]}
+    spec = {"template": {"spec": claim}, "disruption": {"consolidateAfter": consolidate_after}}
     return {"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "default"}, "spec": spec}
 
 

@@ -28,6 +28,31 @@ def pool(name="default", requirements=USUAL, labels=None, template=None, after="
     return {"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec}
 
 
+AWS, AUTO_MODE = ("karpenter.k8s.aws/v1", "EC2NodeClass"), ("eks.amazonaws.com/v1", "NodeClass")
+AZURE, KWOK = ("karpenter.azure.com/v1beta1", "AKSNodeClass"), ("karpenter.kwok.sh/v1alpha1", "KWOKNodeClass")
+UNKNOWN = ("cloud.example.com/v1", "CloudNodeClass")
+
+
+def pool_of(provider=AWS, name="default", node_class="default", requirements=(), **settings):
+    reference = {"group": provider[0].partition("/")[0], "kind": provider[1], "name": node_class}
+    return pool(name, requirements, template={"nodeClassRef": reference}, **settings)
+
+
+def node_class(provider=AWS, name="default", **spec):
+    usual = {"role": "nodes", "amiSelectorTerms": [{"alias": "al2023@latest"}]} if provider is AWS else {}
+    return {"apiVersion": provider[0], "kind": provider[1], "metadata": {"name": name}, "spec": usual | spec}
+
+
+def ec2_type(name="m5.xlarge", cores=4, **more):
+    """An entry of `aws ec2 describe-instance-types`, with addresses for 58 pods."""
+    network = {"MaximumNetworkInterfaces": 4, "Ipv4AddressesPerInterface": 15}
+    size = {"VCpuInfo": {"DefaultVCpus": cores}, "MemoryInfo": {"SizeInMiB": 4096 * cores}}
+    return {"InstanceType": name, **size, "NetworkInfo": network, **more}
+
+
+M5 = ec2_type()
+
+
 def machine(name, kind="compute-16", zone="a", capacity="on-demand", of="default", **more):
     """One of Karpenter's nodes, of a type of the table whose memory is twice its cores."""
     cores = int(kind.rpartition("-")[2])
@@ -39,6 +64,12 @@ def app(name, replicas=1, annotations=None, **spec):
     manifest = workload("Deployment", name, replicas, **{"terminationGracePeriodSeconds": 0, **spec})
     if annotations:
         manifest["spec"]["template"]["metadata"]["annotations"] = annotations
+    return manifest
+
+
+def asking(resource, amount, replicas=1, **spec):
+    manifest = app("web", replicas, cpu="1", **spec)
+    manifest["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = {resource: amount}
     return manifest
 
 

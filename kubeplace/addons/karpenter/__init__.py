@@ -14,7 +14,7 @@ from kubeplace.addons.karpenter.node_pool import NODE_POOL, NODES, NodePool, poo
 from kubeplace.addons.karpenter.objections import PoolCause, describe_amount
 from kubeplace.addons.karpenter.schema import KINDS
 from kubeplace.addons.karpenter.settings import Karpenter
-from kubeplace.addons.karpenter.validation import refusals, update_limit_notes
+from kubeplace.addons.karpenter.validation import POOL_LIMITS, refusals, update_limit_notes
 from kubeplace.core.addon import Addon
 
 ADDON = Addon(

@@ -37,11 +37,12 @@ class Forecast(NamedTuple):
 _forecast_cache: WeakKeyDictionary[Scheduler, tuple[int, dict[str, Forecast]]] = WeakKeyDictionary()
 
 
-def forecast(scheduler: Scheduler, pods: Iterable[Pod]) -> dict[str, Forecast]:
+def forecast(scheduler: Scheduler, pods: Iterable[Pod], earlier: Store | None = None) -> dict[str, Forecast]:
     """Forecast for some Pending pods of the scheduler's store, by key. All of its Pending pods form the batch.
 
     A pod that Karpenter would never see has no entry: a DaemonSet's, one that is held back, or one that is waiting
-    for preemption. A cluster without Karpenter gives none at all.
+    for preemption. A cluster without Karpenter gives none at all. The instance types are learnt from the `earlier`
+    store if one is given, since the nodes that show them may be gone by now.
     """
     store = scheduler.store
     if not _may_have_karpenter(store):
@@ -49,16 +50,16 @@ def forecast(scheduler: Scheduler, pods: Iterable[Pod]) -> dict[str, Forecast]:
     wanted = [pod for pod in pods if _is_provisionable(scheduler, pod)]
     if not store.all(NODE_POOL):
         return {pod.key: Forecast(None, _NO_POOLS) for pod in wanted}
-    return _Batches(scheduler).forecasts(wanted) if wanted else {}
+    return _Batches(scheduler, Catalog(earlier or store)).forecasts(wanted) if wanted else {}
 
 
-def forecast_for(scheduler: Scheduler, pod: Pod) -> Forecast | None:
+def forecast_for(scheduler: Scheduler, pod: Pod, earlier: Store | None = None) -> Forecast | None:
     """Like `forecast`, for one pod, which need not be in the store."""
     pods = scheduler.store.pods
     if pods.get(pod.key) is not pod:
-        return forecast(scheduler, [pod]).get(pod.key)
+        return forecast(scheduler, [pod], earlier).get(pod.key)
     if _forecast_cache.get(scheduler, (None,))[0] != scheduler.state.edits:
-        _forecast_cache[scheduler] = scheduler.state.edits, forecast(scheduler, pods.values())
+        _forecast_cache[scheduler] = scheduler.state.edits, forecast(scheduler, pods.values(), earlier)
     return _forecast_cache[scheduler][1].get(pod.key)
 
 
@@ -84,9 +85,9 @@ def _is_provisionable(scheduler: Scheduler, pod: Pod) -> bool:
 class _Batches:
     """Runs Karpenter's provisioning batches on a copy of the store, until one launches nothing."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, catalog: Catalog) -> None:
         self._scheduler, self._store = scheduler, scheduler.store.copy()
-        self._pools = NodePools(self._store, Catalog(self._store), KarpenterFlags())
+        self._pools = NodePools(self._store, catalog, KarpenterFlags())
         self._node_of_pod: dict[str, str] = {}  # each pod's node
         self._launched: dict[str, NodeClaim] = {}
 

@@ -39,7 +39,6 @@ _DATA_DEVICES = {"al2": "/dev/xvda", "al2023": "/dev/xvda", "bottlerocket": "/de
 _WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
 _WINDOWS_DISK, _WINDOWS_PODS = 50 * 2**30, 110
 _EVICTION_SIGNALS = {MEMORY: "memory.available", STORAGE: "nodefs.available"}
-_NOT_MODELLED = ("capacityReservationSelectorTerms", "networkInterfaces")
 
 
 def digest_of(manifest: Obj) -> str:
@@ -103,9 +102,13 @@ class NodeClass:
         """Whether local NVMe disks hold the pods' data, so that its size depends on the type."""
         return self.spec.get("instanceStorePolicy") == "RAID0" or self.provider is AUTO_MODE
 
+    @property
+    def has_reservations(self) -> bool:
+        return "capacityReservationSelectorTerms" in self.spec
+
     def not_modelled(self) -> list[str]:
         """The fields that may make its nodes differ from those worked out here."""
-        found = [name for name in _NOT_MODELLED if name in self.spec]
+        found = ["networkInterfaces"] if "networkInterfaces" in self.spec else []
         kubelet = self.spec.get("kubelet", {})
         if isinstance(kubelet.get("maxPods"), str):
             found.append("kubelet.maxPods")

@@ -14,6 +14,7 @@ from kubeplace.core.model import (
     Amounts,
     Labels,
     Node,
+    NoteKind,
     Obj,
     Requirement,
     Selector,
@@ -24,7 +25,7 @@ from kubeplace.core.model import (
     duration,
 )
 
-NODE_POOL = "NodePool"
+NODE_POOL, NODE_OVERLAY = "NodePool", "NodeOverlay"
 NODES = "nodes"  # limits treat the number of nodes as a resource
 
 _DEFAULT_EXPIRY = "720h"
@@ -65,6 +66,7 @@ class NodePool:
     budgets: tuple[NodeBudget, ...]
     manifest: Obj
     node_class: NodeClass
+    refusal: str  # why the API server would not take its manifest
 
     @classmethod
     def of(cls, manifest: Obj, store: Store, nodes: Sequence[Node] = ()) -> "NodePool":
@@ -78,6 +80,7 @@ class NodePool:
         if reference.keys() >= {"group", "kind", "name"}:
             labels[f"{reference['group']}/{reference['kind'].lower()}"] = reference["name"]
         node_class = NodeClass.of(reference, store, nodes)
+        refusals = (note for note in store.notes if note.kind is NoteKind.REFUSED)
         return cls(
             name=name,
             weight=spec.get("weight", 0),
@@ -92,6 +95,7 @@ class NodePool:
             budgets=tuple(map(NodeBudget.of, disruption.get("budgets", [{}]))),
             manifest=manifest,
             node_class=node_class,
+            refusal=next((note for note in refusals if note.scope == f"{NODE_POOL}/{name}"), ""),
         )
 
     @property
@@ -125,6 +129,8 @@ class NodePool:
 
     def why_unused(self) -> str:
         """Why Karpenter never launches a node from this pool. Empty if the pool is usable."""
+        if self.refusal:
+            return f"the API server would refuse it ({self.refusal.partition(': ')[2].removesuffix('.')})"
         if self.is_static:
             return "it has a fixed number of replicas, and does not grow for Pending pods"
         if "deletionTimestamp" in self.manifest["metadata"]:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.flags import SPOT_TO_SPOT
 from kubeplace.addons.karpenter.node_claim import NodeClaim
+from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY
 from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.core.model import Note, NoteKind, Store, listed
 
@@ -22,6 +23,8 @@ def notes_on_inputs(store: Store, pools: NodePools) -> Iterator[Note]:
         yield Note("Some instance types have no price. For those, smaller types and spot are assumed to be cheaper.")
     if gates := [gate for gate in pools.flags.feature_gates if gate not in (SPOT_TO_SPOT, "ReservedCapacity")]:
         yield _not_checked(f"what Karpenter's {listed(gates)} would change, which is not modelled.")
+    if overlays := store.all(NODE_OVERLAY):
+        yield Note(f"NodeOverlays may make Karpenter choose other types than it does here: {listed(overlays)}.")
     if pools.by_name and store.is_snapshot() and store.lacks("PodDisruptionBudget"):
         yield Note("No PodDisruptionBudget is loaded, so none keeps Karpenter from removing a node.")
 
@@ -30,6 +33,8 @@ def notes_on_pools(pools: NodePools) -> Iterator[Note]:
     for pool in pools.by_name.values():
         if pool.is_static:
             yield _not_checked(f"the replicas of the static NodePool {pool.name}, whose nodes are left as they are.")
+        if pool.node_class.has_reservations:
+            yield Note(f"NodePool {pool.name} may use capacity reservations first. Here it is taken to have none left.")
         if pool.policy == "Balanced":
             yield _not_checked(f"the policy Balanced of NodePool {pool.name}, taken as WhenEmptyOrUnderutilized.")
         if "maxPods" in pool.claim_spec.get("kubelet", ()):

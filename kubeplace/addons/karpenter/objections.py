@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from kubeplace.addons.karpenter.managed import pool_name
 from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
-from kubeplace.addons.karpenter.node_pool import NODES
+from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES
 from kubeplace.addons.karpenter.offerings import Bits, first_row, rows_in
 from kubeplace.addons.karpenter.plan import Plan
-from kubeplace.addons.karpenter.providers import KWOK, NODE_POOL_LABEL
+from kubeplace.addons.karpenter.providers import CAPACITY_TYPE, KWOK, NODE_POOL_LABEL
 from kubeplace.addons.karpenter.requirements import with_rules
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
@@ -27,9 +27,11 @@ from kubeplace.core.model import (
     PODS,
     STORAGE,
     ZONE,
+    Node,
     Pod,
     Requirement,
     counted,
+    dig,
     is_extended,
     listed,
     readable,
@@ -64,6 +66,8 @@ class PoolRejection(NamedTuple):
     has_devices: bool | None = True  # whether one of its types has the pod's devices; None if no pool's type does
     is_tolerated: bool = True
     is_certain: bool = True  # false if it hangs on what is not known of the provider or the node class
+    labels_asked_for: int = 0  # how many of the pool's own labels the pod selects
+    unmet: str = ""  # the pod's rules that rule the pool out
 
     def __str__(self) -> str:
         return f"NodePool {self.pool}: {self.text}"
@@ -92,11 +96,14 @@ def objections(plan: Plan, pod: Pod) -> list[PoolRejection]:
 
 
 def relevant(found: Sequence[PoolRejection]) -> list[PoolRejection]:
-    """The pools that the pod wants most: it selects them, they have its devices, and it tolerates their taints."""
+    """The pools that the pod wants most: it selects them, they have its devices, and it tolerates their taints.
 
-    def wanted(pool: PoolRejection) -> tuple[bool, ...]:
+    If it selects none, it most likely meant the pool whose labels it names.
+    """
+
+    def wanted(pool: PoolRejection) -> tuple[int, ...]:
         tests = pool.is_selected, pool.has_devices is not False, pool.is_tolerated or pool.has_devices is None
-        return tuple(accumulate(tests, operator.and_))
+        return *accumulate(tests, operator.and_), 0 if pool.is_selected else pool.labels_asked_for
 
     best = max(map(wanted, found), default=None)
     return [each for each in found if wanted(each) == best]
@@ -107,6 +114,13 @@ def summary(found: Sequence[PoolRejection]) -> str:
     pools: dict[str, list[str]] = {}
     for objection in sorted(relevant(found), key=lambda objection: -list(PoolCause).index(objection.cause)):
         pools.setdefault(objection.text, []).append(objection.pool)
+    if (
+        len(pools) > 1
+        and len({each.unmet for each in found}) == 1
+        and found[0].unmet
+        and not any(each.labels_asked_for for each in found)
+    ):
+        return f"The pod wants {found[0].unmet}, and no NodePool allows that"
     parts = [f"NodePool{'s' if len(names) > 1 else ''} {listed(names)}: {text}" for text, names in pools.items()]
     if others := sum(map(len, list(pools.values())[_MAX_REASONS:])):
         parts[_MAX_REASONS:] = [f"{counted(others, 'other pool')} would launch none either"]
@@ -123,14 +137,14 @@ class _PoolCheck:
         self._needs = self._attempt.needs
         self._claim = NodeClaim(template, template.options, -1)
         self._narrowed = Narrowed(template.options, with_rules(template.requirements, self._needs.rules))
-        self._is_certain, self._holds_for_any_type = True, False  # a failing check may change these
+        self._is_certain, self._holds_for_any_type, self._unmet = True, False, ""  # a failing check may change these
 
     def objection(self) -> PoolRejection:
         is_selected = self._template.could_meet(self._pod.spec.node_rules)
         checks = (
             (PoolCause.REQUIREMENT, self._requirements, not is_selected),
             (PoolCause.TAINT, self._taints, True),
-            (PoolCause.POOL, self._pool.why_unused, True),
+            (PoolCause.POOL, self._unused, True),
             (PoolCause.HOST_PORT, self._ports, True),
             (PoolCause.INSTANCE_TYPE, self._labels_of_types, False),
             (PoolCause.VOLUME, self._volumes, False),
@@ -145,13 +159,26 @@ class _PoolCheck:
         failures = ((cause, text, final) for cause, check, final in checks if (text := check()))
         cause, text, is_final = next(failures, unknown)
         is_tolerated = not self._taints()
-        is_certain = self._is_certain or not is_tolerated or bool(self._pool.why_unused())
+        is_certain = self._is_certain or not is_tolerated or (cause is not PoolCause.POOL and bool(self._unused()))
         is_final = is_certain and (is_final or self._holds_for_any_type or not is_tolerated)
         if not is_final and (exhausted := self._exhausted_limit()):
             text = text if cause is PoolCause.LIMIT else f"{exhausted}, and {text}"
             cause, is_final, is_certain = PoolCause.LIMIT, True, True
         wanted = is_selected or not is_certain, self._has_devices(), is_tolerated
-        return PoolRejection(self._pool.name, cause, text, is_final, *wanted, is_certain)
+        asked = sum(
+            rule.operator == "In" and self._pool.labels.get(rule.key) in rule.values for rule in self._needs.rules
+        )
+        return PoolRejection(self._pool.name, cause, text, is_final, *wanted, is_certain, asked, self._unmet)
+
+    def _members(self) -> list[Node]:
+        return [node for node in self._plan.sandbox.pools.catalog.nodes if pool_name(node) == self._pool.name]
+
+    def _unused(self) -> str:
+        replicas = self._pool.manifest["spec"].get("replicas")
+        if replicas and not self._pool.refusal and (missing := replicas - len(self._members())) > 0:
+            self._is_certain = False
+            return f"it has yet to launch {counted(missing, 'node')} for its replicas, which is not modelled"
+        return self._pool.why_unused()
 
     def _has_devices(self) -> bool | None:
         devices = {name: 1 for name in self._needs.requests if is_extended(name)}
@@ -175,9 +202,10 @@ class _PoolCheck:
         if (key := self._template.conflict(self._needs.rules)) is None:
             return ""
         wanted = listed(rule for rule in self._needs.rules if rule.key == key)
+        if self._template.can_have_label(key) or self._pool.provider.is_known:
+            self._unmet = wanted
         if not self._template.can_have_label(key):
-            nodes = (node for node in self._plan.sandbox.pools.catalog.nodes if pool_name(node) == self._pool.name)
-            is_on_nodes = any(key in node.labels for node in nodes)
+            is_on_nodes = any(key in node.labels for node in self._members())
             if not self._pool.provider.is_known and (is_on_nodes or "/" in key):
                 self._is_certain = False
                 return f"the pod wants {wanted}, and it is not known whether the pool's provider sets that label"
@@ -200,11 +228,19 @@ class _PoolCheck:
             return "no instance type is known"
         if not self._template.options:
             unmet = self._minimal_conflict(self._pool.all_rules, self._template.offered)
-            return f"no instance type meets its requirements: {listed(unmet, 8)}"
+            return self._only_reserved(unmet) or f"no instance type meets its requirements: {listed(unmet, 8)}"
         if not self._narrow(self._offerings.meeting(self._needs.rules)):
             unmet = self._minimal_conflict(self._needs.rules, self._template.options)
-            return f"no instance type that it allows has {listed(unmet, 8)}"
+            return self._only_reserved(unmet) or f"no instance type that it allows has {listed(unmet, 8)}"
         return ""
+
+    def _only_reserved(self, unmet: list[Requirement]) -> str:
+        node_class = self._pool.node_class
+        is_wanted = any(rule.key == CAPACITY_TYPE and "reserved" in rule.values for rule in unmet)
+        if not is_wanted or (node_class.manifest and not node_class.has_reservations):
+            return ""
+        self._is_certain = False
+        return "only a capacity reservation would do, and those are not modelled"
 
     def _minimal_conflict(self, rules: Sequence[Requirement], among: Bits) -> list[Requirement]:
         """Reduce rules that no offering meets to a minimal subset that still no offering meets."""
@@ -253,6 +289,10 @@ class _PoolCheck:
         kinds = [self._offerings.rows[row].kind for row in rows_in(self._narrowed.options)]
         is_stated = all(resource in kind.stated for kind in kinds)
         needs = f"the pod needs {readable(STORAGE, amount)} of disk"
+        for name, overlay in self._plan.sandbox.store.all(NODE_OVERLAY).items():
+            if resource in dig(overlay, "spec", "capacity"):
+                self._is_certain = False
+                return f"NodeOverlay {name} may give its nodes {resource}, which is not modelled"
         if not provider.knows(resource):
             self._holds_for_any_type = True
             return f"Karpenter launches no node for {resource}, which a node gets only after it has started"

@@ -7,6 +7,7 @@ from typing import Any
 
 from kubeplace.addons.karpenter.budgets import is_schedule
 from kubeplace.addons.karpenter.node_class import LAUNCHED_FROM, digest_of
+from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY
 from kubeplace.addons.karpenter.providers import AUTO_MODE, AWS, AZURE, Provider
 from kubeplace.core.model import DIGEST, EFFECTS, HOSTNAME, MAX_DURATION, Obj, Path, parse_duration, replaced, suffix
 from kubeplace.core.schema import (
@@ -121,9 +122,10 @@ def _node_class(provider: Provider, versions: str, defaults: Obj, **fields: Read
 
     def read(value: Any, path: Path, findings: Findings) -> Any:
         kept, written = kind.reader.read(value, path, findings), value.get("spec")
-        if isinstance(written, dict) and written.keys() - fields.keys():  # a saved file has only the kept fields
-            whole = json.dumps(_with_defaults(written, defaults), sort_keys=True, default=str, skipkeys=True)
-            kept = replaced(kept, "metadata", "annotations", DIGEST, value=suffix(whole, length=8))
+        whole = _with_defaults(written, defaults)
+        if whole != _with_defaults(kept.get("spec"), defaults):  # a saved file has only the kept fields
+            digest = suffix(json.dumps(whole, sort_keys=True, default=str, skipkeys=True), length=8)
+            kept = replaced(kept, "metadata", "annotations", DIGEST, value=digest)
         return kept | {"status": {LAUNCHED_FROM: digest_of(kept), **kept.get("status", {})}}
 
     return kind._replace(reader=Reader(read, kind.reader.fields))
@@ -187,6 +189,9 @@ KINDS = {
         osDiskSizeGB=between(30, 2048),
         maxPods=between(10, 250),
         imageFamily=text,
+    ),
+    NODE_OVERLAY: custom_resource(
+        "karpenter.sh", "v1alpha1", "nodeoverlays", namespaced=False, spec=struct("", None, capacity=parts.amounts)
     ),
     "NodePool": custom_resource(
         "karpenter.sh",

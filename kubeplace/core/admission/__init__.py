@@ -16,6 +16,7 @@ from kubeplace.core.admission.manifests import (
     after_edit,
     newly_selecting,
     pod_from_manifest,
+    refusal_notes,
 )
 from kubeplace.core.admission.mutations import Mutations, refusal_in
 from kubeplace.core.admission.next_pod import PodAdmission

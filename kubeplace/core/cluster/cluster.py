@@ -115,7 +115,7 @@ class Cluster:
         """
         store = self._store.copy()
         load_into(store, sources, namespace=namespace, max_bytes=max_bytes)
-        return Cluster(store)
+        return _after_edit(self, store)
 
     def delete(self, target: str) -> "Cluster":
         """Remove an object: ``"pod/ml/train"``, ``"deployment/ml/api"``, ``"node/n1"``.
@@ -415,7 +415,11 @@ def edited(cluster: Cluster, *edits: Edit) -> Cluster:
     store = store_of(cluster).copy()
     for edit in edits:
         edit.apply(store)
+    store.sources = tuple(dict.fromkeys((*store.sources, "edits made in kubeplace")))
+    return _after_edit(cluster, store)
+
+
+def _after_edit(cluster: Cluster, store: Store) -> Cluster:
     for watcher in EDIT_WATCHERS:
         watcher(store_of(cluster), store)
-    store.sources = tuple(dict.fromkeys((*store.sources, "edits made in kubeplace")))
     return Cluster(store)

@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from kubeplace.addons.cluster_autoscaler import Autoscaler, inferred
-from kubeplace.addons.karpenter import NODE_POOL, Karpenter, forecast_for
+from kubeplace.addons.karpenter import NODE_POOL, POOL_LIMITS, Karpenter, forecast_for, update_limit_notes
 from kubeplace.core.cluster import Cluster, store_of
 from kubeplace.core.io import Profile
 from kubeplace.core.model import (
@@ -33,7 +33,7 @@ from kubeplace.questions.check.change import ProposedChange
 from kubeplace.questions.check.kubelet import contested_claims
 from kubeplace.questions.check.regressions import churn_scenarios, newly_stuck, newly_unchecked, stalled_rollout
 from kubeplace.questions.diagnosis import notes_on_cluster
-from kubeplace.questions.run import Run, autoscaler_verdict, outages_of, simulate, unchecked_in_run
+from kubeplace.questions.run import Run, autoscaler_verdict, is_undecided_in, outages_of, simulate, unchecked_in_run
 
 
 class _Regression(NamedTuple):
@@ -60,7 +60,9 @@ class SimulatedChange:
         self._config, self._autoscaler = config, autoscaler
         # Let the cluster settle first, so that what would happen anyway is not blamed on the change.
         self._before = store_of(self._simulate(cluster).cluster)
-        self._change = ProposedChange.of(self._before, *apply(self._before), config)
+        start, written = apply(self._before)
+        update_limit_notes(self._before, start)
+        self._change = ProposedChange.of(self._before, start, written, config)
         rollouts = [{"at": 0, "do": "apply", "object": patch} for patch in self._change.rollouts.values()]
         self._end = self._end_state(Cluster(self._change.start), *rollouts)
         self.run, self._after = self._end
@@ -106,6 +108,7 @@ class SimulatedChange:
             if workload in self._change.applied and workload not in self._regressions.keys() | self._change.refused:
                 yield f"{workload}: {counted(len(pods), 'pod is', 'pods are')} stuck, as before the change."
         yield from self._maximums_that_do_not_fit()
+        yield from (note for note in self._change.notes if note.missing == POOL_LIMITS and not note.is_unchecked)
         ordered = self.run.events[self.run.events["event"] == "node_ordered"]
         for pool, details in ordered.groupby("group")["detail"]:
             nodes = counted(len(details), "node")
@@ -115,7 +118,7 @@ class SimulatedChange:
                 yield f"Karpenter would launch {nodes} in NodePool {pool}, if the cloud has room: {details.iloc[0]}."
 
     def notes(self) -> Iterator[str]:
-        yield from self._change.notes
+        yield from (note for note in self._change.notes if note.missing != POOL_LIMITS)
         moved = self.run.evicted[self.run.evicted["outcome"] == "rescheduled"]
         if len(moved):
             yield f"The change evicts {listed(moved['pod'])}, whose replacements find a node."
@@ -172,10 +175,14 @@ class SimulatedChange:
         # Without the user's own instance types, Karpenter may know of one that kubeplace does not.
         autoscaler = self._autoscaler
         is_guessing = autoscaler is None or (isinstance(autoscaler, Karpenter) and not autoscaler._types)
-        if is_guessing and (karpenter := forecast_for(end.scheduler, stuck)):
-            return _Regression(f"{text} {karpenter.text}", is_certain=karpenter.will_launch is not None)
-        text = f"{text} {autoscaler_verdict(end.run, stuck.key)}".rstrip()
-        return _Regression(text, is_certain=not end.scheduler.is_undecided(stuck))
+        if (
+            is_guessing
+            and not self._before.instance_types
+            and (karpenter := forecast_for(end.scheduler, stuck, self._change.start))
+        ):
+            return _Regression(_joined(text, karpenter.text), is_certain=karpenter.will_launch is not None)
+        is_undecided = end.scheduler.is_undecided(stuck) or is_undecided_in(end.run, stuck.key)
+        return _Regression(_joined(text, autoscaler_verdict(end.run, stuck.key)), is_certain=not is_undecided)
 
     def _contested_claims(self) -> Iterator[str]:
         """Yield the ReadWriteOnce conflicts of the workloads that get new pods from the change."""
@@ -210,6 +217,11 @@ class SimulatedChange:
                     f"{name}: if its env or command has changed, {stall.text}"
                     " A new snapshot would tell, as it keeps a digest of them."
                 )
+
+
+def _joined(message: str, sentence: str) -> str:
+    """Not every message of the scheduler ends with a full stop."""
+    return f"{message.removesuffix('.')}. {sentence}" if sentence else message
 
 
 def _restarted(owner: Workload) -> Obj:

@@ -348,6 +348,11 @@ def autoscaler_verdict(run: Run, pod: str) -> str:
     return run._record.autoscaler_verdicts.get(pod, "")
 
 
+def is_undecided_in(run: Run, pod: str) -> bool:
+    """Whether something that is not modelled may yet place a pod that is Pending at the end."""
+    return pod in run._record.held_back
+
+
 def outages_of(run: Run) -> dict[str, str]:
     return document.outages(run._analysis)
 

@@ -126,6 +126,22 @@ def test_an_eksctl_group_has_its_size_labels_taints_and_price(taints):
     )
 
 
+@pytest.mark.parametrize(
+    ("tags", "added"),
+    [
+        ({}, 0),
+        ({"propagateASGTags": True}, 1),
+        ({"tags": {"k8s.io/cluster-autoscaler/node-template/label/team": "data"}}, 1),
+    ],
+)
+def test_an_empty_self_managed_group_is_known_only_by_its_tags(tags, added):
+    config = cluster_config(labels={"team": "data"}, **tags)
+    config["nodeGroups"] = config.pop("managedNodeGroups")
+    run = scaled_up([pod("p", nodeSelector={"team": "data"})], NodeGroup.from_eksctl(config, TYPES))
+    assert run.summary["nodes_added"] == added
+    assert any("propagateASGTags" in note for note in run.notes) == (not added)
+
+
 def test_an_eksctl_group_copies_its_member_and_needs_a_table_without_one():
     full = [node("n", labels={"eks.amazonaws.com/nodegroup": "batch"}), workload("Deployment", "etl", 2, cpu="3")]
     assert scaled_up(full, cluster_config()).summary["nodes_added"] == 1

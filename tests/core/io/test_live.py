@@ -10,6 +10,7 @@ import sys
 import pytest
 import yaml
 from builders import ROOT, node, pod, workload
+from node_pools import AUTO_MODE, AWS, AZURE, node_class
 from snapshots import manifest
 from urllib3 import HTTPConnectionPool
 
@@ -166,14 +167,14 @@ def test_impersonation_has_the_rights_of_the_other_user(plane, tmp_path):
         kp.from_kubeconfig(kubeconfig(plane, tmp_path, admin | {"as": "jane"}), "other")
 
 
-def install(plane, folder, plural, obj):
+def install(plane, folder, plural, obj, scope="Namespaced"):
     """Create a custom resource, after its definition."""
     group, version = obj["apiVersion"].split("/")
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
     spec = {
         "group": group,
-        "scope": "Namespaced",
+        "scope": scope,
         "names": {"kind": obj["kind"], "plural": plural},
         "versions": versions,
     }
@@ -201,6 +202,15 @@ def test_a_declared_kind_is_listed_and_its_commands_run(plane, tmp_path):
     assert list(owners.dropna()).count("Goose/default/g") == 3
     with pytest.raises(kp.InputError, match="must hold WorkloadKind manifests"):
         kp.from_kubeconfig(plane.kubeconfig, kinds=pod("p"))
+
+
+@pytest.mark.parametrize("provider", [AWS, AUTO_MODE, AZURE])
+def test_a_snapshot_has_the_node_classes_without_their_secrets(plane, tmp_path, provider):
+    private = {"userData": "canary", "role": "canary", "tags": {"canary": "canary"}}
+    install(plane, tmp_path, f"{provider[1].lower()}es", node_class(provider, **private), scope="Cluster")
+    assert main(["snapshot", "-o", str(tmp_path / "saved.json"), "--kubeconfig", str(plane.kubeconfig)]) == 0
+    assert provider[1] in {obj["kind"] for obj in kp.load(tmp_path / "saved.json").manifests()}
+    assert "canary" not in (tmp_path / "saved.json").read_text()
 
 
 def test_custom_resource_is_listed_in_the_version_that_is_installed(plane, tmp_path, monkeypatch):

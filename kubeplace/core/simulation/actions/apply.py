@@ -15,6 +15,7 @@ from kubeplace.core.admission import (
     admit_pod,
     pod_security,
     quota_notes,
+    refusal_notes,
 )
 from kubeplace.core.cluster import controllers, load_into
 from kubeplace.core.io import MAX_DEPTH, MAX_NODES, MAX_OBJECT_BYTES, MAX_PODS, TOO_DEEP, declared_in, read
@@ -73,6 +74,8 @@ class ApplyAction(Action):
     def perform(self, parts: Components) -> None:
         world, notes = parts.world, list[Note]()
         obj = self._applied(world.store, notes)
+        if isinstance(obj, dict) and self._is_refused(parts, obj):
+            return
         if obj:
             notes += self._unchecked(world.store, obj.manifest if isinstance(obj, Pod | Node) else obj)
         world.notes.update(dict.fromkeys(notes))
@@ -94,6 +97,17 @@ class ApplyAction(Action):
     def __str__(self) -> str:
         metadata = self.object["metadata"]
         return f"apply {self.object.get('kind')}/{metadata.get('name') or metadata.get('generateName')}"
+
+    def _is_refused(self, parts: Components, obj: Obj) -> bool:
+        """Whether an add-on refuses the object. A refusal of the manifest that it replaces no longer holds if not."""
+        store, reference = parts.world.store, reference_to(obj)
+        old = store.find(reference)
+        for note in refusal_notes(store, obj, old):
+            parts.world.notes[Note(f"{note} The run goes on without it.", NoteKind.NOT_CHECKED, reference)] = None
+            return True
+        mended = refusal_notes(store, old, None) if old else []
+        store.notes = [note for note in store.notes if note not in mended]
+        return False
 
     def _unchecked(self, store: Store, obj: Obj) -> Iterator[Note]:
         """Note what is not modelled about the object, or may reject it. The run continues as if it were admitted."""
