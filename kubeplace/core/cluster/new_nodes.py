@@ -97,6 +97,8 @@ class NewNodes:
         """Like `of`, but without DaemonSet pods, for a caller that creates those itself."""
         if not (model := model or self._most_similar(node)):
             return NewNode(node, [])
+        if model.features and "declaredFeatures" not in dig(node.manifest, "status"):  # it runs the same kubelet
+            node = Node.of(replaced(node.manifest, "status", "declaredFeatures", value=sorted(model.features)))
         here = self._store.pods_on(model.name) if model.pool == node.pool else []
         csi_node = self._store.all("CSINode").get(model.name)
         static = [copied_to(pod, node.name) for pod in here if pod.is_static and pod.active]

@@ -68,7 +68,8 @@ def copy_node(model: Node, name: str, taints: Iterable[Taint] | None = None) -> 
     if model.is_virtual:
         problem = "is a virtual node, which stands for a service such as Fargate. It cannot be copied."
         raise InputError(f"{model.name} {problem}")
-    status = {part: size for part, size in dig(model.manifest, "status").items() if part in ("allocatable", "capacity")}
+    copied = ("allocatable", "capacity", "declaredFeatures")
+    status = {part: value for part, value in dig(model.manifest, "status").items() if part in copied}
     taints = permanent_taints(model.taints) if taints is None else taints
     return _node(name, shared_labels(model, name), taints, status, price_of(model.manifest))
 

@@ -145,7 +145,7 @@ class Untolerate(SpecEdit):
         gone: list[Toleration] = []
         for named in _tolerations(self.specs, None):
             exact = [t for t in own if str(t) == str(named)]
-            same_key = (t for t in own if t.key == named.key)
+            same_key = (t for t in own if t.key == named.key and (named.value is None or named.sign == t.sign))
             matching = [t for t in same_key if named.value in (None, t.value) and named.effect in ("", t.effect)]
             if not matching:
                 has = f"It has {', '.join(map(str, own))}." if own else "It has none of its own."

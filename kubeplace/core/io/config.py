@@ -40,12 +40,13 @@ def _arguments(dropped: str = "", /, **fields: Reader) -> Reader:
 
 
 _weights = structs("name", name=text, weight=between(0, 100))
+_shape = structs(utilization=between(0, 100), score=between(0, 10))
 _ARGUMENTS = {
     "NodeResourcesFit": _arguments(
         scoringStrategy=struct(
             type=one_of("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"),
             resources=_weights,
-            requestedToCapacityRatio=struct("shape", shape=structs(utilization=between(0, 100), score=between(0, 10))),
+            requestedToCapacityRatio=struct("shape", shape=_shape),
         ),
         ignoredResources=parts.texts,
         ignoredResourceGroups=parts.texts,
@@ -57,13 +58,14 @@ _ARGUMENTS = {
     ),
     "InterPodAffinity": _arguments(hardPodAffinityWeight=between(0, 100), ignorePreferredTermsOfExistingPods=flag),
     "DefaultPreemption": _arguments("minCandidateNodesPercentage minCandidateNodesAbsolute"),
-    "VolumeBinding": _arguments("bindTimeoutSeconds shape"),
+    "VolumeBinding": _arguments("bindTimeoutSeconds", shape=_shape),
     "DynamicResources": _arguments("filterTimeout"),
 }
 _BUILT_IN = (
     *_ARGUMENTS,
     *("SchedulingGates", "PrioritySort", "NodeUnschedulable", "NodeName", "TaintToleration", "NodePorts"),
-    *("VolumeRestrictions", "NodeVolumeLimits", "VolumeZone", "ImageLocality", "DefaultBinder"),
+    *("VolumeRestrictions", "NodeVolumeLimits", "VolumeZone", "ImageLocality", "NodeDeclaredFeatures"),
+    "DefaultBinder",
 )
 _POINTS = (
     "multiPoint preEnqueue queueSort preFilter filter postFilter preScore score reserve permit preBind bind postBind"

@@ -138,6 +138,7 @@ from kubeplace.core.model.taints import (
     Toleration,
     is_transient_taint,
     untolerated,
+    whole_number,
 )
 from kubeplace.core.model.templates import (
     DIGEST,

@@ -104,9 +104,15 @@ class Node:
         images = dig(self.manifest, "status", "images")
         return {name: image.get("sizeBytes", 0) for image in images for name in image.get("names", ())}
 
+    @cached_property
+    def features(self) -> frozenset[str]:
+        """Those that its kubelet declares."""
+        return frozenset(dig(self.manifest, "status", "declaredFeatures"))
+
     def equals_ignoring_taints(self, other: "Node") -> bool:
         """Whether the scheduler sees the two nodes as identical, apart from taints and cordons."""
-        return all(getattr(self, part) == getattr(other, part) for part in ("name", "labels", "allocatable", "images"))
+        parts = ("name", "labels", "allocatable", "images", "features")
+        return all(getattr(self, part) == getattr(other, part) for part in parts)
 
     def with_labels(self, labels: Labels) -> "Node":
         return Node.of(replaced(self.manifest, "metadata", "labels", value=dict(labels)))

@@ -12,6 +12,9 @@ NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE = EFFECTS = ("NoSchedule", "PreferNo
 HARD_EFFECTS = (NO_SCHEDULE, NO_EXECUTE)
 BUILT_IN = "node.kubernetes.io/"
 
+_SIGNS = {"Equal": "=", "Gt": ">", "Lt": "<"}
+_OPERATORS = {sign: operator for operator, sign in _SIGNS.items()}
+
 _TROUBLE_PREFIXES = (
     BUILT_IN,
     "node.cloudprovider.kubernetes.io/",
@@ -72,32 +75,56 @@ class Toleration(NamedTuple):
     value: str | None = None
     effect: str = ""
     seconds: int | None = None
+    sign: str = "="  # how a taint's value must compare with this one: ">" is the operator Gt, and "<" is Lt
 
     @classmethod
     def of(cls, toleration: Obj) -> "Toleration":
-        value = None if toleration.get("operator") == "Exists" else toleration.get("value", "")
-        return cls(toleration.get("key", ""), value, toleration.get("effect", ""), toleration.get("tolerationSeconds"))
+        key, operator, effect = (toleration.get(field, "") for field in ("key", "operator", "effect"))
+        value = None if operator == "Exists" else toleration.get("value", "")
+        return cls(key, value, effect, toleration.get("tolerationSeconds"), _SIGNS.get(operator, "="))
 
     @classmethod
     def parse(cls, text: str, seconds: int | None = None) -> "Toleration":
-        """Read a taint's text. Without ``=`` any value is tolerated, and the key ``*`` is any key."""
+        """Read a taint's text, or ``key>9`` or ``key<9``. No value means any, and the key ``*`` is any key."""
+        if comparison := re.fullmatch(r"([^=:<>]*)([<>])([^:]*)(.*)", text, re.DOTALL):
+            name, sign, number, suffix = comparison.groups()
+            if not is_label_key(name) or whole_number(number) is None:
+                raise InputError(
+                    f"{text!r} is not like 'sla{sign}900:NoSchedule', with a key and a plain whole number."
+                )
+            return cls(name, number, Taint.parse(name + suffix).effect, seconds, sign)
         if text.partition(":")[0] == "*":
             return cls("", None, Taint.parse(f"any{text[1:]}").effect, seconds)
         key, value, effect = Taint.parse(text)
         return cls(key, value if "=" in text else None, effect, seconds)
 
     def tolerates(self, taint: Taint) -> bool:
-        return self.key in ("", taint.key) and self.value in (None, taint.value) and self.effect in ("", taint.effect)
+        return self.key in ("", taint.key) and self.effect in ("", taint.effect) and self.covers(taint.value)
+
+    def covers(self, value: str) -> bool:
+        if self.sign == "=":
+            return self.value in (None, value)
+        theirs, own = whole_number(value), whole_number(self.value or "")
+        return theirs is not None and own is not None and (theirs > own if self.sign == ">" else theirs < own)
 
     def manifest(self) -> Obj:
-        operator = "Exists" if self.value is None else "Equal"
+        operator = "Exists" if self.value is None else _OPERATORS[self.sign]
         texts = {"key": self.key, "operator": operator, "value": self.value, "effect": self.effect}
         timed = {} if self.seconds is None else {"tolerationSeconds": self.seconds}
         return {field: text for field, text in texts.items() if text} | timed
 
     def __str__(self) -> str:
-        value = "" if self.value is None else f"={self.value}"
+        value = "" if self.value is None else self.sign + self.value
         return (self.key or "*") + value + (f":{self.effect}" if self.effect else "")
+
+
+def whole_number(text: str) -> int | None:
+    """The value as Gt and Lt read it: 64 bits, with no plus sign or leading zero.
+
+    >>> whole_number("950"), whole_number("0950"), whole_number("high")
+    (950, None, None)
+    """
+    return int(text) if re.fullmatch("0|-?[1-9][0-9]{0,18}", text) and -(2**63) <= int(text) < 2**63 else None
 
 
 def untolerated(

@@ -25,6 +25,7 @@ class Reason(StrEnum):
     CORDONED = "cordoned"
     NODE_AFFINITY = "node_affinity"
     NODE_NAME = "node_name"
+    NODE_FEATURE = "node_feature"
     RESOURCES = "resources"
     HOST_PORT = "host_port"
     SPREAD = "spread"

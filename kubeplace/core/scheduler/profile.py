@@ -126,9 +126,13 @@ def _without_disabled(plugins: dict[str, int], point: Obj) -> dict[str, int]:
 
 def _check(args: dict[str, Obj]) -> None:
     strategy = dig(args, "NodeResourcesFit", "scoringStrategy")
-    uses = [point.get("utilization", 0) for point in dig(strategy, "requestedToCapacityRatio", "shape")]
-    if strategy.get("type") == "RequestedToCapacityRatio" and (not uses or uses != sorted(set(uses))):
-        raise InputError("needs points in rising order of utilization.", field="requestedToCapacityRatio.shape")
+    shapes = {"VolumeBinding.shape": shape} if (shape := dig(args, "VolumeBinding", "shape")) else {}
+    if strategy.get("type") == "RequestedToCapacityRatio":
+        shapes["requestedToCapacityRatio.shape"] = dig(strategy, "requestedToCapacityRatio", "shape")
+    for field, points in shapes.items():
+        uses = [point.get("utilization", 0) for point in points]
+        if not uses or uses != sorted(set(uses)):
+            raise InputError("needs points in rising order of utilization.", field=field)
     spread = dig(args, "PodTopologySpread")
     if spread.get("defaultConstraints") and spread.get("defaultingType") != "List":
         raise InputError("must be List when there are defaultConstraints.", field="defaultingType")

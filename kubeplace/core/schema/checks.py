@@ -26,6 +26,7 @@ from kubeplace.core.model import (
     parse,
     readable,
     requests_of,
+    whole_number,
 )
 from kubeplace.core.schema.fields import Rule, quoted
 from kubeplace.core.schema.findings import Fault, Finding
@@ -90,6 +91,11 @@ def _repeated(values: Iterable[Hashable]) -> list[int]:
 
 def toleration(entry: Obj) -> Found:
     exists = entry.get("operator") == "Exists"
+    if entry.get("operator") in ("Gt", "Lt"):
+        if whole_number(entry.get("value", "")) is None:
+            yield Finding(("value",), f"must be a whole number with {entry['operator']}, without leading zeros.")
+    elif problem := label_value(entry.get("value", "")):
+        yield Finding(("value",), problem)
     if not entry.get("key") and not exists:
         yield Finding(("operator",), "must be Exists when there is no key. That tolerates every taint.")
     if exists and entry.get("value"):

@@ -47,6 +47,16 @@ def hint_for(path: Path, root: Reader, kind: str | None = None) -> str | None:
     return None
 
 
+def is_in_pod_spec(path: Path, root: Reader) -> bool:
+    """Whether the key at `path` lies in the spec of a pod or a pod template, at any depth."""
+    reader = root
+    for step in (step for step in path if isinstance(step, str)):
+        if "containers" in reader.fields and "schedulingGates" in reader.fields:
+            return True
+        reader = reader.fields.get(step) or reader
+    return False
+
+
 def _common_prefix_length(one: Path, other: list[str]) -> int:
     mismatches = (i for i, (left, right) in enumerate(zip(one, other, strict=False)) if left != right)
     return next(mismatches, min(len(one), len(other)))

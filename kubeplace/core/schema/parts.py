@@ -119,8 +119,8 @@ spread = ruled(
 )
 _toleration = struct(
     key=label_key,
-    operator=one_of("", "Equal", "Exists"),
-    value=label_value,
+    operator=one_of("", "Equal", "Exists", "Gt", "Lt"),
+    value=text,
     effect=one_of("", *EFFECTS),
     tolerationSeconds=integer,
 )

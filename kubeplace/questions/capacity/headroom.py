@@ -25,7 +25,14 @@ from kubeplace.questions.diagnosis import Diagnosis
 
 Progress: TypeAlias = Callable[[int], object]  # called with the number of pods placed so far
 
-_EXCLUDING_REASONS = (Reason.TAINT, Reason.CORDONED, Reason.NODE_AFFINITY, Reason.NODE_NAME, Reason.VOLUME)
+_EXCLUDING_REASONS = (
+    Reason.TAINT,
+    Reason.CORDONED,
+    Reason.NODE_AFFINITY,
+    Reason.NODE_NAME,
+    Reason.NODE_FEATURE,
+    Reason.VOLUME,
+)
 _ADMISSION_LIMITS = {NoteKind.OVER_QUOTA: "quota", NoteKind.QUEUED: "queue", NoteKind.REFUSED: "admission"}
 _FIRST_BATCH, _GROWTH = 16, 8  # how many copies are submitted to see where admission stops
 

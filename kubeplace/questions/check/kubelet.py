@@ -8,7 +8,7 @@ from kubeplace.core.model import NO_EXECUTE, Claim, Pod, Store, dig, storage, ta
 from kubeplace.core.scheduler import Reason, Scheduler
 from kubeplace.core.workloads import RollingUpdate
 
-_CHECKED_BY_KUBELET = (Reason.RESOURCES, Reason.NODE_AFFINITY, Reason.HOST_PORT)
+_CHECKED_BY_KUBELET = (Reason.RESOURCES, Reason.NODE_AFFINITY, Reason.NODE_FEATURE, Reason.HOST_PORT)
 
 
 def kubelet_rejections(before: Store, after: Store, config: Profile) -> dict[str, str]:

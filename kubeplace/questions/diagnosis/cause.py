@@ -31,6 +31,7 @@ from kubeplace.questions.diagnosis.diagnosis import CORDON_DISTANCE, Diagnosis
 _NOT_FOR_THE_POD = (Reason.NODE_AFFINITY, Reason.NODE_NAME, Reason.VOLUME)
 _SHARED_FAILURES = {
     Reason.CORDONED: "are cordoned",
+    Reason.NODE_FEATURE: "do not declare a feature that it needs",
     Reason.HOST_PORT: "have its host port taken",
     Reason.SPREAD: "would skew its topology spread",
     Reason.POD_AFFINITY: "fail pod affinity or anti-affinity",

@@ -43,6 +43,7 @@ VERDICT_STYLES: dict[str, VerdictStyle] = {
         (Reason.CORDONED, "cordoned", _TAINTS, _DASHED),
         (Reason.NODE_AFFINITY, "node affinity", _NODE_SELECTION, ""),
         (Reason.NODE_NAME, "node name", _NODE_SELECTION, _DASHED),
+        (Reason.NODE_FEATURE, "node feature", _NODE_SELECTION, "2 3"),
         (Reason.RESOURCES, "resources", _CAPACITY, ""),
         (Reason.HOST_PORT, "host port", _CAPACITY, _DASHED),
         (Reason.SPREAD, "spread", _OTHER_PODS, ""),

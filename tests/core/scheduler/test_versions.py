@@ -16,11 +16,12 @@ def running(*versions):
 @pytest.mark.parametrize(
     ("kubelets", "given", "chosen"),
     [
-        ([""], None, "1.34"),
+        ([""], None, "1.36"),
         (["v1.32.3-eks-1", "v1.33.1+k3s1"], None, "1.33"),
         (["v1.33.1"], "v1.32.3", "1.32"),
         (["v1.29.0"], None, "1.32"),
-        (["v1.32.0"], "1.36", "1.34"),
+        (["v1.32.0"], "1.35", "1.35"),
+        (["v1.39.0"], None, "1.37"),
     ],
 )
 def test_the_version_is_the_one_given_or_else_the_newest_kubelets(kubelets, given, chosen, tmp_path):
@@ -28,7 +29,7 @@ def test_the_version_is_the_one_given_or_else_the_newest_kubelets(kubelets, give
     cluster.cordon("n0").save(tmp_path / "saved.json")
     assert cluster.kubernetes == cluster.apply(node("new")).kubernetes == chosen
     assert kp.load(tmp_path / "saved.json").kubernetes == chosen
-    assert ("{k: v}" in kp.explain(cluster, "p").message) == (chosen != "1.34")
+    assert ("{k: v}" in kp.explain(cluster, "p").message) == (chosen < "1.34")
 
 
 def test_a_version_that_is_not_modelled_gets_a_note():

@@ -48,7 +48,7 @@ class State:
     def put(self, pod: Pod) -> None:
         """Add, bind or replace a pod."""
         old = self.store.pods.get(pod.key)
-        if (old is None or old.cls is not pod.cls) and not all(map(self._is_carried, pod.spec.terms)):
+        if (old is None or old.spec is not pod.spec) and not all(map(self._is_carried, pod.spec.terms)):
             self.forget()  # a new affinity term may affect any class of pod
         self.store.put_pod(pod)
         self.edits += 1

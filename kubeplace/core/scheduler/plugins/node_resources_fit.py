@@ -1,5 +1,5 @@
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
 
 import numpy as np
 
@@ -53,8 +53,7 @@ class NodeResourcesFit(FrameworkPlugin):
 
         strategy = args.get("scoringStrategy", {})
         demand = demand_to_score(self.spec.manifest) if "resources" in self.spec.manifest else self.spec.demand
-        points = dig(strategy, "requestedToCapacityRatio", "shape")
-        shape = tuple((point.get("utilization", 0), point.get("score", 0) * 10) for point in points)
+        shape = shape_of(dig(strategy, "requestedToCapacityRatio", "shape"))
         scorer = _scorer(self.state, scored_resources(strategy, demand), strategy.get("type", "LeastAllocated"), shape)
         self._request = ResourceRequest.of(scorer, demand)
         self.caching = Caching(per_class=True, filter_request=fit, score_request=self._request)
@@ -139,7 +138,7 @@ def _is_checked(name: str, args: Obj) -> bool:
 def _scorer(state: State, weighted: tuple[tuple[str, int], ...], strategy: str, shape: Shape) -> ResourceScorer:
     names = tuple(name for name, _ in weighted)
     weights = np.array([weight for _, weight in weighted], dtype=np.int64)
-    curve, complete, least = _curve(shape), on_every_node(state, names), strategy == "LeastAllocated"
+    curve, complete, least = curve_of(shape), on_every_node(state, names), strategy == "LeastAllocated"
     top, whole = np.array(TOP_SCORE), np.array(max(weights.sum(), 1))
 
     def floored_mean(wanted: Ints, capacity: Ints) -> Ints:
@@ -160,7 +159,12 @@ def _scorer(state: State, weighted: tuple[tuple[str, int], ...], strategy: str, 
     return ResourceScorer(names, totals, along_shape if strategy == "RequestedToCapacityRatio" else floored_mean)
 
 
-def _curve(shape: Shape) -> Ints:
+def shape_of(points: Iterable[Obj]) -> Shape:
+    return tuple((point.get("utilization", 0), point.get("score", 0) * 10) for point in points)
+
+
+@cache
+def curve_of(shape: Shape) -> Ints:
     """The score at each whole percentage of use. Go's division rounds towards zero."""
 
     def at(use: int) -> int:

@@ -16,7 +16,7 @@ _HAS_VOLUMES = Count((tags.WITH_VOLUMES,), lambda pod: 1)
 
 
 class NodeVolumeLimits(FrameworkPlugin):
-    """Hold the number of volumes on a node to what each CSI driver can attach there."""
+    """Hold the number of volumes on a node to what each CSI driver can attach there, if it is installed."""
 
     name = "NodeVolumeLimits"
     caching = PER_CLASS
@@ -26,18 +26,40 @@ class NodeVolumeLimits(FrameworkPlugin):
         return QueueingHint((ClusterEvent.POD_LEFT_NODE, ClusterEvent.OBJECT_CHANGED))
 
     def prepare(self, args: Obj) -> None:
-        volumes = volumes_by_driver(self.state.store, self.pod) if self.state.store.all("CSINode") else {}
+        store = self.state.store
+        has_csi_nodes = bool(store.all("CSINode"))
+        # A snapshot without CSINodes does not show where a driver is, and gets a note instead.
+        may_lack_drivers = "VolumeLimitScaling" in store.version.gates and (has_csi_nodes or not store.is_snapshot())
+        volumes = volumes_by_driver(store, self.pod) if has_csi_nodes or may_lack_drivers else {}
+        self._required = [driver for driver in volumes if may_lack_drivers and _must_be_installed(store, driver)]
         self._wanted = [(_attachments(self.state, driver), handles) for driver, handles in volumes.items()]
-        self.failures = [_TOO_MANY] * len(self._wanted)
+        self.failures = [*map(_not_installed, self._required), *[_TOO_MANY] * len(self._wanted)]
 
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
-        return [attachments.overfull(handles, dry_runs) for attachments, handles in self._wanted]
+        lacking = [nodes_without(self.state, driver) for driver in self._required]
+        return lacking + [attachments.overfull(handles, dry_runs) for attachments, handles in self._wanted]
 
     def describe(self, failure: int, row: int) -> list[str]:
-        attachments, handles = self._wanted[failure]
+        if failure < len(self._required):
+            return [f"needs the CSI driver {self._required[failure]}, which is not installed on the node"]
+        attachments, handles = self._wanted[failure - len(self._required)]
         more = sum(not attachments.users[row][handle] for handle in handles)
         used = f"{attachments.counts[row]} of {attachments.limits[row]}"
         return [f"full now: needs {more} more of {attachments.driver}'s volumes, and {used} are attached"]
+
+
+def _must_be_installed(store: Store, driver: str) -> bool:
+    return bool(dig(store.all("CSIDriver"), driver, "spec").get("preventPodSchedulingIfMissing"))
+
+
+def _not_installed(driver: str) -> Failure:
+    return Failure(Reason.VOLUME_LIMIT, f"{driver} CSI driver is not installed on the node", unresolvable=False)
+
+
+@cached_on_state
+def nodes_without(state: State, driver: str) -> Mask:
+    installed = (dig(state.store.all("CSINode"), node.name, "spec", "drivers") for node in state.table.nodes)
+    return np.array([all(each.get("name") != driver for each in drivers) for drivers in installed], dtype=bool)
 
 
 class _Attachments:

@@ -44,7 +44,10 @@ class TaintToleration(FrameworkPlugin):
     def _near_miss(self, taint: Taint) -> str:
         for toleration in self.spec.tolerations:
             if toleration.key == taint.key:
-                part = "effect" if toleration.value in (None, taint.value) else "value"
+                if toleration.sign != "=" and not toleration.covers(taint.value):
+                    side = "above" if toleration.sign == ">" else "below"
+                    return f" (its toleration {toleration} covers only plain whole numbers {side} {toleration.value})"
+                part = "effect" if toleration.covers(taint.value) else "value"
                 return f" (its toleration {toleration} has another {part})"
         return ""
 

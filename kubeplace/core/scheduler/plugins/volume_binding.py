@@ -1,18 +1,34 @@
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from kubeplace.core.model import Claim, NodeRules, Obj, Pod, Selector, StorageClass, amount, dig, readable, storage
+from kubeplace.core.model import (
+    MAX_REQUEST,
+    Claim,
+    NodeRules,
+    Obj,
+    Pod,
+    Selector,
+    StorageClass,
+    amount,
+    dig,
+    readable,
+    storage,
+)
 from kubeplace.core.scheduler.cache.free_volumes import EquivalentVolumes, free_volumes
 from kubeplace.core.scheduler.cache.opt_in import NODES_ONLY, Caching
 from kubeplace.core.scheduler.dry_run import DryRuns
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
-from kubeplace.core.scheduler.node_table import Ints, Mask
+from kubeplace.core.scheduler.node_table import Feasible, Ints, Mask, clamped
 from kubeplace.core.scheduler.plugin import Failure, FrameworkPlugin, Reason, Refusal
 from kubeplace.core.scheduler.plugins.node_affinity import misses
+from kubeplace.core.scheduler.plugins.node_resources_fit import curve_of, shape_of
 
 _NO_VOLUME = Failure(Reason.VOLUME, "node(s) didn't find available persistent volumes to bind", unresolvable=True)
 _NO_SPACE = Failure(Reason.VOLUME, "node(s) did not have enough free storage", unresolvable=True)
+_MOST_FREE = ((0, 100), (100, 0))
 
 
 @dataclass
@@ -24,10 +40,14 @@ class _VolumeOptions:
     elsewhere: Mask  # the nodes other than the one for which it is being provisioned
     no_volume: Mask
     no_space: Mask
+    pools: list[tuple[Obj, Mask]]  # the CSIStorageCapacities that have room for it, each with its nodes
 
 
 class VolumeBinding(FrameworkPlugin):
-    """Keep a pod where its bound volumes reach, and where its unbound claims can get a volume."""
+    """Keep a pod where its bound volumes reach, and where its unbound claims can get a volume.
+
+    With StorageCapacityScoring, it also favours the nodes where those claims leave the most storage free.
+    """
 
     name = "VolumeBinding"
     reports_all = True
@@ -53,6 +73,8 @@ class VolumeBinding(FrameworkPlugin):
         self._options = list(map(self._options_of, waiting, candidates))
         out_of_reach = Failure(Reason.VOLUME, store.version.volume_affinity_message, unresolvable=True)
         self.failures = [out_of_reach, _NO_VOLUME, _NO_SPACE]
+        self.scores = bool(waiting) and "StorageCapacityScoring" in store.version.gates
+        self._shape = shape_of(args.get("shape", ())) or _MOST_FREE
 
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
         out_of_reach, no_volume, no_space = (self.table.everywhere(False) for _ in self.failures)
@@ -76,6 +98,29 @@ class VolumeBinding(FrameworkPlugin):
             ]
         lacking = (p.claim for p in self._options if (p.no_volume, p.no_space)[failure - 1][row])
         return [f"the claim {claim.key} {self._lack(claim, self.failures[failure])}" for claim in lacking]
+
+    def score(self, feasible: Feasible) -> Ints:
+        # For each class, the bytes requested and the capacity on each node.
+        existing = defaultdict[str, Ints](lambda: np.zeros((2, len(self.table)), dtype=np.int64))
+        provisioned = existing.copy()
+        for options in self._options:
+            name, size = options.claim.class_name, options.claim.size
+            for volumes, nodes in options.existing:
+                existing[name][:, nodes] += clamped([size, volumes.sample.size])[:, None]
+            for pool, nodes in options.pools:
+                provisioned[name][0, nodes] += min(size, MAX_REQUEST)
+                provisioned[name][1, nodes] = min(amount("storage", pool.get("capacity") or "0"), MAX_REQUEST)
+        from_existing, has_existing = self._mean_score(existing.values())
+        return np.where(has_existing, from_existing, self._mean_score(provisioned.values())[0])
+
+    def _mean_score(self, classes: Iterable[Ints]) -> tuple[Ints, Mask]:
+        """The rounded mean over the classes that a node serves, and whether it serves any."""
+        total, count = np.zeros((2, len(self.table)), dtype=np.int64)
+        for requested, capacity in classes:
+            used = np.where(requested < capacity, requested * 100 // capacity.clip(1), 100)
+            total += curve_of(self._shape)[used] * (requested > 0)
+            count += requested > 0
+        return (2 * total + count) // (2 * count.clip(1)), count > 0
 
     def reserve(self, row: int) -> None:
         for options in self._options:
@@ -130,20 +175,16 @@ class VolumeBinding(FrameworkPlugin):
         storage_class = claim.storage_class(store)
         offered = table.matching(storage_class.allowed_topologies) & storage_class.provisions
         no_volume = unserved & (~offered | elsewhere)
-        no_space = unserved & ~no_volume & ~self._has_space(claim, storage_class)
-        return _VolumeOptions(claim, existing, elsewhere, no_volume, no_space)
-
-    def _has_space(self, claim: Claim, storage_class: StorageClass) -> Mask:
-        store = self.state.store
-        driver = store.all("CSIDriver").get(storage_class.provisioner, {})
-        if not dig(driver, "spec", "storageCapacity"):
-            return self.table.everywhere(True)
-        has_space = self.table.everywhere(False)
-        for pool in store.all("CSIStorageCapacity").values():
+        no_space, pools = unserved & ~no_volume & self._tracks_capacity(storage_class), []
+        for pool in store.all("CSIStorageCapacity").values() if no_space.any() else ():
             largest = amount("storage", pool.get("maximumVolumeSize") or pool.get("capacity") or "0")
             if pool.get("storageClassName") == claim.class_name and largest >= claim.size:
-                has_space |= self.table.admitted_by(NodeRules(Selector.of(pool.get("nodeTopology"))))
-        return has_space
+                pools.append((pool, no_space & table.admitted_by(NodeRules(Selector.of(pool.get("nodeTopology"))))))
+                no_space &= ~pools[-1][1]
+        return _VolumeOptions(claim, existing, elsewhere, no_volume, no_space, pools)
+
+    def _tracks_capacity(self, storage_class: StorageClass) -> bool:
+        return bool(dig(self.state.store.all("CSIDriver"), storage_class.provisioner, "spec", "storageCapacity"))
 
     def _lack(self, claim: Claim, failure: Failure) -> str:
         storage_class = claim.storage_class(self.state.store)

@@ -2,9 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Collection
+from itertools import islice
 
 from kubeplace.core.model import Obj, Pod, dig
 from kubeplace.core.simulation.controllers.replica_set import ReplicaSetController
+from kubeplace.core.workloads import rolling_limits
 
 
 class StatefulSetController(ReplicaSetController):
@@ -56,6 +58,8 @@ class StatefulSetController(ReplicaSetController):
             return
         if not self._outdated and not self._unavailable:
             self._stable_revision = self.current
+        elif self.has_rolling_update and "MaxUnavailableStatefulSet" in self.world.store.version.gates:
+            self._update_within_limit()
         elif self.has_rolling_update:
             self._update_one()
 
@@ -97,6 +101,19 @@ class StatefulSetController(ReplicaSetController):
         pod = self._pods.get(ordinal)
         if ordinal >= self._partition and pod and pod.active and self.group_of(pod) != self.current:
             self.delete_pods(pod, "rollout")
+
+    def _update_within_limit(self) -> None:
+        """Replace the old pods that are unavailable, and then others from the highest ordinal, up to maxUnavailable."""
+        limit = dig(self.spec, "updateStrategy", "rollingUpdate").get("maxUnavailable", 1)
+        spare = max(rolling_limits({"maxUnavailable": limit}, self.wanted)[1], 1) - len(self._unavailable)
+        unavailable, partition = set(self._unavailable), self._partition
+        available = islice(
+            (ordinal for ordinal in reversed(self._outdated) if ordinal not in unavailable), max(spare, 0)
+        )
+        for ordinal in [*reversed(self._unavailable), *available]:
+            pod = self._pods.get(ordinal)
+            if ordinal >= partition and pod and pod.active and self.group_of(pod) != self.current:
+                self.delete_pods(pod, "rollout")
 
     def _reindex_all(self) -> None:
         self._ordinals: Collection[int] = self._initial_by_ordinal.keys()
