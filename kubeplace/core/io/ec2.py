@@ -101,7 +101,9 @@ def _capacity(entry: Obj, arch: str) -> Amounts:
         PODS: _max_pods(dig(entry, "NetworkInfo")),
         STORAGE: _ROOT_DISK,
     }
-    devices = [(_GPU_RESOURCES.get(gpu["Manufacturer"].lower()), gpu["Count"]) for gpu in dig(entry, "GpuInfo", "Gpus")]
+    devices = [
+        (_GPU_RESOURCES.get(gpu["Manufacturer"].strip().lower()), gpu["Count"]) for gpu in dig(entry, "GpuInfo", "Gpus")
+    ]
     for chip in dig(entry, "NeuronInfo", "NeuronDevices"):
         devices.append((_NEURON, chip["Count"]))
         devices.append((_NEURON_CORE, chip["Count"] * dig(chip, "CoreInfo").get("Count", 0)))
@@ -185,4 +187,6 @@ def _device_labels(kind: str, device: Obj) -> dict[str, object]:
 
 
 def _as_label(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():  # as pandas writes a column that has gaps
+        value = int(value)
     return re.sub(r"[^a-z0-9._-]+", "-", str(value).lower())[:63].strip("._-")

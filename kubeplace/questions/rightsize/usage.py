@@ -113,8 +113,8 @@ def _metrics_readings(source: Any, file: str) -> Iterator[tuple[str, Amounts]]:
     for i, (metrics, _) in enumerate(objects(source)):
         try:
             parts = [_amounts(each["usage"][CPU], each["usage"][MEMORY]) for each in metrics["containers"] or ()]
-            name = key_of(metrics)
-        except (KeyError, TypeError, ValueError):
+            name = key_of({"metadata": {field: value for field, value in metrics["metadata"].items() if value}})
+        except (AttributeError, KeyError, TypeError, ValueError):
             problem = "is no PodMetrics. Give the output of `kubectl get podmetrics -A -o json`."
             raise InputError(problem, file=file, field=f"items[{i}]") from None
         if parts:

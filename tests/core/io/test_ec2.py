@@ -68,6 +68,10 @@ def test_null_is_read_as_absent():
     assert asdict(only(nulls)) == asdict(only(entry())) and len(read(nulls, NextToken=None)[1]) == 1
 
 
+def test_whole_numbers_with_a_point():
+    assert only(entry(cpus=2.0, mebibytes=8192.0)).labels == only(entry()).labels
+
+
 def test_parsed_json_and_its_list():
     for source in ({"InstanceTypes": [entry()]}, [entry()]):
         assert asdict(read_instance_types(source)[0][0]) == asdict(only(entry()))

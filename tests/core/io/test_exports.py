@@ -81,8 +81,8 @@ def test_the_sum_of_kubectl_top_is_no_pod(header, newline):
         read_usage(f"{run}oops\n")
 
 
-def test_pod_metrics_with_null_for_no_containers():
+def test_pod_metrics_with_nulls():
     containers = [{"name": "app", "usage": {"cpu": "5m", "memory": "1Ki"}}]
-    items = [{"metadata": {"name": n, "namespace": "x"}, "containers": c} for n, c in (("a", containers), ("b", None))]
+    items = [{"metadata": {"name": n, "namespace": None}, "containers": c} for n, c in (("a", containers), ("b", None))]
     text = json.dumps({"kind": "PodMetricsList", "items": items})
-    assert read_usage(io.StringIO(text))[0] == {"x/a": {"cpu": 5, "memory": 1024}}
+    assert read_usage(io.StringIO(text))[0] == {"a": {"cpu": 5, "memory": 1024}}
