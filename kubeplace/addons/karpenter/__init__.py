@@ -11,7 +11,8 @@ from kubeplace.addons.karpenter.forecast import Forecast, forecast, forecast_for
 from kubeplace.addons.karpenter.managed import pool_name
 from kubeplace.addons.karpenter.node_class import NodeClass
 from kubeplace.addons.karpenter.node_pool import NODE_POOL, NODES, NodePool, pools_in
-from kubeplace.addons.karpenter.objections import PoolCause, describe_amount
+from kubeplace.addons.karpenter.objections import describe_amount
+from kubeplace.addons.karpenter.rejections import PoolCause
 from kubeplace.addons.karpenter.schema import KINDS
 from kubeplace.addons.karpenter.settings import Karpenter
 from kubeplace.addons.karpenter.validation import POOL_LIMITS, refusals, update_limit_notes

@@ -18,11 +18,12 @@ from kubeplace.addons.karpenter.budgets import DRIFTED, EMPTY, UNDERUTILIZED
 from kubeplace.addons.karpenter.candidates import Candidates, DisruptionCandidate
 from kubeplace.addons.karpenter.flags import SPOT_TO_SPOT
 from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
-from kubeplace.addons.karpenter.objections import objections, summary, why_ignored
+from kubeplace.addons.karpenter.objections import objections, why_ignored
 from kubeplace.addons.karpenter.offerings import Bits, rows_in
 from kubeplace.addons.karpenter.plan import Plan, equivalence_key
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.providers import CAPACITY_TYPE
+from kubeplace.addons.karpenter.rejections import summary
 from kubeplace.addons.karpenter.requirements import admit
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.state import KarpenterState

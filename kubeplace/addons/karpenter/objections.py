@@ -4,11 +4,7 @@ For each pool, the pod is tried alone on a new node. The checks run in a fixed o
 the previous one left, and the first to leave none gives the reason.
 """
 
-import operator
 from collections.abc import Sequence
-from enum import StrEnum
-from itertools import accumulate
-from typing import NamedTuple
 
 from kubeplace.addons.karpenter.managed import pool_name
 from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
@@ -16,6 +12,7 @@ from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES
 from kubeplace.addons.karpenter.offerings import Bits, first_row, rows_in
 from kubeplace.addons.karpenter.plan import Plan
 from kubeplace.addons.karpenter.providers import CAPACITY_TYPE, KWOK, NODE_POOL_LABEL
+from kubeplace.addons.karpenter.rejections import PoolCause, PoolRejection
 from kubeplace.addons.karpenter.requirements import with_rules
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
@@ -39,39 +36,6 @@ from kubeplace.core.model import (
 )
 from kubeplace.errors import suggestion
 
-_MAX_REASONS = 2
-
-
-class PoolCause(StrEnum):
-    """Why a pool launches nothing, ordered from the furthest from a launch to the closest."""
-
-    TAINT = "taint"
-    REQUIREMENT = "requirement"
-    POOL = "pool"
-    INSTANCE_TYPE = "instance_type"
-    VOLUME = "volume"
-    HOST_PORT = "host_port"
-    MIN_VALUES = "min_values"
-    TOPOLOGY = "topology"
-    LIMIT = "limit"
-    PLUGIN = "plugin"
-
-
-class PoolRejection(NamedTuple):
-    pool: str
-    cause: PoolCause
-    text: str
-    is_final: bool  # whether it applies to every possible instance type
-    is_selected: bool = True  # whether the pod's node selector and affinity allow the pool
-    has_devices: bool | None = True  # whether one of its types has the pod's devices; None if no pool's type does
-    is_tolerated: bool = True
-    is_certain: bool = True  # false if it hangs on what is not known of the provider or the node class
-    labels_asked_for: int = 0  # how many of the pool's own labels the pod selects
-    unmet: str = ""  # the pod's rules that rule the pool out
-
-    def __str__(self) -> str:
-        return f"NodePool {self.pool}: {self.text}"
-
 
 def why_ignored(sandbox: Sandbox, pod: Pod) -> str:
     """Why Karpenter does not even try to find a node for a Pending pod. Empty if it does."""
@@ -93,38 +57,6 @@ def objections(plan: Plan, pod: Pod) -> list[PoolRejection]:
         template = pools.templates.get(name) or NodeClaimTemplate(pool, pools.offerings, (), 0)
         found.append(_PoolCheck(plan, pod, template).objection())
     return found
-
-
-def relevant(found: Sequence[PoolRejection]) -> list[PoolRejection]:
-    """The pools that the pod wants most: it selects them, they have its devices, and it tolerates their taints.
-
-    If it selects none, it most likely meant the pool whose labels it names.
-    """
-
-    def wanted(pool: PoolRejection) -> tuple[int, ...]:
-        tests = pool.is_selected, pool.has_devices is not False, pool.is_tolerated or pool.has_devices is None
-        return *accumulate(tests, operator.and_), 0 if pool.is_selected else pool.labels_asked_for
-
-    best = max(map(wanted, found), default=None)
-    return [each for each in found if wanted(each) == best]
-
-
-def summary(found: Sequence[PoolRejection]) -> str:
-    """The reasons of the pools that matter, closest to a launch first. Pools with one reason are named together."""
-    pools: dict[str, list[str]] = {}
-    for objection in sorted(relevant(found), key=lambda objection: -list(PoolCause).index(objection.cause)):
-        pools.setdefault(objection.text, []).append(objection.pool)
-    if (
-        len(pools) > 1
-        and len({each.unmet for each in found}) == 1
-        and found[0].unmet
-        and not any(each.labels_asked_for for each in found)
-    ):
-        return f"The pod wants {found[0].unmet}, and no NodePool allows that"
-    parts = [f"NodePool{'s' if len(names) > 1 else ''} {listed(names)}: {text}" for text, names in pools.items()]
-    if others := sum(map(len, list(pools.values())[_MAX_REASONS:])):
-        parts[_MAX_REASONS:] = [f"{counted(others, 'other pool')} would launch none either"]
-    return ". ".join(parts) or "There is no NodePool"
 
 
 class _PoolCheck:

@@ -7,9 +7,10 @@ from weakref import WeakKeyDictionary
 
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.launcher import Launcher
-from kubeplace.addons.karpenter.objections import objections, summary, why_ignored
+from kubeplace.addons.karpenter.objections import objections, why_ignored
 from kubeplace.addons.karpenter.plan import Plan, PodAttempt
 from kubeplace.addons.karpenter.protection import Protection
+from kubeplace.addons.karpenter.rejections import summary
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
 from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.core.model import Node, Obj, Pod, counted, listed

@@ -88,7 +88,8 @@ def churn_scenarios(before: Store, after: Store, applied: list[str]) -> Iterator
     pools = [
         name
         for name, old in before.all(NODE_POOL).items()
-        if _launch_settings(old, before) != _launch_settings(after.all(NODE_POOL)[name], after)
+        if not (new := NodePool.of(after.all(NODE_POOL)[name], after)).refusal
+        and _launch_settings(NodePool.of(old, before)) != _launch_settings(new)
     ]
     nodes = [node.name for node in before.nodes.values() if managed.pool_name(node) in pools]
     if actions := [_delete(f"Node/{name}") for name in nodes if name in after.nodes]:
@@ -97,9 +98,8 @@ def churn_scenarios(before: Store, after: Store, applied: list[str]) -> Iterator
         yield ChurnScenario("Once one of its pods is replaced", actions)
 
 
-def _launch_settings(manifest: Obj, store: Store) -> list[object]:
+def _launch_settings(pool: NodePool) -> list[object]:
     """What decides which nodes a NodePool can launch."""
-    pool = NodePool.of(manifest, store)
     return [pool.limits, pool.all_rules, pool.taints, pool.why_unused(), pool.node_class.spec]
 
 

@@ -32,9 +32,10 @@ def full(*objects):
     ],
 )
 def test_check_fails_a_pool_that_is_refused(manifest, words):
-    cluster = full(pool_of())
+    cluster = full(pool_of(), app("web"))
     assert kp.check(cluster, pool_of(weight=5)).ok
-    assert words in kp.check(cluster, manifest).problems[0]
+    (problem,) = kp.check(cluster, manifest).problems
+    assert words in problem
 
 
 def test_what_the_server_has_accepted_is_not_refused():
