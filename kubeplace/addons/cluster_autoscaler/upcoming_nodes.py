@@ -59,7 +59,9 @@ class UpcomingNodes:
         keys = [key for key in queued.pods if key not in self.planned] if self.planned else list(queued.pods)
         if store.all(QUOTA) and (stopped := self._world.scheduler.over_quota(queued.sample.cls.namespace)):
             keys = [key for key in keys if key not in stopped]
-        anywhere = bool(keys) and (self.may_differ_from_scheduler(queued) or keys[0] in self._queue.gangs)
+        anywhere = bool(keys) and (
+            self.may_differ_from_scheduler(queued) or bool(self._queue.gang_of(store.pods[keys[0]]))
+        )
         if not anywhere and not upcoming:
             return keys
         for placed, key in enumerate(keys):

@@ -19,6 +19,7 @@ from kubeplace.core.model import (
     minor_of,
     minor_of_nodes,
     nearest_version,
+    unique_kind,
 )
 
 FeatureGates = Mapping[str, bool] | str
@@ -81,7 +82,7 @@ def choose_gates(store: Store, objects: Iterable[Obj], has_new_pods: bool) -> No
         stored["Pod"] += ({"spec": spec.manifest} for spec in {pod.spec for pod in pods})
         stored["Pod"] += ({"status": pod.status} for pod in pods if "resources" in pod.status)
     for obj in filter(is_stored, objects):
-        stored.setdefault(obj["kind"], []).append(obj)
+        stored.setdefault(unique_kind(obj), []).append(obj)
         if path := _TEMPLATE_PATHS.get(obj["kind"]):
             stored["Pod"].append(dig(obj, *path))
     defaults = store.version.with_gates({}).gates

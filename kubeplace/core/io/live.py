@@ -132,7 +132,7 @@ class Client:
         body = _body(reply)
         if reply.status != HTTPStatus.OK:
             raise self._refusal(kind, version, reply, str(body.get("message") or "")[:300])
-        if body.get("kind") != f"{kind}List" or not isinstance(body.get("metadata"), dict):
+        if body.get("kind") != f"{kind.partition('.')[0]}List" or not isinstance(body.get("metadata"), dict):
             raise KubeplaceError(f"{self.host} does not answer as a Kubernetes API server does.")
         return body
 

@@ -35,9 +35,11 @@ from kubeplace.core.model.nodes import (
 from kubeplace.core.model.notes import CLUSTER, Note, NoteKind, as_text
 from kubeplace.core.model.objects import (
     HOSTNAME,
+    NATIVE_WORKLOAD,
     PREFERRED,
     REGION,
     REQUIRED,
+    SCHEDULING_API,
     ZONE,
     Labels,
     Obj,
@@ -54,9 +56,11 @@ from kubeplace.core.model.objects import (
     replaced,
     seconds,
     suffix,
+    unique_kind,
     value_at,
     with_value,
 )
+from kubeplace.core.model.pod_groups import POD_GROUP, GroupRef
 from kubeplace.core.model.pod_specs import (
     SCORED,
     affinity_terms,

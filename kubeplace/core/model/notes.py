@@ -18,6 +18,7 @@ class NoteKind(Enum):
     REFUSED = auto()  # admission refuses the pods
     OVER_QUOTA = auto()  # a ResourceQuota refuses the pods
     QUEUED = auto()  # the pods wait for quota in a Kueue queue
+    NO_QUORUM = auto()  # the pods wait for their gang's group, or for more of its members
 
 
 class Note(str):

@@ -22,6 +22,8 @@ ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+SCHEDULING_API = "scheduling.k8s.io"
+NATIVE_WORKLOAD = f"Workload.{SCHEDULING_API}"  # as kubectl tells it from Kueue's
 
 
 class Ref(NamedTuple):
@@ -51,9 +53,15 @@ def key_of(obj: Obj) -> str:
     return f"{metadata['namespace']}/{metadata['name']}" if "namespace" in metadata else str(metadata["name"])
 
 
+def unique_kind(obj: Obj) -> str:
+    """The kind under which the object is stored. It has its API group only if another kind has the same name."""
+    kind: str = obj["kind"]
+    return NATIVE_WORKLOAD if kind == "Workload" and str(obj.get("apiVersion")).startswith(SCHEDULING_API) else kind
+
+
 def reference_to(obj: Obj) -> str:
     """``Kind/namespace/name``."""
-    return f"{obj['kind']}/{key_of(obj)}"
+    return f"{unique_kind(obj)}/{key_of(obj)}"
 
 
 def is_stored(obj: Obj) -> bool:

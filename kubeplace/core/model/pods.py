@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 from kubeplace.core.model import tags
 from kubeplace.core.model.csi_migration import MIGRATED_DISKS
 from kubeplace.core.model.objects import Labels, Obj, Ref, controller_of, fingerprint, seconds
+from kubeplace.core.model.pod_groups import GroupRef
 from kubeplace.core.model.pod_specs import demand_of, is_sidecar, resized_demand
 from kubeplace.core.model.quantities import Amounts
 from kubeplace.core.model.rules import HostPort, NodeRules, PodTerm, Spread, pod_terms
@@ -46,6 +47,7 @@ class PodSpec:
     spread: tuple[Spread, ...]
     ports: tuple[HostPort, ...]
     images: tuple[str, ...]
+    group: GroupRef | None
 
     @classmethod
     def of(cls, spec: Obj, namespace: str) -> "PodSpec":
@@ -69,6 +71,7 @@ class PodSpec:
             terms=pod_terms(affinity, namespace),
             spread=tuple(map(Spread.of, spec.get("topologySpreadConstraints", ()))),
             ports=tuple(ports),
+            group=GroupRef.of(spec, namespace),
             images=tuple(container.get("image", "") for container in init + main),
         )
         return parsed
@@ -116,6 +119,7 @@ class PodClass:
         owner = marked_owner.replace("/", f"/{namespace}/") if is_marked else _owner(controller, labels)
         has_disks = any(field in MIGRATED_DISKS for volume in spec.manifest.get("volumes", ()) for field in volume)
         pod_tags = tags.of_pod(labels, owner, spec.terms, spec.ports, claims, has_disks)
+        pod_tags += (tags.in_group(spec.group),) if spec.group else ()
         parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, pod_tags, refusal, doubt)
         return parsed
 

@@ -9,7 +9,7 @@ from kubeplace.core.model import tags
 from kubeplace.core.model.node_info import NO_PODS, NodeInfo
 from kubeplace.core.model.nodes import InstanceType, Node
 from kubeplace.core.model.notes import CLUSTER, Note, NoteKind
-from kubeplace.core.model.objects import Labels, Obj, dig, is_stored, key_of
+from kubeplace.core.model.objects import Labels, Obj, dig, is_stored, key_of, unique_kind
 from kubeplace.core.model.pods import Pod, PodClass
 from kubeplace.core.model.selectors import Selector
 from kubeplace.core.model.tags import Tag
@@ -50,6 +50,7 @@ class Store:
         self.lineage = Lineage()
         self.priority_floor = 2**31  # no pod's priority is lower
         self._objects: dict[str, dict[str, Obj]] = {}
+        self._originals: dict[str, dict[str, Obj]] | None = None  # what `restoring_objects` puts back
         self._node_info: dict[str, NodeInfo] = {}
         self._index: dict[Tag, dict[str, None]] = {}  # dicts, not sets, so that order never depends on hashing
         self._unshared: set[Tag] = set()
@@ -105,10 +106,26 @@ class Store:
         return found.manifest if found else None
 
     def put(self, obj: Obj) -> None:
-        self._objects.setdefault(obj["kind"], {})[key_of(obj)] = obj
+        self._writable_objects(obj)[key_of(obj)] = obj
 
     def remove(self, obj: Obj) -> None:
-        del self._objects[obj["kind"]][key_of(obj)]
+        del self._writable_objects(obj)[key_of(obj)]
+
+    @contextmanager
+    def restoring_objects(self) -> Iterator[Collection[str]]:
+        """Undo every `put` and `remove` when the block ends. Yields the kinds that it has changed."""
+        outer, self._originals = self._originals, {}
+        try:
+            yield self._originals.keys()
+        finally:
+            self._objects |= self._originals
+            self._originals = outer
+
+    def _writable_objects(self, obj: Obj) -> dict[str, Obj]:
+        objects = self._objects.setdefault(kind := unique_kind(obj), {})
+        if self._originals is not None and kind not in self._originals:
+            self._originals[kind] = objects.copy()
+        return objects
 
     def kinds(self) -> list[str]:
         return [kind for kind, objects in self._objects.items() if objects]

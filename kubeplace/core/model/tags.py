@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from kubeplace.core.model.objects import Labels
+from kubeplace.core.model.pod_groups import GroupRef
 from kubeplace.core.model.rules import HostPort, PodTerm
 from kubeplace.core.model.selectors import Selector
 
@@ -21,6 +22,10 @@ def finished_on(node: str) -> Tag:
 
 def owned_by(owner: str) -> Tag:
     return "owner", owner
+
+
+def in_group(group: GroupRef) -> Tag:
+    return "group", group
 
 
 def using_port(port: HostPort) -> Tag:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from kubeplace.core.model.nodes import Node
-from kubeplace.core.model.objects import dig
+from kubeplace.core.model.objects import NATIVE_WORKLOAD, dig
 from kubeplace.errors import InputError
 
 _RELEASE = re.compile(r"v?1\.([0-9]{1,3})(?:[.+-].*)?")
@@ -49,6 +49,14 @@ GATED_FIELDS = (
     ("PodLevelResources", "Pod", "spec.resources"),
     ("TaintTolerationComparisonOperators", "Pod", "spec.tolerations.operator=Gt"),
     ("TaintTolerationComparisonOperators", "Pod", "spec.tolerations.operator=Lt"),
+    # GangScheduling leaves no trace of its own, and a group is of no use without it.
+    *(
+        (gate, kind, path)
+        for gate in ("GenericWorkload", "GangScheduling")
+        for kind, path in (("Pod", "spec.schedulingGroup"), ("Pod", "spec.workloadRef"), ("PodGroup", ""))
+    ),
+    ("GenericWorkload", NATIVE_WORKLOAD, ""),
+    ("GangScheduling", NATIVE_WORKLOAD, ""),
 )
 
 
@@ -65,6 +73,12 @@ class KubernetesVersion:
     sidecar_host_ports: bool = True
     balances_pods_without_requests: bool = False
     scores_change_in_balance: bool = False
+
+    # Gangs
+    gang_field: str = ""  # of a pod's spec
+    gang_apis: tuple[str, ...] = ()  # the versions of scheduling.k8s.io that have groups
+    gang_gates: tuple[str, ...] = ("GenericWorkload", "GangScheduling")
+    preempts_by_group: bool = False
 
     # kube-scheduler's words
     message_names_taint: bool = False
@@ -123,12 +137,15 @@ _1_32 = replace(
         ("blocking_system_pod_distruption_timeout", float("inf")),
     ),
 )
-_1_35 = replace(_1_34, minor=35)
-_1_36 = replace(_1_35, minor=36, scores_change_in_balance=True)
+_1_35 = replace(_1_34, minor=35, gang_field="workloadRef", gang_apis=("v1alpha1",))
+_1_36 = replace(_1_35, minor=36, gang_field="schedulingGroup", gang_apis=("v1alpha2",), scores_change_in_balance=True)
 _1_37 = replace(
     _1_36,
     minor=37,
     is_recorded=False,
+    gang_apis=("v1beta1", "v1alpha3"),
+    gang_gates=("GenericWorkload",),
+    preempts_by_group=True,
     nothing_to_deallocate_message="",
     preemption_message="found a potential placement for pod on node {node}, preempting {victims} victims",
 )

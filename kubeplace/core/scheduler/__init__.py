@@ -8,12 +8,14 @@ plugin interface, and `plugins/taint_toleration.py` is a short example. `preempt
 from kubeplace.core.scheduler.dry_run import DryRun, PodGrid
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
 from kubeplace.core.scheduler.framework import Framework, Rejection, itemised
+from kubeplace.core.scheduler.gangs import TRIED_TOO_EARLY, Gang, GangTrial, gang_of, try_gang
 from kubeplace.core.scheduler.node_table import Column, Floats, Ints, Mask, NodeTable, clamped
 from kubeplace.core.scheduler.plugin import Failure, FrameworkPlugin, Reason
 from kubeplace.core.scheduler.plugins import DEFAULT_PLUGINS
 from kubeplace.core.scheduler.plugins.inter_pod_affinity import AVOIDED, namespaces_overlooked, selects_pod
 from kubeplace.core.scheduler.plugins.pod_topology_spread import SKEWED, PodTopologySpread, domains_in
 from kubeplace.core.scheduler.plugins.taint_toleration import taint_failure
+from kubeplace.core.scheduler.pod_groups import preemption_gaps
 from kubeplace.core.scheduler.preemption import Eviction, may_find_victims
 from kubeplace.core.scheduler.profile import SchedulerProfile, profile_for
 from kubeplace.core.scheduler.queue import QueueResult, place_all, queue_order

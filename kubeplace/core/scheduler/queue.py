@@ -1,12 +1,14 @@
 """Place every Pending pod, in the order and with the retries of kube-scheduler's queue."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from kubeplace.core.admission import queueing
-from kubeplace.core.model import Note, Pod, Ref
+from kubeplace.core.model import GroupRef, Note, Pod, Ref
 from kubeplace.core.scheduler.cache.equivalence import representative
+from kubeplace.core.scheduler.gangs import gang_of, try_gang
+from kubeplace.core.scheduler.pod_groups import preemption_gaps
 from kubeplace.core.scheduler.scheduler import Scheduler
 from kubeplace.core.scheduler.unchecked import denials
 
@@ -19,6 +21,12 @@ class QueueResult:
     notes: dict[Note, None] = field(default_factory=dict)
     unchecked_pods: set[str] = field(default_factory=set)  # pods affected by something that was not checked
     held_back: set[str] = field(default_factory=set)  # those of `stuck` that something not modelled may yet place
+    bindings: int = 0  # a victim may be bound twice
+
+    def not_checked(self, pod: Pod, notes: Iterable[Note]) -> None:
+        for note in notes:
+            self.notes[note.prefixed(pod.cls.owner or pod.key)] = None
+            self.unchecked_pods.add(pod.key)
 
 
 def queue_order(pod: Pod) -> tuple[int, float]:
@@ -37,9 +45,9 @@ def place_all(
     for namespace in dict.fromkeys(pod.cls.namespace for pod in waiting):
         result.stuck.update(scheduler.over_quota(namespace))
     queue = _admitted(scheduler, [pod for pod in waiting if pod.key not in result.stuck], result)
-    version = None
-    while version != scheduler.state.version:
-        version = scheduler.state.version
+    bindings = None
+    while bindings != result.bindings:
+        bindings = result.bindings
         queue = _one_pass(scheduler, sorted(queue, key=queue_order), result, on_turn)
     message_cache: dict[object, str] = {}
     for pod in queue:
@@ -61,8 +69,9 @@ def _admitted(scheduler: Scheduler, pods: list[Pod], result: QueueResult) -> lis
         cache_key = own, queued, is_refused, queueing.gate.equivalence_key(pod)
         if cache_key not in known:
             unchecked = scheduler.unchecked(pod)
-            known[cache_key] = unchecked, scheduler.held_back(pod) if unchecked or queued or is_refused else None
-            result.notes.update((note.prefixed(pod.cls.owner or pod.key), None) for note in unchecked)
+            may_be_held = unchecked or queued or is_refused or pod.spec.group
+            known[cache_key] = unchecked, scheduler.held_back(pod) if may_be_held else None
+            result.not_checked(pod, unchecked)
         unchecked, held = known[cache_key]
         if unchecked:
             result.unchecked_pods.add(pod.key)
@@ -76,28 +85,53 @@ def _admitted(scheduler: Scheduler, pods: list[Pod], result: QueueResult) -> lis
 
 
 def _one_pass(scheduler: Scheduler, queue: list[Pod], result: QueueResult, on_turn: Callable[[], object]) -> list[Pod]:
-    left, state = [], scheduler.state
+    left: list[Pod] = []
     failed_at: dict[object, int] = {}
+    may_go_alone: dict[GroupRef, bool] = {}  # for each group that has had its turn
     for pod in queue:
         on_turn()
-        if failed_at and failed_at.get(scheduler.equivalence_key(pod)) == state.version:
+        if group := pod.spec.group:
+            if group not in may_go_alone:
+                may_go_alone[group] = _start_gang(scheduler, pod, result, left)
+            if pod.key in result.bound:
+                continue
+            if not may_go_alone[group]:
+                left.append(pod)
+                continue
+        if failed_at and failed_at.get(scheduler.equivalence_key(pod)) == result.bindings:
             left.append(pod)
             continue
         node = scheduler.choose(pod)
         if node is None and (eviction := scheduler.make_room(pod)):
             node = eviction.node
-            left += _admitted(scheduler, _evict(scheduler, eviction.victims, pod, result), result)
+            result.not_checked(pod, preemption_gaps(scheduler.store, pod, eviction.victims))
+            left += _evict(scheduler, eviction.victims, pod, result)
         if node is None:
-            failed_at[scheduler.equivalence_key(pod)] = state.version
+            failed_at[scheduler.equivalence_key(pod)] = result.bindings
             left.append(pod)
         else:
             scheduler.bind(pod, node)
             result.bound[pod.key] = node
+            result.bindings += 1
     return left
 
 
+def _start_gang(scheduler: Scheduler, pod: Pod, result: QueueResult, queue: list[Pod]) -> bool:
+    """Bind the pod's gang if it fits. Returns whether any other members are now placed one by one."""
+    if not (gang := gang_of(scheduler, pod)):
+        return True
+    trial = try_gang(scheduler, gang)
+    result.not_checked(pod, trial.unchecked)
+    for member, eviction in trial.placed if trial.starts else ():
+        queue += _evict(scheduler, eviction.victims, member, result)
+        scheduler.bind(member, eviction.node)
+        result.bound[member.key] = eviction.node
+        result.bindings += 1
+    return trial.starts
+
+
 def _evict(scheduler: Scheduler, victims: list[Pod], preemptor: Pod, result: QueueResult) -> list[Pod]:
-    """Remove the victims, and return those that a controller makes again."""
+    """Remove the victims, and return the pods that controllers make in their place and that join the queue."""
     replacements = []
     for victim in victims:
         if victim.is_replaced:
@@ -107,4 +141,4 @@ def _evict(scheduler: Scheduler, victims: list[Pod], preemptor: Pod, result: Que
             scheduler.state.remove(victim.key)
         result.bound.pop(victim.key, None)
         result.preempted.append((victim, preemptor.key))
-    return replacements
+    return _admitted(scheduler, replacements, result) if replacements else []

@@ -2,7 +2,8 @@
 
 import copy
 import random
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from kubeplace.core.admission import Admissions, queueing
@@ -12,6 +13,7 @@ from kubeplace.core.scheduler.cache.equivalence import representative
 from kubeplace.core.scheduler.cache.quotas import over_quota
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.framework import Framework, unavailable
+from kubeplace.core.scheduler.gangs import Gang, gang_of, quorum_note, why_gang_waits
 from kubeplace.core.scheduler.plugins.custom import CustomPlugin, verdict_of
 from kubeplace.core.scheduler.preemption import Draw, Eviction, awaits_victims, may_find_victims, preempt
 from kubeplace.core.scheduler.profile import profile_for, profiles_of
@@ -71,11 +73,17 @@ class Scheduler:
     def unchecked(self, pod: Pod) -> list[Note]:
         """What may stop the pod, and could not be judged."""
         notes = unchecked_for(self.state, pod, self.profiles)
+        if pod.spec.group and (wait := quorum_note(self, pod)) and wait.is_unchecked:
+            notes = [wait, *notes]
         queued = self.queued(pod)
         return [queued, *notes] if queued and queued.is_unchecked else notes
 
     def not_admitted(self, pod: Pod) -> Note | None:
-        """Why the pod would never reach the scheduler, if admission, a queue or a quota keeps it out."""
+        """Why the pod would never reach the scheduler, if admission, a queue, a quota or its gang keeps it out."""
+        wait = quorum_note(self, pod)
+        return wait if wait and not wait.is_unchecked else self._kept_out(pod)
+
+    def _kept_out(self, pod: Pod) -> Note | None:
         if pod.cls.refusal:
             return Note(f"Kubernetes would refuse the pod: {pod.cls.refusal}", NoteKind.REFUSED, pod.workload)
         if pod.waiting and "uid" not in pod.metadata and (denial := denials(self.state).get(pod.workload)):
@@ -88,7 +96,11 @@ class Scheduler:
 
     def held_back(self, pod: Pod) -> Note | None:
         """Why the scheduler would not try the pod at all."""
-        return self.not_admitted(pod) or self.queued(pod) or next(blocking_notes(self.store, pod, self.profiles), None)
+        return self.held_back_alone(pod) or quorum_note(self, pod)
+
+    def held_back_alone(self, pod: Pod) -> Note | None:
+        """As `held_back`, whatever the rest of its gang does."""
+        return self._kept_out(pod) or self.queued(pod) or next(blocking_notes(self.store, pod, self.profiles), None)
 
     def is_undecided(self, pod: Pod) -> bool:
         """Whether a pod that has no node waits for something that is not modelled, and so is not known to be stuck."""
@@ -106,10 +118,12 @@ class Scheduler:
         """Why Kueue keeps the pod from the scheduler, if it does."""
         return queueing.gate.why_held(self.store, pod, self.admissions)
 
-    def why_pending(self, pod: Pod) -> str:
-        """The message for why a pod has no node. Every caller uses this wording."""
+    def why_pending(self, pod: Pod, gang: Gang | None = None) -> str:
+        """The message for why a pod has no node. Every caller uses this wording. `gang` is a replayed job's."""
         if held := self.held_back(pod):
             return str(held)
+        if (gang := gang or gang_of(self, pod)) and (why := why_gang_waits(self, gang)):
+            return why
         if self.framework_for(pod).feasible(pod).rows.size:
             return "The run ended before the scheduler tried it."
         return self.no_fit(pod).message
@@ -167,6 +181,19 @@ class Scheduler:
         if pod.cls.claims:
             for plugin in self.framework_for(pod).filters:
                 plugin.reserve(self.state.table.rows[node])
+
+    @contextmanager
+    def tentatively(self, pods: Sequence[Pod]) -> Iterator[None]:
+        """Undo the bindings of these Pending pods when the block ends, with all that they reserved."""
+        draws = self._random.getstate()
+        with self.store.restoring_objects() as changed_kinds:
+            yield
+        for pod in pods:
+            if self.store.pods[pod.key] is not pod:
+                self.state.put(pod)
+        if changed_kinds:
+            self.objects_changed()
+        self._random.setstate(draws)
 
     def make_room(self, pod: Pod) -> Eviction | None:
         """Whom to evict for a pod that no node fits, if that would help. Nothing is evicted yet."""

@@ -24,6 +24,7 @@ from kubeplace.core.model import (
 )
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.plugins.node_volume_limits import volumes_by_driver
+from kubeplace.core.scheduler.pod_groups import group_gaps
 from kubeplace.core.scheduler.profile import SchedulerProfile, profile_for
 from kubeplace.core.schema import IN_TREE_DISKS
 
@@ -44,6 +45,7 @@ def unchecked_for(state: State, pod: Pod, profiles: dict[str, SchedulerProfile])
     held = list(blocking_notes(state.store, pod, profiles))
     gaps = [*_not_modelled(pod, profiles), *_not_loaded(state, pod, profiles), *_from_loading(state.store, pod)]
     gaps += [*queueing.gate.unchecked(state.store, pod), *_other_operating_system(state, pod)]
+    gaps += group_gaps(state, pod)
     return held + [Note(f"Not checked: {gap}", NoteKind.NOT_CHECKED, pod.workload) for gap in gaps]
 
 

@@ -134,6 +134,8 @@ def _spec_with(required: str, containers: Reader, volumes: Reader) -> Reader:
         serviceAccount=text,
         serviceAccountName=text,
         schedulingGates=structs("name", name=label_key),
+        schedulingGroup=struct("podGroupName", podGroupName=name),
+        workloadRef=struct("name podGroup", name=name, podGroup=name, podGroupReplicaKey=name),
         resourceClaims=structs("name", name=text, resourceClaimName=text, resourceClaimTemplateName=text),
         hostNetwork=flag,
         restartPolicy=one_of("", "Always", "OnFailure", "Never"),
@@ -270,6 +272,7 @@ def job_spec_with(template: Reader) -> Reader:
         completionMode=one_of("NonIndexed", "Indexed"),
         suspend=flag,
         managedBy=text,
+        scheduling=struct("", None),  # only that it is there
         backoffLimit=count,
         backoffLimitPerIndex=count,
         maxFailedIndexes=count,

@@ -5,5 +5,6 @@ Read `diagnosis.py` first. `cause` picks the main reason, `headline` puts it in 
 
 from kubeplace.questions.diagnosis.cause import main_cause, unhealthy_taint_test
 from kubeplace.questions.diagnosis.diagnosis import REASONS, Diagnosis, FailedCheck
+from kubeplace.questions.diagnosis.gang_cause import gang_cause
 from kubeplace.questions.diagnosis.headline import headline, sentence
 from kubeplace.questions.diagnosis.notes import notes_on, notes_on_cluster

@@ -14,8 +14,22 @@ import numpy as np
 from kubeplace.addons.karpenter import Forecast, forecast_for
 from kubeplace.addons.kueue import after_admission, with_likely_flavors
 from kubeplace.core import workloads
-from kubeplace.core.model import CORDON, Pod, Store, untolerated
-from kubeplace.core.scheduler import Floats, Framework, Ints, Mask, NoFit, Reason, Rejection, Scheduler
+from kubeplace.core.model import CORDON, Note, Pod, Store, untolerated
+from kubeplace.core.scheduler import (
+    Eviction,
+    Floats,
+    Framework,
+    GangTrial,
+    Ints,
+    Mask,
+    NoFit,
+    Reason,
+    Rejection,
+    Scheduler,
+    gang_of,
+    preemption_gaps,
+    try_gang,
+)
 
 REASONS = list(Reason)
 _UNWANTED = (Reason.NODE_AFFINITY, Reason.NODE_NAME)
@@ -76,9 +90,40 @@ class Diagnosis:
         return None if len(self.rows) else self.scheduler.no_fit(self.pod)
 
     @cached_property
+    def gang(self) -> GangTrial | None:
+        """The trial of the gang that the pod waits for."""
+        gang = None if self.held_back else gang_of(self.scheduler, self.pod)
+        return try_gang(self.scheduler.fork(), gang) if gang else None
+
+    @cached_property
+    def blocked_member(self) -> "Diagnosis | None":
+        """If too few of its gang fit, the verdict on the first that does not, once those that do are placed."""
+        if not self.gang or self.gang.starts:
+            return None
+        scheduler = self.gang.bind_in(self.scheduler.fork())
+        return Diagnosis(scheduler, self.gang.first_blocked(scheduler))
+
+    @cached_property
+    def evictions(self) -> list[Eviction]:
+        """The equally good ways in which the pod, or else another of its gang, would make room."""
+        if self.blocked_member:
+            return []
+        placed = self.gang.placed if self.gang else []
+        if for_gang := [each for pod, each in sorted(placed, key=lambda p: p[0].key != self.pod.key) if each.victims]:
+            return for_gang[:1]
+        return self.no_fit.evictions if self.no_fit else []
+
+    @cached_property
+    def unchecked_preemption(self) -> list[Note]:
+        if self.gang:
+            return list(self.gang.unchecked)
+        return preemption_gaps(self.store, self.pod, self.evictions[0].victims) if self.evictions else []
+
+    @cached_property
     def karpenter(self) -> Forecast | None:
         """What Karpenter will do, if the cluster has it and the pod would get no node otherwise."""
-        return forecast_for(self.scheduler, self.pod) if self.no_fit and not self.no_fit.evictions else None
+        is_stuck = self.blocked_member or (self.no_fit and not self.evictions)
+        return forecast_for(self.scheduler, self.pod) if is_stuck else None
 
     @cached_property
     def rejections(self) -> list[Rejection]:

@@ -7,6 +7,7 @@ from kubeplace.core.model import BUILT_IN, Pod, Taint, Toleration, counted, repl
 from kubeplace.core.scheduler import Reason
 from kubeplace.questions.diagnosis.cause import closest_node, cluster_wide_cause, shared_failure, unhealthy_taint_test
 from kubeplace.questions.diagnosis.diagnosis import CORDON_DISTANCE, REASONS, Diagnosis
+from kubeplace.questions.diagnosis.gang_cause import gang_cause
 
 _NOT_FOR_ORDINARY_PODS = (BUILT_IN, "node-role.kubernetes.io/", "CriticalAddonsOnly")
 
@@ -20,6 +21,8 @@ def headline(diagnosis: Diagnosis, down: bool = False) -> tuple[str, str]:
     verb = "fit"
     if passing and diagnosis.not_admitted:
         verb = "would take it, but it is not admitted"
+    elif passing and diagnosis.blocked_member:
+        verb = "would take it, but its gang does not fit"
     elif passing and diagnosis.unchecked:
         verb = "pass the checks made"
     elif diagnosis.not_admitted:
@@ -50,6 +53,11 @@ def _remark(diagnosis: Diagnosis) -> str:
     pod, no_fit = diagnosis.subject, diagnosis.no_fit
     if diagnosis.held_back:
         return diagnosis.held_back
+    if cause := gang_cause(diagnosis):
+        launch = f" {diagnosis.karpenter.text}" if diagnosis.karpenter and diagnosis.karpenter.will_launch else ""
+        return f"{cause.detail.removesuffix('.')}.{launch}"
+    if diagnosis.gang and (victims := diagnosis.gang.victims):
+        return f"its gang would preempt {counted(len(victims), 'pod')}"
     if diagnosis.unchecked and no_fit is None:
         return diagnosis.unchecked[0]
     if no_fit is None:
@@ -59,11 +67,11 @@ def _remark(diagnosis: Diagnosis) -> str:
             top = f"{len(best):,} tie for the top score, such as {best[0]}"
         siblings = diagnosis.store.pods_of(pod.cls.owner or "")
         other_pending = sum(other.waiting and other.key != pod.key for other in siblings)
-        if other_pending and not pod.occupied_node:
+        if other_pending and not pod.occupied_node and not (diagnosis.gang and not diagnosis.gang.left):
             return f"{top}; its workload has {other_pending:,} more Pending, which may not all fit"
         return top
-    if no_fit.evictions:
-        node, victims, _ = no_fit.evictions[0]
+    if diagnosis.evictions:
+        node, victims, _ = diagnosis.evictions[0]
         return f"it would preempt {counted(len(victims), 'pod')} on {node}"
     if not (karpenter := diagnosis.karpenter):
         return _why_stuck(diagnosis)

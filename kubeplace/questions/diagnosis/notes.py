@@ -19,7 +19,7 @@ SAMPLING = (
 def notes_on(diagnosis: Diagnosis) -> list[str]:
     not_admitted = [diagnosis.not_admitted] if diagnosis.not_admitted else []
     remarks = [*_on_pod(diagnosis), *on_device_plugins(diagnosis), *_on_nodes(diagnosis), *_from_loading(diagnosis)]
-    return as_text([*not_admitted, *diagnosis.unchecked, *remarks])
+    return as_text([*not_admitted, *diagnosis.unchecked, *diagnosis.unchecked_preemption, *remarks])
 
 
 def notes_on_cluster(store: Store, feasible: int) -> Iterator[str]:

@@ -34,6 +34,7 @@ from kubeplace.questions.fixes import (
     taints,
 )
 from kubeplace.questions.fixes.edits import AddNodes
+from kubeplace.questions.fixes.gangs import GangAttempt
 from kubeplace.questions.fixes.steps import Proposer, Situation, Step
 from kubeplace.questions.fixes.trial import Attempt, VerifiedFix
 
@@ -98,6 +99,7 @@ def find_fixes(diagnosis: Diagnosis) -> list[VerifiedFix] | str:
         named = next((pod for pod in needing_fix if pod.key == diagnosis.pod.key), needing_fix[0])
         key = settled.equivalence_key(named)
         stuck = Diagnosis(settled, next(pod for pod in needing_fix if settled.equivalence_key(pod) == key))
+        stuck = stuck.blocked_member or stuck
         if _is_unfixable(stuck.held_back):
             return (
                 f"The pod fits, but not all of its workload. No fix can be tried for {stuck.pod.key}. {stuck.held_back}"
@@ -212,8 +214,12 @@ class _Search:
     def _try(self, steps: tuple[Step, ...], left_before: float = math.inf) -> None:
         """Run a trial. `left_before` is how many pods were stuck before the last step was added or enlarged."""
         self._work_left -= _COPY_WORK * (2 if steps[-1].kind == "priority" else 1)
-        attempt, kinds = Attempt(self._root, steps, self._ignored), tuple(dict.fromkeys(step.kind for step in steps))
-        if attempt.works and not attempt.left:
+        attempt = (GangAttempt if self._root.pod.spec.group else Attempt)(self._root, steps, self._ignored)
+        kinds = tuple(dict.fromkeys(step.kind for step in steps))
+        if isinstance(attempt, GangAttempt) and attempt.is_short and attempt.works:
+            if 0 < len(attempt.left) < left_before:
+                self._extend(attempt, attempt.left[0])
+        elif attempt.works and not attempt.left:
             self._found.append(attempt.verified())
             self._verified_kinds[frozenset(kinds)] += 1
         elif attempt.works and len(attempt.left) < left_before:

@@ -79,7 +79,7 @@ def _message(diagnosis: Diagnosis) -> str:
     """The scheduler's message. There is none for a pod that fits, or that never reaches the scheduler."""
     if diagnosis.no_fit is None or diagnosis.not_admitted:
         return ""
-    message, evictions = diagnosis.no_fit
+    message, evictions = diagnosis.no_fit.message, diagnosis.evictions
     return html.code(message) + (tag("p", escape(preemption_summary(evictions, limit=None))) if evictions else "")
 
 

@@ -84,6 +84,9 @@ def _compare(diagnosis: Diagnosis) -> tuple[bool | None, str]:
         return None, str(diagnosis.held_back)
     if condition.get("reason") != "Unschedulable" or condition.get("status") != "False":
         return None, "The snapshot holds no verdict of the scheduler on this pod."
+    if diagnosis.blocked_member and condition.get("message", "").startswith("pod group is unschedulable"):
+        return True, ""
+    diagnosis = diagnosis.blocked_member or diagnosis
     if not (theirs := _reasons(condition.get("message", ""))):
         return None, "The scheduler's message is not a count of nodes."
     ours = _reasons(diagnosis.no_fit.message) if diagnosis.no_fit else None

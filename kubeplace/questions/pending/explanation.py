@@ -52,15 +52,17 @@ class Explanation(Result):
         self.pod = _diagnosis.pod.key
         self.feasible = _diagnosis.names(_diagnosis.rows)
         self.message = no_fit.message if no_fit else None
-        eviction = no_fit.evictions[0] if no_fit and no_fit.evictions else None
+        eviction = next(iter(_diagnosis.evictions), None)
         self.preemption = Preemption(eviction.node, [pod.key for pod in eviction.victims]) if eviction else None
 
         if _workload:
             self.problems, self.unchecked = _workload.problems, as_text([*_workload.unchecked, *_diagnosis.unchecked])
         else:
             is_stuck = _diagnosis.not_admitted or not (self.feasible or eviction or _diagnosis.held_back)
-            self.problems = [f"{self.pod}: {_diagnosis.not_admitted or self.message}"] if is_stuck else []
-            self.unchecked = as_text(_diagnosis.unchecked)
+            why = _diagnosis.scheduler.why_pending(_diagnosis.pod) if _diagnosis.blocked_member else None
+            why = why or (_diagnosis.not_admitted or self.message if is_stuck else None)
+            self.problems = [f"{self.pod}: {why}"] if why else []
+            self.unchecked = as_text([*_diagnosis.unchecked, *_diagnosis.unchecked_preemption])
 
     @property
     def best(self) -> list[str]:

@@ -88,11 +88,11 @@ def workload_answer(outcome: Outcome, alone: Diagnosis) -> WorkloadAnswer:
     problems = [outcome.problems[name]] if name in outcome.problems else []
     unchecked = [note for note in outcome.unchecked if note.scope == name]
     preempts = any(by in keys or by == name for _, by in queue.preempted)
-    is_stuck_alone = bool(alone.not_admitted or (alone.no_fit and not alone.no_fit.evictions))
+    is_stuck_alone = bool(alone.not_admitted or alone.blocked_member or (alone.no_fit and not alone.evictions))
     remark = ""
     if problems and not is_stuck_alone:
         remark = f"With all Pending pods together, {placed:,} of {name} would be placed and {left:,} left."
-    elif not left and (is_stuck_alone or preempts != bool(alone.no_fit)):
+    elif not left and (is_stuck_alone or preempts != bool(alone.evictions)):
         remark = f"With all Pending pods together, {name} would be placed {'by' if preempts else 'without'} preemption."
     return WorkloadAnswer(problems, unchecked, preempts, remark)
 

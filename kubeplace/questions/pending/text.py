@@ -16,8 +16,8 @@ def explanation_text(diagnosis: Diagnosis, limit: int | None = 8) -> str:
     parts = [sentence(diagnosis)]
     if diagnosis.no_fit:
         parts.append(diagnosis.no_fit.message)
-        if diagnosis.no_fit.evictions:
-            parts.append(preemption_summary(diagnosis.no_fit.evictions, limit and _MAX_VICTIMS))
+        if diagnosis.evictions:
+            parts.append(preemption_summary(diagnosis.evictions, limit and _MAX_VICTIMS))
     parts += [
         _scores(diagnosis, limit),
         _failures(diagnosis, limit),

@@ -7,11 +7,17 @@ from kubeplace.addons.karpenter import forecast_for_all
 from kubeplace.addons.kueue import admitted_by
 from kubeplace.core.model import NoteKind, Pod, by_workload, verdict_of
 from kubeplace.core.scheduler import QueueResult, Reason, Scheduler
-from kubeplace.questions.diagnosis import Diagnosis, main_cause
+from kubeplace.questions.diagnosis import Diagnosis, gang_cause, main_cause
 from kubeplace.questions.fixes import Situation, node_options_that_fit, where
 from kubeplace.questions.pending.outcome import Outcome
 
-_NOT_ADMITTED = {NoteKind.REFUSED: "admission", NoteKind.OVER_QUOTA: "quota", NoteKind.QUEUED: "queue"}
+_GANG = "gang"
+_NOT_ADMITTED = {
+    NoteKind.REFUSED: "admission",
+    NoteKind.OVER_QUOTA: "quota",
+    NoteKind.QUEUED: "queue",
+    NoteKind.NO_QUORUM: _GANG,
+}
 _PREEMPTED = "preempted"
 _NOT_CHECKED = Reason.NOT_CHECKED.value
 
@@ -56,14 +62,15 @@ def _stuck(scheduler: Scheduler, result: QueueResult, pods: list[Pod]) -> Pendin
     if diagnosis.held_back:
         return row._replace(detail=str(diagnosis.held_back))
 
-    reason, detail = main_cause(diagnosis)
+    reason, detail = gang_cause(diagnosis) or main_cause(diagnosis)
     if preemptor := next((by for victim, by in result.preempted if victim.key == pod.key), None):
         detail = f"{preemptor} preempts it, and then {detail}"
     if queue := admitted_by(scheduler.store, pod):
         detail = f"admitted by ClusterQueue {queue}, but cannot be placed: {detail}"
-    row = row._replace(cause=reason.value, detail=detail)
+    is_for_gang = diagnosis.gang and diagnosis.gang.placed and diagnosis.blocked_member
+    row = row._replace(cause=_GANG if is_for_gang else reason.value, detail=detail)
     if len(diagnosis.table):
-        row = _with_new_node(row, diagnosis)
+        row = _with_new_node(row, diagnosis.blocked_member or diagnosis)
     return _with_karpenter(row, diagnosis, pods)
 
 
@@ -87,7 +94,8 @@ def _unchecked(outcome: Outcome) -> Iterator[PendingRow]:
     scheduler, result = outcome.scheduler, outcome.queue
     placed = (scheduler.store.pods[key] for key in result.bound if key in result.unchecked_pods)
     for workload, pods in sorted(by_workload(placed).items()):
-        if workload not in outcome.still_pending and (notes := scheduler.unchecked(pods[0])):
+        notes = scheduler.unchecked(pods[0]) or [note for note in result.notes if note.scope == workload]
+        if workload not in outcome.still_pending and notes:
             yield PendingRow(workload, len(pods), _NOT_CHECKED, str(notes[0]), pod=pods[0].key)
     for note in outcome.notes_on_cluster:
         if not (outcome.problems and note.missing == "Pod"):  # missing pods could not unblock a stuck one

@@ -63,7 +63,7 @@ def test_mistake_is_refused_in_a_manifest_and_noted_in_a_stored_object(manifest,
         (pod("a", memory="400m"), "Did you mean 400Mi"),
         (pod("a", memory=16), "Did you mean 16Gi"),
         (pod("a", cpu="500M"), "Did you mean 500m"),
-        (pod("a", schedulingGroup={"name": "gang"}), "no field of Kubernetes 1.34"),
+        (pod("a", placementHints={"name": "gang"}), "no field of Kubernetes 1.34"),
         (node("n") | {"status": {"allocatable": {"cpu": "4"}}}, "takes no pod"),
     ],
 )
@@ -89,7 +89,7 @@ def test_fractional_bytes_as_the_server_writes_them_are_not_noted():
 
 
 def test_field_of_a_newer_kubernetes_is_noted_once():
-    assert len(kp.load(stored(pod(f"p{i}", schedulingGroup={})) for i in range(50)).notes) == 1
+    assert len(kp.load(stored(pod(f"p{i}", placementHints={})) for i in range(50)).notes) == 1
 
 
 def test_like_pods_do_not_hide_each_others_faults():

@@ -8,9 +8,11 @@ from kubeplace.core.io.files.missing_lists import status_note
 from kubeplace.core.io.files.origin import Origin
 from kubeplace.core.io.objects.kindless import kind_of
 from kubeplace.core.io.objects.skipped import Skipped
-from kubeplace.core.model import Note, NoteKind, Obj
+from kubeplace.core.model import Note, NoteKind, Obj, unique_kind
 from kubeplace.core.schema import KINDS, PRIORITY_EXPANDER, Finding, Kind, format_path, group_of, keys
 from kubeplace.errors import InputError
+
+_NO_MISSPELLINGS = ("scheduling.x-k8s.io", "scheduling.sigs.k8s.io")  # the groups of scheduler-plugins
 
 
 def kind_fault(obj: Obj) -> Finding | None:
@@ -25,17 +27,19 @@ def kind_fault(obj: Obj) -> Finding | None:
     assert isinstance(kind, str) and isinstance(version, str)
     if kind == "Kustomization" and version.startswith("kustomize.config"):
         return Finding(("kind",), "a Kustomization must be rendered first, with kubectl kustomize.")
-    meant = _nearest_kind(kind[:100], tuple(KINDS))
+    meant = _nearest_kind(unique_kind(obj)[:100], tuple(KINDS))
     if not meant or _is_in_another_group(version, KINDS[meant]):
         return None
-    if meant != kind:
+    if meant != unique_kind(obj):
         return Finding(("kind",), f"{kind[:80]!r} is no kind. Did you mean {meant!r}?")
-    return Finding(("apiVersion",), f"a {kind} needs {' or '.join(KINDS[kind].api_versions)}, not {version[:80]}.")
+    return Finding(("apiVersion",), f"a {kind} needs {' or '.join(KINDS[meant].api_versions)}, not {version[:80]}.")
 
 
 def _is_in_another_group(version: str, ours: Kind) -> bool:
     """Kinds of different API groups may share a name, as Volcano's Job does with the built-in one."""
     group = group_of(version)
+    if group in _NO_MISSPELLINGS:
+        return True
     if group == group_of(ours.api_version) or keys.nearest(version, ours.api_versions, 0.9):
         return False
     return ours.is_custom or "." in group.removesuffix(".k8s.io")
@@ -55,7 +59,7 @@ class KindFilter:
     def if_modelled(self, obj: Obj, origin: Origin) -> Obj | None:
         """Return the object, with its kind filled in, if it is modelled. Otherwise report it and return None."""
         kind, version = obj.get("kind"), obj.get("apiVersion")
-        known = KINDS.get(kind) if isinstance(kind, str) else None
+        known = KINDS.get(unique_kind(obj)) if isinstance(kind, str) else None
         if known and kind != "ConfigMap" and (version == known.api_version or version in known.other_versions):
             return obj
         metadata = obj["metadata"] if isinstance(obj.get("metadata"), Mapping) else {}
@@ -90,7 +94,7 @@ class KindFilter:
     def _if_readable_despite(self, fault: Finding, obj: Obj, origin: Origin, is_stored: bool) -> Obj | None:
         """Raise for a manifest. For a stored object add a note, and return the object if its kind is known."""
         kind = obj["kind"] if isinstance(obj.get("kind"), str) and obj["kind"] else "with no kind"
-        known = KINDS.get(kind)
+        known = KINDS.get(unique_kind(obj | {"kind": kind}))
         if (kind, fault.problem) not in self._noted or not is_stored:
             self._noted.add((kind, fault.problem))
             line = origin.line(*fault.path)

@@ -18,7 +18,7 @@ from kubeplace.core.io.objects.fault_notes import FaultNotes, marked_faults, wit
 from kubeplace.core.io.objects.kind_filter import KindFilter
 from kubeplace.core.io.objects.replicas import Replicas
 from kubeplace.core.io.objects.skipped import Skipped
-from kubeplace.core.model import Note, Obj, is_stored, reference_to, replaced, suffix
+from kubeplace.core.model import Note, Obj, is_stored, reference_to, replaced, suffix, unique_kind
 from kubeplace.core.schema import KINDS, WORKLOAD_KIND, Finding, Findings, Kind, checks, with_ready_time
 from kubeplace.core.workloads import with_declaration
 from kubeplace.errors import InputError
@@ -101,7 +101,7 @@ class _Validator:
         if modelled["kind"] == "Pod":
             return self._pod(modelled, origin)
         if modelled["kind"] != WORKLOAD_KIND:
-            return self._validated(modelled, origin, KINDS[modelled["kind"]])
+            return self._validated(modelled, origin, KINDS[unique_kind(modelled)])
         metadata = modelled.get("metadata")  # the uid is removed, so that a fault is an error and not a note
         manifest = replaced(modelled, "metadata", "uid", value=None) if isinstance(metadata, dict) else modelled
         document = self._validated(manifest, origin, KINDS[WORKLOAD_KIND])

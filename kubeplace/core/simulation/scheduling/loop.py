@@ -1,11 +1,12 @@
 """kube-scheduler's loop during a run. Victims take their grace period to stop, and a nominated pod waits for them."""
 
 import heapq
+from collections.abc import Iterable
 from itertools import count
 
 from kubeplace.core.admission import QUOTA
-from kubeplace.core.model import Amounts, NoteKind, Pod, tags
-from kubeplace.core.scheduler import ClusterEvent, Eviction, may_find_victims
+from kubeplace.core.model import Amounts, Note, NoteKind, Pod, tags
+from kubeplace.core.scheduler import ClusterEvent, Eviction, Gang, may_find_victims, preemption_gaps, try_gang
 from kubeplace.core.simulation.clock import Alarm, Stage
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
@@ -17,6 +18,7 @@ class Scheduling:
     def __init__(self, world: World, kubelets: Kubelets, scheduling_queue: SchedulingQueue) -> None:
         self._world, self._kubelets, self._queue = world, kubelets, scheduling_queue
         self._room_cache: dict[tuple[str, int], Amounts] = {}
+        self._failed_gangs: set[object] = set()  # since the last change; each kind of member would try again
         self._serial = count()
         self._alarm = Alarm(world.clock, self._run_pass, Stage.SCHEDULER)
         self._alarm.set()
@@ -27,7 +29,8 @@ class Scheduling:
         """Why each Pending pod is Pending."""
         found: dict[str, str] = {}
         for group in self._queue.all.values():
-            found |= dict.fromkeys(group.pods, self._message(self._world.store.pods[next(iter(group.pods))]))
+            pod = self._world.store.pods[next(iter(group.pods))]
+            found |= dict.fromkeys(group.pods, self._world.scheduler.why_pending(pod, self._queue.gang_of(pod)))
         return found
 
     def held_back(self) -> set[str]:
@@ -42,6 +45,7 @@ class Scheduling:
 
     def _changed(self, *_: object) -> None:
         self._room_cache.clear()
+        self._failed_gangs.clear()
         if self._queue.active or self._queue.freed:
             self._alarm.set()
 
@@ -90,13 +94,12 @@ class Scheduling:
         if was_awake or world.store.all(QUOTA):
             scheduler = world.scheduler_for(pod)
             group.held = scheduler.held_back(pod) is not None
-            for note in scheduler.unchecked(pod):
-                if note.kind is not NoteKind.HELD_BACK:  # that one is already the pod's Pending message
-                    world.notes[note.prefixed(pod.cls.owner or pod.key)] = None
-        gang = self._queue.gangs.get(pod.key)
+            # What holds the pod back is already its Pending message.
+            self._note(pod, (note for note in scheduler.unchecked(pod) if note.kind is not NoteKind.HELD_BACK))
         if group.held:
             return False
-        progressed = self._try_gang([world.store.pods[key] for key in gang]) if gang else self._try(pod)
+        gang = self._queue.gang_of(pod)
+        progressed = self._try_gang(gang) if gang else self._try(pod)
         group.awake |= progressed and was_awake
         return progressed
 
@@ -107,6 +110,7 @@ class Scheduling:
         elif self._may_preempt(pod) and (eviction := world.scheduler.make_room(pod)):
             if pod.nominated == eviction.node and all(victim.terminating for victim in eviction.victims):
                 return False  # they are already terminating, so the pod only has to wait
+            self._note(pod, preemption_gaps(world.store, pod, eviction.victims))
             self._preempt(pod, eviction)
         else:
             if pod.nominated and not world.scheduler.awaits_victims(pod):
@@ -114,50 +118,34 @@ class Scheduling:
             return False
         return True
 
-    def _try_gang(self, pods: list[Pod]) -> bool:
-        if nodes := self._nodes_for_gang(pods):
-            for pod, node in zip(pods, nodes, strict=True):
-                self._kubelets.bind(pod, node)
-            return True
-        store = self._world.store
-        if any(other.terminating for pod in pods if pod.nominated for other in store.pods_on(pod.nominated)):
+    def _try_gang(self, gang: Gang) -> bool:
+        store, first = self._world.store, gang.waiting[0]
+        if (name := gang.group or first.key) in self._failed_gangs:
             return False
-        evictions = self._evictions_for_gang(pods) if self._may_preempt(pods[0]) else []
-        for pod, eviction in zip(pods, evictions, strict=False):
-            self._preempt(pod, eviction)
-        if not evictions:
-            for pod in pods:
+        nominated_nodes = {pod.nominated for pod in gang.waiting if pod.nominated}
+        awaits_victims = any(other.terminating for node in nominated_nodes for other in store.pods_on(node))
+        trial = try_gang(self._world.scheduler, gang, may_preempt=not awaits_victims and self._may_preempt(first))
+        self._note(first, trial.unchecked)
+        if not trial.starts:
+            for pod in () if awaits_victims else gang.waiting:
                 self._nominate(pod, None)
-        return bool(evictions)
+            self._failed_gangs.add(name)
+            return False
+        has_victims = bool(trial.victims)
+        for pod, eviction in trial.placed:
+            if has_victims:
+                self._preempt(pod, eviction)
+            else:
+                self._kubelets.bind(pod, eviction.node)
+        return True
+
+    def _note(self, pod: Pod, notes: Iterable[Note]) -> None:
+        self._world.notes.update((note.prefixed(pod.cls.owner or pod.key), None) for note in notes)
 
     def _may_preempt(self, pod: Pod) -> bool:
         if possible := may_find_victims(self._world.store, pod):
             self._world.backfill_start_times()
         return possible
-
-    def _nodes_for_gang(self, pods: list[Pod]) -> list[str]:
-        scheduler, nodes = self._world.scheduler, list[str]()
-        for pod in pods:
-            if not (node := scheduler.choose(pod)):
-                break
-            scheduler.state.put(pod.bound_to(node))
-            nodes.append(node)
-        for pod in pods[: len(nodes)]:
-            scheduler.state.put(pod)
-        return nodes if len(nodes) == len(pods) else []
-
-    def _evictions_for_gang(self, pods: list[Pod]) -> list[Eviction]:
-        """A gang preempts only if that makes room for every member."""
-        trial, evictions = self._world.scheduler.fork(), []
-        for pod in pods:
-            node = trial.choose(pod)
-            if not (eviction := Eviction(node, [], 0) if node else trial.make_room(pod)):
-                return []
-            for victim in eviction.victims:
-                trial.state.remove(victim.key)
-            trial.state.put(pod.bound_to(eviction.node))
-            evictions.append(eviction)
-        return evictions if any(eviction.victims for eviction in evictions) else []
 
     def _preempt(self, pod: Pod, eviction: Eviction) -> None:
         self._nominate(pod, eviction.node)
@@ -173,13 +161,3 @@ class Scheduling:
             self._world.put_pod(with_status(pod, nominatedNodeName=node))
             if node:
                 self._world.record(EventKind.NOMINATED, pod, node=node)
-
-    def _message(self, pod: Pod) -> str:
-        scheduler, gang = self._world.scheduler, self._queue.gangs.get(pod.key, ())
-        if gang and not scheduler.held_back(pod):
-            trial = scheduler.fork()
-            for placed, member in enumerate(map(trial.store.pods.__getitem__, gang)):
-                if not (node := trial.choose(member)):
-                    return f"Only {placed} of the gang's {len(gang)} pods fit. {trial.why_pending(member)}"
-                trial.state.put(member.bound_to(node))
-        return scheduler.why_pending(pod)

@@ -13,8 +13,8 @@ from itertools import count
 
 from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA, queueing
-from kubeplace.core.model import HARD_EFFECTS, Node, Obj, Pod, SpreadScope, tags
-from kubeplace.core.scheduler import ClusterEvent
+from kubeplace.core.model import HARD_EFFECTS, GroupRef, Node, Obj, Pod, SpreadScope, tags
+from kubeplace.core.scheduler import ClusterEvent, Gang, gang_of
 from kubeplace.core.simulation.scheduling.queueing_hints import QueueingHints
 from kubeplace.core.simulation.world import World
 
@@ -43,7 +43,7 @@ class SchedulingQueue:
         self.all: dict[Hashable, QueuedPods] = {}
         self.freed: dict[tuple[str, ClusterEvent], None] = {}  # nodes that may newly fit a pod, with the cause
         self.active: dict[QueuedPods, None] = {}
-        self.gangs: dict[str, list[str]] = {}  # for each member, all the pods that must start together
+        self.gangs: dict[str, list[str]] = {}  # for each pod of a replayed gang, all that must start together
         self.hints = QueueingHints(world.store, world.profiles)
         self._world, self._serial = world, count()
         self._group_of: dict[str, Hashable] = {}
@@ -57,6 +57,13 @@ class SchedulingQueue:
     def take_active(self) -> dict[QueuedPods, None]:
         active, self.active = self.active, {}
         return active
+
+    def gang_of(self, pod: Pod) -> Gang | None:
+        """The gang that a Pending pod waits for, if any."""
+        if keys := self.gangs.get(pod.key):
+            pods = self._world.store.pods
+            return Gang([pods[key] for key in keys], len(keys))
+        return gang_of(self._world.scheduler, pod) if pod.spec.group else None
 
     def invalidate_for(self, pod: Pod) -> None:
         """Invalidate cached results for the groups that this pod affects, as the autoscaler's plan for it changed."""
@@ -72,9 +79,10 @@ class SchedulingQueue:
         group_key = (gang[0] if gang else pod.key) if pod.nominated else (self.hints.equivalence_key(pod), len(gang))
         if not (group := self.all.get(group_key)):
             hint = self.hints.hint(pod)
-            watches = list(hint.pods)
+            watches = [*hint.pods, *([tags.in_group(pod.spec.group)] if pod.spec.group else ())]
             if pod.nominated:
-                watches = list(dict.fromkeys([*watches, tags.EVERY_POD if gang else _on_node(pod.nominated)]))
+                is_in_gang = gang or pod.spec.group
+                watches = list(dict.fromkeys([*watches, tags.EVERY_POD if is_in_gang else _on_node(pod.nominated)]))
             group = self.all[group_key] = QueuedPods(pod, hint.events, list(hint.requests), list(hint.domains), watches)
             for tag in watches:
                 self._watching.setdefault(tag, {})[group] = None
@@ -102,6 +110,8 @@ class SchedulingQueue:
             self._join(new, place)
         if old and not (new and not new.finished) and self._world.store.all(QUOTA):
             self._activate([group for group in self.all.values() if group.held])
+        if (pod := new or old) and pod.spec.group:
+            self._activate_members(pod.spec.group)
         if not self.all or (was := _filter_inputs(old)) == (now := _filter_inputs(new)):
             return
         if old and was and (not now or was[:2] != now[:2]):
@@ -130,7 +140,11 @@ class SchedulingQueue:
         obj = new or old or {}
         if bool(old and new) if obj["kind"] == "CSINode" else not workloads.is_workload(obj):
             self._activate_for(ClusterEvent.OBJECT_CHANGED)
-            self._activate([group for group in self.all.values() if group.held])
+            self._activate([group for group in self.all.values() if group.held or group.sample.spec.group])
+
+    def _activate_members(self, group: GroupRef) -> None:
+        """Any change to a member may complete its gang, or let the others go one by one."""
+        self._activate(list(self._watching.get(tags.in_group(group), ())))
 
     def _activate_for(self, event: ClusterEvent) -> None:
         self._activate([group for group in self.all.values() if event in group.events])
