@@ -27,4 +27,5 @@ from kubeplace.core.admission.pods import Missing, Refused, admit_claim, admit_o
 from kubeplace.core.admission.queueing import Admissions, PodWriter, QueueGate
 from kubeplace.core.admission.quotas import QUOTA, quotas_needed, refused_by_quota, stopped_replacements, unit_of
 from kubeplace.core.admission.revisions import Revisions, revision_with
+from kubeplace.core.admission.security_fields import security_context, with_security_fields
 from kubeplace.core.admission.webhooks import TRUSTED, Request, mutating_hooks

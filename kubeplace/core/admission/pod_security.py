@@ -1,12 +1,15 @@
 """Pod Security admission: whether a manifest's pods meet the level that their namespace enforces.
 
-The fields that it reads are dropped at load, so a manifest is judged as it was written. A breach makes the answer
-"not checked" rather than "stuck": exemptions are in the API server's own settings, and a webhook may fill in a field.
+The fields that it reads are dropped at load, so a manifest is judged as it was written. A custom resource gets those
+fields back, and is judged by the pods that its operator would then make. A breach makes the answer "not checked"
+rather than "stuck": exemptions are in the API server's own settings, and a webhook may fill in a field.
 """
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from kubeplace.core import workloads
+from kubeplace.core.admission.security_fields import APPARMOR_ANNOTATION, with_security_fields
 from kubeplace.core.model import Note, NoteKind, Obj, Ref, Store, dig, fingerprint, reference_to
 
 POD_SECURITY = "PodSecurity"
@@ -30,7 +33,6 @@ _VOLUME_FIELDS = (
 )
 _SELINUX_TYPES = (None, "", "container_t", "container_init_t", "container_kvm_t", "container_engine_t")
 _CONFINING = ("RuntimeDefault", "Localhost")
-_APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
 _HANDLERS = (
     ("livenessProbe",),
     ("readinessProbe",),
@@ -40,11 +42,16 @@ _HANDLERS = (
 )
 
 
-def breaches(manifest: Obj) -> dict[str, str]:
-    """For each level that a pod or a workload does not meet, the first reason."""
-    templates = list(_templates(manifest))
-    if not templates:
-        return {"restricted": "it holds no pod template to judge"}
+def breaches(written: Obj, owner: workloads.Workload | None = None) -> dict[str, str]:
+    """For each level that the pods of a manifest do not meet, the first reason. `owner` is the manifest as loaded."""
+    if owner and owner.is_custom and owner.template_source == owner.reference:
+        pod_sets = workloads.of(with_security_fields(owner.manifest, written), owner.store).pod_sets
+        return _first_breaches([{"spec": {}} | pod_set.template for pod_set in pod_sets])
+    templates = list(_templates(written))
+    return _first_breaches(templates) if templates else {"restricted": "it holds no pod template to judge"}
+
+
+def _first_breaches(templates: list[Obj]) -> dict[str, str]:
     if baseline := next((breach for each in templates for breach in _baseline(each)), None):
         return {"baseline": baseline, "restricted": baseline}
     restricted = next((breach for each in templates for breach in _restricted(each["spec"])), None)
@@ -52,22 +59,20 @@ def breaches(manifest: Obj) -> dict[str, str]:
 
 
 class _BreachCache:
-    """Caches `breaches` for identical pods, since replicas make up most of a long list of manifests."""
+    """Caches the breaches of identical pods, since replicas make up most of a long list of manifests."""
 
     def __init__(self) -> None:
         self._known: dict[bytes, dict[str, str]] = {}
 
-    def of(self, manifest: Obj) -> dict[str, str]:
-        if manifest.get("kind") != "Pod":
-            return breaches(manifest)
+    def of(self, pod: Obj) -> dict[str, str]:
         try:
-            key = fingerprint((manifest.get("spec"), _at(manifest, "metadata", "annotations")))
+            key = fingerprint((pod.get("spec"), _at(pod, "metadata", "annotations")))
         except ValueError:  # a field that is dropped at load may hold any Python object
-            return breaches(manifest)
+            return _first_breaches([pod])
         if key not in self._known:
             if len(self._known) > _MAX_CACHED:
                 self._known.clear()
-            self._known[key] = breaches(manifest)
+            self._known[key] = _first_breaches([pod])
         return self._known[key]
 
 
@@ -77,13 +82,22 @@ def enforced_level(store: Store, namespace: str) -> str:
     return level if level in LEVELS else "restricted"
 
 
-def update_notes(store: Store, manifests: list[Obj]) -> None:
-    """Replace the Pod Security notes on the pods and workloads that were just loaded. `manifests` are as written."""
-    applied, known = {reference_to(manifest): manifest for manifest in manifests}, _BreachCache()
+def update_notes(store: Store, written: dict[str, Obj]) -> None:
+    """Replace the Pod Security notes on the pods and workloads that were just loaded, or whose templates were."""
+    applied = {reference_to(manifest): manifest for manifest in workloads.with_pods(store, written.values())}
+    for owner in workloads.dependents(store):
+        if owner.template_source != owner.reference and owner.template_source in written:
+            applied[owner.reference] = written[owner.template_source]
+        elif owner.depends_on in written and not workloads.find(store, owner.depends_on):  # as a TrainJob's runtime
+            applied.setdefault(owner.reference, owner.manifest)
     store.notes = [note for note in store.notes if note.missing != POD_SECURITY or note.scope not in applied]
+    pods = _BreachCache()
     for reference, manifest in applied.items():
         if enforced_level(store, manifest["metadata"]["namespace"]) != "privileged":
-            store.notes += notes_on(store, reference, known.of(manifest))
+            found = (
+                pods.of(manifest) if manifest["kind"] == "Pod" else breaches(manifest, workloads.find(store, reference))
+            )
+            store.notes += notes_on(store, reference, found)
 
 
 def notes_on(store: Store, reference: str, by_level: dict[str, str]) -> list[Note]:
@@ -109,7 +123,7 @@ def _baseline(template: Obj) -> Iterator[str]:
     annotations = _at(template, "metadata", "annotations")
     for key, profile in annotations.items() if isinstance(annotations, Mapping) else ():
         is_confining = profile in (None, "", "runtime/default") or str(profile).startswith("localhost/")
-        if str(key).startswith(_APPARMOR_ANNOTATION) and not is_confining:
+        if str(key).startswith(APPARMOR_ANNOTATION) and not is_confining:
             yield "an annotation disables AppArmor"
     yield from (f"the pod {breach}" for breach in _unconfined(_at(spec, "securityContext")))
     for container in _containers(spec):

@@ -110,7 +110,7 @@ def load_documents(store: Store, documents: Iterable[Document], notes: list[Note
         if has_pods and "InPlacePodVerticalScaling" not in store.version.gates:
             settings.forget_resizes(store)
         queueing.gate.after_load(store)
-        pod_security.update_notes(store, workloads.with_pods(store, written.values()))
+        pod_security.update_notes(store, written)
         manifests.update_notes(store, list(written.values()), old)
         if gc.get_count()[0] > _MANY_OBJECTS:
             gc.collect()  # or the next edit would pay for it

@@ -11,13 +11,18 @@ from kubeplace.core.model import (
     Obj,
     Pod,
     PodClass,
+    Ref,
     Selector,
     Store,
     budgets_in,
+    dig,
     key_of,
     reference_to,
     tags,
 )
+from kubeplace.core.schema import KINDS
+
+_MANAGED_BY = "app.kubernetes.io/managed-by"
 
 
 class DisruptionBudgets:
@@ -66,8 +71,29 @@ class DisruptionBudgets:
             return None
         refusal = f"PodDisruptionBudget {key} allows no disruption"
         if owner := status.expected.without_scale:
-            return f"{refusal}, as Kubernetes cannot read the scale of {owner}"
+            refusal += f", as Kubernetes cannot read the scale of {owner}"
+        if not pod.ready:
+            refusal += ", and a pod that is not ready can then be evicted only under"
+            refusal += " unhealthyPodEvictionPolicy: AlwaysAllow"
         return refusal
+
+    def unready(self, key: str) -> list[str]:
+        """The budget's pods that would count towards it if they were ready."""
+        pods = Budget(self._store.all(BUDGET)[key]).pods(self._store)
+        return [pod.key for pod in pods if pod.active and not pod.healthy]
+
+    def operator_of(self, pod: Pod) -> str | None:
+        """The operator that may end a refusal to evict the pod, by changing its budget or by moving the pod itself."""
+        for key in self.over(pod):
+            metadata = self._store.all(BUDGET)[key]["metadata"]
+            for owner in metadata.get("ownerReferences", ()):
+                if owner["kind"] not in KINDS:
+                    return f"the operator of {owner['kind']} {owner['name']}"
+            if "operator" in (manager := dig(metadata, "labels").get(_MANAGED_BY, "")):
+                return str(manager)
+        if pod.cls.owner and (own := Ref.of(pod.cls.owner)).kind not in KINDS:
+            return f"the operator of {own.kind} {own.name}"
+        return None
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if not self._statuses or (old and new and old.cls is new.cls and old.healthy == new.healthy):

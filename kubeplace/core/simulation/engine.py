@@ -68,6 +68,7 @@ class RunRecord:
     held_back: set[str]  # Pending pods that something which is not modelled may still place
     stranded: list[str]  # pods that nothing has evicted from a node that is down
     drains: dict[str, str]  # what holds up each unfinished drain
+    undecided_drains: set[str]  # those that an operator may unblock
     rollouts: dict[str, str]  # what remains of each rollout that an action began
     deadlock: Deadlock | None
     replacements: list[NodeReplacement]
@@ -149,6 +150,8 @@ def play(
         deadlocked = (key for key in pending if store.pods[key].cls.owner in deadlock.owners)
         pending |= {key: f"Deadlock: {deadlock.summary}. {pending[key]}" for key in deadlocked}
     rollouts = controllers.unfinished_rollouts()  # this may add notes
+    unfinished_drains = drains.unfinished()
+    undecided_drains = set(filter(drains.is_undecided, unfinished_drains))  # and so may this
     world.release_caches()
     return RunRecord(
         store=store,
@@ -163,7 +166,8 @@ def play(
             for pod in store.pods_on(node)
             if pod.active and not pod.belongs_to_node
         ],
-        drains=drains.unfinished(),
+        drains=unfinished_drains,
+        undecided_drains=undecided_drains,
         rollouts=rollouts,
         deadlock=deadlock,
         replacements=replacements.records(),

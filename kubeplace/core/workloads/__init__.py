@@ -24,6 +24,7 @@ from kubeplace.core.workloads.operated import Operated, container, first_image, 
 from kubeplace.core.workloads.ownership import adopt_pods, adopter_of, dependents_of, owners_of, parent_of, pods_below
 from kubeplace.core.workloads.parts import CustomResource, Indexed, RollingUpdate, Suspendable, rolls_out
 from kubeplace.core.workloads.registry import (
+    BUILT_IN,
     WORKLOADS,
     all_of,
     dependents,

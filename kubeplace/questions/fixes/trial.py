@@ -11,6 +11,7 @@ from kubeplace.core.model import Pod, Ref, Store, as_text, counted, gpus, listed
 from kubeplace.core.scheduler import AVOIDED, Rejection, place_all
 from kubeplace.questions.diagnosis import unhealthy_taint_test
 from kubeplace.questions.fixes.edits import Evict, SpecPatch
+from kubeplace.questions.fixes.operators import put_back_warnings, why_not_tolerated, without_written_tolerations
 from kubeplace.questions.fixes.rollouts import unblocking_rollout
 from kubeplace.questions.fixes.steps import Situation, Step
 
@@ -54,7 +55,10 @@ class Attempt:
         changes = [change for step in steps for change in step.changes]
         for edit in chain.from_iterable(step.before for step in steps):
             self._apply(edit, store)
-        self.spec_patch = SpecPatch.of(store, root.target_for(changes), changes) if changes else None
+        needed, self._tolerated = without_written_tolerations(root, changes)
+        self._changes_template = bool(needed)  # otherwise the template is right, and only the pod needs the change
+        target = root.target_for(needed) if needed else f"Pod/{root.pod.key}"
+        self.spec_patch = SpecPatch.of(store, target, needed or changes) if changes else None
         if self.spec_patch:
             self._apply_spec_patch(self.spec_patch, store)
         for edit in chain.from_iterable(step.after for step in steps):
@@ -99,12 +103,13 @@ class Attempt:
         effects = [effect for step in steps for effect in step.side_effects]
         effects += [
             *self._effects_on_owner(),
+            *put_back_warnings(self.base, edits),
             *self._effects_on_others(),
             *self._platform_warnings(),
             *as_text(self.scheduler.unchecked(self.pod)),
         ]
         stopped = sum(not pod.is_replaced or pod.key in self.outcome.stuck for pod, _ in self.outcome.preempted)
-        restarts = bool(self.spec_patch and self._running(self.base))
+        restarts = bool(self._changes_template and self._running(self.base))
         harm = sum(step.harm for step in steps) + restarts + 3 * min(stopped, 2) + len(self._displaced) / 2
         if any(self._platform_warnings()):
             harm += 5
@@ -174,7 +179,7 @@ class Attempt:
     def _rollout_step(self) -> Step | None:
         """Return the step that raises maxUnavailable, if the fix's own rollout would stall without it."""
         target = self.root.target
-        if not (self.spec_patch and Ref.of(target).kind == "Deployment" and self._running(self.base)):
+        if not (self._changes_template and Ref.of(target).kind == "Deployment" and self._running(self.base)):
             return None
         if any(step.kind == "priority" for step in self.steps):  # the new pods outrank the old ones
             return None
@@ -186,7 +191,9 @@ class Attempt:
         return unblocking_rollout(self.scheduler.on(store), target, new)
 
     def _effects_on_owner(self) -> Iterator[str]:
-        if not self.spec_patch:
+        if self._tolerated:
+            yield why_not_tolerated(self.root, self._tolerated)
+        if not self.spec_patch or not self._changes_template:
             return
         target, owner = self.root.target, self.root.pod.cls.owner
         if running := self._running(self.base):

@@ -73,12 +73,12 @@ def problems(analysis: RunAnalysis, figures: Figures) -> list[str]:
         (figures["lost"], "pod", "lost for good"),
         (figures["not_replaced"], "pod", "not replaced"),
         (figures["stranded"], "pod", "stranded on a node that is down"),
-        (len(record.drains), "drain", "not ended"),
+        (len(record.drains) - len(record.undecided_drains), "drain", "not ended"),
         (len(record.rollouts), "rollout", "not ended"),
         (figures.get("jobs", 0) - figures.get("jobs_finished", 0), "job", "not finished"),
     )
     found = [str(record.deadlock)] if record.deadlock else []
-    found += [str(replacement) for replacement in record.replacements if not replacement.succeeded]
+    found += [str(replacement) for replacement in record.replacements if replacement.failed]
     found += [f"{counted(int(number), noun)} {label}." for number, noun, label in counts if number]
     if record.cut_short:
         found.append("The run never settles.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubeplace.core.model import REQUIRED, Obj, dig
+from kubeplace.core.model import PREFERRED, REQUIRED, Obj, dig
 from kubeplace.core.schema import (
     Finding,
     between,
@@ -20,7 +20,8 @@ from kubeplace.core.schema import (
 )
 
 _present = struct("", None)  # only the map's presence matters
-_anti_affinity = struct("", None, **{REQUIRED: _present})
+_anti_affinity = struct("", None, **{REQUIRED: _present, PREFERRED: struct("weight", None, weight=between(1, 100))})
+_scale = struct(replicas=count, weight=between(0), matchTrafficWeight=flag)
 
 
 def _has_one_template(spec: Obj) -> Iterator[Finding]:
@@ -49,8 +50,9 @@ _canary = struct(
     None,
     maxSurge=count_or_percent,
     maxUnavailable=count_or_percent,
-    steps=structs("", None, setWeight=between(0), pause=_present),
-    trafficRouting=_present,
+    steps=structs("", None, setWeight=between(0), setCanaryScale=_scale, pause=_present, experiment=_present),
+    trafficRouting=struct("", None, maxTrafficWeight=between(1)),
+    minPodsPerReplicaSet=count,
     dynamicStableScale=flag,
     scaleDownDelaySeconds=count,
     antiAffinity=_anti_affinity,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from kubeplace.core.model import Labels, Note, NoteKind, Obj, Ref, dig, replaced
+from kubeplace.core.model import PREFERRED, REQUIRED, Labels, Note, NoteKind, Obj, Ref, dig, replaced
 from kubeplace.core.workloads import MAIN, CustomResource, Deployment, PodSet, rolling_limits
 
 
@@ -43,16 +43,35 @@ class Rollout(Deployment, CustomResource):
         return spec
 
     @property
-    def keeps_stable_set(self) -> bool:
-        """Whether all the old pods keep running until all the new ones are available."""
-        strategy = self.spec.get("strategy", {})
-        canary = strategy.get("canary", {})
-        return "blueGreen" in strategy or ("trafficRouting" in canary and not canary.get("dynamicStableScale"))
+    def strategy(self) -> Obj:
+        """The settings of its blue-green or canary strategy."""
+        settings: Obj = dig(self.spec, "strategy", "blueGreen") or dig(self.spec, "strategy", "canary")
+        return settings
+
+    @property
+    def is_blue_green(self) -> bool:
+        return "blueGreen" in dig(self.spec, "strategy")
+
+    @property
+    def switches_traffic(self) -> bool:
+        """Whether old pods go only after their traffic has moved, so that maxSurge and maxUnavailable do not apply."""
+        return self.is_blue_green or "trafficRouting" in self.strategy
 
     def rollout_limits(self, replicas: int) -> tuple[int, int]:
-        if self.keeps_stable_set:
-            return replicas, 0
-        return rolling_limits(dig(self.spec, "strategy", "canary"), replicas)
+        return (replicas, 0) if self.switches_traffic else rolling_limits(self.strategy, replicas)
+
+    def kept_from(self, stable: str, spec: Obj) -> Obj:
+        """A new pod's spec, with the anti-affinity that keeps it off the nodes of the stable revision."""
+        if not (asked := dig(self.strategy, "antiAffinity")):
+            return spec
+        rule = {"key": self.revision_label, "operator": "In", "values": [stable]}
+        term: Obj = {"labelSelector": {"matchExpressions": [rule]}, "namespaces": [self.namespace]}
+        term["topologyKey"] = "kubernetes.io/hostname"
+        if PREFERRED in asked:
+            term = {"weight": asked[PREFERRED].get("weight", 1), "podAffinityTerm": term}
+        path = "affinity", "podAntiAffinity", PREFERRED if PREFERRED in asked else REQUIRED
+        terms = dig(spec, *path)
+        return spec if term in list(terms) else replaced(spec, *path, value=[*terms, term])
 
     def notes(self) -> Iterator[Note]:
         if not self.pod_sets:

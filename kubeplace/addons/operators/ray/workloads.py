@@ -33,6 +33,7 @@ from kubeplace.core.workloads import (
 HEAD, SUBMITTER = "head", "submitter"
 CLUSTER, NODE_TYPE, GROUP = "ray.io/cluster", "ray.io/node-type", "ray.io/group"
 REPLICA_INDEX, HOST_INDEX = "ray.io/worker-group-replica-index", "ray.io/replica-host-index"
+_METRICS_PORT, _USUAL_PORTS = 8080, (6379, 8000, 8265, 10001)
 
 
 class RayCluster(Operated):
@@ -67,6 +68,7 @@ class RayCluster(Operated):
         for name, (path, group) in self._groups().items():
             template = self._labelled(group, "worker", group.get("groupName", ""))
             wait = container("wait-gcs-ready", first_image(template), {"cpu": "200m", "memory": "256Mi"})
+            wait |= _security_context(next(iter(dig(template, "spec", "containers")), {}))
             yield PodSet(name, _size(group), with_container(template, "initContainers", wait), (*path, "template"))
 
     def _head_template(self) -> Obj:
@@ -76,11 +78,11 @@ class RayCluster(Operated):
         autoscaler = container("autoscaler", first_image(template), {"cpu": "500m", "memory": "512Mi"})
         if "resources" in (options := self.cluster.get("autoscalerOptions", {})):
             autoscaler["resources"] = options["resources"]
-        return with_container(template, "containers", autoscaler)
+        return with_container(template, "containers", autoscaler | _security_context(options))
 
     def _labelled(self, group: Obj, node_type: str, name: str) -> Obj:
         labels = {CLUSTER: self.cluster_name, NODE_TYPE: node_type, GROUP: name, "ray.io/is-ray-node": "yes"}
-        return with_labels(group.get("template", {}), group.get("labels", {}) | labels)
+        return with_labels(_with_metrics_port(group.get("template", {})), group.get("labels", {}) | labels)
 
     def _groups(self) -> dict[str, tuple[Path, Obj]]:
         """Each worker group with its path, by the name of its pod set."""
@@ -131,6 +133,25 @@ class RayCluster(Operated):
             group["maxReplicas"] = replicas
         changed: Obj = with_value(self.manifest, path, group)
         return changed
+
+
+def _security_context(holder: Obj) -> Obj:
+    return {"securityContext": holder["securityContext"]} if "securityContext" in holder else {}
+
+
+def _with_metrics_port(template: Obj) -> Obj:
+    """KubeRay adds a port unless one is named metrics. That matters on the host's network, where it is a host port.
+
+    The names of ports are not kept, so any port that is not one of Ray's usual ones is taken for that one.
+    """
+    spec = dig(template, "spec")
+    if not spec.get("hostNetwork") or not spec.get("containers"):
+        return template
+    ports = spec["containers"][0].get("ports", [])
+    if any(port.get("containerPort") not in _USUAL_PORTS for port in ports):
+        return template
+    changed: Obj = with_value(template, ("spec", "containers", 0, "ports"), [*ports, {"containerPort": _METRICS_PORT}])
+    return changed
 
 
 def _owner_names(cluster_reference: str) -> list[str]:

@@ -168,6 +168,10 @@ class Role:
         if scheduler := self._shared_setting("scheduler.name"):
             spec["schedulerName"] = scheduler
         spec |= {field: self.fields[field] for field in OVERRIDES if field in self.fields}
+        if self._has_host_network:  # the webhook never turns it off
+            spec["hostNetwork"] = True
+        if "podSecurityContext" in self.fields:
+            spec["securityContext"] = self.fields["podSecurityContext"]
         if self.application.get("batchScheduler"):
             spec["schedulerName"] = self.application["batchScheduler"]
         return {field: value for field, value in spec.items() if value not in ([], {})}
@@ -183,7 +187,28 @@ class Role:
             "limits": dig(written, "resources", "limits") | limits,
         }
         image = self.fields.get("image") or self.application.get("image") or self._shared_setting("container.image")
-        return written | {"image": image or written.get("image") or "spark", "resources": resources}
+        added: Obj = {key: value for key, value in self.fields.items() if key in ("securityContext", "lifecycle")}
+        if self._has_host_network:  # elsewhere a container's ports do not bear on placement
+            ports = [*self._own_ports(), *self.fields.get("ports", ()), *written.get("ports", ())]
+            added["ports"] = list({port.get("containerPort"): port for port in ports}.values())
+        return written | added | {"image": image or written.get("image") or "spark", "resources": resources}
+
+    @property
+    def _has_host_network(self) -> bool:
+        return bool(self.fields.get("hostNetwork") or self.template_spec.get("hostNetwork"))
+
+    def _own_ports(self) -> list[Obj]:
+        """The ports that Spark declares. It leaves out one that is set to 0, which means any."""
+        ports = {"spark.blockManager.port": "7079"}
+        if self.name == DRIVER:
+            block_manager = self.conf.get("spark.blockManager.port", "7079")
+            ports = {
+                "spark.driver.port": "7078",
+                "spark.driver.blockManager.port": block_manager,
+                "spark.ui.port": "4040",
+            }
+        numbers = (int(self.conf.get(key, default)) for key, default in ports.items())
+        return [{"containerPort": number} for number in numbers if number]
 
     def _volumes(self) -> list[Obj]:
         mounted = {mount.get("name") for mount in self.fields.get("volumeMounts", ())}
@@ -191,10 +216,16 @@ class Role:
             *self.template_spec.get("volumes", ()),
             *(volume for volume in self.application.get("volumes", ()) if volume.get("name") in mounted),
             *self._claimed_volumes(),
+            *self._path_volumes(),
         ]
         if not any(volume.get("name", "").startswith(LOCAL_DIR) for volume in volumes):
             volumes.append({"name": f"{LOCAL_DIR}1", "emptyDir": {}})
         return volumes
+
+    def _path_volumes(self) -> Iterator[Obj]:
+        for key, path in self.conf_under(f"spark.kubernetes.{self.name}.volumes.").items():
+            if match := re.fullmatch(r"(hostPath|nfs)\.(.+)\.options\.path", key):
+                yield {"name": match[2], match[1]: {"path": path}}
 
     def _claimed_volumes(self) -> Iterator[Obj]:
         """Yield the PVC volumes in sparkConf. An OnDemand claim is created per pod, like an ephemeral volume's."""

@@ -106,6 +106,8 @@ _SETTINGS = {
     rf"kubernetes\.({_ROLE}\.)?(scheduler\.name|container\.image)|{_CLAIM}\.(claimName|storageClass)": text,
     rf"{_ROLE}\.resource\.gpu\.vendor|kubernetes\.driver\.pod\.name": parts.name,
     rf"kubernetes\.{_ROLE}\.annotation\.(cluster-autoscaler\.kubernetes\.io|karpenter\.sh)/.+": text,
+    rf"kubernetes\.{_ROLE}\.volumes\.(hostPath|nfs)\.[^.]+\.options\.path": text,
+    r"(driver|ui|(driver\.)?blockManager)\.port": _whole,
     rf"kubernetes\.{_ROLE}\.podTemplateFile": Reader(_read_file_name),
 }
 _KEYS = [(re.compile(rf"spark\.(?:{pattern})"), reader) for pattern, reader in _SETTINGS.items()]
@@ -126,7 +128,7 @@ def _role(dropped: str, **fields: Reader) -> Reader:
     return struct(
         "",
         "configMaps dnsConfig env envFrom envSecretKeyRefs envVars hostAliases javaOptions lifecycle podSecurityContext"
-        f" ports secrets securityContext serviceAccount shareProcessNamespace {dropped}",
+        f" secrets securityContext serviceAccount shareProcessNamespace {dropped}",
         template=pod.partial_template,
         image=text,
         cores=between(1),
@@ -147,6 +149,7 @@ def _role(dropped: str, **fields: Reader) -> Reader:
         initContainers=pod.containers,
         volumeMounts=structs("name", None, name=text, mountPath=text),
         hostNetwork=flag,
+        ports=structs("containerPort", "name", containerPort=between(1, 65535), protocol=text),
         terminationGracePeriodSeconds=integer,
         **fields,
     )

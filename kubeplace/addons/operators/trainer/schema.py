@@ -1,7 +1,12 @@
 """The schemas of TrainJob, TrainingRuntime and ClusterTrainingRuntime."""
 
+from typing import Any
+
 from kubeplace.addons.operators import jobset
+from kubeplace.core.admission import security_context, with_security_fields
+from kubeplace.core.model import Path
 from kubeplace.core.schema import (
+    Findings,
     Kind,
     Reader,
     conditions,
@@ -21,9 +26,19 @@ CLUSTER_RUNTIME = "ClusterTrainingRuntime"
 
 
 def _kind(plural: str, spec: Reader, namespaced: bool = True) -> Kind:
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        """Pod Security judges a job and its runtime together, and either may be loaded long before the other."""
+        return with_security_fields(spec.read(value, path, findings), value)
+
     status = struct("", None, conditions=conditions, jobsStatus=structs("", None, name=text, succeeded=count))
     return custom_resource(
-        "trainer.kubeflow.org", "v1alpha1", plural, namespaced=namespaced, required="spec", spec=spec, status=status
+        "trainer.kubeflow.org",
+        "v1alpha1",
+        plural,
+        namespaced=namespaced,
+        required="spec",
+        spec=Reader(read),
+        status=status,
     )
 
 
@@ -35,10 +50,11 @@ _runtime = struct(
     template=struct("spec", metadata=_metadata, spec=jobset.SPEC),
 )
 
-_DROPPED_FIELDS = (
-    "containers imagePullSecrets initContainers securityContext"  # a TrainJob cannot patch their resources
-)
+_DROPPED_FIELDS = "imagePullSecrets securityContext"
+_containers = structs("name", None, name=text, securityContext=security_context)  # their resources cannot be patched
 _pod_fields = {
+    "containers": _containers,
+    "initContainers": _containers,
     "serviceAccountName": text,
     "nodeSelector": parts.labels,
     "affinity": pod.affinity,

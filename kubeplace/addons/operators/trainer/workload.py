@@ -154,13 +154,17 @@ def _step(job: Obj) -> str:
 
 
 def _merged(base: Obj, patch: Obj) -> Obj:
-    """A strategic merge patch: maps merge, and so do volumes and gates by name. An empty value changes nothing."""
+    """A strategic merge patch: maps merge, and so do containers, volumes and gates by name. [] changes nothing."""
     merged: dict[str, Any] = dict(base)
     for key, value in patch.items():
         if isinstance(value, dict):
             merged[key] = _merged(base.get(key, {}), value)
         elif key in ("volumes", "schedulingGates"):
             merged[key] = list({each.get("name"): each for each in (*base.get(key, ()), *value)}.values())
+        elif key in ("containers", "initContainers"):
+            patches = {each.get("name"): each for each in value}
+            if key in base:
+                merged[key] = [_merged(each, patches.get(each.get("name"), {})) for each in base[key]]
         elif value != []:
             merged[key] = value
     return merged

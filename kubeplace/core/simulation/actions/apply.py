@@ -115,7 +115,7 @@ class ApplyAction(Action):
         if workloads.is_workload(obj):
             yield from workloads.of(obj, store).notes()
         if workloads.is_workload(obj) or (obj["kind"] == "Pod" and not old):
-            breaches = pod_security.breaches(self.object)
+            breaches = pod_security.breaches(self.object, workloads.of(obj, store))
             # A patch shows all that it adds, which is enough to check baseline, but not to check restricted.
             if not old or "baseline" in breaches:
                 yield from pod_security.notes_on(store, reference_to(obj), breaches)

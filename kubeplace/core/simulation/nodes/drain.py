@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from kubeplace.core.model import BUDGET, Obj, Pod, abridged
+from kubeplace.core.model import BUDGET, NoteKind, Obj, Pod, abridged
 from kubeplace.core.simulation.clock import Alarm, Stage
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
@@ -81,7 +81,27 @@ class Drains:
         for key in drain.left:
             is_leaving = self._world.store.pods[key].terminating
             by_reason.setdefault(leaving if is_leaving else drain.refused.get(key, leaving), []).append(key)
-        return "; ".join(f"{abridged(keys, 1)}: {why}" for why, keys in by_reason.items())
+        return "; ".join(f"{abridged(keys, 1)}: {why}{self._unready(keys[0])}" for why, keys in by_reason.items())
+
+    def is_undecided(self, node: str) -> bool:
+        """Whether an operator may unblock all that the drain waits for. If so, that is noted as not checked."""
+        world = self._world
+        pods = [world.store.pods[key] for key in self._drains[node].left]
+        held = [(pod.workload, world.budgets.operator_of(pod)) for pod in pods if not pod.terminating]
+        if not self._kubelets.is_up(node) or not held or not all(operator for _, operator in held):
+            return False
+        for workload, operator in held:
+            text = f"Not checked: whether the drain of {node} ends. A budget holds the pods of {workload},"
+            world.note(f"{text} and {operator} may change it or move them.", NoteKind.NOT_CHECKED, workload)
+        return True
+
+    def _unready(self, key: str) -> str:
+        """A clause that names the pods for whose readiness a ready pod's budget waits."""
+        pod, budgets = self._world.store.pods[key], self._world.budgets
+        covering = budgets.over(pod) if pod.healthy else []
+        if len(covering) != 1 or not (unready := budgets.unready(covering[0])):
+            return ""
+        return f", while {abridged(unready, 1)} {'is' if len(unready) == 1 else 'are'} not ready"
 
     def _request_eviction(self, drain: _Drain, key: str) -> None:
         if drain.is_cancelled or key not in drain.left:

@@ -34,10 +34,12 @@ class NodeReplacement:
     end: float | None = None  # when its last node was replaced
     stopped_by: str = ""
     forced: dict[str, str] = field(default_factory=dict)  # nodes whose drains timed out, and what blocked them
+    undecided: list[bool] = field(default_factory=list)  # for each hold-up, whether an operator may have ended it
 
     @property
-    def succeeded(self) -> bool:
-        return self.end is not None and not self.forced
+    def failed(self) -> bool:
+        """Whether it stopped or killed pods, for a reason that no operator would remove."""
+        return not all(self.undecided) if self.undecided else self.end is None
 
     def __str__(self) -> str:
         nodes = f"{counted(self.nodes, 'node')} of {self.target}"
@@ -123,6 +125,7 @@ class _Upgrade:
             held = self._cloud.drains.unfinished()
             waits = [f"the drain of {node} waits for {held[node]}" for node in self._draining if node in held]
             waits += [f"the run ended while {node} was booting" for node in self._booting]
+            record.undecided += [self._cloud.drains.is_undecided(node) for node in self._draining if node in held]
             others = f" ({counted(len(waits) - 1, 'other node is', 'other nodes are')} under way)"
             record.stopped_by = waits[0] + others if len(waits) > 1 else "".join(waits)
         return record
@@ -184,6 +187,7 @@ class _Upgrade:
         cloud, record = self._cloud, self._record
         why, timeout = cloud.drains.why_blocked(name), format_duration(self._settings.timeout or 0)
         self._world.record(EventKind.DRAIN_TIMED_OUT, node=name, detail=why)
+        record.undecided.append(cloud.drains.is_undecided(name))
         if self._settings.force:
             record.forced[name] = why
             for pod in [pod for pod in self._world.store.assigned_to(name) if not pod.belongs_to_node]:
