@@ -89,7 +89,7 @@ class RolloutController(DeploymentController):
             self.world.note(text, scope=self.reference)
         if any("experiment" in step for step in steps):
             text = f"Not checked: the pods of the experiment among the steps of {self.reference}."
-            self.world.note(text, NoteKind.NOT_CHECKED, self.reference)
+            self.world.note(text, NoteKind.PODS_NOT_MODELLED, self.reference)
 
     def _targets(self, step: Sizes) -> dict[str, int]:
         """The size that each revision should have. One that was abandoned in the middle of an update comes first."""
