@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from kubeplace.addons.karpenter import node_pool
 from kubeplace.core import workloads
 from kubeplace.core.admission import (
     LEVELS,
@@ -86,6 +87,7 @@ class ProposedChange:
         change._note_stricter_namespaces()
         change._note_uncertain_pod_updates()
         change._note_classes_without_digest()
+        change._note_node_overlays()
         change.kubelet_rejections = kubelet_rejections(before, start, config)
         for reference in applied:
             if change._rolls_out(reference):
@@ -152,6 +154,11 @@ class ProposedChange:
             if (old := self.before.find(reference)) and is_stored(old) and not digest_of(old):
                 text = f"The saved file does not show the parameters or reclaimPolicy of {reference}, which cannot"
                 self.notes.append(Note(f"{text} be changed. Take a new snapshot to compare them."))
+
+    def _note_node_overlays(self) -> None:
+        for reference in (name for name in self.applied if Ref.of(name).kind == node_pool.NODE_OVERLAY):
+            text = f"Not checked: {reference}, which changes the prices or the capacity of Karpenter's instance types."
+            self.notes.append(Note(text, NoteKind.NOT_CHECKED, reference))
 
     def _with_new_templates(self) -> Iterator[str]:
         """Yield the workloads whose template is immutable once they have started, and which the change alters."""

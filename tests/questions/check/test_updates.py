@@ -217,3 +217,10 @@ def test_a_disk_that_two_nodes_may_want_at_once_is_not_cleared(spec, volume, wor
     gate = kp.check(cluster, with_spec(new, **spec))
     assert word in gate.unchecked[0] if word else gate.ok
     assert kp.check(cluster, old).ok
+
+
+def test_a_node_overlay_in_the_change_is_not_checked():
+    kind = {"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "cheap"}}
+    overlay = kind | {"spec": {"priceAdjustment": "-50%"}}
+    assert kp.check(kp.load(node("n")), overlay).verdict == "not_checked"
+    assert kp.check(kp.load(node("n"), stored(overlay)), API).ok
