@@ -21,7 +21,7 @@ from kubeplace.addons.karpenter.rejections import PoolCause, PoolRejection, summ
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.core.model import Node, NoteKind, Pod, Store, listed
-from kubeplace.core.scheduler import Reason, Scheduler
+from kubeplace.core.scheduler import Reason, Scheduler, gang_of
 
 _NO_POOLS = "Karpenter runs here and may add a node for this pod, but no NodePool is loaded."
 
@@ -102,7 +102,16 @@ class _Batches:
         found = {key: Forecast(False, f"Karpenter launches no node. {why}.") for key, why in ignored.items()}
         found |= self._run(sandbox, [pod for pod in waiting if pod.key not in ignored], {pod.key for pod in wanted})
         found |= self._of_placed([pod for pod in wanted if pod.key in self._node_of_pod])
-        return {pod.key: found[pod.key] for pod in wanted}
+        return {pod.key: found.get(self._deciding_pod(pod).key, found[pod.key]) for pod in wanted}
+
+    def _deciding_pod(self, pod: Pod) -> Pod:
+        """A member that fits an existing node starts with the one that completes its gang."""
+        if not pod.spec.group or not self._fits_existing(pod) or not (gang := gang_of(self._scheduler, pod)):
+            return pod
+        return sorted(gang.waiting, key=self._fits_existing, reverse=True)[gang.min_count - gang.bound - 1]
+
+    def _fits_existing(self, pod: Pod) -> bool:
+        return self._node_of_pod.get(pod.key) in self._scheduler.store.nodes
 
     def _sandbox(self) -> Sandbox:
         return Sandbox(self._store, self._pools, self._scheduler, self._node_of_pod)

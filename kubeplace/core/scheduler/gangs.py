@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from kubeplace.core.model import POD_GROUP, GroupRef, Note, NoteKind, Pod, counted, tags
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
-from kubeplace.core.scheduler.pod_groups import group_in_effect, missing_group, preemption_gaps
+from kubeplace.core.scheduler.pod_groups import group_in_effect, members_needed, missing_group, preemption_gaps
 from kubeplace.core.scheduler.preemption import Eviction, may_find_victims
 
 if TYPE_CHECKING:
@@ -135,15 +135,14 @@ def _place(scheduler: "Scheduler", gang: Gang, may_preempt: bool) -> GangTrial:
 
 def _gang(scheduler: "Scheduler", group: GroupRef) -> Gang | None:
     store = scheduler.store
-    if not (min_count := group.min_count(store.find(group.reference))):
+    if not (needed := members_needed(store, group)):
         return None
     members = store.tagged(tags.in_group(group))
-    if (bound := sum(pod.occupied_node is not None for pod in members)) >= min_count:
-        return None
+    bound = sum(pod.occupied_node is not None for pod in members)
     pending = sorted((pod for pod in members if pod.waiting), key=lambda pod: (-pod.spec.priority, pod.created))
     holds = [(pod, scheduler.held_back_alone(pod)) for pod in pending]
     held = tuple((pod, why) for pod, why in holds if why)
-    return Gang([pod for pod, why in holds if not why], min_count, bound, held, group)
+    return Gang([pod for pod, why in holds if not why], bound + needed, bound, held, group)
 
 
 def _is_in_queue(scheduler: "Scheduler", pod: Pod) -> bool:

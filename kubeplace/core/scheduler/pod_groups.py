@@ -15,6 +15,7 @@ from kubeplace.core.model import (
     Store,
     dig,
     is_stored,
+    tags,
 )
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.workloads import parent_of
@@ -24,6 +25,13 @@ def group_in_effect(store: Store, pod: Pod) -> GroupRef | None:
     """The pod's group, unless the cluster ignores it."""
     group = pod.spec.group
     return group if group and not _why_ignored(store.version, group) else None
+
+
+def members_needed(store: Store, group: GroupRef) -> int:
+    """How many more members must fit together. Those on nodes count, even while they are Terminating."""
+    min_count = group.min_count(store.find(group.reference)) or 0
+    bound = sum(pod.occupied_node is not None for pod in store.tagged(tags.in_group(group))) if min_count else 0
+    return max(min_count - bound, 0)
 
 
 def missing_group(store: Store, pod: Pod) -> Note | None:

@@ -81,9 +81,10 @@ class Scheduler:
     def not_admitted(self, pod: Pod) -> Note | None:
         """Why the pod would never reach the scheduler, if admission, a queue, a quota or its gang keeps it out."""
         wait = quorum_note(self, pod)
-        return wait if wait and not wait.is_unchecked else self._kept_out(pod)
+        return wait if wait and not wait.is_unchecked else self.not_admitted_alone(pod)
 
-    def _kept_out(self, pod: Pod) -> Note | None:
+    def not_admitted_alone(self, pod: Pod) -> Note | None:
+        """As `not_admitted`, whatever the rest of its gang does."""
         if pod.cls.refusal:
             return Note(f"Kubernetes would refuse the pod: {pod.cls.refusal}", NoteKind.REFUSED, pod.workload)
         if pod.waiting and "uid" not in pod.metadata and (denial := denials(self.state).get(pod.workload)):
@@ -100,7 +101,11 @@ class Scheduler:
 
     def held_back_alone(self, pod: Pod) -> Note | None:
         """As `held_back`, whatever the rest of its gang does."""
-        return self._kept_out(pod) or self.queued(pod) or next(blocking_notes(self.store, pod, self.profiles), None)
+        return (
+            self.not_admitted_alone(pod)
+            or self.queued(pod)
+            or next(blocking_notes(self.store, pod, self.profiles), None)
+        )
 
     def is_undecided(self, pod: Pod) -> bool:
         """Whether a pod that has no node waits for something that is not modelled, and so is not known to be stuck."""

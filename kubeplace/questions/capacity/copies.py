@@ -77,7 +77,7 @@ def admit(scheduler: Scheduler, shape: Shape, number: int) -> Admitted:
     admitted: list[Copy] = []
     for copy in copies:
         pods = [store.pods[pod.key] for pod in copy.pods]
-        if stopped_by := next(filter(None, map(scheduler.not_admitted, pods)), None):
+        if stopped_by := next(filter(None, map(scheduler.not_admitted_alone, pods)), None):
             return Admitted(scheduler, admitted, stopped_by)
         admitted.append(Copy(pods, None))
     return Admitted(scheduler, admitted, None)

@@ -18,7 +18,7 @@ from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA
 from kubeplace.core.io import MAX_PODS
 from kubeplace.core.model import Note, NoteKind, Pod, Store, dig, is_extended, tags
-from kubeplace.core.scheduler import Ints, Mask, Reason, Scheduler
+from kubeplace.core.scheduler import Ints, Mask, Reason, Scheduler, group_in_effect, members_needed, missing_group
 from kubeplace.questions.capacity.copies import Copy, add_dependencies, admit, copies_of, has_quota, is_queued
 from kubeplace.questions.capacity.shapes import Shape
 from kubeplace.questions.diagnosis import Diagnosis
@@ -33,7 +33,12 @@ _EXCLUDING_REASONS = (
     Reason.NODE_FEATURE,
     Reason.VOLUME,
 )
-_ADMISSION_LIMITS = {NoteKind.OVER_QUOTA: "quota", NoteKind.QUEUED: "queue", NoteKind.REFUSED: "admission"}
+_ADMISSION_LIMITS = {
+    NoteKind.OVER_QUOTA: "quota",
+    NoteKind.QUEUED: "queue",
+    NoteKind.REFUSED: "admission",
+    NoteKind.NO_QUORUM: "gang",
+}
 _FIRST_BATCH, _GROWTH = 16, 8  # how many copies are submitted to see where admission stops
 
 
@@ -48,7 +53,7 @@ class Headroom(NamedTuple):
     excluded: Mask  # whether the node rejects the pod however empty it is
     is_candidate: Mask  # whether the pod selects the node, and the node has its devices
     ranks: Ints  # 0 for the node that comes closest to taking the pod
-    stopped_by: Note | None = None  # the quota or the queue that lets no more through
+    stopped_by: Note | None = None  # the quota, the queue or the gang that lets no more through
     unchecked: tuple[str, ...] = ()
 
     @property
@@ -91,6 +96,7 @@ def headroom(scheduler: Scheduler, shape: Shape, on_progress: Progress = lambda 
     room = None if queued else _on_nodes(scheduler, shape, None, on_progress)
     if room is None or shape.pod.cls.refusal or has_quota(store, shape):
         room = _within_admission(scheduler, shape, room, on_progress)
+    room = _within_gangs(store, shape, room)
     unchecked = [
         *room.unchecked,
         *(note for note in shape.notes if note.is_unchecked),
@@ -155,6 +161,23 @@ def _within_admission(scheduler: Scheduler, shape: Shape, on_nodes: Headroom | N
                 limit = _ADMISSION_LIMITS[admitted.stopped_by.kind] if admitted.stopped_by else ""
                 return room._replace(limits=[own or limit for own in room.limits], stopped_by=admitted.stopped_by)
         number *= _GROWTH
+
+
+def _within_gangs(store: Store, shape: Shape, room: Headroom) -> Headroom:
+    """No copy is placed if their group is missing, or if too few fit for their gang to start."""
+    pods = next(copies_of(store, shape)).pods
+    samples, each = {pod.spec.group: pod for pod in pods}, Counter(pod.spec.group for pod in pods)
+    for pod in samples.values() if room.total else ():
+        if not (group := group_in_effect(store, pod)):
+            continue
+        why, fit = missing_group(store, pod), room.total * each[group]
+        if why and why.is_unchecked:
+            room = room._replace(unchecked=(*room.unchecked, why))
+        elif why or fit < (needed := members_needed(store, group)):
+            why = why or Note(f"Only {fit:,} would fit, and {group} needs {needed:,} more.", NoteKind.NO_QUORUM)
+            limits = ["gang" if count else limit for count, limit in zip(room.counts, room.limits, strict=True)]
+            return room._replace(total=0, counts=room.counts * 0, taken={}, limits=limits, stopped_by=why)
+    return room
 
 
 def _by_division(diagnosis: Diagnosis) -> Headroom:
