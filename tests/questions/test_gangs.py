@@ -3,6 +3,7 @@
 import pytest
 from builders import node, pod
 from gangs import GATES, bound, group, job, joins, members, two_nodes
+from node_pools import TYPES, pool
 from snapshots import quota, stored
 
 import kubeplace as kp
@@ -30,7 +31,7 @@ def test_a_member_that_is_tried_before_the_one_it_needs():
     assert kp.schedule(two_nodes(group(2), *reversed(pods))).ok
     cluster = two_nodes(group(2), *pods)
     assert "default/worker is tried before" in kp.explain(cluster, "leader").summary
-    assert kp.pending(cluster).verdict == "stuck"
+    assert kp.pending(cluster)["cause"].tolist() == ["gang"] * 2
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_a_fix_starts_the_whole_gang(pods, nodes, first):
     cluster = two_nodes(group(5), *pods, **nodes)
     fixes = kp.explain(cluster, "job/team" if len(pods) == 1 else "team-0").fixes
     assert any(fix.summary.startswith(first) for fix in fixes)
-    assert all(len(bound(kp.schedule(fix.apply(cluster)).cluster)) == 5 for fix in fixes)
+    assert all(len(bound(kp.schedule(fix.cluster).cluster)) == 5 for fix in fixes)
 
 
 def test_audit_agrees_with_both_messages_of_a_gang():
@@ -92,4 +93,26 @@ def test_a_lost_member_is_replaced_alone_and_two_only_together():
     gone = [kp.at(0).delete("node/n0"), kp.at(0).delete("node/n1"), kp.at(600).apply(node("spare"))]
     run = kp.simulate(cluster, gone, until="1h")
     assert binds(run) == []
-    assert "Only 2 of the gang's 3 pods fit" in run.problems[0]
+    assert "Only 2 of the gang's 3 pods fit" in repr(run)
+
+
+@pytest.mark.parametrize("karpenter", [False, True])
+def test_an_autoscaler_adds_nodes_for_the_members_that_do_not_fit(karpenter):
+    cluster = two_nodes(group(3), job(3, "3"), *([pool()] if karpenter else []))
+    autoscaler = kp.Karpenter(TYPES) if karpenter else kp.Autoscaler([kp.NodeGroup("more", cpu=4, memory="16Gi")])
+    run = kp.simulate(cluster, autoscaler=autoscaler, until="1h")
+    assert (run.summary["nodes_added"], len(bound(run.cluster))) == (1, 3)
+    assert len(set(binds(run)[:3])) == 1
+
+
+def test_no_node_is_added_for_a_gang_with_too_few_pods():
+    autoscaler = kp.Autoscaler([kp.NodeGroup("more", cpu=8, memory="16Gi")])
+    assert kp.simulate(two_nodes(group(3), job(2, "6")), autoscaler=autoscaler).summary["nodes_added"] == 0
+
+
+def test_karpenters_forecast_is_for_the_whole_gang():
+    why = kp.explain(two_nodes(group(3), *members(3, "3"), pool()), "team-0", instance_types=TYPES)
+    assert "Karpenter will launch a node" in why.summary
+    assert not why.fixes
+    full = two_nodes(pool(limits={"cpu": "0"}))
+    assert "Karpenter launches no node" in kp.check(full, group(3), job(3, "3")).problems[0]

@@ -35,7 +35,7 @@ def test_no_member_is_bound_unless_enough_fit(version, min_count, pods, cpu, pla
     cluster = two_nodes(*groups, *members(pods, cpu, version=version), version=version)
     result = kp.schedule(cluster)
     assert len(bound(result.cluster)) == len(bound(kp.simulate(cluster).cluster)) == placed
-    assert result.verdict == kp.pending(cluster).verdict == ("stuck" if why else "fits")
+    assert (result.verdict, kp.pending(cluster).empty) == ("stuck" if why else "fits", not why)
     assert not why or why in result.problems[0]
     assert kp.explain(cluster, "team-0").verdict == ("fits" if placed else "stuck")
 
