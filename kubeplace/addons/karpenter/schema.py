@@ -132,8 +132,11 @@ def _node_class(provider: Provider, versions: str, defaults: Obj, **fields: Read
 
 
 def _with_defaults(given: Any, defaults: Any) -> Any:
-    if not isinstance(given, dict) or not isinstance(defaults, dict):
+    if isinstance(given, list):
+        return [_with_defaults(entry, None) for entry in given]
+    if not isinstance(given, dict):
         return defaults if given is None else given
+    defaults = defaults if isinstance(defaults, dict) else {}
     keys = (key for key in {**defaults, **given} if key in defaults or given[key] is not None)
     return {str(key): _with_defaults(given.get(key), defaults.get(key)) for key in keys}
 

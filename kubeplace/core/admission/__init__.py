@@ -8,6 +8,7 @@
 """
 
 from kubeplace.core.admission.existence import SERVICE_ACCOUNT, missing_namespace, update_account_notes
+from kubeplace.core.admission.limit_ranges import claim_out_of_range
 from kubeplace.core.admission.manifests import (
     ADMISSION,
     VALIDATORS,

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from kubeplace.core.admission import limit_ranges, queueing
+from kubeplace.core.admission import claim_out_of_range, queueing
 from kubeplace.core.model import (
     MIGRATED_DISKS,
     OS,
@@ -74,9 +74,7 @@ def _holds(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
 
 def _unbound_claims(store: Store, pod: Pod) -> Iterator[str]:
     for claim in storage.claims_of(store, pod.cls.claims):
-        if not (is_stored(claim.manifest) or claim.is_bound) and (
-            why := limit_ranges.claim_out_of_range(claim.manifest, store)
-        ):
+        if not (is_stored(claim.manifest) or claim.is_bound) and (why := claim_out_of_range(claim.manifest, store)):
             yield f"The claim {claim.key} cannot be made: {why}"
         elif claim.binds_at_once(store) and claim.can_provision(store):
             yield f"Not checked: the new claim {claim.key} has yet to get its volume. kp.simulate binds it."

@@ -8,8 +8,8 @@ from kubeplace.core import workloads
 from kubeplace.core.admission import (
     LEVELS,
     QUOTA,
+    claim_out_of_range,
     enforced_level,
-    limit_ranges,
     missing_namespace,
     newly_selecting,
     refused_objects,
@@ -141,11 +141,7 @@ class ProposedChange:
         found: dict[tuple[str, str], tuple[str, str]] = {}
         for reference in (name for name in self.applied if Ref.of(name).kind == storage.CLAIM):
             old, new = self.before.find(reference), self.start.find(reference)
-            if (
-                new
-                and not (old and _is_same_claim(old, new))
-                and (why := limit_ranges.claim_out_of_range(new, self.start))
-            ):
+            if new and not (old and _is_same_claim(old, new)) and (why := claim_out_of_range(new, self.start)):
                 found.setdefault((reference.rstrip("0123456789"), why), (reference, why))
         return found.values()
 

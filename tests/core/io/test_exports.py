@@ -86,3 +86,12 @@ def test_pod_metrics_with_nulls():
     items = [{"metadata": {"name": n, "namespace": None}, "containers": c} for n, c in (("a", containers), ("b", None))]
     text = json.dumps({"kind": "PodMetricsList", "items": items})
     assert read_usage(io.StringIO(text))[0] == {"a": {"cpu": 5, "memory": 1024}}
+
+
+def test_a_null_in_a_node_class_is_no_edit():
+    def loaded(**disk):
+        spec = {"role": "node", "blockDeviceMappings": [{"ebs": {"volumeSize": "50Gi", **disk}}]}
+        kind = {"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "default"}}
+        return kp.load(kind | {"spec": spec}).manifests()
+
+    assert loaded(iops=None) == loaded() != loaded(iops=4000)

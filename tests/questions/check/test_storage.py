@@ -37,6 +37,7 @@ def test_a_claim_that_grows_is_charged_what_it_adds(entry):
     assert kp.check(cluster, claim("4Gi")).ok
     assert f"adds 3Gi to {entry}" in problems(cluster, claim("5Gi"))
     assert "default/logs" in problems(cluster, claim("4Gi"), claim("2Gi", "logs"))
+    assert [kp.simulate(cluster, kp.at(1).apply(claim(size))).ok for size in ("4Gi", "5Gi")] == [True, False]
 
 
 def test_an_unchanged_claim_passes_limits_that_came_later():

@@ -123,9 +123,8 @@ class ApplyAction(Action):
             yield from self._validated(store, obj, old)
         if obj["kind"] in ("Pod", "Node"):
             return
-        if not old:
-            yield from quota_notes(store, [obj])
-        elif obj["kind"] in ROLLED_KINDS and _has_new_template(old, obj):
+        yield from quota_notes(store, [obj])
+        if old and obj["kind"] in ROLLED_KINDS and _has_new_template(old, obj):
             yield from quota_notes(store, [], [obj])
 
     def _validated(self, store: Store, obj: Obj, old: Obj | None) -> Iterator[Note]:
