@@ -31,7 +31,8 @@ class Capacity(Result):
         How many more fit. For several shapes, a dict by their names.
     limited_by : str
         What limits the count: a resource, such as ``cpu`` or ``pods``; a reason, such as ``spread``; ``quota`` for a
-        ResourceQuota; or ``queue`` for Kueue's quota. For several shapes, a dict by their names.
+        ResourceQuota; ``queue`` for Kueue's quota; or ``gang`` if too few fit for their gang to start. For several
+        shapes, a dict by their names.
     problems : list of str
         A sentence for each shape of which no more fit.
     unchecked : list of str

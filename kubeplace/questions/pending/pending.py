@@ -29,8 +29,9 @@ def pending(cluster: Cluster, *, config: Config = None, instance_types: "Table |
     DataFrame
         `workload` (a bare pod is its own), `pods` (how many are stuck), `cause`, `detail`, `new_node_helps` (NA if
         not checked), `new_node` (which), and one such `pod` with the scheduler's `message`. The cause is a filter's
-        reason, or ``admission``, ``quota`` or ``queue`` for pods that never reach the scheduler, or ``preempted`` for
-        one that is lost to preemption. What could not be judged has a row too, with the cause
+        reason, or ``admission``, ``quota`` or ``queue`` for pods that never reach the scheduler, ``gang`` for those
+        that wait for other members, or ``preempted`` for one that is lost to preemption.
+        What could not be judged has a row too, with the cause
         ``not_checked``, so an empty table is an all-clear.
 
     Examples
