@@ -7,12 +7,13 @@ import socket
 import subprocess
 import sys
 
+import gangs
 import pytest
 import yaml
 from builders import ROOT, node, pod, workload
 from node_pools import AUTO_MODE, AWS, AZURE, node_class
-from snapshots import manifest
-from urllib3 import HTTPConnectionPool
+from snapshots import manifest, stored
+from urllib3 import HTTPConnectionPool, HTTPResponse
 
 import kubeplace as kp
 from conformance.controlplane import wait_for
@@ -260,3 +261,24 @@ def test_snapshot_command(plane, tmp_path, monkeypatch, capsys):
     assert main(["snapshot", "-o", str(plane.kubeconfig)]) == 2 and "overwritten" in capsys.readouterr().err
     assert main(["snapshot", "-o", "-"]) == 0
     assert json.loads(capsys.readouterr().out)["items"] == kp.load(path).manifests()
+
+
+def test_groups_are_listed_where_they_are_served(plane, monkeypatch):
+    """This control plane is too old to serve them, so those two answers are made up."""
+    served, send = {}, client.Client._send
+    for obj in (gangs.group(3, version="1.35"), gangs.group(3)):
+        listing = {
+            "apiVersion": obj["apiVersion"],
+            "kind": f"{obj['kind']}List",
+            "metadata": {},
+            "items": [stored(obj)],
+        }
+        served[f"/apis/{obj['apiVersion']}/{obj['kind'].lower()}s"] = HTTPResponse(
+            json.dumps(listing).encode(), status=200
+        )
+    monkeypatch.setattr(
+        client.Client, "_send", lambda self, method, path: served.get(path.split("?")[0]) or send(self, method, path)
+    )
+    store = store_of(kp.from_kubeconfig(plane.kubeconfig))
+    assert [len(store.all(kind)) for kind in ("Workload.scheduling.k8s.io", "PodGroup", "Workload")] == [1, 1, 0]
+    assert "GenericWorkload" in store.version.gates
