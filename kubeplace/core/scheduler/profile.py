@@ -16,6 +16,7 @@ from kubeplace.errors import InputError
 
 _PLUGINS = {plugin.name: plugin for plugin in DEFAULT_PLUGINS}
 _POST_FILTERS = ("DynamicResources", "DefaultPreemption")
+_GANGS = "GangScheduling"
 _WITHOUT_EFFECT = ("SchedulingGates", "PrioritySort", "NodeName", "DefaultBinder")
 # Without their earlier step, these fail with an internal error.
 _NEED_PRE_SCORE = ("TaintToleration", "PodTopologySpread", "InterPodAffinity")
@@ -30,6 +31,7 @@ class SchedulerProfile:
     args: dict[str, Obj]
     post_filters: list[str]
     not_modelled: list[str]  # plugins and extenders from outside kube-scheduler, and plugins only half turned on
+    holds_gangs: bool
 
     def queueing_hint(self, pod: Pod) -> QueueingHint:
         """The changes after which any of the filters may accept the pod."""
@@ -85,7 +87,9 @@ def _add(profile: SchedulerProfile, declared: Plugin) -> None:
 
 def _profile(profile: Obj, extenders: list[str]) -> SchedulerProfile:
     points = profile.get("plugins", {})
-    defaults = {plugin.name: weight for plugin, weight in DEFAULT_PLUGINS.items()} | dict.fromkeys(_POST_FILTERS, 0)
+    defaults = {plugin.name: weight for plugin, weight in DEFAULT_PLUGINS.items()} | dict.fromkeys(
+        (*_POST_FILTERS, _GANGS), 0
+    )
     everywhere = _without_disabled(defaults, dig(points, "multiPoint")) | _enabled(dig(points, "multiPoint"))
 
     def at(point: str) -> dict[str, int]:
@@ -96,7 +100,7 @@ def _profile(profile: Obj, extenders: list[str]) -> SchedulerProfile:
     filters, scores = at("filter"), at("score")
     args = {entry["name"]: entry.get("args", {}) for entry in profile.get("pluginConfig", ())}
     _check(args)
-    known = (*_PLUGINS, *_POST_FILTERS, *_WITHOUT_EFFECT)
+    known = (*_PLUGINS, *_POST_FILTERS, *_WITHOUT_EFFECT, _GANGS)
     steps = ((filters, "preFilter", _NEED_PRE_FILTER), (scores, "preScore", _NEED_PRE_SCORE))
     broken = [
         f"{n} without its {step}"
@@ -112,6 +116,7 @@ def _profile(profile: Obj, extenders: list[str]) -> SchedulerProfile:
         args=args,
         post_filters=[name for name in at("postFilter") if name in _POST_FILTERS],
         not_modelled=foreign + broken + extenders,
+        holds_gangs=_GANGS in at("preEnqueue") and _GANGS in at("permit"),
     )
 
 

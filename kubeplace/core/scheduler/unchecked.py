@@ -90,6 +90,8 @@ def _not_modelled(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[s
     if pod.cls.doubt:
         yield pod.cls.doubt
     profile = profiles.get(pod.spec.scheduler)
+    if profile and pod.spec.group and not profile.holds_gangs:
+        yield f"what becomes of {pod.spec.group} with the scheduler's GangScheduling plugin turned off."
     if profile and profile.not_modelled:
         yield f"the scheduler's {', '.join(profile.not_modelled)}, which kubeplace does not model."
 

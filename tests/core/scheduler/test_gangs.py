@@ -144,6 +144,14 @@ def test_what_is_off_or_not_modelled_is_no_all_clear(objects, options, words):
         assert any(words in note for note in result.unchecked)
 
 
+@pytest.mark.parametrize(("switch", "verdict"), [("enabled", "fits"), ("disabled", "not_checked")])
+def test_the_plugin_in_a_configuration(switch, verdict):
+    config = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+    config["profiles"] = [{"plugins": {"multiPoint": {switch: [{"name": "GangScheduling"}]}}}]
+    assert kp.schedule(two_nodes(group(2), job(2, "1")), config=config).verdict == verdict
+    assert kp.schedule(two_nodes(pod("alone")), config=config).ok
+
+
 def test_one_gate_is_enough_in_1_37():
     cluster = two_nodes(group(3, version="1.37"), job(3, "3"), version="1.37", gates={"GenericWorkload": True})
     assert bound(kp.schedule(cluster).cluster) == []
