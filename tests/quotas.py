@@ -46,6 +46,12 @@ def job(name, queue, gpus, pods=1, priority=None, **spec):
     return made
 
 
+def marked(made, part, values):
+    """A copy with more of Kueue's "labels" or "annotations", which are given without their prefix."""
+    added = {f"kueue.x-k8s.io/{key}": value for key, value in values.items()}
+    return made | {"metadata": made["metadata"] | {part: made["metadata"].get(part, {}) | added}}
+
+
 def submitted(cluster, *jobs):
     """Each is admitted and placed before the next comes."""
     for each in jobs:

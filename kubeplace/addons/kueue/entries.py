@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from kubeplace.addons.kueue import names, records
 from kubeplace.addons.kueue.obstacles import Obstacle, missing
+from kubeplace.addons.kueue.pod_groups import group_obstacle
 from kubeplace.addons.kueue.pod_sets import pod_set_index, recorded_pod_sets
 from kubeplace.addons.kueue.quota import QuotaUsage
-from kubeplace.addons.kueue.submissions import Submission, has_left_queue, labels_of
+from kubeplace.addons.kueue.submissions import Submission, has_left_queue, prebuilt_workload, settings_of
 from kubeplace.addons.kueue.workload import KueueWorkload, PodSetRequest
 from kubeplace.core import workloads
 from kubeplace.core.model import Obj, Pod, Store, dig, is_stored
@@ -32,7 +33,7 @@ def priority_of(
     store: Store, submission: Submission, record: Obj | None, pods: list[Pod], pod_sets: tuple[PodSetRequest, ...]
 ) -> tuple[int, Obstacle | None]:
     """Take the priority from the WorkloadPriorityClass, or else from the pods. A missing class is an obstacle."""
-    name = labels_of(store, submission, pods).get(names.PRIORITY_LABEL, "")
+    name = settings_of(store, submission, pods, "labels").get(names.PRIORITY_LABEL, "")
     if priority_class := store.all(names.PRIORITY_CLASS).get(name):
         return priority_class.get("value", 0), None
     if record and not records.is_ours(record) and "priority" in dig(record, "spec"):
@@ -42,12 +43,22 @@ def priority_of(
     return priority, missing(store, names.PRIORITY_CLASS, name) if name else None
 
 
-def workload_obstacle(record: Obj | None, pods: list[Pod]) -> Obstacle | None:
+def workload_obstacle(store: Store, submission: Submission, record: Obj | None, pods: list[Pod]) -> Obstacle | None:
     """Find what blocks this workload in particular, whatever the state of its queue."""
     if record and dig(record, "spec").get("active") is False:
         return Obstacle("Its Workload is deactivated.", evicts=True)
-    refusal = next((pod.cls.refusal for pod in pods if pod.cls.refusal), None)
-    return Obstacle(f"Kubernetes would refuse its pods: {refusal}") if refusal else None
+    if refusal := next((pod.cls.refusal for pod in pods if pod.cls.refusal), None):
+        return Obstacle(f"Kubernetes would refuse its pods: {refusal}")
+    on_record = dig(record, "metadata", "annotations")
+    if gates := (settings_of(store, submission, pods, "annotations") if pods else on_record).get(names.GATED_BY):
+        return Obstacle(f"Admission gates hold it back until their owners lift them: {gates}.", certain=False)
+    if dig(record, "spec", "preemptionGates") or on_record.get(names.PRIORITY_BOOST, "0") != "0":
+        return Obstacle("Its Workload has a preemption gate or a priority boost, which is not modelled.", certain=False)
+    if record and not records.is_ours(record):
+        return None
+    if prebuilt := prebuilt_workload(store, submission, pods):
+        return Obstacle(f"Its prebuilt Workload {prebuilt} is not loaded.", certain=False)
+    return group_obstacle(store, submission)
 
 
 class ExistingAdmission(NamedTuple):

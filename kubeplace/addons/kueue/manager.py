@@ -6,7 +6,7 @@ from itertools import count
 from kubeplace.addons.kueue import names, pod_specs, records
 from kubeplace.addons.kueue.cycles import AdmissionCycles
 from kubeplace.addons.kueue.entries import QueueEntry, existing_admission, priority_of, workload_obstacle
-from kubeplace.addons.kueue.obstacles import Obstacle, cluster_queue_of, queue_obstacle
+from kubeplace.addons.kueue.obstacles import Obstacle, cluster_queue_of, queue_obstacle, weightiest
 from kubeplace.addons.kueue.pod_sets import pod_set_index, pod_sets_of, recorded_pod_sets, spec_before_flavors
 from kubeplace.addons.kueue.quota import ClusterQueue, linked_queues
 from kubeplace.addons.kueue.reasons import Shortfall, shortfall, why_it_waits
@@ -98,10 +98,10 @@ class QueueManager:
         store = self.store
         submissions = all_submissions(store)
         recorded: dict[str, Obj] = {}
-        for record in store.all(names.WORKLOAD).values():
-            if not records.is_finished(record):
-                submission = records.submission_in(store, record)
-                submissions.setdefault(submission.key, submission)
+        for submission, record in records.current(store, submissions.values()):
+            submissions.setdefault(submission.key, submission)
+            # An elastic job that grows has a second Workload, which waits while the first holds its quota.
+            if not records.admission_of(recorded.get(submission.key)) or records.admission_of(record):
                 recorded[submission.key] = record
         for submission in sorted(
             submissions.values(), key=lambda each: self._creation_time(each, recorded.get(each.key))
@@ -141,7 +141,7 @@ class QueueManager:
             entry.lost_admission = _CHANGED
         else:
             workload = entry.workload
-            queue = self._queue(existing.cluster_queue)
+            queue = self.queue(existing.cluster_queue)
             workload.request = self._request(queue, workload.request.pod_sets, workload.priority)
             self.cycles.reserve(workload, existing.flavors, existing.usage)
 
@@ -149,12 +149,13 @@ class QueueManager:
         self, submission: Submission, record: Obj | None, pods: list[Pod], pod_sets: tuple[PodSetRequest, ...]
     ) -> QueueEntry:
         if (local_queue := (submission.namespace, submission.queue)) not in self._local_queues:
-            queue = self._queue(cluster_queue_of(self.store, *local_queue))
+            queue = self.queue(cluster_queue_of(self.store, *local_queue))
             self._local_queues[local_queue] = queue, queue_obstacle(self.store, *local_queue, queue)
         queue, of_queue = self._local_queues[local_queue]
         priority, missing_class = priority_of(self.store, submission, record, pods, pod_sets)
         workload = KueueWorkload(submission.key, self._request(queue, pod_sets, priority), next(self._arrivals))
-        return QueueEntry(submission, workload, record, workload_obstacle(record, pods) or of_queue or missing_class)
+        own = workload_obstacle(self.store, submission, record, pods)
+        return QueueEntry(submission, workload, record, weightiest(own, of_queue, missing_class))
 
     def _update_in_place(self, old: QueueEntry, new: QueueEntry) -> bool:
         """Apply a change without requeueing, if possible, and say if it was. A smaller request frees quota."""
@@ -179,7 +180,7 @@ class QueueManager:
             request = self._requests[key] = QuotaRequest.of(*key, self.store.all(names.FLAVOR))
         return request
 
-    def _queue(self, name: str) -> ClusterQueue:
+    def queue(self, name: str) -> ClusterQueue:
         """Get a ClusterQueue. One that is missing, or whose cohorts form a cycle, is created with no quota."""
         if name not in self.queues:
             self.queues[name] = ClusterQueue({"metadata": {"name": name}})

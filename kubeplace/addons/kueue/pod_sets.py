@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kubeplace.addons.kueue import names, records
+from kubeplace.addons.kueue.pod_groups import pods_to_come
 from kubeplace.addons.kueue.pod_specs import without_flavors
 from kubeplace.addons.kueue.submissions import Submission, has_left_queue
 from kubeplace.addons.kueue.workload import PodSetRequest
@@ -22,7 +23,7 @@ def pod_sets_of(store: Store, submission: Submission, record: Obj | None, pods: 
 
 def recorded_pod_sets(store: Store, record: Obj) -> Iterator[PodSetRequest]:
     for pod_set in dig(record, "spec", "podSets"):
-        spec = _with_api_defaults(store, record["metadata"]["namespace"], dig(pod_set, "template", "spec"))
+        spec = with_api_defaults(store, record["metadata"]["namespace"], dig(pod_set, "template", "spec"))
         yield PodSetRequest(pod_set.get("name", "main"), pod_set.get("count", 1), spec)
 
 
@@ -61,17 +62,19 @@ def _of_owner(
         if pod_set.name in originals:
             spec = without_flavors(spec, originals[pod_set.name], store.all(names.FLAVOR).values())
         if pod_set.size:
-            yield PodSetRequest(pod_set.name, pod_set.size // groups, _with_api_defaults(store, owner.namespace, spec))
+            yield PodSetRequest(pod_set.name, pod_set.size // groups, with_api_defaults(store, owner.namespace, spec))
 
 
 def _of_pods(store: Store, submission: Submission, record: Obj | None, pods: list[Pod]) -> Iterator[PodSetRequest]:
     samples = {pod.cls: pod for pod in pods}
     specs = {cls: spec_before_flavors(store, submission, record, pod) for cls, pod in samples.items()}
     labelled = {specs[cls]: cls.labels[names.POD_SET_LABEL] for cls in samples if names.POD_SET_LABEL in cls.labels}
-    for number, (spec, size) in enumerate(Counter(specs[pod.cls] for pod in pods).items(), 1):
+    sizes = Counter(specs[pod.cls] for pod in pods)
+    sizes[specs[pods[0].cls]] += pods_to_come(store, submission)
+    for number, (spec, size) in enumerate(sizes.items(), 1):
         yield PodSetRequest(labelled.get(spec) or ("main" if number == 1 else f"main-{number}"), size, spec)
 
 
-def _with_api_defaults(store: Store, namespace: str, spec: Obj) -> PodSpec:
+def with_api_defaults(store: Store, namespace: str, spec: Obj) -> PodSpec:
     """Apply the defaults, the LimitRange's requests and the RuntimeClass's overhead, all of which Kueue counts."""
     return PodSpec.of(admit_or_mark({"metadata": {"namespace": namespace}, "spec": spec}, store)["spec"], namespace)

@@ -7,7 +7,7 @@ from kubeplace.core.model import REQUIRED, Obj, Pod, PodClass, PodSpec, Store, T
 
 
 def with_flavors(spec: Obj, flavors: Iterable[Obj]) -> Obj:
-    """The spec with the flavors' node labels and tolerations, and without Kueue's scheduling gate."""
+    """The spec with the flavors' node labels and tolerations, and without Kueue's scheduling gates."""
     for flavor in flavors:
         if labels := dig(flavor, "spec", "nodeLabels"):
             spec = spec | {"nodeSelector": spec.get("nodeSelector", {}) | labels}
@@ -15,7 +15,9 @@ def with_flavors(spec: Obj, flavors: Iterable[Obj]) -> Obj:
         if added := [each for each in dig(flavor, "spec", "tolerations") if each not in own]:
             spec = spec | {"tolerations": own + added}
     if "schedulingGates" in spec:
-        gates = [gate for gate in spec["schedulingGates"] if gate.get("name") != names.ADMISSION_GATE]
+        gates = [
+            gate for gate in spec["schedulingGates"] if gate.get("name") not in (names.ADMISSION_GATE, names.ELASTIC)
+        ]
         spec = replaced(spec, "schedulingGates", value=gates or None)
     return spec
 

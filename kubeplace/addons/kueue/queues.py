@@ -109,6 +109,8 @@ def _admitted_state(scheduler: Scheduler, result: QueueResult, entry: QueueEntry
         if not pod.node or pod.key in result.unchecked_pods:
             gaps = (note for note in result.notes if note.scope == pod.workload)
             return NOT_CHECKED, str(next(gaps, "Not checked: where its pods go, as no LocalQueue is loaded."))
+    if not pods and entry.workload.request.pod_sets:
+        return NOT_CHECKED, "Not checked: where its pods go, as they are neither loaded nor modelled."
     return RUNNING, "" if pods else "Its pods are not loaded."
 
 

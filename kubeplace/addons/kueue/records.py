@@ -1,11 +1,11 @@
 """Read and write Workload objects ("records"), in which Kueue and kubeplace both store admission state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kubeplace.addons.kueue import names
 from kubeplace.addons.kueue.preemption import UNPREEMPTIBLE_PRIORITY
 from kubeplace.addons.kueue.quota import QuotaUsage
-from kubeplace.addons.kueue.submissions import Submission, pods_in_group, submission_of
+from kubeplace.addons.kueue.submissions import Submission, group_name, pods_in_queue, prebuilt_workload, submission_of
 from kubeplace.addons.kueue.workload import KueueWorkload
 from kubeplace.core.model import (
     Obj,
@@ -22,6 +22,7 @@ from kubeplace.core.model import (
 
 _API_VERSION = f"{names.GROUP}/v1beta2"
 _RESERVED = "QuotaReserved"
+_ADMITTED_HERE = "Admitted by kubeplace"
 
 
 def condition(record: Obj, kind: str) -> Obj:
@@ -51,6 +52,11 @@ def admission_of(record: Obj | None) -> Obj:
     return admission
 
 
+def has_started(record: Obj) -> bool:
+    """Whether a real Kueue has admitted it, so that its pods were made."""
+    return bool(admission_of(record)) and condition(record, _RESERVED).get("message") != _ADMITTED_HERE
+
+
 def reserved_at(record: Obj | None) -> str | None:
     return condition(record or {}, _RESERVED).get("lastTransitionTime")
 
@@ -76,14 +82,28 @@ def usage_of(record: Obj) -> QuotaUsage:
     return usage
 
 
-def submission_in(store: Store, record: Obj) -> Submission:
+def current(store: Store, known: Iterable[Submission]) -> Iterator[tuple[Submission, Obj]]:
+    """Each unfinished Workload with its submission. A variant of concurrent admission is left to its parent."""
+    found = {
+        key: record
+        for key, record in store.all(names.WORKLOAD).items()
+        if not is_finished(record) and (controller_of(record) or {}).get("kind") != names.WORKLOAD
+    }
+    unowned = {key for key, record in found.items() if not is_ours(record) and not controller_of(record)}
+    prebuilt = {prebuilt_workload(store, each, each.pods(store)): each for each in known} if unowned else {}
+    queues = dict.fromkeys(dig(record, "spec").get("queueName", "") for record in found.values())
+    pods = (pod for queue in queues for pod in pods_in_queue(store, queue))
+    members = {f"{pod.cls.namespace}/{group}": pod for pod in pods if (group := group_name(pod.metadata))}
+    for key, record in found.items():
+        of_group = submission_of(store, members[key]) if key in members else None
+        yield (prebuilt.get(key) if key in unowned else None) or of_group or _submission_in(record), record
+
+
+def _submission_in(record: Obj) -> Submission:
     """The submission that a Workload represents. A Workload with no owner represents itself."""
     metadata, queue = record["metadata"], dig(record, "spec").get("queueName", "")
     namespace = metadata["namespace"]
     owner = controller_of(record) or next(iter(metadata.get("ownerReferences", ())), None)
-    members = [pod for pod in pods_in_group(store, metadata["name"]) if pod.cls.namespace == namespace]
-    if members and (known := submission_of(store, members[0])):
-        return known
     key = dig(metadata, "annotations").get(names.SOURCE_ANNOTATION, "")
     if key.count("/") < 2:
         is_shared = not controller_of(record) and len(metadata.get("ownerReferences", ())) > 1
@@ -121,10 +141,10 @@ def waiting_record(record: Obj, submission: Submission, workload: KueueWorkload,
 
 
 def admitted_record(record: Obj, submission: Submission, workload: KueueWorkload, time: str | None) -> Obj:
-    when = {"lastTransitionTime": time} if time else {}
+    details = {"message": _ADMITTED_HERE} | ({"lastTransitionTime": time} if time else {})
     status = {
         "admission": {"clusterQueue": workload.queue.name, "podSetAssignments": list(_assignments(workload))},
-        "conditions": [{"type": kind, "status": "True", "reason": kind, **when} for kind in (_RESERVED, "Admitted")],
+        "conditions": [{"type": kind, "status": "True", "reason": kind, **details} for kind in (_RESERVED, "Admitted")],
     }
     return record | {"spec": _spec(record, submission, workload), "status": status}
 

@@ -118,6 +118,7 @@ _cluster_queue = struct(
     stopPolicy=_stop_policy,
     fairSharing=_fair_sharing,
     admissionScope=struct(admissionMode=one_of("UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing")),
+    concurrentAdmissionPolicy=struct("", None),
 )
 _reserved = structs("name", None, name=text, resources=structs("name", None, name=text, total=quantity))
 _flavor = struct(
@@ -135,6 +136,7 @@ _workload = struct(
     queueName=text,
     priority=_priority,
     active=flag,
+    preemptionGates=structs("name", None, name=text),
     podSets=structs("template", None, name=text, count=count, template=plain_template),
 )
 _assignments = structs("", None, name=text, count=count, flavors=map_of(text), resourceUsage=parts.amounts)
@@ -168,6 +170,12 @@ KINDS = {
         required="spec",
         spec=struct("clusterQueue", clusterQueue=parts.name, stopPolicy=_stop_policy, fairSharing=_fair_sharing),
     ),
+    "AdmissionCheck": _kind(
+        "admissionchecks",
+        spec=struct("", None),
+        status=struct("", None, conditions=structs("", None, type=text, status=text)),
+    ),
+    "Topology": _kind("topologies", spec=struct("", None)),
     "WorkloadPriorityClass": _kind("workloadpriorityclasses", value=_priority, description=text),
     "Workload": _kind("workloads", namespaced=True, required="spec", spec=_workload, status=_workload_status),
 }

@@ -2,12 +2,20 @@
 
 from collections.abc import Hashable, Iterator
 
-from kubeplace.addons.kueue import names
+from kubeplace.addons.kueue import names, records
 from kubeplace.addons.kueue.obstacles import cluster_queue_of, needs_unknown_labels, unloaded_kinds
 from kubeplace.addons.kueue.quota import cohort_name, flavor_names
-from kubeplace.addons.kueue.submissions import Submission, has_left_queue, has_queues, submission_of
+from kubeplace.addons.kueue.submissions import (
+    Submission,
+    all_submissions,
+    has_left_queue,
+    has_queues,
+    prebuilt_workload,
+    submission_of,
+)
 from kubeplace.addons.kueue.workload import mismatch
-from kubeplace.core.model import Obj, Pod, Selector, Store, dig
+from kubeplace.core import workloads
+from kubeplace.core.model import Note, NoteKind, Obj, Pod, Selector, Store, dig, is_stored
 
 _BATCH_SCHEDULERS = {
     "scheduling.volcano.sh/queue-name": "Volcano",
@@ -19,8 +27,9 @@ _BATCH_SCHEDULERS = {
     "applicationId": "YuniKorn",
 }
 _RAY_SCHEDULER = "ray.io/scheduler-name"
-_TOPOLOGY = tuple(
-    f"{names.GROUP}/podset-{kind}-topology" for kind in ("required", "preferred", "unconstrained", "slice-required")
+_TOPOLOGY = (
+    *(f"{names.GROUP}/podset-{kind}-topology" for kind in ("required", "preferred", "unconstrained", "slice-required")),
+    f"{names.GROUP}/podset-slice-required-topology-constraints",
 )
 _QUEUEING_KEYS = frozenset({names.QUEUE_LABEL, _RAY_SCHEDULER, *_BATCH_SCHEDULERS, *_TOPOLOGY})
 
@@ -38,16 +47,29 @@ def admission_gaps(store: Store, pod: Pod) -> Iterator[str]:
         yield from _queue_gaps(store, submission, pod)
 
 
+def queued_without_pods(store: Store) -> Iterator[Note]:
+    """A note for each Workload that has yet to start, and whose pods no loaded object describes."""
+    if all(records.is_ours(record) or records.has_started(record) for record in store.all(names.WORKLOAD).values()):
+        return
+    for submission, record in records.current(store, all_submissions(store).values()):
+        is_due = not (records.is_ours(record) or records.has_started(record)) and record["spec"].get("active", True)
+        if is_due and not workloads.find(store, submission.owner) and not submission.pods(store):
+            text = f"{submission.key} is in Kueue's queue {submission.namespace}/{submission.queue}, and its pods"
+            text += " are neither loaded nor modelled. kp.queues says whether it gets its quota."
+            yield Note(text, NoteKind.PODS_NOT_MODELLED, submission.key)
+
+
 def queue_cache_key(pod: Pod) -> Hashable:
     """The queue settings of a pod with no controller. Pods that are otherwise equivalent may differ in these."""
     if pod.cls.controller or not _has_queueing_keys(pod.metadata):
         return None
-    return pod.cls.labels.get(names.QUEUE_LABEL), _batch_scheduler(pod.metadata), _asks_for_topology(pod)
+    prebuilt = tuple(dig(pod.metadata, part).get(names.PREBUILT_WORKLOAD) for part in ("labels", "annotations"))
+    return pod.cls.labels.get(names.QUEUE_LABEL), _batch_scheduler(pod.metadata), _asks_for_topology(pod), prebuilt
 
 
 def allows_partial_admission(store: Store, submission: Submission) -> bool:
     """Whether Kueue may admit a Job with fewer pods than it asks for."""
-    return f"{names.GROUP}/job-min-parallelism" in dig(store.find(submission.owner) or {}, "metadata", "annotations")
+    return names.MIN_PARALLELISM in dig(store.find(submission.owner) or {}, "metadata", "annotations")
 
 
 def _has_queueing_keys(metadata: Obj) -> bool:
@@ -85,6 +107,11 @@ def _queue_gaps(store: Store, submission: Submission, pod: Pod) -> Iterator[str]
         yield f"fair sharing, which kubeplace does not model, in ClusterQueue {name}."
     if checks := _admission_checks(store, spec, pod):
         yield f"the admission checks of ClusterQueue {name}, which kubeplace does not model: {', '.join(checks)}."
+    if "concurrentAdmissionPolicy" in spec and any(len(group["flavors"]) > 1 for group in dig(spec, "resourceGroups")):
+        yield f"concurrent admission, which kubeplace does not model, in ClusterQueue {name}."
+    is_new = not is_stored(store.find(submission.owner) or pod.manifest)
+    if is_new and (prebuilt := prebuilt_workload(store, submission, [pod])):
+        yield f"whether it matches its prebuilt Workload {prebuilt}."
     if _is_topology_aware(store, spec, pod):
         yield f"topology-aware placement, which kubeplace does not model, in ClusterQueue {name}."
 

@@ -29,6 +29,8 @@ class QueueGate:
     admit: Callable[[Store, PodWriter], Admissions] = lambda store, pods: Admissions()
     # What decides a pod's admission and is not modelled
     unchecked: Callable[[Store, Pod], Iterable[str]] = lambda store, pod: ()
+    # Notes on the work in its queues whose pods are unknown
+    without_pods: Callable[[Store], Iterable[Note]] = lambda store: ()
     # What it reads in a pod that the scheduler does not
     equivalence_key: Callable[[Pod], Hashable] = lambda pod: None
     # A pod's spec without what its admission added, given the spec of its template

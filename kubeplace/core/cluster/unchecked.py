@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubeplace.core import workloads
-from kubeplace.core.admission import QUOTA, quota_notes
+from kubeplace.core.admission import QUOTA, queueing, quota_notes
 from kubeplace.core.cluster.horizontal_autoscalers import horizontal_autoscalers
 from kubeplace.core.model import CLUSTER, SCORED, UNOWNED, Note, NoteKind, Pod, Store, dig, is_stored, reference_to
 
@@ -11,6 +11,7 @@ from kubeplace.core.model import CLUSTER, SCORED, UNOWNED, Note, NoteKind, Pod, 
 def unchecked_in_cluster(store: Store) -> list[Note]:
     """The notes that rule out an all-clear for the whole cluster, because it may have pods that are not modelled."""
     notes = [*filter(_affects_whole_cluster, store.notes), *_below_min_replicas(store), *_may_be_refused(store)]
+    notes += queueing.gate.without_pods(store)
     if not (notes or store.nodes or store.pods):
         return [Note("No node and no pod is loaded, so nothing was checked.", NoteKind.NOT_CHECKED)]
     return notes

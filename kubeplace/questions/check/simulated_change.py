@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from kubeplace.addons.cluster_autoscaler import Autoscaler, inferred
 from kubeplace.addons.karpenter import NODE_POOL, POOL_LIMITS, Karpenter, forecast_for, update_limit_notes
+from kubeplace.addons.kueue import ClosedQueue, newly_closed
 from kubeplace.core.cluster import Cluster, store_of
 from kubeplace.core.io import Profile
 from kubeplace.core.model import (
@@ -71,6 +72,7 @@ class SimulatedChange:
         change = self._change
         yield from change.refused.values()
         yield from (regression.text for regression in self._regressions.values() if regression.is_certain)
+        yield from (queue.text for queue in self._closed_queues if queue.has_work and queue.is_certain)
         lost = self.run.evicted[self.run.evicted["outcome"].isin(["lost", "waiting"])]
         for cause, pods in lost.groupby("cause", sort=False)["pod"]:
             yield f"Nothing would replace {listed(pods)}: {cause}."
@@ -91,6 +93,7 @@ class SimulatedChange:
         reported |= {note.scope for note in on_input if note.scope != CLUSTER}
         yield from (note for note in newly_unchecked(self._before, self._after) if note.scope not in reported)
         yield from on_input
+        yield from (queue.text for queue in self._closed_queues if queue.has_work and not queue.is_certain)
         yield from self._contested_claims()
         yield from self._stalls_if_restarted()
         if self.run.summary["nodes_added"]:  # report what was assumed about the new nodes
@@ -107,6 +110,7 @@ class SimulatedChange:
         for workload, pods in by_workload(pod for pod in self._after.store.pods.values() if pod.waiting).items():
             if workload in self._change.applied and workload not in self._regressions.keys() | self._change.refused:
                 yield f"{workload}: {counted(len(pods), 'pod is', 'pods are')} stuck, as before the change."
+        yield from (queue.text for queue in self._closed_queues if not queue.has_work)
         yield from self._maximums_that_do_not_fit()
         yield from (note for note in self._change.notes if note.missing == POOL_LIMITS and not note.is_unchecked)
         ordered = self.run.events[self.run.events["event"] == "node_ordered"]
@@ -154,6 +158,10 @@ class SimulatedChange:
             for workload, regression in self._stuck_workloads(without_change, with_change, f"{condition}, "):
                 found.setdefault(workload, regression)
         return {workload: regression for workload, regression in found.items() if workload not in self._change.refused}
+
+    @cached_property
+    def _closed_queues(self) -> list[ClosedQueue]:
+        return list(newly_closed(self._before, self._after.store))
 
     @cached_property
     def _outages(self) -> dict[str, str]:
