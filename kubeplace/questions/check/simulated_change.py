@@ -94,6 +94,8 @@ class SimulatedChange:
         yield from (note for note in newly_unchecked(self._before, self._after) if note.scope not in reported)
         yield from on_input
         yield from (queue.text for queue in self._closed_queues if queue.has_work and not queue.is_certain)
+        in_rollouts = (note for note in unchecked_in_run(self.run) if note.scope in change.rollouts)
+        yield from (note for note in in_rollouts if note.kind is NoteKind.PODS_NOT_MODELLED and note not in on_input)
         yield from self._contested_claims()
         yield from self._stalls_if_restarted()
         if self.run.summary["nodes_added"]:  # report what was assumed about the new nodes

@@ -108,3 +108,10 @@ def test_a_rollout_takes_over_from_its_deployment(policy, cpu, ok, left):
     change = manifest("Rollout", "api", API, spec=spec)
     run = kp.simulate(cluster, kp.at(0).apply(change))
     assert (kp.check(cluster, change).ok, run.ok, len(run.cluster.pods)) == (ok, ok, left)
+
+
+def test_an_experiment_leaves_only_an_update_not_checked():
+    strategy = canary({"experiment": {"templates": [{"name": "trial", "specRef": "canary"}]}})
+    assert kp.check(kp.load(node("a", cpu="8")), rollout(strategy)).ok
+    update = kp.check(placed(node("a", cpu="8"), rollout(strategy)), rollout(strategy, "app:2"))
+    assert (update.verdict, "experiment" in update.unchecked[0]) == ("not_checked", True)
