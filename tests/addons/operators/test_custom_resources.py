@@ -358,3 +358,11 @@ def test_saving_and_loading_changes_nothing(case, tmp_path):
         again = kp.load(tmp_path / "c.yaml")
         assert again.manifests() == cluster.manifests() and again.notes == cluster.notes
         assert again.pods.equals(cluster.pods)
+
+
+@pytest.mark.parametrize(("backend", "verdict"), [("redis", "fits"), ("rocksdb", "not_checked")])
+def test_a_ray_head_that_keeps_its_state_on_a_volume(backend, verdict):
+    head = {"template": {"spec": {"containers": [{"name": "ray", "image": "ray:2"}]}}}
+    spec = {"headGroupSpec": head, "gcsFaultToleranceOptions": {"backend": backend}}
+    ray = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "x"}, "spec": spec}
+    assert kp.check(kp.load(node("n")), ray).verdict == verdict

@@ -69,12 +69,12 @@ _group = struct(
 )
 _cluster_spec = struct(
     "headGroupSpec",
-    "authOptions gcsFaultToleranceOptions headServiceAnnotations managedBy networkPolicy rayVersion tlsOptions"
-    " upgradeStrategy",
+    "authOptions headServiceAnnotations managedBy networkPolicy rayVersion tlsOptions upgradeStrategy",
     suspend=flag,
     enableInTreeAutoscaling=flag,
     autoscalerOptions=struct("", None, resources=pod.resources),
     historyServerOptions=_present,
+    gcsFaultToleranceOptions=struct("", None, backend=text),
     headGroupSpec=struct(
         "template",
         "enableIngress headService ingressOptions rayStartParams replicas resources serviceType",

@@ -116,6 +116,8 @@ class RayCluster(Operated):
         yield from super().notes()
         if "historyServerOptions" in self.cluster:
             yield self._not_checked("the collector that historyServerOptions adds to each pod is not counted.")
+        if dig(self.cluster, "gcsFaultToleranceOptions").get("backend") == "rocksdb":
+            yield self._not_checked("the volume that its head mounts for the rocksdb backend is not modelled.")
         if self.cluster.get("enableInTreeAutoscaling") and self.makes_pods and not is_stored(self.manifest):
             text = f"{self.reference} is counted with its first workers. Ray's autoscaler may add more."
             yield Note(text, scope=self.reference)
