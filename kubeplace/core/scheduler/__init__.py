@@ -15,7 +15,13 @@ from kubeplace.core.scheduler.plugins import DEFAULT_PLUGINS
 from kubeplace.core.scheduler.plugins.inter_pod_affinity import AVOIDED, namespaces_overlooked, selects_pod
 from kubeplace.core.scheduler.plugins.pod_topology_spread import SKEWED, PodTopologySpread, domains_in
 from kubeplace.core.scheduler.plugins.taint_toleration import taint_failure
-from kubeplace.core.scheduler.pod_groups import group_in_effect, members_needed, missing_group, preemption_gaps
+from kubeplace.core.scheduler.pod_groups import (
+    group_in_effect,
+    members_needed,
+    missing_group,
+    preemption_gaps,
+    why_group_is_refused,
+)
 from kubeplace.core.scheduler.preemption import Eviction, may_find_victims
 from kubeplace.core.scheduler.profile import SchedulerProfile, profile_for
 from kubeplace.core.scheduler.queue import QueueResult, place_all, queue_order

@@ -16,17 +16,20 @@ from kubeplace.core.cluster import Cluster, store_of
 from kubeplace.core.io import Profile
 from kubeplace.core.model import (
     CLUSTER,
+    NATIVE_WORKLOAD,
+    POD_GROUP,
     RESTARTED_AT,
     NoteKind,
     Obj,
     Pod,
+    Ref,
     Store,
     by_workload,
     counted,
     listed,
     with_value,
 )
-from kubeplace.core.scheduler import Scheduler
+from kubeplace.core.scheduler import Scheduler, why_group_is_refused
 from kubeplace.core.schema import HOOK_KINDS
 from kubeplace.core.simulation import NodeAutoscaler
 from kubeplace.core.workloads import Workload
@@ -96,6 +99,7 @@ class SimulatedChange:
         yield from (queue.text for queue in self._closed_queues if queue.has_work and not queue.is_certain)
         in_rollouts = (note for note in unchecked_in_run(self.run) if note.scope in change.rollouts)
         yield from (note for note in in_rollouts if note.kind is NoteKind.PODS_NOT_MODELLED and note not in on_input)
+        yield from self._on_groups()
         yield from self._contested_claims()
         yield from self._stalls_if_restarted()
         if self.run.summary["nodes_added"]:  # report what was assumed about the new nodes
@@ -193,6 +197,15 @@ class SimulatedChange:
             return _Regression(_joined(text, karpenter.text), is_certain=karpenter.will_launch is not None)
         is_undecided = end.scheduler.is_undecided(stuck) or is_undecided_in(end.run, stuck.key)
         return _Regression(_joined(text, autoscaler_verdict(end.run, stuck.key)), is_certain=not is_undecided)
+
+    def _on_groups(self) -> Iterator[str]:
+        """Yield the groups that the cluster may not take, and the preemptions of groups that are not modelled."""
+        start = self._change.start
+        for reference in self._change.applied:
+            obj = start.find(reference) if Ref.of(reference).kind in (POD_GROUP, NATIVE_WORKLOAD) else None
+            if obj and (why := why_group_is_refused(start, obj)):
+                yield f"{reference} may be refused. {why}"
+        yield from (note for note in unchecked_in_run(self.run) if note.missing == POD_GROUP)
 
     def _contested_claims(self) -> Iterator[str]:
         """Yield the ReadWriteOnce conflicts of the workloads that get new pods from the change."""
