@@ -12,7 +12,10 @@ PACKAGE = Path(__file__).parent.parent / "kubeplace"
 # Each package imports only from those before it.
 PACKAGES = [
     "errors",
-    *(f"core.{name}" for name in ("model", "schema", "workloads", "io", "admission", "cluster", "scheduler")),
+    *(
+        f"core.{name}"
+        for name in ("model", "schema", "devices", "workloads", "io", "admission", "cluster", "scheduler")
+    ),
     *(f"core.{name}" for name in ("simulation", "display", "addon")),
     *(f"addons.operators.{name}" for name in ("spark", "ray", "jobset", "kubeflow", "lws", "argo", "dask", "trainer")),
     *(f"addons.{name}" for name in ("kueue", "karpenter", "cluster_autoscaler")),

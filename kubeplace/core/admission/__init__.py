@@ -26,7 +26,14 @@ from kubeplace.core.admission.optional_plugins import active_plugins
 from kubeplace.core.admission.pod_security import LEVELS, enforced_level
 from kubeplace.core.admission.pods import Missing, Refused, admit_claim, admit_or_mark, admit_pod, marked_refused
 from kubeplace.core.admission.queueing import Admissions, PodWriter, QueueGate
-from kubeplace.core.admission.quotas import QUOTA, quotas_needed, refused_by_quota, stopped_replacements, unit_of
+from kubeplace.core.admission.quotas import (
+    QUOTA,
+    quotas_in,
+    quotas_needed,
+    refused_by_quota,
+    stopped_replacements,
+    unit_of,
+)
 from kubeplace.core.admission.revisions import Revisions, revision_with
 from kubeplace.core.admission.security_fields import security_context, with_security_fields
 from kubeplace.core.admission.webhooks import TRUSTED, Request, mutating_hooks

@@ -5,7 +5,7 @@ Read `objects.py` (manifests and references) first, then `pods.py`, `nodes.py` a
 """
 
 from kubeplace.core.model.budgets import BUDGET, Budget, BudgetStatus, budgets_in, share
-from kubeplace.core.model.cel import CelError, evaluate
+from kubeplace.core.model.cel import CEL_TEXT, CelError, cel_quantity, cel_version, compile_error, evaluate, is_semver
 from kubeplace.core.model.csi_migration import MIGRATED_DISKS
 from kubeplace.core.model.custom_plugin import NodeView, Plugin, PodView
 from kubeplace.core.model.durations import (
@@ -80,6 +80,7 @@ from kubeplace.core.model.pod_specs import (
     with_label_keys_merged,
 )
 from kubeplace.core.model.pods import (
+    CLAIM_STATUSES,
     DEFAULT_SCHEDULER,
     LIMIT_RANGER,
     MIRROR,
@@ -116,6 +117,19 @@ from kubeplace.core.model.quantities import (
     readable,
     refuse_missing_unit,
 )
+from kubeplace.core.model.resource_claims import (
+    CLAIM_TEMPLATE,
+    DEVICE_CLASS,
+    DEVICE_KINDS,
+    DEVICE_TAINT_RULE,
+    RESOURCE_CLAIM,
+    RESOURCE_SLICE,
+    allocation_of,
+    claim_key,
+    claim_keys,
+    extended_claim_key,
+    users_of,
+)
 from kubeplace.core.model.rules import ANY_ADDRESS, HostPort, NodeRules, PodTerm, Spread, SpreadScope
 from kubeplace.core.model.selectors import (
     NOTHING,
@@ -126,6 +140,7 @@ from kubeplace.core.model.selectors import (
     is_integer,
     is_label_key,
     is_label_value,
+    node_terms,
 )
 from kubeplace.core.model.storage import Claim, StorageClass, Volume
 from kubeplace.core.model.store import AdmissionPlugins, InstanceTypes, Lineage, Store

@@ -27,6 +27,9 @@ OWNER = "kubeplace.dev/owner"  # "Kind/name" of the workload above the pod's con
 NOT_REPLACED = "kubeplace.dev/not-replaced"  # on a pod whose loss ends its workload, such as a Spark driver
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
+# The fields of a pod's status that name the ResourceClaims which were made for it
+CLAIM_STATUSES, EXTENDED_CLAIM_STATUS = "resourceClaimStatuses", "extendedResourceClaimStatus"
+
 _PENDING, _RUNNING = {"phase": "Pending"}, {"phase": "Running"}
 _FINISHED = ("Succeeded", "Failed")
 _specs: WeakValueDictionary[Any, "PodSpec"] = WeakValueDictionary()
@@ -119,6 +122,7 @@ class PodClass:
         owner = marked_owner.replace("/", f"/{namespace}/") if is_marked else _owner(controller, labels)
         has_disks = any(field in MIGRATED_DISKS for volume in spec.manifest.get("volumes", ()) for field in volume)
         pod_tags = tags.of_pod(labels, owner, spec.terms, spec.ports, claims, has_disks)
+        pod_tags += (tags.WITH_DEVICE_CLAIMS,) if spec.manifest.get("resourceClaims") else ()
         pod_tags += (tags.in_group(spec.group),) if spec.group else ()
         parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, pod_tags, refusal, doubt)
         return parsed
@@ -249,7 +253,8 @@ class Pod:
         return _condition(self.status, kind)
 
     def bound_to(self, node: str) -> "Pod":
-        return Pod(self.key, self.cls, node, self.spec.demand, self.metadata, _RUNNING)
+        status = _RUNNING | {CLAIM_STATUSES: self.status[CLAIM_STATUSES]} if CLAIM_STATUSES in self.status else _RUNNING
+        return Pod(self.key, self.cls, node, self.spec.demand, self.metadata, status)
 
     def renamed(self, name: str) -> "Pod":
         metadata = self.metadata | {"name": name}

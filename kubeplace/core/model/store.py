@@ -10,7 +10,8 @@ from kubeplace.core.model.node_info import NO_PODS, NodeInfo
 from kubeplace.core.model.nodes import InstanceType, Node
 from kubeplace.core.model.notes import CLUSTER, Note, NoteKind
 from kubeplace.core.model.objects import Labels, Obj, dig, is_stored, key_of, unique_kind
-from kubeplace.core.model.pods import Pod, PodClass
+from kubeplace.core.model.pods import CLAIM_STATUSES, Pod, PodClass
+from kubeplace.core.model.resource_claims import RESOURCE_CLAIM, claim_keys, released
 from kubeplace.core.model.selectors import Selector
 from kubeplace.core.model.tags import Tag
 from kubeplace.core.model.version import DEFAULT_VERSION, KubernetesVersion
@@ -156,6 +157,8 @@ class Store:
             self._tag(pod.key, pod.cls.indexed_by)
             self.priority_floor = min(self.priority_floor, pod.spec.priority)
         node = pod.occupied_node
+        if old and not node and (old.occupied_node or old.status.get(CLAIM_STATUSES) != pod.status.get(CLAIM_STATUSES)):
+            self._release_claims(old)
         if old and node and old.occupied_node == node and old.demand is pod.demand:
             self._node_info[node] = self._node_info[node].replacing(old, pod)
             return old
@@ -198,6 +201,7 @@ class Store:
         pod = self.pods.pop(key)
         self._untag(key, pod.cls.indexed_by)
         self._remove_from_node(pod)
+        self._release_claims(pod)
         return pod
 
     def requested(self, node: str) -> Mapping[str, int]:
@@ -233,6 +237,15 @@ class Store:
         classes = {pod.cls for pod in candidates}
         selected = {cls for cls in classes if cls.namespace == namespace and selector.matches(cls.labels)}
         return candidates if selected == classes else [pod for pod in candidates if pod.cls in selected]
+
+    def _release_claims(self, pod: Pod) -> None:
+        """Do the claim controller's work here, so that devices are freed whichever way a pod goes."""
+        if claims := self._objects.get(RESOURCE_CLAIM):
+            for claim in filter(None, map(claims.get, claim_keys(pod))):
+                if after := released(claim, pod):
+                    self.put(after)
+                else:
+                    self.remove(claim)
 
     def _remove_from_node(self, pod: Pod) -> None:
         if pod.occupied_node:

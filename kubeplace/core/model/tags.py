@@ -11,6 +11,7 @@ Tag = tuple[object, ...]
 
 EVERY_POD: Tag = ("pod",)
 WITH_VOLUMES: Tag = ("volumes",)  # claims, or disks named in the pod itself
+WITH_DEVICE_CLAIMS: Tag = ("device claims",)
 WITH_TERMS: Tag = ("terms",)  # of pod affinity or anti-affinity
 UNOWNED: Tag = ("unowned",)
 NOMINATED: Tag = ("nominated",)

@@ -49,6 +49,18 @@ GATED_FIELDS = (
     ("PodLevelResources", "Pod", "spec.resources"),
     ("TaintTolerationComparisonOperators", "Pod", "spec.tolerations.operator=Gt"),
     ("TaintTolerationComparisonOperators", "Pod", "spec.tolerations.operator=Lt"),
+    ("DRAAdminAccess", "ResourceClaim", "spec.devices.requests.exactly.adminAccess"),
+    ("DRAConsumableCapacity", "ResourceClaim", "spec.devices.requests.exactly.capacity"),
+    ("DRAConsumableCapacity", "ResourceClaimTemplate", "spec.spec.devices.requests.exactly.capacity"),
+    ("DRAConsumableCapacity", "ResourceSlice", "spec.devices.allowMultipleAllocations"),
+    ("DRADeviceBindingConditions", "ResourceSlice", "spec.devices.bindingConditions"),
+    ("DRADeviceTaints", "ResourceSlice", "spec.devices.taints"),
+    ("DRADeviceTaints", "DeviceTaintRule", ""),
+    ("DRADeviceTaintRules", "DeviceTaintRule", ""),
+    ("DRAExtendedResource", "DeviceClass", "spec.extendedResourceName"),
+    ("DRAPartitionableDevices", "ResourceSlice", "spec.sharedCounters"),
+    ("DRAPartitionableDevices", "ResourceSlice", "spec.perDeviceNodeSelection"),
+    ("DRAPrioritizedList", "ResourceClaim", "spec.devices.requests.firstAvailable"),
     # GangScheduling leaves no trace of its own, and a group is of no use without it.
     *(
         (gate, kind, path)
@@ -79,6 +91,11 @@ class KubernetesVersion:
     gang_apis: tuple[str, ...] = ()  # the versions of scheduling.k8s.io that have groups
     gang_gates: tuple[str, ...] = ("GenericWorkload", "GangScheduling")
     preempts_by_group: bool = False
+
+    # Devices
+    skips_unsound_device_pools: bool = False  # else an incomplete pool gives devices, and an invalid one is an error
+    scores_device_alternatives: bool = False
+    zero_allocatable_goes_to_device_class: bool = False
 
     # kube-scheduler's words
     message_names_taint: bool = False
@@ -137,8 +154,22 @@ _1_32 = replace(
         ("blocking_system_pod_distruption_timeout", float("inf")),
     ),
 )
-_1_35 = replace(_1_34, minor=35, gang_field="workloadRef", gang_apis=("v1alpha1",))
-_1_36 = replace(_1_35, minor=36, gang_field="schedulingGroup", gang_apis=("v1alpha2",), scores_change_in_balance=True)
+_1_35 = replace(
+    _1_34,
+    minor=35,
+    skips_unsound_device_pools=True,
+    scores_device_alternatives=True,
+    gang_field="workloadRef",
+    gang_apis=("v1alpha1",),
+)
+_1_36 = replace(
+    _1_35,
+    minor=36,
+    zero_allocatable_goes_to_device_class=True,
+    gang_field="schedulingGroup",
+    gang_apis=("v1alpha2",),
+    scores_change_in_balance=True,
+)
 _1_37 = replace(
     _1_36,
     minor=37,

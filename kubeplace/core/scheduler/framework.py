@@ -12,6 +12,7 @@ from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.dry_run import DryRun, DryRuns, arriving
 from kubeplace.core.scheduler.node_table import Feasible, Ints, Mask
 from kubeplace.core.scheduler.plugin import Failure, FrameworkPlugin, Reason, weighted
+from kubeplace.core.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeplace.core.scheduler.plugins.node_affinity import NamedNodes, NodeAffinity
 from kubeplace.core.scheduler.profile import SchedulerProfile, profile_for
 
@@ -57,6 +58,12 @@ class Framework:
         self.reusable = all(plugin.caching.per_class for plugin in self._plugins.values())
         self._assemble()
 
+    @property
+    def devices(self) -> DynamicResources | None:
+        """The plugin for devices, if the pod has claims that it filters for."""
+        plugin = self._plugins.get(DynamicResources)
+        return plugin if isinstance(plugin, DynamicResources) and plugin in self.filters else None
+
     def follow_taints(self) -> None:
         """Catch up with a change to nothing but the nodes' taints, cordons and conditions."""
         for kind, plugin in self._plugins.items():
@@ -86,6 +93,10 @@ class Framework:
         self._nominees, self._arriving = list[Pod](), list[DryRun]()
         self._ranking: Ranking | None = None
 
+        if not self.refusal and any(plugin.may_raise for plugin in self.filters):
+            errors = (each.plugin.error_on(each.reported) for each in self.rejections(self._pod).each)
+            if error := next(filter(None, errors), None):
+                self.refusal, self._always_failing = error, table.everywhere(True)
         if error := next((plugin.score_error for plugin, _ in self.scorers if plugin.score_error), None):
             self.reusable = False
             if len(self.feasible(self._pod).rows) > 1:  # a single node is taken without scoring

@@ -32,6 +32,7 @@ class Reason(StrEnum):
     POD_AFFINITY = "pod_affinity"
     VOLUME = "volume"
     VOLUME_LIMIT = "volume_limit"
+    DEVICE = "device"
     PLUGIN = "plugin"  # one of the user's own
 
 
@@ -77,6 +78,7 @@ class FrameworkPlugin:
     refusal: Refusal | None = None  # PreFilter's verdict
     score_error: Refusal | None = None  # PreScore's, which counts only where there are nodes to choose between
     failures: Sequence[Failure] = ()
+    may_raise = False  # whether the filter may end in an error, which `error_on` gives
     scores = False
     caching = Caching()  # optional, for speed
 
@@ -102,6 +104,10 @@ class FrameworkPlugin:
         """For each of `failures`, the nodes that fail in that way. Callers never write to the masks."""
         raise NotImplementedError
 
+    def error_on(self, nodes: Mask) -> Refusal | None:
+        """The filter's error on any of these failing nodes. One such node stops the pod, though others fit."""
+        return None
+
     def describe(self, failure: int, row: int) -> list[str]:
         """The details of one node's failure."""
         raise NotImplementedError
@@ -114,8 +120,8 @@ class FrameworkPlugin:
         """From 0 to 100 for each node, or one number for them all. Only the feasible nodes' scores mean anything."""
         raise NotImplementedError
 
-    def reserve(self, row: int) -> None:
-        """Take what the pod needs, other than its requests, on the node chosen."""
+    def reserve(self, pod: Pod, row: int) -> None:
+        """Take what a pod of this class needs, other than its requests, on the node chosen."""
 
 
 def weighted(scores: Scores, weight: Ints) -> Ints:

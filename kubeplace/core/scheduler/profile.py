@@ -87,9 +87,8 @@ def _add(profile: SchedulerProfile, declared: Plugin) -> None:
 
 def _profile(profile: Obj, extenders: list[str]) -> SchedulerProfile:
     points = profile.get("plugins", {})
-    defaults = {plugin.name: weight for plugin, weight in DEFAULT_PLUGINS.items()} | dict.fromkeys(
-        (*_POST_FILTERS, _GANGS), 0
-    )
+    defaults = {plugin.name: weight for plugin, weight in DEFAULT_PLUGINS.items()}
+    defaults = dict.fromkeys((*defaults, *_POST_FILTERS, _GANGS), 0) | defaults
     everywhere = _without_disabled(defaults, dig(points, "multiPoint")) | _enabled(dig(points, "multiPoint"))
 
     def at(point: str) -> dict[str, int]:

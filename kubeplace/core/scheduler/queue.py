@@ -102,6 +102,8 @@ def _one_pass(scheduler: Scheduler, queue: list[Pod], result: QueueResult, on_tu
             left.append(pod)
             continue
         node = scheduler.choose(pod)
+        while node is None and scheduler.free_idle_claim(pod):
+            node = scheduler.choose(pod)
         if node is None and (eviction := scheduler.make_room(pod)):
             node = eviction.node
             result.not_checked(pod, preemption_gaps(scheduler.store, pod, eviction.victims))

@@ -6,9 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+
 from kubeplace.core.admission import Admissions, queueing
+from kubeplace.core.devices import has_fresh_claims
 from kubeplace.core.io import Profile
-from kubeplace.core.model import Node, Note, NoteKind, Pod, Store
+from kubeplace.core.model import CLAIM_STATUSES, DEVICE_CLASS, Node, Note, NoteKind, Obj, Pod, Store
 from kubeplace.core.scheduler.cache.equivalence import representative
 from kubeplace.core.scheduler.cache.quotas import over_quota
 from kubeplace.core.scheduler.cache.state import State
@@ -73,6 +76,9 @@ class Scheduler:
     def unchecked(self, pod: Pod) -> list[Note]:
         """What may stop the pod, and could not be judged."""
         notes = unchecked_for(self.state, pod, self.profiles)
+        if self.store.all(DEVICE_CLASS) and (plugin := self.framework_for(pod).devices) and plugin.gave_up():
+            text = "Not checked: some nodes, which have too many combinations of devices to try."
+            notes.append(Note(text, NoteKind.NOT_CHECKED, pod.workload))
         if pod.spec.group and (wait := quorum_note(self, pod)) and wait.is_unchecked:
             notes = [wait, *notes]
         queued = self.queued(pod)
@@ -139,7 +145,7 @@ class Scheduler:
 
     def equivalence_key(self, pod: Pod) -> Hashable:
         """Pods with the same key pass the same filters, in the same state."""
-        if pod.nominated or profile_for(pod, self.profiles).has_custom_filter:
+        if pod.nominated or CLAIM_STATUSES in pod.status or profile_for(pod, self.profiles).has_custom_filter:
             return pod.key
         return representative(self.state, pod.cls)
 
@@ -157,6 +163,8 @@ class Scheduler:
     def framework_for(self, pod: Pod) -> Framework:
         """The plugins of the pod's profile, set up for it."""
         state = self.state
+        if CLAIM_STATUSES in pod.status and not has_fresh_claims(self.store, pod):
+            return Framework(state, pod, self.profiles)  # its class does not show which claims it has
         framework: Framework | None = state.frameworks.get(pod.cls)
         if framework is None:
             framework = state.frameworks.get(representative(state, pod.cls))
@@ -183,9 +191,18 @@ class Scheduler:
 
     def reserve(self, pod: Pod, node: str) -> None:
         """Take what the pod needs on the node, other than its requests."""
-        if pod.cls.claims:
+        if pod.cls.claims or self.store.all(DEVICE_CLASS):
             for plugin in self.framework_for(pod).filters:
-                plugin.reserve(self.state.table.rows[node])
+                plugin.reserve(pod, self.state.table.rows[node])
+
+    def free_idle_claim(self, pod: Pod) -> Obj | None:
+        """For a pod that no node fits, deallocate an unused claim that ties it to other nodes. Returns that claim."""
+        if not pod.spec.manifest.get("resourceClaims") or not (claim := _idle_claim(self.framework_for(pod), pod)):
+            return None
+        freed: Obj = claim | {"status": {}}
+        self.store.put(freed)
+        self.objects_changed()
+        return freed
 
     @contextmanager
     def tentatively(self, pods: Sequence[Pod]) -> Iterator[None]:
@@ -193,9 +210,9 @@ class Scheduler:
         draws = self._random.getstate()
         with self.store.restoring_objects() as changed_kinds:
             yield
-        for pod in pods:
-            if self.store.pods[pod.key] is not pod:
-                self.state.put(pod)
+            for pod in pods:
+                if self.store.pods[pod.key] is not pod:
+                    self.state.put(pod)
         if changed_kinds:
             self.objects_changed()
         self._random.setstate(draws)
@@ -239,7 +256,10 @@ class Scheduler:
                         message = f"{message} preemption: {words}"
                     return NoFit(message, outcome)
                 remarks.append(f"preemption: {outcome}")
-            elif version.dynamic_resources_post_filter and refusal:
+            elif framework.devices and not refusal:
+                is_freed = _idle_claim(framework, pod)
+                remarks.append("deallocation of ResourceClaim completed" if is_freed else "still not schedulable")
+            elif version.dynamic_resources_post_filter and refusal and refusal.plugin != name:
                 return NoFit(f"{message} not found", [])  # an upstream bug: its PreFilter state is missing
             elif version.dynamic_resources_post_filter and version.nothing_to_deallocate_message:
                 remarks.append(version.nothing_to_deallocate_message)
@@ -253,3 +273,10 @@ class Scheduler:
 
     def _draw(self, ties: int) -> int:
         return int(self._random.random() * ties)
+
+
+def _idle_claim(framework: Framework, pod: Pod) -> Obj | None:
+    if not (plugin := framework.devices) or framework.refusal or plugin.name not in framework.profile.post_filters:
+        return None
+    reached = [each.reported for each in framework.rejections(pod).each if each.plugin is plugin]
+    return plugin.idle_claim(np.logical_or.reduce(reached))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from kubeplace.core.admission import claim_out_of_range, queueing
+from kubeplace.core.devices import device_gaps
 from kubeplace.core.model import (
     MIGRATED_DISKS,
     OS,
@@ -51,7 +52,7 @@ def unchecked_for(state: State, pod: Pod, profiles: dict[str, SchedulerProfile])
 
 def blocking_notes(store: Store, pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[Note]:
     """What keeps the pod Pending however many nodes pass the filters."""
-    texts = (*_holds(pod, profiles), *_unbound_claims(store, pod))
+    texts = (*_holds(pod, profiles), *_unbound_claims(store, pod), *device_gaps(store, pod))
     return (Note(text, NoteKind.HELD_BACK, pod.workload) for text in texts)
 
 
@@ -68,8 +69,6 @@ def _holds(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[str]:
             " If that is a second kube-scheduler, add its profile to the KubeSchedulerConfiguration in config= or"
             f" --config FILE. With default plugins, that is: {config}"
         )
-    if spec.get("resourceClaims"):
-        yield "Not checked: the pod's resourceClaims, as dynamic resource allocation is not modelled."
 
 
 def _unbound_claims(store: Store, pod: Pod) -> Iterator[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubeplace.core.model import DIGEST, EFFECTS, Obj, Path, digest_of, replaced, storage, suffix
-from kubeplace.core.schema import admission, checks, declared, parts, pod, pod_groups
+from kubeplace.core.schema import admission, checks, declared, devices, parts, pod, pod_groups
 from kubeplace.core.schema.fields import (
     Reader,
     Rule,
@@ -326,6 +326,7 @@ KINDS = {
         spec=struct(attacher=text, nodeName=text, source=struct("", "inlineVolumeSpec", persistentVolumeName=text)),
     ),
     **pod_groups.POD_GROUP_KINDS,
+    **devices.DEVICE_SCHEMAS,
     **admission.HOOK_KINDS,
     declared.WORKLOAD_KIND: declared.SCHEMA,
 }

@@ -211,6 +211,8 @@ pod_status = struct(
     phase=one_of("", "Pending", "Running", "Succeeded", "Failed", "Unknown"),
     startTime=timestamp,
     nominatedNodeName=text,
+    resourceClaimStatuses=structs("name", name=text, resourceClaimName=text),
+    extendedResourceClaimStatus=struct("resourceClaimName", None, resourceClaimName=text),
     conditions=shared(
         structs("", None, type=text, status=text, reason=text, message=text),
         lambda conditions: [(c["type"], c["status"], c.get("reason"), c.get("message")) for c in conditions],

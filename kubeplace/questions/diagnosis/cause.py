@@ -36,6 +36,7 @@ _SHARED_FAILURES = {
     Reason.SPREAD: "would skew its topology spread",
     Reason.POD_AFFINITY: "fail pod affinity or anti-affinity",
     Reason.VOLUME_LIMIT: "cannot take its volumes",
+    Reason.DEVICE: "lack its devices",
 }
 
 

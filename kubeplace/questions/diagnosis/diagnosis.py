@@ -147,10 +147,11 @@ class Diagnosis:
 
     @cached_property
     def scores(self) -> dict[str, Ints]:
-        """Each score plugin's weighted score on the feasible nodes. A plugin that is skipped gives 0."""
+        """Each score plugin's weighted score on the feasible nodes. A skipped one gives 0, but for that of devices."""
         given = self.framework.scores(self._feasible) if len(self.rows) else {}
         zeros = np.zeros(len(self.rows), dtype=np.int64)
-        return {plugin.name: given.get(plugin.name, zeros) for plugin in self.framework.profile.weights}
+        names = (plugin.name for plugin in self.framework.profile.weights)
+        return {name: given.get(name, zeros) for name in names if name in given or name != "DynamicResources"}
 
     @cached_property
     def totals(self) -> Ints:

@@ -41,7 +41,7 @@ class Explanation(Result):
         Whom the scheduler would evict, when no node fits and that would help.
     """
 
-    _exported = ("pod", "summary", "message", "feasible", "best", "notes", "preemption", "scores", "reasons")
+    _exported = ("pod", "summary", "message", "feasible", "best", "notes", "preemption", "scores", "reasons", "devices")
 
     def __init__(
         self, _diagnosis: Diagnosis, _workload: WorkloadAnswer | None = None, _original: Diagnosis | None = None
@@ -93,6 +93,20 @@ class Explanation(Result):
         columns = self._diagnosis.scores | {"total": self._diagnosis.totals}
         scores = pd.DataFrame(columns, index=pd.Index(self.feasible, name="node"))
         return scores.sort_values("total", ascending=False, kind="stable")
+
+    @cached_property
+    def devices(self) -> "pd.DataFrame":
+        """A row per device that the pod would be allocated on each feasible node.
+
+        The columns are `node`, `claim` (the pod's name for it), `request`, `driver`, `pool` and `device`.
+        """
+        diagnosis, plugin = self._diagnosis, self._diagnosis.framework.devices
+        rows = (
+            (node, claim.name, pick.request.name, *device.id)
+            for node, row in zip(self.feasible, diagnosis.rows.tolist(), strict=True)
+            for claim, pick, device in (plugin.picks_on(row) if plugin else ())
+        )
+        return frame(rows, **dict.fromkeys(("node", "claim", "request", "driver", "pool", "device"), "string"))
 
     @cached_property
     def fixes(self) -> list[Fix]:

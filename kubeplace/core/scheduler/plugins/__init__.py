@@ -2,6 +2,7 @@
 
 from kubeplace.core.scheduler.plugin import FrameworkPlugin
 from kubeplace.core.scheduler.plugins.balanced_allocation import BalancedAllocation
+from kubeplace.core.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeplace.core.scheduler.plugins.image_locality import ImageLocality
 from kubeplace.core.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from kubeplace.core.scheduler.plugins.node_affinity import NodeAffinity
@@ -28,6 +29,7 @@ DEFAULT_PLUGINS: dict[type[FrameworkPlugin], int] = {
     VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
+    DynamicResources: 2,
     BalancedAllocation: 1,
     ImageLocality: 1,
 }

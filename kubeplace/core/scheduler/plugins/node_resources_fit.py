@@ -20,6 +20,7 @@ from kubeplace.core.model import (
     origin,
     readable,
 )
+from kubeplace.core.scheduler.cache.devices import device_classes, nodes_with_plugin
 from kubeplace.core.scheduler.cache.opt_in import Caching
 from kubeplace.core.scheduler.cache.resource_scores import ResourceRequest, ResourceScorer
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
@@ -45,6 +46,9 @@ class NodeResourcesFit(FrameworkPlugin):
 
     def prepare(self, args: Obj) -> None:
         asked = {name: min(need, MAX_REQUEST) for name, need in self.spec.demand.items() if _is_checked(name, args)}
+        for name in asked.keys() & device_classes(self.state):
+            if not nodes_with_plugin(self.state, name).any():
+                del asked[name]  # DynamicResources judges it on every node
         self._asked, self._limits = list(asked), [_limit(self.state, name, need) for name, need in asked.items()]
         self.failures = [failure for failure, _ in self._limits]
         # All pods share one scorer, whatever they ask for, so that one score cache serves them all.
@@ -57,6 +61,8 @@ class NodeResourcesFit(FrameworkPlugin):
         scorer = _scorer(self.state, scored_resources(strategy, demand), strategy.get("type", "LeastAllocated"), shape)
         self._request = ResourceRequest.of(scorer, demand)
         self.caching = Caching(per_class=True, filter_request=fit, score_request=self._request)
+        if asked.keys() & device_classes(self.state):  # the score cache would hold every node to the request
+            self.caching = self.caching._replace(filter_request=None)
 
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
         return [short(dry_runs) for _, short in self._limits]
@@ -100,6 +106,9 @@ def _limit(state: State, name: str, need: int) -> tuple[Failure, Callable[[DryRu
     requested, allocatable = state.requested[row], state.table.allocatable[row]
     message, never = ("Too many pods", False) if name == PODS else (f"Insufficient {name}", _short(amount, allocatable))
     failure = Failure(Reason.RESOURCES, message, never, name)
+    if name in device_classes(state):  # a node without a device plugin for it is DynamicResources' to judge
+        room, judged = allocatable - amount, nodes_with_plugin(state, name)
+        return failure, lambda dry_runs: _short(shifted(requested, dry_runs, name), room) & judged
     if name not in state.table.resource_rows:
         # No node offers it. Pods may hold some from before their node lost it, but their leaving frees none.
         return failure, lambda dry_runs: _short(amount, allocatable)

@@ -122,7 +122,7 @@ class VolumeBinding(FrameworkPlugin):
             count += requested > 0
         return (2 * total + count) // (2 * count.clip(1)), count > 0
 
-    def reserve(self, row: int) -> None:
+    def reserve(self, pod: Pod, row: int) -> None:
         for options in self._options:
             if volumes := next((volumes for volumes, nodes in options.existing if nodes[row]), None):
                 volume = volumes.first_on(row)

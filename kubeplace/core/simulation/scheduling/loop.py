@@ -107,6 +107,8 @@ class Scheduling:
         world = self._world
         if node := world.scheduler_for(pod).choose(pod):
             self._kubelets.bind(pod, node)
+        elif claim := world.scheduler_for(pod).free_idle_claim(pod):
+            world.put_object(claim)
         elif self._may_preempt(pod) and (eviction := world.scheduler.make_room(pod)):
             if pod.nominated == eviction.node and all(victim.terminating for victim in eviction.victims):
                 return False  # they are already terminating, so the pod only has to wait

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable
 from functools import cache, partial
 
-from kubeplace.core.model import Amounts, Node, Pod, PodClass, PodSpec, SpreadScope, Store
+from kubeplace.core.devices import classes_by_resource
+from kubeplace.core.model import CLAIM_STATUSES, MAX_REQUEST, Amounts, Node, Pod, PodClass, PodSpec, SpreadScope, Store
 from kubeplace.core.scheduler import QueueingHint, SchedulerProfile, profile_for
 
 
@@ -21,7 +22,7 @@ class QueueingHints:
     def equivalence_key(self, pod: Pod) -> Hashable:
         """Pods with the same key pass the same filters throughout a run, whoever owns them."""
         cls, profile = pod.cls, profile_for(pod, self._profiles)
-        if profile.has_custom_filter:
+        if profile.has_custom_filter or CLAIM_STATUSES in pod.status:
             return pod.key
         if "PodTopologySpread" in profile.args:  # its default constraints depend on the owner
             return cls
@@ -42,7 +43,8 @@ class QueueingHints:
             for pod in lower_priority:
                 for name, value in pod.demand.items():
                     taken[name] -= value
-        return {name: value - taken.get(name, 0) for name, value in node.allocatable.items()}
+        room = {name: value - taken.get(name, 0) for name, value in node.allocatable.items()}
+        return room | {name: MAX_REQUEST for name in classes_by_resource(store) if name not in node.offered}
 
     def changes_domains(self, old: Node | None, new: Node | None) -> Callable[[SpreadScope], bool]:
         """Return a test of whether this node change could alter the domains that a spread constraint compares."""

@@ -1,0 +1,23 @@
+"""Dynamic resource allocation: the devices that nodes offer, the claims that pods make, and which gets which.
+
+Read `slices.py` and `claims.py` first, and then `allocator.py`. The scheduler's part is its plugin DynamicResources.
+"""
+
+from kubeplace.core.devices.allocator import AllocationError, Pick, SearchTooLong, allocate, may_raise
+from kubeplace.core.devices.claims import (
+    ClaimSpec,
+    PodClaim,
+    claims_of,
+    claims_on,
+    classes_by_resource,
+    extended_claim,
+    has_device_plugin,
+    has_fresh_claims,
+    wants_devices,
+)
+from kubeplace.core.devices.gaps import device_gaps
+from kubeplace.core.devices.quota import limits_devices, refused_claims
+from kubeplace.core.devices.selectors import words_in
+from kubeplace.core.devices.shortage import shortage
+from kubeplace.core.devices.slices import Device
+from kubeplace.core.devices.usage import Usage, reserved
