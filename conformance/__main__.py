@@ -1,6 +1,7 @@
 """Ask the real kube-scheduler about fresh random scenarios, and count how often kubeplace says the same.
 
-A full run on the newest version also carries out some of kubeplace's fixes on real Kubernetes.
+A full run on 1.34 also carries out some of kubeplace's fixes on real Kubernetes.
+1.35 and 1.36 are not on conda-forge, so their recordings can only be replayed.
 Exits with 0 if every answer agrees, 1 if not, and 2 if Kubernetes cannot be had.
 """
 

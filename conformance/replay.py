@@ -21,7 +21,10 @@ from kubeplace.core.scheduler.scheduler import Scheduler
 def departures(recording: Obj) -> Iterator[list[str]]:
     """For each step, how kubeplace differs. An empty list is agreement."""
     config, version = recording["config"], recording["recorded_with"].split()[1]
-    stored, typed = (kp.load(recording[part], kubernetes=version) for part in ("snapshot", "objects"))
+    gates = recording.get("feature_gates")
+    stored, typed = (
+        kp.load(recording[part], kubernetes=version, feature_gates=gates) for part in ("snapshot", "objects")
+    )
     our_names: dict[str, str] = {}  # kubeplace names a workload's pods differently
     for step in recording["steps"]:
         what_if, what_if_name = _with_new_pod(stored, step)

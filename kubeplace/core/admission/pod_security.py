@@ -5,16 +5,29 @@ fields back, and is judged by the pods that its operator would then make. A brea
 rather than "stuck": exemptions are in the API server's own settings, and a webhook may fill in a field.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kubeplace.core import workloads
 from kubeplace.core.admission.security_fields import APPARMOR_ANNOTATION, with_security_fields
-from kubeplace.core.model import Note, NoteKind, Obj, Ref, Store, dig, fingerprint, reference_to
+from kubeplace.core.model import (
+    KubernetesVersion,
+    Note,
+    NoteKind,
+    Obj,
+    Ref,
+    Store,
+    dig,
+    fingerprint,
+    nearest_version,
+    reference_to,
+)
 
 POD_SECURITY = "PodSecurity"
 LEVELS = ("privileged", "baseline", "restricted")
 _ENFORCE = "pod-security.kubernetes.io/enforce"
+_ENFORCE_VERSION = f"{_ENFORCE}-version"
 _MAX_CACHED = 10_000
 
 _CAPABILITIES = (
@@ -42,19 +55,25 @@ _HANDLERS = (
 )
 
 
-def breaches(written: Obj, owner: workloads.Workload | None = None) -> dict[str, str]:
+def policy_version(store: Store, namespace: str) -> KubernetesVersion:
+    """The version whose rules a namespace enforces: the cluster's, unless it is pinned to an earlier one."""
+    pinned = re.fullmatch(r"v1\.([0-9]{1,3})", store.namespace_labels(namespace).get(_ENFORCE_VERSION, ""))
+    return nearest_version(int(pinned[1])) if pinned and int(pinned[1]) < store.version.minor else store.version
+
+
+def breaches(written: Obj, version: KubernetesVersion, owner: workloads.Workload | None = None) -> dict[str, str]:
     """For each level that the pods of a manifest do not meet, the first reason. `owner` is the manifest as loaded."""
     if owner and owner.is_custom and owner.template_source == owner.reference:
         pod_sets = workloads.of(with_security_fields(owner.manifest, written), owner.store).pod_sets
-        return _first_breaches([{"spec": {}} | pod_set.template for pod_set in pod_sets])
+        return _first_breaches([{"spec": {}} | pod_set.template for pod_set in pod_sets], version)
     templates = list(_templates(written))
-    return _first_breaches(templates) if templates else {"restricted": "it holds no pod template to judge"}
+    return _first_breaches(templates, version) if templates else {"restricted": "it holds no pod template to judge"}
 
 
-def _first_breaches(templates: list[Obj]) -> dict[str, str]:
-    if baseline := next((breach for each in templates for breach in _baseline(each)), None):
+def _first_breaches(templates: list[Obj], version: KubernetesVersion) -> dict[str, str]:
+    if baseline := next((breach for each in templates for breach in _baseline(each, version)), None):
         return {"baseline": baseline, "restricted": baseline}
-    restricted = next((breach for each in templates for breach in _restricted(each["spec"])), None)
+    restricted = next((breach for each in templates for breach in _restricted(each["spec"], version)), None)
     return {"restricted": restricted} if restricted else {}
 
 
@@ -64,15 +83,15 @@ class _BreachCache:
     def __init__(self) -> None:
         self._known: dict[bytes, dict[str, str]] = {}
 
-    def of(self, pod: Obj) -> dict[str, str]:
+    def of(self, pod: Obj, version: KubernetesVersion) -> dict[str, str]:
         try:
-            key = fingerprint((pod.get("spec"), _at(pod, "metadata", "annotations")))
+            key = fingerprint((pod.get("spec"), _at(pod, "metadata", "annotations"), version.minor))
         except ValueError:  # a field that is dropped at load may hold any Python object
-            return _first_breaches([pod])
+            return _first_breaches([pod], version)
         if key not in self._known:
             if len(self._known) > _MAX_CACHED:
                 self._known.clear()
-            self._known[key] = _first_breaches([pod])
+            self._known[key] = _first_breaches([pod], version)
         return self._known[key]
 
 
@@ -93,10 +112,9 @@ def update_notes(store: Store, written: dict[str, Obj]) -> None:
     store.notes = [note for note in store.notes if note.missing != POD_SECURITY or note.scope not in applied]
     pods = _BreachCache()
     for reference, manifest in applied.items():
-        if enforced_level(store, manifest["metadata"]["namespace"]) != "privileged":
-            found = (
-                pods.of(manifest) if manifest["kind"] == "Pod" else breaches(manifest, workloads.find(store, reference))
-            )
+        if enforced_level(store, namespace := manifest["metadata"]["namespace"]) != "privileged":
+            version, maker = policy_version(store, namespace), workloads.find(store, reference)
+            found = pods.of(manifest, version) if manifest["kind"] == "Pod" else breaches(manifest, version, maker)
             store.notes += notes_on(store, reference, found)
 
 
@@ -112,13 +130,13 @@ def notes_on(store: Store, reference: str, by_level: dict[str, str]) -> list[Not
     return [Note(text, NoteKind.NOT_CHECKED, reference, missing=POD_SECURITY)]
 
 
-def _baseline(template: Obj) -> Iterator[str]:
+def _baseline(template: Obj, version: KubernetesVersion) -> Iterator[str]:
     spec = template["spec"]
     yield from (f"it sets {field}" for field in ("hostNetwork", "hostPID", "hostIPC") if spec.get(field))
     if any(_at(volume, "hostPath") is not None for volume in _list(spec, "volumes")):
         yield "it has a hostPath volume"
     for sysctl in _list(spec, "securityContext", "sysctls"):
-        if _at(sysctl, "name") not in _SYSCTLS:
+        if _at(sysctl, "name") not in _SYSCTLS + version.more_safe_sysctls:
             yield f"it sets the sysctl {_at(sysctl, 'name')}"
     annotations = _at(template, "metadata", "annotations")
     for key, profile in annotations.items() if isinstance(annotations, Mapping) else ():
@@ -128,6 +146,19 @@ def _baseline(template: Obj) -> Iterator[str]:
     yield from (f"the pod {breach}" for breach in _unconfined(_at(spec, "securityContext")))
     for container in _containers(spec):
         yield from (f"container {container.get('name')} {breach}" for breach in _beyond_baseline(container))
+    if not _is_excused(spec, version):
+        yield from _proc_mounts(spec)
+
+
+def _is_excused(spec: Obj, version: KubernetesVersion) -> bool:
+    """Whether the pod may run as root, because it has a user namespace of its own."""
+    return version.excuses_user_namespaces and spec.get("hostUsers") is False
+
+
+def _proc_mounts(spec: Obj) -> Iterator[str]:
+    for container in _containers(spec):
+        if _at(container, "securityContext", "procMount") not in (None, "Default"):
+            yield f"container {container.get('name')} sets procMount"
 
 
 def _beyond_baseline(container: Obj) -> Iterator[str]:
@@ -136,8 +167,6 @@ def _beyond_baseline(container: Obj) -> Iterator[str]:
     if _at(context, "privileged"):
         yield "is privileged"
     yield from (f"adds {name}" for name in _list(context, "capabilities", "add") if name not in _CAPABILITIES)
-    if _at(context, "procMount") not in (None, "Default"):
-        yield "sets procMount"
     if any(_at(port, "hostPort") for port in _list(container, "ports")):
         yield "has a hostPort"
     if any(_at(container, *handler, action, "host") for handler in _HANDLERS for action in ("httpGet", "tcpSocket")):
@@ -156,27 +185,31 @@ def _unconfined(context: Any) -> Iterator[str]:
         yield "has seLinuxOptions of its own"
 
 
-def _restricted(spec: Obj) -> Iterator[str]:
+def _restricted(spec: Obj, version: KubernetesVersion) -> Iterator[str]:
     for volume in _maps(spec, "volumes"):
         kinds = [field for field, value in volume.items() if field not in _VOLUME_FIELDS and value is not None]
         yield from (f"it has a volume of the type {kind}" for kind in kinds)
-    shared = _at(spec, "securityContext")
-    if _at(shared, "runAsNonRoot") is False or _at(shared, "runAsUser") == 0:
+    yield from _proc_mounts(spec)
+    shared, may_be_root = _at(spec, "securityContext"), _is_excused(spec, version)
+    if not may_be_root and (_at(shared, "runAsNonRoot") is False or _at(shared, "runAsUser") == 0):
         yield "the pod may run as root"
-    is_windows = _at(spec, "os", "name") == "windows"
+    checks = [] if may_be_root else [_as_root]
+    if _at(spec, "os", "name") != "windows":
+        checks.append(_beyond_restricted)
     for container in _containers(spec):
-        found = _beyond_restricted(_at(container, "securityContext"), shared, is_windows)
+        found = (breach for check in checks for breach in check(_at(container, "securityContext"), shared))
         yield from (f"container {container.get('name')} {breach}" for breach in found)
 
 
-def _beyond_restricted(own: Any, shared: Any, is_windows: bool) -> Iterator[str]:
+def _as_root(own: Any, shared: Any) -> Iterator[str]:
     non_root = _at(own, "runAsNonRoot")
     if not (_at(shared, "runAsNonRoot") if non_root is None else non_root):
         yield "does not set runAsNonRoot"
     if _at(own, "runAsUser") == 0:
         yield "runs as user 0"
-    if is_windows:
-        return
+
+
+def _beyond_restricted(own: Any, shared: Any) -> Iterator[str]:
     if _at(own, "allowPrivilegeEscalation") is not False:
         yield "does not set allowPrivilegeEscalation to false"
     if not (_at(own, "seccompProfile", "type") or _at(shared, "seccompProfile", "type")):

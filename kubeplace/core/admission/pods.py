@@ -14,7 +14,8 @@ from kubeplace.core.model import (
     MEMORY,
     NO_EXECUTE,
     REFUSED,
-    Amounts,
+    REFUSED_WITHOUT,
+    KubernetesVersion,
     Obj,
     Path,
     Store,
@@ -26,9 +27,12 @@ from kubeplace.core.model import (
     deep_copy,
     dig,
     is_stored,
+    limits_of,
     quantity,
     replaced,
+    requests_of,
     storage,
+    uses_gate,
     with_label_keys_merged,
 )
 from kubeplace.core.schema import DEFAULT_CLASS, checks, format_path
@@ -61,10 +65,9 @@ def admit_pod(pod: Obj, store: Store) -> Obj:
         raise Missing(why)
     pod = deep_copy(pod)
     spec = pod.setdefault("spec", {})
-    if "PodLevelResources" not in store.version.gates:
-        spec.pop("resources", None)  # the API server drops a field whose feature is off
+    _drop_or_refuse_gated_fields(spec, store.version)
     _set_defaults(spec)
-    _apply_limit_ranges(pod, store)
+    _apply_limit_ranges_and_pod_level_defaults(pod, store)
     _apply_namespace_selector(pod, store)
     _resolve_priority(spec, store)
     _add_default_tolerations(spec)
@@ -86,6 +89,7 @@ def marked_refused(pod: Obj, why: str) -> Obj:
     """The pod as it was asked for, with the reason in an annotation. No scheduler and no kubelet takes it."""
     pod = deep_copy(pod)
     _set_defaults(pod.setdefault("spec", {}))
+    _set_pod_level_defaults(pod["spec"])
     pod["spec"].pop("nodeName", None)
     return replaced(pod, "metadata", "annotations", REFUSED, value=why)
 
@@ -111,22 +115,45 @@ def _set_defaults(spec: Obj) -> None:
             port.setdefault("protocol", "TCP")
             if spec.get("hostNetwork") and not port.get("hostPort"):
                 port["hostPort"] = port.get("containerPort", 0)
-    if any(dig(spec, "resources").values()):
-        _set_pod_level_defaults(spec["resources"], containers_total(spec))
 
 
-def _set_pod_level_defaults(resources: Obj, total: Amounts) -> None:
-    summed = {name: quantity(name, value) for name, value in total.items()}
+def _set_pod_level_defaults(spec: Obj, in_full: bool = False) -> None:
+    """`in_full` is the later rule, which needs no pod-level limit, and fills in limits too."""
+    if not any((resources := dig(spec, "resources")).values()):
+        return
+    summed = {name: quantity(name, value) for name, value in containers_total(spec).items()}
     huge = (name for name in summed if name.startswith("hugepages-") and name not in resources.get("requests", ()))
     fill(resources, "limits", {name: summed[name] for name in huge})
-    if limits := resources.get("limits"):
+    if (limits := resources.get("limits", {})) or in_full:
         fill(resources, "requests", limits | {name: summed[name] for name in (CPU, MEMORY) if name in summed})
+    for name in (CPU, MEMORY) if in_full else ():
+        if all(name in limits_of(container) for container in containers_of(spec)):
+            limit = max(containers_total(spec, limits_of)[name], requests_of(spec).get(name, 0))
+            fill(resources, "limits", {name: quantity(name, limit)})
 
 
-def _apply_limit_ranges(pod: Obj, store: Store) -> None:
-    if not (rules := limit_ranges.rules_for(pod["metadata"]["namespace"], store)):
-        return
+def _drop_or_refuse_gated_fields(spec: Obj, version: KubernetesVersion) -> None:
+    if "PodLevelResources" not in version.gates:
+        spec.pop("resources", None)
+    for container in () if "ContainerRestartRules" in version.gates else containers_of(spec):
+        container.pop("restartPolicyRules", None)
+    for gate, what in REFUSED_WITHOUT.items():
+        if gate not in version.gates and uses_gate({"spec": spec}, "Pod", gate):
+            problem = f"{what} needs the feature gate {gate}, which is off here in Kubernetes {version}."
+            raise Refused(f"{problem} If your cluster has it on, say so with feature_gates= or --feature-gates.")
+
+
+def _apply_limit_ranges_and_pod_level_defaults(pod: Obj, store: Store) -> None:
+    rules, is_late = limit_ranges.rules_for(pod["metadata"]["namespace"], store), store.version.late_pod_level_defaults
+    if not is_late:
+        _set_pod_level_defaults(pod["spec"])
     limit_ranges.add_defaults(pod, rules)
+    if is_late:
+        _set_pod_level_defaults(pod["spec"], in_full=True)
+    if not rules:
+        return
+    for path, problem, _ in checks.pod_level_resources(pod["spec"]):
+        raise Refused(f"{problem} LimitRange {rules[0][0]} sets defaults here.", ("spec", *path))
     for place, container in containers_with_paths(pod["spec"]):
         for path, problem, _ in checks.requests_within_limits(container["resources"]):
             text = f"{problem} LimitRange {rules[0][0]} sets defaults here."

@@ -24,6 +24,7 @@ from kubeplace.core.model import (
     replaced,
     storage,
     tags,
+    with_topology_labels,
 )
 from kubeplace.core.workloads import Indexed, Operated, PodSet, Replica, Workload, adopter_of
 from kubeplace.errors import InputError
@@ -167,7 +168,7 @@ def add_nodes(store: Store, nodes: list[NewNode], *, running: bool = False) -> N
     starting = {(new.node.name, pod.cls.owner) for new in nodes if running for pod in new.pods}
     for pod in list(islice(reversed(store.pods.values()), len(store.pods) - before)):
         if pod.waiting and ((node := workloads.daemon_node(pod) or ""), pod.cls.owner) in starting:
-            store.put_pod(pod.bound_to(node))
+            store.put_pod(with_topology_labels(store, pod.bound_to(node)))
 
 
 def remove_nodes(store: Store, names: list[str]) -> None:

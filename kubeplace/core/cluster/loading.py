@@ -40,12 +40,14 @@ from kubeplace.core.model import (
     Store,
     fingerprint,
     gc_paused,
+    has_field,
     is_stored,
     key_of,
     progress,
     reference_to,
     replaced,
     storage,
+    with_topology_labels,
 )
 from kubeplace.core.schema import WORKLOAD_KIND
 from kubeplace.errors import InputError
@@ -106,9 +108,8 @@ def load_documents(store: Store, documents: Iterable[Document], notes: list[Note
         if admitted or has_admitted_pods:
             update_coverage_notes(store, rest)
         _put_all(store, rest)
-        has_pods = has_admitted_pods or any(each.obj["kind"] == "Pod" for each in rest)
-        if has_pods and "InPlacePodVerticalScaling" not in store.version.gates:
-            settings.forget_resizes(store)
+        if has_admitted_pods or any(each.obj["kind"] == "Pod" for each in rest):
+            settings.recount_resizes(store)
         queueing.gate.after_load(store)
         pod_security.update_notes(store, written)
         manifests.update_notes(store, list(written.values()), old)
@@ -204,9 +205,21 @@ def _put_all(store: Store, documents: list[Document]) -> None:
         added = [new_nodes.without_daemons(Node.of(obj))._replace(csi_node=None) for obj in joining.values()]
         controllers.add_nodes(store, added)
     _inject(store, pods)
+    _label_pinned_pods(store, pods, owners)
     from_cluster = [owner.obj for owner in owners if is_stored(owner.obj)]
     settled = {reference_to(owner.obj) for owner in owners if owner.saved_digest or not owner.admitted}
     add_refused_pods(store, [obj for obj in from_cluster if reference_to(obj) not in settled])
+
+
+def _label_pinned_pods(store: Store, pods: list[Document], owners: list[Document]) -> None:
+    """A pod that is created with a nodeName gets that node's zone and region, so the nodes must be loaded first."""
+    pinned = [store.pods[key] for each in pods if (key := key_of(each.obj)) in store.pods]
+    for owner in (each.obj for each in owners if has_field(each.obj, "spec.template.spec.nodeName")):
+        pinned += (pod for pod in store.pods_of(reference_to(owner)) if "uid" not in pod.metadata)
+    with store.adding_pods() as add_pod:
+        for pod in pinned:
+            if (labelled := with_topology_labels(store, pod)) is not pod:
+                add_pod(labelled)
 
 
 def _inject(store: Store, pods: list[Document]) -> None:

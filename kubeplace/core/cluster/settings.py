@@ -14,12 +14,14 @@ from kubeplace.core.model import (
     Pod,
     Store,
     dig,
-    has_field,
+    held_by,
     is_stored,
+    may_be_resizing,
     minor_of,
     minor_of_nodes,
     nearest_version,
     unique_kind,
+    uses_gate,
 )
 
 FeatureGates = Mapping[str, bool] | str
@@ -88,8 +90,8 @@ def choose_gates(store: Store, objects: Iterable[Obj], has_new_pods: bool) -> No
     defaults = store.version.with_gates({}).gates
     shown = {
         gate: True
-        for gate, kind, path in GATED_FIELDS
-        if gate not in defaults and any(has_field(obj, path) for obj in stored.get(kind, ()))
+        for gate, kind, _ in GATED_FIELDS
+        if gate not in defaults and any(uses_gate(obj, kind, gate) for obj in stored.get(kind, ()))
     }
     if shown := store.settings.get("shown_gates", {}) | shown:  # saved, since the object that shows it may be deleted
         store.settings = store.settings | {"shown_gates": shown}
@@ -111,7 +113,9 @@ def choose_admission_plugins(store: Store, objects: Mapping[str, Obj], has_new_e
         )
 
 
-def forget_resizes(store: Store) -> None:
-    """Reset each pod's demand to its spec's, for versions whose scheduler ignores in-place resize status."""
-    for pod in [pod for pod in store.pods.values() if pod.demand is not pod.spec.demand]:
-        store.put_pod(Pod(pod.key, pod.cls, pod.node, pod.spec.demand, pod.metadata, pod.status))
+def recount_resizes(store: Store) -> None:
+    """A pod is read before the version is known, and counts its resize as the default version does."""
+    for pod in [pod for pod in store.pods.values() if pod.node and may_be_resizing(pod.status)]:
+        store.put_pod(
+            Pod(pod.key, pod.cls, pod.node, held_by(pod.spec, pod.status, store.version), pod.metadata, pod.status)
+        )

@@ -91,10 +91,13 @@ from kubeplace.core.model.pods import (
     REFUSED,
     SAFE_TO_EVICT,
     TEMPLATE_HASH,
+    UNKNOWN_FIELD,
     Pod,
     PodClass,
     PodSpec,
     by_workload,
+    held_by,
+    unknown_field_in,
 )
 from kubeplace.core.model.progress_bar import Advance, progress
 from kubeplace.core.model.quantities import (
@@ -117,6 +120,7 @@ from kubeplace.core.model.quantities import (
     readable,
     refuse_missing_unit,
 )
+from kubeplace.core.model.resizes import may_be_resizing
 from kubeplace.core.model.resource_claims import (
     CLAIM_TEMPLATE,
     DEVICE_CLASS,
@@ -168,15 +172,19 @@ from kubeplace.core.model.templates import (
     same_template,
     with_digest_of_dropped,
 )
+from kubeplace.core.model.topology_labels import with_topology_labels
 from kubeplace.core.model.verdict import EXIT_CODES, FITS, verdict_of
 from kubeplace.core.model.version import (
     DEFAULT_VERSION,
     GATED_FIELDS,
     GATES,
+    REFUSED_WITHOUT,
     SPEED_GATES,
+    VERSIONS,
     KubernetesVersion,
     minor_of,
     minor_of_nodes,
     nearest_version,
+    uses_gate,
 )
 from kubeplace.core.model.words import abridged, and_more, counted, listed, short_names

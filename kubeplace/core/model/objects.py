@@ -90,7 +90,7 @@ def has_field(holder: Any, path: str) -> bool:
         values = [entry for value in found for entry in (value if isinstance(value, list) else [value])]
         if not values:
             return False
-    return wanted in values if wanted else any(values)
+    return wanted in map(str, values) if wanted else any(values)
 
 
 def replaced(obj: Obj, *path: str, value: Any) -> Obj:

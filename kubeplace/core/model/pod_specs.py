@@ -92,24 +92,8 @@ def demand_of(spec: Obj, request: Callable[[Obj], Amounts] = requests_of) -> Amo
 
 
 def demand_to_score(spec: Obj) -> Amounts:
-    """The demand with which NodeResourcesFit scores an incoming pod. In 1.34 it ignores pod-level requests."""
+    """The demand with which NodeResourcesFit scores an incoming pod. It ignores pod-level requests."""
     return demand_of(spec | {"resources": {}})
-
-
-def resized_demand(spec: Obj, statuses: list[Obj], infeasible: bool) -> Amounts:
-    """The demand of a pod being resized in place, which holds the larger of its old and new requests."""
-    finished = {container.get("name") for container in spec.get("initContainers", ()) if not is_sidecar(container)}
-    reported = (status for status in statuses if "resources" in status)
-    actual = {status.get("name"): status for status in reported if status.get("name") not in finished}
-
-    def request(container: Obj) -> Amounts:
-        status = actual.get(container.get("name"))
-        if status is None:
-            return requests_of(container)
-        held = _larger(requests_of(status), amounts(status.get("allocatedResources", {})))
-        return held if infeasible else _larger(held, requests_of(container))
-
-    return demand_of(spec, request)
 
 
 def containers_total(spec: Obj, request: Callable[[Obj], Amounts] = requests_of) -> Amounts:
@@ -118,10 +102,10 @@ def containers_total(spec: Obj, request: Callable[[Obj], Amounts] = requests_of)
     peak: Amounts = {}
     for container in spec.get("initContainers", ()):
         step = _sum(sidecars, request(container))
-        peak = _larger(peak, step)
+        peak = larger(peak, step)
         if is_sidecar(container):
             sidecars = step
-    return _larger(peak, _sum(sidecars, *map(request, spec.get("containers", ()))))
+    return larger(peak, _sum(sidecars, *map(request, spec.get("containers", ()))))
 
 
 def origin(spec: Obj, resource: str) -> str:
@@ -161,5 +145,5 @@ def _sum(*parts: Amounts) -> Amounts:
     return total
 
 
-def _larger(one: Amounts, other: Amounts) -> Amounts:
+def larger(one: Amounts, other: Amounts) -> Amounts:
     return one | {resource: max(value, one.get(resource, 0)) for resource, value in other.items()}

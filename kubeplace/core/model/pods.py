@@ -10,11 +10,13 @@ from kubeplace.core.model import tags
 from kubeplace.core.model.csi_migration import MIGRATED_DISKS
 from kubeplace.core.model.objects import Labels, Obj, Ref, controller_of, fingerprint, seconds
 from kubeplace.core.model.pod_groups import GroupRef
-from kubeplace.core.model.pod_specs import demand_of, is_sidecar, resized_demand
+from kubeplace.core.model.pod_specs import demand_of, is_sidecar
 from kubeplace.core.model.quantities import Amounts
+from kubeplace.core.model.resizes import may_be_resizing, resized_demand
 from kubeplace.core.model.rules import HostPort, NodeRules, PodTerm, Spread, pod_terms
 from kubeplace.core.model.tags import Tag
 from kubeplace.core.model.taints import Toleration
+from kubeplace.core.model.version import DECLARED_FEATURES, DEFAULT_VERSION, KubernetesVersion, uses_gate
 
 DEFAULT_SCHEDULER = "default-scheduler"
 TEMPLATE_HASH = "pod-template-hash"
@@ -22,6 +24,7 @@ MIRROR = "kubernetes.io/config.mirror"
 LIMIT_RANGER = "kubernetes.io/limit-ranger"
 REFUSED = "kubeplace.dev/refused"  # why the API server would not create the pod
 NOT_CHECKED = "kubeplace.dev/not-checked"  # admission effects on the pod that kubeplace cannot predict
+UNKNOWN_FIELD = "kubeplace.dev/unknown-field"  # on a pod or a workload: a field of its pods' spec that was dropped
 MUTATED = "kubeplace.dev/mutated"  # "true" if it includes webhook changes, like a stored pod; "false" if edited
 OWNER = "kubeplace.dev/owner"  # "Kind/name" of the workload above the pod's controller, such as a Job's JobSet
 NOT_REPLACED = "kubeplace.dev/not-replaced"  # on a pod whose loss ends its workload, such as a Spark driver
@@ -51,6 +54,11 @@ class PodSpec:
     ports: tuple[HostPort, ...]
     images: tuple[str, ...]
     group: GroupRef | None
+
+    @cached_property
+    def features(self) -> frozenset[str]:
+        """Those that its node must declare."""
+        return frozenset(gate for gate in DECLARED_FEATURES if uses_gate({"spec": self.manifest}, "Pod", gate))
 
     @classmethod
     def of(cls, spec: Obj, namespace: str) -> "PodSpec":
@@ -100,6 +108,15 @@ class PodClass:
         return [tag for tag in self.tags if tag != tags.EVERY_POD]
 
     @cached_property
+    def tag_set(self) -> frozenset[Tag]:
+        return frozenset(self.indexed_by)
+
+    @cached_property
+    def placed(self) -> dict[object, "PodClass"]:
+        """The classes that its pods get with the labels of a zone and a region. A cache."""
+        return {}
+
+    @cached_property
     def owner_kind(self) -> str:
         return Ref.of(self.owner).kind
 
@@ -115,6 +132,7 @@ class PodClass:
         claims = tuple(f"{namespace}/{name}" for name in claim_names(metadata["name"], spec.manifest))
         annotations = metadata.get("annotations", {})
         refusal, doubt, marked_owner = annotations.get(REFUSED), annotations.get(NOT_CHECKED), annotations.get(OWNER)
+        doubt = doubt or unknown_field_in(metadata)
         identity = spec, controller, claims, refusal, doubt, marked_owner, *labels.items()
         if known := _classes.get(identity):
             return known
@@ -170,13 +188,13 @@ class Pod:
         cls = PodClass.of(manifest, PodSpec.of(spec, metadata["namespace"]))
         if cls.labels:
             metadata = {**metadata, "labels": cls.labels}
-        demand = _actual_demand(cls.spec, status) if node else cls.spec.demand
+        demand = held_by(cls.spec, status) if node else cls.spec.demand
         return Pod(f"{cls.namespace}/{metadata['name']}", cls, node, demand, metadata, status)
 
     def replica(self, manifest: Obj) -> "Pod":
         """A faster `Pod.of`, for a manifest that differs from this pod's only in name, uid, time, node and status."""
         metadata, status, node = manifest["metadata"], manifest.get("status", {}), manifest["spec"].get("nodeName")
-        demand = _actual_demand(self.spec, status) if node else self.spec.demand
+        demand = held_by(self.spec, status) if node else self.spec.demand
         return Pod(f"{self.cls.namespace}/{metadata['name']}", self.cls, node or None, demand, metadata, status)
 
     @property
@@ -266,6 +284,13 @@ class Pod:
         return Pod(self.key, self.cls, None, self.spec.demand, metadata, _PENDING)
 
 
+def unknown_field_in(metadata: Obj) -> str | None:
+    field = metadata.get("annotations", {}).get(UNKNOWN_FIELD)
+    return (
+        f"the field {field[:400]}, which kubeplace does not know. It may decide where the pod runs." if field else None
+    )
+
+
 def claim_names(pod_name: str, spec: Obj) -> list[str]:
     """The claims that a pod mounts. A generic ephemeral volume's is named after the pod."""
     return [
@@ -294,15 +319,10 @@ def _condition(status: Obj, kind: str) -> Obj:
     return {}
 
 
-def _actual_demand(spec: PodSpec, status: Obj) -> Amounts:
-    if "containerStatuses" not in status and "initContainerStatuses" not in status:
-        return spec.demand
-    statuses = status.get("containerStatuses", []) + status.get("initContainerStatuses", [])
-    if not any("resources" in container for container in statuses):
-        return spec.demand
-    infeasible = _condition(status, "PodResizePending").get("reason") == "Infeasible"
-    demand = resized_demand(spec.manifest, statuses, infeasible)
-    return spec.demand if demand == spec.demand else demand
+def held_by(spec: PodSpec, status: Obj, version: KubernetesVersion = DEFAULT_VERSION) -> Amounts:
+    """What a bound pod takes from its node."""
+    demand = resized_demand(spec.manifest, status, version) if may_be_resizing(status) else spec.demand
+    return spec.demand if demand is spec.demand or demand == spec.demand else demand
 
 
 def by_workload(pods: Iterable[Pod]) -> dict[str, list[Pod]]:

@@ -153,8 +153,8 @@ class Store:
         self.pods[pod.key] = pod
         self._has_replaced_pods |= old is not None
         if old is None or old.cls is not pod.cls:
-            self._untag(pod.key, old.cls.indexed_by if old else ())
-            self._tag(pod.key, pod.cls.indexed_by)
+            self._untag(pod.key, old.cls.tag_set - pod.cls.tag_set if old else ())
+            self._tag(pod.key, pod.cls.tag_set - old.cls.tag_set if old else pod.cls.indexed_by)
             self.priority_floor = min(self.priority_floor, pod.spec.priority)
         node = pod.occupied_node
         if old and not node and (old.occupied_node or old.status.get(CLAIM_STATUSES) != pod.status.get(CLAIM_STATUSES)):

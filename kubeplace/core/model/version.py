@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 from kubeplace.core.model.nodes import Node
-from kubeplace.core.model.objects import NATIVE_WORKLOAD, dig
+from kubeplace.core.model.objects import NATIVE_WORKLOAD, Obj, dig, has_field
 from kubeplace.errors import InputError
 
 _RELEASE = re.compile(r"v?1\.([0-9]{1,3})(?:[.+-].*)?")
@@ -26,6 +27,8 @@ GATES: dict[str, int | None] = {
     "StorageCapacityScoring": 37,
     "VolumeLimitScaling": 37,
     "TaintTolerationComparisonOperators": None,
+    "UserNamespacesHostNetworkSupport": None,
+    "VolumeBindMountOptions": None,
     # Devices
     "DRAAdminAccess": 34,
     "DRAPrioritizedList": 34,
@@ -44,9 +47,25 @@ SPEED_GATES = ("OpportunisticBatching", "SchedulerAsyncAPICalls", "SchedulerAsyn
 
 # The API server drops or refuses a field whose gate is off, so a stored object that has the field shows that it is on.
 # Each row is a gate, a kind and a path. A path goes through lists, and may end in `=value`; an empty one is any object
-# of the kind. A path in a pod's spec also holds for the templates of the built-in workloads.
+# of the kind, and of several paths all are needed. A pod's spec may also be the template of a built-in workload.
 GATED_FIELDS = (
+    ("ContainerRestartRules", "Pod", "spec.containers.restartPolicyRules"),
+    ("ContainerRestartRules", "Pod", "spec.initContainers.restartPolicyRules"),
+    ("ImageVolume", "Pod", "spec.volumes.image"),
+    ("InPlacePodLevelResourcesVerticalScaling", "Pod", "status.resources"),
+    ("MaxUnavailableStatefulSet", "StatefulSet", "spec.updateStrategy.rollingUpdate.maxUnavailable"),
+    ("NodeDeclaredFeatures", "Node", "status.declaredFeatures"),
     ("PodLevelResources", "Pod", "spec.resources"),
+    ("RestartAllContainersOnContainerExits", "Pod", "spec.containers.restartPolicyRules.action=RestartAllContainers"),
+    (
+        "RestartAllContainersOnContainerExits",
+        "Pod",
+        "spec.initContainers.restartPolicyRules.action=RestartAllContainers",
+    ),
+    ("UserNamespacesHostNetworkSupport", "Pod", "spec.hostNetwork spec.hostUsers=False"),
+    ("VolumeBindMountOptions", "Pod", "spec.containers.volumeMounts.bindMountOptions"),
+    ("VolumeBindMountOptions", "Pod", "spec.initContainers.volumeMounts.bindMountOptions"),
+    ("VolumeLimitScaling", "CSIDriver", "spec.preventPodSchedulingIfMissing"),
     ("TaintTolerationComparisonOperators", "Pod", "spec.tolerations.operator=Gt"),
     ("TaintTolerationComparisonOperators", "Pod", "spec.tolerations.operator=Lt"),
     ("DRAAdminAccess", "ResourceClaim", "spec.devices.requests.exactly.adminAccess"),
@@ -71,6 +90,19 @@ GATED_FIELDS = (
     ("GangScheduling", NATIVE_WORKLOAD, ""),
 )
 
+# While one of these gates is off, the API server refuses a pod that uses it, where it would drop another's field.
+REFUSED_WITHOUT = {
+    "RestartAllContainersOnContainerExits": "the restart action RestartAllContainers",
+    "TaintTolerationComparisonOperators": "a toleration with Gt or Lt",
+    "UserNamespacesHostNetworkSupport": "hostNetwork with hostUsers: false",
+}
+# A pod that uses one of these gates needs a node that declares the feature of that name.
+DECLARED_FEATURES = (
+    "RestartAllContainersOnContainerExits",
+    "UserNamespacesHostNetworkSupport",
+    "VolumeBindMountOptions",
+)
+
 
 @dataclass(frozen=True)
 class KubernetesVersion:
@@ -85,6 +117,15 @@ class KubernetesVersion:
     sidecar_host_ports: bool = True
     balances_pods_without_requests: bool = False
     scores_change_in_balance: bool = False
+    scores_image_volumes: bool = False
+    image_volumes_raise_ceiling: bool = False  # of ImageLocality, as containers do
+    compares_resized_totals: bool = False  # else each container's old and new requests are compared
+    wakes_avoided_pods: bool = False  # when the pod whose anti-affinity kept them out is gone
+
+    # Admission
+    late_pod_level_defaults: bool = False  # they come after a LimitRange's, and fill in more
+    excuses_user_namespaces: bool = False  # in Pod Security
+    more_safe_sysctls: tuple[str, ...] = ()
 
     # Gangs
     gang_field: str = ""  # of a pod's spec
@@ -157,6 +198,7 @@ _1_32 = replace(
 _1_35 = replace(
     _1_34,
     minor=35,
+    excuses_user_namespaces=True,
     skips_unsound_device_pools=True,
     scores_device_alternatives=True,
     gang_field="workloadRef",
@@ -169,11 +211,17 @@ _1_36 = replace(
     gang_field="schedulingGroup",
     gang_apis=("v1alpha2",),
     scores_change_in_balance=True,
+    scores_image_volumes=True,
+    wakes_avoided_pods=True,
 )
 _1_37 = replace(
     _1_36,
     minor=37,
     is_recorded=False,
+    image_volumes_raise_ceiling=True,
+    compares_resized_totals=True,
+    late_pod_level_defaults=True,
+    more_safe_sysctls=("net.ipv4.tcp_notsent_lowat", "net.ipv4.tcp_slow_start_after_idle"),
     gang_apis=("v1beta1", "v1alpha3"),
     gang_gates=("GenericWorkload",),
     preempts_by_group=True,
@@ -182,6 +230,16 @@ _1_37 = replace(
 )
 VERSIONS = tuple(version.with_gates({}) for version in (_1_32, _1_33, _1_34, _1_35, _1_36, _1_37))
 DEFAULT_VERSION = [version for version in VERSIONS if version.is_recorded][-1]
+
+
+def uses_gate(obj: Obj, kind: str, gate: str) -> bool:
+    """Whether the object has a field that needs the gate."""
+    return any(all(has_field(obj, path) for path in paths) for paths in _paths_of(kind, gate))
+
+
+@cache
+def _paths_of(kind: str, gate: str) -> list[list[str]]:
+    return [paths.split() for *row, paths in GATED_FIELDS if row == [gate, kind]]
 
 
 def nearest_version(minor: int) -> KubernetesVersion:

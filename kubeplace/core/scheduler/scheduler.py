@@ -11,7 +11,17 @@ import numpy as np
 from kubeplace.core.admission import Admissions, queueing
 from kubeplace.core.devices import has_fresh_claims
 from kubeplace.core.io import Profile
-from kubeplace.core.model import CLAIM_STATUSES, DEVICE_CLASS, Node, Note, NoteKind, Obj, Pod, Store
+from kubeplace.core.model import (
+    CLAIM_STATUSES,
+    DEVICE_CLASS,
+    Node,
+    Note,
+    NoteKind,
+    Obj,
+    Pod,
+    Store,
+    with_topology_labels,
+)
 from kubeplace.core.scheduler.cache.equivalence import representative
 from kubeplace.core.scheduler.cache.quotas import over_quota
 from kubeplace.core.scheduler.cache.state import State
@@ -185,7 +195,7 @@ class Scheduler:
     def bind(self, pod: Pod, node: str) -> Pod:
         """Put the pod on a node that passes the filters, and return it as Running."""
         self.reserve(pod, node)
-        bound = pod.bound_to(node)
+        bound = with_topology_labels(self.store, pod.bound_to(node))
         self.state.put(bound)
         return bound
 

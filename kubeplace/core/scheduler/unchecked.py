@@ -21,10 +21,11 @@ from kubeplace.core.model import (
     is_stored,
     storage,
     tags,
+    unknown_field_in,
     untolerated,
 )
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
-from kubeplace.core.scheduler.plugins.node_volume_limits import volumes_by_driver
+from kubeplace.core.scheduler.plugins.node_volume_limits import nodes_without, volumes_by_driver
 from kubeplace.core.scheduler.pod_groups import group_gaps
 from kubeplace.core.scheduler.profile import SchedulerProfile, profile_for
 from kubeplace.core.schema import IN_TREE_DISKS
@@ -46,6 +47,7 @@ def unchecked_for(state: State, pod: Pod, profiles: dict[str, SchedulerProfile])
     held = list(blocking_notes(state.store, pod, profiles))
     gaps = [*_not_modelled(pod, profiles), *_not_loaded(state, pod, profiles), *_from_loading(state.store, pod)]
     gaps += [*queueing.gate.unchecked(state.store, pod), *_other_operating_system(state, pod)]
+    gaps += _beyond_version(state.store, pod)
     gaps += group_gaps(state, pod)
     return held + [Note(f"Not checked: {gap}", NoteKind.NOT_CHECKED, pod.workload) for gap in gaps]
 
@@ -93,6 +95,15 @@ def _not_modelled(pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[s
         yield f"what becomes of {pod.spec.group} with the scheduler's GangScheduling plugin turned off."
     if profile and profile.not_modelled:
         yield f"the scheduler's {', '.join(profile.not_modelled)}, which kubeplace does not model."
+
+
+def _beyond_version(store: Store, pod: Pod) -> Iterator[str]:
+    if not pod.cls.doubt and "uid" not in pod.metadata:
+        makers = filter(None, map(store.find, {pod.cls.controller, pod.cls.owner}))
+        yield from sorted(filter(None, (unknown_field_in(maker["metadata"]) for maker in makers)))[:1]
+    gate = "TaintTolerationComparisonOperators"
+    if gate not in store.version.gates and not pod.cls.refusal and any(t.sign != "=" for t in pod.spec.tolerations):
+        yield f"its tolerations with Gt or Lt, which match nothing while {gate} is off."
 
 
 def _other_operating_system(state: State, pod: Pod) -> Iterator[str]:
@@ -178,6 +189,9 @@ def _storage_gaps(state: State, pod: Pod) -> Iterator[str]:
         yield "the volumes that other pods have attached, as no PersistentVolume is loaded."
     elif store.lacks("VolumeAttachment") and any(_may_hit_limit(state, d, len(h)) for d, h in attached.items()):
         yield "the volumes that are still attached but unused, as no VolumeAttachment is loaded."
+    if "VolumeLimitScaling" in store.version.gates and _left_out(store, "CSIDriver") and not store.lacks("CSINode"):
+        for driver in (driver for driver in attached if nodes_without(state, driver).any()):
+            yield f"whether it may go to a node without the driver {driver}, as no CSIDriver is loaded."
     to_provision = (claim.storage_class(store) for claim in claims if claim.waits_for_pod(store))
     if _left_out(store, "CSIDriver") and any(_may_track_capacity(state, each) for each in to_provision):
         yield "whether the volume's driver has space for it, as no CSIDriver is loaded."

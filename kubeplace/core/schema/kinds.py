@@ -1,6 +1,6 @@
 """The kinds that kubeplace reads, and the fields that it keeps of each.
 
-Each map also lists the other fields that Kubernetes 1.34 knows there, so that a misspelt key is noticed.
+Each map also lists the other fields that Kubernetes knows there, so that a misspelt key is noticed.
 """
 
 import re
@@ -27,6 +27,7 @@ from kubeplace.core.schema.fields import (
     struct,
     structs,
     text,
+    timestamp,
 )
 from kubeplace.core.schema.findings import Finding, Findings
 from kubeplace.core.schema.parts import Kind, amounts, labels, quantities, selector, texts
@@ -85,6 +86,7 @@ _node_status = struct(
     "addresses config daemonEndpoints features phase runtimeHandlers volumesAttached volumesInUse",
     allocatable=shared(quantities),
     capacity=shared(quantities),
+    declaredFeatures=shared(texts),
     conditions=conditions,
     images=list_of(shared(struct(names=texts, sizeBytes=between(-1, 2**53))), {}),
     nodeInfo=struct("", None, kubeletVersion=text, containerRuntimeVersion=text),
@@ -214,7 +216,12 @@ KINDS = {
         "",
         "",
         checks.pod_capacity,
-        spec=struct("", "configSource externalID podCIDR podCIDRs providerID", unschedulable=flag, taints=_taints),
+        spec=struct(
+            "",
+            "configSource externalID podCIDR podCIDRs podPreemptionPolicy providerID",
+            unschedulable=flag,
+            taints=_taints,
+        ),
         status=_node_status,
     ),
     "Namespace": _kind("v1", "", "spec status", name=parts.short_name),
@@ -258,7 +265,15 @@ KINDS = {
         namespaced=True,
         spec=_job,
         status=struct(
-            "", None, succeeded=count, failed=count, completedIndexes=text, failedIndexes=text, conditions=conditions
+            "",
+            None,
+            startTime=timestamp,
+            active=count,
+            succeeded=count,
+            failed=count,
+            completedIndexes=text,
+            failedIndexes=text,
+            conditions=conditions,
         ),
     ),
     "CronJob": _kind("batch/v1", "spec", "status", namespaced=True, spec=_cron_job),
@@ -310,7 +325,11 @@ KINDS = {
             drivers=structs("name", name=text, nodeID=text, topologyKeys=texts, allocatable=struct(count=count))
         ),
     ),
-    "CSIDriver": _kind(_STORAGE, name=text, spec=struct("", None, attachRequired=flag, storageCapacity=flag)),
+    "CSIDriver": _kind(
+        _STORAGE,
+        name=text,
+        spec=struct("", None, attachRequired=flag, storageCapacity=flag, preventPodSchedulingIfMissing=flag),
+    ),
     "CSIStorageCapacity": _kind(
         _STORAGE,
         namespaced=True,

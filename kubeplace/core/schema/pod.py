@@ -15,6 +15,7 @@ from kubeplace.core.schema.fields import (
     map_of,
     one_of,
     only,
+    prepared,
     quantity,
     ruled,
     shared,
@@ -44,16 +45,29 @@ _amounts = ruled(map_of(quantity, "0", keys=checks.container_resource), checks.w
 resources = shared(ruled(struct("", "claims", requests=_amounts, limits=_amounts), checks.requests_within_limits))
 
 
+def _with_bind_options(mounts: Any) -> list[Any]:
+    """Only such a mount affects placement. The others are not validated, and may have any type."""
+    return [m for m in mounts if type(m) is dict and m.get("bindMountOptions")] if type(mounts) is list else []
+
+
 def _containers_with(required: str) -> Reader:
     return structs(
         required,
         "args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe resizePolicy"
-        " restartPolicyRules securityContext startupProbe stdin stdinOnce terminationMessagePath"
-        " terminationMessagePolicy tty volumeDevices volumeMounts workingDir",
+        " securityContext startupProbe stdin stdinOnce terminationMessagePath"
+        " terminationMessagePolicy tty volumeDevices workingDir",
         name=short_name,
         image=text,
         resources=resources,
         restartPolicy=ruled(text, checks.sidecar_policy),
+        restartPolicyRules=structs(
+            "action",
+            action=one_of("Restart", "RestartAllContainers"),
+            exitCodes=struct(operator=text, values=list_of(integer, 0)),
+        ),
+        volumeMounts=prepared(
+            only(structs("", None, name=text, mountPath=text, bindMountOptions=texts), bool), _with_bind_options
+        ),
         ports=structs(
             "containerPort",
             "name",
@@ -95,12 +109,13 @@ IN_TREE_DISKS = {
 }
 all_volumes = structs(
     "name",
-    "azureFile cephfs configMap csi downwardAPI fc flexVolume flocker gitRepo glusterfs image nfs photonPersistentDisk"
+    "azureFile cephfs configMap csi downwardAPI fc flexVolume flocker gitRepo glusterfs nfs photonPersistentDisk"
     " projected quobyte scaleIO secret storageos",
     name=short_name,
     persistentVolumeClaim=struct("claimName", "readOnly", claimName=text),
     ephemeral=struct("volumeClaimTemplate", volumeClaimTemplate=claim_template),
-    emptyDir=struct("", "sizeLimit", medium=text),
+    emptyDir=struct("", "mode sizeLimit", medium=text),
+    image=struct("", "pullPolicy", reference=text),
     hostPath=struct("", "type", path=text),
     **IN_TREE_DISKS,
 )
@@ -113,8 +128,8 @@ affinity = shared(struct(nodeAffinity=node_affinity, podAffinity=pod_affinity, p
 def _spec_with(required: str, containers: Reader, volumes: Reader) -> Reader:
     spec = struct(
         required,
-        "automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers hostAliases hostIPC"
-        " hostPID hostUsers hostname hostnameOverride imagePullSecrets readinessGates securityContext"
+        "automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers evictionResponders"
+        " hostAliases hostIPC hostPID hostname hostnameOverride imagePullSecrets readinessGates securityContext"
         " setHostnameAsFQDN shareProcessNamespace subdomain",
         containers=containers,
         initContainers=containers,
@@ -138,6 +153,7 @@ def _spec_with(required: str, containers: Reader, volumes: Reader) -> Reader:
         workloadRef=struct("name podGroup", name=name, podGroup=name, podGroupReplicaKey=name),
         resourceClaims=structs("name", name=text, resourceClaimName=text, resourceClaimTemplateName=text),
         hostNetwork=flag,
+        hostUsers=flag,
         restartPolicy=one_of("", "Always", "OnFailure", "Never"),
         terminationGracePeriodSeconds=integer,
         activeDeadlineSeconds=between(1),
@@ -146,7 +162,7 @@ def _spec_with(required: str, containers: Reader, volumes: Reader) -> Reader:
     return ruled(spec, checks.unique_names_and_ports, checks.pod_level_resources)
 
 
-_BLANKED_FIELDS = dict.fromkeys(("env", "volumeMounts", "livenessProbe", "readinessProbe", "securityContext"))
+_BLANKED_FIELDS = dict.fromkeys(("env", "livenessProbe", "readinessProbe", "securityContext"))
 
 
 def spec_cache_key(spec: Obj) -> Obj:
@@ -157,7 +173,10 @@ def spec_cache_key(spec: Obj) -> Obj:
     reduced = spec | {"hostname": None}
     for part in ("containers", "initContainers"):
         if part in spec:
-            reduced[part] = [container | _BLANKED_FIELDS for container in spec[part]]
+            reduced[part] = [
+                {**container, **_BLANKED_FIELDS, "volumeMounts": _with_bind_options(container.get("volumeMounts"))}
+                for container in spec[part]
+            ]
     if "volumes" in spec:
         reduced["volumes"] = [
             None if len(volume) == 2 and "projected" in volume and volume["name"][:-5] == "kube-api-access-" else volume
@@ -202,9 +221,8 @@ partial_template = _with_digest(
     struct(metadata=metadata_with(text), spec=_spec_with("", _containers_with("name"), all_volumes))
 )
 
-_container_statuses = structs(
-    "", None, name=text, resources=struct("", None, requests=amounts), allocatedResources=amounts
-)
+_held = {"resources": struct("", None, requests=amounts), "allocatedResources": amounts}
+_container_statuses = structs("", None, name=text, **_held)
 pod_status = struct(
     "",
     None,
@@ -219,6 +237,7 @@ pod_status = struct(
     ),
     containerStatuses=_container_statuses,
     initContainerStatuses=_container_statuses,
+    **_held,
 )
 
 
@@ -238,21 +257,28 @@ def with_ready_time(kept: Obj, status: Any) -> Obj:
     return kept
 
 
+_NOT_RESIZING = dict.fromkeys(("containerStatuses", "initContainerStatuses", *_held))
+
+
 def without_redundant_status(pod: Any) -> Any:
-    """Drop the container statuses, unless the pod is being resized. Otherwise they only repeat the spec's requests."""
+    """Drop the resources in the status, unless the pod is being resized. Otherwise they only repeat the spec's."""
     try:
         status = pod["status"]
         for part, statuses in (("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")):
             if statuses in status:
                 by_name = {container["name"]: container["resources"] for container in pod["spec"][part]}
                 for reported in status[statuses]:
-                    if "resources" in reported:
-                        asked, held = by_name[reported["name"]].get("requests"), reported["resources"].get("requests")
-                        if held != asked or reported.get("allocatedResources", asked) != asked:
-                            return pod
-        return pod | {"status": status | {"containerStatuses": None, "initContainerStatuses": None}}
+                    if "resources" in reported and _differs(reported, by_name[reported["name"]].get("requests")):
+                        return pod
+        if "resources" in status and (asked := dig(pod, "spec", "resources", "requests")) and _differs(status, asked):
+            return pod
+        return pod | {"status": status | _NOT_RESIZING}
     except (AttributeError, LookupError, TypeError, ValueError):  # not of the usual shape
         return pod
+
+
+def _differs(status: Obj, asked: object) -> bool:
+    return bool(status["resources"].get("requests") != asked or status.get("allocatedResources", asked) != asked)
 
 
 conditions = structs("", None, type=text, status=text, reason=text)

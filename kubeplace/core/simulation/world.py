@@ -8,7 +8,19 @@ from typing import TypeAlias
 from kubeplace.core.admission import PodAdmission
 from kubeplace.core.cluster import make_claims
 from kubeplace.core.io import Profile, price_of
-from kubeplace.core.model import CLUSTER, Node, Note, NoteKind, Obj, Pod, Store, reference_to, seconds, storage
+from kubeplace.core.model import (
+    CLUSTER,
+    Node,
+    Note,
+    NoteKind,
+    Obj,
+    Pod,
+    Store,
+    reference_to,
+    seconds,
+    storage,
+    with_topology_labels,
+)
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.core.simulation.clock import Clock
 from kubeplace.core.simulation.disruption import DisruptionBudgets
@@ -116,7 +128,7 @@ class World:
         self._created_at[pod.key] = self.clock.now
         self.history.events.append(Event(self.clock.now, EventKind.CREATED, pod.key, pod.cls.owner))
         if pod.node:
-            self.record(EventKind.BOUND, pod)
+            self.record(EventKind.BOUND, pod := with_topology_labels(self.store, pod))
         if pod.cls.claims:
             claims_before = len(self.store.all(storage.CLAIM))
             make_claims(self.store, pod, workload)
@@ -129,7 +141,7 @@ class World:
         """Bind a pod. `start` sets the status that its kubelet would, so that watchers see a single change."""
         scheduler = self.scheduler_for(pod)
         scheduler.reserve(pod, node)
-        scheduler.state.put(bound := start(pod.bound_to(node)))
+        scheduler.state.put(bound := start(with_topology_labels(self.store, pod.bound_to(node))))
         self._record_storage(pod)
         self.record(EventKind.BOUND, bound)
         self._pod_changed(pod, bound)

@@ -20,6 +20,7 @@ from kubeplace.core.workloads.daemon_set import DaemonSet, daemon_node, daemon_r
 from kubeplace.core.workloads.declared import declared_class, with_declaration
 from kubeplace.core.workloads.deployment import Deployment, rolling_limits
 from kubeplace.core.workloads.job import COMPLETION_INDEX, JOB_NAME, job_labels, job_pod_name, pods_at_once
+from kubeplace.core.workloads.job_updates import takes_new_template
 from kubeplace.core.workloads.operated import Operated, container, first_image, with_container
 from kubeplace.core.workloads.ownership import adopt_pods, adopter_of, dependents_of, owners_of, parent_of, pods_below
 from kubeplace.core.workloads.parts import CustomResource, Indexed, RollingUpdate, Suspendable, rolls_out

@@ -44,7 +44,7 @@ from kubeplace.core.model import (
     storage,
 )
 from kubeplace.core.schema import HOOK_KINDS
-from kubeplace.core.workloads import RollingUpdate, parent_of
+from kubeplace.core.workloads import RollingUpdate, parent_of, takes_new_template
 from kubeplace.errors import InputError
 from kubeplace.questions.check.dry_run import DryRun
 from kubeplace.questions.check.immutable_fields import (
@@ -86,6 +86,7 @@ class ProposedChange:
         change._scale_to_autoscalers()
         change._note_stricter_namespaces()
         change._note_uncertain_pod_updates()
+        change._note_uncertain_job_updates()
         change._note_classes_without_digest()
         change._note_node_overlays()
         change.kubelet_rejections = kubelet_rejections(before, start, config)
@@ -128,8 +129,8 @@ class ProposedChange:
             if old and new and (why := why_update_is_refused(old, new, self.start)):
                 yield reference, why
         yield from self._claims_out_of_range()
-        for reference in self._with_new_templates():
-            if not is_deploy_hook(self.start.find(reference) or {}):
+        for reference, is_taken in self._with_new_templates():
+            if is_taken is False and not is_deploy_hook(self.start.find(reference) or {}):
                 part = "spec.template" if reference.startswith("Job/") else "its pod templates"
                 yield reference, f"{part} {MUST_RECREATE}"
         for old_pod, new_pod in self._updated_pods():
@@ -156,14 +157,19 @@ class ProposedChange:
             text = f"Not checked: {reference}, which changes the prices or the capacity of Karpenter's instance types."
             self.notes.append(Note(text, NoteKind.NOT_CHECKED, reference))
 
-    def _with_new_templates(self) -> Iterator[str]:
-        """Yield the workloads whose template is immutable once they have started, and which the change alters."""
+    def _with_new_templates(self) -> Iterator[tuple[str, bool | None]]:
+        """Yield the workloads whose immutable template the change alters, and whether the update is taken even so."""
         for reference in self.applied:
             old, new = workloads.find(self.before, reference), workloads.find(self.start, reference)
-            if not (old and new and old.is_immutable) or old.is_suspended or old.queue:
+            if not (old and new and old.is_immutable) or old.queue:
                 continue
-            if len(old.pod_sets) != len(new.pod_sets) or new.sets_changed_since(old):
-                yield reference
+            if len(old.pod_sets) == len(new.pod_sets) and not new.sets_changed_since(old):
+                continue
+            is_job = old.manifest["kind"] == "Job"
+            yield (
+                reference,
+                takes_new_template(old.manifest, new.manifest, self.start.version) if is_job else old.is_suspended,
+            )
 
     def over_quota(self) -> Iterator[tuple[str, str]]:
         """Yield the change's objects that a quota would refuse, and why. Changed quotas apply as changed."""
@@ -224,6 +230,12 @@ class ProposedChange:
             if not immutable_field_added(new, old, _is_gated(old)) and (why := _why_update_is_uncertain(old, new)):
                 text = f"Not checked: the update of {new.workload}, {why}"
                 self.notes.append(Note(text, NoteKind.NOT_CHECKED, new.workload))
+
+    def _note_uncertain_job_updates(self) -> None:
+        for reference, is_taken in self._with_new_templates():
+            if is_taken is None and not is_deploy_hook(self.start.find(reference) or {}):
+                text = f"Not checked: the update of {reference}, whose annotations may change, but not its env."
+                self.notes.append(Note(text, NoteKind.NOT_CHECKED, reference))
 
     def _scale_to_autoscalers(self) -> None:
         for autoscaler in horizontal_autoscalers(self.start):

@@ -32,6 +32,7 @@ from kubeplace.core.scheduler import (
 )
 
 REASONS = list(Reason)
+_SELDOM_SCORING = ("DynamicResources", "VolumeBinding")  # they get a column only for a pod that they score
 _UNWANTED = (Reason.NODE_AFFINITY, Reason.NODE_NAME)
 # The distance that an unresolvable failure adds. A node that is only full adds 2. A cordon is meant to be lifted, a
 # taint is meant to stay, and a node that is too small cannot grow.
@@ -151,7 +152,7 @@ class Diagnosis:
         given = self.framework.scores(self._feasible) if len(self.rows) else {}
         zeros = np.zeros(len(self.rows), dtype=np.int64)
         names = (plugin.name for plugin in self.framework.profile.weights)
-        return {name: given.get(name, zeros) for name in names if name in given or name != "DynamicResources"}
+        return {name: given.get(name, zeros) for name in names if name in given or name not in _SELDOM_SCORING}
 
     @cached_property
     def totals(self) -> Ints:

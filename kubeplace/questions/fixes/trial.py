@@ -219,8 +219,10 @@ class Attempt:
 
     def _effects_on_others(self) -> Iterator[str]:
         outcome = self.outcome
-        if any(step.kind in ("affinity", "move") for step in self.steps) and self.root.any_of(_is_avoided).any():
-            yield "kube-scheduler 1.34 can take five minutes to retry a pod that another's anti-affinity kept out."
+        version = self.root.store.version
+        may_sleep = not version.wakes_avoided_pods and any(step.kind in ("affinity", "move") for step in self.steps)
+        if may_sleep and self.root.any_of(_is_avoided).any():
+            yield f"kube-scheduler {version} can take 5 minutes to retry a pod that another's anti-affinity kept out."
         for pod in self._evicted:
             if pod.key in outcome.bound:
                 yield f"{pod.key} goes to {outcome.bound[pod.key]}."

@@ -1,4 +1,4 @@
-"""kubeplace against what kube-scheduler 1.32.3, 1.33.4 and 1.34.3 did."""
+"""kubeplace against what kube-scheduler 1.32.3, 1.33.4, 1.34.3, 1.35.6 and 1.36.3 did."""
 
 import pytest
 from builders import CASES, read_case
@@ -15,7 +15,9 @@ def key_of(pod):
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.name)
 def test_each_step_gets_the_real_answer(path):
     case = read_case(path)
-    cluster = kp.load(case["objects"], kubernetes=case["recorded_with"].split()[1])
+    cluster = kp.load(
+        case["objects"], kubernetes=case["recorded_with"].split()[1], feature_gates=case.get("feature_gates")
+    )
     for step in case["steps"]:
         why = kp.explain(cluster.apply(step["pod"]), key_of(step["pod"]), config=case["config"])
         assert why.feasible == step["feasible"]

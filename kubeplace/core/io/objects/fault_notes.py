@@ -13,7 +13,18 @@ from kubeplace.core.io.files.origin import Origin
 from kubeplace.core.io.files.yaml import DuplicateKeys
 from kubeplace.core.io.objects.document import Document
 from kubeplace.core.io.saved_format import ObjectNote
-from kubeplace.core.model import CLUSTER, Note, NoteKind, Obj, Path, controller_of, dig, reference_to
+from kubeplace.core.model import (
+    CLUSTER,
+    UNKNOWN_FIELD,
+    VERSIONS,
+    Note,
+    NoteKind,
+    Obj,
+    Path,
+    controller_of,
+    dig,
+    reference_to,
+)
 from kubeplace.core.schema import Fault, Finding, Findings, Reader, format_path, keys
 from kubeplace.errors import InputError
 
@@ -94,7 +105,10 @@ _FAULT_ANNOTATIONS = {
     Fault.INVALID: "kubeplace.dev/invalid",
 }
 _LEFT_OUT, _KEPT_AS_IS = "The value is left out.", "The object is taken as it is."
-_UNKNOWN_FIELD = "is no field of Kubernetes 1.34, and is ignored."
+_UNKNOWN_FIELD = f"is no field of Kubernetes {VERSIONS[-1]}, and is ignored."
+_UNKNOWN_POD_FIELD = (
+    f"is no field of Kubernetes {VERSIONS[-1]}. It may decide where a pod runs, so that is not checked."
+)
 
 
 class FaultNotes:
@@ -127,13 +141,16 @@ class FaultNotes:
         faults.sort(key=lambda found: -_scope_width(_scope(obj, found)))
         for found in [*faults, *(found for found in findings if found.fault is Fault.SUSPECT)][:_MAX_PER_OBJECT]:
             self._note(document, found)
-        if marks := {_FAULT_ANNOTATIONS[found.fault]: _fault_path(obj, found) for found in reversed(faults)}:
+        marks = {_FAULT_ANNOTATIONS[found.fault]: _fault_path(obj, found) for found in reversed(faults)}
+        if unknown := next((found for found in findings if found.problem == _UNKNOWN_POD_FIELD), None):
+            marks[UNKNOWN_FIELD] = format_path(unknown.path)
+        if marks:
             obj["metadata"]["annotations"] = obj["metadata"].get("annotations", {}) | marks
 
     def _note(self, document: Document, found: Finding) -> None:
         path, problem, fault = found
         obj, subject = document.obj, _subject_of(document.obj)
-        everywhere = document.admitted and problem == _UNKNOWN_FIELD
+        everywhere = document.admitted and problem in (_UNKNOWN_FIELD, _UNKNOWN_POD_FIELD)
         scope = subject if fault is Fault.SUSPECT else _scope(obj, found)
         identity = obj["kind"] if everywhere else (subject, scope), _field(path), problem
         if identity in self._noted:
@@ -153,7 +170,8 @@ class FaultNotes:
             if hint := self._hints[place]:
                 yield found._replace(problem=f"is no field here. {hint}")
             else:
-                yield Finding(found.path, _UNKNOWN_FIELD, Fault.SUSPECT)
+                problem = _UNKNOWN_POD_FIELD if keys.is_in_pod_spec(found.path, reader) else _UNKNOWN_FIELD
+                yield Finding(found.path, problem, Fault.SUSPECT)
         if len(unknown) > _MAX_PER_OBJECT:
             yield unknown[_MAX_PER_OBJECT]._replace(problem=f"is one of {len(unknown):,} unknown fields.")
 

@@ -6,6 +6,7 @@ from kubeplace.core.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeplace.core.scheduler.plugins.image_locality import ImageLocality
 from kubeplace.core.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from kubeplace.core.scheduler.plugins.node_affinity import NodeAffinity
+from kubeplace.core.scheduler.plugins.node_declared_features import NodeDeclaredFeatures
 from kubeplace.core.scheduler.plugins.node_ports import NodePorts
 from kubeplace.core.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from kubeplace.core.scheduler.plugins.node_unschedulable import NodeUnschedulable
@@ -25,11 +26,12 @@ DEFAULT_PLUGINS: dict[type[FrameworkPlugin], int] = {
     NodeResourcesFit: 1,
     VolumeRestrictions: 0,
     NodeVolumeLimits: 0,
-    VolumeBinding: 0,
+    VolumeBinding: 1,
     VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
     DynamicResources: 2,
     BalancedAllocation: 1,
     ImageLocality: 1,
+    NodeDeclaredFeatures: 0,
 }

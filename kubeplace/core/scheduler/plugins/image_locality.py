@@ -16,7 +16,12 @@ class ImageLocality(FrameworkPlugin):
     scores = True
 
     def prepare(self, args: Obj) -> None:
-        self._scores = _scores(self.state, self.spec.images)
+        version, images = self.state.store.version, self.spec.images
+        if version.scores_image_volumes and "ImageVolume" in version.gates:
+            volumes = self.spec.manifest.get("volumes", ())
+            images += tuple(volume["image"].get("reference", "") for volume in volumes if "image" in volume)
+        containers = len(images if version.image_volumes_raise_ceiling else self.spec.images)
+        self._scores = _scores(self.state, images, containers)
         self.caching = CONSTANT_SCORE if isinstance(self._scores, int) else NODES_ONLY
 
     def score(self, feasible: Feasible) -> Ints | int:
@@ -24,7 +29,7 @@ class ImageLocality(FrameworkPlugin):
 
 
 @cached_on_state
-def _scores(state: State, images: tuple[str, ...]) -> Ints | int:
+def _scores(state: State, images: tuple[str, ...], containers: int) -> Ints | int:
     nodes = state.table.nodes
     total = np.zeros(len(nodes), dtype=np.int64)
     for image in images:
@@ -32,5 +37,5 @@ def _scores(state: State, images: tuple[str, ...]) -> Ints | int:
         if rows := state.table.holding(name):
             # An image that few nodes hold counts for less, or those few would draw every replica.
             total[rows] += int(nodes[rows[0]].images[name] * (len(rows) / len(nodes)))
-    most = _MAX_PER_CONTAINER * len(images)
+    most = _MAX_PER_CONTAINER * max(containers, 1)
     return TOP_SCORE * (total.clip(_LEAST, most) - _LEAST) // (most - _LEAST) if total.any() else 0

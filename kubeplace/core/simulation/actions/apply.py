@@ -20,6 +20,7 @@ from kubeplace.core.admission import (
 from kubeplace.core.cluster import controllers, load_into
 from kubeplace.core.io import MAX_DEPTH, MAX_NODES, MAX_OBJECT_BYTES, MAX_PODS, TOO_DEEP, declared_in, read
 from kubeplace.core.model import (
+    KubernetesVersion,
     Node,
     Note,
     NoteKind,
@@ -38,6 +39,7 @@ from kubeplace.core.model import (
 from kubeplace.core.simulation.actions.base import Action, Components, Validation
 from kubeplace.core.simulation.actions.on_nodes import write_node
 from kubeplace.core.simulation.actions.on_objects import ROLLED_KINDS
+from kubeplace.core.workloads import takes_new_template
 from kubeplace.errors import InputError
 
 
@@ -115,7 +117,8 @@ class ApplyAction(Action):
         if workloads.is_workload(obj):
             yield from workloads.of(obj, store).notes()
         if workloads.is_workload(obj) or (obj["kind"] == "Pod" and not old):
-            breaches = pod_security.breaches(self.object, workloads.of(obj, store))
+            version = pod_security.policy_version(store, obj["metadata"]["namespace"])
+            breaches = pod_security.breaches(self.object, version, workloads.of(obj, store))
             # A patch shows all that it adds, which is enough to check baseline, but not to check restricted.
             if not old or "baseline" in breaches:
                 yield from pod_security.notes_on(store, reference_to(obj), breaches)
@@ -161,7 +164,7 @@ class ApplyAction(Action):
             for path, problem in workloads.of(obj).faults():
                 raise documents[0].error(path, problem)
         if old:
-            return _changed_object(old, obj)
+            return _changed_object(old, obj, store.version)
         return admit_claim(obj, store) if obj["kind"] == storage.CLAIM else obj
 
 
@@ -227,11 +230,11 @@ def _has_new_template(old: Obj, new: Obj) -> bool:
     return not same_template(dig(old, "spec", "template"), dig(new, "spec", "template"))
 
 
-def _changed_object(old: Obj, new: Obj) -> Obj:
+def _changed_object(old: Obj, new: Obj, version: KubernetesVersion) -> Obj:
     """The updated object, without its status if the change makes that stale."""
     kind = new["kind"]
     has_new_template = _has_new_template(old, new)
-    if kind == "Job" and has_new_template and not dig(old, "spec").get("suspend"):
+    if kind == "Job" and has_new_template and takes_new_template(old, new, version) is False:
         raise InputError(f"{reference_to(new)} exists, and a Job's template cannot be changed.", field="spec.template")
     if kind == budgets.BUDGET:
         before, after = budgets.Budget(old), budgets.Budget(new)
