@@ -1,4 +1,4 @@
-"""CEL selectors: whether one matches a device, and what it asks for in words."""
+"""CEL selectors: whether one matches a device."""
 
 import marshal
 import re
@@ -13,18 +13,6 @@ _READS_UNNAMED = re.compile(
     r"\b(all|exists\w*|filter|map|size|transform\w+)\b|[+{]|[\w)\]]\s*\[(?!\??\s*('|\d))|[^'\s]\s+in\s+[^\[\s]"
     r"|(attributes|capacity)(\[[^\]]*\])?\s*[=!]="
 )
-_DOMAIN = re.compile(r"device\.(?:attributes|capacity)\[[^\]]*\](?:\.\??(\w+)|\[\??\s*['\"](\w+)['\"]\s*\])")
-_VALUE = r"""(?:quantity|semver)\(['"]([^'"]*)['"]\)"""
-_WORDS = {
-    rf"(\w+)\.compareTo\({_VALUE}\) *>= *0": r"\1 of \2 or more",
-    rf"(\w+)\.compareTo\({_VALUE}\) *<= *0": r"\1 of \2 or less",
-    rf"(\w+)\.(?:isGreaterThan\({_VALUE}\))": r"\1 above \2",
-    rf"(\w+)\.(?:isLessThan\({_VALUE}\))": r"\1 below \2",
-    rf"(\w+) *== *{_VALUE}": r"\1 of \2",
-    r"(\w+) *== *": r"\1 ",
-    r" *&& *": " and ",
-    r" *\|\| *": " or ",
-}
 
 
 def words_in(expressions: Iterable[str]) -> frozenset[str] | None:
@@ -82,27 +70,3 @@ def _by_domain(driver: str, values: Obj) -> Obj:
         domain, _, name = qualified.rpartition("/")
         domains.setdefault(domain or driver, {})[name] = value
     return domains
-
-
-def names_read(expression: str) -> list[str]:
-    """The attributes and capacities that an expression reads directly."""
-    names = [dotted or quoted for dotted, quoted in _DOMAIN.findall(expression)]
-    for variable in re.findall(r"cel\.bind\(\s*(\w+),\s*device\.\w+\[[^\]]*\]\s*,", expression):
-        names += re.findall(rf"\b{variable}\.\??(\w+)", expression)
-    return list(dict.fromkeys(names))
-
-
-def in_words(expression: str) -> str:
-    """Shorten a selector for a message.
-
-    >>> in_words("device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('80Gi')) >= 0")
-    'memory of 80Gi or more'
-    """
-    text = _DOMAIN.sub(lambda found: found[1] or found[2], " ".join(expression.split()))
-    for pattern, words in _WORDS.items():
-        text = re.sub(f"{pattern}|{CEL_TEXT}", lambda found, new=words: _reworded(found, new), text)  # type: ignore[misc]
-    return text
-
-
-def _reworded(found: re.Match[str], words: str) -> str:
-    return found[0] if found[0][0] in "'\"" else found.expand(words)

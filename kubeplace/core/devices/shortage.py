@@ -6,7 +6,8 @@ from contextlib import suppress
 from kubeplace.core.devices.allocator import AllocationError, SearchTooLong, allocate
 from kubeplace.core.devices.claims import ClaimSpec, Request
 from kubeplace.core.devices.matching import blocking_taints, selects, share_of
-from kubeplace.core.devices.selectors import in_words, names_read, verdict
+from kubeplace.core.devices.phrases import in_words, names_read
+from kubeplace.core.devices.selectors import verdict
 from kubeplace.core.devices.slices import Device, NodeDevices
 from kubeplace.core.devices.usage import Usage
 from kubeplace.core.model import MEMORY, Node, abridged, listed, readable
