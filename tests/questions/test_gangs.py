@@ -1,6 +1,7 @@
 """What each question says about a gang."""
 
 import pytest
+import quotas
 from builders import node, pod
 from gangs import GATES, bound, group, job, joins, members, two_nodes
 from node_pools import TYPES, pool
@@ -116,3 +117,14 @@ def test_karpenters_forecast_is_for_the_whole_gang():
     assert not why.fixes
     full = two_nodes(pool(limits={"cpu": "0"}))
     assert "Karpenter launches no node" in kp.check(full, group(3), job(3, "3")).problems[0]
+
+
+@pytest.mark.parametrize("version", ["1.35", "1.36"])
+@pytest.mark.parametrize(("quota_gpus", "node_gpus", "placed"), [(8, 8, 3), (8, 4, 0), (4, 8, 0)])
+def test_a_gang_in_a_kueue_queue(version, quota_gpus, node_gpus, placed):
+    queued = quotas.job("train", "a", 2, pods=3, **joins(version=version))
+    objects = quotas.with_teams(quotas.team("a", quota_gpus), gpus=node_gpus).manifests()
+    cluster = kp.load(objects, group(3, version=version), queued, kubernetes=version, feature_gates=GATES)
+    result = kp.schedule(cluster)
+    assert len(bound(result.cluster)) == len(bound(kp.simulate(cluster).cluster)) == placed
+    assert result.verdict == kp.explain(cluster, "job/train").verdict == ("fits" if placed else "stuck")

@@ -377,9 +377,6 @@ def kind_named(word: str) -> str | None:
     ('PodDisruptionBudget', 'Deployment', None)
     """
     name, _, group = word.lower().partition(".")
-    kind = _kinds_by_plural().get(name.replace("-", ""))
-    return kind if kind and (not group or KINDS[kind].api_version.startswith(f"{group}/")) else None
-
-
-def _kinds_by_plural() -> dict[str, str]:
-    return {plural(kind): kind for kind in KINDS} | _IN_SUPPORT_BUNDLES
+    kinds = [kind for kind in KINDS if not group or KINDS[kind].api_version.startswith(f"{group}/")]
+    kind = ({plural(kind): kind for kind in kinds} | _IN_SUPPORT_BUNDLES).get(name.replace("-", ""))
+    return kind if kind in kinds else None
