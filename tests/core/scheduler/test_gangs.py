@@ -77,6 +77,24 @@ def test_a_gang_that_fails_leaves_its_room_and_volumes_to_others():
     assert (store.pods, list(store.others())) == (store_of(cluster).pods, list(store_of(cluster).others()))
 
 
+@pytest.mark.parametrize(("size", "placed"), [(2, ["m0", "m1"]), (3, ["later"])])
+def test_a_gang_that_fails_leaves_its_devices_to_others(size, placed):
+    api = "resource.k8s.io/v1"
+    pool = {"name": "n0", "generation": 1, "resourceSliceCount": 1}
+    offer = {"driver": "gpu.example.com", "nodeName": "n0", "pool": pool, "devices": [{"name": "a"}, {"name": "b"}]}
+    wants = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
+    objects = [manifest("DeviceClass", "gpu", api, spec={}), manifest("ResourceSlice", "n0", api, spec=offer)]
+    for name in (*(f"m{i}" for i in range(size)), "later"):
+        claims = [{"name": "gpu", "resourceClaimName": name}]
+        objects.append(manifest("ResourceClaim", name, api, "default", spec=wants))
+        objects.append(pod(name, resourceClaims=claims, **({} if name == "later" else joins())))
+    cluster = two_nodes(group(size), *objects)
+    for result in (kp.schedule(cluster), kp.simulate(cluster)):
+        claims = (obj for obj in result.cluster.manifests() if obj["kind"] == "ResourceClaim")
+        allocated = [claim["metadata"]["name"] for claim in claims if "allocation" in claim.get("status", {})]
+        assert bound(result.cluster) == allocated == placed
+
+
 @pytest.mark.parametrize(("size", "left"), [(2, ["team-0", "team-1"]), (3, ["a", "b"])])
 def test_a_gang_preempts_only_if_that_starts_it(size, left):
     pods = members(size, "3", priorityClassName="high")
