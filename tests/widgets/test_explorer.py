@@ -30,6 +30,21 @@ def test_a_toggle_changes_the_edges_and_flips_back(user, which):
     assert "fits" not in user.drawn("data-reason") and user.cluster is start
 
 
+def test_the_form_takes_a_toleration_that_compares():
+    objects = node("good", taints=["sla=950:NoSchedule"]), node("poor", taints=["sla=800:NoSchedule"])
+    web = workload("Deployment", "web", 1)
+    user = User(kp.load(objects, web, feature_gates={"TaintTolerationComparisonOperators": True}), "web")
+    user.submit("tolerate", new_toleration="sla>900")
+    assert kp.explain(user.cluster, "web").feasible == ["good"]
+    assert '"operator": "Gt"' in user.code()[1].replace('":"', '": "')
+    user.boxes("sla>900")[0].value = False
+    assert kp.explain(user.cluster, "web").feasible == []
+
+    user = User(kp.load(objects, web), "web")
+    user.submit("tolerate", new_toleration="sla<900")
+    assert "needs the feature gate TaintTolerationComparisonOperators" in user.reads()
+
+
 def test_on_one_node_a_toggle_changes_only_that_node(user):
     user.click("node pool=gpu")
     user.click("node gpu-3")

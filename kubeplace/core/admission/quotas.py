@@ -10,6 +10,7 @@ from kubeplace.core.model import (
     MEMORY,
     PODS,
     Amounts,
+    KubernetesVersion,
     Obj,
     Pod,
     PodSpec,
@@ -38,15 +39,19 @@ class Quota:
     hard: Amounts
     used: Amounts  # as its status reports
     scopes: tuple[Requirement, ...]  # with any, it counts only pods
+    version: KubernetesVersion
 
     @classmethod
-    def of(cls, manifest: Obj) -> "Quota":
+    def of(cls, manifest: Obj, version: KubernetesVersion) -> "Quota":
         hard, used = (entry_amounts(dig(manifest, *path)) for path in (("spec", "hard"), ("status", "used")))
-        return cls(key_of(manifest), manifest["metadata"]["namespace"], hard, used, tuple(_scopes_of(manifest)))
+        return cls(
+            key_of(manifest), manifest["metadata"]["namespace"], hard, used, tuple(_scopes_of(manifest)), version
+        )
 
 
 def quotas_in(store: Store, namespace: str | None = None) -> list[Quota]:
-    return [Quota.of(each) for each in store.all(QUOTA).values() if namespace in (None, each["metadata"]["namespace"])]
+    found = (each for each in store.all(QUOTA).values() if namespace in (None, each["metadata"]["namespace"]))
+    return [Quota.of(each, store.version) for each in found]
 
 
 def refused_by_quota(store: Store, namespace: str) -> dict[str, str]:
@@ -135,6 +140,7 @@ class _QuotaTracker:
     def __init__(self, quota: Quota) -> None:
         self.used: Counter[str] = Counter()
         self.name, self._hard, self._reported, self._scopes = quota.key, quota.hard, quota.used, quota.scopes
+        self._version = quota.version
         self._pod_costs: dict[PodSpec, Amounts] = {}
 
     def charge_existing(self, pods: list[Pod], claims: list[Obj]) -> None:
@@ -179,7 +185,7 @@ class _QuotaTracker:
 
     def _pod_cost(self, spec: PodSpec) -> Amounts:
         if spec not in self._pod_costs:
-            self._pod_costs[spec] = _pod_usage(spec) if _in_scope(spec, self._scopes) else {}
+            self._pod_costs[spec] = _pod_usage(spec) if _in_scope(spec, self._scopes, self._version) else {}
         return self._pod_costs[spec]
 
     def _claim_cost(self, claims: list[Obj]) -> Amounts:
@@ -251,10 +257,12 @@ def _scopes_of(quota: Obj) -> list[Requirement]:
     return scopes
 
 
-def _in_scope(spec: PodSpec, scopes: Iterable[Requirement]) -> bool:
+def _in_scope(spec: PodSpec, scopes: Iterable[Requirement], version: KubernetesVersion) -> bool:
     """Scopes are matched like labels: the pod has the ones that it falls in, and only PriorityClass has a value."""
     manifest = spec.manifest
     asks_for_any = any(spec.demand.get(name) or pod_limits(manifest).get(name) for name in (CPU, MEMORY))
+    if "resources" in manifest and not any(manifest["resources"].values()) and version.empty_resources_are_best_effort:
+        asks_for_any = False
     pod_scopes = {
         "Terminating" if "activeDeadlineSeconds" in manifest else "NotTerminating": "",
         "NotBestEffort" if asks_for_any else "BestEffort": "",

@@ -7,12 +7,14 @@ from kubeplace.core.admission import QUOTA
 from kubeplace.core.cluster import controllers
 from kubeplace.core.io import WITHOUT_PODS, as_config_map, with_digest
 from kubeplace.core.model import (
+    DEFAULT_VERSION,
     JOB_UID_LABELS,
     Obj,
     Store,
     deep_copy,
     dig,
     is_stored,
+    minor_of_nodes,
     reference_to,
     replaced,
     rules_with_selectors,
@@ -49,9 +51,16 @@ def manifests_of(store: Store) -> list[Obj]:
         *pods[first:],
         *(obj for obj in others if obj["kind"] in _LAST),
     ]
-    if state := as_config_map(store.settings, store.notes):
+    if state := as_config_map(_settings(store), store.notes):
         ordered.append(state)
     return list(map(deep_copy, ordered))
+
+
+def _settings(store: Store) -> Obj:
+    """With the version, if the nodes that showed it are gone."""
+    minor = store.version.stands_in_for or store.version.minor
+    is_shown = minor == (minor_of_nodes(store.nodes.values()) or DEFAULT_VERSION.minor)
+    return store.settings if is_shown else {"kubernetes": f"1.{minor}"} | store.settings
 
 
 def _keeping_order(objects: Iterable[Obj]) -> list[Obj]:

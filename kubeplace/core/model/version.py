@@ -124,6 +124,7 @@ class KubernetesVersion:
 
     # Admission
     late_pod_level_defaults: bool = False  # they come after a LimitRange's, and fill in more
+    empty_resources_are_best_effort: bool = True  # at the pod level, whatever the containers request
     excuses_user_namespaces: bool = False  # in Pod Security
     more_safe_sysctls: tuple[str, ...] = ()
 
@@ -221,6 +222,7 @@ _1_37 = replace(
     image_volumes_raise_ceiling=True,
     compares_resized_totals=True,
     late_pod_level_defaults=True,
+    empty_resources_are_best_effort=False,
     more_safe_sysctls=("net.ipv4.tcp_notsent_lowat", "net.ipv4.tcp_slow_start_after_idle"),
     gang_apis=("v1beta1", "v1alpha3"),
     gang_gates=("GenericWorkload",),

@@ -77,7 +77,7 @@ def pod_in(level, container, spec):
 
 @pytest.mark.parametrize(("container", "spec", "strictest"), CASES)
 def test_a_pod_plainly_fits_only_up_to_the_level_that_it_meets(container, spec, strictest):
-    cluster = kp.load(node("n"), *map(namespace, LEVELS))
+    cluster = kp.load(node("n"), *map(namespace, LEVELS), kubernetes="1.34")  # as the API server below
     verdicts = [kp.explain(cluster.apply(pod_in(level, container, spec)), f"{level}/p").verdict for level in LEVELS]
     met = LEVELS.index(strictest) + 1
     assert verdicts == ["fits"] * met + ["not_checked"] * (3 - met)

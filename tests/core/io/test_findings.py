@@ -63,7 +63,7 @@ def test_mistake_is_refused_in_a_manifest_and_noted_in_a_stored_object(manifest,
         (pod("a", memory="400m"), "Did you mean 400Mi"),
         (pod("a", memory=16), "Did you mean 16Gi"),
         (pod("a", cpu="500M"), "Did you mean 500m"),
-        (pod("a", placementHints={"name": "gang"}), "no field of Kubernetes 1.34"),
+        (pod("a", placementHints={"name": "gang"}), "no field of Kubernetes 1.37"),
         (node("n") | {"status": {"allocatable": {"cpu": "4"}}}, "takes no pod"),
     ],
 )

@@ -157,6 +157,12 @@ class TestPodLevelDefaults:
             self.admitted("1.36", {"requests": {"cpu": "1"}})
 
 
+@pytest.mark.parametrize(("version", "verdict"), [("1.33", "fits"), ("1.36", "stuck"), ("1.37", "fits")])
+def test_empty_pod_level_resources_and_a_quota_on_best_effort_pods(version, verdict):
+    quota = manifest("ResourceQuota", "q", spec={"hard": {"pods": "0"}, "scopes": ["BestEffort"]})
+    assert kp.explain(kp.load(node("n"), quota, pod("p", resources={}), kubernetes=version), "p").verdict == verdict
+
+
 @pytest.mark.parametrize(("version", "score"), [("1.35", 0), ("1.36", 48), ("1.37", 24)])
 def test_the_image_of_a_volume_scores(version, score):
     holder = node("a")

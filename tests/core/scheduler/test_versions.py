@@ -32,6 +32,11 @@ def test_the_version_is_the_one_given_or_else_the_newest_kubelets(kubelets, give
     assert ("{k: v}" in kp.explain(cluster, "p").message) == (chosen < "1.34")
 
 
+def test_a_saved_cluster_keeps_the_version_of_nodes_that_are_gone(tmp_path):
+    kp.load(running("v1.33.1"), node("new")).delete("node/n0").save(tmp_path / "saved.json")
+    assert kp.load(tmp_path / "saved.json").kubernetes == "1.33"
+
+
 def test_a_version_that_is_not_modelled_gets_a_note():
     assert any("1.29 is not modelled" in note for note in kp.explain(kp.load(running("v1.29.0")), "p").notes)
     assert kp.load(running("v1.33.0")).notes == []
