@@ -10,10 +10,12 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import kubeplace as kp
 from benchmarks.support.measure import in_new_process, timed
+from conformance.binaries import VERSION
 from conformance.controlplane import ControlPlane, wait_for
 from kubeplace.core.model.objects import Obj
 
@@ -37,7 +39,8 @@ def race(objects: list[Obj]) -> Iterator[str]:
 
 def _kubeplace(text: str) -> tuple[float, float, float, int]:
     """Seconds to load, to schedule and to schedule again, and the pods bound. The first table imports pandas."""
-    loading, cluster = timed(kp.load, json.loads(text))  # as in a file, no two pods share a dict
+    load = partial(kp.load, kubernetes=VERSION)  # the rules of the scheduler that it races
+    loading, cluster = timed(load, json.loads(text))  # as in a file, no two pods share a dict
     first, table = timed(lambda: kp.schedule(cluster).pods)
     second, _ = timed(lambda: kp.schedule(cluster).pods)
     return loading, first, second, int(table["node"].notna().sum())

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TypeAlias
 
 from kubeplace.core import workloads
-from kubeplace.core.admission.pods import admit_claim, admit_or_mark
+from kubeplace.core.admission.pods import admit_claim, admit_or_mark, gates_lacking
 from kubeplace.core.admission.policies import PolicyInput
 from kubeplace.core.admission.webhooks import (
     Hook,
@@ -43,11 +43,21 @@ ADMISSION = "admission"  # `Note.missing` of these notes
 Validator: TypeAlias = Callable[
     [Store, Obj, Obj | None], Iterable[str]
 ]  # takes an object, and the one that it replaces
-VALIDATORS: list[Validator] = []  # see `Addon.refusals`
+
+
+def _gated_template(store: Store, obj: Obj, old: Obj | None) -> Iterator[str]:
+    """For a workload with no pods. Otherwise its pods carry the refusal."""
+    owner = workloads.find(store, reference_to(obj))
+    if owner and not owner.is_custom and not store.pods_of(owner.reference):
+        for pod_set in owner.pod_sets:
+            yield from gates_lacking(dig(pod_set.template, "spec"), store.version)
+
+
+VALIDATORS: list[Validator] = [_gated_template]  # the add-ons add theirs: see `Addon.refusals`
 
 
 def refusal_notes(store: Store, obj: Obj, old: Obj | None) -> list[Note]:
-    """The first reason for which an add-on would refuse a loaded object, if there is one."""
+    """The first reason for which the API server or an add-on would refuse a loaded object, if there is one."""
     reasons, reference = (why for validator in VALIDATORS for why in validator(store, obj, old)), reference_to(obj)
     texts = (f"The API server would refuse {reference}: {why}" for why in islice(reasons, 1))
     return [Note(text, NoteKind.REFUSED, reference, ADMISSION) for text in texts]

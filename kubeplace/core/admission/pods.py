@@ -3,6 +3,8 @@
 Admitting an admitted pod again, under the same policies, changes nothing.
 """
 
+from collections.abc import Iterator
+
 from kubeplace.core.admission import limit_ranges
 from kubeplace.core.admission.existence import missing_namespace, missing_service_account
 from kubeplace.core.admission.limit_ranges import fill
@@ -137,10 +139,16 @@ def _drop_or_refuse_gated_fields(spec: Obj, version: KubernetesVersion) -> None:
         spec.pop("resources", None)
     for container in () if "ContainerRestartRules" in version.gates else containers_of(spec):
         container.pop("restartPolicyRules", None)
+    for why in gates_lacking(spec, version):
+        raise Refused(why)
+
+
+def gates_lacking(spec: Obj, version: KubernetesVersion) -> Iterator[str]:
+    """Why the API server refuses a pod's spec, or a template, for a feature gate that is off."""
     for gate, what in REFUSED_WITHOUT.items():
         if gate not in version.gates and uses_gate({"spec": spec}, "Pod", gate):
             problem = f"{what} needs the feature gate {gate}, which is off here in Kubernetes {version}."
-            raise Refused(f"{problem} If your cluster has it on, say so with feature_gates= or --feature-gates.")
+            yield f"{problem} If your cluster has it on, say so with feature_gates= or --feature-gates."
 
 
 def _apply_limit_ranges_and_pod_level_defaults(pod: Obj, store: Store) -> None:

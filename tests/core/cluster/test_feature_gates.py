@@ -115,8 +115,9 @@ class TestComparisons:
             kp.load(pod("p"), feature_gates=ON).tolerate("p", f"sla>{value}")
 
     def test_without_the_gate_nothing_passes(self):
-        web = workload("Deployment", "web", 1, tolerations=toleration("Gt", "900"))
-        assert COMPARISON in " ".join(kp.check(kp.load(NODES), web).problems)
+        for replicas in (0, 1):
+            web = workload("Deployment", "web", replicas, tolerations=toleration("Gt", "900"))
+            assert COMPARISON in " ".join(kp.check(kp.load(NODES), web).problems)
         old = stored(pod("p", tolerations=toleration("Gt", "900")))
         assert kp.explain(kp.load(NODES, old, feature_gates={COMPARISON: False}), "p").verdict == "not_checked"
 
