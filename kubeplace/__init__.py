@@ -12,6 +12,7 @@ from kubeplace.example_clusters import example, examples
 from kubeplace.questions.capacity import Capacity, capacity
 from kubeplace.questions.check import Check, check
 from kubeplace.questions.compare import Comparison, compare, sweep
+from kubeplace.questions.cost import cost
 from kubeplace.questions.fixes import Fix
 from kubeplace.questions.graph import graph
 from kubeplace.questions.pending import Explanation, Placement, audit, explain, pending, schedulable_nodes, schedule
@@ -44,6 +45,7 @@ __all__ = [
     "capacity",
     "check",
     "compare",
+    "cost",
     "example",
     "examples",
     "explain",

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config(parser)
     add("--create-namespace", action="store_true", help="make the namespace if it does not exist, as Helm does")
     add("--server", nargs="?", const="", metavar="CONTEXT", help="dry-run the change on this context's API server")
-    add("--instance-types", metavar="FILE", help="those that Karpenter can launch, or that --node-groups names")
+    common.add_instance_types(parser, "those that Karpenter can launch, or that --node-groups names")
     groups = parser.add_mutually_exclusive_group()
     groups.add_argument(
         "--node-group", action="append", metavar="NAME=MAX", help="a pool that Cluster Autoscaler grows; repeatable"

@@ -49,10 +49,9 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="a KubeSchedulerConfiguration")
 
 
-def add_instance_types(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--instance-types", metavar="FILE", help="those that Karpenter can launch, as CSV or AWS's JSON"
-    )
+def add_instance_types(parser: argparse.ArgumentParser, which: str = "those that Karpenter can launch") -> None:
+    text = f"{which}, as CSV or AWS's JSON; repeat it to add a table of prices"
+    parser.add_argument("--instance-types", action="append", metavar="FILE", help=text)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

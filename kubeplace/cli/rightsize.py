@@ -18,7 +18,7 @@ from kubeplace.questions.rightsize import rightsize
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_files(parser)
     add = parser.add_argument
-    add("--instance-types", metavar="FILE", help="a CSV table, or the JSON of `aws ec2 describe-instance-types`")
+    common.add_instance_types(parser, "those to choose from")
     add("--usage", metavar="FILE", help="a CSV table, the output of `kubectl top pods -A`, or PodMetrics")
     add("--margin", type=float, default=0, metavar="SHARE", help="of each node's CPU and memory to keep free, like 0.1")
     add("--survive", choices=("node", "zone"), help="keep room for the pods of any one that is lost")
@@ -32,15 +32,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    tables = [arguments.instance_types, arguments.usage]
+    tables = [*(arguments.instance_types or ()), arguments.usage]
     if arguments.output:
         refuse_overwriting(arguments.output, [*arguments.files, *tables, arguments.config])
     options = {
         name: getattr(arguments, name) for name in ("margin", "survive", "spot", "change_arch", "headroom", "seconds")
     }
-    instance_types, usage = (sys.stdin.buffer if file == "-" else file for file in tables)
+    *instance_types, usage = (sys.stdin.buffer if file == "-" else file for file in tables)
     cluster = common.load_cluster(arguments)
-    plan = rightsize(cluster, instance_types, usage, arguments.config, **options)
+    plan = rightsize(cluster, instance_types or None, usage, arguments.config, **options)
     if arguments.output:
         plan.cluster.save(arguments.output)
     return common.answer(arguments, plan, cluster, repr(plan))

@@ -38,7 +38,7 @@ class EksctlGroup:
     max: int
     type_name: str | None  # None if eksctl picks the type through an instanceSelector
     kind: InstanceType | None  # from the user's table
-    price: float | None
+    capacity_type: str
     labels: Labels
     taints: tuple[Taint, ...]
     zones: tuple[str, ...]
@@ -46,6 +46,10 @@ class EksctlGroup:
     volume_bytes: int
     notes: tuple[Note, ...]
     untagged: frozenset[str]  # the keys of the labels and taints that the autoscaler sees only on a running node
+
+    @property
+    def price(self) -> float | None:
+        return self.kind.price_as(self.capacity_type) if self.kind else None
 
     def launch_template(self, name: str, sample_node: Node | None, seen: list[InstanceType], zones: ZoneLabels) -> Node:
         """Copy the sample node, unless the config names another type. `seen` are the types of the cluster's nodes."""
@@ -64,7 +68,8 @@ class EksctlGroup:
             sizes[PODS] = self.max_pods
         kind = replace(kind, capacity=kind.capacity | sizes, allocatable=kind.allocatable | sizes)
         zone = next(iter(self.zones or kind.zones or zones.known), None)
-        return node_of_type(kind, name, {**zones.of(zone), **self.labels}, self.taints, kind.price)
+        price = kind.price_as(self.capacity_type)
+        return node_of_type(kind, name, {**zones.of(zone), **self.labels}, self.taints, price)
 
     def _kind(self, seen: list[InstanceType]) -> InstanceType | None:
         return self.kind or next((kind for kind in seen if kind.name == self.type_name), None)
@@ -121,7 +126,7 @@ def _group(config: Obj, entry: Obj, is_managed: bool, types: dict[str, InstanceT
         max=max_size,
         type_name=names[0] if names else None,
         kind=kind,
-        price=kind.price_as(SPOT if is_spot else ON_DEMAND) if kind else None,
+        capacity_type=SPOT if is_spot else ON_DEMAND,
         labels=labels,
         taints=taints,
         zones=_string_list(entry, "availabilityZones") or _string_list(config, "availabilityZones"),

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kubeplace.addons.cluster_autoscaler.eksctl import EksctlGroup, read_cluster_config
-from kubeplace.core.cluster import Cluster, read_instance_types, store_of
-from kubeplace.core.io import Source, Table, number, parse_labels, read, read_nodes, refuse_unknown, whole
+from kubeplace.core.cluster import Cluster, Tables, read_instance_types, store_of
+from kubeplace.core.io import Source, number, parse_labels, read, read_nodes, refuse_unknown, whole
 from kubeplace.core.model import CPU, MEMORY, PODS, POOL_LABELS, ZONE, Node, Note, Obj, Store, duration, replaced
 from kubeplace.core.simulation import Time
 from kubeplace.errors import InputError
@@ -103,7 +103,7 @@ class NodeGroup:
         return inferred(store_of(cluster), min, max)
 
     @staticmethod
-    def from_eksctl(config: Source, instance_types: "Table | None" = None) -> list["NodeGroup"]:
+    def from_eksctl(config: Source, instance_types: "Tables | None" = None) -> list["NodeGroup"]:
         """The node groups of an eksctl ClusterConfig, with their sizes, labels and taints.
 
         Parameters

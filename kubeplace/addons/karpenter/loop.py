@@ -13,8 +13,8 @@ from kubeplace.addons.karpenter.providers import CAPACITY_TYPE
 from kubeplace.addons.karpenter.provisioner import Provisioner
 from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.addons.karpenter.termination import Terminations
-from kubeplace.core.cluster import is_spot
-from kubeplace.core.model import INSTANCE_TYPE, ON_DEMAND, SPOT, ZONE, Node
+from kubeplace.core.cluster import node_price, price_list
+from kubeplace.core.model import INSTANCE_TYPE, ZONE, Node
 from kubeplace.core.simulation import Kubelets, SchedulingQueue, World
 
 
@@ -54,14 +54,10 @@ class RunningKarpenter:
 
     def prices(self) -> dict[str, float]:
         """The price of each node. A node with no price of its own gets that of its instance type."""
-        offered = {(row.kind.name, row.capacity_type): row.price for row in self._state.pools.offerings.rows}
-        prices = dict(self._launcher.prices)
-        for node in self._state.world.history.start.nodes.values():
-            capacity_type = SPOT if is_spot(node) else ON_DEMAND
-            price = offered.get((node.instance_type or "", capacity_type))
-            if price is not None and node.name not in self._state.world.prices:
-                prices[node.name] = price
-        return prices
+        start = self._state.world.history.start
+        offered = price_list(row.kind for row in self._state.pools.offerings.rows)
+        known = {name: node_price(node, start, offered) for name, node in start.nodes.items()}
+        return self._launcher.prices | {name: price for name, price in known.items() if price is not None}
 
     def is_undecided(self, key: str) -> bool:
         return self._provisioner.is_undecided(key)

@@ -6,12 +6,12 @@ from kubeplace.addons.karpenter.flags import read_flags
 from kubeplace.addons.karpenter.loop import PreparedKarpenter
 from kubeplace.addons.karpenter.notes import notes_on_inputs, notes_on_pools
 from kubeplace.addons.karpenter.pools import Catalog, NodePools
-from kubeplace.core.cluster import read_instance_types
+from kubeplace.core.cluster import Tables, read_instance_types
 from kubeplace.core.model import Note, Store, counted, duration
 from kubeplace.core.simulation import NodeAutoscaler, Time
 
 if TYPE_CHECKING:
-    from kubeplace.core.io.tables.sheets import Table
+    pass
 
 _BOOT = 60
 
@@ -44,7 +44,7 @@ class Karpenter(NodeAutoscaler):
     Karpenter(<1 instance type>, boot=60, preference_policy='Ignore')
     """
 
-    def __init__(self, instance_types: "Table | None" = None, boot: Time = _BOOT, **flags: Any) -> None:
+    def __init__(self, instance_types: "Tables | None" = None, boot: Time = _BOOT, **flags: Any) -> None:
         self._types = None if instance_types is None else read_instance_types(instance_types)
         self._boot, self._flags, self._given = duration(boot, "boot"), read_flags(flags), flags
 

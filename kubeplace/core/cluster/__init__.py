@@ -22,14 +22,17 @@ from kubeplace.core.cluster.horizontal_autoscalers import HorizontalAutoscaler, 
 from kubeplace.core.cluster.instance_types import (
     CAPACITY_TYPE,
     SPOT_LABELS,
+    capacity_type_of,
     enriched,
     instance_types_in,
     is_spot,
     is_type_label,
-    read_instance_types,
+    node_price,
+    price_list,
     type_name,
     types_of,
     with_capacity_type,
+    with_known_prices,
 )
 from kubeplace.core.cluster.live import from_kubeconfig
 from kubeplace.core.cluster.loading import load_documents, load_into, read_for
@@ -61,4 +64,5 @@ from kubeplace.core.cluster.node_templates import (
 from kubeplace.core.cluster.patches import delete_commands, fresh_copy, needs_recreating
 from kubeplace.core.cluster.pod_edits import SetNodeSelector, SetRequests, SpecEdit, Tolerate, Untolerate
 from kubeplace.core.cluster.tables import AMOUNT_TYPES, amount_cells, frame, node_table, pool_table
+from kubeplace.core.cluster.type_files import Tables, read_instance_types
 from kubeplace.core.cluster.unchecked import unchecked_in_cluster

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 from kubeplace.core.admission import active_plugins, queueing
 from kubeplace.core.cluster import tables
 from kubeplace.core.cluster.edits import Delete, Edit, Scale
-from kubeplace.core.cluster.instance_types import read_instance_types
+from kubeplace.core.cluster.instance_types import PRICES, listed_price, merged_prices
 from kubeplace.core.cluster.loading import load_into
 from kubeplace.core.cluster.names import Nodes
 from kubeplace.core.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
+from kubeplace.core.cluster.node_templates import with_price
 from kubeplace.core.cluster.pod_edits import SetNodeSelector, SetRequests, Tolerate, Untolerate
 from kubeplace.core.cluster.saving import manifests_of
 from kubeplace.core.cluster.settings import FeatureGates, settings_from
-from kubeplace.core.io import MAX_FILE_BYTES, Source, Table, save
+from kubeplace.core.cluster.type_files import Tables, read_instance_types, read_prices
+from kubeplace.core.io import MAX_FILE_BYTES, Source, save
 from kubeplace.core.model import Store, as_text, counted
 from kubeplace.errors import InputError
 
@@ -315,6 +317,30 @@ class Cluster:
         """
         return edited(self, queueing.gate.quota_edit(cluster_queue, tuple(quotas.items()), flavor))
 
+    def with_prices(self, instance_types: "Tables") -> "Cluster":
+        """Give each node the hourly price of its instance type, on demand or spot as its labels say.
+
+        `instance_types` is a table with `name`, and `price` or `spot_price`, or a list of such tables. A node that it
+        has no price for keeps its own. The prices are saved with the cluster, and apply to new nodes too.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> nodes = [{"name": "n", "cpu": 2, "memory": "8Gi", "labels": "node.kubernetes.io/instance-type=small"}]
+        >>> float(kp.cost(kp.from_frames(nodes).with_prices([{"name": "small", "price": 0.1}]))["per_month"].sum())
+        73.0
+        """
+        prices, notes = read_prices(instance_types)
+        store = self._store.copy()
+        store.nodes = {name: with_price(node, listed_price(node, prices)) for name, node in store.nodes.items()}
+        store.settings = store.settings | {PRICES: merged_prices(store.settings.get(PRICES, {}), prices)}
+        store.notes = list(dict.fromkeys(store.notes + notes))
+        return Cluster(store)
+
     def __repr__(self) -> str:
         return f"<Cluster: {object_counts(self)}>"
 
@@ -399,7 +425,7 @@ def object_counts(cluster: Cluster) -> str:
     return f"{counted(len(store.nodes), 'node')}, {counted(len(store.pods), 'pod')}, {waiting:,} Pending"
 
 
-def with_instance_types(cluster: Cluster, source: "Table | None") -> Cluster:
+def with_instance_types(cluster: Cluster, source: "Tables | None") -> Cluster:
     """The cluster, knowing which types its autoscaler can launch."""
     if source is None:
         return cluster

@@ -1,12 +1,10 @@
-"""Read instance types from the user's table or AWS's description, or infer them from the cluster's nodes."""
+"""The instance types of a cluster's nodes, whether a node is spot, and its price."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
-from kubeplace.core.io import Table, is_file, named_stream, price_of, read_ec2_types, read_text, read_type_table
+from kubeplace.core.io import PriceList, price_of
 from kubeplace.core.model import (
     ARCH,
     CPU,
@@ -26,43 +24,61 @@ from kubeplace.core.model import (
     listed,
     with_standard_labels,
 )
-from kubeplace.errors import InputError
 
 # Labels that describe the hardware, whichever pool the node is in.
 _TYPE_LABEL = re.compile(
     rf"{OS}|{ARCH}|{INSTANCE_TYPE}|(karpenter\.[\w.]+|eks\.amazonaws\.com)/(instance|sku)-.*|(.*/)?(gke-)?accelerator"
     r"|cloud\.google\.com/machine-family|nvidia\.com/gpu\.(present|product|count|memory|family)"
 )
+PRICES = "prices"  # in `Store.settings`, so that they are saved with the cluster
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 SPOT_LABELS = {  # each key's value on a spot node, and on any other
     CAPACITY_TYPE: (SPOT, ON_DEMAND),
     "eks.amazonaws.com/capacityType": ("SPOT", "ON_DEMAND"),
     "cloud.google.com/gke-spot": ("true", None),
     "cloud.google.com/gke-preemptible": ("true", None),
+    "cloud.google.com/gke-provisioning": ("spot", "standard"),
     "kubernetes.azure.com/scalesetpriority": ("spot", None),
+    "kubernetes.azure.com/priority": ("spot", "regular"),
+    "oci.oraclecloud.com/oke-is-preemptible": ("true", None),
+    "node-role.kubernetes.io/spot-worker": ("true", None),  # kOps
+    "node.kubernetes.io/lifecycle": ("spot", None),  # self-managed groups on AWS
+    "node-lifecycle": ("spot", "on-demand"),  # eksctl
 }
 
 
-def read_instance_types(source: Table) -> tuple[list[InstanceType], list[Note]]:
-    """Read a table, or the JSON of ``aws ec2 describe-instance-types`` as a file or already parsed."""
-    if _is_from_ec2(source):
-        return read_ec2_types(source, "the instance types")
-    if not is_file(source):
-        return read_type_table(source)
-    file, text = read_text(source)
-    if not text.lstrip().startswith(("{", "[")):
-        return read_type_table(named_stream(text, file))
-    try:
-        return read_ec2_types(json.loads(text), file)
-    except json.JSONDecodeError as error:
-        raise InputError(f"is not valid JSON: {error.msg}.", file=file, line=error.lineno) from None
-    except RecursionError:
-        raise InputError("is nested too deeply.", file=file) from None
+def merged_prices(old: PriceList, new: PriceList) -> PriceList:
+    return old | {name: old.get(name, {}) | own for name, own in new.items()}
+
+
+def listed_price(node: Node, prices: PriceList) -> float | None:
+    """The price of the node's type, bought as the node is. A spot node never gets the price on demand."""
+    return prices.get(type_name(node).lower(), {}).get(capacity_type_of(node)) if prices else None
+
+
+def node_price(node: Node, store: Store, given: PriceList | None = None) -> float | None:
+    """The node's price per hour: its own, else its type's in `given`, else its type's from `with_prices`."""
+    if (price := price_of(node.manifest)) is None and (price := listed_price(node, given or {})) is None:
+        return listed_price(node, store.settings.get(PRICES, {}))
+    return price
+
+
+def price_list(types: Iterable[InstanceType]) -> PriceList:
+    prices = PriceList()
+    for kind in types:
+        prices.setdefault(kind.name.lower(), {}).update(prices_of(kind))
+    return prices
+
+
+def with_known_prices(types: Iterable[InstanceType], store: Store) -> list[InstanceType]:
+    """Add the prices from `with_prices` that the types lack."""
+    known = store.settings.get(PRICES, {})
+    return [at_prices(kind, known.get(kind.name.lower(), {}) | prices_of(kind)) for kind in types]
 
 
 def instance_types_in(store: Store) -> tuple[list[InstanceType], list[Note]]:
     """The types of the cluster's own nodes, and a note that says so. Each is taken to be offered in every zone."""
-    types = types_of(store.nodes.values())
+    types = with_known_prices(types_of(store.nodes.values()), store)
     if not types:
         return [], [Note("No instance types were given, and the cluster has no node to learn one from.")]
     seen = f"the {counted(len(types), 'type')} of the cluster's nodes ({listed(kind.name for kind in types)})"
@@ -78,7 +94,7 @@ def types_of(nodes: Iterable[Node]) -> list[InstanceType]:
 
 
 def enriched(types: Iterable[InstanceType], store: Store) -> list[InstanceType]:
-    """Add the labels and devices that the cluster's nodes of each type have, and that the user's file lacks."""
+    """Add the labels, devices and prices that the cluster has for each type, and that the user's file lacks."""
     seen = {kind.name: kind for kind in types_of(store.nodes.values())}
     return [
         replace(
@@ -89,7 +105,7 @@ def enriched(types: Iterable[InstanceType], store: Store) -> list[InstanceType]:
         )
         if (same := seen.get(kind.name))
         else kind
-        for kind in types
+        for kind in with_known_prices(types, store)
     ]
 
 
@@ -102,12 +118,16 @@ def is_spot(node: Node) -> bool:
     return any(node.labels.get(key) == value for key, (value, _) in SPOT_LABELS.items())
 
 
+def capacity_type_of(node: Node) -> str:
+    return SPOT if is_spot(node) else ON_DEMAND
+
+
 def with_capacity_type(labels: Labels, capacity_type: str) -> dict[str, str]:
     """A pool's labels, adjusted for a spot or an on-demand node."""
     keys = [key for key in SPOT_LABELS if key in labels]
     if capacity_type == SPOT:
         return {**labels, **{key: SPOT_LABELS[key][0] for key in keys or [CAPACITY_TYPE]}}
-    changed = {**labels, **{key: SPOT_LABELS[key][1] for key in keys}}
+    changed = {**labels, **{key: SPOT_LABELS[key][1] for key in keys if labels[key] == SPOT_LABELS[key][0]}}
     return {key: value for key, value in changed.items() if value is not None}
 
 
@@ -116,10 +136,15 @@ def is_type_label(key: str) -> bool:
     return bool(_TYPE_LABEL.fullmatch(key))
 
 
-def _is_from_ec2(source: Any) -> bool:
-    if isinstance(source, Mapping):
-        return "InstanceTypes" in source
-    return isinstance(source, Sequence) and any(isinstance(row, Mapping) and "VCpuInfo" in row for row in source[:1])
+def prices_of(kind: InstanceType) -> dict[str, float]:
+    return {bought: price for bought in (ON_DEMAND, SPOT) if (price := kind.price_as(bought)) is not None}
+
+
+def at_prices(kind: InstanceType, prices: Mapping[str, float]) -> InstanceType:
+    if prices == prices_of(kind):
+        return kind
+    offered = tuple(dict.fromkeys((*kind.capacity_types, *prices)))
+    return replace(kind, price=prices.get(ON_DEMAND), spot_price=prices.get(SPOT), capacity_types=offered)
 
 
 def _type_of(name: str, nodes: list[Node]) -> InstanceType:

@@ -1,9 +1,12 @@
 """The settings that a snapshot does not state: its Kubernetes version, feature gates and admission plugins."""
 
+import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from kubeplace.core.admission import optional_plugins
-from kubeplace.core.io import feature_gates, word_list
+from kubeplace.core.cluster.instance_types import PRICES, merged_prices
+from kubeplace.core.io import PriceList, feature_gates, word_list
 from kubeplace.core.model import (
     GATED_FIELDS,
     GATES,
@@ -23,6 +26,7 @@ from kubeplace.core.model import (
     unique_kind,
     uses_gate,
 )
+from kubeplace.errors import InputError
 
 FeatureGates = Mapping[str, bool] | str
 
@@ -61,7 +65,17 @@ def restore(store: Store, saved: Obj) -> None:
         saved.get("kubernetes"), None, saved.get("admission_plugins"), saved.get("trust_webhooks", ())
     )
     gates = {name: _read_gates(saved[name]) | store.settings.get(name, {}) for name in _GATE_SETTINGS if name in saved}
-    store.settings = saved | chosen | store.settings | gates
+    prices = merged_prices(store.settings.get(PRICES, {}), _checked_prices(saved.get(PRICES, {})))
+    store.settings = saved | chosen | store.settings | gates | ({PRICES: prices} if prices else {})
+
+
+def _checked_prices(saved: Any) -> PriceList:
+    try:
+        if all(0 <= price < math.inf for own in saved.values() for price in own.values()):
+            return dict(saved)
+    except (AttributeError, TypeError):
+        pass
+    raise InputError("The saved prices are not as kubeplace wrote them. Save the cluster again.")
 
 
 def choose_version(store: Store, new_nodes: list[Node]) -> None:

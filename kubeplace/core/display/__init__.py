@@ -3,7 +3,19 @@
 Read `result.py` and then `document.py`. `frames` loads pandas and `offline` loads Altair, so neither is imported here.
 """
 
-from kubeplace.core.display.charts import BLUE, GREY, ORANGE, PALE_BLUE, SERIES, TEXT_COLOUR, Bar, bar_chart, plain_bars
+from kubeplace.core.display.charts import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALE_BLUE,
+    SERIES,
+    TEAL,
+    TEXT_COLOUR,
+    Bar,
+    bar_chart,
+    money,
+    plain_bars,
+)
 from kubeplace.core.display.document import MAX_LINES, Document, Section, chart_image
 from kubeplace.core.display.html import (
     BOLD,

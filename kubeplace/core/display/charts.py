@@ -44,6 +44,10 @@ class Bar(NamedTuple):
     tick: float | None = None  # a value to mark
 
 
+def money(price: float) -> str:
+    return f"{price:,.{2 if abs(price) >= 10 else 3}f}"
+
+
 def plain_bars(rows: Iterable[tuple[str, str, float]]) -> list[Bar]:
     """One bar for each (panel, label, value). Rows whose value is NaN are left out."""
     known = (row for row in rows if not math.isnan(row[2]))
@@ -51,7 +55,13 @@ def plain_bars(rows: Iterable[tuple[str, str, float]]) -> list[Bar]:
 
 
 def bar_chart(
-    bars: Sequence[Bar], title: str, colours: Mapping[str, str] | None = None, *, subtitle: str = "", columns: int = 4
+    bars: Sequence[Bar],
+    title: str,
+    colours: Mapping[str, str] | None = None,
+    *,
+    subtitle: str = "",
+    columns: int = 4,
+    width: int = 170,
 ) -> "alt.FacetChart":
     """Panels of labelled, stacked bars, each panel on its own scale. `colours` maps each part to its colour."""
     import altair as alt
@@ -67,7 +77,7 @@ def bar_chart(
     names = dict.fromkeys(("panel", "label", "short", "part"), "str")
     data = frame(rows, **names, order="int64", value="float64", text="str", end="float64", tick="float64")
     axis = alt.Axis(ticks=False, labelPadding=6, labelLimit=0)
-    base = alt.Chart(width=170, height=alt.Step(22)).encode(
+    base = alt.Chart(width=width, height=alt.Step(22)).encode(
         y=alt.Y("short:N", title=None, sort=list(short.values()), axis=axis)
     )
     value = alt.Tooltip("value:Q", format=",.2~f")

@@ -38,6 +38,6 @@ from kubeplace.core.io.saved_format import WITHOUT_PODS, ObjectNote, as_config_m
 from kubeplace.core.io.tables.cells import Cells
 from kubeplace.core.io.tables.columns import REQUIRED_COLUMNS, note_memory, parse_labels
 from kubeplace.core.io.tables.jobs import JobRow, JobTable, read_jobs
-from kubeplace.core.io.tables.nodes import PRICE, price_of, read_nodes, read_type_table
+from kubeplace.core.io.tables.nodes import PRICE, PriceList, price_of, read_nodes, read_price_table, read_type_table
 from kubeplace.core.io.tables.pods import read_pods
 from kubeplace.core.io.tables.sheets import Table, read_sheet, read_text

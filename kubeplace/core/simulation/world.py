@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from kubeplace.core.admission import PodAdmission
-from kubeplace.core.cluster import make_claims
-from kubeplace.core.io import Profile, price_of
+from kubeplace.core.cluster import make_claims, node_price
+from kubeplace.core.io import Profile
 from kubeplace.core.model import (
     CLUSTER,
     Node,
@@ -236,7 +236,7 @@ class World:
             watcher(old, new)
 
     def _record_price(self, node: Node) -> None:
-        if (price := price_of(node.manifest)) is not None:
+        if (price := node_price(node, self.store)) is not None:
             self.prices[node.name] = price
 
     def _record_storage(self, pod: Pod) -> None:

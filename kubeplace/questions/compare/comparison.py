@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from kubeplace.core.cluster import Cluster, frame, store_of
+from kubeplace.core.cluster import Cluster, frame, node_price, store_of
 from kubeplace.core.display import Document, Result, Section, bar_chart, chart_image, plain_bars
-from kubeplace.core.io import Config, price_of, read_config
+from kubeplace.core.io import Config, read_config
 from kubeplace.core.model import Pod, as_text, by_workload, counted, listed
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.errors import InputError
@@ -101,7 +101,7 @@ class Comparison(Result):
 
         rows = []
         for each in self._scenarios:
-            prices = [price_of(node.manifest) for node in each.store.nodes.values()]
+            prices = [node_price(node, each.store) for node in each.store.nodes.values()]
             rows.append({
                 "nodes": len(prices),
                 "running": sum(pod.active and pod.node is not None for pod in each.store.pods.values()),

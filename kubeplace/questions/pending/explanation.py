@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from kubeplace.core.cluster import Cluster, find_pod, frame, names_pod, store_of, with_instance_types
+from kubeplace.core.cluster import Cluster, Tables, find_pod, frame, names_pod, store_of, with_instance_types
 from kubeplace.core.display import MAX_LINES, Document, Result, Section, html
-from kubeplace.core.io import Config, Table, read_config
+from kubeplace.core.io import Config, read_config
 from kubeplace.core.model import Pod, as_text
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.questions.diagnosis import Diagnosis, notes_on, sentence
@@ -172,7 +172,9 @@ def explanation_of(scheduler: Scheduler, pod: Pod, outcome: Outcome | None = Non
     return Explanation(original, answer)
 
 
-def explain(cluster: Cluster, pod: str, config: Config = None, *, instance_types: "Table | None" = None) -> Explanation:
+def explain(
+    cluster: Cluster, pod: str, config: Config = None, *, instance_types: "Tables | None" = None
+) -> Explanation:
     """Say which nodes can take a pod, and why the others cannot, as kube-scheduler would.
 
     Parameters

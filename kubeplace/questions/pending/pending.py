@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from kubeplace.core.cluster import Cluster, frame, with_instance_types
-from kubeplace.core.io import Config, Table
+from kubeplace.core.cluster import Cluster, Tables, frame, with_instance_types
+from kubeplace.core.io import Config
 from kubeplace.core.model import gc_paused
 from kubeplace.questions.pending.placement import outcome_of
 from kubeplace.questions.pending.triage import triage
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def pending(cluster: Cluster, *, config: Config = None, instance_types: "Table | None" = None) -> "pd.DataFrame":
+def pending(cluster: Cluster, *, config: Config = None, instance_types: "Tables | None" = None) -> "pd.DataFrame":
     """A row per workload with pods that `schedule` would leave Pending, the most pods first.
 
     Parameters

@@ -6,23 +6,18 @@ from importlib.util import find_spec
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from kubeplace.core.cluster import Cluster, instance_types_in, is_spot, read_instance_types, store_of, type_name
-from kubeplace.core.io import Config, Table, price_of, read_config
-from kubeplace.core.model import (
-    CPU,
-    MEMORY,
-    ON_DEMAND,
-    SPOT,
-    InstanceType,
-    Node,
-    Note,
-    Store,
-    abridged,
-    as_text,
-    gc_paused,
-    listed,
-    progress,
+from kubeplace.core.cluster import (
+    Cluster,
+    Tables,
+    instance_types_in,
+    node_price,
+    price_list,
+    read_instance_types,
+    store_of,
+    with_known_prices,
 )
+from kubeplace.core.io import Config, Table, read_config
+from kubeplace.core.model import CPU, MEMORY, InstanceType, Note, Store, abridged, as_text, gc_paused, listed, progress
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.errors import InputError, KubeplaceError
 from kubeplace.questions.rightsize.fleet_plan import FleetPlan, Prices
@@ -36,7 +31,7 @@ _GIB_PER_CORE = 8  # a core costs about as much as this much memory; used to ran
 
 def rightsize(
     cluster: Cluster,
-    instance_types: "Table | None" = None,
+    instance_types: "Tables | None" = None,
     usage: "Table | None" = None,
     config: Config = None,
     *,
@@ -151,7 +146,7 @@ def _to_fleet_plan(today: Scheduler, goal: "Goal", search: "FleetSearch", bound:
 
     shortfall = search.filling.shortfall
     store, kept = search.fleet.scheduler.store, search.start.kept
-    prices, today_prices = _prices(store.nodes.values(), goal.types), _prices(today.store.nodes.values(), goal.types)
+    prices, today_prices = _prices(store, goal.types), _prices(today.store, goal.types)
     price = today_price = None
     if goal.priced:
         price = _total(prices.values())
@@ -180,9 +175,10 @@ def _to_fleet_plan(today: Scheduler, goal: "Goal", search: "FleetSearch", bound:
     )
 
 
-def _instance_types(store: Store, source: "Table | None") -> tuple[list[InstanceType], bool, list[Note]]:
+def _instance_types(store: Store, source: "Tables | None") -> tuple[list[InstanceType], bool, list[Note]]:
     """Return the instance types, whether to optimise for price rather than node count, and notes."""
     types, notes = instance_types_in(store) if source is None else read_instance_types(source)
+    types = with_known_prices(types, store)
     if not types:
         raise InputError(
             "The cluster has no node to learn an instance type from. Give a table.", field="instance_types"
@@ -198,15 +194,9 @@ def _instance_types(store: Store, source: "Table | None") -> tuple[list[Instance
     return types, True, notes
 
 
-def _prices(nodes: Iterable[Node], types: list[InstanceType]) -> Prices:
-    """Return each node's own price, or else the price of its instance type."""
-    by_name, prices = {kind.name: kind for kind in types}, {}
-    for node in nodes:
-        price = price_of(node.manifest)
-        if price is None and (kind := by_name.get(type_name(node))):
-            price = kind.price_as(SPOT if is_spot(node) else ON_DEMAND)
-        prices[node.name] = price
-    return prices
+def _prices(store: Store, types: list[InstanceType]) -> Prices:
+    given = price_list(types)
+    return {name: node_price(node, store, given) for name, node in store.nodes.items()}
 
 
 def _total(prices: Iterable[float | None]) -> float:

@@ -93,7 +93,9 @@ def _groups(settings: dict[str, Any], folder: Path) -> list[NodeGroup] | None:
 def _instance_types(settings: dict[str, Any], folder: Path) -> Path | list[Any] | None:
     types = settings.get("instance_types")
     if not isinstance(types, str | list | None):
-        raise InputError("must be the path of a CSV or JSON file, or a list of rows.", field="instance_types")
+        raise InputError("must be the path of a CSV or JSON file, or a list of rows or paths.", field="instance_types")
+    if isinstance(types, list):
+        return [folder / each if isinstance(each, str) else each for each in types]
     return folder / types if isinstance(types, str) else types
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import pytest
 
 import kubeplace as kp
-from kubeplace.core.cluster.instance_types import read_instance_types
+from kubeplace.core.cluster import read_instance_types
 
 MIB, GIB = 2**20, 2**30
 PREFIX = "karpenter.k8s.aws/instance-"

@@ -43,6 +43,7 @@ from kubeplace.errors import InputError
 
 _STATES = {"reserved_cpu": CPU, "reserved_memory": MEMORY, "pods": PODS, "ephemeral_storage": STORAGE}
 PRICE = "kubeplace.dev/price-per-hour"
+PriceList = dict[str, dict[str, float]]  # per hour, by the type's name in lower case, and then on demand or spot
 
 
 def price_of(node: Obj) -> float | None:
@@ -121,6 +122,20 @@ def read_type_table(source: Table) -> tuple[list[InstanceType], list[Note]]:
     return types, sheet.notes
 
 
+def read_price_table(source: Table) -> tuple[PriceList, bool, list[Note]]:
+    """The prices in a table of types, whether it also has columns for their sizes, and notes on what is suspect."""
+    sheet = read_sheet(source, "instance type", ("name",), (CPU, MEMORY, *_OPTIONAL))
+    if not sheet.rows:
+        raise InputError("has no rows.", file=sheet.file)
+    reader, prices, first_rows = _RowReader(sheet), PriceList(), dict[str, int]()
+    for row in sheet.rows:
+        name, own = sheet.get(row, "name", label_value, "").lower(), reader.prices(row)
+        first = first_rows.setdefault(name, row)
+        if prices.setdefault(name, own) != own:
+            raise sheet.error(row, "name", f"row {first} gives {name!r} another price. Keep one row for each type.")
+    return {name: own for name, own in prices.items() if own}, bool({CPU, MEMORY} & sheet.units.keys()), sheet.notes
+
+
 class _RowReader:
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
@@ -131,18 +146,23 @@ class _RowReader:
     def read(self, row: int) -> InstanceType:
         sheet = self._sheet
         capacity = self._capacity(row)
-        spot_price = sheet.get(row, "spot_price", self._reserved.price, None)
+        prices = self.prices(row)
         return InstanceType(
             name=sheet.get(row, "name", label_value, ""),
             capacity=capacity,
             allocatable=self._allocatable(row, capacity),
             labels=with_standard_labels(self._labels(row), capacity),
             zones=sheet.get(row, "zones", _zones, ()),
-            price=sheet.get(row, "price", self.cells.price, None),
-            spot_price=spot_price,
-            capacity_types=(ON_DEMAND,) if spot_price is None else (ON_DEMAND, SPOT),
+            price=prices.get(ON_DEMAND),
+            spot_price=prices.get(SPOT),
+            capacity_types=(ON_DEMAND, SPOT) if SPOT in prices else (ON_DEMAND,),
             stated=frozenset({GPU, *(resource for column, resource in _STATES.items() if column in sheet.rows[row])}),
         )
+
+    def prices(self, row: int) -> dict[str, float]:
+        columns = ((ON_DEMAND, "price", self.cells.price), (SPOT, "spot_price", self._reserved.price))
+        found = {bought: self._sheet.get(row, column, parse, None) for bought, column, parse in columns}
+        return {bought: price for bought, price in found.items() if price is not None}
 
     def _with_units(self, **columns: str) -> Cells:
         """A cell parser that takes its units from the headings of other columns."""

@@ -27,6 +27,7 @@ _MAX_NAMED = 30
 _MAX_CACHED = 10_000
 _SYNONYMS = {"cpus": "cpu", "vcpu": "cpu", "vcpus": "cpu", "gpus": "gpu", "ram": "memory"}
 _SYNONYMS |= dict.fromkeys(("priceperhour", "pricehour", "pricehr", "hourlyprice", "ondemandhourlyrate"), "price")
+_SYNONYMS |= {"ondemandprice": "price", "spotpriceperhour": "spot_price", "machinetype": "name"}
 
 
 @dataclass
