@@ -10,7 +10,8 @@ from kubeplace.addons.cluster_autoscaler.flags import Flags
 from kubeplace.addons.cluster_autoscaler.groups import PREFIX
 from kubeplace.addons.cluster_autoscaler.readiness import gpu_type, is_ready
 from kubeplace.core import workloads
-from kubeplace.core.model import CPU, GPU, MEMORY, MIRROR, SAFE_TO_EVICT, Node, NodeInfo, Pod, dig
+from kubeplace.core.devices import claims_in_use
+from kubeplace.core.model import CPU, GPU, MEMORY, MIRROR, SAFE_TO_EVICT, Node, NodeInfo, NoteKind, Pod, dig
 from kubeplace.core.simulation import Kubelets
 
 
@@ -121,6 +122,11 @@ class Blockers:
         for pod in pods:
             if blocker := self._blocker(pod, node):
                 return Blocker(blocker.why, min(blocker.expires, self.overdue_at(pod))) if pod.terminating else blocker
+        for pod in pods:
+            if pod.active and self.must_move(pod) and claims_in_use(self._store, pod):
+                text = "Not checked: whether Cluster Autoscaler removes the nodes whose pods have claims on devices."
+                self._world.note(text, NoteKind.NOT_CHECKED)
+                return Blocker(f"whether {pod.key} would get its devices elsewhere is not checked")
         return None
 
     def _is_overdue(self, pod: Pod) -> bool:

@@ -9,6 +9,7 @@ from kubeplace.addons.cluster_autoscaler.groups import Group
 from kubeplace.addons.cluster_autoscaler.limits import ResourceLimits
 from kubeplace.addons.cluster_autoscaler.readiness import is_ready, template_taints
 from kubeplace.core.cluster import NewNode, NewNodes
+from kubeplace.core.devices import slices_for
 from kubeplace.core.model import CPU, Node, Obj, Pod, format_duration, listed
 from kubeplace.core.simulation import Alarm, EventKind, Kubelets, Timer, World
 
@@ -142,7 +143,8 @@ class CloudProvider:
         if not arrives or name in world.store.nodes:
             self._back_off(group, name)
             return
-        self._kubelets.register(template._replace(node=group.provisioned_node(template.node)))
+        slices = slices_for(name, group.slices or ())
+        self._kubelets.register(template._replace(node=group.provisioned_node(template.node), slices=slices))
 
     def _back_off(self, group: Group, node: str) -> None:
         flags, now = self.flags, self.world.clock.now

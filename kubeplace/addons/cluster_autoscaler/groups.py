@@ -14,6 +14,7 @@ from kubeplace.core.cluster import (
     permanent_taints,
     with_price,
 )
+from kubeplace.core.devices import slices_on
 from kubeplace.core.io import price_of
 from kubeplace.core.model import ARCH, HOSTNAME, INSTANCE_TYPE, OS, POOL_LABELS, Node, Store, with_standard_labels
 from kubeplace.errors import InputError, suggestion
@@ -39,6 +40,8 @@ class Group:
         self._flags, self._zones = flags, zones
         sample_node = _typical_member(spec, store, flags)
         self.drivers = store.all("CSINode").get(sample_node.name) if sample_node else None
+        # The slices of the nodes that the cloud adds; None if no member shows them. Templates are planned without.
+        self.slices = slices_on(store, {sample_node.name}) if sample_node else None
         launch_template = _launch_template(spec, sample_node, store, zones)
         self.has_declared_price = spec.price is not None
         self.price = spec.price if self.has_declared_price else price_of((sample_node or launch_template).manifest)

@@ -67,7 +67,7 @@ class Loop:
         }
 
     def is_undecided(self, key: str) -> bool:
-        return False
+        return key in self._scale_up.undecided
 
     def verdict_on(self, key: str) -> str:
         """Describe what the autoscaler did, or could not do, for a Pending pod."""
@@ -83,6 +83,8 @@ class Loop:
             return f"Autoscaler: {node.removesuffix(STARTING_SUFFIX)} is {state}."
         if self._upcoming_nodes.is_expendable(pod):
             return "Autoscaler: its priority is below expendable_pods_priority_cutoff."
+        if group := self._scale_up.undecided.get(key):
+            return f"Autoscaler: it may add a node to {group}, if that has devices for the pod."
         reasons = self._scale_up.no_scale_up_reasons
         return f"Autoscaler: {reasons[key]}." if key in reasons else ""
 

@@ -15,7 +15,8 @@ from kubeplace.addons.cluster_autoscaler.groups import PREFIX, Group
 from kubeplace.addons.cluster_autoscaler.template_fit import TemplateFits
 from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.core.cluster import NewNode
-from kubeplace.core.model import GPU, Pod, dig, duration
+from kubeplace.core.devices import claims_on, classes_by_resource, wants_devices
+from kubeplace.core.model import GPU, NoteKind, Pod, dig, duration, untolerated
 from kubeplace.core.scheduler import itemised
 from kubeplace.core.simulation import EventKind, QueuedPods, QueueingHints
 from kubeplace.errors import InputError
@@ -32,6 +33,7 @@ class ScaleUpStatus(Enum):
 class ScaleUp:
     def __init__(self, provider: CloudProvider, upcoming_nodes: UpcomingNodes, hints: QueueingHints) -> None:
         self.no_scale_up_reasons: dict[str, str] = {}  # why no group grew, for each pod
+        self.undecided: dict[str, str] = {}  # for each pod, a group whose new nodes may have devices for it
         self._provider, self._upcoming_nodes = provider, upcoming_nodes
         self._world, self._flags = provider.world, provider.flags
         self._random = random.Random(provider.world.seed)
@@ -79,6 +81,7 @@ class ScaleUp:
         group_state, placeable = (self._templates, skipped), {}
         known = self._no_fit_cache if group_state == self._cached_for else {}
         self._cached_for, self._no_fit_cache = group_state, {}
+        self.undecided = {}
         for queued, keys in pending.items():
             if not (why := known.get((queued, queued.version))):
                 by_group = self._template_fits.failures(queued, eligible)
@@ -87,8 +90,26 @@ class ScaleUp:
                     continue
                 why = _summary(*skipped.values(), *chain.from_iterable(by_group.values()))
             self._no_fit_cache[queued, queued.version] = why
-            self._record_no_scale_up(keys, why)
+            if group := self._may_have_devices(queued.sample, eligible):
+                self.undecided |= dict.fromkeys(keys, group.name)
+                text = f"Not checked: whether the autoscaler adds a node for the devices of {queued.sample.workload}."
+                self._world.note(text, NoteKind.NOT_CHECKED, queued.sample.workload)
+            else:
+                self._record_no_scale_up(keys, why)
         return placeable
+
+    def _may_have_devices(self, pod: Pod, eligible: list[Group]) -> Group | None:
+        """A group that the real autoscaler may grow for the pod's claims, depending on its release and provider."""
+        store = self._world.store
+        classes = classes_by_resource(store)
+        if not wants_devices(pod.spec, classes) or self._world.scheduler_for(pod).framework_for(pod).refusal:
+            return None
+        for group in (group for group in eligible if group.slices != []):
+            node = self._templates[group].node
+            is_open = pod.spec.node_rules.admit(node) and not untolerated(node.taints, pod.spec.tolerations)
+            if is_open and claims_on(store, pod, node, classes):
+                return group
+        return None
 
     def _note_unmatched(self, names: list[str]) -> None:
         priorities = expanders.priorities_in(self._world.store)

@@ -50,7 +50,7 @@ class Snapshot:
 
     def add_placeholders(self, templates: Iterable[NewNode]) -> None:
         """Put nodes that may be added later into the table, as placeholders."""
-        for node, _, drivers in templates:
+        for node, _, drivers, _ in templates:
             if node.name not in self.store.nodes:
                 self.store.nodes[node.name] = node
                 self._placeholders.add(node.name)

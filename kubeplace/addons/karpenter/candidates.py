@@ -13,7 +13,8 @@ from kubeplace.addons.karpenter.drift import why_drifted
 from kubeplace.addons.karpenter.node_pool import NodePool
 from kubeplace.addons.karpenter.protection import DO_NOT_DISRUPT, Protection
 from kubeplace.addons.karpenter.state import KarpenterState
-from kubeplace.core.model import Node, Pod, counted, dig, format_duration
+from kubeplace.core.devices import claims_in_use
+from kubeplace.core.model import DEVICE_CLASS, WITH_DEVICE_CLAIMS, Node, NoteKind, Pod, counted, dig, format_duration
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _MAX_WINDOWS = 200
@@ -98,6 +99,15 @@ class Candidates:
             return f"the node has the annotation {DO_NOT_DISRUPT}"
         if self._wait_until(self._state.nominated_until.get(node.name, 0)):
             return "a pod that needs a node is expected on it"
+        store = self._world.store
+        for pod in store.node_info(node.name).pods if store.all(DEVICE_CLASS) or store.keys(WITH_DEVICE_CLAIMS) else ():
+            if not managed.is_reschedulable(pod) or not claims_in_use(store, pod):
+                continue
+            if pod.spec.manifest.get("resourceClaims"):
+                return f"the pod {pod.key} uses ResourceClaims, for which Karpenter finds no other node"
+            text = "Not checked: whether Karpenter removes the nodes on which a DeviceClass serves a resource."
+            self._world.note(text, NoteKind.NOT_CHECKED)
+            return f"whether {pod.key} would get its devices elsewhere is not checked"
         return ""
 
     def _candidate(self, node: Node, pool: NodePool) -> DisruptionCandidate:

@@ -45,6 +45,8 @@ def why_ignored(sandbox: Sandbox, pod: Pod) -> str:
         return "It ignores a pod that selects nodes by name"
     if Requirement(NODE_POOL_LABEL, "DoesNotExist") in sandbox.pools.relaxations(pod.spec)[0].rules:
         return "The pod asks not to run on Karpenter's nodes"
+    if pod.spec.manifest.get("resourceClaims"):
+        return "It ignores a pod that uses ResourceClaims"
     if refusal := sandbox.volume_reach(pod).refusal:
         return f"It ignores the pod, as {refusal}"
     return ""

@@ -44,6 +44,7 @@ class Protection:
     def pods_to_reschedule(self, node: str) -> list[Pod]:
         """A node's pods that need room elsewhere. Those that may never be evicted get no new node, so are omitted."""
         pods = filter(managed.is_reschedulable, self._world.store.node_info(node).pods)
+        pods = filter(lambda pod: not pod.spec.manifest.get("resourceClaims"), pods)  # it plans nothing for these
         return [pod for pod in pods if self.annotated_until(pod) is None and not self._is_never_evicted(pod)]
 
     def _is_never_evicted(self, pod: Pod) -> bool:

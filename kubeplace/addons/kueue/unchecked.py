@@ -112,6 +112,8 @@ def _queue_gaps(store: Store, submission: Submission, pod: Pod) -> Iterator[str]
     is_new = not is_stored(store.find(submission.owner) or pod.manifest)
     if is_new and (prebuilt := prebuilt_workload(store, submission, [pod])):
         yield f"whether it matches its prebuilt Workload {prebuilt}."
+    if pod.spec.manifest.get("resourceClaims"):
+        yield f"how ClusterQueue {name} counts the pod's resourceClaims, which hangs on Kueue's release and settings."
     if _is_topology_aware(store, spec, pod):
         yield f"topology-aware placement, which kubeplace does not model, in ClusterQueue {name}."
 

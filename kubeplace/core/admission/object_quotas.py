@@ -6,7 +6,20 @@ from typing import NamedTuple
 
 from kubeplace.core import workloads
 from kubeplace.core.admission.quotas import QUOTA, Quota, claim_usage, quotas_in, unit_of
-from kubeplace.core.model import Amounts, Note, NoteKind, Obj, Store, dig, is_stored, readable, reference_to, storage
+from kubeplace.core.devices import device_usage
+from kubeplace.core.model import (
+    RESOURCE_CLAIM,
+    Amounts,
+    Note,
+    NoteKind,
+    Obj,
+    Store,
+    dig,
+    is_stored,
+    readable,
+    reference_to,
+    storage,
+)
 from kubeplace.core.schema import plural
 
 _COUNTED_BY_PLAIN_NAME = ("Service", "ReplicationController", QUOTA)
@@ -27,7 +40,7 @@ def refused_objects(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj
     """
     if not before.all(QUOTA):
         return
-    new_objects = [each for obj in new for each in _added_by(obj, before.find(reference_to(obj)))]
+    new_objects = [each for obj in new for each in _added_by(before, obj)]
     new_objects += [each for obj in rolling_out for each in _intermediate_objects(obj)]
     for quota in quotas_in(before):
         counted = [each for each in new_objects if each.cause["metadata"].get("namespace") == quota.namespace]
@@ -41,10 +54,10 @@ def quota_notes(before: Store, new: Iterable[Obj], rolling_out: Iterable[Obj] = 
         yield Note(f"{reference}: {why}", NoteKind.PODS_NOT_MODELLED, reference)
 
 
-def _added_by(obj: Obj, old: Obj | None) -> list[_NewObject]:
-    if old:
-        return [_NewObject(obj, "it", Counter(_usage(obj)) - Counter(_usage(old)))]
-    return [_NewObject(obj, "it", _usage(obj)), *_intermediate_objects(obj)]
+def _added_by(store: Store, obj: Obj) -> list[_NewObject]:
+    if old := store.find(reference_to(obj)):
+        return [_NewObject(obj, "it", Counter(_usage(store, obj)) - Counter(_usage(store, old)))]
+    return [_NewObject(obj, "it", _usage(store, obj)), *_intermediate_objects(obj)]
 
 
 def _refused_by(quota: Quota, used: Counter[str], new_objects: list[_NewObject]) -> Iterator[tuple[str, str]]:
@@ -62,7 +75,7 @@ def _used(store: Store, quota: Quota) -> Counter[str]:
     used = Counter[str]()
     for obj in store.others():
         if obj["metadata"].get("namespace") == quota.namespace:
-            used.update(_usage(obj))
+            used.update(_usage(store, obj))
             for made in (
                 () if is_stored(obj) else _intermediate_objects(obj)
             ):  # those of a manifest are not in the store
@@ -78,7 +91,9 @@ def _intermediate_objects(obj: Obj) -> Iterator[_NewObject]:
         yield _NewObject(obj, "its Job", {"count/jobs.batch": 1})
 
 
-def _usage(obj: Obj) -> Amounts:
+def _usage(store: Store, obj: Obj) -> Amounts:
+    if obj["kind"] == RESOURCE_CLAIM:
+        return device_usage(store, obj["spec"])
     if obj["kind"] == storage.CLAIM:
         return claim_usage([obj])
     name, group = plural(obj["kind"]), obj["apiVersion"].rpartition("/")[0]

@@ -7,7 +7,7 @@ from itertools import count, islice
 
 from kubeplace.core import workloads
 from kubeplace.core.admission import Mutations, PodAdmission, admit_claim, admit_or_mark, refusal_in
-from kubeplace.core.cluster.new_nodes import NewNode, unloaded_daemons
+from kubeplace.core.cluster.new_nodes import NewNode, objects_on, unloaded_daemons
 from kubeplace.core.io import MAX_PODS
 from kubeplace.core.model import (
     REFUSED,
@@ -156,8 +156,9 @@ def add_nodes(store: Store, nodes: list[NewNode], *, running: bool = False) -> N
     """Add new nodes, with Pending DaemonSet pods. With `running`, those in `NewNode.pods` are bound instead."""
     before, unloaded = len(store.pods), unloaded_daemons(store)
     for new in nodes:
-        if new.csi_node and not store.find(reference_to(new.csi_node)):
-            store.put(new.csi_node)
+        for obj in new.objects:
+            if not store.find(reference_to(obj)):
+                store.put(obj)
         for pod in new.static_pods:
             store.put_pod(pod)
         for daemon in unloaded:
@@ -177,11 +178,11 @@ def remove_nodes(store: Store, names: list[str]) -> None:
     for pod in [pod for pod in store.pods.values() if pod.node is None and pod.belongs_to_node]:
         if workloads.daemon_node(pod) in gone:
             store.remove_pod(pod.key)
+    for obj in objects_on(store, gone):
+        store.remove(obj)
     lost = []
     for name in names:
         del store.nodes[name]
-        if drivers := store.all("CSINode").get(name):
-            store.remove(drivers)
         for pod in store.assigned_to(name):
             if pod.is_replaced and not pod.belongs_to_node:
                 store.put_pod(pod.unbound())

@@ -202,7 +202,7 @@ def _put_all(store: Store, documents: list[Document]) -> None:
     put_workloads(store, owners, running, dependents)
     if joining:
         new_nodes = NewNodes(store)
-        added = [new_nodes.without_daemons(Node.of(obj))._replace(csi_node=None) for obj in joining.values()]
+        added = [new_nodes.without_daemons(Node.of(obj))._replace(csi_node=None, slices=()) for obj in joining.values()]
         controllers.add_nodes(store, added)
     _inject(store, pods)
     _label_pinned_pods(store, pods, owners)

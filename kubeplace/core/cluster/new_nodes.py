@@ -1,16 +1,17 @@
-"""What comes with a new node: its CSINode, its static pods and its DaemonSet pods.
+"""What comes with a new node: its CSINode, its ResourceSlices, its static pods and its DaemonSet pods.
 
 Edits, fixes, `capacity`, `rightsize` and the autoscalers all use this module, so they agree on a new node's free room.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Collection, Iterator
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from kubeplace.core import workloads
 from kubeplace.core.admission import PodAdmission
 from kubeplace.core.cluster.node_templates import ZoneLabels, copy_node, node_names
+from kubeplace.core.devices import slices_for, slices_on
 from kubeplace.core.model import (
     POOL_LABELS,
     Amounts,
@@ -47,6 +48,12 @@ class NewNode(NamedTuple):
     node: Node
     pods: list[Pod]  # that run on it from the start
     csi_node: Obj | None = None
+    slices: tuple[Obj, ...] = ()
+
+    @property
+    def objects(self) -> list[Obj]:
+        """What its drivers publish."""
+        return [*filter(None, [self.csi_node]), *self.slices]
 
     @property
     def free(self) -> Amounts:
@@ -62,13 +69,14 @@ class NewNode(NamedTuple):
 
     def named(self, name: str) -> "NewNode":
         node, pods = copy_node(self.node, name, self.node.taints), [copied_to(pod, name) for pod in self.pods]
-        return NewNode(node, pods, self.csi_node and replaced(self.csi_node, "metadata", value={"name": name}))
+        csi_node = self.csi_node and replaced(self.csi_node, "metadata", value={"name": name})
+        return NewNode(node, pods, csi_node, slices_for(name, self.slices))
 
     def put_in(self, store: Store) -> None:
         """Add the node to a scratch store. For a store that users will see, use `controllers.add_nodes`."""
         store.nodes[self.node.name] = self.node
-        if self.csi_node:
-            store.put(self.csi_node)
+        for obj in self.objects:
+            store.put(obj)
         for pod in self.pods:
             store.put_pod(pod)
 
@@ -79,13 +87,14 @@ class NewNodes:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._models: dict[tuple[str | None, str | None], Node | None] = {}
+        self._slices_of = cache(lambda name: slices_on(store, {name}))
 
     @cached_property
     def daemons(self) -> list[Daemon]:
         return [*_loaded_daemons(self._store), *unloaded_daemons(self._store)]
 
     def of(self, node: Node, model: Node | None = None) -> NewNode:
-        """Give a node its pods and CSINode. `model` is the node it was copied from, by default the most similar one."""
+        """Give a node its pods and objects. `model` is the node it was copied from, by default the most similar one."""
         new = self.without_daemons(node, model)
         for pod in (daemon.pod_on(node) for daemon in self.daemons if daemon.runs_on(node)):
             used_ports = [port for other in new.pods for port in other.spec.ports] if pod.spec.ports else []
@@ -95,6 +104,7 @@ class NewNodes:
 
     def without_daemons(self, node: Node, model: Node | None = None) -> NewNode:
         """Like `of`, but without DaemonSet pods, for a caller that creates those itself."""
+        is_copy = model is not None
         if not (model := model or self._most_similar(node)):
             return NewNode(node, [])
         if model.features and "declaredFeatures" not in dig(node.manifest, "status"):  # it runs the same kubelet
@@ -102,7 +112,9 @@ class NewNodes:
         here = self._store.pods_on(model.name) if model.pool == node.pool else []
         csi_node = self._store.all("CSINode").get(model.name)
         static = [copied_to(pod, node.name) for pod in here if pod.is_static and pod.active]
-        return NewNode(node, static, csi_node and replaced(csi_node, "metadata", value={"name": node.name}))
+        is_copy |= bool(node.instance_type) and (model.pool, model.instance_type) == (node.pool, node.instance_type)
+        slices = slices_for(node.name, self._slices_of(model.name)) if is_copy else ()
+        return NewNode(node, static, csi_node and replaced(csi_node, "metadata", value={"name": node.name}), slices)
 
     def copies(self, model: Node, zone: str | None, number: int = 1, stem: str | None = None) -> list[NewNode]:
         """New nodes like `model`, in a zone."""
@@ -124,6 +136,11 @@ class NewNodes:
             candidates = (other for other in others if not other.is_virtual and not other.is_control_plane)
             self._models[key] = max(candidates, key=similarity, default=None)
         return self._models[key]
+
+
+def objects_on(store: Store, nodes: Collection[str]) -> list[Obj]:
+    """What the nodes' drivers have published, which goes with them."""
+    return [*filter(None, map(store.all("CSINode").get, nodes)), *slices_on(store, nodes)]
 
 
 def copied_to(pod: Pod, node: str) -> Pod:

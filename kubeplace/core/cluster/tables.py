@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from kubeplace.core.devices import Gpus
 from kubeplace.core.model import CPU, MEMORY, PODS, Store, gc_paused, gpus
 
 if TYPE_CHECKING:
@@ -22,14 +23,15 @@ def frame(rows: Iterable[Sequence[Any]], **types: str) -> "pd.DataFrame":
 
 
 def node_table(store: Store) -> "pd.DataFrame":
+    with_gpus = Gpus(store)
     rows = (
         (
             node.name,
             node.pool,
             node.zone,
-            *amount_cells(node.allocatable),
+            *amount_cells(with_gpus.allocatable(node)),
             min(node.allocatable.get(PODS, 0), 2**63 - 1),
-            *amount_cells(store.requested(node.name)),
+            *amount_cells(with_gpus.requested(node)),
             store.requested(node.name).get(PODS, 0),
             node.ready,
             node.cordoned,
@@ -44,13 +46,14 @@ def node_table(store: Store) -> "pd.DataFrame":
 
 
 def pod_table(store: Store) -> "pd.DataFrame":
+    with_gpus = Gpus(store)
     rows = (
         (
             pod.key,
             pod.cls.owner,
             pod.node,
             pod.phase,
-            *amount_cells(pod.demand),
+            *amount_cells(with_gpus.demand(pod)),
             pod.spec.priority,
             pod.cls.namespace,
             pod.terminating,

@@ -16,7 +16,9 @@ from kubeplace.core.devices.claims import (
     wants_devices,
 )
 from kubeplace.core.devices.gaps import device_gaps
-from kubeplace.core.devices.quota import limits_devices, refused_claims
+from kubeplace.core.devices.gpus import Gpus
+from kubeplace.core.devices.on_nodes import claims_in_use, slices_for, slices_on, write_assumed_claims
+from kubeplace.core.devices.quota import device_usage, limits_devices, refused_claims
 from kubeplace.core.devices.selectors import words_in
 from kubeplace.core.devices.shortage import shortage
 from kubeplace.core.devices.slices import Device

@@ -148,7 +148,7 @@ from kubeplace.core.model.selectors import (
 )
 from kubeplace.core.model.storage import Claim, StorageClass, Volume
 from kubeplace.core.model.store import AdmissionPlugins, InstanceTypes, Lineage, Store
-from kubeplace.core.model.tags import EVERY_POD, UNOWNED, WITH_TERMS, WITH_VOLUMES, Tag
+from kubeplace.core.model.tags import EVERY_POD, UNOWNED, WITH_DEVICE_CLAIMS, WITH_TERMS, WITH_VOLUMES, Tag
 from kubeplace.core.model.taints import (
     BUILT_IN,
     CORDON,

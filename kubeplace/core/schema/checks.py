@@ -213,6 +213,21 @@ def unique_names_and_ports(spec: Obj) -> Found:
                 taken.add(use)
 
 
+def resource_claims(spec: Obj) -> Found:
+    entries = spec.get("resourceClaims", ())
+    names = [entry["name"] for entry in entries]
+    for i in _repeated(names):
+        yield Finding(("resourceClaims", i, "name"), "is the name of another claim too.")
+    for i, entry in enumerate(entries):
+        if ("resourceClaimName" in entry) == ("resourceClaimTemplateName" in entry):
+            yield Finding(("resourceClaims", i), "needs exactly one of resourceClaimName, resourceClaimTemplateName.")
+    for path, container in containers_with_paths(spec):
+        for i, claim in enumerate(dig(container, "resources").get("claims", ())):
+            if claim["name"] not in names:
+                problem = f"is not among the pod's resourceClaims.{suggestion(claim['name'], names)}"
+                yield Finding((*path, "resources", "claims", i, "name"), problem)
+
+
 def selects_template(spec: Obj) -> Found:
     selector = Selector.of(spec["selector"])
     if not selector.requirements:

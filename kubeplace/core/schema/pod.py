@@ -42,7 +42,8 @@ from kubeplace.core.schema.parts import (
 )
 
 _amounts = ruled(map_of(quantity, "0", keys=checks.container_resource), checks.whole_devices, checks.plausible_units)
-resources = shared(ruled(struct("", "claims", requests=_amounts, limits=_amounts), checks.requests_within_limits))
+_resources = struct(requests=_amounts, limits=_amounts, claims=structs("name", name=text, request=text))
+resources = shared(ruled(_resources, checks.requests_within_limits))
 
 
 def _with_bind_options(mounts: Any) -> list[Any]:
@@ -159,7 +160,7 @@ def _spec_with(required: str, containers: Reader, volumes: Reader) -> Reader:
         activeDeadlineSeconds=between(1),
         volumes=volumes,
     )
-    return ruled(spec, checks.unique_names_and_ports, checks.pod_level_resources)
+    return ruled(spec, checks.unique_names_and_ports, checks.pod_level_resources, checks.resource_claims)
 
 
 _BLANKED_FIELDS = dict.fromkeys(("env", "livenessProbe", "readinessProbe", "securityContext"))

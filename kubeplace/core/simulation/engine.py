@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from kubeplace.core import workloads
+from kubeplace.core.devices import write_assumed_claims
 from kubeplace.core.io import JobTable, Profile
 from kubeplace.core.model import Note, NoteKind, Store, counted, format_duration
 from kubeplace.core.simulation.actions.base import Action, Components, Validation
@@ -104,6 +105,7 @@ def play(
         _validate_actions(actions, Validation(store, prepared.templates() if prepared else (), future_pods))
 
     remove_pods_created_later(store)
+    write_assumed_claims(store)
     world = World(store, config, seed)
     world.notes.update(dict.fromkeys(notes))
     world.pod_watchers.append(lambda old, new: on_progress(world.clock.now))

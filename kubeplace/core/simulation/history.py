@@ -1,11 +1,13 @@
 """What happened in a run: its events, and every change, from which any moment can be rebuilt."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from kubeplace.core.model import Node, Obj, Pod, Store
+from kubeplace.core.devices import Gpus
+from kubeplace.core.model import DEVICE_KINDS, RESOURCE_CLAIM, RESOURCE_SLICE, Node, Obj, Pod, Store, gpus
 
 
 class EventKind(StrEnum):
@@ -110,3 +112,52 @@ class History:
             elif old is not None:
                 store.remove(old)
             yield change
+
+    def gpu_levels(self) -> Iterator[tuple[float, str, int, int]]:
+        """Yield the time, the node, its GPUs and how many of them are in use, at the start and as they change."""
+        added = (change.new for change in self.changes if isinstance(change.new, dict))
+        has_slices = self.start.all(RESOURCE_SLICE) or any(obj["kind"] == RESOURCE_SLICE for obj in added)
+        last: dict[str, tuple[int, int]] = {}
+        for time, name, total, used in self._gpus_with_slices() if has_slices else self._gpus_of_plugins():
+            if last.get(name, (0, 0)) != (total, used):
+                last[name] = total, used
+                yield time, name, total, used
+
+    def _gpus_of_plugins(self) -> Iterator[tuple[float, str, int, int]]:
+        """The changes alone give the numbers, which is several times faster than a replay."""
+        total = {name: gpus(node.allocatable) for name, node in self.start.nodes.items()}
+        used = {name: gpus(self.start.requested(name)) for name in total}
+        yield from ((0.0, name, total[name], used[name]) for name in total)
+        for time, old, new in self.changes:
+            if isinstance(node := new or old, Node):
+                total[node.name] = gpus(node.allocatable) if new else 0
+                yield time, node.name, total[node.name], used.get(node.name, 0)
+            touched = {}
+            for pod, sign in ((old, -1), (new, 1)):
+                if isinstance(pod, Pod) and (name := pod.occupied_node) and (number := gpus(pod.demand)):
+                    used[name] = touched[name] = used.get(name, 0) + sign * number
+            yield from ((time, name, total.get(name, 0), number) for name, number in touched.items())
+
+    def _gpus_with_slices(self) -> Iterator[tuple[float, str, int, int]]:
+        store = self.start.copy()
+        counter, touched, now = Gpus(store), dict.fromkeys(store.nodes), 0.0
+        is_stale = False  # whether the slices have changed since `counter` was made
+        replayed = self.replay(store, math.inf)
+        for time, old, new in (*self.changes, Change(math.inf, None, None)):
+            if time > now:
+                counter = Gpus(store) if is_stale else counter
+                for name in touched:
+                    node = store.nodes.get(name)
+                    amounts = (counter.allocatable(node), counter.requested(node)) if node else ({}, {})
+                    yield now, name, gpus(amounts[0]), gpus(amounts[1])
+                touched, now, is_stale = {}, time, False
+            next(replayed, None)
+            if isinstance(subject := new or old, Pod):
+                if subject.node:
+                    touched[subject.node] = None
+                if counter.usage and not is_stale:
+                    counter.usage.follow(subject, has_come=False)
+            elif isinstance(subject, Node):
+                touched[subject.name] = None
+            elif subject and subject["kind"] in DEVICE_KINDS and not (subject["kind"] == RESOURCE_CLAIM and not old):
+                touched, is_stale = touched if is_stale else touched | dict.fromkeys(store.nodes), True

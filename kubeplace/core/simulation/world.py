@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from kubeplace.core.admission import PodAdmission
-from kubeplace.core.cluster import make_claims, node_price
+from kubeplace.core.cluster import make_claims, node_price, objects_on
+from kubeplace.core.devices import claims_in_use
 from kubeplace.core.io import Profile
 from kubeplace.core.model import (
     CLUSTER,
@@ -143,6 +144,8 @@ class World:
         scheduler.reserve(pod, node)
         scheduler.state.put(bound := start(with_topology_labels(self.store, pod.bound_to(node))))
         self._record_storage(pod)
+        for claim in claims_in_use(self.store, bound):  # a replay frees them again as the store does
+            self.history.changes.append(Change(self.clock.now, None, claim.manifest))
         self.record(EventKind.BOUND, bound)
         self._pod_changed(pod, bound)
 
@@ -184,9 +187,8 @@ class World:
     def remove_node(self, name: str, why: str) -> None:
         node = self.store.nodes.pop(name)
         self.record(EventKind.NODE_REMOVED, node=name, detail=why)
-        if drivers := self.store.all("CSINode").get(name):
-            self.store.remove(drivers)
-            self.history.changes.append(Change(self.clock.now, drivers, None))
+        for obj in objects_on(self.store, {name}):
+            self.remove_status(obj)
         self._node_changed(node, None)
 
     # Other objects

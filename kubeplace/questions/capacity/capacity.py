@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kubeplace.core.cluster import AMOUNT_TYPES, Cluster, NewNodes, amount_cells, frame, store_of
+from kubeplace.core.devices import Gpus
 from kubeplace.core.display import Document, Result, Section, bar_chart, chart_image, plain_bars
 from kubeplace.core.io import Config
 from kubeplace.core.model import CPU, MEMORY, Node, Note, Store, as_text, counted, gc_paused, is_gpu, progress, readable
@@ -89,7 +90,7 @@ class Capacity(Result):
         """A sentence for each pool that has enough free resources for a pod in total, but not on any one node."""
         found = []
         for shape, pool, room, idle in self._pools():
-            demand, limit = shape.pod.demand, room.main_limit
+            demand, limit = self._gpus.demand(shape.pod), room.main_limit
             name = next(filter(is_gpu, demand), limit)
             is_open = not room.excluded.all() and not room.stopped_by and not shape.is_whole
             if is_open and not room.total and 0 < demand.get(name, 0) <= idle[name]:
@@ -113,7 +114,7 @@ class Capacity(Result):
             (new,), store = new_nodes.copies(model, model.zone), self._scheduler.store.copy()
             new.put_in(store)
             grown, name = self._scheduler.on(store), new.node.name
-            row, free = grown.state.table.rows[name], amount_cells(_free(grown.store, grown.store.nodes[name]))
+            row, free = grown.state.table.rows[name], amount_cells(_free(Gpus(store), new.node))
             for shape, _ in self._headrooms:
                 room = headroom_on(grown, shape, name)
                 count = room.total if shape.is_whole else int(room.counts[row])
@@ -180,6 +181,10 @@ class Capacity(Result):
         return table[is_open] if any(is_open) else table
 
     @cached_property
+    def _gpus(self) -> Gpus:
+        return Gpus(self._scheduler.store)
+
+    @cached_property
     def _rows_by_pool(self) -> dict[str, list[int]]:
         members: dict[str, list[int]] = {}
         for row, node in enumerate(self._nodes):
@@ -190,7 +195,7 @@ class Capacity(Result):
         idle = {pool: Counter[str]() for pool in self._rows_by_pool}
         for node in self._nodes:
             if node.ready and not node.cordoned:
-                idle[node.pool or _NO_POOL].update(_free(self._scheduler.store, node))
+                idle[node.pool or _NO_POOL].update(_free(self._gpus, node))
         for shape, room in self._headrooms:
             yield from ((shape, pool, room.among(rows), idle[pool]) for pool, rows in self._rows_by_pool.items())
 
@@ -258,6 +263,6 @@ def _stranded_text(resource: str, idle: int, needed: int) -> str:
     return f"{have} {unit if have == '1' else f'{unit}s'} idle, but no {need}-{unit} pod fits"
 
 
-def _free(store: Store, node: Node) -> dict[str, int]:
-    requested = store.requested(node.name)
-    return {name: max(total - requested.get(name, 0), 0) for name, total in node.allocatable.items()}
+def _free(with_gpus: Gpus, node: Node) -> dict[str, int]:
+    requested = with_gpus.requested(node)
+    return {name: max(total - requested.get(name, 0), 0) for name, total in with_gpus.allocatable(node).items()}

@@ -1,7 +1,7 @@
 """Generate copies of a pod or workload, and find how many of them quotas and queues would admit."""
 
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import NamedTuple
 
 from kubeplace.addons import kueue
@@ -9,8 +9,9 @@ from kubeplace.addons.kueue import names
 from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA
 from kubeplace.core.cluster import make_claims
-from kubeplace.core.model import Note, Obj, Pod, Store, dig, reference_to, replaced
-from kubeplace.core.scheduler import Scheduler
+from kubeplace.core.devices import refused_claims
+from kubeplace.core.model import Note, NoteKind, Obj, Pod, Store, dig, reference_to, replaced
+from kubeplace.core.scheduler import Scheduler, device_quotas
 from kubeplace.core.workloads import QUEUE_NAME
 from kubeplace.questions.capacity.shapes import Shape, pods_of_set
 
@@ -75,9 +76,13 @@ def admit(scheduler: Scheduler, shape: Shape, number: int) -> Admitted:
     add_dependencies(scheduler, copies)
     scheduler.admit()
     admitted: list[Copy] = []
+    namespace = shape.pod.cls.namespace
+    quotas = device_quotas(scheduler.state, namespace)
+    claimless = refused_claims(store, namespace, quotas) if quotas else {}
     for copy in copies:
         pods = [store.pods[pod.key] for pod in copy.pods]
-        if stopped_by := next(filter(None, map(scheduler.not_admitted_alone, pods)), None):
+        over_quota = (Note(claimless[pod.key], NoteKind.OVER_QUOTA) for pod in pods if pod.key in claimless)
+        if stopped_by := next(filter(None, chain(map(scheduler.not_admitted_alone, pods), over_quota)), None):
             return Admitted(scheduler, admitted, stopped_by)
         admitted.append(Copy(pods, None))
     return Admitted(scheduler, admitted, None)

@@ -16,6 +16,7 @@ import numpy as np
 from kubeplace.addons import kueue
 from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA
+from kubeplace.core.devices import Gpus, classes_by_resource
 from kubeplace.core.io import MAX_PODS
 from kubeplace.core.model import Note, NoteKind, Pod, Store, dig, is_extended, tags
 from kubeplace.core.scheduler import Ints, Mask, Reason, Scheduler, group_in_effect, members_needed, missing_group
@@ -224,10 +225,11 @@ def _one_by_one(
             on_progress(len(placed))
     assert last
     room = _zero_headroom(Diagnosis(scheduler, stuck or last.unbound().renamed(f"{last.name}+next")))
+    with_gpus = Gpus(scheduler.store)
     for pod in placed:
         row = table.rows[pod.node or ""]
         room.counts[row] += 1
-        for name, amount in pod.demand.items():
+        for name, amount in with_gpus.demand(pod).items():
             if name not in room.taken:
                 room.taken[name] = np.zeros(len(table), dtype=np.int64)
             room.taken[name][row] += amount
@@ -254,7 +256,8 @@ def _zero_headroom(diagnosis: Diagnosis) -> Headroom:
             failing[limit] = failing.get(limit, table.everywhere(False)) | rejection.nodes
             if rejection.failure.reason in _EXCLUDING_REASONS:
                 excluded |= rejection.nodes
-    devices = [name for name in diagnosis.pod.demand if is_extended(name)]
+    served = classes_by_resource(diagnosis.scheduler.store)
+    devices = [name for name in diagnosis.pod.demand if is_extended(name) and name not in served]
     has_devices = np.array([all(node.allocatable.get(name) for name in devices) for node in table.nodes], dtype=bool)
     return Headroom(
         total=0,

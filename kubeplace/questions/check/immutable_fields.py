@@ -3,7 +3,21 @@
 from collections.abc import Callable, Hashable, Iterator
 from typing import TypeAlias
 
-from kubeplace.core.model import Obj, Pod, Selector, Store, dig, digest_of, is_stored, requests_of, storage
+from kubeplace.core.devices import ClaimSpec
+from kubeplace.core.model import (
+    CLAIM_TEMPLATE,
+    RESOURCE_CLAIM,
+    RESOURCE_SLICE,
+    Obj,
+    Pod,
+    Selector,
+    Store,
+    dig,
+    digest_of,
+    is_stored,
+    requests_of,
+    storage,
+)
 from kubeplace.core.schema import HOOK_ANNOTATIONS
 
 _FieldReader: TypeAlias = Callable[[Obj], object]  # returns a field in normal form, with its default filled in
@@ -44,6 +58,11 @@ _IMMUTABLE: dict[str, dict[str, _FieldReader]] = {
         "value": _field("value"),
         "preemptionPolicy": _field("preemptionPolicy", default="PreemptLowerPriority"),
     },
+    RESOURCE_SLICE: {
+        "spec.driver": _field("spec", "driver"),
+        "spec.pool.name": _field("spec", "pool", "name"),
+        "spec.nodeName": _field("spec", "nodeName"),
+    },
     "RuntimeClass": {"handler": _field("handler")},
     storage.CLASS: {
         "provisioner": _field("provisioner"),
@@ -67,6 +86,8 @@ def why_update_is_refused(old: Obj, new: Obj, store: Store) -> str | None:
     fields = _IMMUTABLE.get(new["kind"], {})
     if new["kind"] == storage.CLASS and digest_of(old) and (digest_of(new) or not is_stored(new)):
         fields = fields | _IMMUTABLE_WITH_DIGEST
+    if new["kind"] in (RESOURCE_CLAIM, CLAIM_TEMPLATE):
+        fields = {"spec": lambda obj: ClaimSpec.of(store, obj["spec"].get("spec", obj["spec"]))}
     for field, read_field in fields.items():
         if read_field(old) != read_field(new):
             return f"{field} {MUST_RECREATE}"
@@ -109,6 +130,9 @@ def _immutable_parts(pod: Pod) -> Iterator[tuple[str, Hashable]]:
     yield from (("spec.affinity", term) for term in spec.terms)
     yield from (("spec.topologySpreadConstraints", rule) for rule in spec.spread)
     yield from (("spec.volumes", claim) for claim in pod.cls.claims)
+    yield from (
+        ("spec.resourceClaims", tuple(sorted(each.items()))) for each in spec.manifest.get("resourceClaims", ())
+    )
     yield "spec.schedulerName", spec.scheduler
     for field in ("priorityClassName", "runtimeClassName"):
         if name := spec.manifest.get(field):

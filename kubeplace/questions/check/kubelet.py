@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from kubeplace.core import workloads
+from kubeplace.core.devices import claims_in_use
 from kubeplace.core.io import Profile
-from kubeplace.core.model import NO_EXECUTE, Claim, Pod, Store, dig, storage, tags, untolerated
+from kubeplace.core.model import NO_EXECUTE, Claim, NodeRules, Pod, Store, dig, node_terms, storage, tags, untolerated
 from kubeplace.core.scheduler import Reason, Scheduler
 from kubeplace.core.workloads import RollingUpdate
 
@@ -38,6 +39,11 @@ def _rejection_reasons(scheduler: Scheduler, pod: Pod) -> Iterator[str]:
         return
     for taint in untolerated(node.taints, pod.spec.tolerations, (NO_EXECUTE,)):
         yield f"the pod does not tolerate {taint}"
+    for claim in claims_in_use(scheduler.store, pod):
+        if claim.allocation is None:
+            yield f"only the scheduler allocates claims, so {claim.name or 'its extended resource'} gets no device"
+        elif not NodeRules(required=node_terms(claim.allocation.get("nodeSelector"))).admit(node):
+            yield f"the claim {claim.key} has its devices on other nodes"
     row = scheduler.state.table.rows[node.name]
     for rejection in scheduler.framework_for(unbound).rejections(unbound).each:
         if rejection.nodes[row] and rejection.failure.reason in _CHECKED_BY_KUBELET:

@@ -9,7 +9,8 @@ from kubeplace.addons.karpenter import NODE_POOL, NodePool, managed
 from kubeplace.addons.kueue import SETTINGS
 from kubeplace.core import workloads
 from kubeplace.core.cluster import unchecked_in_cluster
-from kubeplace.core.model import Note, Obj, Pod, Ref, Store, counted, listed
+from kubeplace.core.devices import claims_in_use
+from kubeplace.core.model import DEVICE_KINDS, Note, Obj, Pod, Ref, Store, counted, listed
 from kubeplace.core.scheduler import Scheduler
 
 
@@ -96,6 +97,16 @@ def churn_scenarios(before: Store, after: Store, applied: list[str]) -> Iterator
         yield ChurnScenario(f"Once the nodes of NodePool {listed(pools)} are replaced", actions)
     if kinds.intersection(SETTINGS) and (actions := [_delete(f"Pod/{key}") for key in _queued_pods(before, after)]):
         yield ChurnScenario("Once one of its pods is replaced", actions)
+    if kinds.intersection(DEVICE_KINDS) and (
+        actions := [_delete(f"Pod/{key}") for key in _device_users(before, after)]
+    ):
+        yield ChurnScenario("Once its pods are replaced", actions)
+
+
+def _device_users(before: Store, after: Store) -> list[str]:
+    """The pods that keep their devices whatever changes, and whose successors would have to get others."""
+    pods = (pod for pod in before.pods.values() if pod.is_replaced and claims_in_use(before, pod))
+    return [pod.key for pod in pods if pod.key in after.pods and pod.cls.owner_kind != "Job"]
 
 
 def _launch_settings(pool: NodePool) -> list[object]:

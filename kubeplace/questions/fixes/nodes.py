@@ -143,7 +143,7 @@ def add_nodes_step(situation: Situation, groups: Iterable[tuple[Node, str | None
         words.append(f"{how_many} {where(model, zone)}".replace(" in pool ", " to pool ", 1))
         for new in NewNodes(store).copies(model, zone, number):
             store.nodes[new.node.name] = new.node
-            manifests += filter(None, (new.node.manifest, new.csi_node))
+            manifests += (new.node.manifest, *new.objects)
         if zone != model.zone:
             effects.append(f"No such node is in {zone} now. Check that your provider offers it there.")
     prices = [price * number for model, _, number in merged.values() if (price := price_of(model.manifest)) is not None]

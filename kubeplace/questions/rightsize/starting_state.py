@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from kubeplace.core import workloads
-from kubeplace.core.cluster import shared_labels
+from kubeplace.core.cluster import objects_on, shared_labels
+from kubeplace.core.devices import claims_in_use, classes_by_resource
 from kubeplace.core.model import HOSTNAME, Node, NodeRules, Pod, Store, dig, replaced, storage, untolerated
 from kubeplace.core.scheduler import Scheduler
 
@@ -23,6 +24,10 @@ def starting_state(scheduler: Scheduler) -> StartingState:
     pinned = _pinned_pods(today)
     for key, name in pinned.items():
         kept.setdefault(name, f"{key} is tied to it")
+    for pod in (pod for pod in today.pods.values() if pod.active and not pod.belongs_to_node):
+        if pod.node and claims_in_use(today, pod):
+            pinned[pod.key] = pod.node
+            kept.setdefault(pod.node, f"{pod.key} has its devices there")
     store, pods, not_admitted = today.copy(), [], {}
     for pod in today.pods.values():
         node = (pod.node or workloads.daemon_node(pod)) if pod.belongs_to_node else pod.node
@@ -30,12 +35,22 @@ def starting_state(scheduler: Scheduler) -> StartingState:
             store.remove_pod(pod.key)
         elif pod.node is None and (refusal := scheduler.not_admitted(pod)):
             not_admitted[pod.key] = str(refusal)
+        elif pod.node is None and waits_for_devices(today, pod):
+            continue
         elif pod.node is None or not (node in closed or pod.belongs_to_node or pod.key in pinned):
             pods.append(pod.unbound())
             store.put_pod(pods[-1])
     store.nodes = {name: today.nodes[name] for name in kept}
+    for obj in objects_on(store, today.nodes.keys() - kept.keys()):
+        store.remove(obj)
     _forget_nodes(store)
     return StartingState(store, pods, not_admitted, kept, closed)
+
+
+def waits_for_devices(store: Store, pod: Pod) -> bool:
+    """Whether a Pending pod needs a slice's devices. Instance types do not tell which those would be."""
+    in_slices = (r for r in classes_by_resource(store) if not any(r in node.offered for node in store.nodes.values()))
+    return bool(pod.spec.manifest.get("resourceClaims")) or any(resource in pod.demand for resource in in_slices)
 
 
 def _why_irreplaceable(node: Node) -> str:
@@ -78,9 +93,6 @@ def _renamed(node: Node) -> Node:
 
 def _forget_nodes(store: Store) -> None:
     """Remove the references that other objects have to the removed nodes."""
-    for obj in [*store.all("CSINode").values()]:
-        if obj["metadata"]["name"] not in store.nodes:
-            store.remove(obj)
     for kind, part in (("VolumeAttachment", "spec"), ("NodeClaim", "status")):
         for obj in [*store.all(kind).values()]:
             if dig(obj, part).get("nodeName") not in store.nodes:

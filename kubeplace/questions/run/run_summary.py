@@ -10,9 +10,10 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
-from kubeplace.core.model import Node, Pod, Ref, Store, gpus
+from kubeplace.core.model import Node, Ref, Store
 from kubeplace.core.simulation import Event, EventKind, RunRecord
 from kubeplace.questions.run.pod_history import PodHistory, PodId, PodState
 
@@ -130,36 +131,32 @@ def usage(record: RunRecord) -> list[Usage]:
     }
     failed = {event.node for event in history.events if event.event == EventKind.ORDER_FAILED}
     bills: dict[str | None, _Bill] = defaultdict(_Bill)
-    nodes = dict(history.start.nodes)
+    nodes, first_paid = dict.fromkeys(history.start.nodes), dict(ordered)
     paid_until = dict.fromkeys(nodes, 0.0)
-    busy_gpus = {name: gpus(history.start.requested(name)) for name in nodes}
 
     def charge(name: str, time: float) -> None:
         hours = (time - paid_until[name]) / _HOUR
-        all_gpus = gpus(nodes[name].allocatable) if name in nodes else 0
         bill = bills[history.groups.get(name)]
         bill.node_hours += hours
-        bill.gpu_hours += hours * all_gpus
-        bill.idle_gpu_hours += hours * max(all_gpus - busy_gpus.get(name, 0), 0)
         bill.cost += hours * record.prices.get(name, math.nan)
         paid_until[name] = time
 
     for time, old, new in history.changes:
         if isinstance(node := new or old, Node):
             if old is None:
-                nodes[node.name] = node
+                nodes[node.name] = None
                 paid_until[node.name] = ordered.pop(node.name, time)
             charge(node.name, time)
-            nodes[node.name] = node
             if new is None:
                 del nodes[node.name]
-        for pod, sign in ((old, -1), (new, 1)):
-            if isinstance(pod, Pod) and (name := pod.occupied_node) and (used := gpus(pod.demand)):
-                if name in nodes:
-                    charge(name, time)
-                busy_gpus[name] = busy_gpus.get(name, 0) + sign * used
     booting = {name: time for name, time in ordered.items() if name not in failed}
     paid_until |= booting
     for name in (*nodes, *booting):
         charge(name, history.end)
+    levels: dict[str, tuple[float, int, int]] = {}
+    for time, name, total, used in chain(history.gpu_levels(), ((history.end, name, 0, 0) for name in nodes)):
+        since, had, busy = levels.get(name, (first_paid.get(name, time), total, 0))
+        levels[name], hours, bill = (time, total, used), (time - since) / _HOUR, bills[history.groups.get(name)]
+        bill.gpu_hours += hours * had
+        bill.idle_gpu_hours += hours * max(had - busy, 0)
     return [Usage(group, *astuple(bill)) for group, bill in bills.items()]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from kubeplace.core.cluster import NewNode
+from kubeplace.core.devices import claims_in_use
 from kubeplace.core.model import SCORED, NoteKind, Pod, format_duration
 from kubeplace.core.simulation.clock import Timer
 from kubeplace.core.simulation.history import EventKind
@@ -74,8 +75,8 @@ class Kubelets:
 
     def register(self, new: NewNode) -> None:
         """Add a node that has booted, with its static pods. The DaemonSet controllers create their own pods."""
-        if new.csi_node:
-            self._world.put_object(new.csi_node)
+        for obj in new.objects:
+            self._world.put_object(obj)
         self._world.put_node(new.node)
         for pod in new.static_pods:
             self._world.create_pod(pod)
@@ -162,6 +163,8 @@ class Kubelets:
             return "does not exist"
         if not pod.spec.node_rules.admit(node):
             return "does not match its node rules"
+        if any(claim.allocation is None for claim in claims_in_use(store, pod)):
+            return "has no devices for it, as only the scheduler allocates claims"
         requested = store.requested(node.name)
         asked = (name for name, amount in pod.demand.items() if amount and name not in SCORED.values())
         short = [name for name in asked if requested[name] > node.allocatable.get(name, 0)]

@@ -13,7 +13,8 @@ from itertools import count
 
 from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA, queueing
-from kubeplace.core.model import HARD_EFFECTS, GroupRef, Node, Obj, Pod, SpreadScope, tags
+from kubeplace.core.devices import classes_by_resource, wants_devices
+from kubeplace.core.model import DEVICE_KINDS, HARD_EFFECTS, GroupRef, Node, Obj, Pod, SpreadScope, tags
 from kubeplace.core.scheduler import ClusterEvent, Gang, gang_of
 from kubeplace.core.simulation.scheduling.queueing_hints import QueueingHints
 from kubeplace.core.simulation.world import World
@@ -110,6 +111,8 @@ class SchedulingQueue:
             self._join(new, place)
         if old and not (new and not new.finished) and self._world.store.all(QUOTA):
             self._activate([group for group in self.all.values() if group.held])
+        if old and self.all and not (new and not new.finished) and self._wants_devices(old):
+            self._activate_device_users()  # its devices may reach any node, and its claims counted in a quota
         if (pod := new or old) and pod.spec.group:
             self._activate_members(pod.spec.group)
         if not self.all or (was := _filter_inputs(old)) == (now := _filter_inputs(new)):
@@ -138,9 +141,18 @@ class SchedulingQueue:
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         obj = new or old or {}
+        if obj["kind"] in DEVICE_KINDS:
+            self._activate_device_users()
         if bool(old and new) if obj["kind"] == "CSINode" else not workloads.is_workload(obj):
             self._activate_for(ClusterEvent.OBJECT_CHANGED)
             self._activate([group for group in self.all.values() if group.held or group.sample.spec.group])
+
+    def _wants_devices(self, pod: Pod) -> bool:
+        return wants_devices(pod.spec, classes_by_resource(self._world.store))
+
+    def _activate_device_users(self) -> None:
+        classes = classes_by_resource(self._world.store)
+        self._activate([group for group in self.all.values() if wants_devices(group.sample.spec, classes)])
 
     def _activate_members(self, group: GroupRef) -> None:
         """Any change to a member may complete its gang, or let the others go one by one."""

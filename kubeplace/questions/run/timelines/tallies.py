@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from kubeplace.addons.kueue import QuotaLevel
-from kubeplace.core.model import CPU, Node, Pod, gpus
+from kubeplace.core.model import CPU, Node, Pod
 from kubeplace.core.simulation import History
 from kubeplace.questions.run.availability import Service
 from kubeplace.questions.run.pod_history import PodHistory, PodState
@@ -93,17 +93,25 @@ def of_requests(history: History, of_gpus: bool) -> list[Tally]:
 
     def count(time: float, subject: object, sign: int) -> None:
         if isinstance(subject, Node):
-            room = subject.allocatable
-            differences.add(time, styles.FREE, sign * (gpus(room) if of_gpus else room.get(CPU, 0)))
+            add(time, sign * subject.allocatable.get(CPU, 0), 0)
         elif isinstance(subject, Pod) and subject.occupied_node:
-            amount = sign * (gpus(subject.demand) if of_gpus else subject.demand.get(CPU, 0))
-            differences.add(time, styles.REQUESTED, amount)
-            differences.add(time, styles.FREE, -amount)
+            add(time, 0, sign * subject.demand.get(CPU, 0))
 
-    for subject in (*history.start.nodes.values(), *history.start.pods.values()):
-        count(0.0, subject, 1)
-    for time, old, new in history.changes:
-        count(time, old, -1)
-        count(time, new, 1)
+    def add(time: float, total: int, used: int) -> None:
+        differences.add(time, styles.FREE, total - used)
+        differences.add(time, styles.REQUESTED, used)
+
+    if of_gpus:
+        levels: dict[str, tuple[int, int]] = {}
+        add(0.0, 0, 0)
+        for time, node, total, used in history.gpu_levels():
+            (had, busy), levels[node] = levels.get(node, (0, 0)), (total, used)
+            add(time, total - had, used - busy)
+    else:
+        for subject in (*history.start.nodes.values(), *history.start.pods.values()):
+            count(0.0, subject, 1)
+        for time, old, new in history.changes:
+            count(time, old, -1)
+            count(time, new, 1)
     unit = 1 if of_gpus else 1000
     return [Tally(t, {style: n / unit for style, n in counts.items()}) for t, counts in distinct(differences.tallies())]
