@@ -6,6 +6,7 @@ A recording is the scenario with `snapshot`, its objects as the API server store
     before, after, deleted  how the stored objects changed up to the decision, and after it
     feasible, scores        the scores are weighted, and absent when only one node is feasible
     node                    where the scheduler bound the pod, breaking ties by chance
+    devices                 each request with the device that it got on that node
     message, preemption     when no node is feasible
 """
 
@@ -16,6 +17,7 @@ from pathlib import Path
 from conformance.binaries import VERSION, Unavailable
 from conformance.controlplane import ControlPlane, path_of, wait_for
 from conformance.stage import GATE, Stage
+from kubeplace.core.model import RESOURCE_CLAIM
 from kubeplace.core.model.objects import Obj, dig, key_of, reference_to
 from kubeplace.core.model.pods import Pod
 from kubeplace.core.model.version import minor_of
@@ -88,6 +90,9 @@ def _take(stage: Stage, log: _Log, step: Obj, number: int) -> Obj:
     else:
         stage.delete(reference_to(pod))
     after, deleted = stage.changes()
+    claims = [obj for obj in after if obj["kind"] == RESOURCE_CLAIM and len(dig(obj, "status", "reservedFor")) == 1]
+    if results := [each for claim in claims for each in dig(claim, "status", "allocation", "devices", "results")]:
+        answer["devices"] = sorted(f"{each['request']} {each['device']}" for each in results)
     return {"name": judged.key, "before": before, **answer, "after": after, "deleted": deleted}
 
 

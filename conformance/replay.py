@@ -7,6 +7,7 @@ Each question is put in three ways, and all three must agree:
     manifests  every object as it was typed, so that all defaulting and every pod of a workload is kubeplace's own
 """
 
+import re
 from collections.abc import Iterator
 
 import kubeplace as kp
@@ -14,7 +15,7 @@ from kubeplace.core.cluster.cluster import store_of
 from kubeplace.core.io.config import read_config
 from kubeplace.core.model import storage
 from kubeplace.core.model.objects import Obj, dig, key_of, replaced
-from kubeplace.core.model.pods import Pod
+from kubeplace.core.model.pods import CLAIM_STATUSES, Pod
 from kubeplace.core.scheduler.scheduler import Scheduler
 
 
@@ -40,7 +41,8 @@ def departures(recording: Obj) -> Iterator[list[str]]:
         typed = _following(typed, step, our_names)
         stored = stored.apply(step["after"])
         for reference in step["deleted"]:
-            stored = stored.delete(reference)
+            if store_of(stored).manifest(reference):  # a pod takes its own claims along
+                stored = stored.delete(reference)
         yield found
 
 
@@ -49,7 +51,7 @@ def differences(cluster: kp.Cluster, pod: str, config: Obj | None, real: Obj) ->
     preemption = why.preemption and {"node": why.preemption.node, "victims": sorted(why.preemption.victims)}
     pairs: dict[str, tuple[object, object]] = {
         "feasible": (why.feasible, real["feasible"]),
-        "message": (why.message, real.get("message")),
+        "message": (_without_claim_name(why.message), _without_claim_name(real.get("message"))),
         "preemption": (preemption, real.get("preemption")),
     }
     if why.feasible == real["feasible"] and real.get("scores"):
@@ -61,7 +63,15 @@ def differences(cluster: kp.Cluster, pod: str, config: Obj | None, real: Obj) ->
             )
             pairs[f"scores on {node}"] = _unequal(*both), _unequal(*both[::-1])
         pairs["the real choice is a top scorer"] = real["node"] in why.best, True
+    if "devices" in real and real["node"] in why.feasible:
+        here = why.devices[why.devices["node"] == real["node"]]
+        pairs["devices"] = sorted(here["request"] + " " + here["device"]), real["devices"]
     return [f"{what}: ours {ours!r}, real {theirs!r}" for what, (ours, theirs) in pairs.items() if ours != theirs]
+
+
+def _without_claim_name(message: str | None) -> str | None:
+    """The real name of a pod's own claim is random."""
+    return message and re.sub(r"(?<=plugin: claim )[\w./-]+", "...", message)
 
 
 def _unequal(scores: Obj, others: Obj) -> Obj:
@@ -99,7 +109,9 @@ def _following(cluster: kp.Cluster, step: Obj, our_names: dict[str, str]) -> kp.
     for real in (Pod.of(obj) for obj in step["after"] if obj["kind"] == "Pod"):
         pod = store.pods[our_names.get(real.key, real.key)]
         metadata = replaced(pod.metadata, "deletionTimestamp", value=dig(real.metadata, "deletionTimestamp") or None)
-        store.put_pod(Pod(pod.key, pod.cls, real.node, pod.demand, metadata, real.status))
-    for key in (reference.partition("/")[2] for reference in step["deleted"]):
+        store.put_pod(
+            Pod(pod.key, pod.cls, real.node, pod.demand, metadata, replaced(real.status, CLAIM_STATUSES, value=None))
+        )
+    for key in (reference.removeprefix("Pod/") for reference in step["deleted"] if reference.startswith("Pod/")):
         store.remove_pod(our_names.get(key, key))
     return kp.Cluster(store)

@@ -1,13 +1,14 @@
 """A scenario's objects on a real control plane, with stand-ins for the kubelets and the storage drivers."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
-from conformance.controlplane import ControlPlane, collection, path_of, wait_for
-from kubeplace.core.model import storage
+from conformance.controlplane import ApiError, ControlPlane, collection, path_of, wait_for
+from kubeplace.core.model import RESOURCE_CLAIM, controller_of, storage
 from kubeplace.core.model.budgets import BUDGET
 from kubeplace.core.model.objects import ZONE, Obj, deep_copy, dig, key_of, reference_to, replaced
-from kubeplace.core.model.pods import Pod, claim_names
+from kubeplace.core.model.pods import CLAIM_STATUSES, Pod, claim_names
 from kubeplace.core.workloads import WORKLOADS
 
 GATE = "schedulingGates"  # holds each new pod until all that it depends on is in place
@@ -31,6 +32,7 @@ class Stage:
         self._kinds = {obj["kind"]: obj["apiVersion"] for obj in scenario["objects"]} | {"Pod": "v1"}
         controllers = _WORKLOAD_CONTROLLERS * scaled
         controllers += ["disruption"] * (BUDGET in self._kinds) + ["ephemeral-volume"] * (storage.CLAIM in self._kinds)
+        controllers += ["resourceclaim-controller"] * (RESOURCE_CLAIM in self._kinds)
         if controllers:
             plane.start_controllers(f"--controllers={','.join(controllers)}", "--kube-api-qps=500")
         if scaled:
@@ -53,6 +55,11 @@ class Stage:
 
     def delete(self, reference: str) -> None:
         self.plane.call("DELETE", path_of(self._created[reference]), {"gracePeriodSeconds": 0})
+        uid = self._created[reference]["metadata"]["uid"]
+        for claim in self._list(RESOURCE_CLAIM) if RESOURCE_CLAIM in self._kinds else ():
+            if (controller_of(claim) or {}).get("uid") == uid:
+                with suppress(ApiError):  # as the garbage collector would, unless the claim controller is first
+                    self.plane.call("DELETE", path_of(claim))
 
     def bind(self, pod: Obj, node: str) -> None:
         binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"kind": "Node", "name": node}}
@@ -74,10 +81,12 @@ class Stage:
         wait_for(lambda: key_of(pending) not in map(key_of, self._list("Pod")), f"end of {key_of(pending)}")
 
     def wait_for_controllers(self, pod: Obj) -> None:
-        """Until the pod's ephemeral volumes have claims, and each budget's status has caught up with the pods."""
+        """Until the pod's claims are made, and each budget's status has caught up with the pods."""
         ephemeral = {"volumes": [volume for volume in pod["spec"].get("volumes", ()) if "ephemeral" in volume]}
         if names := set(claim_names(pod["metadata"]["name"], ephemeral)):
             wait_for(lambda: names <= {c["metadata"]["name"] for c in self._list(storage.CLAIM)}, "ephemeral claims")
+        if made := sum("resourceClaimTemplateName" in entry for entry in pod["spec"].get("resourceClaims", ())):
+            wait_for(lambda: len(dig(self._get(pod), "status", CLAIM_STATUSES)) == made, "ResourceClaims")
         if BUDGET in self._kinds:
             pods = [Pod.of(obj) for obj in self._list("Pod")]
             wait_for(lambda: all(_is_current(budget, pods) for budget in self._list(BUDGET)), "budget status")
@@ -101,7 +110,7 @@ class Stage:
 
     def changes(self) -> tuple[list[Obj], list[str]]:
         """The objects that are new or changed since the last call, and those that are gone."""
-        kinds = {"Pod", storage.CLAIM, storage.VOLUME} if self._seen else self._kinds.keys()
+        kinds = {"Pod", storage.CLAIM, storage.VOLUME, RESOURCE_CLAIM} if self._seen else self._kinds.keys()
         now = {reference_to(obj): _plain(obj) for kind in self._kinds if kind in kinds for obj in self._list(kind)}
         seen, self._seen = self._seen, now or {"": {}}
         gone = [name for name in seen if name not in now and name.partition("/")[0] in kinds]

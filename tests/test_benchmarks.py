@@ -13,6 +13,7 @@ from conformance.binaries import Unavailable
     ("name", "figure"),
     [
         pytest.param("fleet", r"ratio: \d+x", marks=pytest.mark.kubernetes),
+        pytest.param("devices", r"plain requests: \d.*\n(.|\n)*kube-scheduler", marks=pytest.mark.kubernetes),
         ("growth", r"ratio: \d"),
         ("labels", r"ratio: \d"),
         ("load", r"YAML, .* peak"),

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from conformance.generate import configs, pods, storage
+from conformance.generate import configs, devices, pods, storage
 from conformance.generate.dice import APPS, HUGE, IMAGES, PRODUCT, PRODUCTS, TAINTS, ZONES, Dice, manifest
 from kubeplace.core.model.objects import HOSTNAME, ZONE, Obj, reference_to
 from kubeplace.core.model.quantities import GPU, STORAGE
@@ -26,6 +26,7 @@ THEMES = {
     "profiles": Theme(("profiles", "neighbours", "owners", "resources")),
     "preemption": Theme(("priorities", "neighbours", "owners"), range(5, 12), 4),
     "mixed": Theme(("priorities", "profiles", "neighbours", "owners", "resources", "storage"), range(5, 12), 3),
+    "devices": Theme(("devices",), range(4, 10)),
     "empty": Theme((), range(1)),
 }
 
@@ -39,12 +40,16 @@ def scenario(theme: str, seed: int, steps: int = 40) -> Obj:
     _part_ports(running)
     objects = [*_policies(dice), *(_node(dice, name) for name in dice.nodes), *workloads]
     objects += storage.objects(dice) if "storage" in topics else []
+    objects += devices.objects(dice) if "devices" in topics else []
     objects += _owners(dice, running) if "owners" in topics else []
 
     def step(number: int) -> Obj:
         if workloads and dice.chance(0.3 if "storage" in topics else 0.85):
             return {"scale": reference_to(dice.choice(workloads))}
-        return {"pod": pods.new_pod(dice, f"pod-{number:02}")} | dice.maybe(0.4, waits=True)
+        pod = pods.new_pod(dice, f"pod-{number:02}")
+        if "devices" in topics:
+            pod["metadata"]["namespace"], pod["spec"]["resourceClaims"] = "default", devices.claims(dice)
+        return {"pod": pod} | dice.maybe(0.4, waits=True)
 
     return {
         "config": configs.config(dice) if "profiles" in topics else None,

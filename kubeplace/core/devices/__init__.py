@@ -13,13 +13,14 @@ from kubeplace.core.devices.claims import (
     extended_claim,
     has_device_plugin,
     has_fresh_claims,
+    served_by_classes,
     wants_devices,
 )
 from kubeplace.core.devices.gaps import device_gaps
 from kubeplace.core.devices.gpus import Gpus
 from kubeplace.core.devices.on_nodes import claims_in_use, slices_for, slices_on, write_assumed_claims
 from kubeplace.core.devices.quota import device_usage, limits_devices, refused_claims
-from kubeplace.core.devices.selectors import words_in
+from kubeplace.core.devices.selectors import relevant, words_in
 from kubeplace.core.devices.shortage import shortage
 from kubeplace.core.devices.slices import Device
-from kubeplace.core.devices.usage import Usage, reserved
+from kubeplace.core.devices.usage import Usage, allocation_from, new_claim, reserved_for

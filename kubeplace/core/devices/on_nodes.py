@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterable
 
 from kubeplace.core.devices.claims import PodClaim, claims_on, classes_by_resource, wants_devices
-from kubeplace.core.devices.usage import Usage, reserved
+from kubeplace.core.devices.usage import Usage
 from kubeplace.core.model import DEVICE_CLASS, RESOURCE_SLICE, Obj, Pod, Store, replaced, users_of
 
 _IDENTITY = re.compile("uuid|serial", re.I)  # attributes whose values no other machine has

@@ -1,13 +1,13 @@
 """The devices that ResourceSlices publish, and those of them that each node can reach."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
-from kubeplace.core.devices.selectors import relevant, verdict
+from kubeplace.core.devices.selectors import verdict
 from kubeplace.core.model import (
     DEVICE_CLASS,
     DEVICE_TAINT_RULE,
@@ -38,20 +38,19 @@ _GATED = {
 }
 
 
-@dataclass(eq=False)
+_NO_COUNTERS: Mapping[Counter, Fraction] = {}
+_UNNAMED = {"name": None, "attributes": None}
+
+
+@dataclass(eq=False, slots=True)
 class Device:
     id: DeviceId
     manifest: Obj  # with the taints of the DeviceTaintRules that select it
-    slice: Obj
+    reach: Obj  # whichever of its slice's spec and its own manifest names its nodes
+    consumes: Mapping[Counter, Fraction]
 
     def __str__(self) -> str:
         return "/".join(self.id)
-
-    @property
-    def reach(self) -> Obj:
-        """Whichever of the slice's spec and the device names the nodes."""
-        spec: Obj = self.slice["spec"]
-        return self.manifest if spec.get("perDeviceNodeSelection") else spec
 
     @property
     def is_shareable(self) -> bool:
@@ -60,10 +59,6 @@ class Device:
     @property
     def taints(self) -> list[Taint]:
         return list(map(Taint.of, self.manifest.get("taints", ())))
-
-    @cached_property
-    def consumes(self) -> dict[Counter, Fraction]:
-        return dict(_counters(self.id[:2], self.manifest.get("consumesCounters", ()), "counterSet"))
 
     def attribute(self, qualified: str) -> tuple[str, object] | None:
         """An attribute's type and value. In the driver's own domain, the slice may give only the bare name."""
@@ -93,28 +88,36 @@ class NodeDevices:
         self.devices = [device for pool in usable for device in pool.devices]
         self.skips_unsound = skips_unsound
         self.related = [device.id for pool in usable for device in pool.all_devices]
-        self._layouts: dict[frozenset[str] | None, bytes] = {}
+        self._columns: dict[str, bytes] = {}
 
     def only(self, device: Device) -> "NodeDevices":
         """The node as if it reached no other device."""
         pools = [pool._replace(devices=[device]) for pool in self.pools if device in pool.devices]
         return NodeDevices(pools, self.skips_unsound)
 
-    def layout(self, words: frozenset[str] | None) -> bytes:
-        """Equal for nodes that no selector with these words can tell apart, so that one search serves them all."""
-        if words not in self._layouts:
-            pools = [
-                [pool.driver, pool.is_incomplete, pool.fault, [str((*key[2:], n)) for key, n in pool.counters.items()]]
-                + [_outline(device, words) for device in pool.all_devices]
-                + [device in pool.devices for device in pool.all_devices if pool.devices is not pool.all_devices]
-                for pool in self.pools
-            ]
-            self._layouts[words] = fingerprint(pools)
-        return self._layouts[words]
+    def layout(self, attributes: Iterable[str]) -> tuple[bytes, ...]:
+        """Equal for nodes that differ only in names and in other attributes, so that one search serves them all."""
+        return self._outline, *map(self._column, attributes)
 
+    @cached_property
+    def _outline(self) -> bytes:
+        parts: list[object] = []
+        for pool in self.pools:
+            parts += (
+                pool.driver,
+                pool.is_incomplete,
+                pool.fault,
+                [str((*key[2:], n)) for key, n in pool.counters.items()],
+            )
+            parts += [device.manifest | _UNNAMED for device in pool.all_devices]
+            parts += [] if pool.devices is pool.all_devices else [device in pool.devices for device in pool.all_devices]
+        return fingerprint(parts)
 
-def _outline(device: Device, words: frozenset[str] | None) -> Obj:
-    return device.manifest | {"name": None, "attributes": relevant(device.manifest.get("attributes", {}), words)}
+    def _column(self, attribute: str) -> bytes:
+        if attribute not in self._columns:
+            values = [each.manifest.get("attributes", {}).get(attribute) for each in self.devices]
+            self._columns[attribute] = fingerprint(values)
+        return self._columns[attribute]
 
 
 class Inventory:
@@ -132,12 +135,23 @@ class Inventory:
             self._by_node.setdefault(each["spec"].get("nodeName"), []).append(each)
             self._by_pool.setdefault(_pool_of(each), []).append(each)
 
+    @cached_property
+    def attributes(self) -> dict[str, None]:
+        """The name of every attribute that some device has."""
+        names: dict[str, None] = {}
+        for each in self._by_pool.values():
+            for device in (device for resource_slice in each for device in resource_slice["spec"].get("devices", ())):
+                names |= device.get("attributes", {})
+        return dict.fromkeys(names)
+
     def on(self, node: Node) -> NodeDevices:
         known = self._known.get(node.name)
         if not known or known[0] is not node.labels:
             near: dict[tuple[str, str], list[Obj]] = {}
             for each in (*self._by_node.get(node.name, ()), *self._by_node.get(None, ())):
-                if any(reaches(holder, node) for holder in (each["spec"], *each["spec"].get("devices", ()))):
+                if reaches(each["spec"], node) or any(
+                    reaches(device, node) for device in each["spec"].get("devices", ())
+                ):
                     near.setdefault(_pool_of(each), []).append(each)
             pools = [pool for key in sorted(near) if (pool := self._pool(key, near[key], node))]
             pools.sort(key=lambda pool: any("bindingConditions" in device.manifest for device in pool.devices))
@@ -153,7 +167,8 @@ class Inventory:
                 return None
             whole = [each for each in self._by_pool[key] if _generation(each) == generation]
         published = [device for each in whole for device in self._devices_of(each)]
-        devices = [device for device in published if reaches(device.reach, node)]
+        is_local = all(each["spec"].get("nodeName") == node.name for each in whole)
+        devices = published if is_local else [device for device in published if reaches(device.reach, node)]
         sets = [entry for each in whole for entry in each["spec"].get("sharedCounters", ())]
         counters = dict(_counters(key, sets, "name")) if "consumesCounters" not in self._dropped else {}
         all_devices = published if counters and len(published) > len(devices) else devices
@@ -161,11 +176,14 @@ class Inventory:
 
     def _devices_of(self, resource_slice: Obj) -> list[Device]:
         if (name := resource_slice["metadata"]["name"]) not in self._devices:
-            pool = _pool_of(resource_slice)
-            self._devices[name] = [
-                Device((*pool, each["name"]), self._as_served(pool, each), resource_slice)
-                for each in resource_slice["spec"].get("devices", ())
-            ]
+            spec, (driver, pool) = resource_slice["spec"], _pool_of(resource_slice)
+            devices = self._devices[name] = []
+            for each in spec.get("devices", ()):
+                if self._rules or not each.keys().isdisjoint(self._dropped):
+                    each = self._as_served((driver, pool), each)
+                sets, reach = each.get("consumesCounters"), each if "perDeviceNodeSelection" in spec else spec
+                consumes = dict(_counters((driver, pool), sets, "counterSet")) if sets else _NO_COUNTERS
+                devices.append(Device((driver, pool, each["name"]), each, reach, consumes))
         return self._devices[name]
 
     def _as_served(self, pool: tuple[str, str], device: Obj) -> Obj:
@@ -173,8 +191,6 @@ class Inventory:
             is_named = all(name in (None, own) for name, own in zip(names, (*pool, device["name"]), strict=True))
             if is_named and all(verdict(expression, pool[0], device) is True for expression in expressions):
                 device = device | {"taints": [*device.get("taints", ()), taint]}
-        if device.keys().isdisjoint(self._dropped):
-            return device
         return {field: value for field, value in device.items() if field not in self._dropped}
 
 
@@ -235,7 +251,7 @@ def _fault(devices: list[Device], counters: dict[Counter, Fraction]) -> str | No
     for device in devices:
         if device.id in seen:
             return f"duplicate device name {device.id[2]}"
-        if "consumesCounters" in device.manifest and (unknown := sorted(device.consumes.keys() - counters.keys())):
+        if device.consumes and (unknown := sorted(device.consumes.keys() - counters.keys())):
             return f"counter {unknown[0][3]} not found in counter set {unknown[0][2]}"
         seen.add(device.id)
     return None

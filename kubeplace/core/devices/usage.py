@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import reduce
+from functools import lru_cache, reduce
 
 from kubeplace.core.devices.allocator import AllocationError, Pick, SearchTooLong, allocate
-from kubeplace.core.devices.claims import ClaimSpec, PodClaim, claims_on, classes_by_resource, wants_devices
+from kubeplace.core.devices.claims import ClaimSpec, claims_on, classes_by_resource, wants_devices
 from kubeplace.core.devices.matching import Share, added
 from kubeplace.core.devices.slices import Device, DeviceId, inventory_of
-from kubeplace.core.model import RESOURCE_CLAIM, Node, Obj, Pod, Store, allocation_of, claim_keys, dig, parse, users_of
+from kubeplace.core.model import RESOURCE_CLAIM, Node, Obj, Pod, Store, claim_keys, dig, parse, users_of
 
 
 class Usage:
@@ -21,12 +21,12 @@ class Usage:
         self._store = store
         self.inventory, self.classes = inventory_of(store), classes_by_resource(store)
         self.in_use: dict[DeviceId, Share | None] = {}
-        self.holders: dict[DeviceId, dict[str, Share | None]] = {}  # by the claim's key
+        self._holders: dict[DeviceId, dict[str, Share | None]] = {}  # by the claim's key
         self.results: dict[str, list[Obj]] = {}  # the devices of each allocated claim, as in its status
         self.assumed_users: dict[str, str] = {}  # the pod of each claim whose allocation is only assumed
-        self.changed: list[DeviceId] = []  # grows with every change
+        self.changed_pools: set[tuple[str, str]] = set()  # for the caller to empty
         for key, claim in store.all(RESOURCE_CLAIM).items():
-            self._hold(key, _results_of(claim))
+            self.hold(key, _results_of(claim))
         specs = {spec for spec in {pod.spec for pod in store.pods.values()} if wants_devices(spec, self.classes)}
         for pod in store.pods.values() if specs else ():
             if pod.occupied_node and pod.spec in specs:
@@ -35,8 +35,8 @@ class Usage:
     def follow(self, pod: Pod, has_come: bool) -> None:
         claims, is_allocated = self._store.all(RESOURCE_CLAIM), False
         for key in claim_keys(pod):
-            if key in claims or key in self.results:
-                self._hold(key, results := _results_of(claims.get(key)))
+            if (claim := claims.get(key)) or key in self.results:
+                self.hold(key, results := _results_of(claim))
                 is_allocated |= results is not None
         if has_come and not is_allocated:
             self._assume(pod)
@@ -51,7 +51,7 @@ class Usage:
     def users(self, device: Device) -> list[str]:
         """The pods that hold a device, or its claim if that has none."""
         users = []
-        for key in self.holders.get(device.id, ()):
+        for key in self._holders.get(device.id, ()):
             names = [user["name"] for user in users_of(self._store.all(RESOURCE_CLAIM).get(key))]
             users += [f"{key.partition('/')[0]}/{name}" for name in names] or [self.assumed_users.get(key, key)]
         return users
@@ -66,29 +66,35 @@ class Usage:
             picks = allocate(specs, devices, self.in_use) if claims else None
             for number, claim in enumerate(claims if picks else ()):
                 mine = (pick for pick in picks or () if pick.claim == number)
-                self._hold(claim.key, [result_of(pick, devices.devices[pick.device]) for pick in mine])
+                self.hold(claim.key, [result_of(pick, devices.devices[pick.device]) for pick in mine])
                 self.assumed_users[claim.key] = pod.key
 
-    def _hold(self, key: str, results: list[Obj] | None) -> None:
+    def hold(self, key: str, results: list[Obj] | None) -> None:
         """Record all the devices that a claim holds now."""
-        if (before := self.results.pop(key, ())) is not results:
-            for result in before:
-                self.holders.get(device := _id_of(result), {}).pop(key, None)
+        before = self.results.get(key, ())
+        if before is results:
+            return
+        for result in before:
+            self._holders.get(device := _id_of(result), {}).pop(key, None)
+            self._add_up(device)
+        for result in results or ():
+            if result.get("adminAccess"):
+                continue
+            shares = self._holders.setdefault(device := _id_of(result), {})
+            if (consumed := result.get("consumedCapacity")) is None:
+                shares[key] = self.in_use[device] = None
+                self.changed_pools.add(device[:2])
+            else:
+                shares[key] = added(shares.get(key) or (), tuple((name, parse(q)) for name, q in consumed.items()))
                 self._add_up(device)
-            for result in results or ():
-                if not result.get("adminAccess"):
-                    shares = self.holders.setdefault(device := _id_of(result), {})
-                    if (consumed := result.get("consumedCapacity")) is None:
-                        shares[key] = None
-                    else:
-                        shares[key] = added(shares.get(key) or (), tuple((n, parse(q)) for n, q in consumed.items()))
-                    self._add_up(device)
-        if results is not None:
+        if results is None:
+            self.results.pop(key, None)
+        else:
             self.results[key] = results
 
     def _add_up(self, device: DeviceId) -> None:
-        self.changed.append(device)
-        if not (shares := self.holders.get(device)):
+        self.changed_pools.add(device[:2])
+        if not (shares := self._holders.get(device)):
             self.in_use.pop(device, None)
         elif None in shares.values():
             self.in_use[device] = None
@@ -109,40 +115,50 @@ def result_of(pick: Pick, device: Device) -> Obj:
     return result
 
 
-def reserved(claim: PodClaim, pod: Pod, node: Node, picks: list[tuple[Pick, Device]]) -> Obj:
-    """The claim's manifest once the pod is bound. `picks` are used if it has no allocation yet."""
-    name, uid = pod.metadata["name"], pod.metadata.get("uid") or pod.key
-    manifest = claim.manifest
-    if not manifest:
-        owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": True}
-        metadata = {"name": claim.key.partition("/")[2], "namespace": pod.cls.namespace, "ownerReferences": [owner]}
-        head = {"apiVersion": "resource.k8s.io/v1", "kind": RESOURCE_CLAIM}
-        manifest = {**head, "metadata": metadata, "spec": claim.spec}
-    users = [user for user in users_of(claim.manifest) if user["name"] != name] if claim.manifest else []
-    users.append({"resource": "pods", "name": name, "uid": uid})
-    allocation = claim.allocation if claim.manifest else None
-    return manifest | {"status": {"allocation": allocation or _allocation(picks, node), "reservedFor": users}}
-
-
-def _allocation(picks: list[tuple[Pick, Device]], node: Node) -> Obj:
-    """The devices, and the nodes that reach all of them."""
+def allocation_from(picks: list[tuple[Pick, Device]], node: Node) -> Obj:
+    """A claim's allocation: its devices, and the nodes that reach all of them."""
     allocation: Obj = {"devices": {"results": [result_of(pick, device) for pick, device in picks]}}
     term: Obj = {}
     for _, device in picks:
         if "nodeName" in (reach := device.reach) or device.manifest.get("bindsToNode"):
-            term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
-            break
+            allocation["nodeSelector"] = _only_on(node.name)
+            return allocation
         for each in dig(reach, "nodeSelector", "nodeSelectorTerms"):
             for part, rules in each.items():
                 term[part] = [*term.get(part, ()), *(rule for rule in rules if rule not in term.get(part, ()))]
-    if term:
-        allocation["nodeSelector"] = {"nodeSelectorTerms": [term]}
-    return allocation
+    return allocation | {"nodeSelector": {"nodeSelectorTerms": [term]}} if term else allocation
+
+
+@lru_cache(maxsize=2**13)
+def _only_on(node: str) -> Obj:
+    return {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
+
+
+def new_claim(key: str, spec: Obj | None, pod: Pod, allocation: Obj) -> Obj:
+    """The claim that is made for a pod, with its allocation."""
+    name, uid = pod.metadata["name"], pod.metadata.get("uid") or pod.key
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": True}
+    return {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": RESOURCE_CLAIM,
+        "metadata": {"name": key.partition("/")[2], "namespace": pod.cls.namespace, "ownerReferences": [owner]},
+        "spec": spec,
+        "status": {"allocation": allocation, "reservedFor": [{"resource": "pods", "name": name, "uid": uid}]},
+    }
+
+
+def reserved_for(claim: Obj, pod: Pod, allocation: Obj) -> Obj:
+    """An existing claim, with its allocation and one more user."""
+    users = [user for user in users_of(claim) if user["name"] != pod.name]
+    users.append({"resource": "pods", "name": pod.name, "uid": pod.metadata.get("uid") or pod.key})
+    return claim | {"status": {"allocation": allocation, "reservedFor": users}}
 
 
 def _results_of(claim: Obj | None) -> list[Obj] | None:
-    allocation = allocation_of(claim)
-    return None if allocation is None else allocation.get("devices", {}).get("results", [])
+    if not claim or (allocation := claim.get("status", {}).get("allocation")) is None:
+        return None
+    results: list[Obj] = allocation.get("devices", {}).get("results", [])
+    return results
 
 
 def _id_of(result: Obj) -> DeviceId:

@@ -97,7 +97,8 @@ def _environment() -> Any:
     for signature, implementation in _LIBRARY.items():  # a signature is like "STRING.find(STRING)"
         receiver, name, arguments = re.findall(r"(?:(\w+)\.)?([\w.]+)\((.*)\)", signature)[0]
         parameters = [getattr(cel.Type, kind) for kind in [receiver, *arguments.split(", ")] if kind]
-        overload = cel.Overload(signature, cel.Type.DYN, parameters, bool(receiver), implementation)
+        result = cel.Type.MAP if name in ("quantity", "semver") else cel.Type.DYN
+        overload = cel.Overload(signature, result, parameters, bool(receiver), implementation)
         overloads.setdefault(name, []).append(overload)
 
     return cel.NewEnv(

@@ -27,7 +27,11 @@ def extended_claim_key(pod: Pod) -> str:
 
 
 def claim_keys(pod: Pod) -> list[str]:
-    return [*(claim_key(pod, entry) for entry in pod.spec.manifest.get("resourceClaims", ())), extended_claim_key(pod)]
+    keys = []
+    for entry in pod.spec.manifest.get("resourceClaims", ()):
+        keys.append(claim_key(pod, entry))
+    keys.append(extended_claim_key(pod))
+    return keys
 
 
 def allocation_of(claim: Obj | None) -> Obj | None:

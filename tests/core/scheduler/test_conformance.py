@@ -16,7 +16,7 @@ def found_in(recording):
 
 
 @pytest.mark.kubernetes
-@pytest.mark.parametrize(("theme", "seed"), [("workloads", 100), ("mixed", 100)])
+@pytest.mark.parametrize(("theme", "seed"), [("workloads", 100), ("mixed", 100), ("devices", 100)])
 def test_a_seeded_round_agrees_with_the_real_scheduler(theme, seed, unavailable):
     try:
         recording = record(scenario(theme, seed, steps=15))

@@ -1,6 +1,7 @@
 """The devices in use, and what a set of claims would get on each node. A binding redoes only the nodes it affects."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from itertools import repeat
 from typing import TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ from kubeplace.core.devices import (
     limits_devices,
     may_raise,
     refused_claims,
+    relevant,
     wants_devices,
     words_in,
 )
@@ -41,7 +43,7 @@ def nodes_with_plugin(state: State, resource: str) -> Mask:
 
 
 class DeviceState:
-    """Follows the pods, and keeps for each node a value that is equal wherever the same devices are in use."""
+    """Follows the pods, and keeps for each node a number that is equal wherever the same devices are in use."""
 
     def __init__(self, state: State) -> None:
         self._state, self.usage = state, Usage(state.store)
@@ -50,11 +52,15 @@ class DeviceState:
         for row, node in enumerate(self.nodes):
             for pool in node.pools:
                 self._rows.setdefault((pool.driver, pool.name), []).append(row)
+        unsound = [node.skips_unsound and any(pool.fault for pool in node.pools) for node in self.nodes]
+        self.with_invalid_pool: Mask = np.array(unsound, dtype=bool) if any(unsound) else state.table.nowhere
+        self._use_codes: dict[Hashable, int] = {}
         self.use = [self._use_of(row) for row in range(len(self.nodes))]
         self.changed_rows: list[int] = []  # grows with every change
+        self.reserved_for: str | None = None  # the pod that is about to be bound, whose claims `usage` already has
         self._arrivals = 0
         self._refused: dict[str, tuple[int, dict[str, str]]] = {}
-        self.usage.changed.clear()
+        self.usage.changed_pools.clear()
         state.follow([tags.EVERY_POD], self._pod_moved)
 
     def refused_by_quota(self, namespace: str, quotas: dict[str, Amounts]) -> dict[str, str]:
@@ -67,17 +73,17 @@ class DeviceState:
     def _pod_moved(self, pod: Pod, row: int, sign: int) -> None:
         usage = self.usage
         self._arrivals += sign > 0
-        if wants_devices(pod.spec, usage.classes):
+        if pod.key is not self.reserved_for and wants_devices(pod.spec, usage.classes):
             usage.follow(pod, sign > 0)
-            for pool in {device[:2] for device in usage.changed}:
-                for each in self._rows.get(pool, ()):
-                    self.use[each] = self._use_of(each)
-                    self.changed_rows.append(each)
-            usage.changed.clear()
+        self.reserved_for = None
+        while usage.changed_pools:
+            for each in self._rows.get(usage.changed_pools.pop(), ()):
+                self.use[each] = self._use_of(each)
+                self.changed_rows.append(each)
 
-    def _use_of(self, row: int) -> Hashable:
-        in_use = self.usage.in_use
-        return tuple([in_use.get(device, False) for device in self.nodes[row].related])
+    def _use_of(self, row: int) -> int:
+        use = tuple(map(self.usage.in_use.get, self.nodes[row].related, repeat(False)))
+        return self._use_codes.setdefault(use, len(self._use_codes))
 
 
 device_state = cached_on_state(DeviceState)
@@ -100,19 +106,20 @@ class Allocations:
         )
         if words is not None:
             words |= {each.attribute.rpartition("/")[2] for claim in claims for each in claim.constraints}
-        first_rows: dict[bytes, int] = {}
-        self._layouts = [first_rows.setdefault(node.layout(words), i) for i, node in enumerate(self._devices.nodes)]
-        self.may_raise = any(may_raise(claims, self._devices.nodes[row]) for row in first_rows.values())
+        self._layouts = _layouts(state, tuple(relevant(self._devices.usage.inventory.attributes, words)))
+        self.may_raise = any(may_raise(claims, self._devices.nodes[row]) for row in set(self._layouts))
+        self.gave_up = False
         self._known: dict[Hashable, tuple[Outcome, bool, int]] = {}
         self.outcomes: list[Outcome] = [None] * len(self._layouts)
         self.failing: Mask = state.table.everywhere(False)
         self.ranks: Ints = np.zeros(len(self._layouts), dtype=np.int64)
+        self._cells = self.failing.data, self.ranks.data  # single cells are faster to write through a memoryview
         self._seen = len(self._devices.changed_rows)
-        self._update(list(range(len(self._layouts))))
+        self._update(range(len(self._layouts)))
 
     def refreshed(self) -> "Allocations":
         if self._seen != len(changed := self._devices.changed_rows):
-            self._update(list(set(changed[self._seen :])))
+            self._update(changed[self._seen :])
             self._seen = len(changed)
         return self
 
@@ -122,17 +129,26 @@ class Allocations:
         except (AllocationError, SearchTooLong) as error:
             return error
 
-    def _update(self, rows: list[int]) -> None:
+    def _update(self, rows: Iterable[int]) -> None:
+        layouts, use, known, failing, ranks = self._layouts, self._devices.use, self._known, *self._cells
         for row in rows:
-            if (known := self._known.get(key := (self._layouts[row], self._devices.use[row]))) is None:
-                outcome = self.search(row)
-                picks = outcome if isinstance(outcome, list) else []
-                ranks = (
-                    rank(claim, {pick.request.name for pick in picks if pick.claim == number})
-                    for number, claim in enumerate(self.claims)
-                )
-                known = self._known[key] = outcome, picks is not outcome, sum(ranks)
-            self.outcomes[row], self.failing[row], self.ranks[row] = known
+            if (found := known.get(key := (layouts[row], use[row]))) is None:
+                found = known[key] = self._judged(self.search(row))
+            self.outcomes[row], failing[row], ranks[row] = found
+
+    def _judged(self, outcome: Outcome) -> tuple[Outcome, bool, int]:
+        self.gave_up |= isinstance(outcome, SearchTooLong)
+        if not isinstance(outcome, list):
+            return outcome, True, 0
+        chosen = [{pick.request.name for pick in outcome if pick.claim == number} for number in range(len(self.claims))]
+        return outcome, False, sum(map(rank, self.claims, chosen))
+
+
+@cached_on_state
+def _layouts(state: State, attributes: tuple[str, ...]) -> list[int]:
+    """For each node, the first row whose devices differ from its own only in names and in other attributes."""
+    first_rows: dict[Hashable, int] = {}
+    return [first_rows.setdefault(node.layout(attributes), row) for row, node in enumerate(device_state(state).nodes)]
 
 
 allocations_for = cached_on_state(Allocations)

@@ -8,15 +8,28 @@ from kubeplace.core.devices import (
     Device,
     Pick,
     PodClaim,
-    SearchTooLong,
+    allocation_from,
     claims_of,
-    claims_on,
     extended_claim,
-    reserved,
+    new_claim,
+    reserved_for,
+    served_by_classes,
     shortage,
     wants_devices,
 )
-from kubeplace.core.model import Obj, Pod, abridged, dig, is_stored, node_terms, tags, users_of
+from kubeplace.core.model import (
+    RESOURCE_CLAIM,
+    Obj,
+    Pod,
+    abridged,
+    claim_key,
+    dig,
+    extended_claim_key,
+    is_stored,
+    node_terms,
+    tags,
+    users_of,
+)
 from kubeplace.core.scheduler.cache.devices import (
     Allocations,
     allocations_for,
@@ -67,14 +80,14 @@ class DynamicResources(FrameworkPlugin):
         self.refusal = next(self._refusals(claims, specs), None)
         if self.refusal:
             return
-        self._groups = [(nodes, allocations_for(self.state, specs + more)) for nodes, more in self._extended_claims()]
+        self._resources = [resource for resource in self.spec.demand if resource in device_classes(self.state)]
+        groups = [(nodes, allocations_for(self.state, specs + more)) for nodes, more in self._extended_claims()]
+        (_, self._allocations), *self._other_groups = groups
         self.failures = [_INVALID_POOL, _NO_DEVICES, _ELSEWHERE]
-        self.may_raise = any(allocations.may_raise for _, allocations in self._groups)
-        self._elsewhere = self._invalid = self.table.nowhere
+        self.may_raise = any(allocations.may_raise for _, allocations in groups)
+        self._elsewhere, self._invalid = self.table.nowhere, self._devices.with_invalid_pool
         for claim in self._allocated:
             self._elsewhere = self._elsewhere | ~self._reach(claim)
-        if any(node.skips_unsound and pool.fault for node in self._devices.nodes for pool in node.pools):
-            self._invalid = np.array([any(pool.fault for pool in node.pools) for node in self._devices.nodes])
         self._allocated_rank = sum(map(self._rank_of, self._allocated))
         has_ranks = self._allocated_rank or any("/" in each.name for spec in specs for each in spec.alternatives)
         self.scores = bool(has_ranks) and store.version.scores_device_alternatives
@@ -83,8 +96,8 @@ class DynamicResources(FrameworkPlugin):
             self.caching = PER_CLASS
 
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
-        failing = self._groups[0][1].refreshed().failing
-        for nodes, allocations in self._groups[1:]:
+        failing = self._allocations.refreshed().failing
+        for nodes, allocations in self._other_groups:
             failing = np.where(nodes, allocations.refreshed().failing, failing)
         if self._invalid is self.table.nowhere:
             return [self._invalid, failing, self._elsewhere]
@@ -103,8 +116,9 @@ class DynamicResources(FrameworkPlugin):
 
     def gave_up(self) -> bool:
         """Whether some node failed only because it has too many combinations of devices to try."""
-        outcomes = (self._allocations_on(row).outcomes[row] for row in range(len(self.table)) if self.failures)
-        return any(isinstance(outcome, SearchTooLong) for outcome in outcomes)
+        return any(
+            each.refreshed().gave_up for each in (self._allocations, *(other for _, other in self._other_groups))
+        )
 
     def describe(self, failure: int, row: int) -> list[str]:
         if self.failures[failure] is not _ELSEWHERE:
@@ -117,7 +131,7 @@ class DynamicResources(FrameworkPlugin):
         return found
 
     def score(self, feasible: Feasible) -> Ints | int:
-        return scaled_to_top(self._groups[0][1].refreshed().ranks + self._allocated_rank, feasible)
+        return scaled_to_top(self._allocations.refreshed().ranks + self._allocated_rank, feasible)
 
     def picks_on(self, row: int) -> list[tuple[PodClaim, Pick, Device]]:
         """The devices that the pod's unallocated claims would get on a node."""
@@ -125,10 +139,18 @@ class DynamicResources(FrameworkPlugin):
         return [(claims[pick.claim], pick, device) for pick, device in self._picks_on(row)]
 
     def reserve(self, pod: Pod, row: int) -> None:
-        store, node, picks, number = self.state.store, self.table.nodes[row], self._picks_on(row), 0
-        for claim in claims_on(store, pod, node, self._devices.usage.classes):
-            store.put(reserved(claim, pod, node, [each for each in picks if each[0].claim == number]))
-            number += not (claim.entry and claim.allocation is not None)
+        store, node, picks = self.state.store, self.table.nodes[row], self._picks_on(row)
+        for claim in self._allocated:
+            store.put(reserved_for(claim.manifest or {}, pod, claim.allocation or {}))
+        usage, claims = self._devices.usage, [(claim_key(pod, claim.entry), claim.spec) for claim in self._new]
+        if self._resources and (served := served_by_classes(store, pod.spec, node, usage.classes)):
+            claims.append((extended_claim_key(pod), extended_claim(store, pod, served).spec))
+        for number, (key, spec) in enumerate(claims):
+            mine = picks if len(claims) == 1 else [each for each in picks if each[0].claim == number]
+            allocation, made = allocation_from(mine, node), store.all(RESOURCE_CLAIM).get(key)
+            store.put(reserved_for(made, pod, allocation) if made else new_claim(key, spec, pod, allocation))
+            usage.hold(key, allocation["devices"]["results"])
+        self._devices.reserved_for = pod.key
 
     def idle_claim(self, nodes: Mask) -> Obj | None:
         """An allocated claim that has no user and keeps the pod off one of the nodes. PostFilter frees it."""
@@ -171,7 +193,7 @@ class DynamicResources(FrameworkPlugin):
     def _extended_claims(self) -> Iterator[tuple[Mask, tuple[ClaimSpec, ...]]]:
         """Group the nodes by the extended resources that they leave to a class, and give each group its claim."""
         classes, store = device_classes(self.state), self.state.store
-        resources = [resource for resource in self.spec.demand if resource in classes]
+        resources = self._resources
         groups = sum(
             (~nodes_with_plugin(self.state, each) << i for i, each in enumerate(resources)), self.table.nowhere
         )
@@ -181,10 +203,10 @@ class DynamicResources(FrameworkPlugin):
             yield groups == group, (spec,) if served else ()
 
     def _allocations_on(self, row: int) -> Allocations:
-        for nodes, allocations in self._groups[1:]:
+        for nodes, allocations in self._other_groups:
             if nodes[row]:
                 return allocations.refreshed()
-        return self._groups[0][1].refreshed()
+        return self._allocations.refreshed()
 
     def _claims_on(self, row: int) -> list[PodClaim]:
         return [*self._new, extended_claim(self.state.store, self.pod, {})]
