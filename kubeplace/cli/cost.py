@@ -36,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     data = table._as_data()
     if arguments.json:
         common.show_json(data | {"cluster_notes": cluster.notes})
+    elif arguments.markdown:
+        common.show(table._document().markdown())
     else:
-        document = table._document()
-        common.show(document.markdown() if arguments.markdown else common.with_notes(document.text(None), cluster))
+        common.show(common.with_notes(table._document(len(table)).text(None), cluster))
     return EXIT_CODES[data["verdict"]]

@@ -57,7 +57,8 @@ def read_prices(sources: Tables) -> tuple[PriceList, list[Note]]:
             own, _, remarks = read_price_table(source())
             prices, notes = merged_prices(prices, own), notes + remarks
     if not prices:
-        raise InputError("No price was given. Give a table with `name`, and `price` or `spot_price`, for an hour.")
+        problem = "No price was given. Give a table with `name`, and `price` or `spot_price`, for an hour."
+        raise InputError(" ".join([problem, *notes]))
     return prices, notes
 
 

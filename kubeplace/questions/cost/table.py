@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from kubeplace.core.display import BLUE, ORANGE, TEAL, Bar, Document, Section, bar_chart, chart_image, money, plain
-from kubeplace.core.display.frames import AnswerTable
+from kubeplace.core.display.frames import MAX_ROWS_SHOWN, AnswerTable
 from kubeplace.core.model import counted, listed, verdict_of
 from kubeplace.questions.cost.cost import HOURS_PER_MONTH, IDLE, NO_PRICE, NONE, PARTS
 from kubeplace.questions.cost.shares import METHOD
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import altair as alt
 
 _MAX_BARS = 12
+_DECIMALS = dict.fromkeys(("per_hour", *PARTS), 3) | {"per_month": 2}
 
 
 class CostTable(AnswerTable):
@@ -35,21 +36,15 @@ class CostTable(AnswerTable):
 
     def chart(self) -> "alt.FacetChart":
         """A bar for each of the dearest rows, for the rest together and for the idle part, split by resource."""
-        names, known = self.iloc[:, 0], self["per_hour"].notna()
-        payers = self[known & (names != IDLE)]
-        shown = len(payers) if len(payers) <= _MAX_BARS + 1 else _MAX_BARS
-        groups = [(payers.iloc[i, 0], payers.iloc[[i]]) for i in range(shown)]
-        groups += [(f"{len(payers) - shown:,} others", payers.iloc[shown:]), (IDLE, self[known & (names == IDLE)])]
         panel = f"Cost a month, by {self.columns[0]}"
         bars = [
             Bar(
                 panel,
-                str(name),
-                {part: rows[column].sum() * HOURS_PER_MONTH for column, part in PARTS.items()},
-                f"{rows['per_month'].sum():,.0f} ({self._share(rows['per_hour'].sum())})",
+                str(row[self.columns[0]]),
+                {part: row[column] * HOURS_PER_MONTH for column, part in PARTS.items()},
+                f"{row['per_month']:,.0f} ({self._share(row['per_hour'])})",
             )
-            for name, rows in groups
-            if len(rows)
+            for row in self._condensed(_MAX_BARS).dropna().to_dict("records")
         ]
         if self.unpriced:
             bars.append(Bar(panel, NO_PRICE, {"CPU": 0}, counted(len(self.unpriced), "node")))
@@ -79,8 +74,18 @@ class CostTable(AnswerTable):
         share = per_hour / total if (total := self["per_hour"].sum()) else 0
         return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
-    def _document(self) -> Document:
-        rows = pd.DataFrame(self).round(dict.fromkeys(("per_hour", *PARTS), 3) | {"per_month": 2})
+    def _condensed(self, limit: int) -> pd.DataFrame:
+        """The first `limit` payers, one row for all others, and the idle part. It still adds up to the bill."""
+        rows, by = pd.DataFrame(self), self.columns[0]
+        is_payer = ~rows[by].isin([IDLE, NO_PRICE])
+        if len(rest := rows[is_payer].iloc[limit:]) < 2:
+            return rows
+        others = {by: f"({len(rest):,} others)"} | {name: rest[name].sum(min_count=1) for name in self._needs}
+        return pd.concat([rows[is_payer].iloc[:limit], pd.DataFrame([others]), rows[~is_payer]], ignore_index=True)
+
+    def _document(self, limit: int = MAX_ROWS_SHOWN) -> Document:
+        rows = self._condensed(limit)
+        rows = rows.assign(**{name: rows[name].map(f"{{:,.{n}f}}".format, "ignore") for name, n in _DECIMALS.items()})
         finding = self._finding()
         sections = [
             Section("Not counted", self.unchecked),
@@ -94,6 +99,9 @@ class CostTable(AnswerTable):
         totals = {name: plain(float(self[name].sum(min_count=1))) for name in ("per_hour", "per_month")}
         doubts = {"unpriced": self.unpriced, "unchecked": self.unchecked}
         return {"verdict": verdict_of([], self.unchecked), **totals, **doubts, "method": METHOD, "rows": plain(self)}
+
+    def _has_original_shape(self) -> bool:
+        return super()._has_original_shape() and list(self.columns[1:]) == list(self._needs)
 
     def __repr__(self) -> str:
         return self._document().text() if self._has_original_shape() else super().__repr__()

@@ -1,8 +1,9 @@
 """The chart that compares today's fleet with a planned one."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kubeplace.core.display import GREY, SERIES, Bar, bar_chart
+from kubeplace.core.display import GREY, PALE_BLUE, SERIES, TEXT_COLOUR, Bar, bar_chart
 from kubeplace.core.model import short_names
 
 if TYPE_CHECKING:
@@ -11,13 +12,16 @@ if TYPE_CHECKING:
 
 _OTHER = "other types"
 _LONGEST_LABEL = 28
+_SAVING_COLOURS = {"price left": PALE_BLUE, "saved": "#46af6e", "added": TEXT_COLOUR}
 
 
-def fleet_chart(today: "pd.DataFrame", plan: "pd.DataFrame", title: str, bound: float | None) -> "alt.FacetChart":
+def fleet_chart(
+    today: "pd.DataFrame", plan: "pd.DataFrame", title: str, bound: float | None, savings: "pd.DataFrame"
+) -> "alt.FacetChart":
     """Draw a panel for each measure, with a bar for each fleet, stacked by instance type.
 
     Each table has a row per node. A tick marks what the pods request, and `bound` on the plan's price. `bound` is None
-    for a plan without prices.
+    for a plan without prices. The first panel has the `savings`, if there are any.
     """
     import pandas as pd
 
@@ -34,7 +38,8 @@ def fleet_chart(today: "pd.DataFrame", plan: "pd.DataFrame", title: str, bound: 
     colours = dict(zip(names.values(), SERIES, strict=False))
     if (fleets["type"] == _OTHER).any():
         colours[_OTHER] = GREY
-    bars = []
+    bars = list(_saving_bars(savings))
+    colours |= {part: colour for part, colour in _SAVING_COLOURS.items() if any(bar.parts.get(part) for bar in bars)}
     for measure, column in measures.items():
         for fleet in ("today", "plan"):
             nodes = fleets[fleets["fleet"] == fleet]
@@ -47,4 +52,20 @@ def fleet_chart(today: "pd.DataFrame", plan: "pd.DataFrame", title: str, bound: 
             text = f"{totals.sum():,.{2 if column == 'price' else 0}f}"
             bars.append(Bar(measure, fleet, {name: totals[name] for name in colours if name in totals}, text, tick))
     subtitle = f"A tick marks what the pods request{'' if bound is None else ', and the lower bound on the price'}."
-    return bar_chart(bars, title, colours, subtitle=subtitle, columns=2)
+    chart: alt.FacetChart = bar_chart(bars, title, colours, subtitle=subtitle, columns=2)
+    return chart.resolve_scale(x="independent", y="independent") if len(savings) else chart
+
+
+def _saving_bars(savings: "pd.DataFrame") -> Iterator[Bar]:
+    """For each cause, the price that is left after it, and the part that it saved or added."""
+    for row in savings.to_dict("records"):
+        saved, added = max(row["saving"], 0), max(-row["saving"], 0)
+        parts = {"price left": row["price"] - added, "saved": saved, "added": added}
+        share = f" ({-row['share']:+.0%})" if abs(row["share"]) >= 0.005 else ""
+        text = f"{-row['saving']:+,.2f}{share}" if row["saving"] else "0"
+        yield Bar(
+            "Change an hour, by cause",
+            row["cause"],
+            {part: n for part, n in parts.items() if n or part == "price left"},
+            text,
+        )

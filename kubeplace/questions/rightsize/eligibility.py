@@ -196,3 +196,15 @@ def architectures_named(pod: Pod) -> set[str]:
     requirements = (*rules.selector.requirements, *(rule for term in terms for rule in term.on_labels))
     named = {value for rule in requirements if rule.key in keys and rule.operator == "In" for value in rule.values}
     return named | {toleration.value or "" for toleration in pod.spec.tolerations if toleration.key in keys}
+
+
+def moved_to_spot(today: Store, after: Store, pod: Pod) -> bool:
+    """Whether the pod, which has a node in `after`, is on spot there and not today."""
+    old = today.nodes.get(today.pods[pod.key].node or "")
+    return is_spot(after.nodes[pod.node or ""]) and not (old and is_spot(old))
+
+
+def moved_to_other_arch(today: Store, after: Store, pod: Pod) -> bool:
+    """Whether its node in `after` has an architecture that it neither runs on today nor names."""
+    old, arch = today.nodes.get(today.pods[pod.key].node or ""), arch_of(after.nodes[pod.node or ""])
+    return arch != (arch_of(old) if old else "amd64") and arch not in architectures_named(pod)

@@ -1,19 +1,31 @@
 """The result of `rightsize`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from kubeplace.core.cluster import Cluster, frame, is_spot, node_table, store_of, type_name
-from kubeplace.core.display import Document, Result, Section, chart_image, plain
-from kubeplace.core.model import ON_DEMAND, SPOT, abridged, counted
+from kubeplace.core.cluster import (
+    Cluster,
+    capacity_type_of,
+    frame,
+    node_price,
+    node_table,
+    price_list,
+    store_of,
+    type_name,
+)
+from kubeplace.core.display import Document, Result, Section, chart_image, money, plain
+from kubeplace.core.model import InstanceType, Store, abridged, counted
+from kubeplace.errors import InputError
 from kubeplace.questions.rightsize.chart import fleet_chart
 
 if TYPE_CHECKING:
     import altair as alt
     import pandas as pd
+
+    from kubeplace.questions.rightsize.savings import Breakdown
 
 Prices = dict[str, float | None]  # the hourly price of each node
 
@@ -71,11 +83,13 @@ class FleetPlan(Result):
     _survive: str | None
     _never_scheduled: int  # of `scheduler_pending`, those that more nodes would not help
     _packed: "FleetPlan | None" = None
+    _breakdown: "Breakdown | None" = None
+    _has_trimmed_requests: bool = False
     _trims: tuple[tuple[Any, ...], ...] = ()
 
     _exported = (
         *("summary", "price", "today_price", "saving", "lower_bound", "gap", "scheduler_pending", "extra_nodes"),
-        *("notes", "types", "nodes", "unplaced", "at_risk", "over_requested", "trimmed"),
+        *("notes", "savings", "types", "nodes", "unplaced", "at_risk", "over_requested", "trimmed"),
     )
 
     def __post_init__(self) -> None:
@@ -108,6 +122,46 @@ class FleetPlan(Result):
         """The hourly saving: `today_price` minus `price`."""
         return None if self.price is None or self.today_price is None else self.today_price - self.price
 
+    @cached_property
+    def savings(self) -> "pd.DataFrame":
+        """A row per `cause`: its hourly `saving`, its `share` of today's price, and the `price` and `nodes` after it.
+
+        The rows add up to `saving`, and there are none without it. The first use may take up to three more searches.
+        """
+        rows, before = [], self.today_price or 0
+        for cause, (store, price) in self._fleets().items():
+            saving, before = round(before - price, 9), price
+            rows.append((cause, saving, saving / (self.today_price or math.nan), price, len(store.nodes)))
+        return frame(rows, cause="string", saving="float64", share="float64", price="float64", nodes="int64")
+
+    def after(self, cause: str) -> Cluster:
+        """The cluster on the fleet behind a row of `savings`.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> nodes = [{"name": "big", "count": 3, "cpu": 16, "memory": "64Gi", "price": 0.8}]
+        >>> today = kp.from_frames(nodes, [{"name": "web", "cpu": 1, "memory": "2Gi", "node": "big-2"}])
+        >>> list(kp.rightsize(today).after("idle nodes").nodes["node"])
+        ['big-2']
+        """
+        if cause not in (fleets := self._fleets()):
+            raise InputError(f"The plan's savings have no cause {cause!r}. They have {', '.join(fleets) or 'none'}.")
+        return Cluster(fleets[cause][0])
+
+    def _fleets(self) -> dict[str, tuple[Store, float]]:
+        if self._breakdown is None:
+            return {}
+        fleets = {cause: (fleet.store, fleet.price) for cause, fleet in self._breakdown.fleets.items()}
+        if self._has_trimmed_requests:
+            fleets["requests"] = store_of(self.packed.cluster), _cost(self.packed)
+        last = "scheduler" if self._packed is not None else next(reversed(fleets))
+        return fleets | {last: (store_of(self.cluster), _cost(self))}
+
     @property
     def summary(self) -> str:
         """The outcome in a sentence."""
@@ -116,12 +170,12 @@ class FleetPlan(Result):
         pods = f"{placed:,} of {counted(len(store.pods), 'pod')}" if self._unplaced else counted(placed, "pod")
         text = f"{counted(len(store.nodes), 'node holds', 'nodes hold')} {pods}"
         if self.price is not None:
-            text += f" for {_money(self.price)} an hour"
+            text += f" for {money(self.price)} an hour"
         if self.price is not None and self.today_price and not self._unplaced:
             change = self.price / self.today_price - 1
             direction = "less" if change < 0 else "more"
             than = "about the same as" if abs(change) < 0.005 else f"{abs(change):.0%} {direction} than"
-            text += f", {than} today's {_money(self.today_price)}"
+            text += f", {than} today's {money(self.today_price)}"
         elif today:
             text += f", against {counted(today, 'node')} today"
         return "; ".join([text, *self._caveats()]) + "."
@@ -138,7 +192,7 @@ class FleetPlan(Result):
         fleets = ((self._today, self._today_prices), (self.cluster, self._prices))
         for column, (cluster, prices) in enumerate(fleets):
             for node in store_of(cluster).nodes.values():
-                row = counts.setdefault((type_name(node), SPOT if is_spot(node) else ON_DEMAND), [0, 0, None])
+                row = counts.setdefault((type_name(node), capacity_type_of(node)), [0, 0, None])
                 row[column] += 1
                 row[2] = row[2] if prices[node.name] is None else prices[node.name]
         rows = [(*kind, *counts[kind]) for kind in sorted(counts, key=lambda kind: (-counts[kind][1], kind))]
@@ -163,7 +217,7 @@ class FleetPlan(Result):
         return frame(self._trims, **_TRIM_COLUMNS)
 
     def chart(self) -> "alt.FacetChart":
-        """Today against the plan: price, nodes, CPU and memory, by instance type.
+        """Today against the plan: price, nodes, CPU and memory by instance type, and the saving by cause.
 
         Returns
         -------
@@ -178,7 +232,7 @@ class FleetPlan(Result):
         if self.today_price is None:
             today["price"] = math.nan
         bound = None if self.price is None else self.lower_bound
-        return fleet_chart(today, self.nodes, "Today against the plan", bound)
+        return fleet_chart(today, self.nodes, "Today against the plan", bound, self.savings)
 
     def _document(self) -> Document:
         sections = [
@@ -207,20 +261,23 @@ class FleetPlan(Result):
         elif self.price is None:
             yield f"No fleet has fewer than {counted(int(self.lower_bound), 'node')}."
         else:
-            yield f"No fleet costs less than {_money(self.lower_bound)}, and this one is {self.gap:.1%} above that."
+            yield f"No fleet costs less than {money(self.lower_bound)}, and this one is {self.gap:.1%} above that."
+        if causes := [row for row in self.savings.to_dict("records") if abs(row["share"]) >= 0.005]:
+            parts = ", ".join(f"{row['cause']} {-row['share']:+.0%}" for row in causes)
+            yield f"The change from today's price, by cause: {parts}."
         if self._survive and not self._at_risk:
             yield f"After the loss of any one {self._survive}, the scheduler finds a node for each of its pods."
         yield self._scheduler_finding()
         if self.trimmed is not None:
             less = _cost(self) - _cost(self.trimmed)
-            saving = counted(round(less), "more node") if self.price is None else f"another {_money(less)} an hour"
+            saving = counted(round(less), "more node") if self.price is None else f"another {money(less)} an hour"
             workloads = counted(len({trim[0] for trim in self._trims}), "workload")
             yield f"Trimming the requests of {workloads} would save {saving if less > 1e-9 else 'nothing'}."
 
     def _scheduler_finding(self) -> str:
         if self._packed is not None and not self.scheduler_pending:
             tight = counted(len(store_of(self._packed.cluster).nodes), "node")
-            price = "" if self._packed.price is None else f" for {_money(self._packed.price)}"
+            price = "" if self._packed.price is None else f" for {money(self._packed.price)}"
             packing = f"One that packs its nodes may need only {tight}{price}: see .packed."
             return f"The cluster's own scheduler fills this fleet. {packing}"
         if not self.scheduler_pending:
@@ -240,7 +297,11 @@ class FleetPlan(Result):
         for resource, unit, size in (("cpu", "CPU", 1), ("memory", "GiB", 2**30)):
             for part in ("requested", "used", "trimmed"):
                 shown[f"{unit} {part}"] = (trims[f"{resource}_{part}"] / size).round(2)
-        tables = {"Nodes": self.types.dropna(axis="columns", how="all"), "Over-requested, for each pod": shown}
+        tables = {
+            "Saving an hour, by cause": self.savings.round(3),
+            "Nodes": self.types.dropna(axis="columns", how="all"),
+            "Over-requested, for each pod": shown,
+        }
         return {title: table for title, table in tables.items() if len(table)}
 
     def _pod_table(self, texts: dict[str, str], column: str) -> "pd.DataFrame":
@@ -253,13 +314,18 @@ def _cost(plan: FleetPlan) -> float:
     return len(store_of(plan.cluster).nodes) if plan.price is None else plan.price
 
 
-def _money(price: float) -> str:
-    return f"{price:,.{2 if price >= 10 else 3}f}"
+def prices_in(store: Store, types: list[InstanceType]) -> Prices:
+    given = price_list(types)
+    return {name: node_price(node, store, given) for name, node in store.nodes.items()}
+
+
+def total(prices: Iterable[float | None]) -> float:
+    return round(math.fsum(price or 0 for price in prices), 9)
 
 
 def _node_table(cluster: Cluster, prices: Prices) -> "pd.DataFrame":
     store = store_of(cluster)
-    rows = ((type_name(n), SPOT if is_spot(n) else ON_DEMAND, prices[n.name]) for n in store.nodes.values())
+    rows = ((type_name(n), capacity_type_of(n), prices[n.name]) for n in store.nodes.values())
     bought, table = frame(rows, instance_type="string", capacity_type="string", price="float64"), node_table(store)
     return table[["node"]].join(bought).join(table.drop(columns="node"))
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from kubeplace.core.cluster import is_spot, unchecked_in_cluster
+from kubeplace.core.cluster import unchecked_in_cluster
 from kubeplace.core.model import ARCH, CPU, HOSTNAME, MEMORY, Pod, Store, amounts, counted, dig, listed, readable
 from kubeplace.core.scheduler import Scheduler
-from kubeplace.questions.rightsize.eligibility import arch_of, architectures_named
+from kubeplace.questions.rightsize.eligibility import arch_of, moved_to_other_arch, moved_to_spot
 from kubeplace.questions.rightsize.search import FleetSearch, Goal
 from kubeplace.questions.rightsize.trials import ZONE
 from kubeplace.questions.rightsize.usage import UsageAnalysis
@@ -81,17 +81,12 @@ def remarks_on_usage(usage: UsageAnalysis) -> Iterator[str]:
 
 def _remarks_on_moves(today: Store, after: Store, placed: list[Pod]) -> Iterator[str]:
     moved: dict[str, list[Pod]] = {}
-    to_spot = []
     for pod in placed:
-        old, new = today.nodes.get(today.pods[pod.key].node or ""), after.nodes[pod.node or ""]
-        arch = arch_of(new)
-        if arch != (arch_of(old) if old else "amd64") and arch not in architectures_named(pod):
-            moved.setdefault(arch, []).append(pod)
-        if is_spot(new) and not (old and is_spot(old)):
-            to_spot.append(pod)
+        if moved_to_other_arch(today, after, pod):
+            moved.setdefault(arch_of(after.nodes[pod.node or ""]), []).append(pod)
     for arch, pods in moved.items():
         yield f"The plan moves {_pods(pods)} to {arch}. A pod without such an image needs a selector on {ARCH}."
-    if to_spot:
+    if to_spot := [pod for pod in placed if moved_to_spot(today, after, pod)]:
         yield f"The plan moves {_pods(to_spot)} to spot nodes, which the cloud may take back."
 
 

@@ -1,26 +1,16 @@
 """The `rightsize` function, which checks its arguments, runs the search and builds the result."""
 
 import math
-from collections.abc import Iterable
 from importlib.util import find_spec
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from kubeplace.core.cluster import (
-    Cluster,
-    Tables,
-    instance_types_in,
-    node_price,
-    price_list,
-    read_instance_types,
-    store_of,
-    with_known_prices,
-)
+from kubeplace.core.cluster import Cluster, Tables, instance_types_in, read_instance_types, store_of, with_known_prices
 from kubeplace.core.io import Config, Table, read_config
 from kubeplace.core.model import CPU, MEMORY, InstanceType, Note, Store, abridged, as_text, gc_paused, listed, progress
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.errors import InputError, KubeplaceError
-from kubeplace.questions.rightsize.fleet_plan import FleetPlan, Prices
+from kubeplace.questions.rightsize.fleet_plan import FleetPlan, prices_in, total
 from kubeplace.questions.rightsize.usage import Trim, UsageAnalysis, analyse_usage, read_usage, with_trimmed
 
 if TYPE_CHECKING:
@@ -53,7 +43,7 @@ def rightsize(
         Left unchanged. Its Pending pods get a node too.
     instance_types : DataFrame, path or open file, optional
         A table with `name`, `cpu`, `memory` and more, or the JSON of ``aws ec2 describe-instance-types``. By default,
-        the types of the cluster's own nodes.
+        the types of the cluster's own nodes. A list of several may add a table of prices to that JSON.
     usage : DataFrame, path, open file or text, optional
         A table with `pod`, `cpu` and `memory`, the output of ``kubectl top pods -A``, or PodMetrics.
     config : path, dict or Profile, optional
@@ -117,6 +107,8 @@ def rightsize(
     plan = _plan(scheduler, goal, notes, seconds, "Rightsizing")
     if trims:
         plan.trimmed = _plan(scheduler.on(with_trimmed(scheduler.store, trims)), goal, notes, seconds, "Trimming")
+        for each in (plan.trimmed, plan.trimmed.packed):
+            each._breakdown, each._has_trimmed_requests = plan._breakdown, True
         plan._trims = tuple(map(_trim_row, trims))
     elif used:
         plan.notes.append("No workload asks for more than its usage and the headroom.")
@@ -124,6 +116,7 @@ def rightsize(
 
 
 def _plan(today: Scheduler, goal: "Goal", notes: list[Note], seconds: float, label: str) -> FleetPlan:
+    from kubeplace.questions.rightsize.savings import Breakdown
     from kubeplace.questions.rightsize.search import FleetSearch
     from kubeplace.questions.rightsize.solver.problem import Deadline
 
@@ -133,6 +126,8 @@ def _plan(today: Scheduler, goal: "Goal", notes: list[Note], seconds: float, lab
     plan = _to_fleet_plan(today, goal, filled, bound, notes)
     if packed.cost < filled.cost:
         plan._packed = _to_fleet_plan(today, goal, packed, bound, notes)
+    if plan.saving is not None:
+        plan._breakdown = plan.packed._breakdown = Breakdown(today, goal, packed, seconds)
     if pending := filled.filling.shortfall.pending:
         names = abridged(list(dict.fromkeys(pod.workload for pod in pending)), 3)
         plan.unchecked.append(
@@ -146,14 +141,14 @@ def _to_fleet_plan(today: Scheduler, goal: "Goal", search: "FleetSearch", bound:
 
     shortfall = search.filling.shortfall
     store, kept = search.fleet.scheduler.store, search.start.kept
-    prices, today_prices = _prices(store, goal.types), _prices(today.store, goal.types)
+    prices, today_prices = prices_in(store, goal.types), prices_in(today.store, goal.types)
     price = today_price = None
     if goal.priced:
-        price = _total(prices.values())
-        bound += _total(prices[name] for name in kept)
+        price = total(prices.values())
+        bound += total(prices[name] for name in kept)
         # A node that stays and has no price is left out on both sides.
         is_known = all(each is not None or name in kept for name, each in today_prices.items())
-        today_price = _total(today_prices.values()) if is_known else None
+        today_price = total(today_prices.values()) if is_known else None
     else:
         bound += len(kept)
     return FleetPlan(
@@ -192,15 +187,6 @@ def _instance_types(store: Store, source: "Tables | None") -> tuple[list[Instanc
     if unpriced:
         notes.append(Note(f"The plan leaves out {listed(unpriced)}, as the table gives no price."))
     return types, True, notes
-
-
-def _prices(store: Store, types: list[InstanceType]) -> Prices:
-    given = price_list(types)
-    return {name: node_price(node, store, given) for name, node in store.nodes.items()}
-
-
-def _total(prices: Iterable[float | None]) -> float:
-    return round(math.fsum(price or 0 for price in prices), 9)
 
 
 def _waste(trim: Trim) -> float:

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,10 @@ class FleetSearch:
         self.fleet = self._cheapest()
         if goal.survive:
             self._add_spares(goal.survive)
-        self.filling = FillSimulation(self._scheduler, self.planner, self.fleet)
+
+    @cached_property
+    def filling(self) -> FillSimulation:
+        return FillSimulation(self._scheduler, self.planner, self.fleet)
 
     def filled(self) -> "FleetSearch":
         """Return a copy with enough extra nodes for the cluster's own scheduler to fill the fleet from empty."""
