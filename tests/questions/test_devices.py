@@ -23,7 +23,7 @@ from snapshots import quota, snapshot, stored
 
 import kubeplace as kp
 
-POOL, DEVICES = {"karpenter.sh/nodepool": "gpu"}, f"{DRIVER}.deviceclass.resource.k8s.io/devices"
+POOL, DEVICES = {"eks.amazonaws.com/nodegroup": "gpu"}, f"{DRIVER}.deviceclass.resource.k8s.io/devices"
 
 
 def two_nodes(*objects, gates=None):
@@ -84,7 +84,7 @@ def test_slices_go_and_come_with_nodes():
     larger = kp.schedule(smaller.resize("gpu", 3).scale("train", 7)).cluster
     assert len({each["pool"]["name"] for each in slices(larger)}) == 3
     assert len({name for (name,) in held(larger).values()}) == 6
-    assert kp.compare({"now": cluster, "less": smaller}).summary is not None
+    assert not kp.compare({"now": cluster, "less": smaller}).ok and kp.compare({"now": cluster, "same": cluster}).ok
 
 
 def test_a_new_node_has_devices_with_other_uuids():
@@ -191,7 +191,9 @@ def test_check_of_a_taint_that_evicts():
 
 
 def test_check_of_a_taint_rule_that_is_not_served():
-    assert not kp.check(two_nodes(users(4), gates={"DRADeviceTaints": False}), taint_rule(pool="a")).ok
+    cluster, rule = two_nodes(users(4), gates={"DRADeviceTaints": False}), taint_rule(pool="a")
+    assert "DRADeviceTaints" in kp.check(cluster, rule).unchecked[0]
+    assert kp.simulate(cluster, kp.at(5).apply(rule)).verdict == "not_checked"
 
 
 @pytest.mark.parametrize(
@@ -199,6 +201,20 @@ def test_check_of_a_taint_rule_that_is_not_served():
 )
 def test_check_refuses_a_change_of_what_is_immutable(change):
     assert "cannot be changed" in kp.check(two_nodes(resource_claim()), change).problems[0]
+
+
+def test_check_sees_a_change_of_a_drivers_settings(tmp_path):
+    def configured(**parameters):
+        template = claim_template("tuned")
+        template["spec"]["spec"]["devices"]["config"] = [{"opaque": {"driver": DRIVER, "parameters": parameters}}]
+        return template
+
+    two_nodes(configured(key="hunter2", mode="a")).save(tmp_path / "saved.yaml")
+    cluster = kp.load(tmp_path / "saved.yaml")
+    assert "hunter2" not in (tmp_path / "saved.yaml").read_text()
+    assert kp.check(cluster, configured(mode="a", key="hunter2")).ok
+    for change in (configured(key="hunter2", mode="b"), claim_template("tuned")):
+        assert "cannot be changed" in kp.check(cluster, change).problems[0]
 
 
 def test_check_fills_in_the_defaults_of_a_claim():

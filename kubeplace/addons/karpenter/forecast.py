@@ -50,7 +50,7 @@ def forecast(scheduler: Scheduler, pods: Iterable[Pod], earlier: Store | None = 
         return {}
     wanted = [pod for pod in pods if _is_provisionable(scheduler, pod)]
     if not store.all(NODE_POOL):
-        return {pod.key: Forecast(None, _NO_POOLS) for pod in wanted}
+        return {pod.key: Forecast(None, _NO_POOLS) for pod in wanted if "resourceClaims" not in pod.spec.manifest}
     return _Batches(scheduler, Catalog(earlier or store)).forecasts(wanted) if wanted else {}
 
 

@@ -16,7 +16,7 @@ from kubeplace.core.devices.claims import (
     served_by_classes,
     wants_devices,
 )
-from kubeplace.core.devices.gaps import device_gaps
+from kubeplace.core.devices.gaps import device_gaps, why_not_served
 from kubeplace.core.devices.gpus import Gpus
 from kubeplace.core.devices.on_nodes import claims_in_use, slices_for, slices_on, write_assumed_claims
 from kubeplace.core.devices.quota import device_usage, limits_devices, refused_claims

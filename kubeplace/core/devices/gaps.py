@@ -7,9 +7,11 @@ from kubeplace.core.model import (
     CLAIM_TEMPLATE,
     DEVICE_CLASS,
     DEVICE_KINDS,
+    DEVICE_TAINT_RULE,
     RESOURCE_CLAIM,
     RESOURCE_SLICE,
     NoteKind,
+    Obj,
     Pod,
     Store,
     compile_error,
@@ -48,3 +50,12 @@ def _has_running_claims(store: Store) -> bool:
 def _templates_left_out(store: Store) -> bool:
     claims = store.all(RESOURCE_CLAIM).values()
     return not store.all(CLAIM_TEMPLATE) and any(is_stored(claim) and controller_of(claim) for claim in claims)
+
+
+def why_not_served(store: Store, obj: Obj) -> str | None:
+    """Why the API server would not take the manifest of a DeviceTaintRule, as far as the cluster shows."""
+    if obj["kind"] != DEVICE_TAINT_RULE or is_stored(obj):
+        return None
+    gates = ["DRADeviceTaints", *(["DRADeviceTaintRules"] if store.version.minor > 34 else [])]
+    off = [gate for gate in gates if gate not in store.version.gates]
+    return f"The API server serves it only with {' and '.join(off)} on. Say so with feature_gates=." if off else None

@@ -1,5 +1,6 @@
 """The kinds of dynamic resource allocation. Drivers' settings may hold anything, so they are dropped."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,11 +8,15 @@ from kubeplace.core.model import (
     CLAIM_TEMPLATE,
     DEVICE_CLASS,
     DEVICE_TAINT_RULE,
+    DIGEST,
     RESOURCE_CLAIM,
     RESOURCE_SLICE,
     Obj,
+    Path,
     compile_error,
     is_semver,
+    replaced,
+    suffix,
 )
 from kubeplace.core.schema import checks, parts
 from kubeplace.core.schema.fields import (
@@ -32,7 +37,7 @@ from kubeplace.core.schema.fields import (
     structs,
     text,
 )
-from kubeplace.core.schema.findings import Finding
+from kubeplace.core.schema.findings import Finding, Findings
 from kubeplace.core.schema.parts import Kind, amounts, texts
 
 _GROUP = "resource.k8s.io"
@@ -88,6 +93,27 @@ def _from_v1beta1(obj: Any) -> Any:
 
     is_old = isinstance(obj, dict) and obj.get("apiVersion") == f"{_GROUP}/v1beta1"
     return converted(obj, "") | {"apiVersion": f"{_GROUP}/v1"} if is_old else obj
+
+
+def _with_digest(reader: Reader, *to_devices: str) -> Reader:
+    """Keep a digest of the drivers' settings, as they cannot be changed."""
+
+    def read(value: Any, path: Path, findings: Findings) -> Any:
+        kept, config = reader.read(value, path, findings), value
+        for field in (*to_devices, "config"):
+            config = config.get(field) if isinstance(config, dict) else None
+        if not config:
+            return kept
+        digest = suffix(json.dumps(_in_order(config), default=str), length=8)
+        return replaced(kept, "metadata", "annotations", DIGEST, value=digest)
+
+    return Reader(read, reader.fields)
+
+
+def _in_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _in_order(value[key]) for key in sorted(value, key=str) if value[key] not in (None, [])}
+    return list(map(_in_order, value)) if isinstance(value, list) else value
 
 
 _selectors = structs("cel", cel=struct("expression", expression=string(_compiles)))
@@ -198,4 +224,6 @@ _KINDS = {
         spec=struct("taint", taint=_taint, deviceSelector=_rule_selector),
     ),
 }
+for _name, _path in ((RESOURCE_CLAIM, ("spec", "devices")), (CLAIM_TEMPLATE, ("spec", "spec", "devices"))):
+    _KINDS[_name] = _KINDS[_name]._replace(reader=_with_digest(_KINDS[_name].reader, *_path))
 DEVICE_SCHEMAS = {name: kind._replace(reader=prepared(kind.reader, _from_v1beta1)) for name, kind in _KINDS.items()}

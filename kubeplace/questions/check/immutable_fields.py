@@ -87,7 +87,10 @@ def why_update_is_refused(old: Obj, new: Obj, store: Store) -> str | None:
     if new["kind"] == storage.CLASS and digest_of(old) and (digest_of(new) or not is_stored(new)):
         fields = fields | _IMMUTABLE_WITH_DIGEST
     if new["kind"] in (RESOURCE_CLAIM, CLAIM_TEMPLATE):
-        fields = {"spec": lambda obj: ClaimSpec.of(store, obj["spec"].get("spec", obj["spec"]))}
+        fields = {
+            "spec": lambda obj: ClaimSpec.of(store, obj["spec"].get("spec", obj["spec"])),
+            "its config": digest_of,
+        }
     for field, read_field in fields.items():
         if read_field(old) != read_field(new):
             return f"{field} {MUST_RECREATE}"

@@ -10,7 +10,19 @@ from kubeplace.addons.kueue import SETTINGS
 from kubeplace.core import workloads
 from kubeplace.core.cluster import unchecked_in_cluster
 from kubeplace.core.devices import claims_in_use
-from kubeplace.core.model import DEVICE_KINDS, Note, Obj, Pod, Ref, Store, counted, listed
+from kubeplace.core.model import (
+    DEVICE_CLASS,
+    DEVICE_TAINT_RULE,
+    RESOURCE_SLICE,
+    Note,
+    Obj,
+    Pod,
+    Ref,
+    Store,
+    counted,
+    dig,
+    listed,
+)
 from kubeplace.core.scheduler import Scheduler
 
 
@@ -97,9 +109,9 @@ def churn_scenarios(before: Store, after: Store, applied: list[str]) -> Iterator
         yield ChurnScenario(f"Once the nodes of NodePool {listed(pools)} are replaced", actions)
     if kinds.intersection(SETTINGS) and (actions := [_delete(f"Pod/{key}") for key in _queued_pods(before, after)]):
         yield ChurnScenario("Once one of its pods is replaced", actions)
-    if kinds.intersection(DEVICE_KINDS) and (
-        actions := [_delete(f"Pod/{key}") for key in _device_users(before, after)]
-    ):
+    offers = (name for name in applied if Ref.of(name).kind in (DEVICE_CLASS, RESOURCE_SLICE, DEVICE_TAINT_RULE))
+    has_changed = any(dig(before.find(name), "spec") != dig(after.find(name), "spec") for name in offers)
+    if has_changed and (actions := [_delete(f"Pod/{key}") for key in _device_users(before, after)]):
         yield ChurnScenario("Once its pods are replaced", actions)
 
 

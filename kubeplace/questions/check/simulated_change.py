@@ -13,6 +13,7 @@ from kubeplace.addons.cluster_autoscaler import Autoscaler, inferred
 from kubeplace.addons.karpenter import NODE_POOL, POOL_LIMITS, Karpenter, forecast_for, update_limit_notes
 from kubeplace.addons.kueue import ClosedQueue, newly_closed
 from kubeplace.core.cluster import Cluster, store_of
+from kubeplace.core.devices import why_not_served
 from kubeplace.core.io import Profile
 from kubeplace.core.model import (
     CLUSTER,
@@ -100,6 +101,9 @@ class SimulatedChange:
         in_rollouts = (note for note in unchecked_in_run(self.run) if note.scope in change.rollouts)
         yield from (note for note in in_rollouts if note.kind is NoteKind.PODS_NOT_MODELLED and note not in on_input)
         yield from self._on_groups()
+        for reference in change.applied:
+            if (obj := change.start.find(reference)) and (why := why_not_served(change.start, obj)):
+                yield f"{reference} may be refused. {why}"
         yield from self._contested_claims()
         yield from self._stalls_if_restarted()
         if self.run.summary["nodes_added"]:  # report what was assumed about the new nodes

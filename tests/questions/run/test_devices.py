@@ -147,7 +147,7 @@ def test_replayed_jobs_take_the_devices_of_a_class():
     jobs = [{"name": f"j{i}", "cpu": 1, "memory": "1Gi", "gpu": 1, "submit": 0, "duration": 100} for i in range(3)]
     run = kp.simulate(cluster_of(cards=2, gates=EXTENDED), jobs=jobs)
     assert times(run, "bound") == [0, 0, 100] and not held(run.cluster)
-    assert "2 at the peak" in run.timeline().to_json()
+    assert "2 at the peak" in run.to_svg()
 
 
 def test_a_pod_with_a_node_name_is_not_checked():
@@ -185,7 +185,7 @@ def test_karpenter_ignores_claims():
 
 
 def test_kueue_is_not_checked_for_claims():
-    cluster = with_teams(*team("vision", 4), device_class(), *gpu_node("dra"), claim_template())
+    cluster = with_teams(*team("vision", 4), device_class(), resource_slice("n"), claim_template())
     assert kp.check(cluster, queued_job("plain", "vision", 1)).ok
     result = kp.check(cluster, claiming(queued_job("train", "vision", 1)))
     assert not result.problems and "resourceClaims" in result.unchecked[0]
