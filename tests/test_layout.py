@@ -18,7 +18,7 @@ PACKAGES = [
     ),
     *(f"core.{name}" for name in ("simulation", "display", "addon")),
     *(f"addons.operators.{name}" for name in ("spark", "ray", "jobset", "kubeflow", "lws", "argo", "dask", "trainer")),
-    *(f"addons.{name}" for name in ("kueue", "karpenter", "cluster_autoscaler")),
+    *(f"addons.{name}" for name in ("keda", "kueue", "karpenter", "cluster_autoscaler")),
     *(f"questions.{name}" for name in ("diagnosis", "fixes", "graph", "pending", "report", "run", "check")),
     *(f"questions.{name}" for name in ("compare", "capacity", "cost", "rightsize")),
     *("example_clusters", "widgets", "cli"),

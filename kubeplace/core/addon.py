@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kubeplace.core.admission import TRUSTED, VALIDATORS, QueueGate, Validator, queueing
-from kubeplace.core.cluster import EDIT_WATCHERS, SHORT_NAMES
+from kubeplace.core.cluster import AUTOSCALER_READERS, EDIT_WATCHERS, SHORT_NAMES, AutoscalerReader
 from kubeplace.core.io import read
 from kubeplace.core.model import Store, budgets
 from kubeplace.core.schema import ANNOTATION_PREFIXES, KINDS, Kind, declared_schema
@@ -25,6 +25,7 @@ class Addon:
     webhooks: Sequence[str] = ()  # patterns for the names of its own admission webhooks, which are trusted
     refusals: Validator | None = None  # why its webhooks or its definitions would refuse a manifest
     after_edit: Callable[[Store, Store], None] | None = None  # adds notes to the second store, which is the edited one
+    autoscalers: Mapping[str, AutoscalerReader] = field(default_factory=dict)  # for its kinds that make HPAs
     queueing: tuple[QueueGate, type[QueueController]] | None = None
 
 
@@ -35,6 +36,7 @@ def register(addon: Addon) -> None:
     for manifest in [each.obj for each in read(addon.declared, [])] if addon.declared else ():
         name = manifest["spec"]["kind"]
         KINDS[name], WORKLOADS[name] = declared_schema(manifest), declared_class(json.dumps(manifest["spec"]))
+    AUTOSCALER_READERS.update(addon.autoscalers)
     SHORT_NAMES.update(addon.short_names)
     budgets.WITHOUT_SCALE.update(addon.without_scale)
     ANNOTATION_PREFIXES.extend(addon.annotations)

@@ -9,7 +9,7 @@ from kubeplace.addons.cluster_autoscaler.scale_down import ScaleDown
 from kubeplace.addons.cluster_autoscaler.scale_up import ScaleUp, ScaleUpStatus
 from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.core.model import Node, Obj, Pod
-from kubeplace.core.simulation import Alarm, EventKind, Kubelets, SchedulingQueue, Stage, World
+from kubeplace.core.simulation import Alarm, EventKind, Kubelets, ScalingLimit, SchedulingQueue, Stage, World
 
 _NO_GROUP = "should not be processed by cluster autoscaler (no node group config)"
 
@@ -68,6 +68,9 @@ class Loop:
 
     def is_undecided(self, key: str) -> bool:
         return key in self._scale_up.undecided
+
+    def limit_on(self, key: str) -> ScalingLimit | None:
+        return None if key in self._upcoming_nodes.planned else self._scale_up.limit_on(key)
 
     def verdict_on(self, key: str) -> str:
         """Describe what the autoscaler did, or could not do, for a Pending pod."""

@@ -18,7 +18,7 @@ from kubeplace.core.cluster import NewNode
 from kubeplace.core.devices import claims_on, classes_by_resource, wants_devices
 from kubeplace.core.model import GPU, NoteKind, Pod, dig, duration, untolerated
 from kubeplace.core.scheduler import itemised
-from kubeplace.core.simulation import EventKind, QueuedPods, QueueingHints
+from kubeplace.core.simulation import EventKind, QueuedPods, QueueingHints, ScalingLimit
 from kubeplace.errors import InputError
 
 _NEW_POD_DELAY, _NEW_GPU_POD_DELAY = 2, 30  # seconds to wait after a pod is created, in case more follow
@@ -38,6 +38,7 @@ class ScaleUp:
         self._world, self._flags = provider.world, provider.flags
         self._random = random.Random(provider.world.seed)
         self._template_fits = TemplateFits(provider, upcoming_nodes, hints)
+        self._fits_if_not_full = TemplateFits(provider, upcoming_nodes, hints)
         self._templates: dict[Group, NewNode] = {}
         self._no_fit_cache: dict[tuple[QueuedPods, int], str] = {}  # why no group fits, by pods and their version
         self._cached_for: object = None  # the templates and skipped groups for which that cache is valid
@@ -73,6 +74,16 @@ class ScaleUp:
         best = expanders.choose(options, self._flags.expander, self._world.store, self._random)
         self._grow(best, balanced(self._similar_groups(best.group, fitting), best.nodes))
         return ScaleUpStatus.GREW
+
+    def limit_on(self, key: str) -> ScalingLimit | None:
+        """Upstream names each full group, whether or not the pod would fit it. Here only such a group is a limit."""
+        queued = next((each for each in self._upcoming_nodes.unschedulable() if key in each.pods), None)
+        if key not in self.no_scale_up_reasons or not queued:
+            return None
+        full = [group for group in self._provider.groups if self._max_new_nodes([group]) < 1 or group.size >= group.max]
+        self._fits_if_not_full.begin_scan({group: self._provider.template(group) for group in full})
+        fits_one = not all(self._fits_if_not_full.failures(queued, full).values())
+        return ScalingLimit.POOL_LIMIT if fits_one else ScalingLimit.NO_ROOM
 
     def _filter_placeable(
         self, pending: dict[QueuedPods, list[str]], eligible: list[Group], skipped: dict[Group, str]

@@ -15,7 +15,7 @@ from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.addons.karpenter.termination import Terminations
 from kubeplace.core.cluster import node_price, price_list
 from kubeplace.core.model import INSTANCE_TYPE, ZONE, Node
-from kubeplace.core.simulation import Kubelets, SchedulingQueue, World
+from kubeplace.core.simulation import Kubelets, ScalingLimit, SchedulingQueue, World
 
 
 class PreparedKarpenter(NamedTuple):
@@ -61,6 +61,9 @@ class RunningKarpenter:
 
     def is_undecided(self, key: str) -> bool:
         return self._provisioner.is_undecided(key)
+
+    def limit_on(self, key: str) -> ScalingLimit | None:
+        return self._provisioner.limit_on(key)
 
     def verdict_on(self, key: str) -> str:
         return self._provisioner.verdict_on(key)

@@ -10,17 +10,18 @@ from kubeplace.addons.karpenter.launcher import Launcher
 from kubeplace.addons.karpenter.objections import objections, why_ignored
 from kubeplace.addons.karpenter.plan import Plan, PodAttempt
 from kubeplace.addons.karpenter.protection import Protection
-from kubeplace.addons.karpenter.rejections import summary
+from kubeplace.addons.karpenter.rejections import PoolCause, summary
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
 from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.core.model import Node, Obj, Pod, counted, listed
-from kubeplace.core.simulation import Alarm, EventKind, QueuedPods, Stage, Timer
+from kubeplace.core.simulation import Alarm, EventKind, QueuedPods, ScalingLimit, Stage, Timer
 
 
 class _Refusal(NamedTuple):
     text: str
     causes: object  # a new event is recorded only when these change, and not for each new figure in the text
     is_certain: bool = True
+    limit: ScalingLimit = ScalingLimit.NO_ROOM
 
 
 class Provisioner:
@@ -57,6 +58,9 @@ class Provisioner:
         down = f" No offering is available in {listed(outages)}, which is down." if any(outages) else ""
         verdict = "may launch a node" if self.is_undecided(key) else "launches no node"
         return f"Karpenter {verdict}. {self._refusals[key].text}.{down}"
+
+    def limit_on(self, key: str) -> ScalingLimit | None:
+        return self._refusals[key].limit if key in self._refusals and not self.is_undecided(key) else None
 
     def is_undecided(self, key: str) -> bool:
         return key in self._refusals and not self._refusals[key].is_certain
@@ -148,7 +152,9 @@ class Provisioner:
         for pods in equivalent.values():
             found = objections(plan, pods[0])
             doubtful, causes = [each for each in found if not each.is_certain], [each[:2] for each in found]
-            self._refuse(pods, _Refusal(summary(doubtful or found), causes, not doubtful))
+            is_at_limit = any(each.cause is PoolCause.LIMIT for each in found)
+            limit = ScalingLimit.POOL_LIMIT if is_at_limit else ScalingLimit.NO_ROOM
+            self._refuse(pods, _Refusal(summary(doubtful or found), causes, not doubtful, limit))
 
     def _refuse(self, pods: list[Pod], refusal: _Refusal) -> None:
         for pod in pods:

@@ -32,6 +32,7 @@ from kubeplace.core.model import (
     reference_to,
     replaced,
     storage,
+    uses_gate,
     value_at,
 )
 from kubeplace.core.schema import HOOK_KINDS, KINDS
@@ -53,7 +54,13 @@ def _gated_template(store: Store, obj: Obj, old: Obj | None) -> Iterator[str]:
             yield from gates_lacking(dig(pod_set.template, "spec"), store.version)
 
 
-VALIDATORS: list[Validator] = [_gated_template]  # the add-ons add theirs: see `Addon.refusals`
+def _scale_to_zero(store: Store, obj: Obj, old: Obj | None) -> Iterator[str]:
+    gate = "HPAScaleToZero"
+    if uses_gate(obj, obj["kind"], gate) and gate not in store.version.gates:
+        yield f"minReplicas: 0 needs the feature gate {gate}, which is off in Kubernetes {store.version}."
+
+
+VALIDATORS: list[Validator] = [_gated_template, _scale_to_zero]  # the add-ons add theirs: see `Addon.refusals`
 
 
 def refusal_notes(store: Store, obj: Obj, old: Obj | None) -> list[Note]:

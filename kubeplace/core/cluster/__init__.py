@@ -18,7 +18,19 @@ from kubeplace.core.cluster.cluster import (
 from kubeplace.core.cluster.controllers import active_pods, has_pods, make_claims, refusals_of, workload_of
 from kubeplace.core.cluster.edits import Apply, Delete, Edit, Scale, call, check_count, kubectl, kubectl_object
 from kubeplace.core.cluster.frames import from_frames
-from kubeplace.core.cluster.horizontal_autoscalers import HorizontalAutoscaler, horizontal_autoscalers
+from kubeplace.core.cluster.horizontal_autoscalers import (
+    AUTOSCALER_READERS,
+    HPA,
+    Activation,
+    AutoscalerReader,
+    Behavior,
+    HorizontalAutoscaler,
+    Metric,
+    ScalingPolicy,
+    ScalingRules,
+    autoscaler_kinds,
+    horizontal_autoscalers,
+)
 from kubeplace.core.cluster.instance_types import (
     CAPACITY_TYPE,
     SPOT_LABELS,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA, queueing, quota_notes
-from kubeplace.core.cluster.horizontal_autoscalers import horizontal_autoscalers
+from kubeplace.core.cluster.horizontal_autoscalers import HPA, horizontal_autoscalers
 from kubeplace.core.model import CLUSTER, SCORED, UNOWNED, Note, NoteKind, Pod, Store, dig, is_stored, reference_to
 
 
@@ -27,12 +27,13 @@ def _below_min_replicas(store: Store) -> Iterator[Note]:
     """A HorizontalPodAutoscaler in a manifest will raise its workload to its minimum."""
     for autoscaler in horizontal_autoscalers(store):
         replicas = autoscaler.replicas_in(store)
-        if replicas and replicas < autoscaler.least and not autoscaler.is_from_cluster:
+        if replicas is not None and replicas < autoscaler.bounded(replicas) and not autoscaler.is_from_cluster:
             yield Note(
                 f"{autoscaler.reference} raises {autoscaler.target} from {replicas:,} to {autoscaler.least:,} replicas,"
                 " and those are not placed here. kp.check places them.",
                 NoteKind.PODS_NOT_MODELLED,
                 autoscaler.target,
+                HPA,
             )
 
 

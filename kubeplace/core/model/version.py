@@ -29,6 +29,9 @@ GATES: dict[str, int | None] = {
     "TaintTolerationComparisonOperators": None,
     "UserNamespacesHostNetworkSupport": None,
     "VolumeBindMountOptions": None,
+    # HorizontalPodAutoscalers
+    "HPAConfigurableTolerance": 35,
+    "HPAScaleToZero": 37,
     # Devices
     "DRAAdminAccess": 34,
     "DRAPrioritizedList": 34,
@@ -68,6 +71,9 @@ GATED_FIELDS = (
     ("VolumeLimitScaling", "CSIDriver", "spec.preventPodSchedulingIfMissing"),
     ("TaintTolerationComparisonOperators", "Pod", "spec.tolerations.operator=Gt"),
     ("TaintTolerationComparisonOperators", "Pod", "spec.tolerations.operator=Lt"),
+    ("HPAConfigurableTolerance", "HorizontalPodAutoscaler", "spec.behavior.scaleUp.tolerance"),
+    ("HPAConfigurableTolerance", "HorizontalPodAutoscaler", "spec.behavior.scaleDown.tolerance"),
+    ("HPAScaleToZero", "HorizontalPodAutoscaler", "spec.minReplicas=0"),
     ("DRAAdminAccess", "ResourceClaim", "spec.devices.requests.exactly.adminAccess"),
     ("DRAConsumableCapacity", "ResourceClaim", "spec.devices.requests.exactly.capacity"),
     ("DRAConsumableCapacity", "ResourceClaimTemplate", "spec.spec.devices.requests.exactly.capacity"),

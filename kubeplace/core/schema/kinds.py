@@ -4,11 +4,11 @@ Each map also lists the other fields that Kubernetes knows there, so that a miss
 """
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from kubeplace.core.model import DIGEST, EFFECTS, Obj, Path, digest_of, replaced, storage, suffix
+from kubeplace.core.model import DIGEST, EFFECTS, Path, digest_of, replaced, storage, suffix
 from kubeplace.core.schema import admission, checks, declared, devices, parts, pod, pod_groups
+from kubeplace.core.schema.autoscaling import autoscaler_spec, autoscaler_status
 from kubeplace.core.schema.fields import (
     Reader,
     Rule,
@@ -29,7 +29,7 @@ from kubeplace.core.schema.fields import (
     text,
     timestamp,
 )
-from kubeplace.core.schema.findings import Finding, Findings
+from kubeplace.core.schema.findings import Findings
 from kubeplace.core.schema.parts import Kind, amounts, labels, quantities, selector, texts
 from kubeplace.core.schema.pod import IN_TREE_DISKS, conditions, job_spec_with, template
 
@@ -60,11 +60,6 @@ def _app(dropped: str = "", /, status: Reader | None = None, **fields: Reader) -
 def _strategy(other_type: str) -> Reader:
     limits = struct(maxSurge=count_or_percent, maxUnavailable=count_or_percent, partition=count)
     return ruled(struct(type=one_of("", "RollingUpdate", other_type), rollingUpdate=limits), checks.rolling_update)
-
-
-def _min_within_max(spec: Obj) -> Iterator[Finding]:
-    if spec.get("minReplicas", 1) > spec["maxReplicas"]:
-        yield Finding(("maxReplicas",), "cannot be below minReplicas.")
 
 
 def _without_unused_message(condition: object) -> object:
@@ -177,14 +172,7 @@ _phase = struct("", None, phase=text)
 _STORAGE = "storage.k8s.io/v1"
 
 _pod = _kind("v1", "spec", namespaced=True, spec=pod.pod_spec, status=pod.pod_status)
-_autoscaler_spec = struct(
-    "scaleTargetRef maxReplicas",
-    "behavior metrics targetCPUUtilizationPercentage",
-    scaleTargetRef=struct("kind name", apiVersion=text, kind=text, name=text),
-    minReplicas=count,
-    maxReplicas=between(1),
-)
-_autoscaler = _kind("autoscaling/v2", "spec", "status", namespaced=True, spec=ruled(_autoscaler_spec, _min_within_max))
+_autoscaler = _kind("autoscaling/v2", "spec", namespaced=True, spec=autoscaler_spec, status=autoscaler_status)
 _storage_class = _kind(
     _STORAGE,
     "provisioner",

@@ -7,6 +7,7 @@ part watches the world for changes and sets alarms, so nothing polls.
 - `controllers/`: the workload controllers, and the base class of operators.
 - `scheduling/`: the scheduling queue and loop.
 - `nodes/`: kubelets, node failures, evictions, drains and upgrades.
+- `scaling/`: HorizontalPodAutoscalers under traffic.
 - `replay/`: jobs from a table, submitted at their times.
 """
 
@@ -26,6 +27,7 @@ from kubeplace.core.simulation.history import Change, Event, EventKind, History
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.nodes.taint_eviction import time_left
 from kubeplace.core.simulation.replay.jobs import ReplayedJob
+from kubeplace.core.simulation.scaling.record import ScalingLimit, ScalingRecord, counts_as_replica
 from kubeplace.core.simulation.scheduling.queue import QueuedPods, SchedulingQueue
 from kubeplace.core.simulation.scheduling.queueing_hints import QueueingHints
 from kubeplace.core.simulation.startup import Startup

@@ -7,6 +7,7 @@ from typing import Protocol, Self
 
 from kubeplace.core.model import Node, Note, Store
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
+from kubeplace.core.simulation.scaling.record import ScalingLimit
 from kubeplace.core.simulation.scheduling.queue import SchedulingQueue
 from kubeplace.core.simulation.world import World
 
@@ -44,6 +45,9 @@ class RunningAutoscaler(Protocol):
 
     def verdict_on(self, key: str) -> str:
         """A sentence on what the autoscaler did for a Pending pod. Empty if there is nothing to report."""
+
+    def limit_on(self, key: str) -> ScalingLimit | None:
+        """Why it adds no node for a Pending pod. None if it does, or has yet to look."""
 
     def is_undecided(self, key: str) -> bool:
         """Whether the real one may add a node for a Pending pod, for all that is known."""

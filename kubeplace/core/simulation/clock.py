@@ -10,6 +10,7 @@ from itertools import count
 class Stage(IntEnum):
     """Who goes first within one instant."""
 
+    SYNC = -1  # a HorizontalPodAutoscaler, whose metrics are from before this second
     ACTION = 0
     POLL = 1  # a poll just misses what happens at its own second, as a real one would
     TIMER = 2

@@ -12,6 +12,7 @@ from kubeplace.core.io import JobTable, Profile
 from kubeplace.core.model import Note, NoteKind, Store, counted, format_duration
 from kubeplace.core.simulation.actions.base import Action, Components, Validation
 from kubeplace.core.simulation.actions.reading import locating_errors
+from kubeplace.core.simulation.actions.traffic import TrafficAction
 from kubeplace.core.simulation.autoscaler import NodeAutoscaler
 from kubeplace.core.simulation.clock import Stage
 from kubeplace.core.simulation.controllers.manager import Controllers
@@ -26,6 +27,8 @@ from kubeplace.core.simulation.nodes.replacement import NodeReplacement, NodeRep
 from kubeplace.core.simulation.nodes.taint_eviction import PodGC, TaintEviction
 from kubeplace.core.simulation.replay import Replay
 from kubeplace.core.simulation.replay.jobs import ReplayedJob, admit_jobs
+from kubeplace.core.simulation.scaling.autoscalers import HorizontalAutoscalers
+from kubeplace.core.simulation.scaling.record import ScalingRecord
 from kubeplace.core.simulation.scheduling.loop import Scheduling
 from kubeplace.core.simulation.scheduling.queue import SchedulingQueue
 from kubeplace.core.simulation.startup import Startup
@@ -78,6 +81,7 @@ class RunRecord:
     prices: dict[str, float]
     jobs: list[ReplayedJob] | None
     queues: Any  # the queueing system's log; None if the cluster has no queue
+    scaling: list[ScalingRecord] | None  # None if no HorizontalPodAutoscaler was to act
     config: Profile
     settled: bool  # whether nothing was left to happen
     cut_short: bool  # whether the run hit a limit that the user did not set
@@ -125,7 +129,8 @@ def play(
     replay = Replay(world, kubelets, scheduling_queue, jobs)
     loop = prepared.start(world, kubelets, scheduling_queue) if prepared else None
     pressure = Pressure(world, kubelets, node_lifecycle)
-    parts = Components(world, kubelets, node_lifecycle, controllers, drains, pressure, replacements)
+    scalers = HorizontalAutoscalers(world, kubelets, loop, any(isinstance(each, TrafficAction) for each in actions))
+    parts = Components(world, kubelets, node_lifecycle, controllers, drains, pressure, replacements, scalers)
     for action in actions:
         world.clock.at(action.time, partial(_perform, action, parts), Stage.ACTION)
 
@@ -154,6 +159,7 @@ def play(
     rollouts = controllers.unfinished_rollouts()  # this may add notes
     unfinished_drains = drains.unfinished()
     undecided_drains = set(filter(drains.is_undecided, unfinished_drains))  # and so may this
+    scaling = scalers.records()
     world.release_caches()
     return RunRecord(
         store=store,
@@ -178,6 +184,7 @@ def play(
         prices=world.prices | (loop.prices() if loop else {}),
         jobs=jobs if table else None,
         queues=queues.log,
+        scaling=scaling,
         config=config,
         settled=settled,
         cut_short=not settled and world.history.end != until,

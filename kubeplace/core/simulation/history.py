@@ -38,6 +38,7 @@ class EventKind(StrEnum):
     DRAIN_TIMED_OUT = auto()
     EVICTION_PACE = auto()
     # Autoscalers
+    RESCALED = auto()
     NODE_ORDERED = auto()
     ORDER_FAILED = auto()
     NODE_ADDED = auto()

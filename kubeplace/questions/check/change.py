@@ -245,9 +245,9 @@ class ProposedChange:
             if replicas is None:
                 text = f"Not checked: {autoscaler.reference}, as its {autoscaler.target} is not loaded."
                 self.notes.append(Note(text, NoteKind.PODS_NOT_MODELLED, autoscaler.target))
-            elif replicas:
+            elif replicas or autoscaler.scales_from_zero or autoscaler.is_paused:
                 self.autoscalers.append(autoscaler)
-                if (bounded := min(max(replicas, autoscaler.least), autoscaler.most)) != replicas:
+                if (bounded := autoscaler.bounded(replicas or 1)) != replicas:  # at zero, its first pod must fit
                     Scale(autoscaler.target, bounded).apply(self.start)
                     self.applied = list(dict.fromkeys([*self.applied, autoscaler.target]))
                     text = f"{autoscaler.reference} takes {autoscaler.target} to {counted(bounded, 'replica')}."

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from kubeplace.core.display import Document, Section
 from kubeplace.core.model import abridged, counted, format_duration
 from kubeplace.core.simulation import RunRecord
+from kubeplace.questions.run import scaling
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 
 _MAX_NAMES = 3
@@ -37,6 +38,7 @@ def report(analysis: RunAnalysis, figures: Figures, unchecked: Sequence[str], no
     sections = [
         Section("Not checked", unchecked, ".unchecked"),
         Section("Outages", list(outages(analysis).values()), ".availability"),
+        Section("Workloads that hit a limit", _limits(analysis), ".scaling"),
         Section("Drains that have not ended (each pod is in .events)", drains, ".drains"),
         _grouped("Rollouts that have not ended", record.rollouts.items(), ".rollouts"),
         _grouped("Jobs that never started", job_reasons, ".jobs"),
@@ -49,6 +51,8 @@ def report(analysis: RunAnalysis, figures: Figures, unchecked: Sequence[str], no
         Section("Notes", [note for note in notes if note not in unchecked], ".notes"),
     ]
     headlines = _headlines(record, figures)
+    if record.scaling:
+        headlines[:0] = scaling.headlines(analysis.scalings, figures)
     if analysis.outages:
         headlines[0] += f" {counted(len(analysis.outages), 'workload has', 'workloads have')} an outage."
     if unchecked:
@@ -82,7 +86,11 @@ def problems(analysis: RunAnalysis, figures: Figures) -> list[str]:
     found += [f"{counted(int(number), noun)} {label}." for number, noun, label in counts if number]
     if record.cut_short:
         found.append("The run never settles.")
-    return [*found, *outages(analysis).values()]
+    return [*found, *outages(analysis).values(), *_limits(analysis)]
+
+
+def _limits(analysis: RunAnalysis) -> list[str]:
+    return [str(each) for each in analysis.scalings if each.limits]
 
 
 def _headlines(record: RunRecord, figures: Figures) -> list[str]:
@@ -91,7 +99,7 @@ def _headlines(record: RunRecord, figures: Figures) -> list[str]:
     if record.jobs is not None:
         lines.append(_jobs_headline(figures))
     lines.append(_pods_headline(figures))
-    if record.kept or record.jobs is not None or figures["nodes_added"] or figures["nodes_removed"]:
+    if record.kept or record.scaling or record.jobs is not None or figures["nodes_added"] or figures["nodes_removed"]:
         lines.append(_nodes_headline(figures))
     return lines
 
@@ -120,7 +128,10 @@ def _nodes_headline(figures: Figures) -> str:
         parts.append(f"{figures['idle_gpu_hours']:,.1f} idle GPU-hours")
     if math.isnan(figures["cost"]):
         return f"Nodes: {', '.join(parts)}. No cost, as some node has no price."
-    return f"Nodes: {', '.join(parts)}, cost {figures['cost']:,.2f}."
+    parts.append(f"cost {figures['cost']:,.2f}")
+    if abs(extra := figures.get("extra_cost", 0)) >= 0.005:
+        parts.append(f"which is {abs(extra):,.2f} {'more' if extra > 0 else 'less'} than for the nodes of second 0")
+    return f"Nodes: {', '.join(parts)}."
 
 
 def _grouped(title: str, pairs: Iterable[tuple[str, str]], rest: str) -> Section:

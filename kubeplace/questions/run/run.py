@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kubeplace.addons.kueue import RunQueues, usage_chart
-from kubeplace.core.cluster import Cluster, frame, unchecked_in_cluster
+from kubeplace.core.cluster import HPA, Cluster, autoscaler_kinds, frame, unchecked_in_cluster
 from kubeplace.core.display import Document, Result
 from kubeplace.core.model import Note, NoteKind, Ref, as_text, duration, format_duration
 from kubeplace.core.simulation import Event, EventKind, ReplayedJob, RunRecord, Time
 from kubeplace.errors import InputError, suggestion
 from kubeplace.questions.diagnosis import notes_on_cluster
-from kubeplace.questions.run import document, run_summary
+from kubeplace.questions.run import document, run_summary, scaling
 from kubeplace.questions.run.timelines import layout
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.figure import Figure
@@ -63,7 +63,7 @@ class Run(Result):
     """
 
     _exported = (
-        *("summary", "evicted", "pending", "availability", "replacements", "jobs", "usage"),
+        *("summary", "evicted", "pending", "availability", "replacements", "jobs", "usage", "scaling"),
         *("kept", "drains", "rollouts", "stranded", "notes"),
     )
 
@@ -172,6 +172,17 @@ class Run(Result):
         return frame(rows, target="string", **times, **counts, stopped_by="string")
 
     @cached_property
+    def scaling(self) -> "pd.DataFrame":
+        """A row per `workload` whose `autoscaler` ran under ``traffic``, those that hit a limit first.
+
+        In replicas: `start`, the most that the load `needed`, the `peak` that was set, how many `served` at the peak of
+        the load, and `end`. Of its `new_pods`, some `never_served`. In seconds: `serve_median` and `serve_max`, from a
+        new pod's creation until it served, and the `shortfall`, for which too few served. `extra_replica_hours` are
+        those beyond `start`. `limit` is the main one that it hit, and `reason` describes them all.
+        """
+        return scaling.table(self._analysis.scalings)
+
+    @cached_property
     def usage(self) -> "pd.DataFrame":
         """A row per `group` or pool: `node_hours`, `gpu_hours`, `idle_gpu_hours`, and `cost` (NaN without a price)."""
         return frame(self._usage, group="string", **dict.fromkeys(run_summary.Usage._fields[1:], "float64"))
@@ -195,6 +206,8 @@ class Run(Result):
             "idle_gpu_hours": math.fsum(row.idle_gpu_hours for row in self._usage),
             "cost": math.fsum(row.cost for row in self._usage) if self._usage or record.prices else math.nan,
         }
+        if record.scaling is not None:
+            figures |= scaling.figures(self._analysis.scalings, record, figures["cost"])
         return figures if record.jobs is None else figures | _job_figures(record.jobs)
 
     @cached_property
@@ -230,7 +243,8 @@ class Run(Result):
         Parameters
         ----------
         which : str, optional
-            One part alone: ``"evictions"``, ``"availability"``, ``"autoscaler"``, ``"pending"`` or ``"jobs"``.
+            One part alone: ``"evictions"``, ``"availability"``, ``"autoscaler"``, ``"pending"``, ``"jobs"`` or
+            ``"scaling"``.
 
         Returns
         -------
@@ -364,9 +378,11 @@ def report_of(run: Run) -> Document:
 def _unchecked(record: RunRecord) -> Iterator[Note]:
     start = record.history.start
     yield from (note for note in record.notes if note.is_unchecked)
-    yield from unchecked_in_cluster(start)
+    scaled = {each.workload for each in record.scaling or ()}
+    yield from (note for note in unchecked_in_cluster(start) if not (note.missing == HPA and note.scope in scaled))
     if withheld := [note for note in start.notes if note.kind is NoteKind.NOT_LOADED]:
         needed = {kind for event in record.history.events for kind in _kinds_needed_for(event)}
+        needed.update(autoscaler_kinds() if record.scaling is not None else ())
         yield from (note for note in withheld if note.missing in needed)
 
 

@@ -34,7 +34,7 @@ def read_scenario(path: str) -> dict[str, Any]:
         refuse_unknown(documents[0], _KEYS, "A scenario")
         read_actions(actions := _as_list(given.get("actions", []), "actions"))
         if not isinstance(jobs := given.get("jobs"), str | list | None):
-            raise InputError("must be the path of a CSV file, or a list of rows.", field="jobs")
+            raise InputError("must be the path of a CSV file or of finished pods, or a list of rows.", field="jobs")
         return {
             "actions": actions,
             "until": duration(given["until"], "until") if "until" in given else None,

@@ -34,10 +34,11 @@ def simulate(
         Such as ``kp.at("1m").drain("n1")``, which is ``{"at": 60, "do": "drain", "node": "n1"}``.
     until : seconds or text, optional
         By default the run ends when nothing is left to happen, or 7 days after its last action or job.
-    jobs : DataFrame or CSV path, optional
+    jobs : DataFrame or path, optional
         A row per job: `name`, `cpu`, `memory`, `submit`, `duration`, and optionally `replicas`, `gpu`, `gang`,
         `priority`, `tolerations`, `node_selector`, `scheduler_name` and `queue`. In place of `cpu` and `memory` a row
-        may hold a `manifest`, as a path or a dict, such as a SparkApplication.
+        may hold a `manifest`, as a path or a dict, such as a SparkApplication. Or finished pods, as
+        ``kubectl get pods -o json`` or ``-o yaml`` prints them.
     autoscaler : Autoscaler or Karpenter, optional
     config : path, dict or Profile, optional
         A KubeSchedulerConfiguration.
@@ -71,7 +72,10 @@ def simulate(
     store = store_of(cluster)
     end = None if until is None else duration(until, "until")
     steps = read_actions(actions)
-    table = None if jobs is None else read_jobs(jobs, has_queues=has_queues(store), kinds=declared_in(store))
+    table = None
+    if jobs is not None:
+        kinds, exists = declared_in(store), lambda reference: store.manifest(reference) is not None
+        table = read_jobs(jobs, has_queues=has_queues(store), kinds=kinds, exists=exists)
     delays = Startup(startup, store)
     remarks = [Note(_NO_KARPENTER)] if not autoscaler and store.all("NodePool") else []
     with gc_paused(), progress("Simulating", math.ceil(end) if end else None, "s") as advance:

@@ -54,7 +54,7 @@ def verdict(*sources):
         custom("TenantControlPlane", "kamaji.clastix.io/v1alpha1", spec={"deployment": {"replicas": 2}}),
         custom("ClusterPolicy", "nvidia.com/v1", spec={"driver": {"enabled": True}}),
         custom("Workflow", "argoproj.io/v1alpha1"),
-        custom("ScaledObject", "keda.sh/v1alpha1", spec={"minReplicaCount": 60}),
+        custom("ScaledJob", "keda.sh/v1alpha1", spec={"maxReplicaCount": 60}),
         custom("ClusterPolicy", "kyverno.io/v1", spec={"rules": [{"match": {"resources": {"kinds": ["Pod"]}}}]}),
     ],
     ids=lambda manifest: manifest["kind"],

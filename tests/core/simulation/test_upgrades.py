@@ -22,12 +22,6 @@ from kubeplace.core.simulation.actions import apply as apply_action
 from kubeplace.core.simulation.world import World
 
 EKS, GKE = "eks.amazonaws.com/nodegroup", "cloud.google.com/gke-nodepool"
-HPA = {
-    "apiVersion": "autoscaling/v2",
-    "kind": "HorizontalPodAutoscaler",
-    "metadata": {"name": "web"},
-    "spec": {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 99, "maxReplicas": 99},
-}
 
 
 def pool(size, **options):
@@ -250,7 +244,6 @@ class TestApply:
             (pod("p", nodeName="n9"), "n9 does not exist"),
             (workload("Deployment", "pinned", 2, cpu="3", nodeName="n0"), "n0 has too little cpu"),
             (with_spec(workload("Job", "later", 1, cpu="99"), suspend=True), "Job/default/later"),
-            (HPA, "HorizontalPodAutoscaler/default/web"),
         ],
     )
     def test_what_no_scheduler_judges_is_no_all_clear(self, cluster, obj, words):

@@ -23,7 +23,6 @@ _INSTALLERS = {
     *("helm.cattle.io/HelmChart", "operators.coreos.com/Subscription", "template.openshift.io/Template"),
     *("/Template", "nvidia.com/ClusterPolicy", "nvidia.com/NVIDIADriver", "mellanox.com/NicClusterPolicy"),
 }
-_SCALERS = {"ScaledObject", "VerticalPodAutoscaler"}
 _ADMISSION_POLICIES = {"ClusterPolicy", "Policy", "MutatingPolicy", "ValidatingPolicy", "Assign"}
 _POD_RESOURCES = {"*", "*/*", "pod", "pods", "deployment", "deployments", "statefulset", "statefulsets", "job", "jobs"}
 _POD_RESOURCES |= {"daemonset", "daemonsets", "replicaset", "replicasets", "cronjob", "cronjobs"}
@@ -140,7 +139,7 @@ def _may_create_pods(obj: Obj) -> bool:
 
 
 def _changes_pods(obj: Obj) -> bool:
-    if obj["kind"] in _SCALERS:
+    if obj["kind"] == "VerticalPodAutoscaler":
         return _map(_map(obj.get("spec")).get("updatePolicy")).get("updateMode") != "Off"
     if obj["kind"] not in _ADMISSION_POLICIES and group_of(str(obj.get("apiVersion"))) != "constraints.gatekeeper.sh":
         return False

@@ -1,7 +1,7 @@
 """A table of jobs to replay."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from kubeplace.core.io.objects.document import Document
 from kubeplace.core.io.objects.validate import read
 from kubeplace.core.io.tables.cells import Cells, flag
 from kubeplace.core.io.tables.columns import note_memory, parse_labels
+from kubeplace.core.io.tables.finished_pods import finished_pods, sniffed
 from kubeplace.core.io.tables.pods import POD_COLUMNS, SPEC_COLUMNS, namespace_and_name, pod_spec, priority_classes
 from kubeplace.core.io.tables.sheets import Sheet, Table, read_sheet
 from kubeplace.core.model import Note, Obj
@@ -40,8 +41,20 @@ class JobTable(NamedTuple):
     notes: list[Note]
 
 
-def read_jobs(source: Table, *, has_queues: bool = False, kinds: Sequence[Obj] = ()) -> JobTable:
-    """Read a table of jobs. Unless the cluster `has_queues`, a `queue` column is unrelated to Kueue and is not read."""
+def read_jobs(
+    source: Table,
+    *,
+    has_queues: bool = False,
+    kinds: Sequence[Obj] = (),
+    exists: Callable[[str], bool] = lambda reference: False,
+) -> JobTable:
+    """Read a table of jobs, or a list of finished pods. `exists` says whether the cluster has an object.
+
+    Unless the cluster `has_queues`, a `queue` column is unrelated to Kueue and is not read.
+    """
+    source, has_pods = sniffed(source)
+    if has_pods:
+        return _from_pods(source, exists)
     source, given = _without_dicts(source)
     optional = (*_OPTIONAL, "queue") if has_queues else _OPTIONAL
     sheet = read_sheet(source, "job", ("name", "submit", "duration"), optional)
@@ -80,6 +93,19 @@ def read_jobs(source: Table, *, has_queues: bool = False, kinds: Sequence[Obj] =
         jobs.append(job)
     note_memory(sheet, cells)
     return JobTable(jobs, priority_classes(sheet, cells), sheet.notes)
+
+
+def _from_pods(source: Any, exists: Callable[[str], bool]) -> JobTable:
+    notes, stems, rows = list[Note](), _Stems(), []
+    pods = finished_pods(source, notes, exists)
+    manifests = {id(pod.document): (pod.document,) for pod in pods}
+    no_additions: Obj = {}
+    for key, created, duration, document in pods:
+        namespace, _, name = key.partition("/")
+        stem, submit = stems.next_for(namespace, name), created - pods[0].created
+        row = JobRow(key, namespace, stem, {}, no_additions, 1, False, submit, duration)
+        rows.append(row._replace(manifest=manifests[id(document)], place=key))
+    return JobTable(rows, [], notes)
 
 
 class _Stems:

@@ -93,8 +93,6 @@ class ApplyAction(Action):
             world.note(f"{self} changed nothing. To replace its pods all the same, use 'restart'.")
         elif obj:
             world.put_object(obj)
-            if obj["kind"] == "HorizontalPodAutoscaler":
-                world.note(f"Not checked: {reference_to(obj)}, which scales nothing in a run.", NoteKind.NOT_CHECKED)
 
     def __str__(self) -> str:
         metadata = self.object["metadata"]

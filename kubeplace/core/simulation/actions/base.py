@@ -13,6 +13,7 @@ from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.nodes.node_lifecycle import NodeLifecycle
 from kubeplace.core.simulation.nodes.pressure import Pressure
 from kubeplace.core.simulation.nodes.replacement import NodeReplacements
+from kubeplace.core.simulation.scaling.autoscalers import HorizontalAutoscalers
 from kubeplace.core.simulation.world import World
 from kubeplace.errors import InputError
 
@@ -29,6 +30,7 @@ class Components(NamedTuple):
     drains: Drains
     pressure: Pressure
     replacements: NodeReplacements
+    autoscalers: HorizontalAutoscalers
 
 
 class Validation:

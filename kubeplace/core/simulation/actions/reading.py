@@ -9,6 +9,7 @@ from kubeplace.core.io import MAX_DEPTH, TOO_DEEP
 from kubeplace.core.simulation.actions import on_nodes, on_objects
 from kubeplace.core.simulation.actions.apply import ApplyAction
 from kubeplace.core.simulation.actions.base import Action
+from kubeplace.core.simulation.actions.traffic import TrafficAction
 from kubeplace.errors import InputError, suggestion
 
 Time: TypeAlias = float | str | timedelta
@@ -28,6 +29,7 @@ _CLASSES: tuple[type[Action], ...] = (
     on_objects.ScaleAction,
     on_objects.RestartAction,
     on_objects.UseAction,
+    TrafficAction,
     ApplyAction,
     on_objects.DeleteAction,
 )

@@ -222,6 +222,28 @@ class at:
         """
         return self._do("scale", target=target, replicas=replicas)
 
+    def traffic(self, factor: float, target: str | None = None) -> dict[str, Any]:
+        """Set the load that HorizontalPodAutoscalers and KEDA's ScaledObjects see.
+
+        Parameters
+        ----------
+        factor : float
+            A multiple of the load at second 0. Then each is at its target, unless its status says otherwise.
+        target : str, optional
+            A workload, its autoscaler, or ``"namespace/NAME"``. By default, every workload that has an autoscaler.
+
+        Returns
+        -------
+        dict
+            The action. `Run.scaling` says how each workload followed its load.
+
+        Examples
+        --------
+        >>> at("1h").traffic(3, "deployment/shop/api")
+        {'at': 3600.0, 'do': 'traffic', 'factor': 3, 'target': 'deployment/shop/api'}
+        """
+        return self._do("traffic", factor=factor, **({} if target is None else {"target": target}))
+
     def restart(self, target: str) -> dict[str, Any]:
         """Start ``kubectl rollout restart``.
 

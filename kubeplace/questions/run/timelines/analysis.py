@@ -9,6 +9,7 @@ from kubeplace.core.simulation import Event, EventKind, RunRecord
 from kubeplace.questions.run.availability import Service, services
 from kubeplace.questions.run.pod_history import PodHistory, PodId, pod_histories
 from kubeplace.questions.run.run_summary import EvictionOutcome
+from kubeplace.questions.run.scaling import Scaling, scalings
 from kubeplace.questions.run.timelines import styles
 from kubeplace.questions.run.timelines.node_tracks import job_tracks, node_tracks
 from kubeplace.questions.run.timelines.pod_tracks import PodTrack, pod_tracks, still_pending
@@ -34,6 +35,10 @@ class RunAnalysis:
     @cached_property
     def services(self) -> list[Service]:
         return services(self.history, self.pod_histories, self.evictions)
+
+    @cached_property
+    def scalings(self) -> list[Scaling]:
+        return scalings(self.record, self.pod_histories) if self.record.scaling else []
 
     @cached_property
     def actions(self) -> list[Event]:
@@ -76,6 +81,12 @@ class RunAnalysis:
     @cached_property
     def still_pending(self) -> list[PodTrack]:
         return still_pending(self.record, self.pod_histories)
+
+    @property
+    def is_about_traffic(self) -> bool:
+        """Whether traffic is all that happens, so that the workloads' replicas tell the story, and not single pods."""
+        is_all = all((action.detail or "").partition(" ")[0] == "traffic" for action in self.actions)
+        return is_all and self.record.jobs is None and any(each.has_changed for each in self.scalings)
 
     @property
     def is_about_pending_pods(self) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kubeplace.addons.kueue import levels
 from kubeplace.core.model import CPU, and_more, counted, gpus, is_gpu, short_names
 from kubeplace.core.simulation import EventKind
-from kubeplace.questions.run.timelines import lanes, styles, tallies
+from kubeplace.questions.run.timelines import demand, lanes, styles, tallies
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.lanes import Lane, Limit
 from kubeplace.questions.run.timelines.node_tracks import NO_GROUP
@@ -36,7 +36,7 @@ FULL, COMPACT = LaneLimits(), LaneLimits(pods=12, nodes=6, others=4)
 
 def panels(analysis: RunAnalysis, which: str | None, limits: LaneLimits) -> list[TimelinePanel]:
     """The panels of the chart `which`, a key of `CHARTS`. With None, all panels that have something to show."""
-    builders = CHARTS[which] if which else _default_panels(analysis)
+    builders = CHARTS[which] if which else dict.fromkeys([_scaling, *_default_panels(analysis)])
     built = [build(analysis, limits) for build in builders]
     return [panel for panel in built if panel.lanes] or built[-1:]
 
@@ -84,6 +84,16 @@ def _services(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
     remark = "".join(and_more(len(analysis.degraded) - len(shown), ".availability"))
     heading = "Replicas that serve" if shown else "No workload lost a replica"
     return TimelinePanel(heading, remark, [lanes.of_service(service) for service in shown])
+
+
+def _scaling(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
+    changed = [each for each in analysis.scalings if each.has_changed]
+    shown, rest = changed[: limits.others], changed[limits.others :]
+    remark = "".join(and_more(len(rest), ".scaling"))
+    if limited := sum(bool(each.limits) for each in rest):
+        remark += f", {limited:,} of them at a limit"
+    heading = "Replicas against the load" if shown else "No autoscaler changed a workload"
+    return TimelinePanel(heading, remark, [demand.lane_of(each) for each in shown])
 
 
 def _jobs(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
@@ -176,6 +186,7 @@ CHARTS: dict[str, list[_Builder]] = {
     "availability": [_services],
     "autoscaler": [_pending, _groups, _nodes],
     "pending": [_pending],
+    "scaling": [_scaling],
     "jobs": [_requests, _queues, _pending, _jobs],
 }
 
@@ -183,6 +194,8 @@ CHARTS: dict[str, list[_Builder]] = {
 def _default_panels(analysis: RunAnalysis) -> list[_Builder]:
     has_grown = any(event.event in (EventKind.NODE_ORDERED, EventKind.SCALE_DOWN) for event in analysis.history.events)
     groups = [_groups] if has_grown or (analysis.history.limits and not analysis.actions) else []
+    if analysis.is_about_traffic:
+        return [_scaling, _pending, *groups, _services]
     if analysis.record.jobs is not None:
         return [_requests, _queues, _pending, _jobs, *groups, _nodes, _services, *([_pods] if analysis.pods else [])]
     if analysis.record.replacements and not analysis.history.limits:

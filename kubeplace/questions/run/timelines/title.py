@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from kubeplace.core.model import counted, format_duration
 from kubeplace.core.simulation import EventKind
-from kubeplace.questions.run.timelines import styles
+from kubeplace.questions.run.timelines import demand, styles
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.tracks import Track
 
@@ -14,12 +14,12 @@ _LONGEST, _LONGEST_NAME = 84, 20  # characters
 
 def title_of(analysis: RunAnalysis) -> str:
     """Such as "general-2 fails at 1m: 3 pods go down, and 2 are back after 5m55s"."""
-    clauses = [*_deadlock(analysis), *_replacements(analysis), *_jobs(analysis), *_problems(analysis)]
-    for clause in (
-        *_waits(analysis),
-        *_node_changes(analysis),
-        *_harmless_changes(analysis),
-    ):  # only good news is dropped to keep the title short
+    clauses = [*_deadlock(analysis), *_replacements(analysis), *_jobs(analysis)]
+    clauses += [*demand.clauses(analysis.scalings), *_problems(analysis)]
+    good_news = [*_node_changes(analysis)]
+    if not analysis.is_about_traffic:
+        good_news = [*_waits(analysis), *good_news, *_harmless_changes(analysis)]
+    for clause in good_news:  # only good news is dropped to keep the title short
         if clauses and len("; ".join([*clauses, clause])) > _LONGEST:
             break
         clauses.append(clause)
@@ -40,6 +40,9 @@ def _trigger(analysis: RunAnalysis) -> str:
     first, when = analysis.actions[0], format_duration(analysis.actions[0].time)
     at_once = analysis.actions[-1].time == first.time
     failed = {event.node or "" for event in analysis.history.events if event.event == EventKind.NODE_FAILED}
+    if len(analysis.actions) > 1 and analysis.is_about_traffic:
+        peak = max(analysis.actions, key=lambda action: float((action.detail or "").split()[1].removeprefix("x")))
+        return f"T{(peak.detail or '')[1:]} at {format_duration(peak.time)}"
     if len(analysis.actions) > 1 and not (at_once and len(failed) == len(analysis.actions)):
         return f"{len(analysis.actions):,} actions {'at' if at_once else 'from'} {when}"
     if not failed:
