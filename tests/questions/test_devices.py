@@ -19,7 +19,7 @@ from devices import (
     taint_rule,
     wish,
 )
-from snapshots import quota, snapshot, stored
+from snapshots import namespace, quota, snapshot, stored
 
 import kubeplace as kp
 
@@ -75,6 +75,16 @@ def test_a_gpu_counts_once_and_other_devices_do_not():
 def test_scaling_down_frees_devices():
     smaller = two_nodes(users(4)).scale("train", 1)
     assert len(held(smaller)) == 1 and kp.capacity(smaller, "deployment/train").count == 3
+
+
+def test_deleting_frees_devices_once_their_pods_are_gone():
+    cluster = two_nodes(namespace("default"), users(2), resource_claim(), users(1, "share", claim="shared"))
+    assert list(held(cluster.delete("deployment/train"))) == ["shared"] and not held(
+        cluster.delete("namespace/default")
+    )
+    doomed = cluster.delete("resourceclaim/shared")
+    assert held(doomed) == held(cluster) and "is being deleted" in str(kp.schedule(doomed.scale("share", 2)))
+    assert len(doomed.scale("share", 0).manifests()) == len(doomed.manifests()) - 2
 
 
 def test_slices_go_and_come_with_nodes():
@@ -236,6 +246,8 @@ def test_a_pod_with_a_node_name_needs_an_allocated_claim():
         resource_claim(), claiming(pod("first", nodeSelector={"kubernetes.io/hostname": "a"}), claim="shared")
     )
     assert "only the scheduler allocates" in kp.check(cluster, claiming(pod("p", nodeName="a"))).problems[0]
+    assert kp.check(cluster, claiming(workload("Deployment", "d", 1, nodeName="a"))).problems
+    assert kp.check(two_nodes(gates=EXTENDED), pod("p", gpu=1, nodeName="a")).problems
     assert kp.check(cluster, claiming(pod("p", nodeName="a"), claim="shared")).ok
     assert "on other nodes" in kp.check(cluster, claiming(pod("p", nodeName="b"), claim="shared")).problems[0]
 

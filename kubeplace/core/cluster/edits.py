@@ -11,7 +11,7 @@ from kubeplace.core.cluster.applying import change_workload, forget_notes
 from kubeplace.core.cluster.json_patch import json_patch
 from kubeplace.core.cluster.loading import load_into
 from kubeplace.core.cluster.names import find_reference, find_target
-from kubeplace.core.model import Obj, Ref, Store, reference_to, with_value
+from kubeplace.core.model import Obj, Ref, Store, after_deletion, reference_to, with_value
 from kubeplace.core.workloads import dependents_of, owners_of
 from kubeplace.errors import InputError
 
@@ -93,8 +93,11 @@ class Delete(Edit):
             store.settings = store.settings | {"deleted_limit_ranges": namespaces}
         forget_notes(store, (workloads.of(obj, store) for obj in objects if workloads.is_workload(obj)))
         with controllers.retrying_refused(store):
-            for obj in {reference_to(obj): obj for obj in objects}.values():
-                store.remove(obj)
+            for obj in filter(None, map(store.find, map(reference_to, objects))):  # some claims went with their pods
+                if left := after_deletion(obj):
+                    store.put(left)
+                else:
+                    store.remove(obj)
 
     def python(self) -> str:
         return call("delete", self.target)

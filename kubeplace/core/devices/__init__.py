@@ -7,6 +7,7 @@ from kubeplace.core.devices.allocator import AllocationError, Pick, SearchTooLon
 from kubeplace.core.devices.claims import (
     ClaimSpec,
     PodClaim,
+    asked_for,
     claims_of,
     claims_on,
     classes_by_resource,

@@ -17,6 +17,7 @@ from kubeplace.core.model import (
     allocation_of,
     claim_key,
     dig,
+    digest_of,
     extended_claim_key,
     is_sidecar,
     parse,
@@ -95,6 +96,11 @@ class PodClaim(NamedTuple):
     @property
     def allocation(self) -> Obj | None:
         return allocation_of(self.manifest)
+
+
+def asked_for(store: Store, obj: Obj) -> tuple[ClaimSpec, str | None]:
+    """What a claim or a template asks for, with defaults filled in. An update cannot change it."""
+    return ClaimSpec.of(store, obj["spec"].get("spec", obj["spec"])), digest_of(obj)
 
 
 def claims_of(store: Store, pod: Pod) -> list[PodClaim]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Container, Iterable
 
 from kubeplace.core.devices.claims import PodClaim, claims_on, classes_by_resource, wants_devices
-from kubeplace.core.devices.usage import Usage
-from kubeplace.core.model import DEVICE_CLASS, RESOURCE_SLICE, Obj, Pod, Store, replaced, users_of
+from kubeplace.core.devices.usage import Usage, new_claim, reserved_for
+from kubeplace.core.model import DEVICE_CLASS, RESOURCE_SLICE, Node, Obj, Pod, Store, replaced, users_of
 
 _IDENTITY = re.compile("uuid|serial", re.I)  # attributes whose values no other machine has
 _MAX_VALUE = 64
@@ -55,11 +55,17 @@ def write_assumed_claims(store: Store) -> None:
         for claim in claims_in_use(store, pod):
             if claim.key not in usage.results or any(user["name"] == pod.name for user in users_of(claim.manifest)):
                 continue
-            manifest = reserved(claim, pod, store.nodes[pod.occupied_node], [])
-            if claim.allocation is None:
-                allocation: Obj = {"devices": {"results": (results := usage.results[claim.key])}}
-                if any("nodeName" in device.reach for device, result in usage.devices_of(pod) if result in results):
-                    rule = {"key": "metadata.name", "operator": "In", "values": [pod.node]}
-                    allocation["nodeSelector"] = {"nodeSelectorTerms": [{"matchFields": [rule]}]}
-                manifest = replaced(manifest, "status", "allocation", value=allocation)
-            store.put(manifest)
+            allocation = claim.allocation or _assumed(usage, claim, pod, store.nodes[pod.occupied_node])
+            made = claim.manifest
+            store.put(
+                reserved_for(made, pod, allocation) if made else new_claim(claim.key, claim.spec, pod, allocation)
+            )
+
+
+def _assumed(usage: Usage, claim: PodClaim, pod: Pod, node: Node) -> Obj:
+    results = usage.results[claim.key]
+    allocation: Obj = {"devices": {"results": results}}
+    if any("nodeName" in device.reach for device, result in usage.devices_of(pod) if result in results):
+        rule = {"key": "metadata.name", "operator": "In", "values": [node.name]}
+        allocation["nodeSelector"] = {"nodeSelectorTerms": [{"matchFields": [rule]}]}
+    return allocation

@@ -128,6 +128,7 @@ from kubeplace.core.model.resource_claims import (
     DEVICE_TAINT_RULE,
     RESOURCE_CLAIM,
     RESOURCE_SLICE,
+    after_deletion,
     allocation_of,
     claim_key,
     claim_keys,

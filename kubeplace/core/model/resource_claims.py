@@ -52,4 +52,12 @@ def released(claim: Obj, pod: Pod) -> Obj | None:
     others = [user for user in users_of(claim) if (user["resource"], user["name"]) != ("pods", pod.name)]
     if others == users_of(claim):
         return claim
-    return replaced(claim, "status", "reservedFor", value=others) if others else claim | {"status": {}}
+    if others:
+        return replaced(claim, "status", "reservedFor", value=others)
+    return None if "deletionTimestamp" in claim["metadata"] else claim | {"status": {}}
+
+
+def after_deletion(obj: Obj, date: str = "2000-01-01T00:00:00Z") -> Obj | None:
+    """What is left of an object that is deleted. A claim stays, with its devices, until its last user is gone."""
+    is_in_use = obj["kind"] == RESOURCE_CLAIM and users_of(obj)
+    return obj | {"metadata": {"deletionTimestamp": date} | obj["metadata"]} if is_in_use else None

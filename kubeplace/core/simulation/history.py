@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from kubeplace.core.devices import Gpus
-from kubeplace.core.model import DEVICE_KINDS, RESOURCE_CLAIM, RESOURCE_SLICE, Node, Obj, Pod, Store, gpus
+from kubeplace.core.model import DEVICE_CLASS, RESOURCE_SLICE, Node, Obj, Pod, Store, allocation_of, gpus
 
 
 class EventKind(StrEnum):
@@ -142,23 +142,30 @@ class History:
     def _gpus_with_slices(self) -> Iterator[tuple[float, str, int, int]]:
         store = self.start.copy()
         counter, touched, now = Gpus(store), dict.fromkeys(store.nodes), 0.0
-        is_stale = False  # whether the slices have changed since `counter` was made
+        has_new_slices = False
         replayed = self.replay(store, math.inf)
         for time, old, new in (*self.changes, Change(math.inf, None, None)):
             if time > now:
-                counter = Gpus(store) if is_stale else counter
+                counter = Gpus(store) if has_new_slices else counter
                 for name in touched:
                     node = store.nodes.get(name)
                     amounts = (counter.allocatable(node), counter.requested(node)) if node else ({}, {})
                     yield now, name, gpus(amounts[0]), gpus(amounts[1])
-                touched, now, is_stale = {}, time, False
+                touched, now, has_new_slices = {}, time, False
             next(replayed, None)
             if isinstance(subject := new or old, Pod):
                 if subject.node:
                     touched[subject.node] = None
-                if counter.usage and not is_stale:
+                if counter.usage:
                     counter.usage.follow(subject, has_come=False)
             elif isinstance(subject, Node):
                 touched[subject.name] = None
-            elif subject and subject["kind"] in DEVICE_KINDS and not (subject["kind"] == RESOURCE_CLAIM and not old):
-                touched, is_stale = touched if is_stale else touched | dict.fromkeys(store.nodes), True
+            elif subject and subject["kind"] == RESOURCE_SLICE:
+                touched[subject["spec"].get("nodeName", "")], has_new_slices = None, True
+            elif subject and (subject["kind"] == DEVICE_CLASS or _frees_devices(old, new)):
+                counter, touched = Gpus(store), touched | dict.fromkeys(store.nodes)
+
+
+def _frees_devices(old: object, new: object) -> bool:
+    """Whether a claim loses its allocation other than with a pod."""
+    return isinstance(old, dict) and bool(allocation_of(old)) and not (isinstance(new, dict) and allocation_of(new))

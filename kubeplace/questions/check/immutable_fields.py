@@ -1,9 +1,10 @@
 """The fields that the API server does not let an update change. A what-if may change them, but kubectl may not."""
 
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from typing import TypeAlias
 
-from kubeplace.core.devices import ClaimSpec
+from kubeplace.core.devices import asked_for
 from kubeplace.core.model import (
     CLAIM_TEMPLATE,
     RESOURCE_CLAIM,
@@ -87,10 +88,7 @@ def why_update_is_refused(old: Obj, new: Obj, store: Store) -> str | None:
     if new["kind"] == storage.CLASS and digest_of(old) and (digest_of(new) or not is_stored(new)):
         fields = fields | _IMMUTABLE_WITH_DIGEST
     if new["kind"] in (RESOURCE_CLAIM, CLAIM_TEMPLATE):
-        fields = {
-            "spec": lambda obj: ClaimSpec.of(store, obj["spec"].get("spec", obj["spec"])),
-            "its config": digest_of,
-        }
+        fields = {"spec": partial(asked_for, store)}
     for field, read_field in fields.items():
         if read_field(old) != read_field(new):
             return f"{field} {MUST_RECREATE}"

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from kubeplace.core.cluster import unchecked_in_cluster
+from kubeplace.core.devices import claims_in_use
 from kubeplace.core.model import ARCH, CPU, HOSTNAME, MEMORY, Pod, Store, amounts, counted, dig, listed, readable
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.questions.rightsize.eligibility import arch_of, moved_to_other_arch, moved_to_spot
 from kubeplace.questions.rightsize.search import FleetSearch, Goal
+from kubeplace.questions.rightsize.starting_state import waits_for_devices
 from kubeplace.questions.rightsize.trials import ZONE
 from kubeplace.questions.rightsize.usage import UsageAnalysis
 
@@ -23,6 +25,11 @@ def not_checked(today: Scheduler, search: FleetSearch) -> Iterator[str]:
     samples = {pod.key if f"Pod/{pod.key}" in noted else pod.cls: pod for pod in search.start.pods}
     for pod in [*samples.values(), *daemons.values()]:
         yield from (note.prefixed(pod.cls.owner or pod.key) for note in today.unchecked(pod))
+    left = (pod for pod in search.start.store.pods.values() if not pod.belongs_to_node)
+    with_devices = [pod for pod in left if (claims_in_use if pod.node else waits_for_devices)(store, pod)]
+    with_devices += (pod for pod in daemons.values() if pod.spec.manifest.get("resourceClaims"))
+    if with_devices:
+        yield f"The plan buys no devices for the claims of {_pods(with_devices)}, and keeps the nodes that they use."
     yield from _over_limits(search.fleet.scheduler.store)
 
 

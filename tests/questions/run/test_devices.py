@@ -63,6 +63,19 @@ def test_a_new_slice_wakes_a_pod(waiter):
     assert times(run, "bound") == [50]
 
 
+@pytest.mark.parametrize("source", [{}, {"claim": "shared"}])
+def test_a_deleted_workload_keeps_its_devices_while_its_pods_stop(source):
+    cluster = cluster_of(resource_claim(), users(1, **source)).apply(claiming(pod("next")))
+    run = kp.simulate(cluster, [kp.at(10).delete("resourceclaim/shared"), kp.at(20).delete("deployment/train")])
+    assert times(run, "bound") == [50] and held(run.at(49)) == held(cluster)
+    assert run.usage["idle_gpu_hours"].tolist() == [0]
+
+
+def test_an_action_cannot_change_a_claim():
+    with pytest.raises(kp.InputError, match="cannot be changed"):
+        kp.simulate(cluster_of(), kp.at(5).apply(claim_template(count=2)))
+
+
 def test_a_quota_on_devices_frees_up():
     limit = quota(**{"count/resourceclaims.resource.k8s.io": "1"})
     cluster = cluster_of(limit, claiming(pod("huge", cpu="99")), claiming(pod("small")))

@@ -18,9 +18,11 @@ from kubeplace.core.admission import (
     refusal_notes,
 )
 from kubeplace.core.cluster import controllers, load_into
+from kubeplace.core.devices import asked_for, why_not_served
 from kubeplace.core.io import MAX_DEPTH, MAX_NODES, MAX_OBJECT_BYTES, MAX_PODS, TOO_DEEP, declared_in, read
 from kubeplace.core.model import (
-    KubernetesVersion,
+    CLAIM_TEMPLATE,
+    RESOURCE_CLAIM,
     Node,
     Note,
     NoteKind,
@@ -120,6 +122,8 @@ class ApplyAction(Action):
             # A patch shows all that it adds, which is enough to check baseline, but not to check restricted.
             if not old or "baseline" in breaches:
                 yield from pod_security.notes_on(store, reference_to(obj), breaches)
+        if why := why_not_served(store, obj):
+            yield Note(f"{reference_to(obj)} may be refused. {why}", NoteKind.NOT_CHECKED)
         if obj["kind"] != "Node":
             yield from self._validated(store, obj, old)
         if obj["kind"] in ("Pod", "Node"):
@@ -162,7 +166,7 @@ class ApplyAction(Action):
             for path, problem in workloads.of(obj).faults():
                 raise documents[0].error(path, problem)
         if old:
-            return _changed_object(old, obj, store.version)
+            return _changed_object(old, obj, store)
         return admit_claim(obj, store) if obj["kind"] == storage.CLAIM else obj
 
 
@@ -228,12 +232,14 @@ def _has_new_template(old: Obj, new: Obj) -> bool:
     return not same_template(dig(old, "spec", "template"), dig(new, "spec", "template"))
 
 
-def _changed_object(old: Obj, new: Obj, version: KubernetesVersion) -> Obj:
+def _changed_object(old: Obj, new: Obj, store: Store) -> Obj:
     """The updated object, without its status if the change makes that stale."""
     kind = new["kind"]
     has_new_template = _has_new_template(old, new)
-    if kind == "Job" and has_new_template and takes_new_template(old, new, version) is False:
+    if kind == "Job" and has_new_template and takes_new_template(old, new, store.version) is False:
         raise InputError(f"{reference_to(new)} exists, and a Job's template cannot be changed.", field="spec.template")
+    if kind in (RESOURCE_CLAIM, CLAIM_TEMPLATE) and asked_for(store, old) != asked_for(store, new):
+        raise InputError(f"{reference_to(new)} exists, and what it asks for cannot be changed.", field="spec")
     if kind == budgets.BUDGET:
         before, after = budgets.Budget(old), budgets.Budget(new)
         is_outdated = not before.needs_scale or before.selector != after.selector

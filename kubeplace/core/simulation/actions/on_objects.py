@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kubeplace.core.admission import quota_notes
 from kubeplace.core.cluster import Delete, Scale, check_count, find_nodes, find_reference, find_target, workload_of
-from kubeplace.core.model import RESTARTED_AT, Obj, Ref, Store, dig, reference_to, replaced
+from kubeplace.core.model import RESTARTED_AT, Obj, Ref, Store, after_deletion, dig, reference_to, replaced
 from kubeplace.core.simulation.actions.base import Action, Components, Validation
 from kubeplace.core.simulation.nodes.pressure import read_usage
 from kubeplace.errors import InputError
@@ -130,8 +130,13 @@ class DeleteAction(Action):
     def _delete_with_dependents(self, parts: Components, reference: str) -> None:
         world = parts.world
         Delete(reference).apply(after := world.store.copy())
-        for obj in [obj for obj in world.store.others() if not after.find(reference_to(obj))]:
-            world.remove_object(obj)
+        for obj in [
+            obj for obj in world.store.others() if (name := reference_to(obj)) == reference or not after.find(name)
+        ]:
+            if left := after_deletion(obj, world.date()):
+                world.put_object(left)
+            else:
+                world.remove_object(obj)
         for pod in [pod for pod in world.store.pods.values() if pod.key not in after.pods]:
             parts.controllers.stop(pod.cls.owner or "")
             parts.kubelets.delete(pod.key, f"{reference} is deleted", wanted=True, plain=True)
