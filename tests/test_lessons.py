@@ -63,3 +63,15 @@ def test_only_a_quota_and_a_node_together_end_most_of_the_waiting():
     lost = lesson["waits"] / lesson["waits"].loc["today"]
     assert lost["waiting for quota"]["a larger quota"] < 0.7
     assert lost["in all"]["both"] < 0.3 and lost["in all"][["a larger quota", "another node"]].min() > 0.9
+
+
+def test_the_h100_outscores_two_a100s_and_the_whole_gpu_waits_for_its_half(capsys):
+    serve = variables(cells_of("03")[:-1])["serve"]
+    assert serve.devices.groupby(["node", "request"]).size().to_dict() == {
+        ("a100-1", "gpu/a100"): 2,
+        ("h100-1", "gpu/h100"): 1,
+    }
+    printed = capsys.readouterr().out
+    assert "best: ['h100-1']" in printed
+    assert "blocked by the partitions of ml/notebook\nml/embed: 1 of 4 nodes fit" in printed
+    assert "on the pod:   stuck\nin the claim: fits" in printed

@@ -34,6 +34,7 @@ def example(name: str = "data-platform") -> Cluster:
     name : str
         ``"data-platform"``: five pools, with pods stuck for different reasons.
         ``"dedicated-gpu"``: a tainted GPU node, and a pod that forgot its toleration.
+        ``"gpu-claims"``: GPUs that pods ask for by claim, with MIG partitions and a tainted device.
         ``"gpu-pools"``: A100, H100 and L40S nodes, and pods that choose among them.
         ``"nearly-full"``: nodes at 3.5 and 3.75 of 4 CPUs, and a pod that needs 1.
         ``"node-pools"``: Karpenter's nodes, mostly idle, and pods that wait for one more.

@@ -13,12 +13,14 @@ from kubeplace.core.cluster import (
     SetNodeSelector,
     SetRequests,
     SetTaints,
+    TaintDevices,
     Tolerate,
     target_of,
     written_spec,
 )
+from kubeplace.core.devices import inventory_of
 from kubeplace.core.display import escape, tag
-from kubeplace.core.model import CPU, EFFECTS, MEMORY, Obj, Ref, counted, dig, quantities
+from kubeplace.core.model import CPU, EFFECTS, MEMORY, NO_EXECUTE, RESOURCE_SLICE, Obj, Ref, counted, dig, quantities
 from kubeplace.errors import InputError
 from kubeplace.questions.graph import Scene
 from kubeplace.widgets.switches import node_target
@@ -63,6 +65,14 @@ class Forms:
             "uncordon": Form("Uncordon", (), lambda: FormEdit(Cordon(self._nodes, cordoned=False))),
             "resize": Form("Resize", (Field("pool", pools), Field("nodes", narrow=True)), self._resize),
         }
+        if scene.store.all(RESOURCE_SLICE):
+            fields = (
+                Field("new device taint"),
+                Field("device", narrow=True),
+                Field("effect", ("NoSchedule", NO_EXECUTE)),
+            )
+            caption = "Name a device, or leave that empty for all of them"
+            self.of_nodes["taint-devices"] = Form("Taint", fields, self._taint_devices, caption)
         self.of_pod = {
             "tolerate": Form("Add", (Field("new toleration"), Field("seconds", narrow=True)), self._tolerate),
             "request": self._request_form(),
@@ -103,8 +113,15 @@ class Forms:
         return {each.get("name", ""): each for part in ("containers", "initContainers") for each in dig(spec, part)}
 
     def _taint(self, text: str, effect: str) -> FormEdit:
-        taints = (word if ":" in word or word.endswith("-") else f"{word}:{effect}" for word in _words(text))
-        return FormEdit(SetTaints(self._nodes, tuple(taints), overwrite=True))
+        return FormEdit(SetTaints(self._nodes, _taints(text, effect), overwrite=True))
+
+    def _taint_devices(self, text: str, name: str, effect: str) -> FormEdit:
+        inventory = inventory_of(self._scene.store)
+        nodes = [n for n in self._nodes_in_focus if any(name in ("", d.id[2]) for d in inventory.on(n).devices)]
+        if not nodes:
+            raise InputError(f"None of these nodes has {f'a device called {name}' if name else 'any devices'}.")
+        targets = [f"{node.name}:{name}" if name else node.name for node in nodes]
+        return FormEdit(TaintDevices(targets[0] if len(targets) == 1 else targets, _taints(text, effect)))
 
     def _resize(self, pool: str, size: str) -> FormEdit:
         if not pool:
@@ -162,6 +179,10 @@ def _control(field: Field) -> str:
     style = "kp-narrow" if field.narrow else None
     markup = tag("input", name=field.name, placeholder=field.name, aria_label=field.name, autocomplete="off", cls=style)
     return markup.removesuffix("</input>")
+
+
+def _taints(text: str, effect: str) -> tuple[str, ...]:
+    return tuple(word if ":" in word or word.endswith("-") else f"{word}:{effect}" for word in _words(text))
 
 
 def _words(text: str) -> tuple[str, ...]:

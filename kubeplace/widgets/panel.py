@@ -11,7 +11,13 @@ from kubeplace.questions.graph import Scene
 from kubeplace.widgets.canvas import Markup
 from kubeplace.widgets.controls import Switches
 from kubeplace.widgets.forms import Form, Forms
-from kubeplace.widgets.switches import Switch, taint_switches, toleration_switches
+from kubeplace.widgets.switches import (
+    Switch,
+    device_taint_switches,
+    device_toleration_switches,
+    taint_switches,
+    toleration_switches,
+)
 
 
 class Panel(ui.Box):  # type: ignore[misc]
@@ -36,10 +42,12 @@ class Panel(ui.Box):  # type: ignore[misc]
         forms, scope = Forms(scene), scene.scope
         names = [scene.diagnoser.table.nodes[row].name for row in scope.rows.tolist()]
         size = f" ({counted(len(names), 'node')})" if scope.id and scope.id not in scene.store.nodes else ""
-        self._nodes.show(f"Taints on {scope.label}{size}", taint_switches(stores, names), forms.of_nodes, messages)
+        taints = taint_switches(stores, names) + device_taint_switches(stores, names)
+        self._nodes.show(f"Taints on {scope.label}{size}", taints, forms.of_nodes, messages)
         has_target = scene.pod or scene.empty_workload
         title = f"Tolerations of {forms.target.partition('/')[2]}" if has_target else "Tolerations"
         switches = toleration_switches(stores, scene.pod, forms.target) if scene.pod else []
+        switches += device_toleration_switches(stores, scene.pod, forms.target) if scene.pod else []
         self._pod.show(title, switches, forms.of_pod, messages)
 
 

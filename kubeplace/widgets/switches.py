@@ -4,13 +4,27 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import NamedTuple
 
-from kubeplace.core.cluster import Cordon, Edit, Nodes, SetTaints, Tolerate, Untolerate, written_spec
+from kubeplace.core.cluster import (
+    Cordon,
+    Edit,
+    Nodes,
+    SetTaints,
+    TaintDevices,
+    Tolerate,
+    TolerateDevices,
+    Untolerate,
+    claim_sources,
+    requests_in,
+    written_spec,
+)
+from kubeplace.core.devices import ClaimSpec, inventory_of
 from kubeplace.core.model import (
     BUILT_IN,
     CORDON,
     EFFECTS,
     HOSTNAME,
     POOL_LABELS,
+    RESOURCE_SLICE,
     Node,
     Pod,
     Store,
@@ -21,6 +35,8 @@ from kubeplace.core.model import (
     is_label_value,
     untolerated,
 )
+
+_DEVICE = "device"
 
 
 class Switch(NamedTuple):
@@ -76,6 +92,53 @@ def toleration_switches(stores: list[Store], pod: Pod, target: str) -> list[Swit
         caption = "" if toleration.seconds is None else f"{toleration.seconds} s"
         switches.append(Switch((target, text), text, caption, text in held, toggle))
     return switches
+
+
+def device_taint_switches(stores: list[Store], names: list[str]) -> list[Switch]:
+    """A switch for each taint that the named nodes' devices have in the last store or had in an earlier one."""
+    tainted: dict[Taint, list[str]] = {}
+    for store in stores:
+        tainted.update(present := _devices_by_taint(store, names))
+    switches = []
+    for taint, devices in sorted(tainted.items()):
+        target = devices[0] if len(devices) == 1 else devices
+        toggle = partial(TaintDevices, target, (f"{taint}-" if taint in present else str(taint),))
+        caption = devices[0] if len(devices) == 1 else counted(len(devices), "device")
+        switches.append(Switch((_DEVICE, taint, *devices), f"{_DEVICE} {taint}", caption, taint in present, toggle))
+    return switches
+
+
+def device_toleration_switches(stores: list[Store], pod: Pod, target: str) -> list[Switch]:
+    """A switch for each past or present toleration of the pod's requests, and for each device taint besides."""
+    if not (now := _device_tolerations(stores[-1], pod)):
+        return []
+    past = [each for store in stores for request in _device_tolerations(store, pod) for each in request]
+    taints = {taint for store in stores for taint in _devices_by_taint(store, list(store.nodes))}
+    first = tuple(each for request in _device_tolerations(stores[0], pod) for each in request)
+    switches = []
+    for text in sorted({*map(str, past), *map(str, untolerated(taints, first))}):
+        is_on = all(text in map(str, request) for request in now)
+        toggle = partial(TolerateDevices, target, (text,), tolerated=not is_on)
+        switches.append(Switch((_DEVICE, target, text), f"{_DEVICE} {text}", "in its claims", is_on, toggle))
+    return switches
+
+
+def _devices_by_taint(store: Store, names: list[str]) -> dict[Taint, list[str]]:
+    """Each taint of the named nodes' devices, with those that have it, as ``node:device``."""
+    found: dict[Taint, dict[object, str]] = {}
+    if store.all(RESOURCE_SLICE):
+        inventory = inventory_of(store)
+        for node in filter(None, map(store.nodes.get, names)):
+            for device in (device for device in inventory.on(node).devices if "taints" in device.manifest):
+                for taint in filter(_is_valid, device.taints):
+                    found.setdefault(taint, {}).setdefault(device.id, f"{node.name}:{device.id[2]}")
+    return {taint: list(devices.values()) for taint, devices in found.items()}
+
+
+def _device_tolerations(store: Store, pod: Pod) -> list[tuple[Toleration, ...]]:
+    """The tolerations of each request and alternative, as its template or its claim has them."""
+    specs = (ClaimSpec.of(store, {"devices": {"requests": requests_in(each)}}) for each in claim_sources(store, pod))
+    return [request.tolerations for spec in specs for request in spec.alternatives]
 
 
 def _nodes_by_taint(store: Store, names: list[str]) -> dict[Taint, list[str]]:

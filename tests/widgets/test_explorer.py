@@ -258,3 +258,25 @@ def test_a_row_and_the_headline_agree_on_what_kueue_admits():
             user.click(f"pod {row['pod']}")
             admitted = queues[f"Job/{row['pod'].rpartition('-')[0]}"]
             assert bool(row["not_admitted"]) == ("not admitted" in user.headline()) == (not admitted)
+
+
+def test_device_taints_and_tolerations_have_toggles():
+    start = kp.example("gpu-claims")
+    user = User(start, "ml/train")
+    taint, toleration = user.boxes("device xid=79:NoSchedule")
+    assert (taint.value, toleration.value) == (True, False)
+    for box, call, command in [
+        (taint, "taint_devices('h100-1:gpu-3'", "resourceslice/h100-1"),
+        (toleration, "tolerate_devices(", "replace --force"),
+    ]:
+        box.value = not box.value
+        assert "+1 node for ml/train" in user.reads()
+        python, kubectl = user.code()
+        assert call in python
+        assert command in kubectl
+        user.press("Undo")
+        assert user.cluster.manifests() == start.manifests()
+
+    user.submit("taint-devices", new_device_taint="hot", device="gpu-2", effect="NoSchedule")
+    assert [box.value for box in user.boxes("device hot:NoSchedule")] == [True, False]
+    assert "A100: 3 free, 1 tainted" in user.canvas.svg

@@ -16,6 +16,14 @@ from kubeplace.core.cluster.cluster import (
     with_instance_types,
 )
 from kubeplace.core.cluster.controllers import active_pods, has_pods, make_claims, refusals_of, workload_of
+from kubeplace.core.cluster.device_edits import (
+    SetDeviceRequests,
+    TaintDevices,
+    TolerateDevices,
+    claim_sources,
+    requests_in,
+    source_of,
+)
 from kubeplace.core.cluster.edits import Apply, Delete, Edit, Scale, call, check_count, kubectl, kubectl_object
 from kubeplace.core.cluster.frames import from_frames
 from kubeplace.core.cluster.horizontal_autoscalers import (

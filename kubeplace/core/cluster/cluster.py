@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from kubeplace.core.admission import active_plugins, queueing
 from kubeplace.core.cluster import tables
+from kubeplace.core.cluster.device_edits import SetDeviceRequests, TaintDevices, TolerateDevices
 from kubeplace.core.cluster.edits import Delete, Edit, Scale
 from kubeplace.core.cluster.instance_types import PRICES, listed_price, merged_prices
 from kubeplace.core.cluster.loading import load_into
@@ -298,6 +299,75 @@ class Cluster:
         'fits'
         """
         return edited(self, SetRequests(target, tuple(requests.items()), container))
+
+    def taint_devices(self, devices: Nodes, *taints: str) -> "Cluster":
+        """Add or remove taints, as for `taint`, on all devices of some nodes, or on one: ``"h100-1:gpu-0"``.
+
+        A new taint is a DeviceTaintRule. Removing one that comes from a rule deletes that rule.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> kp.explain(kp.example("gpu-claims").taint_devices("h100-1", "xid-"), "ml/train").feasible
+        ['h100-1']
+        """
+        return edited(self, TaintDevices(devices, taints))
+
+    def tolerate_devices(self, target: str, *tolerations: str) -> "Cluster":
+        """Add tolerations, as for `tolerate`, to every request of a claim or a template, or of those of a workload.
+
+        A pod's own tolerations do not count for devices. Running pods keep the claims that they have.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> kp.explain(kp.example("gpu-claims").tolerate_devices("ml/train", "xid"), "ml/train").feasible
+        ['h100-1']
+        """
+        return edited(self, TolerateDevices(target, tolerations))
+
+    def untolerate_devices(self, target: str, *tolerations: str) -> "Cluster":
+        """Undo `tolerate_devices`.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> tolerant = kp.example("gpu-claims").tolerate_devices("ml/train", "xid")
+        >>> kp.explain(tolerant.untolerate_devices("ml/train", "xid"), "ml/train").verdict
+        'stuck'
+        """
+        return edited(self, TolerateDevices(target, tolerations, tolerated=False))
+
+    def set_device_requests(self, target: str, *requests: dict[str, Any]) -> "Cluster":
+        """Replace the requests of a ResourceClaimTemplate, or of a ResourceClaim that has no devices yet.
+
+        Unlike `apply`, this also renews the claims that Pending pods already have from the template.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> any_two = {"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": 2}}
+        >>> cluster = kp.example("gpu-claims").set_device_requests("resourceclaimtemplate/ml/two-large", any_two)
+        >>> kp.explain(cluster, "ml/train").verdict
+        'fits'
+        """
+        return edited(self, SetDeviceRequests(target, requests))
 
     def set_quota(self, cluster_queue: str, *, flavor: str | None = None, **quotas: str | float) -> "Cluster":
         """Set the nominalQuota of one of Kueue's ClusterQueues, such as ``flavor="a100", gpu=16``.

@@ -7,6 +7,7 @@ from kubeplace.core.devices.allocator import AllocationError, Pick, SearchTooLon
 from kubeplace.core.devices.claims import (
     ClaimSpec,
     PodClaim,
+    Request,
     asked_for,
     claims_of,
     claims_on,
@@ -19,9 +20,11 @@ from kubeplace.core.devices.claims import (
 )
 from kubeplace.core.devices.gaps import device_gaps, why_not_served
 from kubeplace.core.devices.gpus import Gpus
+from kubeplace.core.devices.matching import blocking_taints, selects
 from kubeplace.core.devices.on_nodes import claims_in_use, slices_for, slices_on, write_assumed_claims
+from kubeplace.core.devices.phrases import in_words, model_of, names_read, properties, values_of, wish
 from kubeplace.core.devices.quota import device_usage, limits_devices, refused_claims
-from kubeplace.core.devices.selectors import relevant, words_in
-from kubeplace.core.devices.shortage import shortage
-from kubeplace.core.devices.slices import Device
+from kubeplace.core.devices.selectors import relevant, verdict, words_in
+from kubeplace.core.devices.shortage import Lack, Shortage, in_class, on_offer, states, suitable
+from kubeplace.core.devices.slices import Device, inventory_of
 from kubeplace.core.devices.usage import Usage, allocation_from, new_claim, reserved_for

@@ -53,7 +53,9 @@ class Usage:
         users = []
         for key in self._holders.get(device.id, ()):
             names = [user["name"] for user in users_of(self._store.all(RESOURCE_CLAIM).get(key))]
-            users += [f"{key.partition('/')[0]}/{name}" for name in names] or [self.assumed_users.get(key, key)]
+            users += [f"{key.partition('/')[0]}/{name}" for name in names] or [
+                self.assumed_users.get(key, f"the claim {key}")
+            ]
         return users
 
     def _assume(self, pod: Pod) -> None:

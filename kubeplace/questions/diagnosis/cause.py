@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kubeplace.core.devices import Lack, classes_by_resource
 from kubeplace.core.model import (
     CORDON,
     CPU,
@@ -26,6 +27,7 @@ from kubeplace.core.model import (
     untolerated,
 )
 from kubeplace.core.scheduler import Mask, Reason, Rejection, namespaces_overlooked
+from kubeplace.questions.diagnosis.device_cause import closest_shortage, devices_not_offered, with_device_hint
 from kubeplace.questions.diagnosis.diagnosis import CORDON_DISTANCE, Diagnosis
 
 _NOT_FOR_THE_POD = (Reason.NODE_AFFINITY, Reason.NODE_NAME, Reason.VOLUME)
@@ -36,7 +38,7 @@ _SHARED_FAILURES = {
     Reason.SPREAD: "would skew its topology spread",
     Reason.POD_AFFINITY: "fail pod affinity or anti-affinity",
     Reason.VOLUME_LIMIT: "cannot take its volumes",
-    Reason.DEVICE: "lack its devices",
+    Reason.DEVICE: "lack free devices for it",
 }
 
 
@@ -49,6 +51,8 @@ def main_cause(diagnosis: Diagnosis) -> Cause:
     """The main cause, for a pod that fits no node."""
     if cause := cluster_wide_cause(diagnosis):
         return cause
+    if shortage := closest_shortage(diagnosis):
+        return Cause(Reason.DEVICE, shortage)
     closest, shared = closest_node(diagnosis), shared_failure(diagnosis)
     return Cause(shared.reason, f"{shared.detail}; {closest.detail}") if shared else closest
 
@@ -58,7 +62,9 @@ def cluster_wide_cause(diagnosis: Diagnosis) -> Cause | None:
     if not len(diagnosis.table):
         return Cause(Reason.RESOURCES, "the cluster has no nodes")
     if refusal := diagnosis.framework.refusal:
-        return Cause(refusal.reason, refusal.detail)
+        return Cause(refusal.reason, with_device_hint(diagnosis, refusal.detail))
+    if detail := devices_not_offered(diagnosis):
+        return Cause(Reason.DEVICE, detail)
     return _device_not_offered(diagnosis) or _volume_unreachable(diagnosis) or _wrong_namespace(diagnosis)
 
 
@@ -90,13 +96,16 @@ def _candidate_nodes(diagnosis: Diagnosis) -> Mask:
     """The nodes that its selector, its tolerations, its volumes and its devices allow."""
     tolerations = diagnosis.pod.spec.tolerations
     tolerated = diagnosis.table.by_taints(lambda taints: not set(untolerated(taints, tolerations)) - {CORDON})
-    candidates: Mask = tolerated > 0
+    candidates: Mask = (tolerated > 0) & (diagnosis.device_lacks < Lack.NONE_SUITS)
+    if plugin := diagnosis.framework.devices:
+        candidates &= ~plugin.out_of_reach
     for rejection in diagnosis.rejections:
         resource = rejection.failure.resource or ""
         if rejection.failure.reason in _NOT_FOR_THE_POD:
             candidates &= ~rejection.nodes
         elif is_extended(resource):
-            candidates &= diagnosis.table.allocatable[diagnosis.table.resource_row(resource)] > 0
+            offers = diagnosis.table.allocatable[diagnosis.table.resource_row(resource)] > 0
+            candidates &= offers | ~rejection.nodes  # a DeviceClass serves it on the nodes that pass
     return candidates
 
 
@@ -114,6 +123,8 @@ def _device_not_offered(diagnosis: Diagnosis) -> Cause | None:
         wanted = ~diagnosis.unwanted if not diagnosis.unwanted.all() else table.everywhere(True)
         if np.any(table.allocatable[table.resource_row(device)][wanted]):
             continue
+        if device in classes_by_resource(diagnosis.store):
+            continue
         nowhere = "no node that it selects" if table.largest(device) else "no node"
         vendor = device.partition("/")[0]
         same_vendor = [name for name in table.offered if name.startswith(f"{vendor}/")]
@@ -124,7 +135,9 @@ def _device_not_offered(diagnosis: Diagnosis) -> Cause | None:
         if others:
             return Cause(Reason.RESOURCES, f"{nowhere} offers {device}; there is {listed(others)}")
         if not table.largest(device):
-            return Cause(Reason.RESOURCES, f"no node offers {device}")
+            classes = [name for name in diagnosis.store.all("DeviceClass") if name.endswith(f".{vendor}")]
+            by_claim = f"; a claim can ask for the DeviceClass {listed(sorted(classes))}" if classes else ""
+            return Cause(Reason.RESOURCES, f"no node offers {device}{by_claim}")
     return None
 
 

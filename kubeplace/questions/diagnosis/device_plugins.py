@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kubeplace.core import workloads
+from kubeplace.core.devices import classes_by_resource
 from kubeplace.core.model import Node, PodSpec, Ref, Store, dig, is_extended, is_gpu, reference_to, untolerated
 from kubeplace.questions.diagnosis.diagnosis import Diagnosis
 
@@ -14,7 +15,7 @@ _GPU_HINT = re.compile(r"gpu|nvidia|accelerator", re.I)
 def on_device_plugins(diagnosis: Diagnosis) -> Iterator[str]:
     """A note for each device plugin that is missing from nodes that the pod selects."""
     pod, store = diagnosis.pod, diagnosis.store
-    devices = [name for name in pod.demand if is_extended(name)]
+    devices = [name for name in pod.demand if is_extended(name) and name not in classes_by_resource(store)]
     if not devices or len(diagnosis.rows):
         return
     device = next(filter(is_gpu, devices), devices[0])

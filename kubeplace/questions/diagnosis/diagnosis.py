@@ -14,6 +14,7 @@ import numpy as np
 from kubeplace.addons.karpenter import Forecast, forecast_for
 from kubeplace.addons.kueue import after_admission, with_likely_flavors
 from kubeplace.core import workloads
+from kubeplace.core.devices import Lack
 from kubeplace.core.model import CORDON, Note, Pod, Store, untolerated
 from kubeplace.core.scheduler import (
     Eviction,
@@ -37,7 +38,9 @@ _UNWANTED = (Reason.NODE_AFFINITY, Reason.NODE_NAME)
 # The distance that an unresolvable failure adds. A node that is only full adds 2. A cordon is meant to be lifted, a
 # taint is meant to stay, and a node that is too small cannot grow.
 CORDON_DISTANCE = 1
-_DISTANCES = {Reason.CORDONED: CORDON_DISTANCE, Reason.TAINT: 7, Reason.RESOURCES: 100}
+_DISTANCES = {Reason.CORDONED: CORDON_DISTANCE, Reason.TAINT: 7, Reason.RESOURCES: 100, Reason.DEVICE: 0}
+_DEVICE_DISTANCES = np.array([2, 7, 100, 200, 300, 0])  # by `Lack`, as for their likes above; the last is for -1
+_OUT_OF_REACH = 400  # of a claim that has its devices already
 
 
 class FailedCheck(NamedTuple):
@@ -182,7 +185,22 @@ class Diagnosis:
             if reason is Reason.TAINT:  # a cordon's taint does not count as a second failure
                 nodes = nodes & ~(self.table.cordoned & (cordon_only > 0))
             distances += nodes * np.where(unresolvable, _DISTANCES.get(reason, 10), 2)
+        if plugin := self.framework.devices:
+            distances += _DEVICE_DISTANCES[self.device_lacks] + _OUT_OF_REACH * plugin.out_of_reach
         return distances
+
+    @property
+    def device_lacks(self) -> Ints:
+        """For each node, the `Lack` for which its devices do not meet the pod's claims, or -1 if they do."""
+        return self._device_gaps[0]
+
+    @cached_property
+    def _device_gaps(self) -> tuple[Ints, Floats]:
+        lacks, missing = np.full(len(self.table), -1), np.zeros(len(self.table))
+        if plugin := self.framework.devices:
+            for shortage, rows in plugin.shortages():
+                lacks[rows], missing[rows] = shortage.lack, shortage.missing
+        return lacks, missing
 
     @cached_property
     def shortfall(self) -> Floats:
@@ -192,7 +210,7 @@ class Diagnosis:
             name = rejection.failure.resource
             lacking = 1 - self.scheduler.state.free(name) / float(self.pod.demand[name]) if name else 1
             shortfall += rejection.nodes * lacking
-        return shortfall
+        return shortfall + self._device_gaps[1]
 
     @cached_property
     def ranking(self) -> Ints:
@@ -205,13 +223,14 @@ class Diagnosis:
         """Every check that a node fails, in kube-scheduler's order."""
         node, found = self.table.nodes[row].name, []
         if refusal := self.framework.refusal:
-            found.append(
-                FailedCheck(node, refusal.plugin, refusal.reason, refusal.detail, refusal.message, True, refusal.detail)
-            )
+            is_said_once = refusal.reason is Reason.DEVICE and self.framework.devices  # in the headline
+            detail = "an error in allocating its claims stops it on every node" if is_said_once else refusal.detail
+            found.append(FailedCheck(node, refusal.plugin, refusal.reason, detail, refusal.message, True, detail))
         for rejection in self.rejections:
-            if rejection.nodes[row]:
+            if rejection.nodes[row] and not (refusal and refusal.reason is rejection.failure.reason is Reason.DEVICE):
                 plugin, (reason, message, unresolvable, _) = rejection.plugin, rejection.failure
                 lasting = unresolvable if isinstance(unresolvable, bool) else bool(unresolvable[row])
+                lasting &= not (reason is Reason.DEVICE and self.device_lacks[row] == Lack.HELD)
                 details = plugin.describe(rejection.check, row)
                 origin = plugin.origin(rejection.check)
                 found += [

@@ -6,6 +6,7 @@ from kubeplace.addons.kueue import admitted_by
 from kubeplace.core.model import BUILT_IN, Pod, Taint, Toleration, counted, replaced, untolerated
 from kubeplace.core.scheduler import Reason
 from kubeplace.questions.diagnosis.cause import closest_node, cluster_wide_cause, shared_failure, unhealthy_taint_test
+from kubeplace.questions.diagnosis.device_cause import closest_shortage
 from kubeplace.questions.diagnosis.diagnosis import CORDON_DISTANCE, REASONS, Diagnosis
 from kubeplace.questions.diagnosis.gang_cause import gang_cause
 
@@ -85,7 +86,10 @@ def _why_stuck(diagnosis: Diagnosis) -> str:
     if cause := cluster_wide_cause(diagnosis):
         return cause.detail
     is_only_cordoned = diagnosis.distances[diagnosis.ranking[0]] == CORDON_DISTANCE
-    suggestion = (not is_only_cordoned and _best_toleration(diagnosis)) or closest_node(diagnosis).detail
+    toleration = None if is_only_cordoned else _best_toleration(diagnosis)
+    if shortage := closest_shortage(diagnosis):
+        return f"{shortage}; {toleration}" if toleration else shortage
+    suggestion = toleration or closest_node(diagnosis).detail
     shared = shared_failure(diagnosis)
     return f"{shared.detail}; {suggestion}" if shared else suggestion
 

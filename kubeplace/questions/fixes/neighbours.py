@@ -10,6 +10,7 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
+from kubeplace.core.devices import Lack
 from kubeplace.core.model import (
     CORDON,
     NO_PODS,
@@ -24,8 +25,9 @@ from kubeplace.core.model import (
     counted,
     dig,
     listed,
+    replaced,
 )
-from kubeplace.core.scheduler import DryRun, Mask, PodGrid
+from kubeplace.core.scheduler import DryRun, Mask, PodGrid, Reason
 from kubeplace.questions.fixes.edits import AddPriorityClass, Evict
 from kubeplace.questions.fixes.steps import Situation, Step
 
@@ -35,38 +37,72 @@ _NODE_CRITICAL = "system-node-critical", 2_000_001_000
 
 
 def move_neighbours(situation: Situation) -> Iterator[Step]:
-    @cache
-    def feasible_nodes(cls: PodClass) -> Mask:
-        pod = samples[cls].unbound()
-        return ~situation.scheduler.framework_for(pod).failing(pod) & (not situation.scheduler.unchecked(pod))
-
-    def fits_elsewhere(pod: Pod) -> bool:
-        samples.setdefault(pod.cls, pod)
-        return int(feasible_nodes(pod.cls).sum()) > int(feasible_nodes(pod.cls)[situation.table.rows[pod.node or ""]])
-
-    def is_evictable(pod: Pod) -> bool:
-        is_protected = dig(pod.metadata, "annotations").get(SAFE_TO_EVICT) == "false" or pod.belongs_to_node
-        ignores_cordon = pod.is_replaced and any(t.tolerates(CORDON) for t in pod.spec.tolerations)
-        is_sibling = pod.cls.owner == situation.target
-        runs_there = pod.key in situation.base.pods and situation.base.pods[pod.key].node == pod.node
-        return pod.active and runs_there and not (is_protected or ignores_cordon or is_sibling or limits.forbid([pod]))
-
     def keep_order(pod: Pod, size_sign: int) -> tuple[float, ...]:
-        return fits_elsewhere(pod), -pod.spec.priority, size_sign * _size(situation, pod)
+        return moves.fits_elsewhere(pod), -pod.spec.priority, size_sign * _size(situation, pod)
 
-    samples, limits = dict[PodClass, Pod](), _Budgets(situation)
-    candidates = _candidates(situation, is_evictable)
+    moves = _Moves(situation)
+    candidates = _candidates(situation, moves.is_evictable)
     few_large = _victims(situation, candidates, partial(keep_order, size_sign=1))
     many_small = _victims(situation, candidates, partial(keep_order, size_sign=-1))
-    choices = few_large + many_small
-    # If an evicted pod fits nowhere else, its replacement would race the stuck pod for the same node.
-    acceptable = [
-        pods
-        for pods in choices
-        if not limits.forbid(pods) and all(fits_elsewhere(p) or not p.is_replaced for p in pods)
-    ]
-    steps = {step.summary: step for step in (_move_step(situation, pods, fits_elsewhere) for pods in acceptable)}
-    yield from sorted(steps.values(), key=lambda step: step.harm)[:_MAX_OFFERED]
+    yield from moves.steps(few_large + many_small)
+
+
+def move_holders(situation: Situation) -> Iterator[Step]:
+    """Move the pods that hold the devices. Preemption never frees one, and so a dry run cannot find them."""
+    if not (plugin := situation.diagnosis.framework.devices):
+        return
+    is_hopeless = situation.any_of(lambda r: r.failure.reason is not Reason.DEVICE and r.failure.unresolvable)
+    rows = np.flatnonzero(situation.usable & ~is_hopeless & (situation.diagnosis.device_lacks == Lack.HELD))
+    moves, choices = _Moves(situation), []
+    for row in rows[np.argsort(situation.diagnosis.shortfall[rows], kind="stable")][:_MAX_COMPARED].tolist():
+        pods = filter(moves.is_evictable, situation.store.pods_on(situation.table.nodes[row].name))
+        keys = [pod.key for pod in sorted(pods, key=lambda pod: (moves.fits_elsewhere(pod), -pod.spec.priority))]
+        if holders := [situation.store.pods[key] for key in plugin.shortage_on(row).holders_to_move(keys)]:
+            others = [situation.store.pods[key] for key in keys if situation.store.pods[key] not in holders]
+            while others and _lacks_more_than_devices(situation, row, holders):
+                holders.append(others.pop())
+            choices.append(holders)
+    yield from moves.steps(choices)
+
+
+def _lacks_more_than_devices(situation: Situation, row: int, gone: list[Pod]) -> bool:
+    rejections = situation.diagnosis.framework.rejections(situation.pod, [_without(situation, [gone])]).each
+    return any(each.nodes[row] and each.failure.reason is not Reason.DEVICE for each in rejections)
+
+
+class _Moves:
+    """Which running pods may be evicted, and whether they would find another node."""
+
+    def __init__(self, situation: Situation) -> None:
+        self._situation, self._limits, self._feasible = situation, _Budgets(situation), dict[PodClass, Mask]()
+
+    def fits_elsewhere(self, pod: Pod) -> bool:
+        if pod.cls not in self._feasible:
+            # Under its own name, it would have the claims that hold its present devices.
+            scheduler, anew = self._situation.scheduler, pod.unbound()
+            if pod.spec.manifest.get("resourceClaims"):
+                anew = Pod.of(replaced(anew.manifest, "metadata", "name", value=f"{pod.name} (new)"))
+            self._feasible[pod.cls] = ~scheduler.framework_for(anew).failing(anew) & (not scheduler.unchecked(anew))
+        feasible = self._feasible[pod.cls]
+        return int(feasible.sum()) > int(feasible[self._situation.table.rows[pod.node or ""]])
+
+    def is_evictable(self, pod: Pod) -> bool:
+        base = self._situation.base
+        is_protected = dig(pod.metadata, "annotations").get(SAFE_TO_EVICT) == "false" or pod.belongs_to_node
+        ignores_cordon = pod.is_replaced and any(t.tolerates(CORDON) for t in pod.spec.tolerations)
+        is_sibling = pod.cls.owner == self._situation.target
+        runs_there = pod.active and pod.key in base.pods and base.pods[pod.key].node == pod.node
+        return runs_there and not (is_protected or ignores_cordon or is_sibling or self._limits.forbid([pod]))
+
+    def steps(self, choices: list[list[Pod]]) -> list[Step]:
+        # If an evicted pod fits nowhere else, its replacement would race the stuck pod for the same node.
+        acceptable = (
+            pods
+            for pods in choices
+            if not self._limits.forbid(pods) and all(self.fits_elsewhere(pod) or not pod.is_replaced for pod in pods)
+        )
+        steps = (_move_step(self._situation, pods, self.fits_elsewhere) for pods in acceptable)
+        return sorted({step.summary: step for step in steps}.values(), key=lambda step: step.harm)[:_MAX_OFFERED]
 
 
 def raise_priority(situation: Situation) -> Iterator[Step]:

@@ -17,12 +17,14 @@ from itertools import count
 from typing import NamedTuple
 
 from kubeplace.addons.karpenter import forecast_for, forecast_for_all
+from kubeplace.core.devices import classes_by_resource
 from kubeplace.core.model import Node, Note, NoteKind, Pod, gc_paused, is_extended
 from kubeplace.core.scheduler import place_all
 from kubeplace.errors import InputError
 from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.fixes import (
     claims,
+    devices,
     karpenter,
     neighbours,
     nodes,
@@ -41,7 +43,12 @@ from kubeplace.questions.fixes.trial import Attempt, VerifiedFix
 MAX_FIXES = 5
 _MAX_STEPS, _MAX_NEW_NODES, _MAX_HARM_GAP = 8, 512, 12
 _LONG_QUEUE = 200
-_KINDS_OFFERED_TWICE = ({"tolerate"}, {"selector"}, {"spread"})  # a second fix of these kinds is a real alternative
+_KINDS_OFFERED_TWICE = (
+    {"tolerate"},
+    {"selector"},
+    {"spread"},
+    {"alternative"},
+)  # a second fix of these kinds is a real alternative
 
 
 class _Remedy(NamedTuple):
@@ -55,6 +62,9 @@ _COPY_WORK = 5  # the work of evaluating a changed copy of the cluster, where pr
 _REMEDIES = (
     _Remedy(quotas.raise_quota, 3, _COPY_WORK),
     _Remedy(claims.correct_claim, 2, 0),
+    _Remedy(devices.correct_request, 2, 0),
+    _Remedy(devices.add_alternative, 4, 0),
+    _Remedy(devices.tolerate_device_taints, 5, 0),
     _Remedy(requests.rename_device, 3, 0),
     _Remedy(selectors.correct_selector, 1),
     _Remedy(taints.tolerate, 1),
@@ -67,10 +77,11 @@ _REMEDIES = (
     _Remedy(rollouts.retire_old_pods, 2, 0),
     _Remedy(karpenter.unblock_pool, 4, 0),
     _Remedy(neighbours.move_neighbours, 4, 3),
+    _Remedy(neighbours.move_holders, 4, 3),
     _Remedy(nodes.add_node, 6.5, _COPY_WORK),
     _Remedy(neighbours.raise_priority, 5),
 )
-_FIRST_ROOM_REMEDY = len(_REMEDIES) - 3
+_FIRST_ROOM_REMEDY = len(_REMEDIES) - 4
 _RAISE_QUOTA = 0
 
 
@@ -132,7 +143,7 @@ def _why_none_is_needed(diagnosis: Diagnosis) -> str:
 def _device_shortage(diagnosis: Diagnosis) -> str:
     for name in filter(is_extended, diagnosis.pod.demand):
         need, most = diagnosis.pod.demand[name], diagnosis.table.largest(name)
-        if need > most:
+        if need > most and name not in classes_by_resource(diagnosis.store):
             return f" It needs {need} {name} and the largest node offers {most}. No fix takes a device from a pod."
     return ""
 
@@ -209,7 +220,7 @@ class _Search:
         if is_placed or (step.kind in ("request", "affinity") and len(situation.siblings) > 1):
             self._try(next_situation.steps)
         if not len(diagnosis.rows):
-            self._expand(next_situation, index + (step.kind != "claim"))
+            self._expand(next_situation, index + (step.kind not in ("claim", "device request")))
 
     def _try(self, steps: tuple[Step, ...], left_before: float = math.inf) -> None:
         """Run a trial. `left_before` is how many pods were stuck before the last step was added or enlarged."""

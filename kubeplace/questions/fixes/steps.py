@@ -10,6 +10,7 @@ import numpy as np
 
 from kubeplace.core import workloads
 from kubeplace.core.cluster import Edit, Tolerate, names
+from kubeplace.core.devices import Lack
 from kubeplace.core.model import CPU, Node, Obj, Pod, Ref, Store, in_bytes, weak_cache
 from kubeplace.core.scheduler import Ints, Mask, NodeTable, Reason, Rejection, Scheduler
 from kubeplace.questions.diagnosis import Diagnosis
@@ -65,7 +66,8 @@ class Situation:
     @cached_property
     def lacks_device(self) -> Mask:
         """The nodes that would lack a device even if empty. No fix lowers a pod's request for a device."""
-        return self.any_of(lambda r: "/" in (r.failure.resource or "") and r.failure.unresolvable)
+        too_few: Mask = self.diagnosis.device_lacks >= Lack.TOO_FEW
+        return too_few | self.any_of(lambda r: "/" in (r.failure.resource or "") and r.failure.unresolvable)
 
     @cached_property
     def blocked_by_pods(self) -> Mask:

@@ -12,6 +12,8 @@ Vertex = Mapping[str, Any]
 PAD = 9
 _LINE = 15
 _NARROW_POD = 200  # below this width, a pod's namespace gets a line of its own
+_DEVICE_LINES, _DEVICE_LINE = 3, 14
+_DEVICE_STATES = ("held", "shared", "tainted", "blocked")
 _UNITS = {"cpu": " CPU", "memory": "", "gpu": " GPU"}
 
 
@@ -87,7 +89,7 @@ class NodeCards:
         self._width, self._room = width, width - 2 * PAD
         self._selected_pod, self._short = selected_pod, short
         self._arrow = " ▸" if clickable else ""
-        self.height = 39 if short else 67
+        self._plain_height = 39 if short else 67
         has_gpus = any(vertex["gpu"] for vertex in [*vertices, *filter(None, [selected_pod])])
         self._resources = ["cpu", "memory", "gpu"] if has_gpus else ["cpu", "memory"]
         self._bar_width = (self._room + 7) / len(self._resources) - 7
@@ -106,6 +108,9 @@ class NodeCards:
             return ""
         return "Bars show what is requested" + (", and numbers what is free" if self._wording > 1 else "")
 
+    def height(self, vertex: Vertex) -> int:
+        return self._plain_height + _DEVICE_LINE * len(self._device_lines(vertex))
+
     def card(self, vertex: Vertex, height: int, focused: bool) -> str:
         parts = [
             _frame(self._width, height, focused, down=vertex["down"] == vertex["nodes"]),
@@ -116,11 +121,26 @@ class NodeCards:
         if not self._short:
             for i, name in enumerate(self._resources):
                 parts.append(self._bar(vertex, name, PAD + i * (self._bar_width + 7)))
+        for i, line in enumerate(self._device_lines(vertex), 1):
+            parts.append(text(line, PAD, self._plain_height - 8 + _DEVICE_LINE * i, "kp-small kp-devices"))
         return "".join(parts)
 
     def description(self, vertex: Vertex) -> str:
         free = ", ".join(_figures(vertex, name)[0] for name in self._resources)
-        return "\n".join(filter(None, [vertex["label"], _down(vertex), free, *_taints(vertex)]))
+        devices = (f"{model}: {_device_figures(counts)}" for model, counts in vertex["devices"].items())
+        return "\n".join(filter(None, [vertex["label"], _down(vertex), free, *_taints(vertex), *devices]))
+
+    def _device_lines(self, vertex: Vertex) -> list[str]:
+        """A line for each of the first few models, or two where one is too short for its name and its figures."""
+        models, lines = list(vertex["devices"].items()), []
+        shown = models if len(models) <= _DEVICE_LINES else models[: _DEVICE_LINES - 1]
+        for model, counts in shown:
+            name, figures = model.removeprefix("NVIDIA "), _device_figures(counts)
+            if width_of(line := f"{name}: {figures}", SMALL) <= self._room:
+                lines.append(line)
+            else:
+                lines += [cut(f"{name}:", self._room, SMALL), cut(figures, self._room, SMALL)]
+        return lines + ([f"and {len(models) - len(shown):,} more models"] if len(shown) < len(models) else [])
 
     def _size(self, vertex: Vertex) -> str:
         if not vertex["opens"]:
@@ -184,8 +204,14 @@ def _states(vertex: Vertex) -> list[str]:
 
 
 def _needs(vertex: Vertex) -> str:
-    shown = (_amount(name, vertex[name]) + unit for name, unit in _UNITS.items() if vertex[name])
+    shown = [_amount(name, vertex[name]) + unit for name, unit in _UNITS.items() if vertex[name]]
+    shown += [counted(vertex["claims"], "claim")] if vertex["claims"] else []
     return ", ".join(shown) or "no requests"
+
+
+def _device_figures(counts: Mapping[str, int]) -> str:
+    others = (f"{counts[state]:,} {state}" for state in _DEVICE_STATES if state in counts)
+    return ", ".join([f"{counts.get('free', 0):,} free", *others])
 
 
 def _down(vertex: Vertex) -> str:

@@ -16,6 +16,7 @@ _SHORT_NAMES = {
     "InterPodAffinity": "pod affinity",
     "NodeResourcesBalancedAllocation": "balance",
     "ImageLocality": "image",
+    "DynamicResources": "devices",
 }
 # In a narrow pane each table row becomes a paragraph, and each score is prefixed with its heading.
 DETAIL_STYLE = """

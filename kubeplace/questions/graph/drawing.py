@@ -190,8 +190,8 @@ class _Drawing:
     def _node_height(self, id: str) -> int:
         labels = _SLOT * sum(edge.pod == self._picture.selected for edge in self._edges_to[id])
         if self._layout.compact:
-            return self._node_cards.height + labels + (3 if labels else 0)
-        return max(self._node_cards.height, labels)
+            return self._node_cards.height(self._vertices[id]) + labels + (3 if labels else 0)
+        return max(self._node_cards.height(self._vertices[id]), labels)
 
     def _stack(self, ids: list[str], heights: list[int], top: float, room: int, centred: bool) -> None:
         """Stack boxes from the top down or, if `centred`, with wider gaps around the middle."""
@@ -250,7 +250,7 @@ class _Drawing:
         labelled = [edge.pod == self._picture.selected for edge in self._edges_to[id]]
         if not self._layout.compact:
             return _spread(box, labelled)
-        upper = _Box(box.top, self._node_cards.height)
+        upper = _Box(box.top, self._node_cards.height(self._vertices[id]))
         plain = iter(_spread(upper, [False] * labelled.count(False)))
         rows = iter(upper.bottom + 8 + _SLOT * i for i in range(sum(labelled)))
         return [next(rows if has_label else plain) for has_label in labelled]

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from kubeplace.core.cluster import Cluster, store_of
+from kubeplace.core.devices import model_of, states
 from kubeplace.core.io import Config, read_config
-from kubeplace.core.model import CPU, MEMORY, Pod, gpus, is_gpu
-from kubeplace.core.scheduler import Ints, Reason, Scheduler
+from kubeplace.core.model import CPU, MEMORY, RESOURCE_SLICE, Pod, gpus, is_gpu
+from kubeplace.core.scheduler import Ints, Reason, Scheduler, State, device_state
 from kubeplace.errors import InputError, suggestion
 from kubeplace.questions.graph.diagnoser import Diagnoser
 from kubeplace.questions.graph.grouping import POOL, NodeSet, PodGroup, partition, row_ids
@@ -49,7 +50,8 @@ def graph(cluster: Cluster, *, group_by: str | None = None, config: Config = Non
         Each Pending pod has an edge to every node. Its `reason` is the first check that the node fails, such as
         ``"taint"``, ``"resources"`` or ``"plugin"`` (whose name is then in `plugin`). On a node that passes it is
         ``"fits"``, ``"not_checked"`` or ``"not_admitted"``. A bound pod has one edge, ``"bound"``, to its node,
-        whose `standing` is ``"bound"``, ``"terminating"`` or ``"node_down"``.
+        whose `standing` is ``"bound"``, ``"terminating"`` or ``"node_down"``. A node's `devices` counts
+        those of each model that are ``free``, ``held``, ``shared``, ``tainted`` or ``blocked``.
 
     Raises
     ------
@@ -96,12 +98,12 @@ def fill(
     With `seen_by`, the nodes' requests are those that the diagnosis of that pod uses: without the pod itself, and after
     Kueue's admission.
     """
-    requested = (diagnoser.diagnose(seen_by).scheduler if seen_by else diagnoser.scheduler).state.requested
+    state = (diagnoser.diagnose(seen_by).scheduler if seen_by else diagnoser.scheduler).state
     group_of = np.full(len(diagnoser.table), len(nodes))  # each node's group; one past the last if it is not shown
     for i, group in enumerate(nodes):
         group_of[group.rows] = i
     into.add_nodes_from((row.group.id, _pod_vertex(diagnoser, row)) for row in rows)
-    into.add_nodes_from((group.id, _node_vertex(diagnoser, group, requested)) for group in nodes)
+    into.add_nodes_from((group.id, _node_vertex(diagnoser, group, state)) for group in nodes)
     for row in rows:
         edges = _verdict_edges(diagnoser, row.pod, group_of) if row.has_verdict_edges and row.pod else []
         edges += _bound_edges(diagnoser, row.bound, group_of)
@@ -153,11 +155,12 @@ def _pod_vertex(diagnoser: Diagnoser, row: Row) -> dict[str, Any]:
         "cpu": demand.get(CPU, 0) / 1000,
         "memory": demand.get(MEMORY, 0),
         "gpu": gpus(demand),
+        "claims": len(pod.spec.manifest.get("resourceClaims", ())) if pod else 0,
         "verdicts": diagnoser.verdict_counts(pod) if pod and (row.has_verdict_edges or pod.waiting) else {},
     }
 
 
-def _node_vertex(diagnoser: Diagnoser, group: NodeSet, requested: Ints) -> dict[str, Any]:
+def _node_vertex(diagnoser: Diagnoser, group: NodeSet, state: State) -> dict[str, Any]:
     table = diagnoser.table
     taints: Counter[str] = Counter()
     for node_taints, count in Counter(table.nodes[row].taints for row in group.rows.tolist()).items():
@@ -169,10 +172,20 @@ def _node_vertex(diagnoser: Diagnoser, group: NodeSet, requested: Ints) -> dict[
         "taints": dict(taints),
         "cordoned": int(table.cordoned[group.rows].sum()),
         "down": int(diagnoser.down[group.rows].sum()),
+        "devices": _devices(state, group) if state.store.all(RESOURCE_SLICE) else {},
     }
-    for suffix, matrix in (("", table.allocatable), ("_requested", requested)):
+    for suffix, matrix in (("", table.allocatable), ("_requested", state.requested)):
         total = dict(zip(table.resources, matrix[:, group.rows].sum(axis=1, dtype=float).tolist(), strict=False))
         vertex[f"cpu{suffix}"] = total[CPU] / 1000
         vertex[f"memory{suffix}"] = int(total[MEMORY])
         vertex[f"gpu{suffix}"] = int(sum(count for name, count in total.items() if is_gpu(name)))
     return vertex
+
+
+def _devices(state: State, group: NodeSet) -> dict[str, dict[str, int]]:
+    """For each model, how many devices are in each state. One that several of the nodes reach counts once."""
+    known, counts = device_state(state), dict[str, Counter[str]]()
+    found = dict(each for row in group.rows.tolist() for each in states(known.nodes[row], known.usage))
+    for (model, status), number in Counter((model_of(device)[1], status) for device, status in found.items()).items():
+        counts.setdefault(model, Counter())[status] = number
+    return {model: dict(each) for model, each in counts.items()}

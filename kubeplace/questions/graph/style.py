@@ -50,7 +50,7 @@ VERDICT_STYLES: dict[str, VerdictStyle] = {
         (Reason.POD_AFFINITY, "pod affinity", _OTHER_PODS, _DASHED),
         (Reason.VOLUME, "volume", _STORAGE, ""),
         (Reason.VOLUME_LIMIT, "volume limit", _STORAGE, _DASHED),
-        (Reason.DEVICE, "device", _CAPACITY, "2 3"),
+        (Reason.DEVICE, "device", _CAPACITY, "3 2 3 7"),
         (BOUND, "runs here", _GREY, ""),
         (TERMINATING, "Terminating", _GREY, _DASHED),
         (NODE_DOWN, "node is down", ALARM, _DASHED),

@@ -193,3 +193,21 @@ def test_voila_shows_the_widget_and_not_its_still_picture(voila, tmp_path_factor
         page.keyboard.press("Enter")
         expect(edges(page, "fits")).to_be_visible()
         expect(page.locator("img:visible")).to_have_count(0)
+
+
+def test_a_device_taint_and_its_toleration_are_toggled(lab):
+    page = lab("import kubeplace as kp\nkp.explore(kp.example('gpu-claims'), 'ml/train')")
+    explorer = page.locator(".kp-explorer")
+    boxes, card = explorer.get_by_label("device xid=79:NoSchedule", exact=True), explorer.locator(".kp-devices")
+    expect(card.filter(has_text="H100: 1 free, 2 held, 1 tainted")).to_be_visible()
+
+    boxes.first.click()
+    expect(explorer.get_by_role("status")).to_have_text("+1 node for ml/train")
+    expect(card.filter(has_text="H100: 2 free, 2 held")).to_be_visible()
+    explorer.get_by_role("button", name="Undo").click()
+    expect(edges(explorer, "fits")).to_have_count(0)
+
+    boxes.last.click()
+    expect(edges(explorer, "fits")).to_have_count(1)
+    explorer.get_by_role("button", name="Show code").click()
+    expect(explorer.locator(".kp-code")).to_contain_text("tolerate_devices('pod/ml/train', 'xid=79:NoSchedule')")

@@ -106,16 +106,16 @@ class Allocations:
         )
         if words is not None:
             words |= {each.attribute.rpartition("/")[2] for claim in claims for each in claim.constraints}
-        self._layouts = _layouts(state, tuple(relevant(self._devices.usage.inventory.attributes, words)))
-        self.may_raise = any(may_raise(claims, self._devices.nodes[row]) for row in set(self._layouts))
+        self.layouts = _layouts(state, tuple(relevant(self._devices.usage.inventory.attributes, words)))
+        self.may_raise = any(may_raise(claims, self._devices.nodes[row]) for row in set(self.layouts))
         self.gave_up = False
         self._known: dict[Hashable, tuple[Outcome, bool, int]] = {}
-        self.outcomes: list[Outcome] = [None] * len(self._layouts)
+        self.outcomes: list[Outcome] = [None] * len(self.layouts)
         self.failing: Mask = state.table.everywhere(False)
-        self.ranks: Ints = np.zeros(len(self._layouts), dtype=np.int64)
+        self.ranks: Ints = np.zeros(len(self.layouts), dtype=np.int64)
         self._cells = self.failing.data, self.ranks.data  # single cells are faster to write through a memoryview
         self._seen = len(self._devices.changed_rows)
-        self._update(range(len(self._layouts)))
+        self._update(range(len(self.layouts)))
 
     def refreshed(self) -> "Allocations":
         if self._seen != len(changed := self._devices.changed_rows):
@@ -130,7 +130,7 @@ class Allocations:
             return error
 
     def _update(self, rows: Iterable[int]) -> None:
-        layouts, use, known, failing, ranks = self._layouts, self._devices.use, self._known, *self._cells
+        layouts, use, known, failing, ranks = self.layouts, self._devices.use, self._known, *self._cells
         for row in rows:
             if (found := known.get(key := (layouts[row], use[row]))) is None:
                 found = known[key] = self._judged(self.search(row))

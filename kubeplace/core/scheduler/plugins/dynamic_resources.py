@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -8,13 +8,14 @@ from kubeplace.core.devices import (
     Device,
     Pick,
     PodClaim,
+    Shortage,
     allocation_from,
     claims_of,
     extended_claim,
+    model_of,
     new_claim,
     reserved_for,
     served_by_classes,
-    shortage,
     wants_devices,
 )
 from kubeplace.core.model import (
@@ -122,13 +123,38 @@ class DynamicResources(FrameworkPlugin):
 
     def describe(self, failure: int, row: int) -> list[str]:
         if self.failures[failure] is not _ELSEWHERE:
-            return list(shortage(self._allocations_on(row).claims, self.table.nodes[row], self._devices.usage))
+            return list(self.shortage_on(row).sentences())
         found = []
         for claim in self._allocated:
             if not (reach := self._reach(claim))[row]:
                 nodes = abridged([self.table.nodes[each].name for each in reach.nonzero()[0]], 3)
                 found.append(f"the claim {claim.key} has its devices on {nodes or 'a node that is gone'}")
         return found
+
+    @property
+    def out_of_reach(self) -> Mask:
+        """The nodes that do not reach the devices of the claims that are allocated."""
+        return self._elsewhere
+
+    def shortage_on(self, row: int) -> Shortage:
+        names = [claim.name for claim in self._new] + [""]  # the last is for extended resources
+        return Shortage(self._allocations_on(row).claims, names, self._devices.nodes[row], self._devices.usage)
+
+    def shortages(self) -> list[tuple[Shortage, list[int]]]:
+        """The nodes whose devices do not meet the claims, grouped so that one `Shortage` stands for each group."""
+        groups: dict[Hashable, list[int]] = {}
+        for row in np.logical_or(*self.filter(())[:2]).nonzero()[0].tolist():
+            allocations = self._allocations_on(row)
+            groups.setdefault((allocations, allocations.layouts[row], self._devices.use[row]), []).append(row)
+        return [(self.shortage_on(rows[0]), rows) for rows in groups.values()]
+
+    def devices_on(self, nodes: Mask) -> list[Device]:
+        """The devices of these nodes, without those that are like another node's in model and to the selectors."""
+        kinds: dict[Hashable, Device] = {}
+        for row in nodes.nonzero()[0].tolist():
+            for device in (device for pool in self._devices.nodes[row].pools for device in pool.devices):
+                kinds.setdefault((self._allocations.layouts[row], device.id[::2], model_of(device)), device)
+        return list(kinds.values())
 
     def score(self, feasible: Feasible) -> Ints | int:
         return scaled_to_top(self._allocations.refreshed().ranks + self._allocated_rank, feasible)
