@@ -17,6 +17,7 @@ from kubeplace.questions.fixes import Fix
 from kubeplace.questions.graph import graph
 from kubeplace.questions.pending import Explanation, Placement, audit, explain, pending, schedulable_nodes, schedule
 from kubeplace.questions.report import report
+from kubeplace.questions.review import Finding, Review, review
 from kubeplace.questions.rightsize import FleetPlan, rightsize
 from kubeplace.questions.run import Run, simulate
 from kubeplace.widgets.explore import explore
@@ -30,6 +31,7 @@ __all__ = [
     "Cluster",
     "Comparison",
     "Explanation",
+    "Finding",
     "Fix",
     "FleetPlan",
     "InputError",
@@ -39,6 +41,7 @@ __all__ = [
     "Placement",
     "Plugin",
     "Profile",
+    "Review",
     "Run",
     "at",
     "audit",
@@ -58,6 +61,7 @@ __all__ = [
     "queue_quotas",
     "queues",
     "report",
+    "review",
     "rightsize",
     "schedulable_nodes",
     "schedule",

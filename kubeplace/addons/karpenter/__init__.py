@@ -12,6 +12,7 @@ from kubeplace.addons.karpenter.managed import pool_name
 from kubeplace.addons.karpenter.node_class import NodeClass
 from kubeplace.addons.karpenter.node_pool import NODE_POOL, NODES, NodePool, pools_in
 from kubeplace.addons.karpenter.objections import describe_amount
+from kubeplace.addons.karpenter.protection import DO_NOT_DISRUPT
 from kubeplace.addons.karpenter.rejections import PoolCause
 from kubeplace.addons.karpenter.schema import KINDS
 from kubeplace.addons.karpenter.settings import Karpenter

@@ -22,9 +22,11 @@ from kubeplace.core.simulation.controllers.job import FAIL_JOB, IGNORE, KILLED, 
 from kubeplace.core.simulation.controllers.manager import CONTROLLERS, Controllers
 from kubeplace.core.simulation.controllers.operator import Operator
 from kubeplace.core.simulation.deadlock import deadlock_of
+from kubeplace.core.simulation.disruption import DisruptionBudgets
 from kubeplace.core.simulation.engine import QueueController, RunRecord, play
 from kubeplace.core.simulation.history import Change, Event, EventKind, History
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
+from kubeplace.core.simulation.nodes.node_lifecycle import as_unreachable, noticed_at
 from kubeplace.core.simulation.nodes.taint_eviction import time_left
 from kubeplace.core.simulation.replay.jobs import ReplayedJob
 from kubeplace.core.simulation.scaling.record import ScalingLimit, ScalingRecord, counts_as_replica

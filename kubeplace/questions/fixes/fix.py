@@ -1,8 +1,11 @@
 """`Fix`, the public result: a verified change that gets a workload's stuck pods placed."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
 from html import escape
 from textwrap import indent
+from typing import TypeVar
 
 from kubeplace.core.cluster import Cluster, edited
 from kubeplace.core.display import html
@@ -12,7 +15,31 @@ from kubeplace.questions.fixes.search import find_fixes
 from kubeplace.questions.fixes.trial import VerifiedFix
 
 
-class Fix:
+class Advice(ABC):
+    """A change that worked in a trial."""
+
+    summary: str
+    command: str
+    side_effects: list[str]
+
+    @property
+    @abstractmethod
+    def outcome(self) -> str:
+        """A few words on what the trial showed."""
+
+    def __repr__(self) -> str:
+        effects = [f"  - {effect}" for effect in self.side_effects]
+        return "\n".join([f"{self.summary} ({self.outcome})", *effects, indent(self.command, "  ")])
+
+    def _repr_html_(self) -> str:
+        return html.block(self._markup())
+
+    def _markup(self) -> str:
+        title = f"<b>{escape(self.summary)}</b> ({escape(self.outcome)})"
+        return title + html.notes(self.side_effects) + html.code(self.command)
+
+
+class Fix(Advice):
     """A change after which `schedule` placed the workload's stuck pods, with all other Pending pods competing.
 
     Attributes
@@ -68,22 +95,16 @@ class Fix:
             parts.append(f"stops {abridged(list(self._lost), 3)}")
         return "; ".join(parts)
 
-    def __repr__(self) -> str:
-        effects = [f"  - {effect}" for effect in self.side_effects]
-        return "\n".join([f"{self.summary} ({self.outcome})", *effects, indent(self.command, "  ")])
 
-    def _repr_html_(self) -> str:
-        return html.block(self._markup())
-
-    def _markup(self) -> str:
-        title = f"<b>{escape(self.summary)}</b> ({escape(self.outcome)})"
-        return title + html.notes(self.side_effects) + html.code(self.command)
+_Advice = TypeVar("_Advice", bound=Advice)
 
 
-class Fixes(list[Fix]):
-    """A list of `Fix`: the complete ones first, and then by harm. An empty one shows why it is empty."""
+class Fixes(list[_Advice]):
+    """A list of fixes: the complete ones first, and then by harm. An empty one shows why it is empty."""
 
-    _why_none = ""
+    def __init__(self, fixes: Iterable[_Advice] = (), why_none: str = "") -> None:
+        super().__init__(fixes)
+        self._why_none = why_none
 
     def __repr__(self) -> str:
         items = (f"{number}. {indent(repr(fix), ' ').lstrip()}" for number, fix in enumerate(self, 1))
@@ -94,10 +115,7 @@ class Fixes(list[Fix]):
         return html.block(f"<ol>{items}</ol>" if self else html.headline(self._why_none))
 
 
-def fixes_for(diagnosis: Diagnosis) -> Fixes:
-    fixes, found = Fixes(), find_fixes(diagnosis)
-    if isinstance(found, str):
-        fixes._why_none = found
-    else:
-        fixes.extend(Fix(Cluster(verified.base), verified, diagnosis.pod.key) for verified in found)
-    return fixes
+def fixes_for(diagnosis: Diagnosis) -> Fixes[Fix]:
+    if isinstance(found := find_fixes(diagnosis), str):
+        return Fixes(why_none=found)
+    return Fixes(Fix(Cluster(verified.base), verified, diagnosis.pod.key) for verified in found)

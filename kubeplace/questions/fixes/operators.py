@@ -14,12 +14,16 @@ from kubeplace.questions.fixes.steps import Situation
 def put_back_warnings(base: Store, edits: Sequence[Edit]) -> Iterator[str]:
     """Yield a warning for each edited object that belongs to a custom resource."""
     for reference in dict.fromkeys(_edited(base, edits)):
-        for owner in (base.find(reference) or {"metadata": {}})["metadata"].get("ownerReferences", ()):
-            if owner["kind"] not in (*BUILT_IN, "Pod", "Node"):
-                yield (
-                    f"{reference} belongs to {owner['kind']} {owner['name']}, whose operator may undo this change."
-                    f" Make it in the {owner['kind']}."
-                )
+        yield from put_back_warning(base, reference)
+
+
+def put_back_warning(base: Store, reference: str) -> Iterator[str]:
+    for owner in (base.find(reference) or {"metadata": {}})["metadata"].get("ownerReferences", ()):
+        if owner["kind"] not in (*BUILT_IN, "Pod", "Node"):
+            yield (
+                f"{reference} belongs to {owner['kind']} {owner['name']}, whose operator may undo this change."
+                f" Make it in the {owner['kind']}."
+            )
 
 
 def _edited(base: Store, edits: Iterable[Edit]) -> Iterator[str]:

@@ -17,4 +17,14 @@ from kubeplace.questions.graph.graph import check_label, graph
 from kubeplace.questions.graph.grouping import grouping_labels, row_id
 from kubeplace.questions.graph.layout import WIDEST
 from kubeplace.questions.graph.scene import PodRows, Scene, View, scene_of, scene_of_pod, static_html
-from kubeplace.questions.graph.style import ALARM, LINK, MUTED, PAPER, STYLE, TEXT_COLOUR, VERDICT_STYLES, themed
+from kubeplace.questions.graph.style import (
+    ALARM,
+    LINK,
+    MUTED,
+    PAPER,
+    STYLE,
+    TEXT_COLOUR,
+    VERDICT_STYLES,
+    Colour,
+    themed,
+)

@@ -4,6 +4,7 @@ Read `simulate.py` and then `run.py`. `pod_history`, `run_summary` and `availabi
 recorded history, `document` writes the summary, and `timelines` draws it. `scenario` reads the CLI's scenario file.
 """
 
+from kubeplace.questions.run.availability import Level, Service, is_service
 from kubeplace.questions.run.run import (
     Run,
     analysis_of,

@@ -78,6 +78,17 @@ _UNHEALTHY_SHARE, _LARGE_ZONE = 0.55, 50
 _EXCLUDE_DISRUPTION = "node.kubernetes.io/exclude-disruption"
 
 
+def noticed_at(failure: float) -> float:
+    """When the controller marks a node that sent its last heartbeat at the time `failure`."""
+    return (failure // _MONITOR_PERIOD + 1) * _MONITOR_PERIOD + _MONITOR_GRACE_PERIOD
+
+
+def as_unreachable(node: Node) -> Node:
+    """The node once the controller has noticed its failure, and has tainted it."""
+    unknown = with_conditions(node, {READY: UNKNOWN})
+    return unknown.with_taints([*unknown.taints, EVICTING[UNKNOWN]])
+
+
 @dataclass
 class _Zone:
     interval: float = _NORMAL_INTERVAL
@@ -109,8 +120,7 @@ class NodeLifecycle:
         self._kubelets.down.add(name)
         if name not in self._heartbeat_timeouts:
             self._world.record(EventKind.NODE_FAILED, node=name)
-            noticed = self._world.clock.next_tick(_MONITOR_PERIOD) + _MONITOR_GRACE_PERIOD
-            mark_unknown = partial(self._mark_unknown, name)
+            noticed, mark_unknown = noticed_at(self._world.clock.now), partial(self._mark_unknown, name)
             self._heartbeat_timeouts[name] = self._world.clock.at(noticed, mark_unknown, Stage.POLL)
 
     def report(self, name: str, changes: dict[str, str]) -> None:
