@@ -1,5 +1,7 @@
 """How many GPUs a node has and a pod uses, whether a device plugin or a ResourceSlice offers them."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping
 
 from kubeplace.core.devices.claims import ClaimSpec, Request, claims_of, served_by_classes, wants_devices
@@ -47,6 +49,30 @@ class Gpus:
             return pod.demand
         held = {device.id for device, result in self.usage.devices_of(pod) if not result.get("adminAccess")}
         return _with_gpus(pod.demand, len(held & devices.keys()) + self._from_plugin(pod, node))
+
+    def shares(self, node: Node) -> dict[str, float] | None:
+        """The GPUs of each pod on the node, by its key, or None if no slice offers any there.
+
+        Pods that share a device get equal parts of it. A partition is the largest part that it takes of any counter.
+        """
+        if not self.usage or not (whole := self._on(node)):
+            return None
+        pools = (pool for pool in self.usage.inventory.on(node).pools if pool.driver.startswith("gpu."))
+        sizes = {
+            device.id: max(amount / (pool.counters.get(name) or math.inf) for name, amount in device.consumes.items())
+            for pool in pools
+            for device in pool.devices
+            if device.consumes
+        } | dict.fromkeys(whole, 1.0)
+        held = {
+            pod: {device.id for device, result in self.usage.devices_of(pod) if not result.get("adminAccess")}
+            for pod in self._store.pods_on(node.name)
+        }
+        holders = Counter(device for devices in held.values() for device in devices)
+        return {
+            pod.key: self._from_plugin(pod, node) + math.fsum(sizes.get(each, 0) / holders[each] for each in devices)
+            for pod, devices in held.items()
+        }
 
     def _from_plugin(self, pod: Pod, node: Node) -> int:
         served = served_by_classes(self._store, pod.spec, node, self.usage.classes if self.usage else {})

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from kubeplace.core.cluster import Cluster, capacity_type_of, frame, node_price, store_of, type_name
+from kubeplace.core.devices import Gpus
 from kubeplace.core.model import Node, Pod, Store, counted, gc_paused, listed
 from kubeplace.errors import InputError, suggestion
 from kubeplace.questions.cost.shares import shares_of
@@ -68,7 +69,7 @@ def cost(cluster: Cluster, by: str = "namespace") -> "CostTable":
     from kubeplace.questions.cost.table import CostTable
 
     store = store_of(cluster)
-    group_of = _grouping(store, by)
+    group_of, devices = _grouping(store, by), Gpus(store)
     totals: dict[str, list[float]] = {}
     unpriced: list[Node] = []
     with gc_paused():
@@ -76,7 +77,7 @@ def cost(cluster: Cluster, by: str = "namespace") -> "CostTable":
             if (price := node_price(node, store)) is None:
                 unpriced.append(node)
                 continue
-            for pod, parts in shares_of(store, node, price):
+            for pod, parts in shares_of(store, node, price, devices):
                 total = totals.setdefault((group_of(pod, node) or NONE) if pod else IDLE, [0, 0, 0])
                 for i, part in enumerate(parts):
                     total[i] += part

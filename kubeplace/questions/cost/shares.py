@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
+from kubeplace.core.devices import Gpus
 from kubeplace.core.model import CPU, MEMORY, Node, Pod, Store, is_gpu
 
 Parts = tuple[float, float, float]  # CPU, memory and GPUs
@@ -18,11 +19,14 @@ _PHYSICAL_GPUS = "nvidia.com/gpu.count"
 _MIG = re.compile(r"nvidia\.com/mig-([1-7])g\..*")
 
 
-def shares_of(store: Store, node: Node, price: float) -> Iterator[tuple[Pod | None, Parts]]:
+def shares_of(store: Store, node: Node, price: float, devices: Gpus) -> Iterator[tuple[Pod | None, Parts]]:
     """What each pod on the node pays, and then what is idle, with None for the pod. They add up to `price`."""
     pods = store.pods_on(node.name)
     requests = [_sizes(pod.demand) for pod in pods]
     capacity = _sizes(node.allocatable | node.capacity)
+    if (claimed := devices.shares(node)) is not None:
+        requests = [(*sizes[:2], claimed[pod.key]) for pod, sizes in zip(pods, requests, strict=True)]
+        capacity = (*capacity[:2], _sizes(devices.allocatable(node))[2])
     requested = [sum(each[i] for each in requests) for i in range(3)]
     room = [max(pair) for pair in zip(capacity, requested, strict=True)]  # an overcommitted node is shared pro rata
     physical = node.labels.get(_PHYSICAL_GPUS, "")  # time slicing makes one GPU look like several
@@ -33,8 +37,8 @@ def shares_of(store: Store, node: Node, price: float) -> Iterator[tuple[Pod | No
         return
     prices = [price * weight / total for weight in weights]
     rates = [part / size if size else 0 for part, size in zip(prices, room, strict=True)]
-    for pod, (cores, gibibytes, devices) in zip(pods, requests, strict=True):
-        yield pod, (cores * rates[0], gibibytes * rates[1], devices * rates[2])
+    for pod, (cores, gibibytes, held) in zip(pods, requests, strict=True):
+        yield pod, (cores * rates[0], gibibytes * rates[1], held * rates[2])
     cpu, memory, gpu = (prices[i] * (1 - requested[i] / room[i]) if room[i] else prices[i] for i in range(3))
     yield None, (cpu, memory, gpu)
 

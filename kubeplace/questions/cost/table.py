@@ -86,7 +86,7 @@ class CostTable(AnswerTable):
     def _document(self, limit: int = MAX_ROWS_SHOWN) -> Document:
         rows = self._condensed(limit)
         rows = rows.assign(**{name: rows[name].map(f"{{:,.{n}f}}".format, "ignore") for name, n in _DECIMALS.items()})
-        finding = self._finding()
+        rows, finding = rows.astype(object).where(rows.notna(), "not known"), self._finding()
         sections = [
             Section("Not counted", self.unchecked),
             Section(f"By {self.columns[0]}", table=rows),

@@ -7,7 +7,8 @@ import pytest
 
 import kubeplace as kp
 from kubeplace.cli import main
-from tests.builders import node, pod
+from tests.builders import node, placed, pod
+from tests.devices import claim_template, claiming, device, device_class, resource_claim, resource_slice
 
 TYPE = "node.kubernetes.io/instance-type"
 PRICES = [{"name": "small", "price": 2, "spot_price": 0.5}]
@@ -70,6 +71,27 @@ def test_parts_of_one_gpu_share_the_price_of_one(resource, has, asks, share):
     assert bill(machine, user, column="gpu_per_hour") == pytest.approx(
         {"shop": gpu * share, "(idle)": gpu * (1 - share)}
     )
+
+
+def test_gpus_by_claim_count_and_a_shared_one_counts_once():
+    pods = [claiming(pod("own")), *(claiming(pod(name), claim="shared") for name in "ab"), pod("plain")]
+    cluster = placed(small(), resource_slice("n", 4), device_class(), claim_template(), resource_claim(), *pods)
+    costs = kp.cost(cluster.with_prices(PRICES), "pod").set_index("pod")["gpu_per_hour"]
+    gpus = costs / (2 * 0.95 / (4 * 0.031611 + 16 * 0.004237 + 4 * 0.95))
+    expected = {"default/own": 1, "default/a": 0.5, "default/b": 0.5, "default/plain": 0, "(idle)": 2}
+    assert gpus.to_dict() == pytest.approx(expected)
+
+
+def test_a_partition_pays_for_its_part_of_the_gpu():
+    def taking(name, model, slices):
+        return device(name, model, consumesCounters=[{"counterSet": "card", "counters": {"slices": {"value": slices}}}])
+
+    card = resource_slice("n", [taking("whole", "a100", "4"), taking("part", "mig", "1")])
+    card["spec"]["sharedCounters"] = [{"name": "card", "counters": {"slices": {"value": "4"}}}]
+    objects = small(), card, device_class(), claim_template(model="mig"), claiming(pod("a"))
+    cluster = kp.schedule(kp.load(*objects, kubernetes="1.34", feature_gates="DRAPartitionableDevices=true")).cluster
+    used, idle = kp.cost(cluster.with_prices(PRICES))["gpu_per_hour"]
+    assert used > 0 and idle == pytest.approx(3 * used)
 
 
 def test_a_label_is_the_pods_else_its_namespaces_else_its_nodes():
