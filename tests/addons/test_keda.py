@@ -55,6 +55,12 @@ def test_paused(annotations, expected, limit):
     assert (sizes_in(run), list(run.scaling["limit"].fillna(""))) == (expected, [limit])
 
 
+def test_its_hpa_goes_with_it():
+    owner = {"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "name": "web", "uid": "1", "controller": True}
+    made = hpa() | {"metadata": {"name": "keda-hpa-web", "ownerReferences": [owner]}}
+    assert sizes(web(scaled_object(), made), at(0).delete("so/web"), at(60).traffic(2)) == []
+
+
 def test_what_traffic_cannot_say_is_not_checked():
     assert "cron" in kp.simulate(web(scaled_object(triggers=[{"type": "cron"}])), at(0).traffic(2)).unchecked[0]
     assert "No load" in kp.simulate(web(scaled_object(), replicas=0), at(0).traffic(2)).unchecked[0]

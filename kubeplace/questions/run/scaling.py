@@ -14,6 +14,7 @@ from kubeplace.core.cluster import frame
 from kubeplace.core.model import counted, format_duration
 from kubeplace.core.simulation import RunRecord, ScalingLimit, ScalingRecord, counts_as_replica
 from kubeplace.questions.run.pod_history import PodHistory, PodId, PodState, state_at_start
+from kubeplace.questions.run.run_summary import EvictionOutcome
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,24 +88,34 @@ class Scaling:
         return math.fsum((level.replicas - level.pending - self.start) * time for level, time in self._spans()) / _HOUR
 
     def __str__(self) -> str:
-        words = ", ".join(LIMIT_WORDS[limit] for limit in self.limits)
-        return f"{self.workload}: {self.served:,} of {self.needed:,} needed replicas served ({words}). {self.reason}"
+        return f"{self.workload}: {self.served:,} of {self.needed:,} needed replicas served. {self.reason}"
 
     def _spans(self) -> Iterator[tuple[DemandLevel, float]]:
         stops = [*(level.time for level in self.levels[1:]), self.end]
         return ((level, max(stop - level.time, 0)) for level, stop in zip(self.levels, stops, strict=True))
 
 
-def scalings(record: RunRecord, histories: Mapping[PodId, PodHistory]) -> list[Scaling]:
+def scalings(
+    record: RunRecord, histories: Mapping[PodId, PodHistory], evictions: list[EvictionOutcome]
+) -> list[Scaling]:
     """One for each workload whose autoscaler ran, the worst served first."""
     by_workload: dict[str, list[PodHistory]] = defaultdict(list)
-    for each in histories.values() if record.scaling else ():
+    for each in histories.values():
         by_workload[each.pod.workload].append(each)
-    found = [_scaling(record, scaled, by_workload[scaled.workload]) for scaled in record.scaling or ()]
-    return sorted(found, key=lambda s: (not s.limits, s.served / (s.needed or 1), -s.shortfall, not s.has_changed))
+    replacements = {histories[pod] for eviction in evictions for pod in eviction.replacement_ids}
+    found = [_scaling(record, scaled, by_workload[scaled.workload], replacements) for scaled in record.scaling or ()]
+    return sorted(found, key=_rank)
 
 
-def _scaling(record: RunRecord, scaled: ScalingRecord, histories: list[PodHistory]) -> Scaling:
+def _rank(each: Scaling) -> tuple[object, ...]:
+    """A workload's own maximum is the easiest limit to raise, and so comes last among them."""
+    is_only_at_maximum = each.limits == [ScalingLimit.MAXIMUM]
+    return not each.limits, is_only_at_maximum, each.served / (each.needed or 1), -each.shortfall, not each.has_changed
+
+
+def _scaling(
+    record: RunRecord, scaled: ScalingRecord, histories: list[PodHistory], replacements: set[PodHistory]
+) -> Scaling:
     history, changes = record.history, defaultdict[float, Counter[PodState]](Counter)
     is_replica = partial(counts_as_replica, workloads.of(scaled.manifest, record.store))
     changes[0.0].update(
@@ -124,7 +135,8 @@ def _scaling(record: RunRecord, scaled: ScalingRecord, histories: list[PodHistor
         if not levels or level[1:] != levels[-1][1:]:
             levels.append(level)
     grown_at = next((new.time for old, new in pairwise(scaled.steps) if new.replicas > old.replicas), math.inf)
-    new = [each for each in histories if each.is_new and each.phases and each.phases[0].time >= grown_at]
+    created = (each for each in histories if each.is_new and each not in replacements)
+    new = [each for each in created if each.phases[0].time >= grown_at]
     waits = [ready - each.phases[0].time for each in new if (ready := each.first(PodState.RUNNING)) is not None]
     return Scaling(scaled, levels, waits, len(new), history.end)
 

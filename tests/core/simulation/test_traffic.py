@@ -93,6 +93,12 @@ class TestMetrics:
         both = web(hpa(metrics=[cpu(), custom("Pods")]), containers=containers)
         assert sizes(both, at(0).traffic(2), at(60).traffic(1)) == [(15, 8)]  # up on the other metric, and never down
 
+    def test_a_cpu_limit_caps_what_it_sees(self):
+        limited = [{"name": "app", "image": "app", "resources": {"limits": {"cpu": "100m"}}}]
+        assert sizes(web(hpa(), containers=limited), at(0).traffic(3)) == [(15, 7), (60, 12)]  # 100% over 60% at most
+        run = kp.simulate(web(hpa(metrics=[cpu(95)]), containers=limited), at(0).traffic(3))
+        assert sizes_in(run) == [] and "CPU limit" in run.problems[0]
+
     def test_two_autoscalers_of_one_workload_do_nothing(self):
         run = kp.simulate(web(hpa(), hpa() | {"metadata": {"name": "other"}}), at(0).traffic(3))
         assert (sizes_in(run), list(run.scaling["limit"])) == ([], ["no metrics"])

@@ -47,9 +47,7 @@ class HorizontalAutoscalers:
 
     def records(self) -> list[ScalingRecord] | None:
         """None for a run in which no autoscaler was to act."""
-        for scaler in self._scalers.values():
-            scaler.look_for_limits()
-        return [scaler.record for scaler in self._scalers.values()] if self._has_traffic or self._scalers else None
+        return [scaler.finish() for scaler in self._scalers.values()] if self._has_traffic or self._scalers else None
 
     def _refresh(self) -> None:
         """Start, update or stop the scaler of each workload."""
@@ -77,7 +75,7 @@ class HorizontalAutoscalers:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if (pod := new or old) and (scaler := self._scalers.get(pod.cls.owner or "")):
-            scaler.wake()
+            scaler.pod_changed(old, new)
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         reference = reference_to(obj := new or old or {})
@@ -98,10 +96,9 @@ class HorizontalAutoscalers:
         if pod.nominated:
             return None
         if not self._nodes:
-            return ScalingLimit.NO_ROOM, scheduler.why_pending(pod)
-        if not (limit := self._nodes.limit_on(pod.key)):
-            return None
-        return limit, self._nodes.verdict_on(pod.key)
+            return ScalingLimit.NO_ROOM, f"No room: {scheduler.why_pending(pod)}"
+        limit = self._nodes.limit_on(pod.key)
+        return (limit, self._nodes.verdict_on(pod.key)) if limit else None
 
     def _note_unloaded(self, scope: str | None) -> None:
         store = self._world.store

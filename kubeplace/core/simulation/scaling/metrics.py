@@ -17,14 +17,22 @@ class PodCounts(NamedTuple):
     missing: int  # on a node that is down, so that they have no metrics
 
 
-def request_for(metric: Metric, spec: Obj) -> Fraction | None:
-    """The request that a utilization is a share of. None if a container lacks it."""
+def total(metric: Metric, spec: Obj, field: str) -> Fraction | None:
+    """A pod's `requests` or `limits` of the metric's resource. None if a container that counts has none."""
     sidecars = [each for each in spec.get("initContainers", ()) if each.get("restartPolicy") == "Always"]
     holders = [each for each in (*spec.get("containers", ()), *sidecars) if metric.container in ("", each.get("name"))]
-    if not metric.container and metric.name in dig(spec, "resources", "requests"):
+    if not metric.container and metric.name in dig(spec, "resources", field):
         holders = [spec]
-    requests = [dig(holder, "resources", "requests").get(metric.name) for holder in holders]
-    return None if None in requests else sum((parse(each) for each in requests), Fraction()) or None
+    amounts = [dig(holder, "resources", field).get(metric.name) for holder in holders]
+    return None if None in amounts else sum(map(parse, amounts), Fraction()) or None
+
+
+def ceiling(metric: Metric, spec: Obj) -> Fraction | None:
+    """The most load that a pod can show, as a multiple of the target: it is throttled at its limit."""
+    limit, request = total(metric, spec, "limits"), total(metric, spec, "requests")
+    if not (limit and request and metric.target):
+        return None
+    return limit / (request * metric.target / 100 if metric.target_type == "Utilization" else metric.target)
 
 
 def load_at_start(metric: Metric, replicas: int, pods: PodCounts) -> Fraction:

@@ -7,7 +7,7 @@ from fractions import Fraction
 from kubeplace.core import workloads
 from kubeplace.core.cluster import HorizontalAutoscaler, Metric
 from kubeplace.core.io import MAX_PODS
-from kubeplace.core.model import NoteKind, Pod, counted
+from kubeplace.core.model import CPU, NoteKind, Obj, Pod
 from kubeplace.core.simulation.clock import Alarm, Stage, Timer
 from kubeplace.core.simulation.history import Event, EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
@@ -19,6 +19,7 @@ from kubeplace.core.simulation.world import World
 from kubeplace.core.workloads import Workload
 
 Obstacle = tuple[ScalingLimit, str]
+_BRIEF_WAIT = 300  # a pod that gets its node sooner has waited for one, and has hit no limit
 
 
 class Scaler:
@@ -39,6 +40,7 @@ class Scaler:
         self._stabilizer = Stabilizer(world.clock.now, self._replicas)
         self._alarm = Alarm(world.clock, self._sync, Stage.SYNC)
         self._activation: Timer | None = None
+        self._blocked: dict[str, Obstacle] = {}  # by Pending pod
         self._is_scaled_to_zero = not self._replicas and not autoscaler.least
         start = ScalingStep(world.clock.now, self._replicas, self._replicas)
         self.record = ScalingRecord(
@@ -61,14 +63,27 @@ class Scaler:
     def wake(self) -> None:
         self._alarm.set(self._world.clock.next_tick(SYNC_PERIOD))
 
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and not (new and new.waiting) and (obstacle := self._blocked.pop(old.key, None)):
+            was_brief = new and new.node and self._world.clock.now - self._world.created_at(new) <= _BRIEF_WAIT
+            if not was_brief:
+                self.record.limits.setdefault(*obstacle)
+        self.wake()
+
+    def finish(self) -> ScalingRecord:
+        self.look_for_limits()
+        for obstacle in self._blocked.values():
+            self.record.limits.setdefault(*obstacle)
+        return self.record
+
     def look_for_limits(self) -> None:
-        """Record what holds back its Pending pods, if it has grown or should."""
+        """Find what holds back its Pending pods, if it has grown or should."""
         if self.is_stopped or (self.factor <= 1 and self._replicas <= self.record.steps[0].replicas):
             return
         waiting = [pod for pod in self._world.store.pods_of(self.autoscaler.target) if pod.waiting]
         for pod in waiting[:1] + waiting[-1:]:  # a quota lets the first ones through
             if obstacle := self._obstacle_to(pod):
-                self.record.limits.setdefault(*obstacle)
+                self._blocked[pod.key] = obstacle
 
     @property
     def _workload(self) -> Workload:
@@ -97,7 +112,7 @@ class Scaler:
                 self._scale(desired, f"as its metrics ask for {recommended:,}")
                 return
             if replicas == autoscaler.most:
-                self._hit(ScalingLimit.MAXIMUM, f"Its maximum is {counted(replicas, 'replica')}")
+                self._hit(ScalingLimit.MAXIMUM, f"Its autoscaler has a maximum of {replicas:,}")
             if autoscaler.bounded(recommended or 1) != replicas or not (recommended or autoscaler.least):
                 self._wait_for_expiry()
         if autoscaler.behavior.up.select == "Disabled":
@@ -116,6 +131,12 @@ class Scaler:
         asked, unrequested = [], []
         for metric in autoscaler.metrics:
             load, is_readable = self._load(metric)
+            ceiling = metrics.ceiling(metric, self._pod_spec()) if metric.name == CPU else None
+            if ceiling is not None and load > ceiling * pods.serving:
+                load = ceiling * pods.serving
+                if ceiling <= 1 + autoscaler.behavior.up.tolerance and len(autoscaler.metrics) == 1:
+                    why = "its pods' CPU limit keeps their use from rising past the target"
+                    self._hit(ScalingLimit.NO_METRICS, f"{autoscaler.reference} does not scale: {why}")
             if not is_readable:
                 unrequested.append(metric.name)
             elif (wanted := metrics.recommendation(metric, load, replicas, pods, autoscaler.behavior)) is not None:
@@ -129,7 +150,9 @@ class Scaler:
 
     def _load(self, metric: Metric) -> tuple[Fraction, bool]:
         """The replicas that would be exactly at the metric's target, and whether the controller can work that out."""
-        request = metrics.request_for(metric, self._pod_spec()) if metric.target_type == "Utilization" else Fraction(1)
+        request = (
+            metrics.total(metric, self._pod_spec(), "requests") if metric.target_type == "Utilization" else Fraction(1)
+        )
         if request is None:
             return self._usage_in_replicas * self.factor, False
         per_replica = request * (metric.target or 1)
@@ -145,7 +168,7 @@ class Scaler:
         pods = self._world.store.pods_of(owner.reference)
         return [pod for pod in pods if pod.active and counts_as_replica(owner, pod)]
 
-    def _pod_spec(self) -> dict[str, object]:
+    def _pod_spec(self) -> Obj:
         """The newest pod's, which has what admission added. Without pods, that of the next one."""
         if pods := self._pods():
             return max(reversed(pods), key=self._world.created_at).spec.manifest

@@ -38,7 +38,7 @@ class RunAnalysis:
 
     @cached_property
     def scalings(self) -> list[Scaling]:
-        return scalings(self.record, self.pod_histories) if self.record.scaling else []
+        return scalings(self.record, self.pod_histories, self.evictions) if self.record.scaling else []
 
     @cached_property
     def actions(self) -> list[Event]:

@@ -16,7 +16,7 @@ def lane_of(scaling: Scaling) -> Lane:
     def describe(tally: Tally) -> Description:
         level = next(level for level in reversed(scaling.levels) if level.time <= tally.start)
         share = f"{level.serving:,} of {level.needed:,}"
-        captions = [f"{share} serve", share] if level.serving < level.needed else [f"{level.serving:,}"]
+        captions = [f"{share} serve", share] if level.serving < level.needed else []
         return Description(
             captions, scaling.workload, f"{format_counts(tally.counts)}; the load needs {level.needed:,}"
         )

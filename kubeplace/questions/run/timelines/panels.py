@@ -1,5 +1,6 @@
 """Chooses the lanes of a picture and groups them into panels with headings."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from kubeplace.addons.kueue import levels
 from kubeplace.core.model import CPU, and_more, counted, gpus, is_gpu, short_names
 from kubeplace.core.simulation import EventKind
+from kubeplace.questions.run.run_summary import usage
 from kubeplace.questions.run.timelines import demand, lanes, styles, tallies
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.lanes import Lane, Limit
@@ -92,6 +94,8 @@ def _scaling(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
     remark = "".join(and_more(len(rest), ".scaling"))
     if limited := sum(bool(each.limits) for each in rest):
         remark += f", {limited:,} of them at a limit"
+    if shown and not math.isnan(cost := math.fsum(row.cost for row in usage(analysis.record))):
+        remark = "; ".join(filter(None, (remark, f"the nodes cost {cost:,.2f} in all")))
     heading = "Replicas against the load" if shown else "No autoscaler changed a workload"
     return TimelinePanel(heading, remark, [demand.lane_of(each) for each in shown])
 
