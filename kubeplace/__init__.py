@@ -13,6 +13,7 @@ from kubeplace.questions.capacity import Capacity, capacity
 from kubeplace.questions.check import Check, check
 from kubeplace.questions.compare import Comparison, compare, sweep
 from kubeplace.questions.cost import cost
+from kubeplace.questions.diff import Diff, diff
 from kubeplace.questions.fixes import Fix
 from kubeplace.questions.graph import graph
 from kubeplace.questions.pending import Explanation, Placement, audit, explain, pending, schedulable_nodes, schedule
@@ -30,6 +31,7 @@ __all__ = [
     "Check",
     "Cluster",
     "Comparison",
+    "Diff",
     "Explanation",
     "Finding",
     "Fix",
@@ -49,6 +51,7 @@ __all__ = [
     "check",
     "compare",
     "cost",
+    "diff",
     "example",
     "examples",
     "explain",

@@ -5,7 +5,7 @@ pods. `edits.py` defines `Edit`, with more edits in `node_edits.py` and `pod_edi
 on a new node.
 """
 
-from kubeplace.core.cluster.applying import check_workload, notes_on, notes_on_unstarted_sets
+from kubeplace.core.cluster.applying import change_workload, check_workload, notes_on, notes_on_unstarted_sets
 from kubeplace.core.cluster.cluster import (
     EDIT_WATCHERS,
     Cluster,

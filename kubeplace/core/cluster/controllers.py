@@ -205,7 +205,7 @@ def roll_out(store: Store, owner: Workload, pod_set: PodSet, old_owner: Workload
     """
     mutations = PodAdmission(store).mutations(owner, pod_set, old_owner)
     if old := active_pods(store, owner, pod_set):
-        _recreate(store, owner, pod_set, old, mutations)
+        recreate(store, owner, pod_set, old, mutations)
         text = f"{owner.reference} changed, so its pods are Pending with the new spec. kp.simulate shows the rollout."
         store.note(text, scope=owner.reference)
     old_size = (old_owner or owner).pod_set(pod_set.name).size
@@ -215,7 +215,7 @@ def roll_out(store: Store, owner: Workload, pod_set: PodSet, old_owner: Workload
         reconcile_set(store, owner, pod_set, mutations)
 
 
-def _recreate(
+def recreate(
     store: Store, owner: Workload, pod_set: PodSet, old: list[Pod], mutations: Mutations | None = None
 ) -> None:
     for pod in old:
@@ -244,7 +244,7 @@ def retrying_refused(store: Store) -> Iterator[None]:
         if (owner := workloads.find(store, reference)) and refusals_of(store, reference) != refusals:
             for pod_set in owner.pod_sets:
                 if refused := [pod for pod in active_pods(store, owner, pod_set) if pod.cls.refusal]:
-                    _recreate(store, owner, pod_set, refused)
+                    recreate(store, owner, pod_set, refused)
 
 
 def refusals_of(store: Store, reference: str | None) -> list[str | None]:

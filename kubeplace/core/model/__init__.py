@@ -111,6 +111,7 @@ from kubeplace.core.model.quantities import (
     Amounts,
     amount,
     amounts,
+    canonical,
     gpus,
     in_bytes,
     is_extended,

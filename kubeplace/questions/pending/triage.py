@@ -55,7 +55,22 @@ def _lost(outcome: Outcome) -> Iterator[PendingRow]:
 
 
 def _stuck(scheduler: Scheduler, result: QueueResult, pods: list[Pod]) -> PendingRow:
-    pod, diagnosis = pods[0], Diagnosis(scheduler, pods[0])
+    diagnosis = Diagnosis(scheduler, pods[0])
+    row = _with_cause(diagnosis, result, pods)
+    if diagnosis.not_admitted or diagnosis.held_back:
+        return row
+    if len(diagnosis.table):
+        row = _with_new_node(row, diagnosis.blocked_member or diagnosis)
+    return _with_karpenter(row, diagnosis, pods)
+
+
+def stuck_reason(outcome: Outcome, pods: list[Pod]) -> str:
+    """The `detail` of a workload's stuck pods, without what a new node would do."""
+    return _with_cause(Diagnosis(outcome.scheduler, pods[0]), outcome.queue, pods).detail
+
+
+def _with_cause(diagnosis: Diagnosis, result: QueueResult, pods: list[Pod]) -> PendingRow:
+    pod = pods[0]
     row = PendingRow(pod.workload, len(pods), _NOT_CHECKED, "", pod=pod.key, message=result.stuck[pod.key])
     if note := diagnosis.not_admitted:
         return row._replace(cause=_NOT_ADMITTED[note.kind], detail=str(note), new_node_helps=False)
@@ -65,13 +80,10 @@ def _stuck(scheduler: Scheduler, result: QueueResult, pods: list[Pod]) -> Pendin
     reason, detail = gang_cause(diagnosis) or main_cause(diagnosis)
     if preemptor := next((by for victim, by in result.preempted if victim.key == pod.key), None):
         detail = f"{preemptor} preempts it, and then {detail}"
-    if queue := admitted_by(scheduler.store, pod):
+    if queue := admitted_by(diagnosis.origin.store, pod):
         detail = f"admitted by ClusterQueue {queue}, but cannot be placed: {detail}"
     is_for_gang = diagnosis.gang and diagnosis.gang.placed and diagnosis.blocked_member
-    row = row._replace(cause=_GANG if is_for_gang else reason.value, detail=detail)
-    if len(diagnosis.table):
-        row = _with_new_node(row, diagnosis.blocked_member or diagnosis)
-    return _with_karpenter(row, diagnosis, pods)
+    return row._replace(cause=_GANG if is_for_gang else reason.value, detail=detail)
 
 
 def _with_new_node(row: PendingRow, diagnosis: Diagnosis) -> PendingRow:
