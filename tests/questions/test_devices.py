@@ -207,7 +207,12 @@ def test_check_of_a_taint_rule_that_is_not_served():
 
 
 @pytest.mark.parametrize(
-    "change", [claim_template(count=2), resource_claim(model="a100"), resource_slice("a", spec={"nodeName": "b"})]
+    "change",
+    [
+        claim_template(count=2),
+        resource_claim(model="a100"),
+        resource_slice("a", spec={"nodeName": "b"}),
+    ],
 )
 def test_check_refuses_a_change_of_what_is_immutable(change):
     assert "cannot be changed" in kp.check(two_nodes(resource_claim()), change).problems[0]

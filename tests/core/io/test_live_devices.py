@@ -7,7 +7,8 @@ from builders import node, pod
 from devices import DRIVER, claim_template, claiming, device_class, held, resource_claim, resource_slice
 
 import kubeplace as kp
-from conformance.controlplane import wait_for
+from conformance.controlplane import ControlPlane, wait_for
+from kubeplace.core.schema.kinds import KINDS as SCHEMAS
 
 CONFIG = [{"opaque": {"driver": DRIVER, "parameters": {"token": "hunter2"}}}]
 KINDS = "deviceclasses,resourceslices,resourceclaims,resourceclaimtemplates"
@@ -17,6 +18,20 @@ def template():
     made = claim_template()
     made["spec"]["spec"]["devices"]["config"] = CONFIG
     return made
+
+
+@pytest.fixture(scope="module", autouse=True)
+def beta_versions():
+    """The control plane is made later, and serves them too."""
+    spawn = ControlPlane.spawn
+
+    def with_betas(self, program, *flags):
+        served = "--runtime-config=resource.k8s.io/v1beta1=true,resource.k8s.io/v1beta2=true"
+        return spawn(self, program, *flags, *([served] if program == "kube-apiserver" else ()))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ControlPlane, "spawn", with_betas)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +59,18 @@ def test_a_snapshot_has_the_devices_and_none_of_the_drivers_settings(cluster, pl
     assert "hunter2" in plane.kubectl("get", KINDS, "-o", "json").stdout
     assert "hunter2" not in json.dumps(cluster.manifests())
     assert kp.check(cluster, template(), resource_claim(), device_class()).ok
+
+
+@pytest.mark.parametrize("version", ["v1beta1", "v1beta2"])
+def test_a_server_that_has_only_a_beta_version(cluster, plane, monkeypatch, version):
+    for kind in ("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate"):
+        others = (f"resource.k8s.io/{version}",)
+        monkeypatch.setitem(
+            SCHEMAS, kind, SCHEMAS[kind]._replace(api_version="resource.k8s.io/v9", other_versions=others)
+        )
+    older = kp.from_kubeconfig(plane.kubeconfig)
+    specs = ([obj.get("spec") for obj in each.manifests()] for each in (older, cluster))
+    assert older.notes == [] and held(older) == held(cluster) and next(specs) == next(specs)
 
 
 def test_the_waiting_pod_gets_the_device_that_another_leaves(cluster):

@@ -175,6 +175,10 @@ def autoscaled(cluster, maximum=3):
 def test_cluster_autoscaler_may_add_a_node_for_devices():
     run = autoscaled(cluster_of(users(2)))
     assert run.verdict == "not_checked" and len(run.cluster.nodes) == 1
+    assert (
+        kp.check(cluster_of(), users(2), autoscaler=kp.Autoscaler([kp.NodeGroup("gpu", max=3)])).verdict
+        == "not_checked"
+    )
     assert autoscaled(cluster_of(users(2)), maximum=1).verdict == "stuck"
     assert autoscaled(cluster_of(users(1), device_class="missing")).verdict == "stuck"
 
