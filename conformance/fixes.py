@@ -25,6 +25,8 @@ _CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job,persistentvolume
 _PODS = "/api/v1/namespaces/default/pods"
 _OWNERS = ("deployments", "replicasets", "statefulsets", "daemonsets", "controllerrevisions")
 _STORAGE = ("/api/v1/namespaces/default/persistentvolumeclaims", "/api/v1/persistentvolumes")
+_DEVICES = "/apis/resource.k8s.io/v1"
+_CLAIMS = f"{_DEVICES}/namespaces/default/resourceclaims"
 _RUNNING = {"phase": "Running", "conditions": [{"type": kind, "status": "True"} for kind in ("PodScheduled", "Ready")]}
 _DELAY_SECONDS = 90  # the scheduler looks for pods to retry every 30
 
@@ -42,12 +44,14 @@ def main(cases: Sequence[Case] = CASES) -> int:
 
 
 @contextmanager
-def running_cluster() -> Iterator[ControlPlane]:
-    with ControlPlane() as plane:
+def running_cluster(kind: type[ControlPlane] = ControlPlane) -> Iterator[ControlPlane]:
+    with kind() as plane:
         # No event retries a pod that only another pod's anti-affinity kept out. It waits for this, 5m by default.
         retry = "--pod-max-in-unschedulable-pods-duration=1s"
         plane.start_scheduler({"podInitialBackoffSeconds": 1, "podMaxBackoffSeconds": 1}, retry)
-        plane.start_controllers(f"--controllers={_CONTROLLERS},garbagecollector", "--kube-api-qps=500")
+        plane.start_controllers(
+            f"--controllers={_CONTROLLERS},resourceclaim-controller,garbagecollector", "--kube-api-qps=500"
+        )
         done = threading.Event()
         kubelet = threading.Thread(target=_play_kubelets, args=(plane, done))
         kubelet.start()
@@ -128,9 +132,10 @@ def _clear(plane: ControlPlane) -> None:
     def is_empty() -> bool:
         paths = [f"/apis/apps/v1/namespaces/default/{kind}" for kind in _OWNERS]
         paths += ["/apis/batch/v1/namespaces/default/jobs", _PODS, "/api/v1/nodes", *_STORAGE]
+        paths += [_CLAIMS, f"{_DEVICES}/namespaces/default/resourceclaimtemplates", f"{_DEVICES}/resourceslices"]
         for path in paths:
             plane.call("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"})
-        return not any(plane.call("GET", path)["items"] for path in (_PODS, *_STORAGE))
+        return not any(plane.call("GET", path)["items"] for path in (_PODS, _CLAIMS, *_STORAGE))
 
     wait_for(lambda: is_empty() and is_empty(), "empty cluster", _DELAY_SECONDS, 0.1)
 

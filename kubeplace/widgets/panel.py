@@ -29,7 +29,9 @@ class Panel(ui.Box):  # type: ignore[misc]
         submit: Callable[[str, dict[str, str]], bool],
         action: Callable[[str], object],
     ) -> None:
-        self._nodes = _Section("taints", "Labels, cordon, pool size", toggle, "Open a group, or search for a node.")
+        self._nodes = _Section(
+            "taints", "Labels, cordon, pool size, devices", toggle, "Open a group, or search for a node."
+        )
         self._pod = _Section("tolerations", "Requests, selector, replicas", toggle, "Type any of them below.")
         for section in (self._nodes, self._pod):
             section.sheet.on_submit(submit)

@@ -5,9 +5,20 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kubeplace.core.cluster import unchecked_in_cluster
+from kubeplace.core.devices import Usage
 from kubeplace.core.display import escape, html, tag
-from kubeplace.core.model import NO_EXECUTE, Node, Pod, Store, as_text, counted, format_duration
-from kubeplace.core.simulation import time_left
+from kubeplace.core.model import (
+    DEVICE_TAINT_RULE,
+    NO_EXECUTE,
+    RESOURCE_SLICE,
+    Node,
+    Pod,
+    Store,
+    as_text,
+    counted,
+    format_duration,
+)
+from kubeplace.core.simulation import device_times_left, time_left
 from kubeplace.questions.graph import Scene
 from kubeplace.widgets.what_if import WhatIf
 
@@ -143,9 +154,18 @@ def newly_evicted(before: Store, after: Store) -> list[tuple[Pod, float]]:
         if old is not node and any(taint.effect == NO_EXECUTE and taint not in old.taints for taint in node.taints):
             times_left = ((pod, _seconds_until_eviction(pod, node)) for pod in after.pods_on(name) if pod.active)
             evicted += [(pod, seconds) for pod, seconds in times_left if seconds < _seconds_until_eviction(pod, old)]
+    if any(before.all(kind) != after.all(kind) for kind in (DEVICE_TAINT_RULE, RESOURCE_SLICE)):
+        was, now = Usage(before), Usage(after)
+        for pod in (pod for pod in after.pods.values() if pod.active and pod.node):
+            if (seconds := _seconds_on_devices(pod, now)) < _seconds_on_devices(pod, was):
+                evicted.append((pod, seconds))
     return sorted(evicted, key=lambda entry: (entry[1], entry[0].key))
 
 
 def _seconds_until_eviction(pod: Pod, node: Node) -> float:
     seconds, taint = time_left(pod, node.taints)
     return math.inf if taint is None else seconds or 0
+
+
+def _seconds_on_devices(pod: Pod, usage: Usage) -> float:
+    return min((seconds or 0 for seconds, _ in device_times_left(pod, usage)), default=math.inf)

@@ -280,3 +280,12 @@ def test_device_taints_and_tolerations_have_toggles():
     user.submit("taint-devices", new_device_taint="hot", device="gpu-2", effect="NoSchedule")
     assert [box.value for box in user.boxes("device hot:NoSchedule")] == [True, False]
     assert "A100: 3 free, 1 tainted" in user.canvas.svg
+
+
+def test_a_device_taint_that_evicts_asks_first():
+    user = User(kp.example("gpu-claims"), "ml/train")
+    user.submit("taint-devices", new_device_taint="dead", device="half-0", effect="NoExecute")
+    assert "This taint would evict 1 pod, and 1 would be lost: ml/notebook on mig-1, at once" in user.reads()
+    assert not user.boxes("device dead:NoExecute")
+    user.click("confirm")
+    assert user.boxes("device dead:NoExecute")

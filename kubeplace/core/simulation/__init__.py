@@ -27,7 +27,7 @@ from kubeplace.core.simulation.engine import QueueController, RunRecord, play
 from kubeplace.core.simulation.history import Change, Event, EventKind, History
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.nodes.node_lifecycle import as_unreachable, noticed_at
-from kubeplace.core.simulation.nodes.taint_eviction import time_left
+from kubeplace.core.simulation.nodes.taint_eviction import device_times_left, time_left
 from kubeplace.core.simulation.replay.jobs import ReplayedJob
 from kubeplace.core.simulation.scaling.record import ScalingLimit, ScalingRecord, counts_as_replica
 from kubeplace.core.simulation.scheduling.queue import QueuedPods, SchedulingQueue

@@ -168,6 +168,9 @@ def _rewrites(expression: str, devices: Sequence[Device]) -> Iterator[str]:
     for name in names:
         if name not in known and (near := closest(name, sorted(known))):
             yield re.sub(rf"\b{name}\b", near, expression)
+    for part in re.finditer(r"(?<=device\.)(attributes|capacity)", expression):
+        other = "capacity" if part[0] == "attributes" else "attributes"
+        yield expression[: part.start()] + other + expression[part.end() :]
     values = [value for name in names for value in values_of(name, devices)]
     for literal in _LITERAL.finditer(expression):
         before, after, old = expression[: literal.start(2)], expression[literal.end() :], literal[3]
@@ -178,8 +181,8 @@ def _rewrites(expression: str, devices: Sequence[Device]) -> Iterator[str]:
         else:
             others = sorted(values, key=lambda value: -_likeness(old, value))
             if before.rstrip().endswith("contains("):  # one word of a name is enough
-                words = (repr(word) for value in others for word in re.findall(r"\w+", value))
-                others = sorted(dict.fromkeys(words), key=lambda word: -_likeness(old, word))
+                words = (repr(w) for value in others for w in re.findall(r"\w+", value) if _likeness(old, w) >= 0.5)
+                others = sorted(dict.fromkeys(words), key=lambda word: -_likeness(old, word)) or others
         yield from (before + other + after for other in others[:_MAX_VALUES])
     if paths := re.findall(r"device\.(?:attributes|capacity)\[[^\]]*\]\.\w+", expression):
         yield " && ".join([*(f"has({path})" for path in dict.fromkeys(paths)), f"({expression})"])

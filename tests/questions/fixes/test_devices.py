@@ -38,6 +38,7 @@ def summaries(cluster, name="job"):
 @pytest.mark.parametrize(
     ("selector", "summary"),
     [
+        (f"device.attributes['{DRIVER}'].memory.isGreaterThan(quantity('1Gi'))", "Select device.capacity["),
         (is_model("A100"), "Select model 'a100' in place of model 'A100'"),
         (is_model("a100").replace("model", "modle"), "Select model 'a100' in place of modle 'a100'"),
         (is_model("a100").replace(DRIVER, "nvidia.com"), f"Select {is_model('a100')} in place of"),

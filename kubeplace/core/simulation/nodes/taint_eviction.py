@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from kubeplace.core.devices import claims_in_use
+from kubeplace.core.devices import Usage, claims_in_use
 from kubeplace.core.model import (
     BUILT_IN,
     DEVICE_TAINT_RULE,
@@ -94,10 +94,7 @@ class TaintEviction:
         if taint:
             yield seconds, str(taint)
         if self._has_device_taints and claims_in_use(self._world.store, pod):
-            for device, result in device_state(self._world.scheduler.state).usage.devices_of(pod):
-                seconds, taint = _time_left(device.taints, [*map(Toleration.of, result.get("tolerations", ()))])
-                if taint:
-                    yield seconds, f"{taint} on the device {device}"
+            yield from device_times_left(pod, device_state(self._world.scheduler.state).usage)
 
     def _evict(self, key: str, cause: str) -> None:
         self._world.churn += 1
@@ -109,6 +106,14 @@ def time_left(pod: Pod, taints: Iterable[Taint]) -> tuple[float | None, Taint | 
     if MIRROR in pod.metadata.get("annotations", ()):
         return None, None  # a static pod cannot be evicted
     return _time_left(taints, pod.spec.tolerations)
+
+
+def device_times_left(pod: Pod, usage: Usage) -> Iterator[tuple[float | None, str]]:
+    """As `time_left`, for each of a pod's devices whose taints evict it."""
+    for device, result in usage.devices_of(pod):
+        seconds, taint = _time_left(device.taints, [*map(Toleration.of, result.get("tolerations", ()))])
+        if taint:
+            yield seconds, f"{taint} on the device {device}"
 
 
 def _time_left(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> tuple[float | None, Taint | None]:
