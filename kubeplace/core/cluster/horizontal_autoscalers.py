@@ -20,6 +20,7 @@ class Metric(NamedTuple):
     target: Fraction | None = None  # None if it is not known
     current: Fraction | None = None  # as its status has it, in the unit of the target
     container: str = ""
+    read_at: int = 0  # the replicas at which `current` was read, or 0 if the status does not say
 
 
 class ScalingPolicy(NamedTuple):
@@ -104,6 +105,7 @@ def _autoscaler(obj: Obj, store: Store) -> HorizontalAutoscaler:
     least, metrics = spec.get("minReplicas", 1), tuple(_metrics(spec, status))
     lacks_metrics = not metrics and is_stored(obj)  # the API server would have filled them in
     default = Metric("Resource", CPU, "Utilization", Fraction(_DEFAULT_UTILIZATION), _v1_utilization(status))
+    metrics = metrics or (Metric("Pods", "0") if lacks_metrics else default,)
     inactive = (
         c for c in status.get("conditions", ()) if (c.get("type"), c.get("status")) == ("ScalingActive", "False")
     )
@@ -114,7 +116,7 @@ def _autoscaler(obj: Obj, store: Store) -> HorizontalAutoscaler:
         least,
         spec.get("maxReplicas", least),
         is_stored(obj),
-        metrics or (Metric("Pods", "0") if lacks_metrics else default,),
+        tuple(metric._replace(read_at=status.get("currentReplicas", 0)) for metric in metrics),
         Behavior.of(spec.get("behavior"), store),
         failure=reason and f"its status says {reason}",
         lacks_metrics=lacks_metrics,

@@ -70,6 +70,7 @@ autoscaler_spec = ruled(
 autoscaler_status = struct(
     "",
     None,
+    currentReplicas=count,
     currentCPUUtilizationPercentage=count,
     currentMetrics=structs("", None, type=text, **_sources("", current=struct("", None, **_amounts))),
     conditions=structs("", None, type=text, status=text, reason=text),

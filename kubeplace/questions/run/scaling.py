@@ -28,6 +28,7 @@ LIMIT_WORDS = {
     ScalingLimit.POOL_LIMIT: "at a pool's limit",
     ScalingLimit.NO_ROOM: "no room",
     ScalingLimit.MAXIMUM: "at the maximum",
+    ScalingLimit.RATE: "too slow",
 }
 
 
@@ -80,8 +81,9 @@ class Scaling:
 
     @property
     def shortfall(self) -> float:
-        """The seconds for which the load needed more replicas than it began with, and than were serving."""
-        return math.fsum(time for level, time in self._spans() if level.needed > max(level.serving, self.start))
+        """The seconds for which the load needed more replicas than were serving, from its first change on."""
+        since = min((step.time for step in self.record.steps[1:]), default=math.inf)
+        return math.fsum(time for level, time in self._spans() if level.needed > level.serving and level.time >= since)
 
     @property
     def extra_replica_hours(self) -> float:

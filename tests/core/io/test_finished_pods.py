@@ -78,6 +78,8 @@ def test_a_claim_that_was_deleted_with_its_job():
 def test_bad_input():
     with pytest.raises(kp.InputError, match="no finished pod"):
         replay(io.StringIO(json.dumps(LIST | {"items": []})))
+    with pytest.raises(kp.InputError, match="Did you mean 'Pod'"):
+        replay([PODS[0] | {"kind": "pod"}, PODS[1]])
     with pytest.raises(kp.InputError, match="finishedAt"):
         replay(io.StringIO(json.dumps(LIST).replace(date(31), "soon")))
 

@@ -56,6 +56,10 @@ class TestMetrics:
         assert sizes(cluster, at(0).traffic(3)) == []
         assert sizes(cluster, at(0).traffic(6)) == [(15, 8)]
 
+    def test_a_reading_from_before_it_scaled(self):
+        run = kp.simulate(web(hpa(status=reading(120) | {"currentReplicas": 4})), at(0).traffic(1))
+        assert (sizes_in(run), sizes(run.cluster, at(0).traffic(1))) == ([(15, 8)], [])
+
     def test_the_highest_metric_wins(self):
         status = {"currentMetrics": [{"type": ""}, {"type": "External", "external": {"current": {"averageValue": 15}}}]}
         assert sizes(web(hpa(metrics=[cpu(), custom("External")], status=status)), at(0).traffic(1)) == [(15, 6)]

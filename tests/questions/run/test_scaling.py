@@ -78,6 +78,13 @@ def test_a_brief_wait_for_room_is_no_limit():
         assert kp.simulate(cluster, [at(0).traffic(2), at(freed_at).scale("deploy/other", 0)]).verdict == verdict
 
 
+def test_a_load_that_it_never_catches_up_with():
+    slow = hpa(behavior={"scaleUp": {"policies": [{"type": "Pods", "value": 1, "periodSeconds": 1800}]}})
+    for scaler, actions, until, limit in ((slow, PEAK, "1h", "rate"), (hpa(most=6), PEAK[0], 20, "maximum")):
+        run = kp.simulate(web(scaler), actions, until)
+        assert (run.verdict, list(run.scaling["limit"])) == ("stuck", [limit])
+
+
 def test_a_replacement_is_no_new_pod():
     cluster = placed(node("a"), node("b"), workload("Deployment", "web", 4), hpa())
     assert kp.simulate(cluster, [at(0).traffic(2), at(600).drain("a")]).summary["new_pods"] == 4

@@ -14,7 +14,18 @@ from kubeplace.core.io.limits import MAX_PODS
 from kubeplace.core.io.objects.document import Document
 from kubeplace.core.io.objects.validate import read
 from kubeplace.core.io.tables import csv_files
-from kubeplace.core.model import Note, NoteKind, Obj, abridged, fingerprint, key_of, replaced, seconds, storage
+from kubeplace.core.model import (
+    Note,
+    NoteKind,
+    Obj,
+    abridged,
+    fingerprint,
+    has_field,
+    key_of,
+    replaced,
+    seconds,
+    storage,
+)
 from kubeplace.core.schema import Findings, struct, structs, text, timestamp
 from kubeplace.errors import InputError
 
@@ -74,6 +85,9 @@ def finished_pods(source: decode.Source, notes: list[Note], exists: Callable[[st
         if is_list(obj):
             continue
         if obj.get("kind") not in ("Pod", None):
+            if has_field(obj, "spec.containers") and has_field(obj, "status.phase"):
+                problem = f"{str(obj['kind'])[:80]!r} is no kind. Did you mean 'Pod'?"
+                raise InputError(problem, file=file, line=origin.line("kind"), field="kind")
             leave_out(str(obj["kind"])[:80], "Only pods are replayed, and not these kinds", NoteKind.REMARK)
             continue
         pod = _validated(obj, origin, notes)

@@ -41,7 +41,7 @@ class HorizontalAutoscalers:
         self._traffic.append((scope, factor))
         reached = [each for each in self._scalers.values() if not each.is_stopped and is_within(each.autoscaler, scope)]
         for scaler in reached:
-            scaler.look_for_limits()
+            scaler.end_load()
             scaler.update(scaler.autoscaler, factor)
         self._note_gaps(reached, scope, factor)
 

@@ -40,6 +40,8 @@ def load_at_start(metric: Metric, replicas: int, pods: PodCounts) -> Fraction:
     if metric.current is None or not metric.target:
         return Fraction(replicas)
     sharing = replicas if _is_total(metric) else pods.serving or replicas
+    if metric.read_at not in (0, replicas):  # it has been scaled since
+        sharing = metric.read_at
     return metric.current / metric.target * sharing
 
 

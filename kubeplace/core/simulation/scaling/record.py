@@ -18,6 +18,7 @@ class ScalingLimit(StrEnum):
     POOL_LIMIT = "pool limit"
     NO_ROOM = "no room"
     MAXIMUM = "maximum"
+    RATE = "rate"
 
 
 def counts_as_replica(owner: Workload, pod: Pod) -> bool:

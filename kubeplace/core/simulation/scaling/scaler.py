@@ -55,6 +55,7 @@ class Scaler:
 
     def update(self, autoscaler: HorizontalAutoscaler, factor: Fraction) -> None:
         self.autoscaler, self.factor, self.is_stopped = autoscaler, factor, False
+        self._load_since = self._world.clock.now
         self.record.autoscaler, self.record.maximum = autoscaler.reference, autoscaler.most
         self._record_step()
         self._plan_activation()
@@ -71,10 +72,26 @@ class Scaler:
         self.wake()
 
     def finish(self) -> ScalingRecord:
-        self.look_for_limits()
+        self.end_load(is_last=True)
         for obstacle in self._blocked.values():
             self.record.limits.setdefault(*obstacle)
         return self.record
+
+    def end_load(self, is_last: bool = False) -> None:
+        """Record what keeps it from a load that is about to change, or with which the run ends."""
+        self.look_for_limits()
+        if self.is_stopped or self.factor <= 1 or self.autoscaler.is_paused:
+            return
+        replicas, has_lasted = self._replicas, self._world.clock.now - self._load_since > _BRIEF_WAIT
+        if (self._recommendation(replicas) or 0) <= replicas:
+            return
+        if replicas == self.autoscaler.most:
+            self._hit_maximum()
+        elif (is_last or has_lasted) and not self.record.limits:
+            self._hit(ScalingLimit.RATE, "Its autoscaler had not yet scaled up that far")
+
+    def _hit_maximum(self) -> None:
+        self._hit(ScalingLimit.MAXIMUM, f"Its autoscaler has a maximum of {self.autoscaler.most:,}")
 
     def look_for_limits(self) -> None:
         """Find what holds back its Pending pods, if it has grown or should."""
@@ -112,7 +129,7 @@ class Scaler:
                 self._scale(desired, f"as its metrics ask for {recommended:,}")
                 return
             if replicas == autoscaler.most:
-                self._hit(ScalingLimit.MAXIMUM, f"Its autoscaler has a maximum of {replicas:,}")
+                self._hit_maximum()
             if autoscaler.bounded(recommended or 1) != replicas or not (recommended or autoscaler.least):
                 self._wait_for_expiry()
         if autoscaler.behavior.up.select == "Disabled":

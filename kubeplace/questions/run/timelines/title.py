@@ -41,7 +41,8 @@ def _trigger(analysis: RunAnalysis) -> str:
     at_once = analysis.actions[-1].time == first.time
     failed = {event.node or "" for event in analysis.history.events if event.event == EventKind.NODE_FAILED}
     if len(analysis.actions) > 1 and analysis.is_about_traffic:
-        peak = max(analysis.actions, key=lambda action: float((action.detail or "").split()[1].removeprefix("x")))
+        factors = {action: float((action.detail or "").split()[1].removeprefix("x")) for action in analysis.actions}
+        peak = max(factors, key=lambda action: (factors[action] > 1, abs(factors[action] - 1)))
         return f"T{(peak.detail or '')[1:]} at {format_duration(peak.time)}"
     if len(analysis.actions) > 1 and not (at_once and len(failed) == len(analysis.actions)):
         return f"{len(analysis.actions):,} actions {'at' if at_once else 'from'} {when}"
