@@ -17,6 +17,7 @@ from kubeplace.core.cluster.cluster import (
 )
 from kubeplace.core.cluster.controllers import active_pods, has_pods, make_claims, refusals_of, workload_of
 from kubeplace.core.cluster.device_edits import (
+    ClaimEdit,
     SetDeviceRequests,
     TaintDevices,
     TolerateDevices,

@@ -9,7 +9,7 @@ from hashlib import sha256
 from kubeplace.core.cluster.edits import Apply, Edit, call, kubectl, kubectl_object
 from kubeplace.core.cluster.loading import load_into
 from kubeplace.core.cluster.names import Nodes, find_nodes, find_pod, find_reference
-from kubeplace.core.cluster.patches import fresh_copy
+from kubeplace.core.cluster.patches import delete_commands, fresh_copy
 from kubeplace.core.devices import Device, PodClaim, claims_of, inventory_of
 from kubeplace.core.model import (
     CLAIM_TEMPLATE,
@@ -121,7 +121,7 @@ class ClaimEdit(Edit):
 
     def apply(self, store: Store) -> None:
         for source in self._changed(store):
-            for claim in _stale_claims(store, source):
+            for _, claim in _stale_claims(store, source):
                 store.remove(claim)
             store.put(source)
 
@@ -131,7 +131,11 @@ class ClaimEdit(Edit):
             patch = _with_requests({"kind": source["kind"]}, requests_in(source))
             copy = fresh_copy(reference_to(source), {"spec": patch["spec"]})
             lines.append(f"{copy} | {kubectl('replace', '--force', '-f', '-')}")
-            lines += [kubectl("delete", *kubectl_object(reference_to(each))) for each in _stale_claims(store, source)]
+            # Deleting only its claim leaves a pod Pending, so the pod is made again.
+            pods = list({pod.key: pod for pod, _ in _stale_claims(store, source)}.values())
+            lines += delete_commands([pod for pod in pods if pod.is_replaced])
+            copies = (fresh_copy(f"Pod/{pod.key}", {}) for pod in pods if not pod.is_replaced)
+            lines += [f"{each} | {kubectl('replace', '--force', '-f', '-')}" for each in copies]
         return "\n".join(lines)
 
     def _changed(self, store: Store) -> list[Obj]:
@@ -224,14 +228,14 @@ def _with_requests(source: Obj, requests: list[Obj]) -> Obj:
     return replaced(source, *_path(source), value=requests)
 
 
-def _stale_claims(store: Store, source: Obj) -> list[Obj]:
-    """The claims that Pending pods have from a template. Kubernetes makes them again once they are deleted."""
+def _stale_claims(store: Store, source: Obj) -> list[tuple[Pod, Obj]]:
+    """The Pending pods that have a claim from a template, each with that claim."""
     if source["kind"] != CLAIM_TEMPLATE:
         return []
     name, namespace = source["metadata"]["name"], source["metadata"]["namespace"]
     pods = (pod for pod in store.tagged(tags.WITH_DEVICE_CLAIMS) if pod.waiting and pod.cls.namespace == namespace)
-    claims = (claim for pod in pods for claim in claims_of(store, pod) if claim.template == name)
-    return [claim.manifest for claim in claims if claim.manifest and claim.allocation is None]
+    claims = ((pod, claim) for pod in pods for claim in claims_of(store, pod) if claim.template == name)
+    return [(pod, claim.manifest) for pod, claim in claims if claim.manifest and claim.allocation is None]
 
 
 def _devices(store: Store, target: Nodes) -> Iterator[Device]:

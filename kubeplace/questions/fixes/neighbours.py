@@ -10,6 +10,7 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
+from kubeplace.core.cluster import ClaimEdit
 from kubeplace.core.devices import Lack
 from kubeplace.core.model import (
     CORDON,
@@ -201,7 +202,8 @@ def _move_step(situation: Situation, pods: list[Pod], fits_elsewhere: Callable[[
     effects = [f"{counted(len(pods), 'running pod')} must stop, losing any work that is not saved."]
     if bare:
         effects.append(f"No controller owns {listed(bare)}: the command keeps a copy in a file to create anew.")
-    is_renamed = Ref.of(situation.target).kind != "Pod" and any(step.changes for step in situation.steps)
+    remakes = (step.changes or any(isinstance(edit, ClaimEdit) for edit in step.before) for step in situation.steps)
+    is_renamed = Ref.of(situation.target).kind != "Pod" and any(remakes)
     return Step(
         "move",
         f"{'take' if unplaceable else 'move'} {listed(pod.key for pod in pods)} off {pods[0].node}",
