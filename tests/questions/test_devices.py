@@ -210,6 +210,7 @@ def test_check_of_a_taint_rule_that_is_not_served():
     "change",
     [
         claim_template(count=2),
+        claim_template() | {"spec": {"metadata": {"labels": {"a": "b"}}, **claim_template()["spec"]}},
         resource_claim(model="a100"),
         resource_slice("a", spec={"nodeName": "b"}),
     ],

@@ -28,11 +28,13 @@ from kubeplace.core.admission.pods import Missing, Refused, admit_claim, admit_o
 from kubeplace.core.admission.queueing import Admissions, PodWriter, QueueGate
 from kubeplace.core.admission.quotas import (
     QUOTA,
+    QuotaLedger,
     quotas_in,
     quotas_needed,
     refused_by_quota,
     stopped_replacements,
     unit_of,
+    without_stale_usage,
 )
 from kubeplace.core.admission.revisions import Revisions, revision_with
 from kubeplace.core.admission.security_fields import security_context, with_security_fields

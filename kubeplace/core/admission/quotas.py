@@ -9,6 +9,7 @@ from kubeplace.core.model import (
     CPU,
     MEMORY,
     PODS,
+    STORAGE,
     Amounts,
     KubernetesVersion,
     Obj,
@@ -26,6 +27,7 @@ from kubeplace.core.model import (
     key_of,
     pod_limits,
     readable,
+    replaced,
     storage,
 )
 
@@ -55,27 +57,53 @@ def quotas_in(store: Store, namespace: str | None = None) -> list[Quota]:
 
 
 def refused_by_quota(store: Store, namespace: str) -> dict[str, str]:
-    """The keys of the Pending pods in a namespace that a quota would refuse, each with a sentence that says why.
+    """The keys of the Pending pods in a namespace that a quota would refuse, each with a sentence that says why."""
+    return QuotaLedger(store, namespace).refused
 
-    Pods that exist are charged first, then the others in the order that they were made.
-    """
-    trackers, existing, new = _trackers_and_pods(store, namespace)
-    stopped = {
-        pod.key: reason
-        for tracker in trackers
-        for pod in existing
-        if pod.waiting and (reason := tracker.exceeded_by_edit(pod.spec))
-    }
-    made: set[str] = set()
-    for pod, claims in new:
-        claims = [claim for claim in claims if key_of(claim) not in made]
-        if reason := next(filter(None, (tracker.refusal(pod.spec, claims) for tracker in trackers)), None):
-            stopped[pod.key] = reason
-            continue
-        made.update(pod.cls.claims)
-        for tracker in trackers:
+
+class QuotaLedger:
+    """What a namespace's pods are charged. Those that exist come first, then the others in the order they were made."""
+
+    def __init__(self, store: Store, namespace: str) -> None:
+        self._store = store
+        self._trackers, existing, new = _trackers_and_pods(store, namespace)
+        self._charged = {pod.key for pod in existing}
+        self._made: set[str] = set()
+        self.refused = {
+            pod.key: reason
+            for tracker in self._trackers
+            for pod in existing
+            if pod.waiting and (reason := tracker.exceeded_by_edit(pod.spec))
+        }
+        for pod, claims in new:
+            self._admit(pod, claims)
+
+    def follow(self, old: Pod | None, new: Pod | None) -> bool:
+        """Take in one pod's change. Returns False if it may affect other pods, and so needs a new ledger."""
+        if not self._trackers:
+            return True
+        if old and old.key in self._charged and old.key not in self.refused:
+            if new and not new.finished:
+                return new.spec is old.spec and not new.waiting and (_exists(old) or not self.refused)
+            for tracker in self._trackers:
+                tracker.used.subtract(tracker.cost(old.spec, []))
+            self._charged.remove(old.key)
+            return not self.refused
+        if old or not new or _exists(new) or not new.waiting or new.cls.claims:
+            return False
+        if not queueing.gate.is_held(self._store, new):
+            self._admit(new, [])
+        return True
+
+    def _admit(self, pod: Pod, claims: list[Obj]) -> None:
+        claims = [claim for claim in claims if key_of(claim) not in self._made]
+        if reason := next(filter(None, (tracker.refusal(pod.spec, claims) for tracker in self._trackers)), None):
+            self.refused[pod.key] = reason
+            return
+        self._made.update(pod.cls.claims)
+        self._charged.add(pod.key)
+        for tracker in self._trackers:
             tracker.used.update(tracker.cost(pod.spec, claims))
-    return stopped
 
 
 def quotas_needed(store: Store, namespace: str, workload: str) -> dict[str, Amounts]:
@@ -105,12 +133,12 @@ def _trackers_and_pods(
     trackers = list(map(_QuotaTracker, quotas_in(store, namespace)))
     if not trackers:
         return [], [], []
-    pods = [pod for pod in store.pods.values() if pod.cls.namespace == namespace and not pod.finished]
+    pods = [pod for pod in store.pods_in(namespace) if not pod.finished]
     existing, new = [pod for pod in pods if _exists(pod)], [pod for pod in pods if not _exists(pod)]
     claims = {key: claim for key, claim in store.all(storage.CLAIM).items() if key.startswith(f"{namespace}/")}
     not_created = {key for pod in new for key in pod.cls.claims if key in claims and not is_stored(claims[key])}
     for tracker in trackers:
-        tracker.charge_existing(existing, [claim for key, claim in claims.items() if key not in not_created])
+        tracker.charge_existing(store, existing, [claim for key, claim in claims.items() if key not in not_created])
     unqueued = (pod for pod in new if not queueing.gate.is_held(store, pod))
     return (
         trackers,
@@ -121,11 +149,11 @@ def _trackers_and_pods(
 
 def stopped_replacements(store: Store, namespace: str) -> dict[str, str]:
     """Map each workload of a namespace whose replacement pod a quota would refuse to the reason."""
-    pods = [pod for pod in store.pods.values() if pod.cls.namespace == namespace and _exists(pod) and not pod.finished]
+    pods = [pod for pod in store.pods_in(namespace) if _exists(pod) and not pod.finished]
     samples = {(pod.workload, pod.spec): pod for pod in pods if pod.is_replaced}
     stopped: dict[str, str] = {}
     for tracker in map(_QuotaTracker, quotas_in(store, namespace)):
-        tracker.charge_existing(pods, [])
+        tracker.charge_existing(store, pods, [])
         for workload, spec in samples:
             tracker.used.subtract(tracker.cost(spec, []))
             if reason := tracker.refusal(spec, []):
@@ -143,12 +171,12 @@ class _QuotaTracker:
         self._version = quota.version
         self._pod_costs: dict[PodSpec, Amounts] = {}
 
-    def charge_existing(self, pods: list[Pod], claims: list[Obj]) -> None:
+    def charge_existing(self, store: Store, pods: list[Pod], claims: list[Obj]) -> None:
         for spec, count in Counter(pod.spec for pod in pods).items():
             self.used.update({name: count * value for name, value in self._pod_cost(spec).items()})
         self.used.update(self._claim_cost(claims))
         # If the snapshot holds none of the objects that an entry counts, use the quota's reported total.
-        has_pods = any("uid" in pod.metadata for pod in pods)
+        has_pods = self.name.partition("/")[0] in store.lost_stored_pods or any("uid" in p.metadata for p in pods)
         has_claims = any("uid" in claim["metadata"] for claim in claims)
         for name, value in self._reported.items():
             is_loaded = has_claims if _counts_claims(name) else has_pods
@@ -212,6 +240,21 @@ def claim_usage(claims: list[Obj]) -> Amounts:
 
 def _exists(pod: Pod) -> bool:
     return bool(pod.node) or "uid" in pod.metadata
+
+
+def without_stale_usage(store: Store, quota: Obj) -> Obj:
+    """Drop the pods' reported usage once they are all gone. A later load would take it for pods that it lacks."""
+    namespace, used = quota["metadata"]["namespace"], dig(quota, "status", "used")
+    pods = (pod for pod in store.pods_in(namespace) if not pod.finished)
+    if not used or namespace not in store.lost_stored_pods or any("uid" in pod.metadata for pod in pods):
+        return quota
+    of_objects = {name: text for name, text in used.items() if not _counts_pods(name)}
+    return replaced(quota, "status", "used", value=of_objects)
+
+
+def _counts_pods(name: str) -> bool:
+    is_resource = name.startswith(("requests.", "limits.", "hugepages-")) or name in (CPU, MEMORY, STORAGE)
+    return name in (PODS, f"count/{PODS}") or (is_resource and not _counts_claims(name))
 
 
 def unit_of(name: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from kubeplace.core import workloads
-from kubeplace.core.admission import QUOTA
+from kubeplace.core.admission import QUOTA, without_stale_usage
 from kubeplace.core.cluster import controllers
 from kubeplace.core.io import WITHOUT_PODS, as_config_map, with_digest
 from kubeplace.core.model import (
@@ -94,6 +94,8 @@ def _drop_merged_keys(rule: Obj) -> None:
 
 
 def _other(store: Store, obj: Obj) -> Obj:
+    if obj["kind"] == QUOTA:
+        return without_stale_usage(store, obj)
     if obj["kind"] in WEBHOOK_KINDS:
         return with_webhooks_disabled(obj)
     labels = dig(obj, "spec", "template", "metadata", "labels") if obj["kind"] == "Job" else {}

@@ -140,6 +140,7 @@ class PodClass:
         owner = marked_owner.replace("/", f"/{namespace}/") if is_marked else _owner(controller, labels)
         has_disks = any(field in MIGRATED_DISKS for volume in spec.manifest.get("volumes", ()) for field in volume)
         pod_tags = tags.of_pod(labels, owner, spec.terms, spec.ports, claims, has_disks)
+        pod_tags += (tags.in_namespace(namespace),)
         pod_tags += (tags.WITH_DEVICE_CLAIMS,) if spec.manifest.get("resourceClaims") else ()
         pod_tags += (tags.in_group(spec.group),) if spec.group else ()
         parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, pod_tags, refusal, doubt)

@@ -50,6 +50,7 @@ class Store:
         self.instance_types: InstanceTypes | None = None  # those that the user gave for new nodes
         self.lineage = Lineage()
         self.priority_floor = 2**31  # no pod's priority is lower
+        self.lost_stored_pods: frozenset[str] = frozenset()  # the namespaces from which such a pod was removed
         self._objects: dict[str, dict[str, Obj]] = {}
         self._originals: dict[str, dict[str, Obj]] | None = None  # what `restoring_objects` puts back
         self._node_info: dict[str, NodeInfo] = {}
@@ -65,7 +66,7 @@ class Store:
         copy.settings, copy.version, copy.admission = self.settings, self.version, self.admission
         copy.lineage, copy.sources, copy.dry_runs = self.lineage, self.sources, self.dry_runs
         copy.priority_floor, copy.instance_types = self.priority_floor, self.instance_types
-        copy._has_replaced_pods = self._has_replaced_pods
+        copy._has_replaced_pods, copy.lost_stored_pods = self._has_replaced_pods, self.lost_stored_pods
         self._unshared = set()
         return copy
 
@@ -202,6 +203,8 @@ class Store:
         self._untag(key, pod.cls.indexed_by)
         self._remove_from_node(pod)
         self._release_claims(pod)
+        if "uid" in pod.metadata and pod.cls.namespace not in self.lost_stored_pods:
+            self.lost_stored_pods |= {pod.cls.namespace}
         return pod
 
     def requested(self, node: str) -> Mapping[str, int]:
@@ -227,6 +230,9 @@ class Store:
 
     def pods_of(self, owner: str) -> list[Pod]:
         return self.tagged(tags.owned_by(owner))
+
+    def pods_in(self, namespace: str) -> list[Pod]:
+        return self.tagged(tags.in_namespace(namespace))
 
     def narrowest(self, selector: Selector) -> list[Tag]:
         """The tags with the fewest pods that still cover every pod that `selector` selects."""

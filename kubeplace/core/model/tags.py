@@ -21,6 +21,10 @@ def finished_on(node: str) -> Tag:
     return "finished", node
 
 
+def in_namespace(name: str) -> Tag:
+    return "namespace", name
+
+
 def owned_by(owner: str) -> Tag:
     return "owner", owner
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 from kubeplace.core.model import (
@@ -95,19 +96,20 @@ def _from_v1beta1(obj: Any) -> Any:
     return converted(obj, "") | {"apiVersion": f"{_GROUP}/v1"} if is_old else obj
 
 
-def _with_digest(reader: Reader, *to_devices: str) -> Reader:
-    """Keep a digest of the drivers' settings, as they cannot be changed."""
+def _with_digest(reader: Reader, *dropped: str) -> Reader:
+    """Keep a digest of some fields that are dropped, as an update cannot change them."""
 
     def read(value: Any, path: Path, findings: Findings) -> Any:
-        kept, config = reader.read(value, path, findings), value
-        for field in (*to_devices, "config"):
-            config = config.get(field) if isinstance(config, dict) else None
-        if not config:
-            return kept
-        digest = suffix(json.dumps(_in_order(config), default=str), length=8)
-        return replaced(kept, "metadata", "annotations", DIGEST, value=digest)
+        kept = reader.read(value, path, findings)
+        found = {field: part for field in dropped if (part := reduce(_inside, field.split("."), value))}
+        digest = found and suffix(json.dumps(_in_order(found), default=str), length=8)
+        return replaced(kept, "metadata", "annotations", DIGEST, value=digest) if digest else kept
 
-    return Reader(read, reader.fields)
+    return Reader(read, reader.fields) if dropped else reader
+
+
+def _inside(value: Any, field: str) -> Any:
+    return value.get(field) if isinstance(value, dict) else None
 
 
 def _in_order(value: Any) -> Any:
@@ -224,6 +226,11 @@ _KINDS = {
         spec=struct("taint", taint=_taint, deviceSelector=_rule_selector),
     ),
 }
-for _name, _path in ((RESOURCE_CLAIM, ("spec", "devices")), (CLAIM_TEMPLATE, ("spec", "spec", "devices"))):
-    _KINDS[_name] = _KINDS[_name]._replace(reader=_with_digest(_KINDS[_name].reader, *_path))
-DEVICE_SCHEMAS = {name: kind._replace(reader=prepared(kind.reader, _from_v1beta1)) for name, kind in _KINDS.items()}
+_DIGESTED = {
+    RESOURCE_CLAIM: ["spec.devices.config"],
+    CLAIM_TEMPLATE: ["spec.spec.devices.config", "spec.metadata.labels", "spec.metadata.annotations"],
+}
+DEVICE_SCHEMAS = {
+    name: kind._replace(reader=prepared(_with_digest(kind.reader, *_DIGESTED.get(name, ())), _from_v1beta1))
+    for name, kind in _KINDS.items()
+}

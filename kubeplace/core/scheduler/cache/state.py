@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 Watcher = Callable[[Pod, int, int], None]  # a pod, its node's row, and 1 if it came or -1 if it left
 
+EditWatcher = Callable[[Pod, Pod | None, Pod | None], None]  # any pod that changes, with it before and after
+
 _MEMO_CELLS = 10_000_000  # entries times nodes; an entry holds a vector or two
 
 
@@ -35,6 +37,7 @@ class State:
         self._from_taints: dict[Hashable, Any] = {}  # the part of the memo that `retaint` drops
         self._memo_limit = min(_MEMO_CELLS // (len(self.table) + 1), 20_000)
         self._watchers: dict[Tag, list[Watcher]] = {}
+        self.edit_watchers: list[EditWatcher] = []
         self._journal: list[int] = []  # the rows last changed
         self._journal_limit = 2 * len(self.table)
         # Single cells are several times faster to reach through a memoryview.
@@ -52,6 +55,8 @@ class State:
             self.forget()  # a new affinity term may affect any class of pod
         self.store.put_pod(pod)
         self.edits += 1
+        for watcher in self.edit_watchers:
+            watcher(pod, old, pod)
         if old and old.occupied_node:
             self._moved(old, old.occupied_node, -1)
         if pod.occupied_node:
@@ -60,6 +65,8 @@ class State:
     def remove(self, key: str) -> Pod:
         pod = self.store.remove_pod(key)
         self.edits += 1
+        for watcher in self.edit_watchers:
+            watcher(pod, pod, None)
         if pod.occupied_node:
             self._moved(pod, pod.occupied_node, -1)
         return pod
@@ -89,6 +96,7 @@ class State:
     def forget(self) -> None:
         """Drop all caches. Needed after a change to a Service, a controller or storage."""
         self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
+        self.edit_watchers = []
 
     def retaint(self, changed: Iterable[Node]) -> None:
         """Follow the store after a change to nothing but some nodes' taints, cordons and conditions."""
