@@ -166,9 +166,34 @@ def _find(store: Store, target: str) -> str:
                 others = f", or one of {len(found) - 5:,} more" if len(found) > 5 else ""
                 raise InputError(f"{target!r} could be {' or '.join(found[:5])}{others}. Say which.")
             return found[0]
-    kind, name = (kind, rest) if kind else ("Pod", target)
-    listed = "cluster.pods lists them." if kind == "Pod" else ""
-    raise InputError(f"No {kind.lower()} {name!r} in this cluster.{suggestion(name, _keys(store, kind), listed)}")
+    if kind:
+        raise InputError(f"No {kind.lower()} {rest!r} in this cluster.{_suggest_of_kind(store, kind, rest)}")
+    hint = _suggest(target, _workloads(store), list(store.pods)) or " cluster.pods lists them."
+    raise InputError(f"No pod or workload {target!r} in this cluster.{hint}")
+
+
+def _suggest_of_kind(store: Store, kind: str, name: str) -> str:
+    """A workload of another kind that has this very name, or else the nearest name of this kind."""
+    references = _workloads(store)
+    if namesakes := [each for each in references if each.endswith(f"/{name}")]:
+        return f" Did you mean {namesakes[0]!r}?"
+    return _suggest(name, [each for each in references if Ref.of(each).kind == kind], _keys(store, kind))
+
+
+def _suggest(target: str, references: list[str], keys: list[str]) -> str:
+    """Compare the target with each name in the form in which it is written: with its kind, its namespace or neither."""
+    keys = [*(Ref.of(each).key for each in references), *keys]
+    if "/" not in target:
+        return suggestion(target, (key.rpartition("/")[2] for key in keys)) or suggestion(target, keys)
+    parts = [each.lower().split("/") for each in references]
+    return suggestion(target, [*keys, *map("/".join, parts), *(f"{each[0]}/{each[-1]}" for each in parts)])
+
+
+def _workloads(store: Store) -> list[str]:
+    """The references of the workloads that can be named, including those of which only the pods are loaded."""
+    loaded = (f"{kind}/{key}" for kind in workloads.kinds_in(store) for key in store.all(kind))
+    owners = (pod.cls.owner for pod in store.pods.values() if Ref.of(pod.cls.owner).kind in WORKLOADS)
+    return [each for each in dict.fromkeys((*loaded, *owners)) if each and not _managing_workload(store, each)]
 
 
 def _managing_workload(store: Store, reference: str) -> str | None:

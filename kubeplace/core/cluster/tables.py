@@ -17,9 +17,11 @@ def frame(rows: Iterable[Sequence[Any]], **types: str) -> "pd.DataFrame":
     with gc_paused():  # or importing pandas would trigger several collections over a large cluster
         import pandas as pd
 
+        from kubeplace.core.cluster.full_text import FullTextFrame
+
         columns = list(zip(*rows, strict=True)) or [()] * len(types)
         typed = zip(types.items(), columns, strict=True)
-        return pd.DataFrame({name: pd.Series(values, dtype=kind) for (name, kind), values in typed})
+        return FullTextFrame({name: pd.Series(values, dtype=kind) for (name, kind), values in typed})
 
 
 def node_table(store: Store) -> "pd.DataFrame":

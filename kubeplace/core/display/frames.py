@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from kubeplace.core.cluster.full_text import FullTextFrame
 from kubeplace.core.display import html
 from kubeplace.core.display.html import escape, tag
 from kubeplace.core.model import and_more, counted
@@ -14,25 +15,11 @@ _LONGEST_CELL = 50  # a column with longer text goes under its row, where it has
 _CELL = "text-align:left;vertical-align:top;max-width:none;"
 
 
-class FullTextFrame(pd.DataFrame):
-    """Shows long text in full. A slice of an `AnswerTable` has this type, as the table's answer may not apply to it."""
-
-    @property
-    def _constructor(self) -> Any:
-        return FullTextFrame
-
-    def __repr__(self) -> str:
-        with pd.option_context("display.max_colwidth", None):
-            return super().__repr__()
-
-    def _repr_html_(self) -> str | None:
-        with pd.option_context("display.max_colwidth", None):
-            markup: str | None = super()._repr_html_()  # type: ignore[misc]
-        return markup
-
-
 class AnswerTable(FullTextFrame):
-    """A table shown under a one-line answer. Subclasses define the answer, and which rows matter most."""
+    """A table shown under a one-line answer. Subclasses define the answer, and which rows matter most.
+
+    A slice of it is a plain `FullTextFrame`, as the answer may not apply to it.
+    """
 
     _needs: tuple[str, ...] = ()  # the columns that the answer is read from
     _metadata = ["_original_length"]  # noqa: RUF012

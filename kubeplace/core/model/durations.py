@@ -78,14 +78,14 @@ def duration(value: object, field: str) -> float:
 
 @lru_cache(maxsize=1024)
 def format_duration(seconds: float) -> str:
-    """Format a duration for display.
+    """Format a duration for display. No unit is skipped, as ``14h30s`` would read like a time of day.
 
-    >>> format_duration(355), format_duration(90000), format_duration(0)
-    ('5m55s', '1d1h', '0s')
+    >>> format_duration(355), format_duration(90000), format_duration(0), format_duration(50430)
+    ('5m55s', '1d1h', '0s', '14h0m30s')
     """
     text, left = "", round(seconds, 3)
     for unit in "dhm":
         whole, left = divmod(left, SECONDS_IN[unit])
-        if whole:
+        if whole or (text and left):
             text += f"{whole:.0f}{unit}"
     return text + f"{round(left, 3):g}s" if left or not text else text

@@ -71,3 +71,18 @@ def test_a_list_is_whole_or_says_where_the_rest_is(count):
     for markup in (html.notes(lines, where="there"), html.table(pd.DataFrame({"a": lines}), where="there")):
         missing = sum(line not in markup for line in lines)
         assert not missing or f"and {missing} more in there" in markup
+
+
+def test_no_table_cuts_a_reason():
+    cluster = kp.example()
+    tables = (
+        kp.explain(cluster, "ml/train").reasons,
+        kp.schedule(cluster).pods.dropna(subset="message"),
+        kp.compare({"now": cluster, "later": cluster.cordon("general-1")}).stuck,
+        kp.simulate(cluster).pending,
+    )
+    for table in tables:
+        table = table.head(10)
+        long = [cell for cell in table.to_numpy().flat if isinstance(cell, str) and len(cell) > 50]
+        assert long and all(" ".join(cell.split()) in text for cell in long for text in shown(table))
+    assert pd.get_option("display.max_colwidth") == 50

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from IPython.core.interactiveshell import InteractiveShell
 
+from kubeplace.core.model.durations import format_duration, parse_duration
 from kubeplace.core.model.words import short_names
 
 STEM = "analytics-production/nightly-customer-churn-feature-pipeline"
@@ -42,3 +43,10 @@ def test_a_cell_shows_an_errors_message_and_the_line_that_led_to_it(capsys, tmp_
     message, line = capsys.readouterr().out.strip().splitlines()
     assert "InputError" in message and "Did you mean 'ml/train'?" in message
     assert line == "  in line 2: kp.explain(kp.example(), 'ml/trian')"
+
+
+def test_a_duration_skips_no_unit_and_reads_back():
+    written = {50430: "14h0m30s", 52200: "14h30m", 88200: "1d0h30m", 86400.5: "1d0h0m0.5s", 3600: "1h"}
+    for seconds, text in written.items():
+        assert (format_duration(seconds), parse_duration(text)) == (text, seconds)
+    assert parse_duration("14h30s") == 50430

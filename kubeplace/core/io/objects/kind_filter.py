@@ -13,6 +13,8 @@ from kubeplace.core.schema import KINDS, PRIORITY_EXPANDER, Finding, Kind, forma
 from kubeplace.errors import InputError
 
 _NO_MISSPELLINGS = ("scheduling.x-k8s.io", "scheduling.sigs.k8s.io")  # the groups of scheduler-plugins
+_OBJECT_FIELDS = {"apiVersion", "metadata", "spec"}
+_HELM_VALUES = " If these are Helm values, render their chart first: helm template CHART -f FILE > rendered.yaml"
 
 
 def kind_fault(obj: Obj) -> Finding | None:
@@ -23,7 +25,9 @@ def kind_fault(obj: Obj) -> Finding | None:
     for field, value in (("kind", kind), ("apiVersion", version)):
         if not isinstance(value, str) or not value:
             near = keys.nearest(field, map(str, obj.keys() - {field}))
-            return Finding((field,), "is required in every object." + (f" Is {near!r} meant to be it?" if near else ""))
+            hint = f" Is {near!r} meant to be it?" if near else ""
+            hint += "" if obj.keys() & _OBJECT_FIELDS else _HELM_VALUES
+            return Finding((field,), f"is required in every object.{hint}")
     assert isinstance(kind, str) and isinstance(version, str)
     if kind == "Kustomization" and version.startswith("kustomize.config"):
         return Finding(("kind",), "a Kustomization must be rendered first, with kubectl kustomize.")
