@@ -1,6 +1,7 @@
 """Save what the scheduler needs from a live cluster, without Secrets, env values or commands.
 
 It only lists. Notes, such as a kind that you may not list, go to standard error and are saved in the file.
+With --anonymize, the file has no names either. Given saved files, it reads those in place of a live cluster.
 
 Exit codes: 0 saved, 2 the cluster could not be read or the file not written.
 """
@@ -9,12 +10,17 @@ import argparse
 import os
 import sys
 
-from kubeplace.cli.common import OK, printable, show
-from kubeplace.core.cluster import from_kubeconfig, object_counts
+from kubeplace.cli.common import OK, printable, show, sources
+from kubeplace.core.cluster import from_kubeconfig, load, object_counts
 from kubeplace.core.io import as_json, kubeconfig_names, refuse_overwriting
+from kubeplace.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="*", metavar="FILE", help="to read in place of a live cluster; - is standard input"
+    )
+    parser.add_argument("--anonymize", action="store_true", help="replace all that is private, for sharing")
     parser.add_argument(
         "-o", "--output", required=True, metavar="FILE", help=".json or .yaml, packed with .gz; - prints JSON"
     )
@@ -30,20 +36,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.files and (arguments.kubeconfig or arguments.context):
+        raise InputError("Give either files, or --kubeconfig and --context for a live cluster.")
+    inputs = [*(arguments.files or kubeconfig_names(arguments.kubeconfig).split(os.pathsep)), arguments.kinds]
     if arguments.output != "-":
-        inputs = [*kubeconfig_names(arguments.kubeconfig).split(os.pathsep), *filter(None, [arguments.kinds])]
         refuse_overwriting(arguments.output, inputs)
-    cluster = from_kubeconfig(
-        arguments.kubeconfig,
-        arguments.context,
-        kinds=arguments.kinds,
-        timeout=arguments.timeout,
-        kubernetes=arguments.kubernetes,
-        feature_gates=arguments.feature_gates,
-        admission_plugins=arguments.admission_plugins,
-    )
+    settings = {name: getattr(arguments, name) for name in ("kubernetes", "feature_gates", "admission_plugins")}
+    if arguments.files:
+        cluster = load(*sources([*filter(None, [arguments.kinds]), *arguments.files]), **settings)
+    else:
+        cluster = from_kubeconfig(
+            arguments.kubeconfig, arguments.context, kinds=arguments.kinds, timeout=arguments.timeout, **settings
+        )
     for note in cluster.notes:
         print(printable(f"note: {note}"), file=sys.stderr)
+    if arguments.anonymize:
+        cluster = cluster.anonymize()
     if arguments.output == "-":
         show("".join(as_json(cluster.manifests())).rstrip())
     else:

@@ -1,9 +1,9 @@
 """Detect drift: a node that differs from what its NodePool and node class would launch."""
 
-from kubeplace.addons.karpenter.node_class import LAUNCHED_FROM, digest_of
+from kubeplace.addons.karpenter.node_class import LAUNCHED_FROM
 from kubeplace.addons.karpenter.node_pool import NodePool
 from kubeplace.addons.karpenter.state import KarpenterState
-from kubeplace.core.model import Node, Obj, dig
+from kubeplace.core.model import Node, Obj, dig, spec_digest
 
 _HASH, _HASH_VERSION = "karpenter.sh/nodepool-hash", "karpenter.sh/nodepool-hash-version"
 _FIELDS = ("nodeClassRef", "taints", "startupTaints", "expireAfter", "terminationGracePeriod")  # as in NodeSettings
@@ -22,7 +22,7 @@ def why_drifted(state: KarpenterState, node: Node, pool: NodePool) -> str:
         return "the pool's annotations changed"
     if node_class := pool.node_class.manifest:
         launched_from = dig(claim, "metadata", "annotations").get(LAUNCHED_FROM)
-        if (launched_from or dig(node_class, "status").get(LAUNCHED_FROM)) != digest_of(node_class):
+        if (launched_from or dig(node_class, "status").get(LAUNCHED_FROM)) != spec_digest(node_class):
             return f"its {node_class['kind']} {node_class['metadata']['name']} changed"
     for rule in pool.rules:
         # A node written by hand may leave out a label that its pool has always required.

@@ -2,10 +2,22 @@
 
 from typing import NamedTuple
 
-from kubeplace.addons.karpenter.node_class import LAUNCHED_FROM, digest_of
+from kubeplace.addons.karpenter.node_class import LAUNCHED_FROM
 from kubeplace.addons.karpenter.node_pool import NodePool
 from kubeplace.addons.karpenter.providers import NODE_POOL_LABEL
-from kubeplace.core.model import BUILT_IN, HOSTNAME, NO_SCHEDULE, Node, Obj, Pod, Store, Taint, dig, replaced
+from kubeplace.core.model import (
+    BUILT_IN,
+    HOSTNAME,
+    NO_SCHEDULE,
+    Node,
+    Obj,
+    Pod,
+    Store,
+    Taint,
+    dig,
+    replaced,
+    spec_digest,
+)
 
 NODE_CLAIM = "NodeClaim"
 REGISTERED, INITIALIZED = "karpenter.sh/registered", "karpenter.sh/initialized"
@@ -67,7 +79,7 @@ def claim_for(node: Node, pool: NodePool, date: str) -> Obj:
     """The NodeClaim that orders a node. The two share a name."""
     annotations = {**pool.template_annotations, **dig(node.manifest, "metadata", "annotations")}
     if pool.node_class.manifest:
-        annotations[LAUNCHED_FROM] = digest_of(pool.node_class.manifest)
+        annotations[LAUNCHED_FROM] = spec_digest(pool.node_class.manifest)
     metadata = replaced(node.manifest["metadata"], "annotations", value=annotations or None)
     metadata["creationTimestamp"] = date
     status = {part: node.manifest["status"][part] for part in ("capacity", "allocatable")}

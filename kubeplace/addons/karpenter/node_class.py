@@ -16,7 +16,6 @@ from kubeplace.core.io import EC2_LABEL_PREFIX, eviction_threshold, kube_reserve
 from kubeplace.core.model import (
     ARCH,
     CPU,
-    DIGEST,
     MEMORY,
     OS,
     PODS,
@@ -29,7 +28,7 @@ from kubeplace.core.model import (
     amount,
     dig,
     is_stored,
-    suffix,
+    spec_digest,
 )
 from kubeplace.errors import InputError
 
@@ -39,11 +38,6 @@ _DATA_DEVICES = {"al2": "/dev/xvda", "al2023": "/dev/xvda", "bottlerocket": "/de
 _WINDOWS_BUILDS = {"windows2019": "10.0.17763", "windows2022": "10.0.20348", "windows2025": "10.0.26100"}
 _WINDOWS_DISK, _WINDOWS_PODS = 50 * 2**30, 110
 _EVICTION_SIGNALS = {MEMORY: "memory.available", STORAGE: "nodefs.available"}
-
-
-def digest_of(manifest: Obj) -> str:
-    """It changes with any field of the class's spec, kept or not."""
-    return suffix(manifest.get("spec"), dig(manifest, "metadata", "annotations").get(DIGEST), length=8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +57,7 @@ class NodeClass:
             why = "does not exist"
         elif "deletionTimestamp" in dig(manifest, "metadata"):
             why = "is being deleted"
-        is_edited = manifest and dig(manifest, "status").get(LAUNCHED_FROM) != digest_of(manifest)
+        is_edited = manifest and dig(manifest, "status").get(LAUNCHED_FROM) != spec_digest(manifest)
         for condition in dig(manifest, "status", "conditions") if not is_edited else ():
             if condition.get("type") == "Ready" and condition.get("status") != "True":
                 why = why or "is not Ready"

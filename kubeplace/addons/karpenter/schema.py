@@ -6,10 +6,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubeplace.addons.karpenter.budgets import is_schedule
-from kubeplace.addons.karpenter.node_class import LAUNCHED_FROM, digest_of
+from kubeplace.addons.karpenter.node_class import LAUNCHED_FROM
 from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY
 from kubeplace.addons.karpenter.providers import AUTO_MODE, AWS, AZURE, Provider
-from kubeplace.core.model import DIGEST, EFFECTS, HOSTNAME, MAX_DURATION, Obj, Path, parse_duration, replaced, suffix
+from kubeplace.core.model import (
+    DIGEST,
+    EFFECTS,
+    HOSTNAME,
+    MAX_DURATION,
+    Obj,
+    Path,
+    parse_duration,
+    replaced,
+    spec_digest,
+    suffix,
+)
 from kubeplace.core.schema import (
     Fault,
     Finding,
@@ -126,7 +137,7 @@ def _node_class(provider: Provider, versions: str, defaults: Obj, **fields: Read
         if whole != _with_defaults(kept.get("spec"), defaults):  # a saved file has only the kept fields
             digest = suffix(json.dumps(whole, sort_keys=True, default=str, skipkeys=True), length=8)
             kept = replaced(kept, "metadata", "annotations", DIGEST, value=digest)
-        return kept | {"status": {LAUNCHED_FROM: digest_of(kept), **kept.get("status", {})}}
+        return kept | {"status": {LAUNCHED_FROM: spec_digest(kept), **kept.get("status", {})}}
 
     return kind._replace(reader=Reader(read, kind.reader.fields))
 

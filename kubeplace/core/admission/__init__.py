@@ -38,4 +38,4 @@ from kubeplace.core.admission.quotas import (
 )
 from kubeplace.core.admission.revisions import Revisions, revision_with
 from kubeplace.core.admission.security_fields import security_context, with_security_fields
-from kubeplace.core.admission.webhooks import TRUSTED, Request, mutating_hooks
+from kubeplace.core.admission.webhooks import TRUSTED, Request, all_hooks, mutating_hooks

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from kubeplace.core.admission import active_plugins, queueing
 from kubeplace.core.cluster import tables
+from kubeplace.core.cluster.anonymize.whole_cluster import anonymized
 from kubeplace.core.cluster.device_edits import SetDeviceRequests, TaintDevices, TolerateDevices
 from kubeplace.core.cluster.edits import Delete, Edit, Scale
 from kubeplace.core.cluster.instance_types import PRICES, listed_price, merged_prices
@@ -97,6 +98,24 @@ class Cluster:
         2
         """
         save(self.manifests(), Path(path).expanduser())
+
+    def anonymize(self) -> "Cluster":
+        """Replace every name, image, address, id and private label, so that the cluster can be shared.
+
+        Only what is known to be public stays, such as quantities, times and well-known keys. The verdicts are the same.
+
+        Returns
+        -------
+        Cluster
+
+        Examples
+        --------
+        >>> import kubeplace as kp
+        >>> shared = kp.example().anonymize()
+        >>> "train" in str(shared.manifests()), len(kp.pending(shared)) == len(kp.pending(kp.example()))
+        (False, True)
+        """
+        return Cluster(anonymized(self._store))
 
     def apply(self, *sources: Source, namespace: str | None = None, max_bytes: int = MAX_FILE_BYTES) -> "Cluster":
         """Add or replace objects, from anything that `load` takes.

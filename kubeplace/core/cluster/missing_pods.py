@@ -7,7 +7,7 @@ from kubeplace.core import workloads
 from kubeplace.core.admission import marked_refused, refused_by_quota
 from kubeplace.core.cluster import controllers
 from kubeplace.core.io import MAX_PODS, Document, only_some_namespaces
-from kubeplace.core.model import Note, Obj, Pod, Store, controller_of, dig, is_stored, reference_to, storage
+from kubeplace.core.model import Note, Obj, Pod, Ref, Store, controller_of, dig, is_stored, reference_to, storage
 from kubeplace.core.workloads import Operated, PodSet, Workload
 
 
@@ -38,7 +38,7 @@ def add_refused_pods(store: Store, from_cluster: Iterable[Obj]) -> None:
             made[operated.reference] = _make_missing_sets(store, operated)
 
     stopped: set[str] = set()
-    for namespace in {pod.cls.namespace for pods in made.values() for pod in pods}:
+    for namespace in {Ref.of(owner).namespace for owner, pods in made.items() if pods or owner in failures}:
         stopped.update(refused_by_quota(store, namespace))
     for reference, pods in made.items():
         never_created = [pod for pod in store.pods_of(reference) if pod.waiting and "uid" not in pod.metadata]

@@ -34,7 +34,15 @@ from kubeplace.core.io.options import (
     whole,
     word_list,
 )
-from kubeplace.core.io.saved_format import WITHOUT_PODS, ObjectNote, as_config_map, with_digest
+from kubeplace.core.io.saved_format import (
+    WITHOUT_PODS,
+    ObjectNote,
+    as_config_map,
+    from_config_map,
+    is_saved_state,
+    verify_digest,
+    with_digest,
+)
 from kubeplace.core.io.tables.cells import Cells
 from kubeplace.core.io.tables.columns import REQUIRED_COLUMNS, note_memory, parse_labels
 from kubeplace.core.io.tables.jobs import JobRow, JobTable, read_jobs

@@ -159,6 +159,7 @@ from kubeplace.core.model.taints import (
     NO_EXECUTE,
     NO_SCHEDULE,
     PREFER_NO_SCHEDULE,
+    TROUBLE_WORDS,
     Taint,
     Toleration,
     is_transient_taint,
@@ -172,6 +173,7 @@ from kubeplace.core.model.templates import (
     defaulted,
     digest_of,
     same_template,
+    spec_digest,
     with_digest_of_dropped,
 )
 from kubeplace.core.model.topology_labels import with_topology_labels

@@ -28,7 +28,7 @@ _TROUBLE_PREFIXES = (
     "node.cluster.x-k8s.io/",
 )
 # Each vendor has its own startup taint, so unknown ones are recognised by these words, ignoring "-" and "_".
-_TROUBLE_WORDS = (
+TROUBLE_WORDS = (
     *("notready", "unready", "unhealthy", "unregistered", "uninitialized", "notinitialized", "initializing", "startup"),
     *("bootstrap", "readiness", "waitfor", "waitingfor", "notavailable", "unavailable", "notinstalled", "installing"),
     *("tobedeleted", "disrupt", "impending", "terminat", "drain", "shutdown", "reboot", "upgrad", "scaledown"),
@@ -140,4 +140,4 @@ def is_transient_taint(taint: Taint) -> bool:
         return False
     if taint.key.startswith(_TROUBLE_PREFIXES):
         return True
-    return any(word in re.sub(r"[-_]", "", taint.key.lower()) for word in _TROUBLE_WORDS)
+    return any(word in re.sub(r"[-_]", "", taint.key.lower()) for word in TROUBLE_WORDS)

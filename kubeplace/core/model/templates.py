@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from kubeplace.core.model.objects import Obj, dig, replaced
+from kubeplace.core.model.objects import Obj, dig, replaced, suffix
 from kubeplace.core.model.pod_specs import service_account_of
 from kubeplace.core.model.quantities import canonical
 from kubeplace.errors import InputError
@@ -154,6 +154,11 @@ def with_digest_of_dropped(written: Obj, kept: Obj, may_be_saved: bool) -> Obj:
 def digest_of(template: Obj) -> str | None:
     digest: str | None = dig(template, "metadata", "annotations").get(DIGEST)
     return digest
+
+
+def spec_digest(obj: Obj) -> str:
+    """It changes with any field of the object's spec, kept or not."""
+    return suffix(obj.get("spec"), digest_of(obj), length=8)
 
 
 def same_template(one: Obj, other: Obj) -> bool:

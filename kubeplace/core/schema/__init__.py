@@ -8,6 +8,7 @@ from kubeplace.core.schema.admission import (
     HOOK_KINDS,
     MUTATING_POLICY,
     MUTATING_WEBHOOKS,
+    SAVED_WEBHOOKS,
     VALIDATING_POLICY,
     VALIDATING_WEBHOOKS,
     WEBHOOK_KINDS,
@@ -16,6 +17,7 @@ from kubeplace.core.schema.admission import (
 from kubeplace.core.schema.autoscaling import METRIC_SOURCES, METRIC_TARGETS, scaling_behavior
 from kubeplace.core.schema.declared import WORKLOAD_KIND, Steps, declared_schema, is_path, steps_of
 from kubeplace.core.schema.fields import (
+    CHOICES,
     Check,
     Reader,
     Rule,

@@ -14,7 +14,7 @@ MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS = WEBHOOK_KINDS = (
     "ValidatingWebhookConfiguration",
 )
 MUTATING_POLICY, VALIDATING_POLICY = "MutatingAdmissionPolicy", "ValidatingAdmissionPolicy"
-_SAVED_WEBHOOKS = "kubeplace.dev/webhooks"
+SAVED_WEBHOOKS = "kubeplace.dev/webhooks"
 _GROUP = "admissionregistration.k8s.io"
 
 _rules = structs(apiGroups=texts, apiVersions=texts, operations=texts, resources=texts, resourceNames=texts, scope=text)
@@ -56,14 +56,14 @@ def with_webhooks_disabled(configuration: Obj) -> Obj:
     """Move the webhooks into an annotation for saving, because the API server refuses a webhook with no address."""
     saved = json.dumps(configuration.get("webhooks", []))
     return replaced(
-        replaced(configuration, "webhooks", value=None), "metadata", "annotations", _SAVED_WEBHOOKS, value=saved
+        replaced(configuration, "webhooks", value=None), "metadata", "annotations", SAVED_WEBHOOKS, value=saved
     )
 
 
 def _with_saved_webhooks(configuration: Any) -> Any:
     with suppress(LookupError, RecursionError, TypeError, ValueError):
-        webhooks = json.loads(configuration["metadata"]["annotations"][_SAVED_WEBHOOKS])
-        return {"webhooks": webhooks} | replaced(configuration, "metadata", "annotations", _SAVED_WEBHOOKS, value=None)
+        webhooks = json.loads(configuration["metadata"]["annotations"][SAVED_WEBHOOKS])
+        return {"webhooks": webhooks} | replaced(configuration, "metadata", "annotations", SAVED_WEBHOOKS, value=None)
     return configuration
 
 

@@ -24,6 +24,7 @@ _TYPE_HINTS: dict[tuple[type, type], str] = {
 }
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
 _MAX_CACHED = 20_000
+CHOICES: set[str] = set()  # the values of all enumerated fields
 
 
 class Reader(NamedTuple):
@@ -71,6 +72,8 @@ def string(check: Check | None = None) -> Reader:
 
 
 def one_of(*words: str) -> Reader:
+    CHOICES.update(words)
+
     def check(word: str) -> str | None:
         if word in words:
             return None
