@@ -15,6 +15,7 @@ from conformance.binaries import Unavailable
         pytest.param("fleet", r"ratio: \d+x", marks=pytest.mark.kubernetes),
         pytest.param("devices", r"plain requests: \d.*\n(.|\n)*kube-scheduler", marks=pytest.mark.kubernetes),
         ("growth", r"ratio: \d"),
+        ("diff", r"culprit found: .* times one schedule"),
         ("labels", r"ratio: \d"),
         ("load", r"YAML, .* peak"),
         ("edit", r"must preempt \(preempts\): median"),

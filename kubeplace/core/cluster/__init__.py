@@ -71,7 +71,7 @@ from kubeplace.core.cluster.names import (
     target_of,
     written_spec,
 )
-from kubeplace.core.cluster.new_nodes import Daemon, NewNode, NewNodes, daemon_from_pods, objects_on
+from kubeplace.core.cluster.new_nodes import Daemon, NewNode, NewNodes, copied_to, daemon_from_pods, objects_on
 from kubeplace.core.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
 from kubeplace.core.cluster.node_templates import (
     STARTUP_PREFIXES,

@@ -4,7 +4,8 @@ The search starts from a set of changes that frees the workload, and drops half 
 the rest still does. So whatever it returns has been tried, even if it stops early. It drops whole groups first.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kubeplace.core import workloads
@@ -19,9 +20,11 @@ class Finding:
     workload: str
     pods: int  # how many more are stuck than before
     options: list[list[Change]] = field(default_factory=list)  # reverting all the changes of any one frees it
+    alike: list[Change] = field(default_factory=list)  # the first option, with its groups if others of them may do
     doubt: str = ""  # what was not checked in the trial of the first option
     never_fitted: bool = False  # it is new, and would have been stuck in the earlier cluster too
     has_more: bool = False  # whether yet other changes would free it
+    may_have_more: bool = False  # the search stopped before it could tell
     is_complete: bool = True  # False if the search stopped early
 
 
@@ -32,6 +35,12 @@ def findings_of(trials: Trials, changes: list[Change]) -> list[Finding]:
     for step in (_Search.start, _Search.narrow_to_groups, _Search.narrow, _Search.find_others):
         for search in searches:
             step(search)
+    for finding in (search.finding for search in searches if search.finding.options):
+        first, *others = finding.options
+        shared = {change.group for change in first}
+        if finding.is_complete and not finding.may_have_more:
+            shared &= {change.group for option in others for change in option}
+        finding.alike = list(dict.fromkeys([*first, *(change for change in ordered if change.group in shared)]))
     return sorted((search.finding for search in searches), key=lambda each: (each.never_fitted, -each.pods))
 
 
@@ -73,22 +82,28 @@ class _Search:
             self.finding.doubt = self._trials.freed[frozenset(self.finding.options[0])][self.finding.workload]
 
     def find_others(self) -> None:
-        """Look for options that share no change with those found."""
+        """Look for options that share no change with those found. A group gives two at most, so that others show."""
         finding, was_complete = self.finding, self.finding.is_complete
-        while self._found and was_complete:
-            used = {change for option in finding.options for change in option}
-            rest = [change for change in self._candidates if change not in used]
-            if not (found := next(filter(self._frees, self._starts(rest, by_kind=False)), None)):
+        if not (self._found and was_complete):
+            return
+        while len(finding.options) < MAX_OPTIONS:
+            uses = Counter(group for option in finding.options for group in {change.group for change in option})
+            if not (found := self._another({group for group, count in uses.items() if count > 1})):
                 break
-            if len(finding.options) < MAX_OPTIONS:
-                self._add_option(self._shrunk(found, self._groups(found)))
-                if finding.is_complete:
-                    continue
+            self._add_option(self._shrunk(found, self._groups(found)))
+            if not finding.is_complete:
                 finding.options.pop()
-            finding.has_more = True
-            break
+                finding.has_more = True
+                break
+        finding.has_more = finding.has_more or bool(self._another(()))
+        finding.may_have_more = not (finding.is_complete or finding.has_more)
         finding.is_complete = was_complete
         finding.options.sort(key=lambda option: (len(option), option[0].object != finding.workload))
+
+    def _another(self, skipped_groups: Container[object]) -> frozenset[Change] | None:
+        used = {change for option in self.finding.options for change in option}
+        rest = [change for change in self._candidates if change not in used and change.group not in skipped_groups]
+        return next(filter(self._frees, self._starts(rest, by_kind=False)), None)
 
     def _add_option(self, found: frozenset[Change]) -> None:
         found = self._shrunk(found, [[change] for group in self._groups(found) for change in group])

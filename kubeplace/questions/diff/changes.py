@@ -45,6 +45,11 @@ class Change:
             return (self.object,)
         return self.kind_of_change, self.pool or "", *map(str, self.fields)
 
+    @property
+    def outline(self) -> str | None:
+        """A few words on an object that came or went."""
+        return _outline(self.old or self.new or {}) if self.kind_of_change in (ADDED, REMOVED) else None
+
     def __str__(self) -> str:
         if self.kind_of_change == REPLACED and self.new:
             return f"replaced by {self.new['metadata']['name']}"
@@ -131,7 +136,7 @@ class Changes:
             for field in change.fields:
                 yield change.object, CHANGED, field.name, *field.texts
             if change.kind_of_change in (ADDED, REMOVED):
-                before, after = (_outline(obj) if obj else None for obj in (change.old, change.new))
+                before, after = (change.outline if obj else None for obj in (change.old, change.new))
                 yield change.object, change.kind_of_change, None, before, after
         for pool, count in Counter(each.pool for each in self.all if each.kind_of_change == REPLACED).items():
             yield f"Pool/{pool or '(none)'}", REPLACED, "nodes", counted(count, "node"), f"{count:,} of the same kind"
@@ -195,7 +200,6 @@ def _likeness(obj: Obj) -> str:
 
 
 def _outline(obj: Obj) -> str | None:
-    """A few words on an object that came or went."""
     if obj["kind"] == "Node":
         node = Node.of(obj)
         size = [f"{readable(name, node.allocatable.get(name, 0))} {name}" for name in ("cpu", "memory")]
@@ -207,6 +211,4 @@ def _outline(obj: Obj) -> str | None:
     asked = (name for name, amount in demand.items() if amount and name not in ("pods", *SCORED.values()))
     requests = ", ".join(f"{readable(name, demand[name])} {name}" for name in asked) or "no requests"
     count = dig(obj, "spec").get("replicas")
-    return f"{'pods' if count is None else counted(count, 'pod')} with {requests}".removeprefix(
-        "pods with " * (obj["kind"] == "Pod")
-    )
+    return requests if obj["kind"] == "Pod" else f"{'pods' if count is None else counted(count, 'pod')} with {requests}"

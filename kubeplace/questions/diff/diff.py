@@ -163,9 +163,10 @@ def diff(before: Cluster, after: Cluster, *, config: Config = None, instance_typ
     Examples
     --------
     >>> import kubeplace as kp
-    >>> before = kp.from_frames([{"name": "n1", "cpu": 4, "memory": "8Gi"}], [{"name": "api", "cpu": 1}])
+    >>> size = {"cpu": 4, "memory": "8Gi"}
+    >>> before = kp.from_frames([{"name": "n1", **size}], [{"name": "api", **size}])
     >>> kp.diff(before, before.cordon("n1")).summary
-    'Pod/default/api is newly stuck, because of Node/n1 (unschedulable: true added).'
+    'Pod/default/api is newly stuck, because of Node/n1 (unschedulable: true).'
     """
     with gc_paused():
         changes = Changes(store_of(before), store_of(after))

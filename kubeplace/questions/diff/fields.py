@@ -38,12 +38,16 @@ class Field(NamedTuple):
         if isinstance(old, list) and isinstance(new, list):
             only = [each for each in old if each not in new], [each for each in new if each not in old]
             old, new = only if any(only) else (old, new)
+            if (names := _entry_names([*old, *new])) and not (old and new) and "name" in (old or new)[0]:
+                old, new = names[: len(old)], names[len(old) :]
         return _words(old) or None, _words(new) or None
 
     def __str__(self) -> str:
         old, new = self.texts
         if old and new:
             return f"{self.name}: {old} → {new}"
+        if self.after is True:
+            return f"{self.name}: true"
         return f"{self.name}: {new} added" if new else f"{self.name}: {old} removed"
 
 

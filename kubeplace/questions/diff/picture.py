@@ -63,13 +63,17 @@ def _cause(finding: Finding) -> Iterator[_Entry]:
     if not finding.options:
         yield _Entry("No cause found", why_no_cause(finding))
         return
-    first, *others = map(described, finding.options)
+    first = described(finding.alike)
+    others = [described(option) for option in finding.options if not {*finding.alike}.issuperset(option)]
+    outlines = {each.object: each.outline for each in finding.alike if each.outline}
     for i, (name, detail) in enumerate(first[:_MAX_CHANGES]):
-        yield _Entry(f"and {name}" if i else name, detail)
+        yield _Entry(f"and {name}" if i else name, f"{detail}: {outlines[name]}" if name in outlines else detail)
     yield from map(_Entry, and_more(len(first) - _MAX_CHANGES))
+    if is_shared := len(finding.alike) > len(finding.options[0]):
+        yield _Entry("", "Reverting some of them is enough.")
     for (name, detail), *rest in others:
         yield _Entry(" ".join([f"or {name}", *and_more(len(rest))]), detail)
-    if finding.has_more:
+    if finding.has_more and (others or not is_shared):
         yield _Entry("or others")
 
 
@@ -82,7 +86,7 @@ def _box(entries: list[_Entry], x: int, top: int, width: int, cls: str) -> tuple
     """The markup, and where the next box starts."""
     parts, y, room = [], top + _PADDING, width - 2 * _PADDING
     for name, detail in entries:
-        for lines, style in ((wrapped(name, room, BOLD, 2), "name"), (wrapped(detail, room, SMALL, 4), "small")):
+        for lines, style in ((wrapped(name, room, BOLD, 2), "name"), (wrapped(detail, room, SMALL, 6), "small")):
             parts.append(paragraph(lines, x + _PADDING, y + 12, _LINE, style))
             y += _LINE * len(lines) + 2
     frame = tag("rect", x=x, y=top, width=width, height=y + _PADDING - 2 - top, rx=4, cls=cls)

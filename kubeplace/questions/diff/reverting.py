@@ -5,15 +5,30 @@ would let a stuck pod take the neighbour's room, and look like a cause.
 """
 
 from collections.abc import Iterable
-from functools import cached_property
 
 from kubeplace.core import workloads
 from kubeplace.core.admission import PodAdmission
-from kubeplace.core.cluster import change_workload, controllers, objects_on
-from kubeplace.core.model import Lineage, Node, Obj, Pod, Ref, Store, dig, key_of, reference_to, with_value
+from kubeplace.core.cluster import change_workload, controllers, copied_to, objects_on
+from kubeplace.core.model import (
+    DIGEST,
+    RESTARTED_AT,
+    Lineage,
+    Node,
+    Obj,
+    Pod,
+    Ref,
+    Store,
+    dig,
+    key_of,
+    reference_to,
+    with_topology_labels,
+    with_value,
+)
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.core.workloads import dependents_of
 from kubeplace.questions.diff.changes import CHANGED, READ_BY_ADMISSION, REPLACED, SETTINGS, Change
+
+_RESTARTS = (("image",), ("imagePullPolicy",), (DIGEST,), (RESTARTED_AT,))
 
 
 class Reversal:
@@ -39,6 +54,7 @@ class Reversal:
             self._revert_workload(own)
         if policies := [own[0] for own in others if own[0].kind in READ_BY_ADMISSION]:
             self._admit_again(policies, {own[0].object for own in owners})
+        self._keep_in_place(own[0].object for own in owners if all(map(_is_only_a_restart, own)))
         self.scheduler = base.on(self._store)
         self.pods_moved = self._return_pods()
 
@@ -61,11 +77,16 @@ class Reversal:
             controllers.remove_nodes(store, gone)
         restored = [Node.of(manifest) for own in nodes if (manifest := _reverted(own))]
         back = {node.name for node in restored} - store.nodes.keys()
+        for node in (node for node in restored if node.name not in back and node.ready):
+            for pod in () if store.nodes[node.name].ready else store.pods_on(node.name):
+                if pod.terminating:  # it only waited for the kubelet, which is back
+                    store.remove_pod(pod.key)
         for obj in objects_on(self._source, back):
             store.put(obj)
+        unchanged = set(filter(self._is_unchanged, {p.workload for name in back for p in self._source.pods_on(name)}))
         for pod in (pod for name in sorted(back) for pod in self._source.pods_on(name) if pod.belongs_to_node):
-            if pod.is_static or (store.pods_of(pod.workload) and not store.find(pod.workload)):
-                store.put_pod(pod)
+            if pod.is_static or pod.workload in unchanged:
+                store.put_pod(copied_to(pod, pod.node or "") if pod.key in store.pods else pod)
         controllers.put_nodes(store, [node.with_cordon(node.cordoned) for node in restored])
         relabelled = {node.name: node for node in restored if node.name not in back}
         for daemon_set in store.all("DaemonSet").values() if relabelled else ():
@@ -75,6 +96,10 @@ class Reversal:
                 name = workloads.daemon_node(pod) or ""
                 if name in unwanted and (pod.waiting or not spec.node_rules.admit(relabelled[name])):
                     store.remove_pod(pod.key)
+
+    def _is_unchanged(self, name: str) -> bool:
+        old, new = (dig(store.find(name), "spec") for store in (self._source, self._store))
+        return bool(old == new and (new or self._store.pods_of(name)))
 
     def _revert_workload(self, changes: list[Change]) -> None:
         store, change = self._store, changes[0]
@@ -117,14 +142,19 @@ class Reversal:
         earlier = self._source.pods.get(pod.key)
         return earlier is None or earlier.spec is not pod.spec
 
-    @cached_property
-    def _waiting(self) -> list[Pod]:
-        return [pod for pod in self._store.pods.values() if pod.waiting]
+    def _keep_in_place(self, owners: Iterable[str]) -> None:
+        """Pods that differ only in their image or env stay where they are, and the scheduler need not be asked."""
+        for pod in (pod for name in owners for pod in self._store.pods_of(name) if pod.waiting):
+            earlier = self._base.pods.get(pod.key)
+            stays = earlier and earlier.demand == pod.demand and not pod.spec.manifest.get("resourceClaims")
+            if stays and earlier and (node := earlier.node or "") in self._store.nodes:
+                self._store.put_pod(with_topology_labels(self._store, pod.bound_to(node)))
 
     def _return_pods(self) -> int:
         """Bind each pod that had a node, there if it can. One that has lost priority competes in the queue instead."""
         scheduler, moved, homeless = self.scheduler, 0, []
-        for pod in sorted(self._waiting, key=lambda pod: not pod.belongs_to_node):
+        waiting = [pod for pod in self._store.pods.values() if pod.waiting]
+        for pod in sorted(waiting, key=lambda pod: not pod.belongs_to_node):
             earlier = self._base.pods.get(pod.key) or self._source.pods.get(pod.key)
             had_node = earlier is not None and earlier.node and earlier.spec.priority <= pod.spec.priority
             is_new_daemon = pod.belongs_to_node and pod.key not in self._base.pods
@@ -143,6 +173,10 @@ class Reversal:
         return moved
 
 
+def _is_only_a_restart(change: Change) -> bool:
+    return bool(change.fields) and all(each.path[-1:] in _RESTARTS for each in change.fields)
+
+
 def _either(change: Change) -> Obj:
     return change.old or change.new or {}
 
@@ -154,7 +188,10 @@ def _reverted(changes: list[Change]) -> Obj | None:
     manifest = changes[0].new or {}
     if manifest["kind"] == "Node":
         status = dig(manifest, "status")
-        manifest = manifest | {"status": status | {"allocatable": status.get("allocatable") or dig(status, "capacity")}}
+        status = status | {"allocatable": status.get("allocatable") or dig(status, "capacity")}
+        if any(field.name == "taints" for change in changes for field in change.fields):  # they follow its conditions
+            status["conditions"] = dig(changes[0].old, "status").get("conditions", [])
+        manifest = manifest | {"status": status}
     for field in (field for change in changes for field in change.fields):
         manifest = _pruned(with_value(manifest, field.path, field.before), changes[0].old, field.path)
     return manifest

@@ -18,7 +18,7 @@ PREREQUISITES = (
     *("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "ResourceClaim", "ResourceClaimTemplate"),
 )
 # The search may do this much work, in units of about one binding. A small cluster never reaches it.
-_LEAST_WORK, _WORK_PER_POD = 30_000, 2
+_LEAST_WORK, _WORK_PER_POD = 20_000, 3
 
 
 class Trials:
@@ -63,7 +63,7 @@ class Trials:
         queue = place_all(scheduler, messages=False)
         waiting = Counter(store.pods[key].workload for key in queue.stuck)
         classes = {store.pods[key].cls for key in (*queue.stuck, *queue.bound) if key in store.pods}
-        self._work_left -= 10 + len(store.pods) // 40 + reversal.pods_moved + queue.bindings + 10 * len(classes)
+        self._work_left -= 10 + len(store.pods) // 16 + 2 * reversal.pods_moved + queue.bindings + 4 * len(classes)
         if any(waiting[name] > most for name, most in self._allowed.items()):
             waiting = Counter(pod.workload for pod in self._stuck(scheduler, queue))
         waiting.update(pod.workload for pod, _ in queue.preempted if pod.key not in store.pods)
@@ -80,6 +80,7 @@ class Trials:
         """The pods that stay Pending, and for which Karpenter is not sure to launch a node."""
         pods = [scheduler.store.pods[key] for key in queue.stuck if key not in ignored]
         launches = forecast(scheduler, pods, self._with_all_nodes) if pods else {}
+        self._work_left -= len(scheduler.store.pods) // 8 + 4 * len(launches) if launches else 0
         return [pod for pod in pods if not (pod.key in launches and launches[pod.key].will_launch)]
 
     @cached_property

@@ -40,6 +40,8 @@ def why_no_cause(finding: Finding) -> str:
 def _caveats(finding: Finding) -> Iterator[str]:
     if finding.has_more:
         yield "Other reversals would free it too."
+    if finding.may_have_more:
+        yield "The search reached its limit, so other reversals may free it too."
     if not finding.is_complete:
         yield "The search reached its limit, so fewer changes may do."
     if finding.doubt:
@@ -72,12 +74,17 @@ def cause_rows(finding: Finding) -> Iterator[tuple[str, str | None, str, int | N
 
 def headline(findings: list[Finding]) -> str:
     stuck = findings[0].workload + " is" if len(findings) == 1 else f"{len(findings):,} workloads are"
-    firsts = [finding.options[0] for finding in findings if finding.options]
+    firsts = [finding.alike for finding in findings if finding.options]
     causes = described(list(dict.fromkeys(change for option in firsts for change in option)))
     if not causes:
         return f"{stuck} newly stuck, and no change was found to cause it."
     if len(findings) == 1 and findings[0].never_fitted:
         return f"{stuck} new and stuck, and would not have fitted before either."
-    cause = "{} ({})".format(*causes[0]) if len(causes) == 1 else counted(len(causes), "change")
+    if len(causes) == 1:
+        name, text = causes[0]
+        cause = f"{'its own change' if name == findings[0].workload and len(findings) == 1 else name} ({text})"
+    else:
+        cause = f"changes to {listed((name for name, _ in causes), 3)}"
     share = "" if len(firsts) == len(findings) else f" {len(firsts):,} of them"
-    return f"{stuck} newly stuck,{share} because of {cause}."
+    has_others = any(not {*finding.alike}.issuperset(option) for finding in findings for option in finding.options)
+    return f"{stuck} newly stuck,{share} because of {cause}{', among others' * has_others}."

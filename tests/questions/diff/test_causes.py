@@ -90,7 +90,8 @@ CULPRITS = {  # what stays, what was, what is, and the cause
     "own selector": ([N], [app()], [FAST], API, "nodeSelector.disk: fast added"),
     "own affinity": ([N], [app(replicas=2)], [app(replicas=2, affinity=apart("api"))], API, "podAntiAffinity"),
     "neighbour": ([N, BIG, *HIGH], [app("web", 1, cpu="1", priorityClassName="high")],
-                  [app("web", 3, "app:2", cpu="1", priorityClassName="high")], "Deployment/default/web", "replicas: 1 → 3."),
+                  [app("web", 3, "app:2", cpu="1", priorityClassName="high")], "Deployment/default/web",
+                  "replicas: 1 → 3."),
     "bare pod": ([N, BIG], [], [pod("debug", cpu="2", nodeName="n")], "Pod/default/debug", "added"),
     "lost neighbour": ([N, NEAR], [app("cache")], [], "Deployment/default/cache", "removed"),
     "quota": ([N, BIG], [quota(cpu="4")], [quota(cpu="2")], "ResourceQuota/default/cap", "hard.cpu: 4 → 2"),
@@ -155,9 +156,9 @@ def test_a_devices_taint():
 
 
 def test_a_feature_gate():
-    same = [node("n", taints=["tier=5:NoSchedule"]), app(tolerations=[{"key": "tier", "operator": "Gt", "value": "1"}])]
-    objects = kp.load(same, feature_gates={"TaintTolerationComparisonOperators": True}).manifests()
-    before, after = (kp.load(objects, feature_gates={"TaintTolerationComparisonOperators": on}) for on in (True, False))
+    objects = [*gpu_node("n"), *CLAIMING, taint_rule(pool="n", effect="NoSchedule")]
+    gates = ("DRADeviceTaints", "DRADeviceTaintRules")
+    before, after = (kp.load(objects, feature_gates=dict.fromkeys(gates, on)) for on in (False, True))
     assert causes(kp.diff(before, after)) == [["Cluster"]]
 
 
@@ -176,7 +177,8 @@ def test_changes_that_would_each_do():
 def test_a_whole_pool_gives_a_few_options_and_says_that_there_are_more():
     nodes = [node(f"n-{i}", labels={"pool": "main"}) for i in range(20)]
     result = kp.diff(placed(*nodes, BIG), placed(*map(cordoned, nodes), BIG))
-    assert list(map(len, causes(result))) == [1, 1, 1] and "Other reversals" in result.problems[0]
+    assert "because of 20 nodes of pool main (unschedulable: true)." in result.summary
+    assert list(map(len, causes(result))) == [1, 1] and "Other reversals" in result.problems[0]
 
 
 def test_pods_that_are_only_packed_differently():
@@ -204,7 +206,9 @@ def test_a_new_workload_is_its_own_cause_only_if_it_would_not_have_fitted():
 
 
 def test_a_new_workload_brings_its_volume():
-    result = kp.diff(placed(ZONED, *volume("spare")), placed(cordoned(ZONED), *volume("spare"), *volume("data"), MOUNTING))
+    result = kp.diff(
+        placed(ZONED, *volume("spare")), placed(cordoned(ZONED), *volume("spare"), *volume("data"), MOUNTING)
+    )
     assert causes(result) == [["Node/n"]]
 
 

@@ -112,7 +112,9 @@ def test_the_command(tmp_path, capsys):
         cluster.save(tmp_path / f"{name}.json")
 
     def run(name, *flags):
-        return main(["diff", str(tmp_path / "good.json"), str(tmp_path / f"{name}.json"), *flags]), capsys.readouterr().out
+        return main(
+            ["diff", str(tmp_path / "good.json"), str(tmp_path / f"{name}.json"), *flags]
+        ), capsys.readouterr().out
 
     assert [run(name)[0] for name in ("good", "bad", "missing", "odd")] == [0, 1, 2, 3]
     assert json.loads(run("bad", "--json")[1])["causes"][0]["object"] == "Deployment/default/api"
