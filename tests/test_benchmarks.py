@@ -16,6 +16,7 @@ from conformance.binaries import Unavailable
         pytest.param("devices", r"plain requests: \d.*\n(.|\n)*kube-scheduler", marks=pytest.mark.kubernetes),
         ("growth", r"ratio: \d"),
         ("diff", r"culprit found: .* times one schedule"),
+        ("review", r"ratio: \d"),
         ("labels", r"ratio: \d"),
         ("load", r"YAML, .* peak"),
         ("edit", r"must preempt \(preempts\): median"),

@@ -19,8 +19,8 @@ PACKAGES = [
     *(f"core.{name}" for name in ("simulation", "display", "addon")),
     *(f"addons.operators.{name}" for name in ("spark", "ray", "jobset", "kubeflow", "lws", "argo", "dask", "trainer")),
     *(f"addons.{name}" for name in ("keda", "kueue", "karpenter", "cluster_autoscaler")),
-    *(f"questions.{name}" for name in ("diagnosis", "fixes", "graph", "pending", "report", "run", "check")),
-    *(f"questions.{name}" for name in ("compare", "diff", "capacity", "cost", "rightsize")),
+    *(f"questions.{name}" for name in ("diagnosis", "fixes", "graph", "pending", "run", "review")),
+    *(f"questions.{name}" for name in ("report", "check", "compare", "diff", "capacity", "cost", "rightsize")),
     *("example_clusters", "widgets", "cli"),
 ]
 LOADED_ON_USE = {"core.display.frames", "core.display.offline"}  # they need pandas or Altair, so no __init__ has them

@@ -6,12 +6,16 @@ import os
 import re
 import sys
 from collections.abc import Container, Sequence
+from typing import Literal
 
+from kubeplace.addons.cluster_autoscaler import Autoscaler, NodeGroup, spec_of
+from kubeplace.addons.karpenter import Karpenter
 from kubeplace.core.cluster import Cluster, load
 from kubeplace.core.display import Result, plain
 from kubeplace.core.io import Source
 from kubeplace.core.model import EXIT_CODES
-from kubeplace.errors import KubeplaceError
+from kubeplace.core.simulation import NodeAutoscaler
+from kubeplace.errors import InputError, KubeplaceError, suggestion
 
 OK = 0
 BAD_INPUT = 2
@@ -54,6 +58,22 @@ def add_instance_types(parser: argparse.ArgumentParser, which: str = "those that
     parser.add_argument("--instance-types", action="append", metavar="FILE", help=text)
 
 
+def add_autoscaler(parser: argparse.ArgumentParser) -> None:
+    add_instance_types(parser, "those that Karpenter can launch, or that --node-groups names")
+    groups = parser.add_mutually_exclusive_group()
+    groups.add_argument(
+        "--node-group", action="append", metavar="NAME=MAX", help="a pool that Cluster Autoscaler grows; repeatable"
+    )
+    groups.add_argument("--node-groups", metavar="FILE", help="Cluster Autoscaler's groups, as an eksctl ClusterConfig")
+    groups.add_argument("--no-autoscaler", action="store_true", help="add no nodes, even if NodePools are loaded")
+
+
+def add_formats(parser: argparse.ArgumentParser) -> None:
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--markdown", action="store_true", help="print a comment for a pull request")
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -68,6 +88,28 @@ def load_cluster(arguments: argparse.Namespace, files: Sequence[str] | None = No
         admission_plugins=arguments.admission_plugins,
         trust_webhooks=arguments.trust_webhook,
     )
+
+
+def autoscaler(arguments: argparse.Namespace, cluster: Cluster) -> NodeAutoscaler | Literal[False] | None:
+    if arguments.node_groups:
+        return Autoscaler(NodeGroup.from_eksctl(arguments.node_groups, arguments.instance_types))
+    if not arguments.node_group and not arguments.no_autoscaler:
+        return Karpenter(arguments.instance_types) if arguments.instance_types else None
+    if arguments.instance_types:
+        raise InputError("is for Karpenter or for --node-groups.", field="--instance-types")
+    return Autoscaler([_group(text, cluster) for text in arguments.node_group]) if arguments.node_group else False
+
+
+def _group(text: str, cluster: Cluster) -> NodeGroup:
+    """NAME is a pool, or a pool in one zone as `NodeGroup.from_cluster` calls it."""
+    name, _, max_nodes = text.rpartition("=")
+    if not name or not max_nodes.isdecimal():
+        raise InputError(f"must be a pool and its maximum size, like general=20, not {text!r}.", field="--node-group")
+    places = {group.name: (group.pool, group.zone) for group in map(spec_of, NodeGroup.from_cluster(cluster))}
+    places |= {pool: (pool, None) for pool, _ in places.values()}
+    if name not in places:
+        raise InputError(f"no node is in the pool {name!r}.{suggestion(name, places)}", field="--node-group")
+    return NodeGroup(places[name][0], max=int(max_nodes), zone=places[name][1])
 
 
 def sources(files: Sequence[str]) -> list[Source]:

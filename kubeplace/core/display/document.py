@@ -62,14 +62,14 @@ class Document(NamedTuple):
 
     def markdown(self) -> str:
         answer, *others = self.headlines
-        parts = [f"### kubeplace: {_as_markdown(answer)}", *map(_as_markdown, others)]
+        parts = [f"### kubeplace: {as_markdown(answer)}", *map(as_markdown, others)]
         for section in self._non_empty():
-            parts.append(f"**{_as_markdown(section.title)}**")
+            parts.append(f"**{as_markdown(section.title)}**")
             if section.table is not None:
                 parts.append("\n".join(_markdown_rows(section.table)))
             else:
                 lines = (line.replace("\n", ": ") for line in _truncated(section, _MAX_ROWS))
-                parts.append("\n".join(f"- {_as_markdown(line)}" for line in lines))
+                parts.append("\n".join(f"- {as_markdown(line)}" for line in lines))
         return "\n\n".join(parts)
 
     def _non_empty(self) -> Iterator[Section]:
@@ -85,12 +85,12 @@ def _truncated(section: Section, limit: int | None) -> Sequence[str]:
 def _markdown_rows(table: "pd.DataFrame") -> Iterator[str]:
     cells = table.head(_MAX_ROWS).astype(object)
     rows = [list(map(str, table.columns)), *cells.where(cells.notna(), "").astype(str).to_numpy().tolist()]
-    header, *body = (f"| {' | '.join(map(_as_markdown, row))} |" for row in rows)
+    header, *body = (f"| {' | '.join(map(as_markdown, row))} |" for row in rows)
     yield from (header, "| --- " * len(table.columns) + "|", *body)
     yield from (f"\n{line}" for line in and_more(len(table) - _MAX_ROWS))
 
 
-def _as_markdown(plain: str) -> str:
+def as_markdown(plain: str) -> str:
     """Escape text for Markdown. Names come from users' files, and must not become markup, links or mentions."""
     escaped = _MARKUP.sub(r"\\\g<0>", " ".join(plain.split()))
     return _LINKED.sub("\\g<0>\u200b", escaped)

@@ -21,11 +21,13 @@ class Check(Result):
     Attributes
     ----------
     problems : list of str
-        Objects that would be refused, pods that would be stuck or lost, and rollouts that would stall.
+        Objects that would be refused, pods that would be stuck or lost, rollouts that would stall, and budgets that
+        would block every drain.
     unchecked : list of str
         What could not be judged, and may yet make the change fail.
     warnings : list of str
-        What fits now and may not later, such as a HorizontalPodAutoscaler's maximum. These do not fail the check.
+        What fits now and may not later, such as a HorizontalPodAutoscaler's maximum, and what `review` would newly
+        find. These do not fail the check.
     notes : list of str
         Anything else that affects the answer.
     cluster : Cluster
@@ -118,8 +120,6 @@ def check(
     """
     if not sources:
         raise InputError("Give a change to check, such as kp.check(cluster, 'rendered.yaml').")
-    if autoscaler is not False and not isinstance(autoscaler, NodeAutoscaler | None):
-        raise InputError("must be a kp.Autoscaler, a kp.Karpenter or False.", field="autoscaler")
     store = store_of(cluster).copy()
     if trusted := word_list(trust_webhooks, "trust_webhooks"):
         store.settings = store.settings | {"trust_webhooks": [*store.settings.get("trust_webhooks", ()), *trusted]}

@@ -38,6 +38,7 @@ from kubeplace.questions.check.change import ProposedChange
 from kubeplace.questions.check.kubelet import contested_claims
 from kubeplace.questions.check.regressions import churn_scenarios, newly_stuck, newly_unchecked, stalled_rollout
 from kubeplace.questions.diagnosis import notes_on_cluster
+from kubeplace.questions.review import NewFindings, Settings, growing_autoscaler, new_findings
 from kubeplace.questions.run import Run, autoscaler_verdict, is_undecided_in, outages_of, simulate, unchecked_in_run
 
 
@@ -88,6 +89,7 @@ class SimulatedChange:
                 yield f"The API server would refuse {reference}: {why}"
         for workload, why in change.newly_refused():
             yield f"{workload} could make no more pods: {why}"
+        yield from self._findings.problems
 
     def unchecked(self) -> Iterator[str]:
         change = self._change
@@ -106,6 +108,7 @@ class SimulatedChange:
                 yield f"{reference} may be refused. {why}"
         yield from self._contested_claims()
         yield from self._stalls_if_restarted()
+        yield from self._findings.unchecked
         if self.run.summary["nodes_added"]:  # report what was assumed about the new nodes
             yield from (note for note in unchecked_in_run(self.run) if note.scope not in reported)
         if not self._before.nodes and not self._before.all(NODE_POOL) and not self._autoscaler:
@@ -130,6 +133,7 @@ class SimulatedChange:
                 yield f"Cluster Autoscaler would add {nodes} to {pool}, if the cloud has room."
             else:
                 yield f"Karpenter would launch {nodes} in NodePool {pool}, if the cloud has room: {details.iloc[0]}."
+        yield from self._findings.warnings
 
     def notes(self) -> Iterator[str]:
         yield from (note for note in self._change.notes if note.missing != POOL_LIMITS)
@@ -143,12 +147,8 @@ class SimulatedChange:
         yield from notes_on_cluster(self._before, 0)
 
     def _simulate(self, cluster: Cluster, *actions: Obj) -> Run:
-        """Simulate with scale-down off, since nodes that the autoscaler would remove are not the change's fault."""
-        has_karpenter = self._autoscaler is None and store_of(cluster).all(NODE_POOL)
-        autoscaler = Karpenter() if has_karpenter else self._autoscaler
-        return simulate(
-            cluster, actions, autoscaler=autoscaler._without_scale_down() if autoscaler else None, config=self._config
-        )
+        autoscaler = growing_autoscaler(store_of(cluster), self._autoscaler)
+        return simulate(cluster, actions, autoscaler=autoscaler, config=self._config)
 
     def _end_state(self, cluster: Cluster, *actions: Obj) -> _EndState:
         run = self._simulate(cluster, *actions)
@@ -168,6 +168,14 @@ class SimulatedChange:
             for workload, regression in self._stuck_workloads(without_change, with_change, f"{condition}, "):
                 found.setdefault(workload, regression)
         return {workload: regression for workload, regression in found.items() if workload not in self._change.refused}
+
+    @cached_property
+    def _findings(self) -> NewFindings:
+        """What a review would newly find. A workload that fails the check anyway is left out."""
+        after, failing = store_of(self.run.cluster), self._regressions.keys() | self._change.refused
+        applied = [reference for reference in self._change.applied if reference not in failing]
+        settings = Settings(self._config, growing_autoscaler(after, self._autoscaler))
+        return new_findings(self._before, after, applied, settings)
 
     @cached_property
     def _closed_queues(self) -> list[ClosedQueue]:

@@ -21,6 +21,7 @@ from kubeplace.questions.graph import (
     themed,
 )
 from kubeplace.questions.pending import PendingRow
+from kubeplace.questions.review import REVIEW_STYLE, Review, picture_of
 
 _WIDE, _NARROW = 720, 320
 _CAUSES = {
@@ -93,6 +94,7 @@ class Contents(NamedTuple):
     unchecked: list[str]
     stuck: list[Stuck]
     lists: dict[str, list[str]]  # further lists, by title
+    review: Review
 
 
 def page(contents: Contents) -> str:
@@ -104,6 +106,7 @@ def page(contents: Contents) -> str:
     if contents.stuck:
         entries = (_entry(i, stuck) for i, stuck in enumerate(contents.stuck))
         body += [tag("h2", "At a glance"), tag("ul", *entries, id="index")]
+    body += _review(contents)
     for title, lines in contents.lists.items():
         if lines:
             body += [tag("h2", escape(title)), _full_list(lines)]
@@ -113,10 +116,35 @@ def page(contents: Contents) -> str:
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
         + tag("title", escape(contents.answer))
-        + tag("style", STYLE, DETAIL_STYLE, _STYLE, themed(_COLOURS))
+        + tag("style", STYLE, DETAIL_STYLE, REVIEW_STYLE, _STYLE, themed(_COLOURS))
         + tag("body", *body)
         + "</html>"
     )
+
+
+def _review(contents: Contents) -> list[str]:
+    review = contents.review
+    if not review.risks.size and not review.findings:
+        return []
+    picture = picture_of(review)
+    parts = [
+        tag("h2", "What would break"),
+        tag("div", picture.svg(_WIDE, embedded=True), cls="wide"),
+        tag("div", picture.svg(_NARROW + 100, embedded=True), cls="narrow"),
+    ]
+    if review.findings:
+        entries = (
+            tag(
+                "li",
+                escape(each.summary),
+                html.folded("Each of them", html.bullets(each.details)) * (len(each.details) > 1),
+            )
+            for each in review.findings
+        )
+        parts += [tag("ol", *entries), tag("p", "For proven fixes, run: kubeplace review FILE --fixes")]
+    if unchecked := [note for note in review.unchecked if note not in contents.unchecked]:
+        parts.append(html.folded("Not checked in these trials", html.bullets(unchecked)))
+    return parts
 
 
 def _full_list(lines: list[str], limit: int = 6) -> str:

@@ -17,6 +17,7 @@ from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.fixes import Fix
 from kubeplace.questions.pending import PendingRow, Placement, explain, outcome_of, stuck_summary, triage
 from kubeplace.questions.report.page import Contents, FixText, Stuck, page
+from kubeplace.questions.review import review
 
 _YEAR_9999 = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 _MAX_WITH_DETAILS = 100  # workloads that get fixes and a picture
@@ -70,6 +71,7 @@ class Report(Result):
 def report(cluster: Cluster, path: str | os.PathLike[str], *, config: Config = None) -> Report:
     """Write one HTML file that gives each stuck workload's count, cause and proven fixes with their commands.
 
+    After those comes what `review` finds, which does not change the verdict.
     The file opens offline and on a phone. It also says what was not checked, when it was made and from what.
 
     Parameters
@@ -140,7 +142,8 @@ def _contents(cluster: Cluster, config: Config) -> tuple[Contents, list[PendingR
         "Pending now, and would get a node": _placed(store, placement),
         "Notes": [note for note in as_text([*cluster.notes, *placement.notes]) if note not in placement.unchecked],
     }
-    return Contents(answer, _facts(cluster, config), placement.unchecked, entries, lists), rows
+    reviewed = review(cluster, config=config)
+    return Contents(answer, _facts(cluster, config), placement.unchecked, entries, lists, reviewed), rows
 
 
 def _with_details(entry: Stuck, diagnosis: Diagnosis, fixes: list[Fix]) -> Stuck:

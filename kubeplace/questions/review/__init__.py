@@ -5,5 +5,8 @@ run. `concerns`, `drains` and `headroom` say what is wrong with each workload, `
 `remedies` finds the fixes, and `picture` draws the answer. `changes` is the part that `check` uses.
 """
 
-from kubeplace.questions.review.findings import Finding
-from kubeplace.questions.review.review import Review, review
+from kubeplace.questions.review.changes import NewFindings, new_findings
+from kubeplace.questions.review.findings import Finding, fixes_as_data
+from kubeplace.questions.review.picture import REVIEW_STYLE
+from kubeplace.questions.review.review import Review, document_of, fixes_as_text, picture_of, review
+from kubeplace.questions.review.trials import Settings, growing_autoscaler

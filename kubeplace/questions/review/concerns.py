@@ -58,7 +58,7 @@ def _concern_about(loss: Loss, has_one_zone: bool) -> Concern | None:
     if not loss.left and replicas == 1:
         if event.kind != NODE:
             return None  # the loss of its node says it all
-        return Concern(SINGLE, name, f"{name} has one replica, and goes down with its node{_for(loss)}.", "", loss)
+        return Concern(SINGLE, name, f"{name} has one replica, so it goes down with its node{_for(loss)}.", "", loss)
     if not loss.left:
         text = f"{name} goes down with {event}: none of its {replicas:,} replicas serves{_for(loss)}."
         return Concern(OUTAGE, name, text, event.kind, loss)

@@ -19,7 +19,7 @@ _GROUPS = {
     concerns.OUTAGE: "services go down with {event}",
     (concerns.OUTAGE, concerns.ONE_ZONE): "services go down with the cluster's only zone",
     concerns.MAJORITY: "StatefulSets lose their majority with {event}",
-    concerns.SINGLE: "services have one replica, and go down with their node",
+    concerns.SINGLE: "services have one replica, so they go down with their node",
     concerns.UNOWNED: "pods have no controller, so they hold up a drain and are lost with their node",
     concerns.BELOW_BUDGET: "workloads fall below their budgets with {event}",
     (concerns.DRAIN, drains.NEVER): "workloads block a drain, as their budgets never allow an eviction",
@@ -77,6 +77,13 @@ class Finding:
         return html.block(
             html.headline(self.summary), html.notes(self.details, 5, ".details") * (len(self.details) > 1)
         )
+
+
+def fixes_as_data(finding: Finding) -> dict[str, Any]:
+    fixes = [
+        {key: getattr(fix, key) for key in ("summary", "outcome", "command", "side_effects")} for fix in finding.fixes
+    ]
+    return {"finding": finding.summary, "fixes": fixes, "why_none": None if fixes else repr(finding.fixes)}
 
 
 def grouped(found: Iterable[Concern]) -> list[list[Concern]]:

@@ -76,5 +76,5 @@ def _stuck(run: Run, name: str) -> list[Pod]:
 def _why(trials: Trials, run: Run, pod: Pod) -> str:
     scheduler = Scheduler(store_of(run.cluster).copy(), trials.settings.config)
     scheduler.admit()
-    why = main_cause(Diagnosis(scheduler, pod))[1]
+    why = scheduler.held_back(pod) or main_cause(Diagnosis(scheduler, pod)).detail
     return f"{why.removesuffix('.')}."

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from kubeplace.core import workloads
 from kubeplace.core.model import Node, Pod, Store, by_workload
-from kubeplace.questions.review.events import START, UPGRADE, Disruption, disruptions_in
+from kubeplace.questions.review.events import START, UPGRADE, Disruption
 from kubeplace.questions.run import Level, Service, is_service
 
 
@@ -56,9 +56,9 @@ class Loss:
 Losses: TypeAlias = dict[Disruption, dict[str, Loss]]  # by event, and then by workload
 
 
-def services_in(store: Store) -> dict[str, list[Pod]]:
+def services_in(store: Store, among: Iterable[Pod]) -> dict[str, list[Pod]]:
     """The pods of each workload that is meant to keep running. A DaemonSet's come and go with their nodes."""
-    pods = (pod for pod in store.pods.values() if pod.active and not pod.belongs_to_node and is_service(pod))
+    pods = (pod for pod in among if pod.active and not pod.belongs_to_node and is_service(pod))
     return {name: each for name, each in by_workload(pods).items() if not _is_batch(store, name)}
 
 
@@ -83,12 +83,12 @@ def with_pods_down(service: Service, down: int, back_at: float | None) -> Servic
     return Service(service.workload, levels + ([last._replace(time=back_at)] if back_at else []), service.end)
 
 
-def first_losses(store: Store, services: Mapping[str, list[Pod]]) -> Losses:
+def first_losses(store: Store, services: Mapping[str, list[Pod]], events: Mapping[Disruption, list[Node]]) -> Losses:
     """The pods that each loss of nodes takes down at once. This needs no run, and tells nothing of what follows."""
     serving = {name: [pod for pod in pods if _serves(store, pod)] for name, pods in services.items()}
     keys = {pod.key for pods in serving.values() for pod in pods}
     found: Losses = {}
-    for event, nodes in disruptions_in(store).items():
+    for event, nodes in events.items():
         if event.kind != UPGRADE:
             for name, down in Counter(pod.workload for pod in _pods_on(store, nodes, keys)).items():
                 at_rest = Service(name, [Level(0, len(serving[name]), len(services[name]), 0)], START)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kubeplace.addons import kueue
-from kubeplace.core.model import HOSTNAME, Node, Note, Pod, PodSpec, Ref, Selector, by_workload
-from kubeplace.core.scheduler import Mask
+from kubeplace.core.model import HOSTNAME, Node, Note, Pod, PodClass, PodSpec, Ref, Selector, by_workload
+from kubeplace.core.scheduler import Mask, Reason
 from kubeplace.core.simulation import History, Startup, as_unreachable, noticed_at, time_left
 from kubeplace.questions.review.events import END, START
 from kubeplace.questions.review.losses import with_pods_down
@@ -51,7 +51,7 @@ class NodeLosses:
         self._busy_nodes = {each.name for each in later if isinstance(each, Node)}
         self._busy = {pod.workload for pod in self._busy_pods}
         self._waiting = [pod for pod in self._store.pods.values() if pod.waiting]
-        self._reaches: dict[PodSpec, Mask] = {}
+        self._reaches: dict[PodClass, Mask] = {}
 
     def of(self, name: str) -> NodeLoss | None:
         node = self._store.nodes.get(name)
@@ -59,7 +59,13 @@ class NodeLosses:
             return None
         here = by_workload(pod for pod in self._store.pods_on(name) if pod.active and not pod.belongs_to_node)
         batch = [pod for each in here.keys() - self._services.keys() for pod in self._store.pods_of(each) if pod.active]
-        rivals = self._rivals_of_batch and self._with_rivals(self._rivals_of_batch, batch) if batch else self._restless
+        moving = [*self._busy_pods, *(pod for pods in here.values() for pod in pods)]
+        if batch:
+            others, rivals = [*batch, *self._waiting], self._with_rivals(self._rivals_of_batch, batch)
+        elif any(_may_wake(pod, is_held, moving) for pod, is_held in self._sleepers):
+            others, rivals = self._waiting, self._waiting_rivals
+        else:
+            others, rivals = [], self._busy_rivals
         if not rivals:
             return None
         dead, hit = as_unreachable(node), {each: pods for each, pods in here.items() if each in self._services}
@@ -70,9 +76,8 @@ class NodeLosses:
             return None
         unchecked = []
         if made:
-            others = [*batch, *self._busy_pods, *self._waiting] if batch else [*self._busy_pods, *self._may_wake]
             leaving = [pod for each in made for pod in hit[each]]
-            if not _are_independent([*leaving, *(pods[0] for pods in made.values()), *others], made):
+            if not _are_independent([*leaving, *(pods[0] for pods in made.values()), *self._busy_pods, *others], made):
                 return None
             with self._failed(dead, leaving, [pod for pods in made.values() for pod in pods]):
                 if not all(self._have_room(pods, dead, len(leaving), rivals) for pods in made.values()):
@@ -142,8 +147,10 @@ class NodeLosses:
 
         return fit(*pods)
 
-    def _with_rivals(self, rivals: _Rivals, pods: Iterable[Pod]) -> _Rivals | None:
+    def _with_rivals(self, rivals: _Rivals | None, pods: Iterable[Pod]) -> _Rivals | None:
         """None if one of the pods might preempt another."""
+        if not rivals:
+            return None
         for pod in pods:
             if pod.belongs_to_node:
                 continue
@@ -155,34 +162,43 @@ class NodeLosses:
         return rivals
 
     def _reach(self, pod: Pod) -> Mask:
-        if pod.spec not in self._reaches:
+        if pod.cls not in self._reaches:
             scheduler, unbound = self._scheduler, pod.unbound()
             framework, nodes = scheduler.framework_for(unbound), scheduler.state.table.nodes
-            may_change = framework.refusal or scheduler.queued(unbound) or kueue.admitted_by(self._store, pod)
-            if may_change or pod.cls.claims or any(term.attracts and term.weight is None for term in pod.spec.terms):
+            if framework.refusal:
                 reach = np.array([pod.spec.node_rules.admit(node) for node in nodes], dtype=bool)
             else:
-                reach = ~framework.rejections(unbound).unresolvable
-            self._reaches[pod.spec] = reach
-        return self._reaches[pod.spec]
+                is_queued = scheduler.queued(unbound) or kueue.admitted_by(self._store, pod)  # it may gain tolerations
+                lasting = (Reason.NODE_AFFINITY, Reason.RESOURCES, *(() if is_queued else (Reason.TAINT,)))
+                reach = scheduler.state.table.everywhere(True)
+                for each in framework.rejections(unbound).each:
+                    if each.failure.reason in lasting:
+                        reach = reach & ~(each.nodes & each.failure.unresolvable)
+            self._reaches[pod.cls] = reach
+        return self._reaches[pod.cls]
 
     @cached_property
-    def _may_wake(self) -> list[Pod]:
-        """The Pending pods that wait for something other than room, which the loss of a node never makes."""
-        return [pod for pod in self._waiting if self._scheduler.held_back(pod) or _hard_rules(pod.spec)]
+    def _sleepers(self) -> list[tuple[Pod, bool]]:
+        """The Pending pods that wait for more than room, which no failure makes, and whether each is held back."""
+        pods = ((pod, bool(self._scheduler.held_back(pod))) for pod in self._waiting)
+        return [(pod, is_held) for pod, is_held in pods if is_held or _hard_rules(pod.spec)]
 
     @cached_property
-    def _restless(self) -> _Rivals | None:
+    def _busy_rivals(self) -> _Rivals | None:
         nobody = _Rivals(0, self._scheduler.state.table.everywhere(False), -(2**31))
-        return self._with_rivals(nobody, [*self._busy_pods, *self._may_wake])
+        return self._with_rivals(nobody, self._busy_pods)
+
+    @cached_property
+    def _waiting_rivals(self) -> _Rivals | None:
+        return self._with_rivals(self._busy_rivals, self._waiting)
 
     @cached_property
     def _rivals_of_batch(self) -> _Rivals | None:
         """A job that fails frees room and quota, which may set off any Pending pod and any workload in a queue."""
         queued = [pod for pod in self._store.pods.values() if pod.occupied_node and kueue.admitted_by(self._store, pod)]
-        if not self._restless or any(pod.workload in self._services for pod in queued):
+        if any(pod.workload in self._services for pod in queued):
             return None
-        return self._with_rivals(self._restless, [*self._waiting, *queued])
+        return self._with_rivals(self._waiting_rivals, queued)
 
     @cached_property
     def _lowest_priorities(self) -> "np.typing.NDArray[np.int64]":
@@ -215,6 +231,14 @@ def _hard_rules(spec: PodSpec) -> list[tuple[str, Selector]]:
     terms = (term for term in spec.terms if term.weight is None and (term.attracts or term.topology != HOSTNAME))
     spread = [(rule.topology, rule.selector) for rule in spec.spread if rule.hard]
     return spread + [(term.topology, term.selector) for term in terms]
+
+
+def _may_wake(pod: Pod, is_held: bool, moving: list[Pod]) -> bool:
+    """Whether a Pending pod may get past its quota or its rules once a node is tainted and these pods move."""
+    if is_held and any(other.cls.namespace == pod.cls.namespace for other in moving):
+        return True
+    counted = (selector.matches(other.cls.labels) for _, selector in _hard_rules(pod.spec) for other in moving)
+    return any(counted) or any(rule.hard and rule.honors_taints for rule in pod.spec.spread)
 
 
 def _are_independent(pods: list[Pod], made: Mapping[str, list[Pod]]) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kubeplace.core.display import html, tag
 from kubeplace.core.model import Ref, counted, format_duration
-from kubeplace.questions.graph import ALARM, PAPER, STYLE, Colour, themed
+from kubeplace.questions.graph import ALARM, PAPER, STYLE, TEXT_COLOUR, Colour, themed
 from kubeplace.questions.review import concerns
 from kubeplace.questions.review.concerns import Concern
 from kubeplace.questions.review.events import NODE, SPOT, UPGRADE, ZONAL
@@ -15,10 +15,11 @@ WIDTHS = (960, 720, 480)
 _MAX_ROWS, _MAX_LINES, _ROW, _MARGIN = 12, 3, 38, 12
 _HEADINGS = {NODE: "A node is lost", SPOT: "Spot is lost", ZONAL: "A zone is lost", UPGRADE: "An upgrade"}
 _AMBER = Colour("#9a5b00", "#ffb74d")
-_STYLE = ".kp .kp-box{fill-opacity:.13;stroke-width:1.5}.kp .kp-rule{stroke:#808080;stroke-opacity:.25}" + themed(
+REVIEW_STYLE = ".kp .kp-box{fill-opacity:.13;stroke-width:1.5}.kp .kp-rule{stroke:#808080;stroke-opacity:.25}" + themed(
     [
         (".kp-drawn .kp-out", "fill", ALARM),
         (".kp-drawn text.kp-on-out", "fill", PAPER),
+        (".kp-drawn text.kp-on-box", "fill", TEXT_COLOUR),
         *((".kp-drawn .kp-box", part, _AMBER) for part in ("fill", "stroke")),
     ]
 )
@@ -42,7 +43,8 @@ class Picture(NamedTuple):
     def html(self) -> str:
         return html.pictures({width: self.svg(width) for width in WIDTHS}, self.title)
 
-    def svg(self, width: int = WIDTHS[0]) -> str:
+    def svg(self, width: int = WIDTHS[0], embedded: bool = False) -> str:
+        """The page of an `embedded` one has the style sheets."""
         inner = width - 2 * _MARGIN
         title, scope = html.wrapped(self.title, inner, 18.3, 5), html.wrapped(self.scope, inner, html.SMALL, 3)
         parts = [html.paragraph(title, _MARGIN, 28, 22, "kp-title")]
@@ -57,7 +59,7 @@ class Picture(NamedTuple):
             y += 4 + 16 * len(lines)
         return tag(
             "svg",
-            tag("style", STYLE, _STYLE),
+            "" if embedded else tag("style", STYLE, REVIEW_STYLE),
             tag("rect", width="100%", height="100%", cls="kp-page"),
             tag("g", *parts, cls="kp-drawn"),
             xmlns="http://www.w3.org/2000/svg",
@@ -86,9 +88,9 @@ class Picture(NamedTuple):
         return rows
 
     def _grid(self, rows: dict[str, int], top: int, inner: int) -> list[str]:
-        column = min(inner * 0.72 / len(self.kinds), 190)
+        column = min(inner * (0.76 if inner > 600 else 0.68) / len(self.kinds), 190)
         left = _MARGIN + inner - column * len(self.kinds)
-        names = html.fitted((Ref.of(name).key for name in rows), left - _MARGIN - 6, html.PLAIN)
+        names = html.fitted((Ref.of(name).key for name in rows), left - _MARGIN, html.PLAIN)
         parts = []
         for i, kind in enumerate(self.kinds):
             heading = html.first_to_fit([_HEADINGS[kind], kind.capitalize()], column - 10, html.BOLD)
@@ -110,21 +112,22 @@ class Picture(NamedTuple):
         held = next((each for each in own if each.kind in (concerns.DRAIN, concerns.UNOWNED)), None)
         if event == UPGRADE and held:
             return _Cell(
-                "blocks it", ["no controller"] if held.kind == concerns.UNOWNED else ["by its budget"], "kp-box"
+                "blocks it",
+                ["no controller", "no owner"] if held.kind == concerns.UNOWNED else ["by its budget", "budget"],
+                "kp-box",
             )
         if not (loss := self.worst.get((name, event))):
-            return (
-                _Cell("lost", ["no controller"], "kp-out")
-                if event == NODE and name.startswith("Pod/")
-                else _Cell("", [])
-            )
+            return _Cell("lost", ["for good"], "kp-out") if event == NODE and name.startswith("Pod/") else _Cell("", [])
         figure = f"{loss.left:,} of {loss.before.wanted:,}"
         if not loss.left:
-            words = f"down {format_duration(loss.outage)}" if loss.after[-1].ready else "stays down"
+            time = format_duration(loss.outage)
+            words = [f"down for {time}", time] if loss.after[-1].ready else ["stays down", "for good"]
             return _Cell(figure, _placed(words, loss), "kp-out")
         for concern in own:
             if concern.loss and concern.loss.event.kind == event:
-                words = "no majority" if concern.kind == concerns.MAJORITY else "below budget"
+                words = (
+                    ["no majority", "minority"] if concern.kind == concerns.MAJORITY else ["below budget", "< budget"]
+                )
                 return _Cell(figure, _placed(words, loss), "kp-box")
         return _Cell(figure, [] if loss.recovers else ["stays short"])
 
@@ -153,16 +156,20 @@ def _is_drawn(group: list[Concern]) -> bool:
     return group[0].kind not in (concerns.SURGE, concerns.MAXIMUM, concerns.FRAGMENTED)
 
 
-def _placed(words: str, loss: Loss) -> list[str]:
-    return [f"{words}, {loss.event.where}", words] if loss.event.kind in (ZONAL, UPGRADE) else [words]
+def _placed(wordings: list[str], loss: Loss) -> list[str]:
+    """With the zone or the pool in front, for a cell that has the room."""
+    place = {ZONAL: loss.event.where, UPGRADE: f"pool {loss.event.where}"}.get(loss.event.kind)
+    return [*(f"{place}: {words}" for words in wordings if place), *wordings]
 
 
 def _drawn(cell: _Cell, x: float, y: int, width: float) -> list[str]:
-    parts, on = [], "kp-on-out" if cell.box == "kp-out" else "kp-lacking" if cell.box else ""
+    parts, on = [], "kp-on-out" if cell.box == "kp-out" else "kp-on-box" if cell.box else ""
     if cell.box:
         parts.append(tag("rect", x=x + 2, y=y + 3, width=width - 4, height=_ROW - 6, rx=3, cls=cell.box))
     if cell.figure:
         parts.append(html.text(cell.figure, x + 8, y + (17 if cell.remarks else 23), f"kp-name {on}" if on else ""))
     if cell.remarks:
-        parts.append(html.text(html.first_to_fit(cell.remarks, width - 6, html.SMALL), x + 8, y + 30, f"kp-small {on}"))
+        parts.append(
+            html.text(html.first_to_fit(cell.remarks, width - 10, html.SMALL), x + 8, y + 30, f"kp-small {on}")
+        )
     return parts

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from kubeplace.core.cluster import SPOT_LABELS, horizontal_autoscalers
+from kubeplace.core.cluster import SPOT_LABELS, HorizontalAutoscaler, horizontal_autoscalers
 from kubeplace.core.model import (
     BUDGET,
     HOSTNAME,
@@ -187,7 +187,7 @@ def _lower_maximum(store: Store, concern: Concern) -> Proposal | None:
     own = [each for each in horizontal_autoscalers(store) if each.target == concern.workload]
     if any(each.least > concern.number or not store.find(each.reference) for each in own):
         return None
-    patches = [Patch(each.reference, {"maxReplicas": concern.number}) for each in own]
+    patches = [_limits(each, each.least, concern.number) for each in own]
     effect = "It adds no room, so the peak is served by fewer pods."
     return Proposal(f"Lower maxReplicas to {concern.number:,}", patches, (effect,), "Lower maxReplicas to what fits")
 
@@ -195,8 +195,15 @@ def _lower_maximum(store: Store, concern: Concern) -> Proposal | None:
 def _scaled(store: Store, workload: str, replicas: int) -> list[Patch]:
     """An HPA would undo a change of the replicas alone."""
     own = (each for each in horizontal_autoscalers(store) if each.target == workload and each.least < replicas)
-    limits = [Patch(each.reference, {"minReplicas": replicas, "maxReplicas": max(each.most, replicas)}) for each in own]
+    limits = [_limits(each, replicas, max(each.most, replicas)) for each in own]
     return [*limits, Patch(workload, {"replicas": replicas})]
+
+
+def _limits(autoscaler: HorizontalAutoscaler, least: int, most: int) -> Patch:
+    suffix = "Replicas" if Ref.of(autoscaler.reference).kind == "HorizontalPodAutoscaler" else "ReplicaCount"  # KEDA's
+    changed = {"min": least} if least != autoscaler.least else {}
+    changed |= {"max": most} if most != autoscaler.most else {}
+    return Patch(autoscaler.reference, {f"{limit}{suffix}": value for limit, value in changed.items()})
 
 
 def _editable(store: Store, concern: Concern) -> Obj | None:

@@ -19,6 +19,7 @@ from kubeplace.questions.review.trials import Trials
 from kubeplace.questions.run import Run
 
 _MAX_FIXES = 3
+_VERSIONS = {BUDGET: "policy/v1", "HorizontalPodAutoscaler": "autoscaling/v2", "ScaledObject": "keda.sh/v1alpha1"}
 
 
 class Remedy(Advice):
@@ -146,7 +147,7 @@ def _patches(proposals: dict[str, Proposal]) -> list[Patch]:
 
 def _manifest(patch: Patch) -> Obj:
     kind, namespace, name = patch.reference.split("/")
-    version = {BUDGET: "policy/v1", "HorizontalPodAutoscaler": "autoscaling/v2"}.get(kind, "apps/v1")
+    version = _VERSIONS.get(kind, "apps/v1")
     return {"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": patch.spec}
 
 

@@ -1,11 +1,13 @@
 """The `review` function and its result."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from textwrap import indent
 from typing import TYPE_CHECKING, Any, Literal
 
 from kubeplace.core.cluster import Cluster, frame, store_of
-from kubeplace.core.display import Document, Result, Section
+from kubeplace.core.display import Document, Result, Section, as_markdown
 from kubeplace.core.io import Config, read_config
 from kubeplace.core.model import Store, as_text, counted, gc_paused, listed, progress
 from kubeplace.core.scheduler import Scheduler
@@ -154,6 +156,10 @@ class Review(Result):
         """
         return picture_of(self).svg()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy makes its trials again, as the scheduler's caches cannot be pickled."""
+        return {"_trials": Trials(self._trials.store, self._trials.settings), "_headroom": None}
+
     def to_dict(self) -> dict[str, Any]:
         """The result as data that `json` can write. It has the `findings`, without their fixes.
 
@@ -174,13 +180,7 @@ class Review(Result):
         ).html()
 
     def _document(self) -> Document:
-        numbered = [f"{number}. {text}" for number, text in enumerate(self.problems, 1)]
-        sections = [
-            Section("Findings, the worst first", numbered),
-            Section("Not checked", self.unchecked, ".unchecked"),
-            Section("Notes", self.notes, ".notes", is_folded=True),
-        ]
-        return Document([self.summary, self._scope], sections)
+        return document_of(self)
 
     @property
     def _scope(self) -> str:
@@ -213,6 +213,33 @@ class Review(Result):
 
 
 _PLAIN = ("summary", "kind", "workload", "workloads", "details", "event", "where")
+
+
+def document_of(result: Review) -> Document:
+    numbered = [f"{number}. {text}" for number, text in enumerate(result.problems, 1)]
+    sections = [Section("Findings, the worst first", numbered)]
+    held = Counter((blocker.budget or "", blocker.reason) for blocker in result._blockers)
+    lines = [f"{counted(pods, 'pod')}: {why}" for (_, why), pods in held.most_common()]
+    sections += [
+        Section("What would hold up a drain", list(dict.fromkeys(lines)), ".blockers", is_folded=True),
+        Section("Not checked", result.unchecked, ".unchecked"),
+        Section("Notes", result.notes, ".notes", is_folded=True),
+    ]
+    return Document([result.summary, result._scope], sections)
+
+
+def fixes_as_text(result: Review, is_markdown: bool) -> Iterator[str]:
+    for number, finding in enumerate(result.findings, 1):
+        title = f"Fixes for finding {number}"
+        if not is_markdown:
+            yield f"{title}:\n{indent(repr(finding.fixes), '  ')}"
+            continue
+        yield f"**{title}**"
+        for fix in finding.fixes:
+            lines = [f"{fix.summary} ({fix.outcome}).", *fix.side_effects]
+            yield f"{as_markdown(' '.join(lines))}\n\n```sh\n{fix.command.replace('```', '` ` `')}\n```"
+        if not finding.fixes:
+            yield as_markdown(repr(finding.fixes))
 
 
 def picture_of(result: Review) -> Picture:

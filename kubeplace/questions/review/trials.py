@@ -1,7 +1,7 @@
 """Tries events on one cluster. The set-up is shared, and each trial is made once, when it is first asked for."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -43,6 +43,13 @@ class Trials:
     stalled: list[Blocker] = field(default_factory=list)
     unchecked: dict[Note, None] = field(default_factory=dict)
 
+    @classmethod
+    def at_rest(cls, store: Store, settings: Settings) -> "Trials":
+        """For a cluster in which nothing is left to happen, which saves the run that would show that."""
+        trials = cls(store, settings)
+        trials.at_start = store
+        return trials
+
     def simulate(self, actions: Iterable[Obj] = (), until: float | None = None, store: Store | None = None) -> Run:
         """As `kp.simulate`, from this cluster or from `store`."""
         config, autoscaler, startup, seed = self.settings
@@ -70,7 +77,7 @@ class Trials:
 
     @cached_property
     def services(self) -> dict[str, list[Pod]]:
-        return services_in(self.at_start)
+        return services_in(self.at_start, self.at_start.pods.values())
 
     @cached_property
     def next_pods(self) -> NextPods:
@@ -101,8 +108,8 @@ class Trials:
             if event.kind == kind and any(node.name in hosts for node in nodes):
                 yield event
 
-    def noted(self, run: Run, matters: Callable[[Note], bool] = lambda note: True) -> Run:
-        self.unchecked.update(dict.fromkeys(filter(matters, unchecked_in_run(run))))
+    def noted(self, run: Run) -> Run:
+        self.unchecked.update(dict.fromkeys(unchecked_in_run(run)))
         return run
 
     def _pods_of(self, name: str) -> list[Pod]:
