@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from kubeplace.core import workloads
@@ -53,6 +54,12 @@ class Service:
         return sum(stop - level.time for level, stop in down if not level.is_starting)
 
     @property
+    def down_since(self) -> float | None:
+        """When its last outage began, if that outage has not ended."""
+        last = list(takewhile(lambda level: level.lost and not level.ready, reversed(self.levels)))
+        return last[-1].time if last else None
+
+    @property
     def went_down(self) -> bool:
         """Whether it lost all its serving pods. A DaemonSet is exempt, as its pods come and go with their nodes."""
         return self.worst_loss == 1 and Ref.of(self.workload).kind != "DaemonSet"
@@ -65,6 +72,21 @@ class Service:
     def intervals(self) -> Iterator[tuple[Level, float]]:
         """Each level, and when it ends."""
         return zip(self.levels, [*(level.time for level in self.levels[1:]), self.end], strict=True)
+
+
+def combined(name: str, parts: list[Service]) -> Service:
+    """Several services as one, whose counts are the sums of theirs."""
+    steps: dict[float, Counter[str]] = defaultdict(Counter)
+    for part in parts:
+        for before, level in pairwise([Level(0, 0, 0, 0), *part.levels]):
+            steps[level.time].update(ready=level.ready, wanted=level.wanted, lost=level.lost)
+            steps[level.time].update(ready=-before.ready, wanted=-before.wanted, lost=-before.lost)
+    total: Counter[str] = Counter()
+    levels = []
+    for time in sorted(steps):
+        total.update(steps[time])
+        levels.append(Level(time, total["ready"], total["wanted"], total["lost"]))
+    return Service(name, levels, parts[0].end)
 
 
 def is_service(pod: Pod) -> bool:

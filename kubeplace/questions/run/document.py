@@ -9,6 +9,7 @@ from kubeplace.core.display import Document, Section
 from kubeplace.core.model import abridged, counted, format_duration
 from kubeplace.core.simulation import RunRecord
 from kubeplace.questions.run import scaling
+from kubeplace.questions.run.availability import Service
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 
 _MAX_NAMES = 3
@@ -39,7 +40,7 @@ def report(analysis: RunAnalysis, figures: Figures, unchecked: Sequence[str], no
         Section("Not checked", unchecked, ".unchecked"),
         Section("Outages", list(outages(analysis).values()), ".availability"),
         Section("Workloads that hit a limit", _limits(analysis), ".scaling"),
-        Section("Drains that have not ended (each pod is in .events)", drains, ".drains"),
+        Section("Drains that have not ended", drains, ".drains"),
         _grouped("Rollouts that have not ended", record.rollouts.items(), ".rollouts"),
         _grouped("Jobs that never started", job_reasons, ".jobs"),
         _grouped("Still Pending", pending(was_before=False), ".pending"),
@@ -54,7 +55,9 @@ def report(analysis: RunAnalysis, figures: Figures, unchecked: Sequence[str], no
     if record.scaling:
         headlines[:0] = scaling.headlines(analysis.scalings, figures)
     if analysis.outages:
-        headlines[0] += f" {counted(len(analysis.outages), 'workload has', 'workloads have')} an outage."
+        still = sum(service.down_since is not None for service in analysis.outages)
+        ending = f", and {counted(still, 'is', 'are')} still down at the end" if still else ""
+        headlines[0] += f" {counted(len(analysis.outages), 'workload has', 'workloads have')} an outage{ending}."
     if unchecked:
         headlines[0] += f" {counted(len(unchecked), 'thing was', 'things were')} not checked."
     return Document(headlines, sections)
@@ -62,11 +65,13 @@ def report(analysis: RunAnalysis, figures: Figures, unchecked: Sequence[str], no
 
 def outages(analysis: RunAnalysis) -> dict[str, str]:
     """A sentence for each workload that lost all its serving pods."""
-    lengths = {
-        each.workload: f"for {format_duration(each.outage)}" if each.outage else "at the end"
-        for each in analysis.outages
-    }
-    return {workload: f"{workload}: no pod served {length}." for workload, length in lengths.items()}
+    return {service.workload: f"{service.workload}: {_outage(service)}." for service in analysis.outages}
+
+
+def _outage(service: Service) -> str:
+    if service.down_since is None:
+        return f"no pod served for {format_duration(service.outage)}"
+    return f"no pod served from {format_duration(service.down_since)} on, and it is still down at the end"
 
 
 def problems(analysis: RunAnalysis, figures: Figures) -> list[str]:

@@ -110,11 +110,12 @@ class Run(Result):
         """A row per `workload` that is meant to keep running, the worst hit first.
 
         `replicas` is how many pods it wants at the end, `min_ready` the fewest that served at one time, and `outage`
-        the seconds for which it wanted a pod and none served. A pod serves while it is Ready, is not Terminating, and
-        its node is alive.
+        the seconds for which it wanted a pod and none served. `still_down` marks an outage that had not ended when the
+        run did. A pod serves while it is Ready, is not Terminating, and its node is alive.
         """
-        rows = [(s.workload, s.replicas, s.min_ready, s.outage) for s in self._analysis.services]
-        return frame(rows, workload="string", replicas="int64", min_ready="int64", outage="float64")
+        services = self._analysis.services
+        rows = [(s.workload, s.replicas, s.min_ready, s.outage, s.down_since is not None) for s in services]
+        return frame(rows, workload="string", replicas="int64", min_ready="int64", outage="float64", still_down="bool")
 
     @cached_property
     def pending(self) -> "pd.DataFrame":

@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 from builders import node, pod, priority_class, workload
-from timelines import budget, member, running, with_spec
+from quotas import job, submitted, team, with_teams
+from timelines import budget, member, on, running, with_spec
 
 import kubeplace as kp
 from kubeplace import at
@@ -16,6 +17,7 @@ from kubeplace.core.display.time_axis import TimeAxis
 from kubeplace.core.model.durations import parse_duration
 from kubeplace.questions.run.run import analysis_of
 from kubeplace.questions.run.timelines import layout, styles
+from kubeplace.questions.run.timelines.job_tracks import job_tracks
 from kubeplace.questions.run.timelines.panels import CHARTS, COMPACT, FULL
 
 DURATION = re.compile(r"\b(?:[\d.]+[dhms])+\b")
@@ -127,7 +129,7 @@ def test_a_node_is_drawn_from_its_order_to_its_removal():
 @pytest.mark.parametrize(
     ("strategy", "finding"),
     [
-        ({"type": "Recreate"}, "2 pods go down, and all are back after 50s; default/web has an outage"),
+        ({"type": "Recreate"}, "default/web is down for 50s; 2 pods go down, and all are back after 50s"),
         ({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}, "2 pods are replaced with no downtime"),
     ],
 )
@@ -259,4 +261,45 @@ def test_a_title_does_not_deny_what_the_tables_show():
 
 def test_a_pod_behind_a_cordon_is_not_said_to_lack_room():
     run = kp.simulate(kp.load(node("n"), workload("Deployment", "web", 1)).cordon("n"), at(60).uncordon("n"))
-    assert "waits for a node" in words(run)
+    assert "waits for n to be uncordoned" in words(run)
+
+
+def test_a_wait_for_quota_ends_at_the_admission():
+    cluster = submitted(with_teams(*team("a", 8), gpus=8), job("first", "a", 8)).apply(job("second", "a", 8))
+    actions = [at(0).cordon("n"), at(100).delete("job/first"), at(200).uncordon("n")]
+    (track,) = (each for each in analysis_of(kp.simulate(cluster, actions)).pods if "second" in each.name)
+    waits = [(each.start, each.what[:28]) for each in track.intervals if each.style is styles.PENDING]
+    assert waits[0][1].startswith("Waiting for quota") and waits[1:] == [(100, "waits for n to be uncordoned")]
+
+
+def test_a_job_does_not_run_while_it_is_preempted_or_its_node_is_dead():
+    jobs = [{"name": "train", "cpu": 3, "memory": "1Gi", "submit": 0, "duration": 600}]
+    urgent = pod("urgent", cpu="3", priorityClassName="high", terminationGracePeriodSeconds=0)
+    actions = [at(50).fail("n"), at(80).recover("n"), at(100).apply(urgent), at(300).delete("pod/urgent")]
+    analysis = analysis_of(kp.simulate(kp.load(node("n"), priority_class("high", 9)), actions, jobs=jobs))
+    (track,) = job_tracks(analysis.record.jobs, analysis.pod_histories.values(), analysis.waits, analysis.reasons)
+    states = [track.at(time).style.label for time in (40, 60, 90, 110, 200, 400, 1000)]
+    assert states == ["Running", "Down", "Running", "Terminating", "Pending", "Running", "Gone"]
+
+
+def test_a_drain_that_is_not_checked_is_not_said_to_stay_blocked():
+    guard = budget("db", maxUnavailable=0)
+    owner = {"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "uid": "1", "controller": True}
+    guard["metadata"]["ownerReferences"] = [owner]
+    run = kp.simulate(running([node("n1")], workload("StatefulSet", "db", 1), guard), at(10).drain("n1"))
+    assert run.verdict == "not_checked"
+    assert title(run) == "Drain n1 at 10s: 1 drain depends on an operator; 1 thing is not checked"
+
+
+def test_a_large_loss_leads_with_the_workloads_that_went_down(fleet):
+    lone = workload("StatefulSet", "db", 1, **on("work-1")), workload("Deployment", "cache", 1)
+    cluster = kp.schedule(fleet.apply(lone)).cluster
+    cache = cluster.pods.query("owner == 'Deployment/default/cache'")["node"].item()
+    run = kp.simulate(cluster, [at(60).fail(name) for name in {cache, *(f"work-{i}" for i in range(1, 61))}])
+    assert re.search(": default/db is still down at the end; default/cache is down for ", title(run))
+    outages, *others = figure_of(run).bands[1:]
+    names = [text.words for text in outages.texts if text.anchor == "end"]
+    assert names[:3] == ["default/db", "down at 1m, not back", "default/cache"]
+    assert sum(text.anchor == "end" and text.style == "plain" for band in others for text in band.texts) <= 19
+    assert run.availability["still_down"].tolist()[:3] == [True, False, False]
+    assert "StatefulSet/default/db: no pod served from 1m on, and it is still down at the end." in run.problems

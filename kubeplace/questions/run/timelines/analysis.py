@@ -11,9 +11,10 @@ from kubeplace.questions.run.pod_history import PodHistory, PodId, pod_histories
 from kubeplace.questions.run.run_summary import EvictionOutcome
 from kubeplace.questions.run.scaling import Scaling, scalings
 from kubeplace.questions.run.timelines import styles
-from kubeplace.questions.run.timelines.node_tracks import job_tracks, node_tracks
+from kubeplace.questions.run.timelines.node_tracks import node_tracks
 from kubeplace.questions.run.timelines.pod_tracks import PodTrack, pod_tracks, still_pending
 from kubeplace.questions.run.timelines.tracks import Track
+from kubeplace.questions.run.timelines.waits import Waits
 
 
 class RunAnalysis:
@@ -49,8 +50,8 @@ class RunAnalysis:
         return node_tracks(self.history)
 
     @cached_property
-    def jobs(self) -> list[Track]:
-        return job_tracks(self.record, self.reasons)
+    def waits(self) -> Waits:
+        return Waits(self.record)
 
     @cached_property
     def pods(self) -> list[PodTrack]:
@@ -99,14 +100,15 @@ class RunAnalysis:
         changed = {track.family for track in self.pods}
         return [s for s in self.services if s.worst_loss == 1 or (s.worst_loss and s.workload in changed)]
 
-    @property
+    @cached_property
     def outages(self) -> list[Service]:
-        """The services that lost all their pods. A bare pod that is gone counts as lost instead."""
-        return [s for s in self.services if s.went_down and (s.levels[-1].ready or Ref.of(s.workload).kind != "Pod")]
+        """The services that lost all their pods, those still down first. A bare pod that is gone is lost instead."""
+        out = (s for s in self.services if s.went_down and (s.levels[-1].ready or Ref.of(s.workload).kind != "Pod"))
+        return sorted(out, key=lambda service: service.down_since is None)
 
     @cached_property
     def _all_pod_tracks(self) -> list[PodTrack]:
-        return pod_tracks(self.record, self.pod_histories, self.evictions)
+        return pod_tracks(self.record, self.pod_histories, self.evictions, self.waits)
 
 
 def _has_changed(track: PodTrack) -> bool:

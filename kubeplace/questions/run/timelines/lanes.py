@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kubeplace.core.model import Ref, and_more, counted, format_duration
-from kubeplace.questions.run.availability import Service
+from kubeplace.core.model import Ref, abridged, counted, format_duration
+from kubeplace.questions.run.availability import Service, combined
 from kubeplace.questions.run.timelines import styles, tallies
 from kubeplace.questions.run.timelines.styles import StateStyle
 from kubeplace.questions.run.timelines.tallies import Tally
@@ -41,16 +41,15 @@ class Lane:
 
 
 class Nouns(NamedTuple):
-    """What a lane's tracks are called, and which table of `Run` lists all of them."""
+    """What a lane's tracks are called."""
 
     one: str
     family: str
-    table: str
 
 
-PODS = Nouns("pod", "workload", ".events")
-NODES = Nouns("node", "group", ".events")
-_JOBS = Nouns("job", "queue", ".jobs")
+PODS = Nouns("pod", "workload")
+NODES = Nouns("node", "group")
+_JOBS = Nouns("job", "queue")
 
 
 def of_tracks(tracks: Sequence[Track], nouns: Nouns, short: Mapping[str, str]) -> Lane:
@@ -66,7 +65,7 @@ def of_tracks(tracks: Sequence[Track], nouns: Nouns, short: Mapping[str, str]) -
 
     name = _name(tracks, nouns)
     counts = tallies.of_intervals(track.intervals for track in tracks)
-    lane = Lane(name, counts, describe, members=_names([track.name for track in tracks], nouns))
+    lane = Lane(name, counts, describe, members=abridged([track.name for track in tracks], _MAX_NAMES))
     if any(0 < count < len(tracks) for tally in counts for count in tally.counts.values()):
         lane.height = MEDIUM
     lane.evictions = sorted((eviction for track in tracks for eviction in track.evictions), key=lambda e: e.start)
@@ -82,7 +81,7 @@ def of_sequence(tracks: Sequence[Track], nouns: Nouns, short: Mapping[str, str])
         for interval in track.intervals:
             extend(joined.intervals, interval)
     lane = of_tracks([joined], nouns, short)
-    lane.members = _names([track.name for track in tracks], nouns)
+    lane.members = abridged([track.name for track in tracks], _MAX_NAMES)
     return lane
 
 
@@ -93,22 +92,28 @@ def of_job(track: Track, short: Mapping[str, str]) -> Lane:
     return lane
 
 
-def of_service(service: Service) -> Lane:
+def of_services(services: list[Service], noun: str = "workload") -> Lane:
+    """A lane for one service, or for the sum of several."""
+    service = services[0] if len(services) == 1 else combined(counted(len(services), noun), services)
+    name = Ref.of(service.workload).key if len(services) == 1 else service.workload
+
     def describe(tally: Tally) -> Description:
         level = next(level for level in reversed(service.levels) if level.time <= tally.start)
         share = f"{level.ready:,} of {level.wanted:,}"
-        verb = "serves" if level.ready == 1 else "serve"
-        return Description([f"{share} {verb}", share], service.workload, share)
+        captions = [f"{share} {'serves' if level.ready == 1 else 'serve'}", share]
+        if tally is counts[-1] and service.down_since is not None:
+            captions.insert(0, f"{captions[0]} · still down at the end")
+        return Description(captions, service.workload, share)
 
     counts = tallies.of_service(service)
     worst = max(counts, key=lambda tally: tally.counts.get(styles.DOWN, 0) / (tally.total or 1))
-    if styles.RUNNING in worst.counts:
+    if service.down_since is not None:
+        remark = f"down at {format_duration(service.down_since)}, not back"
+    elif styles.RUNNING in worst.counts or len(services) > 1:
         remark = f"falls to {describe(worst).detail}"
-    elif styles.DOWN in counts[-1].counts and styles.RUNNING not in counts[-1].counts:
-        remark = f"none from {format_duration(counts[-1].start)} on"
     else:
-        remark = f"none for {format_duration(service.outage)}"
-    return Lane(Ref.of(service.workload).key, counts, describe, MEDIUM, remark, service.workload)
+        remark = f"down for {format_duration(service.outage)}"
+    return Lane(name, counts, describe, MEDIUM, remark, abridged([each.workload for each in services], _MAX_NAMES))
 
 
 def of_counts(name: str, counts: list[Tally], remark: str, limit: Limit | None = None) -> Lane:
@@ -124,7 +129,7 @@ def describe_evictions(evictions: Sequence[Interval]) -> Description:
     if len(evictions) == 1:
         where = f", from {evictions[0].node}" if evictions[0].node else ""
         return Description((), evictions[0].subject, evictions[0].what + where)
-    names = _names([eviction.subject for eviction in evictions], PODS)
+    names = abridged([eviction.subject for eviction in evictions], _MAX_NAMES)
     cause = next(iter(causes)) if len(causes) == 1 else f"evicted, for {len(causes):,} reasons"
     return Description((), counted(len(evictions), "pod"), f"{cause}\n{names}")
 
@@ -159,13 +164,15 @@ def _describe_intervals(intervals: list[Interval], nouns: Nouns, short: Mapping[
         is_common = len(delays) == len(intervals) and len(set(delays)) == 1
         delay = f"{word} {'' if is_common else 'up to '}{format_duration(longest)}"
     captions = [_joined(f"{what} {brief_place}", delay), _joined(what, delay), delay or _first_part(what)]
+    if first.style is styles.BLOCKED:  # its words are a sentence, which the node cannot be added to
+        captions, place = captions[1:], f"({place})"
     lines = [_joined(f"{what} {place}", delay)]
     if len(intervals) == 1:
         subject = first.subject
         lines.append(first.detail)
     else:
         subject = counted(len(intervals), nouns.one)
-        lines.append(_names([interval.subject for interval in intervals], nouns))
+        lines.append(abridged([interval.subject for interval in intervals], _MAX_NAMES))
     return Description([caption for caption in captions if caption], subject, "\n".join(filter(None, lines)))
 
 
@@ -185,7 +192,3 @@ def _name(tracks: Sequence[Track], nouns: Nouns) -> str:
         return f"{counted(len(tracks), nouns.one)} of {counted(len(families), nouns.family)}"
     family = families[0].partition("/")[2] if nouns.family == "workload" else families[0]
     return f"{counted(len(tracks), nouns.one)} of {family}"
-
-
-def _names(names: Sequence[str], nouns: Nouns) -> str:
-    return " ".join([", ".join(names[:_MAX_NAMES]), *and_more(len(names) - _MAX_NAMES, nouns.table)])

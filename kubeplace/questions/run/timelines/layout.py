@@ -102,7 +102,7 @@ def _actions(actions: list[Event], axis: TimeAxis) -> Band:
         if caption := fitted(captions, right - left - _PAD):
             band.texts.append(Text(left + _GAP, _GAP + LOW / 2, caption, room=right - left))
         lines = [f"{format_duration(event.time)}: {event.detail}" for event in group[:_MAX_ACTIONS_LISTED]]
-        lines += and_more(len(group) - _MAX_ACTIONS_LISTED, ".events")
+        lines += and_more(len(group) - _MAX_ACTIONS_LISTED)
         band.tips.append((area._replace(right=right), Tooltip(counted(len(group), "action"), detail="\n".join(lines))))
     return band
 

@@ -93,7 +93,7 @@ def _last_events(events: list[Event]) -> str:
         by_kind.setdefault(event.event, []).append(event)
     kinds = list(by_kind.values())
     left_out = sum(map(len, kinds[_MAX_KINDS_OF_EVENT:]))
-    parts = [*map(_describe_events, kinds[:_MAX_KINDS_OF_EVENT]), *and_more(left_out, ".events")]
+    parts = [*map(_describe_events, kinds[:_MAX_KINDS_OF_EVENT]), *and_more(left_out)]
     return f"Last events, at {format_duration(time)}: {'; '.join(parts)}."
 
 

@@ -1,11 +1,10 @@
-"""Builds a track for each node that changed, and for each replayed job."""
+"""Builds a track for each node that changed."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kubeplace.addons.cluster_autoscaler import CANDIDATE
-from kubeplace.core.model import BUILT_IN, CORDON, NO_EXECUTE, counted, format_duration
-from kubeplace.core.simulation import Event, EventKind, History, ReplayedJob, RunRecord
+from kubeplace.core.model import BUILT_IN, CORDON, NO_EXECUTE, format_duration
+from kubeplace.core.simulation import Event, EventKind, History
 from kubeplace.questions.run.timelines import styles
 from kubeplace.questions.run.timelines.tracks import Interval, Track, extend
 
@@ -108,41 +107,3 @@ def node_tracks(history: History) -> list[Track]:
         statuses[name].read(event)
         extend(tracks[name].intervals, statuses[name].interval(event.time))
     return [track for name, track in tracks.items() if track.intervals != initial[name]]
-
-
-def job_tracks(record: RunRecord, reasons: Mapping[str, str]) -> list[Track]:
-    """A track per submitted job: first those that never started, then the others by longest wait.
-
-    `reasons` says why each unfinished job did not finish.
-    """
-    end = record.history.end
-    submitted = [job for job in record.jobs or () if job.row.submit <= end]
-    submitted.sort(key=lambda job: (job.start is not None, job.row.submit - (end if job.start is None else job.start)))
-    quota_waits = quota_wait_reasons(record)
-    tracks = []
-    for job in submitted:
-        if job.start is None:
-            tracks.append(_track(job, reasons.get(job.row.name, "")))
-        else:
-            tracks.append(_track(job, quota_waits.get(job.owner, "waits")))
-    return tracks
-
-
-def quota_wait_reasons(record: RunRecord) -> dict[str, str]:
-    """For each workload that waited in a Kueue queue, the reason that it waited."""
-    visits = record.queues.visits if record.queues else []
-    return {visit.workload: visit.why for visit in visits if visit.why}
-
-
-def _track(job: ReplayedJob, why_waiting: str) -> Track:
-    name, submit = job.row.name, job.row.submit
-    intervals = [Interval(submit, styles.PENDING, name, why_waiting)]
-    if job.start is not None:
-        nodes = list(dict.fromkeys(job.nodes.values()))
-        where = nodes[0] if len(nodes) == 1 else counted(len(nodes), "node")
-        delay = ("waited", job.start - submit) if job.start > submit else None
-        restarts = counted(job.restarts, "restart") if job.restarts else ""
-        extend(intervals, Interval(job.start, styles.JOB_RUNNING, name, "runs", where, delay, restarts))
-        if job.end is not None:
-            intervals.append(Interval(job.end, styles.GONE, name, "finished"))
-    return Track(name, name, intervals)

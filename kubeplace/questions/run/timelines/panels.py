@@ -3,14 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from itertools import groupby
 from typing import NamedTuple
 
 from kubeplace.addons.kueue import levels
-from kubeplace.core.model import CPU, and_more, counted, gpus, is_gpu, short_names
+from kubeplace.core.model import CPU, Ref, and_more, counted, gpus, is_gpu, short_names
 from kubeplace.core.simulation import EventKind
 from kubeplace.questions.run.run_summary import usage
 from kubeplace.questions.run.timelines import demand, lanes, styles, tallies
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
+from kubeplace.questions.run.timelines.job_tracks import by_longest_wait, job_tracks
 from kubeplace.questions.run.timelines.lanes import Lane, Limit
 from kubeplace.questions.run.timelines.node_tracks import NO_GROUP
 from kubeplace.questions.run.timelines.tracks import Track, group_similar, pack_sequential
@@ -34,11 +36,15 @@ class LaneLimits(NamedTuple):
 
 
 FULL, COMPACT = LaneLimits(), LaneLimits(pods=12, nodes=6, others=4)
+_SUMMARY = LaneLimits(pods=8, nodes=5, others=6)  # where lanes of single pods would be an arbitrary few
+_MANY_PODS = 100
 
 
 def panels(analysis: RunAnalysis, which: str | None, limits: LaneLimits) -> list[TimelinePanel]:
     """The panels of the chart `which`, a key of `CHARTS`. With None, all panels that have something to show."""
-    builders = CHARTS[which] if which else dict.fromkeys([_scaling, *_default_panels(analysis)])
+    builders = CHARTS[which] if which else dict.fromkeys([_outages, _scaling, *_default_panels(analysis)])
+    if not which and len(analysis.pods) > _MANY_PODS:
+        limits = LaneLimits(*map(min, limits, _SUMMARY))
     built = [build(analysis, limits) for build in builders]
     return [panel for panel in built if panel.lanes] or built[-1:]
 
@@ -81,17 +87,38 @@ def _pods(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
     return TimelinePanel(heading, "; ".join(counted(*remark) for remark in remarks if remark[0]), built)
 
 
+def _outages(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
+    """Each workload that went down, by name. If there are too many, those that are back never share with the others."""
+    out, built = analysis.outages, []
+    named = len(out) if len(out) <= limits.others else limits.others - 2
+    for _, rest in groupby(out[named:], lambda service: service.down_since is None):
+        built.append(lanes.of_services(list(rest), "more workload"))
+    built[:0] = [lanes.of_services([service]) for service in out[:named]]
+    still = sum(service.down_since is not None for service in out)
+    remarks = (still, "is still down at the end", "are still down at the end"), (len(out) - still, "is not", "are not")
+    remark = "; ".join(counted(*each) for each in remarks if each[0]) if still else ""
+    return TimelinePanel("Workloads that went down", remark, built)
+
+
 def _services(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
-    shown = analysis.degraded[: limits.others]
-    remark = "".join(and_more(len(analysis.degraded) - len(shown), ".availability"))
-    heading = "Replicas that serve" if shown else "No workload lost a replica"
-    return TimelinePanel(heading, remark, [lanes.of_service(service) for service in shown])
+    """The other workloads that lost a pod, the worst first. The rest share a lane, and so do bare pods."""
+    out = {service.workload for service in analysis.outages}
+    others = [service for service in analysis.degraded if service.workload not in out]
+    bare = [service for service in others if Ref.of(service.workload).kind == "Pod"]
+    owned = [service for service in others if Ref.of(service.workload).kind != "Pod"]
+    room = limits.others - bool(bare)
+    named = len(owned) if len(owned) <= room else room - 1
+    built = [lanes.of_services([service]) for service in owned[:named]]
+    groups = (owned[named:], "more workload"), (bare, "bare pod")
+    built += [lanes.of_services(group, noun) for group, noun in groups if group]
+    heading = "Replicas that serve" if built else "No workload lost a replica"
+    return TimelinePanel(heading, "in the other workloads that lost one" if out else "", built)
 
 
 def _scaling(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
     changed = [each for each in analysis.scalings if each.has_changed]
     shown, rest = changed[: limits.others], changed[limits.others :]
-    remark = "".join(and_more(len(rest), ".scaling"))
+    remark = "".join(and_more(len(rest)))
     if limited := sum(bool(each.limits) for each in rest):
         remark += f", {limited:,} of them at a limit"
     if shown and not math.isnan(cost := math.fsum(row.cost for row in usage(analysis.record))):
@@ -101,11 +128,11 @@ def _scaling(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
 
 
 def _jobs(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
-    tracks, heading, remark = analysis.jobs, "Jobs", ""
-    if len(tracks) > limits.pods:
-        waited = [track for track in tracks if track.intervals[0].style is styles.PENDING]
-        tracks = waited[: limits.others]
-        heading, remark = "Jobs that waited longest", f"all {len(analysis.jobs):,} are in .jobs"
+    jobs, heading, remark = by_longest_wait(analysis.record), "Jobs", ""
+    if len(jobs) > limits.pods:
+        heading, remark = "Jobs that waited longest", f"of {len(jobs):,}"
+        jobs = [job for job in jobs if job.start != job.row.submit][: limits.others]
+    tracks = job_tracks(jobs, analysis.pod_histories.values(), analysis.waits, analysis.reasons)
     short = _short_node_names(tracks)
     in_order = sorted(tracks, key=lambda track: track.intervals[0].start)
     return TimelinePanel(heading, remark, [lanes.of_job(track, short) for track in in_order])
@@ -145,7 +172,7 @@ def _groups(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
         peak = max((tally.total for tally in counts), default=0)
         remark = f"peak {peak:,}" + (f", {limit.label}" if limit else "")
         built.append(lanes.of_counts(group, counts, remark, limit))
-    remarks = and_more(len(wanted) - len(groups), ".usage")
+    remarks = and_more(len(wanted) - len(groups))
     if unchanged := len(every) - len(wanted):
         remarks.append(counted(unchanged, "other kept its size", "others kept their size"))
     return TimelinePanel("Nodes per group", "; ".join(remarks), built)
@@ -173,7 +200,7 @@ def _queues(analysis: RunAnalysis, limits: LaneLimits) -> TimelinePanel:
             peak = max(step.used for step in steps) / unit
             remark = f"peak {peak:,.10g}, {limit.label}"
             built.append(lanes.of_counts(name, tallies.of_queue(steps, unit), remark, limit))
-    remark = "".join(and_more(len(built) - limits.others, ".queues"))
+    remark = "".join(and_more(len(built) - limits.others))
     heading = f"{'GPUs' if of_gpus else 'CPU cores'} held in each ClusterQueue"
     return TimelinePanel(heading, remark, built[: limits.others])
 
@@ -187,7 +214,7 @@ _Builder = Callable[[RunAnalysis, LaneLimits], TimelinePanel]
 
 CHARTS: dict[str, list[_Builder]] = {
     "evictions": [_nodes, _pods],
-    "availability": [_services],
+    "availability": [_outages, _services],
     "autoscaler": [_pending, _groups, _nodes],
     "pending": [_pending],
     "scaling": [_scaling],

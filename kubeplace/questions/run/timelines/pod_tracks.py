@@ -18,8 +18,8 @@ from kubeplace.core.simulation import Event, EventKind, RunRecord
 from kubeplace.questions.run.pod_history import Phase, PodHistory, PodId, PodState, state_at_start
 from kubeplace.questions.run.run_summary import EvictionOutcome
 from kubeplace.questions.run.timelines import styles
-from kubeplace.questions.run.timelines.node_tracks import quota_wait_reasons
 from kubeplace.questions.run.timelines.tracks import Interval, Track, extend
+from kubeplace.questions.run.timelines.waits import Waits, pending_interval
 
 _BEST_FIRST = (PodState.RUNNING, PodState.NOT_READY, PodState.NODE_DOWN, PodState.PENDING, PodState.TERMINATING)
 
@@ -42,7 +42,7 @@ class _PodStatus(NamedTuple):
 
 
 def pod_tracks(
-    record: RunRecord, histories: Mapping[PodId, PodHistory], evictions: list[EvictionOutcome]
+    record: RunRecord, histories: Mapping[PodId, PodHistory], evictions: list[EvictionOutcome], waits: Waits
 ) -> list[PodTrack]:
     """Replayed jobs have tracks of their own, so their pods get one here only if they were evicted."""
     evicted = {
@@ -53,7 +53,7 @@ def pod_tracks(
     replacements = _replacements(histories, evictions)
     successors = set(replacements.values())
     replayed = {pod.cls.owner for job in record.jobs or () for pod in job.pods}
-    builder = _TrackBuilder(record, evicted)
+    builder = _TrackBuilder(record, evicted, waits)
     tracks = []
     for history in histories.values():
         if history not in successors and (history in evicted or history.pod.cls.owner not in replayed):
@@ -68,7 +68,7 @@ def still_pending(record: RunRecord, histories: Mapping[PodId, PodHistory]) -> l
     """The pods that were Pending at the start, and never had a node."""
     refusals = {event.pod: event.detail for event in record.history.events if event.event == EventKind.NO_SCALE_UP}
     return [
-        PodTrack(key, pod.workload, [_pending_interval(0.0, key, why, refusals.get(key))])
+        PodTrack(key, pod.workload, [pending_interval(0.0, key, why, refusals.get(key))])
         for key, why in record.pending.items()
         if (pod := record.history.start.pods.get(key)) and pod.waiting and _never_changed(histories.get((key, 0)))
     ]
@@ -76,11 +76,6 @@ def still_pending(record: RunRecord, histories: Mapping[PodId, PodHistory]) -> l
 
 def _never_changed(history: PodHistory | None) -> bool:
     return history is None or all(phase.state is PodState.PENDING for phase in history.phases)
-
-
-def _pending_interval(time: float, key: str, why: str, refusal: str | None) -> Interval:
-    """The autoscaler's `refusal` is the caption if there is one, as it says more than the scheduler's message."""
-    return Interval(time, styles.PENDING, key, refusal or why, detail=why if refusal else "")
 
 
 def _replacements(
@@ -127,6 +122,11 @@ def _eviction_event(history: PodHistory) -> Event | None:
     return next((event for event in history.events if event.event in kinds), None)
 
 
+def why_evicted(history: PodHistory) -> str:
+    event = _eviction_event(history)
+    return _cause(event) if event else "Terminating"
+
+
 def _cause(event: Event) -> str:
     verb = EventKind.PREEMPTED if event.event == EventKind.PREEMPTED else EventKind.EVICTED
     return _without_prefix(f"{verb}: {event.detail}") if event.detail else verb
@@ -137,10 +137,8 @@ def _without_prefix(words: str) -> str:
 
 
 class _TrackBuilder:
-    def __init__(self, record: RunRecord, evicted: Mapping[PodHistory, EvictionOutcome]) -> None:
-        self._record, self._evicted = record, evicted
-        self._added = {event.node: event.time for event in record.history.events if event.event == EventKind.NODE_ADDED}
-        self._quota_waits = quota_wait_reasons(record)
+    def __init__(self, record: RunRecord, evicted: Mapping[PodHistory, EvictionOutcome], waits: Waits) -> None:
+        self._record, self._evicted, self._waits = record, evicted, waits
 
     def track(self, chain: list[PodHistory]) -> PodTrack:
         first = chain[0]
@@ -184,6 +182,7 @@ class _TrackBuilder:
         """For each change: its time, the existing pods (closest to serving first), and the last pod to have gone."""
         statuses = [_PodStatus(phase.time, history, phase) for history in chain for phase in history.phases]
         for history in chain:
+            statuses += [_PodStatus(time, history) for time in self._waits.times(history)]
             statuses += [
                 _PodStatus(e.time, history, None, e.detail)
                 for e in history.events
@@ -215,12 +214,8 @@ class _TrackBuilder:
         key, node = history.pod.key, phase.node
         if phase.state is PodState.TERMINATING:
             return Interval(time, styles.TERMINATING, key, self._why_terminating(history, chain), detail=f"on {node}")
-        if phase.state is PodState.PENDING and phase is history.phases[-1]:
-            refusals = (event.detail for event in reversed(history.events) if event.event == EventKind.NO_SCALE_UP)
-            refusal = next(refusals, None)
-            return _pending_interval(time, key, self._record.pending.get(key, ""), refusal)
         if phase.state is PodState.PENDING:
-            return Interval(time, styles.PENDING, key, self._why_pending(history))
+            return self._waits.interval(history, time)
         if phase.countdown:
             state = "still down · " if phase.state is PodState.NODE_DOWN else ""
             caption = state + _without_prefix(phase.countdown)
@@ -228,7 +223,9 @@ class _TrackBuilder:
         if phase.state is PodState.NODE_DOWN:
             return Interval(time, styles.DOWN, key, "node is down", detail=f"on {node}")
         if refusal:
-            return Interval(time, styles.BLOCKED, key, refusal, detail=f"on {node}")
+            if node in self._record.undecided_drains:
+                refusal = f"not checked, as an operator may allow it · {refusal}"
+            return Interval(time, styles.BLOCKED, key, refusal, node)
         if phase.state is PodState.NOT_READY:
             is_starting = history.is_new or history.pod.node is None
             return Interval(time, styles.STARTING, key, "starts" if is_starting else "not Ready", node)
@@ -254,15 +251,4 @@ class _TrackBuilder:
         eviction = self._evicted.get(history)
         if was_on_dead_node and history is chain[-1] and eviction and eviction.outcome == "waiting":
             return "not replaced until the node is gone"
-        event = _eviction_event(history)
-        return _cause(event) if event else "Terminating"
-
-    def _why_pending(self, history: PodHistory) -> str:
-        if why := self._quota_waits.get(history.pod.workload):
-            return why
-        for event in history.events:
-            if event.event == EventKind.NOMINATED:
-                return f"waits for its victims to leave {event.node}"
-            if event.event == EventKind.BOUND and self._added.get(event.node, -1) > history.phases[0].time:
-                return "waits for a new node"
-        return "waits for a node"
+        return why_evicted(history)

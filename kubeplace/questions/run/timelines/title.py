@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kubeplace.core.model import counted, format_duration
+from kubeplace.core.model import Ref, counted, format_duration, listed
 from kubeplace.core.simulation import EventKind
+from kubeplace.questions.run.availability import Service
 from kubeplace.questions.run.timelines import demand, styles
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.tracks import Track
 
 _LONGEST, _LONGEST_NAME = 84, 20  # characters
+_MAX_NAMES = 3
 
 
 def title_of(analysis: RunAnalysis) -> str:
     """Such as "general-2 fails at 1m: 3 pods go down, and 2 are back after 5m55s"."""
-    clauses = [*_deadlock(analysis), *_replacements(analysis), *_jobs(analysis)]
+    clauses = [*_deadlock(analysis), *_outages(analysis), *_replacements(analysis), *_jobs(analysis)]
     clauses += [*demand.clauses(analysis.scalings), *_problems(analysis)]
     good_news = [*_node_changes(analysis)]
     if not analysis.is_about_traffic:
@@ -24,14 +26,22 @@ def title_of(analysis: RunAnalysis) -> str:
             break
         clauses.append(clause)
     if not clauses:
-        evicted = counted(len(analysis.evictions), "pod is", "pods are") if analysis.evictions else "no pod is"
-        clauses = [f"{evicted} evicted" if analysis.actions or analysis.evictions else "Nothing changes"]
+        clauses = [_quiet_outcome(analysis)]
     if analysis.record.cut_short:
         clauses.append("the run never settles")
     if analysis.unchecked:
         clauses.append(f"{counted(analysis.unchecked, 'thing is', 'things are')} not checked")
     outcome, cause = "; ".join(clauses), _trigger(analysis)
     return f"{cause}: {outcome}" if cause else outcome
+
+
+def _quiet_outcome(analysis: RunAnalysis) -> str:
+    events = Counter(event.event for event in analysis.history.events)
+    if removed := events[EventKind.EVICTED] + events[EventKind.PREEMPTED]:
+        return _evicted(removed)
+    if analysis.actions:
+        return "no pod is evicted"
+    return counted(len(analysis.pods), "pod changes", "pods change") if analysis.pods else "Nothing changes"
 
 
 def _trigger(analysis: RunAnalysis) -> str:
@@ -63,6 +73,19 @@ def _deadlock(analysis: RunAnalysis) -> Iterator[str]:
         yield f"{'deadlock' if analysis.actions else 'Deadlock'}, as {deadlock.summary}"
 
 
+def _outages(analysis: RunAnalysis) -> Iterator[str]:
+    if still := [service for service in analysis.outages if service.down_since is not None]:
+        yield f"{_names(still)} still down at the end"
+    if over := [service for service in analysis.outages if service.down_since is None]:
+        yield f"{_names(over)} down for {_up_to([service.outage for service in over])}"
+
+
+def _names(services: list[Service]) -> str:
+    if len(services) > _MAX_NAMES:
+        return f"{len(services):,} workloads are"
+    return f"{listed(Ref.of(service.workload).key for service in services)} {'are' if services[1:] else 'is'}"
+
+
 def _replacements(analysis: RunAnalysis) -> Iterator[str]:
     for each in analysis.record.replacements:
         if each.end is None:
@@ -84,10 +107,7 @@ def _jobs(analysis: RunAnalysis) -> Iterator[str]:
 def _problems(analysis: RunAnalysis) -> Iterator[str]:
     if rollouts := len(analysis.record.rollouts):
         yield f"{counted(rollouts, 'rollout does', 'rollouts do')} not end"
-    if blocked := sum(track.intervals[-1].style is styles.BLOCKED for track in analysis.pods):
-        yield f"{counted(blocked, 'eviction stays', 'evictions stay')} blocked"
-    elif drains := len(analysis.record.drains):
-        yield f"{counted(drains, 'drain does', 'drains do')} not end"
+    yield from _drains(analysis)
     if down := [track for track in analysis.pods if track.downtime or track.ends_down]:
         times = [track.downtime for track in down if not track.ends_down]
         if not times:
@@ -96,12 +116,27 @@ def _problems(analysis: RunAnalysis) -> Iterator[str]:
             who = counted(len(times), "is", "are") if len(times) < len(down) else "is" if len(down) == 1 else "all are"
             back = f"{who} back {'after' if len(set(times)) == 1 else 'within'} {format_duration(max(times))}"
         yield f"{counted(len(down), 'pod goes', 'pods go')} down, and {back}"
-    if out := [service.workload for service in analysis.outages]:
-        who = f"{out[0].partition('/')[2]} has" if len(out) == 1 else f"{len(out):,} workloads have"
-        yield f"{who} an outage"
+    shown = {history for track in down for history in track.histories}
+    if others := sum(analysis.pod_histories[each.pod_id] not in shown for each in analysis.evictions):
+        yield f"{others:,} more {'are' if others > 1 else 'is'} evicted" if down else _evicted(others)
     tracks = analysis.pods + analysis.still_pending if analysis.is_about_pending_pods else analysis.pods
     if stuck := [t for t in tracks if t.intervals[-1].style is styles.PENDING and not t.ends_down]:
         yield f"{_subject(stuck, 'stays', 'stay')} Pending"
+
+
+def _drains(analysis: RunAnalysis) -> Iterator[str]:
+    undecided = analysis.record.undecided_drains
+    refused = (track for track in analysis.pods if track.intervals[-1].style is styles.BLOCKED)
+    if blocked := sum(track.intervals[-1].node not in undecided for track in refused):
+        yield f"{counted(blocked, 'eviction stays', 'evictions stay')} blocked"
+    elif drains := len(analysis.record.drains) - len(undecided):
+        yield f"{counted(drains, 'drain does', 'drains do')} not end"
+    if undecided:
+        yield f"{counted(len(undecided), 'drain depends', 'drains depend')} on an operator"
+
+
+def _evicted(pods: int) -> str:
+    return f"{counted(pods, 'pod is', 'pods are')} evicted"
 
 
 def _waits(analysis: RunAnalysis) -> Iterator[str]:
@@ -117,7 +152,9 @@ def _harmless_changes(analysis: RunAnalysis) -> Iterator[str]:
     ]
     ends = Counter((len(track.histories) > 1, track.intervals[-1].style) for track in unharmed)
     if replaced := ends[True, styles.NEW]:
-        yield f"{counted(replaced, 'pod is', 'pods are')} replaced with no downtime"
+        is_seamless = not analysis.evictions and not any(service.worst_loss for service in analysis.services)
+        is_seamless = is_seamless and len(unharmed) == len(analysis.pods)
+        yield f"{counted(replaced, 'pod is', 'pods are')} replaced{' with no downtime' if is_seamless else ''}"
     if counting := ends[False, styles.COUNTING_DOWN]:
         yield f"{counted(counting, 'pod is', 'pods are')} counting down"
     if analysis.record.jobs is None:
