@@ -23,7 +23,8 @@ PACKAGES = [
     *(f"questions.{name}" for name in ("report", "check", "compare", "diff", "capacity", "cost", "rightsize")),
     *("example_clusters", "widgets", "cli"),
 ]
-LOADED_ON_USE = {"core.display.frames", "core.display.offline"}  # they need pandas or Altair, so no __init__ has them
+# They need pandas or Altair, so no __init__ has them.
+LOADED_ON_USE = {"core.cluster.full_text", "core.display.frames", "core.display.offline"}
 
 
 def package_of(module):

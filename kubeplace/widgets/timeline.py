@@ -34,7 +34,7 @@ class Timeline(WithStaticPicture, ipywidgets.VBox):  # type: ignore[misc]
         self._caption = ipywidgets.HTML()
         self._graph = Canvas(layout=_GRAPH_LAYOUT)
         self._graph.on_action(self._on_action)
-        details = ipywidgets.HTML(report_of(run).html())
+        details = ipywidgets.HTML(report_of(run).html(has_code=False))
         super().__init__([self._scrubber, self._caption, self._graph, details])
         self._lay_out(layout.WIDTH)
         self._show()

@@ -26,6 +26,11 @@ class Section(NamedTuple):
     attribute: str = ""  # the result's attribute with the full list; if empty, the list is never truncated
     table: "pd.DataFrame | None" = None
     is_folded: bool = False
+    is_abridged: bool = False  # whether the lines themselves leave out some of what `attribute` has
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} (all are in {self.attribute})" if self.is_abridged else self.title
 
 
 class Document(NamedTuple):
@@ -41,23 +46,25 @@ class Document(NamedTuple):
                 parts.append(section.table.to_string(index=False, max_rows=limit and _MAX_ROWS, na_rep=""))
             else:
                 lines = (line.replace("\n", "\n  ") for line in _truncated(section, limit))
-                parts.append(f"{section.title}:\n" + indent("\n".join(lines), "  "))
+                parts.append(f"{section.heading}:\n" + indent("\n".join(lines), "  "))
         return "\n\n".join(parts)
 
-    def html(self) -> str:
+    def html(self, has_code: bool = True) -> str:
+        """Without `has_code` no attribute is named, as a dashboard's reader has nowhere to type it."""
         answer, *others = self.headlines
         parts = [
             html.headline(answer),
             *(f"<p>{escape(line)}</p>" for line in others),
             self.picture() if self.picture else "",
         ]
-        for title, lines, attribute, table, is_folded in self._non_empty():
-            if table is not None:
-                body = html.table(table, rows=12, where=attribute)
+        for section in self._non_empty():
+            title, where = (section.heading, section.attribute) if has_code else (section.title, "")
+            if section.table is not None:
+                body = html.table(section.table, rows=12, where=where)
             else:
-                limit = MAX_LINES + 1 if attribute else len(lines)
-                body = html.notes([line.replace("\n", ": ") for line in lines], limit, attribute)
-            parts.append(html.folded(title, body) if is_folded else f"<p>{escape(title)}:</p>{body}")
+                limit = MAX_LINES + 1 if section.attribute else len(section.lines)
+                body = html.notes([line.replace("\n", ": ") for line in section.lines], limit, where)
+            parts.append(html.folded(title, body) if section.is_folded else f"<p>{escape(title)}:</p>{body}")
         return html.block(*parts)
 
     def markdown(self) -> str:

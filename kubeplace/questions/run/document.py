@@ -144,7 +144,7 @@ def _grouped(title: str, pairs: Iterable[tuple[str, str]], rest: str) -> Section
     groups: dict[str, list[tuple[str, str]]] = {}
     for name, why in pairs:
         groups.setdefault(_PERCENTAGE.sub("", why), []).append((name, why))
-    lines, is_cut = [], False
+    lines = []
     for group in sorted(groups.values(), key=len, reverse=True):
         counts = Counter(name for name, _ in group)
         names = [name if count == 1 else f"{name} (x{count:,})" for name, count in counts.most_common()]
@@ -152,5 +152,4 @@ def _grouped(title: str, pairs: Iterable[tuple[str, str]], rest: str) -> Section
         if any(other != why for _, other in group):
             why = f"as for {first}, {why}"
         lines.append(f"{abridged(names, _MAX_NAMES)}: {why}".removesuffix(": "))
-        is_cut = is_cut or len(names) > _MAX_NAMES
-    return Section(f"{title} (all are in {rest})" if is_cut else title, lines, rest)
+    return Section(title, lines, rest, is_abridged=any(len(dict(group)) > _MAX_NAMES for group in groups.values()))
