@@ -100,95 +100,130 @@ def play(
     on_progress: Callable[[float], None] = lambda now: None,
 ) -> RunRecord:
     """Run the simulation on `store`, which is changed in place and becomes the end state."""
-    store.nodes = {name: with_consistent_conditions(node) for name, node in store.nodes.items()}
-    jobs = admit_jobs(table, store) if table else []
-    notes = [*(table.notes if table else ()), *remarks]
-    prepared = autoscaler._prepare(store, notes) if autoscaler else None
-    if actions:
-        future_pods = (pod for job in jobs for pod in job.pods)
-        _validate_actions(actions, Validation(store, prepared.templates() if prepared else (), future_pods))
+    simulation = Simulation(store, actions, table, autoscaler, config, seed, startup, remarks, on_progress)
+    return simulation.record(until, settled=simulation.advance(until))
 
-    remove_pods_created_later(store)
-    write_assumed_claims(store)
-    world = World(store, config, seed)
-    world.notes.update(dict.fromkeys(notes))
-    world.pod_watchers.append(lambda old, new: on_progress(world.clock.now))
-    startup.ready_at_once.update(job.owner for job in jobs if job.pods)
-    kubelets = Kubelets(world, startup)
-    scheduling_queue = SchedulingQueue(world)
-    node_lifecycle = NodeLifecycle(world, kubelets)
-    controllers = Controllers(world, kubelets)
-    queues = queue_controller(world, kubelets, controllers)
-    drains = Drains(world, kubelets)
-    replacements = NodeReplacements(world, kubelets, drains)
-    kubelets.begin()
-    TaintEviction(world, kubelets)
-    PodGC(world, kubelets)
-    VolumeController(world)
-    scheduling = Scheduling(world, kubelets, scheduling_queue)
-    replay = Replay(world, kubelets, scheduling_queue, jobs)
-    loop = prepared.start(world, kubelets, scheduling_queue) if prepared else None
-    pressure = Pressure(world, kubelets, node_lifecycle)
-    scalers = HorizontalAutoscalers(world, kubelets, loop, any(isinstance(each, TrafficAction) for each in actions))
-    parts = Components(world, kubelets, node_lifecycle, controllers, drains, pressure, replacements, scalers)
-    for action in actions:
-        world.clock.at(action.time, partial(_perform, action, parts), Stage.ACTION)
 
-    last_action = max((action.time for action in actions), default=0)
-    pods = len(store.pods) + sum(len(job.pods) for job in jobs) + sum(action.max_new_pods for action in actions)
-    settled = _advance(
-        world,
-        until,
-        last_work=lambda: max(last_action, replay.last_due, replacements.last_step),
-        max_churn=MAX_CHURN + CHURN_PER_POD * pods,
-        on_progress=on_progress,
-    )
-    _note_unsimulated(world, actions)
-    world.notes.update(dict.fromkeys(startup.notes()))
-    pending = scheduling.messages() | queues.messages()
-    verdicts = {key: loop.verdict_on(key) for key in pending} if loop else {}
-    held_back = scheduling.held_back() | queues.held_back()
-    for pod in (world.store.pods[key] for key in pending if loop and loop.is_undecided(key)):
-        held_back.add(pod.key)
-        world.note(f"Not checked: {pod.workload}. {verdicts[pod.key]}", NoteKind.NOT_CHECKED, pod.workload)
-    deadlock = find_deadlock(world.scheduler) if pending and (settled or replay.is_idle) else None
-    if deadlock:
-        world.note(str(deadlock))
-        deadlocked = (key for key in pending if store.pods[key].cls.owner in deadlock.owners)
-        pending |= {key: f"Deadlock: {deadlock.summary}. {pending[key]}" for key in deadlocked}
-    rollouts = controllers.unfinished_rollouts()  # this may add notes
-    unfinished_drains = drains.unfinished()
-    undecided_drains = set(filter(drains.is_undecided, unfinished_drains))  # and so may this
-    scaling = scalers.records()
-    world.release_caches()
-    return RunRecord(
-        store=store,
-        history=world.history,
-        notes=list(world.notes),
-        pending={key: f"{why} {verdicts.get(key, '')}".rstrip() for key, why in pending.items()},
-        autoscaler_verdicts=verdicts,
-        held_back=held_back,
-        stranded=[
-            pod.key
-            for node in sorted(kubelets.down)
-            for pod in store.pods_on(node)
-            if pod.active and not pod.belongs_to_node
-        ],
-        drains=unfinished_drains,
-        undecided_drains=undecided_drains,
-        rollouts=rollouts,
-        deadlock=deadlock,
-        replacements=replacements.records(),
-        replaced=controllers.active_owners() | {job.owner for job in jobs if job.pods and not job.refusal},
-        kept=loop.kept() if loop else {},
-        prices=world.prices | (loop.prices() if loop else {}),
-        jobs=jobs if table else None,
-        queues=queues.log,
-        scaling=scaling,
-        config=config,
-        settled=settled,
-        cut_short=not settled and world.history.end != until,
-    )
+class Simulation:
+    """A run under way. It can be advanced in steps, and acted on through its `parts` in between."""
+
+    def __init__(
+        self,
+        store: Store,
+        actions: list[Action],
+        table: JobTable | None,
+        autoscaler: NodeAutoscaler | None,
+        config: Profile,
+        seed: int,
+        startup: Startup,
+        remarks: Iterable[Note] = (),
+        on_progress: Callable[[float], None] = lambda now: None,
+    ) -> None:
+        store.nodes = {name: with_consistent_conditions(node) for name, node in store.nodes.items()}
+        jobs = admit_jobs(table, store) if table else []
+        notes = [*(table.notes if table else ()), *remarks]
+        prepared = autoscaler._prepare(store, notes) if autoscaler else None
+        if actions:
+            future_pods = (pod for job in jobs for pod in job.pods)
+            _validate_actions(actions, Validation(store, prepared.templates() if prepared else (), future_pods))
+
+        remove_pods_created_later(store)
+        write_assumed_claims(store)
+        world = World(store, config, seed)
+        world.notes.update(dict.fromkeys(notes))
+        world.pod_watchers.append(lambda old, new: on_progress(world.clock.now))
+        startup.ready_at_once.update(job.owner for job in jobs if job.pods)
+        kubelets = Kubelets(world, startup)
+        scheduling_queue = SchedulingQueue(world)
+        node_lifecycle = NodeLifecycle(world, kubelets)
+        controllers = Controllers(world, kubelets)
+        self._queues = queue_controller(world, kubelets, controllers)
+        drains = Drains(world, kubelets)
+        replacements = NodeReplacements(world, kubelets, drains)
+        kubelets.begin()
+        TaintEviction(world, kubelets)
+        PodGC(world, kubelets)
+        VolumeController(world)
+        self._scheduling = Scheduling(world, kubelets, scheduling_queue)
+        self._replay = Replay(world, kubelets, scheduling_queue, jobs)
+        self._loop = prepared.start(world, kubelets, scheduling_queue) if prepared else None
+        pressure = Pressure(world, kubelets, node_lifecycle)
+        scalers = HorizontalAutoscalers(
+            world, kubelets, self._loop, any(isinstance(each, TrafficAction) for each in actions)
+        )
+        self.parts = parts = Components(
+            world, kubelets, node_lifecycle, controllers, drains, pressure, replacements, scalers
+        )
+        for action in actions:
+            world.clock.at(action.time, partial(_perform, action, parts), Stage.ACTION)
+        self._actions, self._jobs, self._has_table = actions, jobs, bool(table)
+        self._config, self._startup, self._on_progress = config, startup, on_progress
+        self._pods = len(store.pods) + sum(len(job.pods) for job in jobs) + sum(each.max_new_pods for each in actions)
+
+    def advance(self, until: float | None, stop: Callable[[], bool] = lambda: False) -> bool:
+        """Run to `until`, or to the end of the first instant at which `stop` holds. Returns whether the run settled."""
+        world = self.parts.world
+        last_action = max((action.time for action in self._actions), default=world.clock.now)
+        return _advance(
+            world,
+            until,
+            last_work=lambda: max(last_action, self._replay.last_due, self.parts.replacements.last_step),
+            max_churn=MAX_CHURN + CHURN_PER_POD * self._pods,
+            on_progress=self._on_progress,
+            stop=stop,
+        )
+
+    def record(self, until: float | None, settled: bool) -> RunRecord:
+        """End the run."""
+        world, kubelets, _, controllers, drains, _, replacements, scalers = self.parts
+        scheduling, queues, replay, loop = self._scheduling, self._queues, self._replay, self._loop
+        store, jobs = world.store, self._jobs
+        _note_unsimulated(world, self._actions)
+        world.notes.update(dict.fromkeys(self._startup.notes()))
+        pending = scheduling.messages() | queues.messages()
+        verdicts = {key: loop.verdict_on(key) for key in pending} if loop else {}
+        held_back = scheduling.held_back() | queues.held_back()
+        for pod in (world.store.pods[key] for key in pending if loop and loop.is_undecided(key)):
+            held_back.add(pod.key)
+            world.note(f"Not checked: {pod.workload}. {verdicts[pod.key]}", NoteKind.NOT_CHECKED, pod.workload)
+        deadlock = find_deadlock(world.scheduler) if pending and (settled or replay.is_idle) else None
+        if deadlock:
+            world.note(str(deadlock))
+            deadlocked = (key for key in pending if store.pods[key].cls.owner in deadlock.owners)
+            pending |= {key: f"Deadlock: {deadlock.summary}. {pending[key]}" for key in deadlocked}
+        rollouts = controllers.unfinished_rollouts()  # this may add notes
+        unfinished_drains = drains.unfinished()
+        undecided_drains = set(filter(drains.is_undecided, unfinished_drains))  # and so may this
+        scaling = scalers.records()
+        world.release_caches()
+        return RunRecord(
+            store=store,
+            history=world.history,
+            notes=list(world.notes),
+            pending={key: f"{why} {verdicts.get(key, '')}".rstrip() for key, why in pending.items()},
+            autoscaler_verdicts=verdicts,
+            held_back=held_back,
+            stranded=[
+                pod.key
+                for node in sorted(kubelets.down)
+                for pod in store.pods_on(node)
+                if pod.active and not pod.belongs_to_node
+            ],
+            drains=unfinished_drains,
+            undecided_drains=undecided_drains,
+            rollouts=rollouts,
+            deadlock=deadlock,
+            replacements=replacements.records(),
+            replaced=controllers.active_owners() | {job.owner for job in jobs if job.pods and not job.refusal},
+            kept=loop.kept() if loop else {},
+            prices=world.prices | (loop.prices() if loop else {}),
+            jobs=jobs if self._has_table else None,
+            queues=queues.log,
+            scaling=scaling,
+            config=self._config,
+            settled=settled,
+            cut_short=not settled and world.history.end != until,
+        )
 
 
 def _validate_actions(actions: list[Action], validation: Validation) -> None:
@@ -236,12 +271,16 @@ def _advance(
     last_work: Callable[[], float],
     max_churn: int,
     on_progress: Callable[[float], None],
+    stop: Callable[[], bool],
 ) -> bool:
     """Advance the clock, and return whether the run settled. `last_work` gives when the user's last work ends."""
     clock, history = world.clock, world.history
     collector = _GarbageCollector()
     while (time := clock.peek(until)) is not None:
         collector.step()
+        if time > clock.now and stop():
+            history.end = clock.now
+            return False
         limit = last_work() + HORIZON if until is None else until
         if time > limit:
             history.end = limit

@@ -38,6 +38,9 @@ class Controllers:
         world.node_watchers.append(self._node_changed)
         world.object_watchers.append(self._object_changed)
 
+    def of(self, reference: str) -> Controller | None:
+        return self._by_owner.get(reference)
+
     def active_owners(self) -> set[str]:
         """The owners that would still replace a pod."""
         return {owner for owner, each in self._by_owner.items() if not each.deleted and not each.failed}

@@ -25,6 +25,7 @@ class _Drain:
     node: str
     began: float
     left: dict[str, None]  # the pods that are still there
+    grace: int | None  # in place of each pod's own grace period
     refused: dict[str, str] = field(default_factory=dict)  # each pod's last refusal
     is_cancelled: bool = False
 
@@ -48,12 +49,12 @@ class Drains:
         world.object_watchers.append(self._object_changed)
         world.budgets.watchers.append(self._budget_changed)
 
-    def start(self, node: str) -> None:
+    def start(self, node: str, grace: int | None = None) -> None:
         """Drain a node that has been cordoned."""
         self.cancel(node)
         world = self._world
         pods = [pod.key for pod in world.store.assigned_to(node) if not pod.belongs_to_node]
-        drain = self._drains[node] = _Drain(node, world.clock.now, dict.fromkeys(pods))
+        drain = self._drains[node] = _Drain(node, world.clock.now, dict.fromkeys(pods), grace)
         world.record(EventKind.DRAIN_STARTED, node=node)
         if world.store.is_snapshot() and not world.history.start.all(BUDGET):
             world.note("No PodDisruptionBudget is loaded. If the cluster has any, they may slow or block a drain.")
@@ -120,7 +121,7 @@ class Drains:
             drain.refused[pod.key] = why
             return False
         self._leave_queue(pod.key)
-        self._kubelets.delete(pod.key, "drain")
+        self._kubelets.delete(pod.key, "drain", grace=drain.grace)
         return True
 
     def _join_queue(self, drain: _Drain, pod: Pod, budget: str) -> None:

@@ -37,6 +37,15 @@ class Kubelets:
             if pod.node in self.down:
                 self._interrupted.add(pod.key)
 
+    def resume_starts(self) -> None:
+        """Let the pods become Ready that were still starting when an earlier run ended."""
+        world = self._world
+        for pod in world.store.pods.values():
+            is_ours = "uid" not in pod.metadata and "startTime" in pod.status
+            if is_ours and pod.active and not pod.ready and self.is_up(pod.node):
+                due = world.time_of(pod.status["startTime"]) + self._startup.of(pod)
+                self._starting[pod.key] = world.clock.at(due, partial(self._become_ready, pod.key))
+
     def is_up(self, node: str | None) -> bool:
         return node in self._known and node not in self.down
 
@@ -114,11 +123,13 @@ class Kubelets:
         wanted: bool = False,
         plain: bool = False,
         max_grace: float | None = None,
+        grace: int | None = None,
     ) -> None:
         """Request a pod's graceful deletion.
 
         `wanted` means that the pod's owner has no more use for it, so this is no disruption. `plain` means a direct
-        deletion, as by ``kubectl delete``, which does not set DisruptionTarget. `max_grace` caps the grace period.
+        deletion, as by ``kubectl delete``, which does not set DisruptionTarget. `max_grace` caps the grace period,
+        and `grace` replaces the pod's own.
         """
         world, pod = self._world, self._world.store.pods.get(key)
         if pod is None or pod.terminating:
@@ -128,7 +139,7 @@ class Kubelets:
         if plain:
             self._directly_deleted.add(key)
         world.record(event, pod, detail=cause)
-        if not (grace := _grace_period(pod, max_grace)):
+        if not (grace := _grace_period(pod, grace, max_grace)):
             self.remove(key)
             return
         if event == "preempted":
@@ -200,10 +211,10 @@ class Kubelets:
             self.remove(key)
 
 
-def _grace_period(pod: Pod, limit: float | None) -> int:
+def _grace_period(pod: Pod, given: int | None, limit: float | None) -> int:
     if not pod.occupied_node:
         return 0
-    grace: int = pod.spec.manifest.get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
+    grace: int = pod.spec.manifest.get("terminationGracePeriodSeconds", _DEFAULT_GRACE) if given is None else given
     if grace < 0:
         grace = 1  # as the API server reads it
     return grace if limit is None else min(grace, int(limit))
