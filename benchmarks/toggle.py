@@ -22,7 +22,7 @@ def run(options: Options) -> Iterator[str]:
     pending = [manifest("Pod", f"new-{i}", {"labels": app}, spec=pod_spec("1", "1Gi")) for i, app in enumerate(apps)]
     cluster = kp.load(objects, pending)
     del objects
-    opening, explorer = timed(kp.explore, cluster)
+    opening, explorer = timed(kp.explore, cluster, "new-0")
     yield f"opening, with {len(pending)} Pending workloads: {opening:.2f} s"
     for kind, switches in zip(("taint", "toleration"), _within(explorer, Switches), strict=True):
         boxes = _within(switches, Checkbox)

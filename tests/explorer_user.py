@@ -15,9 +15,12 @@ def text_of(markup):
 
 
 class User:
-    def __init__(self, cluster, pod=None, **options):
+    def __init__(self, cluster, pod=None, overview=False, **options):
+        """With no pod, the user goes on to the graph, unless `overview` is set."""
         self.explorer = kp.explore(cluster, pod, **options)
         (self.canvas,) = self.widgets(Canvas)
+        if not pod and not overview:
+            self.press("Graph ▸")
 
     @property
     def cluster(self):
@@ -69,7 +72,7 @@ class User:
 
     def reads(self):
         """All the text round the picture."""
-        sheets = (sheet.markup for sheet in self.widgets(Markup) if sheet is not self.canvas)
+        sheets = (sheet.markup for sheet in self.widgets(Markup) if not sheet.markup.startswith("<svg"))
         return " ".join(text_of(" ".join([*sheets, *(each.value for each in self.widgets(ui.HTML))])).split())
 
     def beside(self, form):

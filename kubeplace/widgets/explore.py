@@ -24,7 +24,8 @@ def explore(
         Left unchanged. A run shows as its timelines, with a slider for the graph at any moment; that widget's
         `time` is the slider's seconds, and its `cluster` the cluster then.
     pod : str, optional
-        The pod or workload to select; the first Pending one when left out.
+        The pod or workload to select; when left out, it opens on an overview of the cluster, which leads into the
+        graph: what is stuck, the worst findings of `review`, and a map of the nodes.
     group_by : str, optional
         ``"pool"`` or a node label. When left out, up to 12 nodes are drawn singly and more are grouped by pool.
     config : path, dict or Profile, optional
@@ -58,4 +59,4 @@ def explore(
     from kubeplace.widgets.explorer import Explorer
 
     store = store_of(cluster)
-    return Explorer(cluster, config, View(pod=pod and find_pod(store, pod).key, group_by=group_by))
+    return Explorer(cluster, config, View(pod=pod and find_pod(store, pod).key, group_by=group_by, overview=not pod))

@@ -30,6 +30,7 @@ from kubeplace.widgets import status
 from kubeplace.widgets.canvas import Canvas, Markup
 from kubeplace.widgets.controls import button
 from kubeplace.widgets.forms import Forms
+from kubeplace.widgets.overview import ClusterView, Lead
 from kubeplace.widgets.panel import Panel
 from kubeplace.widgets.static_picture import WithStaticPicture
 from kubeplace.widgets.status import newly_evicted
@@ -63,6 +64,8 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         self._scene = Scene(self._diagnoser_for(cluster), PodRows.of(store_of(cluster)), _view)
         check_label(self._scene.diagnoser, _view.group_by)
 
+        self._cluster_view = ClusterView(self._config, reviewed=self._reviewed)
+        self._cluster_view.reasons.on_action(partial(self._guarded, _TOP, self._follow))
         self._canvas = Canvas()
         self._canvas.on_action(partial(self._guarded, _TOP, self._navigate))
         self._panel = Panel(
@@ -74,7 +77,8 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         self._status.on_action(self._choose)
         self._below = Markup().add_class("kp-below")
         body = ui.Box([self._canvas, self._panel]).add_class("kp-body")
-        super().__init__([self._toolbar(), self._status, body, self._below])
+        turns, reasons = self._cluster_view.turns, self._cluster_view.reasons
+        super().__init__([self._toolbar(), self._status, turns, body, reasons, self._below])
         self.add_class("kp-explorer")
         self._render()
 
@@ -85,16 +89,20 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
 
     def to_svg(self) -> str:
         """The current picture at its full width, as the text of an SVG file."""
-        return self._scene.svg_at(WIDEST)
+        scene = self._scene
+        return self._cluster_view.svg(scene, WIDEST) if scene.view.overview else scene.svg_at(WIDEST)
 
     def __repr__(self) -> str:
+        if self._scene.view.overview:
+            return self._cluster_view.headline(self._scene)
         if self._scene.diagnosis:
             return sentence(self._scene.diagnosis)
         return self._scene.headline[0] if self._scene.workload else repr(self.cluster)
 
     def _static_bundle(self) -> dict[str, Any]:
         remarks = status.not_checked(self._scene.store), status.edits(self._what_if, in_full=False)
-        markup = static_html(self._scene) + html.block(*remarks)
+        graph = "" if self._scene.view.overview else static_html(self._scene)
+        markup = graph + self._cluster_view.static_html(self._scene) + html.block(*remarks)
         return {"text/html": markup, "image/svg+xml": self.to_svg(), "text/plain": repr(self)}
 
     def _toolbar(self) -> ui.HBox:
@@ -111,7 +119,8 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         self._reset = button("Reset", partial(self._guarded, _TOP, self._reset_all))
         self._show_code = ui.ToggleButton(description="Show code", layout={"width": "auto"})
         self._show_code.observe(lambda _: self._guarded(_TOP, self._render), "value")
-        controls = [search, group, self._find, place, self._undo, self._reset, self._show_code]
+        self._flip = button("Overview", partial(self._guarded, _TOP, self._flip_view))
+        controls = [self._flip, search, group, self._find, place, self._undo, self._reset, self._show_code]
         return ui.HBox(controls, layout={"flex_flow": "row wrap"})
 
     # Events
@@ -132,7 +141,28 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         return True
 
     def _navigate(self, action: str) -> None:
-        self._show(self._scene.after(action), keep_messages=action.startswith("width "))
+        if self._scene.view.overview and not action.startswith("width "):
+            self._follow(action)
+        else:
+            self._show(self._scene.after(action), keep_messages=action.startswith("width "))
+
+    def _follow(self, action: str) -> None:
+        """Go where a click on the overview or on a map leads."""
+        self._go(self._cluster_view.lead(self._scene, action))
+        if not self._scene.view.overview and not action.startswith(("search ", "find ")):
+            self._cluster_view.reveal(action if action.startswith("node ") else f"pod {self._scene.view.pod}")
+
+    def _go(self, lead: Lead) -> None:
+        self._show(replace(lead.view, width=self._scene.view.width))
+        if lead.message:
+            choices = {action: partial(self._go, other) for action, other in lead.others.items()}
+            self._messages = _Messages({_TOP: lead.message}, choices)
+
+    def _flip_view(self) -> None:
+        self._show(replace(self._scene.view, overview=not self._scene.view.overview))
+
+    def _reviewed(self) -> None:
+        self._guarded(_TOP, self._update_static)
 
     def _group_by(self, label: str | None) -> None:
         self._show(replace(self._scene.view, group_by=label, path=(), focus=None))
@@ -229,16 +259,20 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
     def _render(self) -> None:
         scene, what_if = self._scene, self._what_if
         edits = status.edits(what_if, in_full=self._show_code.value)
-        details = detail_html(scene.diagnosis, scene.rows_in_focus(), _TO_SEE_MORE) if scene.diagnosis else ""
-        self._canvas.svg = scene.svg
-        self._panel.show(scene, what_if.stores, self._messages.markup)
+        is_graph = not scene.view.overview
+        diagnosis = scene.diagnosis if is_graph else None
+        details = detail_html(diagnosis, scene.rows_in_focus(), _TO_SEE_MORE) if diagnosis else ""
+        self._canvas.svg = self._cluster_view.show(scene, what_if.cluster)
+        self._flip.description, self._panel.layout.display = ("◂ Overview", None) if is_graph else ("Graph ▸", "none")
+        if is_graph:
+            self._panel.show(scene, what_if.stores, self._messages.markup)
         # Show code puts its output right under the button, where it cannot be scrolled out of sight.
         above, below = (edits, "") if self._show_code.value else ("", edits)
         self._status.markup = html.block(status.not_checked(scene.store), self._messages.markup.get(_TOP, ""), above)
         self._below.markup = html.block(below, details, status.cluster_notes(scene.store))
         self._undo.disabled = not self._undo_stack
         self._reset.disabled = not what_if.revisions
-        self._find.disabled = not (scene.pod and scene.pod.waiting)
+        self._find.disabled = not (is_graph and scene.pod and scene.pod.waiting)
 
 
 def _error_message(error: BaseException) -> str:

@@ -14,9 +14,18 @@ from kubeplace.questions.graph.detail import (
 )
 from kubeplace.questions.graph.diagnoser import Diagnoser
 from kubeplace.questions.graph.graph import check_label, graph
-from kubeplace.questions.graph.grouping import grouping_labels, row_id
-from kubeplace.questions.graph.layout import WIDEST
-from kubeplace.questions.graph.scene import PodRows, Scene, View, scene_of, scene_of_pod, static_html
+from kubeplace.questions.graph.grouping import (
+    MAX_GROUPS,
+    POOL,
+    NodeSet,
+    by_value,
+    column_of,
+    grouping_labels,
+    partition,
+    row_id,
+)
+from kubeplace.questions.graph.layout import WIDEST, Layout
+from kubeplace.questions.graph.scene import STATIC_WIDTHS, PodRows, Scene, View, scene_of, scene_of_pod, static_html
 from kubeplace.questions.graph.style import (
     ALARM,
     LINK,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kubeplace.core import workloads
-from kubeplace.core.model import POOL_LABELS, ZONE, Pod, Store, short_names
+from kubeplace.core.model import POOL_LABELS, ZONE, Pod, Store, short_names, weak_cache
 from kubeplace.core.scheduler import Column, Ints, NodeTable
 from kubeplace.core.workloads import MAIN
 
@@ -94,12 +94,20 @@ def partition(table: NodeTable, rows: Ints, by: str | None, limit: int = MAX_GRO
     """
     keys = ([by] if by else []) + (list(_FALLBACKS) if len(rows) > limit else [])
     for key in keys:
-        column = Column.of(node.pool for node in table.nodes) if key == POOL else table.label(key)
-        if len(groups := _by_value(column, rows, key, limit)) > 1:
+        if len(groups := by_value(column_of(table, key), rows, key, limit)) > 1:
             return groups
     if len(rows) <= limit:
         return [NodeSet.single(table, row) for row in rows.tolist()]
     return _by_name(table, rows, limit)
+
+
+def column_of(table: NodeTable, key: str) -> Column[str]:
+    return _pools_in(table) if key == POOL else table.label(key)
+
+
+@weak_cache
+def _pools_in(table: NodeTable) -> Column[str]:
+    return Column.of(node.pool for node in table.nodes)
 
 
 def _by_name(table: NodeTable, rows: Ints, limit: int) -> list[NodeSet]:
@@ -113,7 +121,8 @@ def _by_name(table: NodeTable, rows: Ints, limit: int) -> list[NodeSet]:
     ]
 
 
-def _by_value(column: Column[str], rows: Ints, key: str, limit: int) -> list[NodeSet]:
+def by_value(column: Column[str], rows: Ints, key: str, limit: int = MAX_GROUPS) -> list[NodeSet]:
+    """A group for each value. If there are too many, the smallest are put together."""
     names, codes = [*column.codes, f"no {key.rpartition('/')[2]}"], column.index[rows]
     sizes = np.bincount(codes, minlength=len(names))
     largest = [code for code in np.argsort(-sizes, kind="stable").tolist() if sizes[code]]

@@ -25,7 +25,7 @@ from kubeplace.questions.graph.style import BOUND, NODE_DOWN
 
 _PAGE, _COMPACT_PAGE = 10, 7
 _MAX_PODS, _MAX_EDGES = 24, 60
-_STATIC_WIDTHS = (WIDEST, 640, 480, 340)
+STATIC_WIDTHS = (WIDEST, 640, 480, 340)
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class View:
     width: int = WIDEST
     rows: int | None = None  # rows per page; with None it depends on the width, and a small cluster is drawn whole
     short: bool = False  # whether to save height by leaving out the nodes' bars
+    overview: bool = False  # whether the explorer shows the whole cluster in place of the graph
 
 
 class Scene:
@@ -323,5 +324,5 @@ def scene_of_pod(diagnosis: Diagnosis) -> Scene:
 
 def static_html(scene: Scene) -> str:
     """HTML that shows the scene with no kernel and no script, laid out for the width that it gets."""
-    by_width = {width: scene.svg_at(width) for width in _STATIC_WIDTHS}
+    by_width = {width: scene.svg_at(width) for width in STATIC_WIDTHS}
     return html.pictures(by_width, "; ".join(filter(None, scene.headline)))

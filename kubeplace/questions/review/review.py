@@ -1,7 +1,7 @@
 """The `review` function and its result."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, Literal
@@ -249,9 +249,13 @@ def picture_of(result: Review) -> Picture:
     return Picture(title, result._scope, kinds, findings, worst, len(trials.services), len(result.unchecked))
 
 
-def steps_of(result: Review) -> Iterator[float]:
-    """Make the remaining trials one at a time, and yield the share that is done. It can be stopped and resumed."""
+def steps_of(result: Review, pause: Callable[[], None] = lambda: None) -> Iterator[float]:
+    """Make the remaining trials one at a time, and yield the share that is done. It can be stopped and resumed.
+
+    `pause` is called often during a trial, and may raise to stop it.
+    """
     trials = result._trials
+    trials.on_progress = lambda now: pause()
     for done, event in enumerate(trials.events, 1):
         with gc_paused():
             trials.attempt(event)

@@ -1,7 +1,7 @@
 """Tries events on one cluster. The set-up is shared, and each trial is made once, when it is first asked for."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -42,6 +42,7 @@ class Trials:
     losses: Losses = field(default_factory=dict)  # of the events tried so far
     stalled: list[Blocker] = field(default_factory=list)
     unchecked: dict[Note, None] = field(default_factory=dict)
+    on_progress: Callable[[float], None] = lambda now: None  # called often during each run
 
     @classmethod
     def at_rest(cls, store: Store, settings: Settings) -> "Trials":
@@ -56,7 +57,7 @@ class Trials:
         start = self._start if store is None else store.as_if_loaded()
         with gc_paused():
             steps, delays = read_actions(list(actions)), Startup(startup, self.store)
-            return Run(play(start.copy(), steps, until, None, autoscaler, config, seed, delays))
+            return Run(play(start.copy(), steps, until, None, autoscaler, config, seed, delays, (), self.on_progress))
 
     def run(self, event: Disruption) -> Run:
         return self.simulate(event.actions(self.events[event]), event.until)

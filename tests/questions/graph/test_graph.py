@@ -92,13 +92,13 @@ def test_hostile_names_stay_text(tmp_path):
     "objects", [[node("n")], [pod("p")], [{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}}, pod("p")]]
 )
 def test_a_cluster_with_next_to_nothing_is_still_drawn(objects):
-    assert "fits" not in drawn_reasons(kp.explore(kp.load(objects)).to_svg())
+    assert "fits" not in drawn_reasons(User(kp.load(objects)).explorer.to_svg())
 
 
 @pytest.mark.parametrize("room", ["4", "1e999"])
 def test_an_absurd_amount_is_drawn_and_never_fits(room):
     cluster = kp.load(node("n", cpu=room, memory=room), pod("p", cpu="2e999", memory="2e999"))
-    assert drawn_reasons(kp.explore(cluster).to_svg()) == {"resources": 1}
+    assert drawn_reasons(User(cluster).explorer.to_svg()) == {"resources": 1}
     assert "resources" in kp.explain(cluster, "p")._repr_html_()
 
 

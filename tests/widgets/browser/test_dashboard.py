@@ -9,6 +9,7 @@ DASHBOARD = ROOT / "notebooks/dashboard.ipynb"
 def test_the_dashboard_answers_clicks(voila):
     with voila(DASHBOARD) as page:
         explorer = page.locator(".kp-explorer")
+        explorer.get_by_role("button", name="Graph ▸").click()
         explorer.locator("[data-act='pod ml/train']").click()
         expect(explorer.locator(".kp-title")).to_have_text("ml/train: 0 of 22 nodes fit")
         explorer.get_by_label("gpu=true:NoSchedule", exact=True).last.click()

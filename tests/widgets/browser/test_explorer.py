@@ -8,7 +8,7 @@ from measures import scrolls_sideways, smallest_text, spilling_text
 from playwright.sync_api import expect
 
 GPU_TAINT = "gpu=true:NoSchedule"
-OPEN = "import kubeplace as kp\nexplorer = kp.explore(kp.example('dedicated-gpu'))\nexplorer"
+OPEN = "import kubeplace as kp\nexplorer = kp.explore(kp.example('dedicated-gpu'), 'train')\nexplorer"
 OPEN_DUMP = f"import kubeplace as kp\nkp.explore(kp.load({str(CASES / 'inputs/dump.json.gz')!r}))"
 
 
@@ -28,7 +28,11 @@ def tab_to(page, control):
 
 
 def test_a_click_on_the_toggle_turns_a_taint_edge_into_a_fit(lab):
-    page = lab(OPEN, "kp.explore(kp.example('dedicated-gpu'))", "print(kp.explain(explorer.cluster, 'train').feasible)")
+    page = lab(
+        OPEN,
+        "kp.explore(kp.example('dedicated-gpu'), 'train')",
+        "print(kp.explain(explorer.cluster, 'train').feasible)",
+    )
     first, second = (page.locator(".kp-explorer").nth(i) for i in range(2))
     expect(edges(first, "taint")).to_be_visible()
     expect(edges(first, "fits")).to_have_count(0)
@@ -53,7 +57,8 @@ def test_a_click_on_the_toggle_turns_a_taint_edge_into_a_fit(lab):
 def test_text_stays_readable_down_to_a_narrow_pane(lab):
     page = lab(OPEN_DUMP)
     explorer, canvas, panel = (page.locator(f".kp-{part}") for part in ("explorer", "canvas", "panel"))
-    expect(canvas.locator("svg")).to_be_visible()
+    explorer.get_by_role("button", name="Graph ▸").click()
+    expect(panel).to_be_visible()
     for fold in panel.locator("summary").all():
         fold.click()
     explorer.get_by_role("button", name="Find fixes").click()
@@ -77,7 +82,7 @@ def test_text_stays_readable_down_to_a_narrow_pane(lab):
 
 
 def test_a_full_edit_by_keyboard(lab):
-    page = lab("import kubeplace as kp\nkp.explore(kp.example())")
+    page = lab("import kubeplace as kp\nkp.explore(kp.example(), 'data/kafka')")
     explorer, keys = page.locator(".kp-explorer"), page.keyboard
     title, cells = page.locator(".kp-title"), page.locator(".jp-Notebook .jp-Cell")
     expect(explorer).to_have_attribute("data-tended", "true")

@@ -1,0 +1,33 @@
+// Asks the kernel for the review's next turn, for as long as this is on a page. So the review never runs unwatched.
+function render({ model, el }) {
+  const bar = Object.assign(document.createElement("progress"), { max: 1, ariaLabel: "Reviewing the cluster" });
+  el.classList.add("kp-reviewing");
+  el.append(bar);
+
+  function update() {
+    const turn = model.get("turn");
+    bar.value = model.get("share");
+    bar.hidden = !turn;
+    if (turn) model.send({ turn });
+  }
+
+  // A click far down the map changes a picture that starts above it, so bring what it selected into sight.
+  function reveal({ act }) {
+    setTimeout(() => {
+      const controls = [...(el.closest(".kp-explorer")?.querySelectorAll(".kp-body [data-act]") ?? [])];
+      const target = controls.find((control) => control.dataset.act === act) ?? controls[0];
+      target?.focus({ preventScroll: true });
+      target?.scrollIntoView({ block: "nearest" });
+    }, 50);
+  }
+
+  model.on("change:turn", update);
+  model.on("msg:custom", reveal);
+  update();
+  return () => {
+    model.off("change:turn", update);
+    model.off("msg:custom", reveal);
+  };
+}
+
+export default { render };
