@@ -61,7 +61,7 @@ def cluster_notes(store: Store) -> str:
     if not (notes := as_text([*unchecked_in_cluster(store), *store.notes])):
         return ""
     title = f"{counted(len(notes), 'note')} on the cluster"
-    return html.folded(title, html.notes(notes, limit=50, where=".cluster.notes"))
+    return html.folded(title, html.notes(notes, limit=50, where=""))
 
 
 def not_checked(store: Store) -> str:
@@ -137,7 +137,7 @@ def edits(what_if: WhatIf, in_full: bool) -> str:
     calls = (line.removeprefix("cluster = ").removeprefix("cluster.") for line in what_if.python().splitlines())
     short = (call if len(call) < _LONGEST_LINE else f"{call[:_LONGEST_LINE]}… (see Show code)" for call in calls)
     known = set(what_if.base.notes)
-    new_notes = html.notes([note for note in what_if.cluster.notes if note not in known], where=".cluster.notes")
+    new_notes = html.notes([note for note in what_if.cluster.notes if note not in known], where="")
     return tag("div", "Edits: ", " · ".join(tag("code", escape(call)) for call in short), new_notes, cls="kp-muted")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubeplace.core.cluster import frame
+from kubeplace.core.display.html import width_of
 from kubeplace.core.model import short_names
 
 if TYPE_CHECKING:
@@ -33,7 +34,9 @@ STANDALONE_SVG_STYLE = (
 )
 
 
+CHART_WIDTH = 780  # what a cell has room for in a window of 1,300 px with JupyterLab's sidebar open
 _LONGEST_LABEL = 34
+_NARROWEST_PANEL, _PANEL_GAP = 100, 20
 
 
 class Bar(NamedTuple):
@@ -77,6 +80,7 @@ def bar_chart(
     names = dict.fromkeys(("panel", "label", "short", "part"), "str")
     data = frame(rows, **names, order="int64", value="float64", text="str", end="float64", tick="float64")
     axis = alt.Axis(ticks=False, labelPadding=6, labelLimit=0)
+    columns, width = _fit_panels(bars, short.values(), columns, width)
     base = alt.Chart(width=width, height=alt.Step(22)).encode(
         y=alt.Y("short:N", title=None, sort=list(short.values()), axis=axis)
     )
@@ -99,3 +103,13 @@ def bar_chart(
     chart = alt.layer(*layers, data=data).facet(panels, columns=columns, title=heading)
     framed: alt.FacetChart = chart.resolve_scale(x="independent").configure_view(stroke=None)
     return offline(framed)
+
+
+def _fit_panels(bars: Sequence[Bar], labels: Iterable[str], columns: int, width: int) -> tuple[int, int]:
+    """The number of columns and the width of a panel, both lowered as far as `CHART_WIDTH` needs."""
+    room = CHART_WIDTH - max((width_of(label, 10) for label in labels), default=0)
+    beside = max((width_of(bar.text, 11) for bar in bars), default=0) + _PANEL_GAP
+    columns = min(columns, len({bar.panel for bar in bars}))
+    if columns * (_NARROWEST_PANEL + beside) > room:
+        columns = min(columns, 2 if 2 * (_NARROWEST_PANEL + beside) <= room else 1)
+    return max(columns, 1), round(min(width, max(room / max(columns, 1) - beside, _NARROWEST_PANEL)))

@@ -71,7 +71,7 @@ class Document(NamedTuple):
         answer, *others = self.headlines
         parts = [f"### kubeplace: {as_markdown(answer)}", *map(as_markdown, others)]
         for section in self._non_empty():
-            parts.append(f"**{as_markdown(section.title)}**")
+            parts.append(f"**{as_markdown(section.heading)}**")
             if section.table is not None:
                 parts.append("\n".join(_markdown_rows(section.table)))
             else:

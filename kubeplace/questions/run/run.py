@@ -4,12 +4,12 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from kubeplace.addons.kueue import RunQueues, usage_chart
 from kubeplace.core.cluster import HPA, Cluster, autoscaler_kinds, frame, unchecked_in_cluster
-from kubeplace.core.display import Document, Result
+from kubeplace.core.display import Document, Result, charts
 from kubeplace.core.model import Note, NoteKind, Ref, as_text, duration, format_duration
 from kubeplace.core.simulation import Event, EventKind, ReplayedJob, RunRecord, Time
 from kubeplace.errors import InputError, suggestion
@@ -19,7 +19,7 @@ from kubeplace.questions.run.timelines import layout
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 from kubeplace.questions.run.timelines.figure import Figure
 from kubeplace.questions.run.timelines.panels import CHARTS
-from kubeplace.questions.run.timelines.svg import SvgRenderer
+from kubeplace.questions.run.timelines.svg import SvgRenderer, for_any_width
 
 if TYPE_CHECKING:
     import altair as alt
@@ -260,7 +260,7 @@ class Run(Result):
         """
         from kubeplace.questions.run.timelines import chart
 
-        figure = self._figure(which)
+        figure = self._figure(which, charts.CHART_WIDTH)
         return chart.single(figure) if which else chart.stacked(figure)
 
     def queue_chart(self, resource: str | None = None) -> "alt.VConcatChart":
@@ -300,7 +300,7 @@ class Run(Result):
         return SvgRenderer(self._figure(which)).svg()
 
     def _document(self) -> Document:
-        return report_of(self)._replace(picture=lambda: SvgRenderer(self._figure(None)).html())
+        return report_of(self)._replace(picture=lambda: for_any_width(partial(self._figure, None)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_outcome": self._record}
@@ -325,11 +325,11 @@ class Run(Result):
     def _usage(self) -> list[run_summary.Usage]:
         return run_summary.usage(self._record)
 
-    def _figure(self, which: str | None) -> Figure:
+    def _figure(self, which: str | None, width: float = layout.WIDTH) -> Figure:
         if which is not None and which not in tuple(CHARTS):
             hint = suggestion(str(which), CHARTS, "Use " + ", ".join(CHARTS))
             raise InputError(f"There is no chart {which!r}.{hint}")
-        return layout.figure(self._analysis, which)
+        return layout.figure(self._analysis, which, width)
 
     def _why_unfinished(self, job: ReplayedJob) -> str | None:
         """Why the job did not finish, or None if it did."""

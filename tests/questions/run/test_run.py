@@ -235,3 +235,10 @@ def test_a_scenario_of_version_1_opens_for_ever(capsys):
     assert answer["problems"] == ["Deployment/default/web: no pod served for 20s."]
     assert sum(event["event"] == "action" for event in answer["events"]) == 15
     assert (answer["summary"]["jobs_finished"], answer["summary"]["nodes_added"], answer["unchecked"]) == (1, 2, [])
+
+
+def test_a_gang_that_loses_a_pod_as_it_ends_restarts_as_a_whole():
+    jobs = [{"name": "pair", "cpu": 3, "memory": "1Gi", "submit": 0, "duration": 60, "replicas": 2, "gang": True}]
+    for name in "abc":
+        run = kp.simulate(kp.load(*map(node, "abc")), kp.at(10).delete_node(name), jobs=jobs)
+        assert run.jobs["end"].notna().all() and (run.events["event"] == "completed").sum() == 2

@@ -52,3 +52,22 @@ def test_a_report_opens_offline_and_on_a_phone(page, tmp_path):
         size, words = smallest_text(page.locator("body"))
         assert size >= 11, words
         assert not scrolls_sideways(page.locator("html")) and spilling_text(page.locator("body")) == []
+
+
+def test_a_run_and_the_charts_fit_their_cells(lab):
+    page = lab(
+        "import kubeplace as kp\nrun = kp.simulate(kp.example(), kp.at(60).fail('general-2'))\nrun",
+        "run.chart()",
+        "kp.compare({'the cluster as it is on a Monday': kp.example(), 'without general-2': run}).chart()",
+    )
+    page.command("application:toggle-left-area")
+    page.set_viewport_size({"width": 1300, "height": 2000})
+    expect(page.locator("svg.marks")).to_have_count(2)
+    outputs = page.locator(".jp-OutputArea-output")
+    expect(outputs.first.locator("img:visible")).to_have_js_property("naturalWidth", 900)
+    assert not any(map(scrolls_sideways, outputs.all()))
+
+    page.command("application:toggle-left-area")
+    page.set_viewport_size({"width": 640, "height": 2000})
+    expect(outputs.first.locator("img:visible")).to_have_js_property("naturalWidth", 420)
+    assert not scrolls_sideways(outputs.first)

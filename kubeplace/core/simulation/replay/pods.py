@@ -65,6 +65,8 @@ class PodReplay:
 
     def _finish(self, key: str) -> None:
         store, job = self._world.store, self._job_of[key]
+        if job.row.gang and job in self._disrupted:  # it lost a pod in this instant, and restarts as a whole
+            return
         keys = [pod.key for pod in job.pods] if job.row.gang else [key]
         members = [store.pods[each] for each in keys if each in store.pods]
         if down := next((pod.node for pod in members if not self._kubelets.is_up(pod.node)), None):

@@ -1,16 +1,17 @@
 """Renders a figure as SVG, and as HTML that adds tooltips. Neither needs a script."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from html import escape
 from itertools import pairwise
 
 from kubeplace.core.display import charts, html
 from kubeplace.questions.run.timelines.figure import FONT, TEXT_SIZE, TITLE_SIZE, Area, Band, Figure, Rule, Text
-from kubeplace.questions.run.timelines.layout import RIGHT_MARGIN
+from kubeplace.questions.run.timelines.layout import RIGHT_MARGIN, WIDTH
 from kubeplace.questions.run.timelines.text_width import width_of
 
 _TITLE_LINE, _LEGEND_LINE, _SWATCH, _AXIS = 21, 18, 11, 24
 _SMALLEST_TEXT = 11
+_NARROW_WIDTHS = (640, 420)
 
 # An untrusted notebook drops this style sheet and shows the browser's own tooltips instead. In a trusted one, the empty
 # title of the inner element suppresses the browser's.
@@ -25,6 +26,18 @@ _TOOLTIP_STYLE = (
     ".kp-tip.kp-right:hover::after{left:auto;right:0}"
     ".kp-tip.kp-low:hover::after{top:auto;bottom:calc(100% + 4px)}"
 )
+
+
+def for_any_width(figure_at: Callable[[float], Figure]) -> str:
+    """The picture as HTML. Where its text would get too small, a narrower layout without tooltips takes its place."""
+    wide = SvgRenderer(figure_at(WIDTH))
+    narrow = {width: SvgRenderer(figure_at(width)).svg() for width in _NARROW_WIDTHS}
+    rules = (
+        f".kp-widths{{container-type:inline-size}}@container (width<{WIDTH * _SMALLEST_TEXT / TEXT_SIZE:.0f}px)"
+        "{.kp-widths>.kp-timeline{display:none}.kp-widths>.kp-narrow{display:block!important}}"
+    )
+    hidden = html.tag("div", html.pictures(narrow, " ".join(wide.figure.title)), cls="kp-narrow", style="display:none")
+    return html.tag("style", rules) + html.tag("div", wide.html(), hidden, cls="kp-widths")
 
 
 class SvgRenderer:
