@@ -16,6 +16,8 @@ from kubeplace.questions.cost import cost
 from kubeplace.questions.diff import Diff, diff
 from kubeplace.questions.fixes import Fix
 from kubeplace.questions.graph import graph
+from kubeplace.questions.kubectl import Transcript, kubectl
+from kubeplace.questions.kubectl import load_ipython_extension as load_ipython_extension
 from kubeplace.questions.pending import Explanation, Placement, audit, explain, pending, schedulable_nodes, schedule
 from kubeplace.questions.report import report
 from kubeplace.questions.review import Finding, Review, review
@@ -45,6 +47,7 @@ __all__ = [
     "Profile",
     "Review",
     "Run",
+    "Transcript",
     "at",
     "audit",
     "capacity",
@@ -59,6 +62,7 @@ __all__ = [
     "from_frames",
     "from_kubeconfig",
     "graph",
+    "kubectl",
     "load",
     "pending",
     "queue_quotas",

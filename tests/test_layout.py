@@ -20,7 +20,10 @@ PACKAGES = [
     *(f"addons.operators.{name}" for name in ("spark", "ray", "jobset", "kubeflow", "lws", "argo", "dask", "trainer")),
     *(f"addons.{name}" for name in ("keda", "kueue", "karpenter", "cluster_autoscaler")),
     *(f"questions.{name}" for name in ("diagnosis", "fixes", "graph", "pending", "run", "review")),
-    *(f"questions.{name}" for name in ("report", "check", "compare", "diff", "capacity", "cost", "rightsize")),
+    *(
+        f"questions.{name}"
+        for name in ("report", "check", "compare", "diff", "capacity", "cost", "rightsize", "kubectl")
+    ),
     *("example_clusters", "widgets", "cli"),
 ]
 # They need pandas or Altair, so no __init__ has them.

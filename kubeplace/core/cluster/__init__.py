@@ -72,7 +72,7 @@ from kubeplace.core.cluster.names import (
     written_spec,
 )
 from kubeplace.core.cluster.new_nodes import Daemon, NewNode, NewNodes, copied_to, daemon_from_pods, objects_on
-from kubeplace.core.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints
+from kubeplace.core.cluster.node_edits import Cordon, Resize, SetLabels, SetTaints, covers, label_changes
 from kubeplace.core.cluster.node_templates import (
     STARTUP_PREFIXES,
     ZoneLabels,
@@ -84,7 +84,7 @@ from kubeplace.core.cluster.node_templates import (
     shared_labels,
     with_price,
 )
-from kubeplace.core.cluster.patches import delete_commands, fresh_copy, needs_recreating
+from kubeplace.core.cluster.patches import MERGE_KEYS, delete_commands, fresh_copy, needs_recreating, strategic_patch
 from kubeplace.core.cluster.pod_edits import SetNodeSelector, SetRequests, SpecEdit, Tolerate, Untolerate
 from kubeplace.core.cluster.tables import AMOUNT_TYPES, amount_cells, frame, node_table, pool_table
 from kubeplace.core.cluster.type_files import Tables, read_instance_types

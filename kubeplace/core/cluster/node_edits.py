@@ -20,30 +20,30 @@ class SetTaints(Edit):
     overwrite: bool = False
 
     def apply(self, store: Store) -> None:
-        nodes, (added, removed) = find_nodes(store, self.target), self._parse()
+        nodes, (added, removed) = find_nodes(store, self.target), self.parsed()
         present = dict.fromkeys(taint for node in nodes for taint in node.taints)
         for gone in removed:
-            if not any(_covers(gone, taint) for taint in present):
+            if not any(covers(gone, taint) for taint in present):
                 has = f"It has {', '.join(map(str, present))}." if present else "It has none."
                 raise InputError(f"{self.target} has no taint {gone._replace(value='')}. {has}")
         changed = []
         for node in nodes:
-            clashes = [taint for taint in node.taints if any(_covers(new, taint) for new in added)]
+            clashes = [taint for taint in node.taints if any(covers(new, taint) for new in added)]
             if clashes and not self.overwrite:
                 raise InputError(f"{node.name} already has the taint {clashes[0]}. Pass overwrite=True to replace it.")
-            kept = [taint for taint in node.taints if not any(_covers(other, taint) for other in added + removed)]
+            kept = [taint for taint in node.taints if not any(covers(other, taint) for other in added + removed)]
             if tuple(added + kept) != node.taints:
                 changed.append(node.with_taints(added + kept))
         controllers.put_nodes(store, changed)
 
-    def _parse(self) -> tuple[list[Taint], list[Taint]]:
+    def parsed(self) -> tuple[list[Taint], list[Taint]]:
         _check_specs(self.specs, "'gpu=true:NoSchedule' or 'gpu-'")
         added = [Taint.parse(spec) for spec in self.specs if not spec.endswith("-")]
         removed = [Taint.parse(spec[:-1]) for spec in self.specs if spec.endswith("-")]
         for i, taint in enumerate(added):
             if not taint.effect:
                 raise InputError(f"The taint {taint} needs an effect, as in {taint}:NoSchedule.")
-            if any(_covers(other, taint) for other in added[:i] + removed):
+            if any(covers(other, taint) for other in added[:i] + removed):
                 raise InputError(f"The taint {taint.key} is named twice in one edit.")
         for taint in removed:
             if taint.value and not taint.effect:
@@ -155,7 +155,7 @@ def label_changes(specs: tuple[str, ...]) -> tuple[dict[str, str], set[str]]:
     return added, removed
 
 
-def _covers(spec: Taint, taint: Taint) -> bool:
+def covers(spec: Taint, taint: Taint) -> bool:
     """kubectl matches taints by key and effect, never by value."""
     return spec.key == taint.key and spec.effect in ("", taint.effect)
 

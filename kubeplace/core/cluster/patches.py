@@ -9,7 +9,7 @@ from kubeplace.core.cluster.edits import custom_patch_command, kubectl, kubectl_
 from kubeplace.core.model import JOB_UID_LABELS, Obj, Pod, Ref, Store, dig, replaced
 from kubeplace.core.workloads import CustomResource, parent_of
 
-_MERGE_KEYS = {
+MERGE_KEYS = {
     "containers": "name",
     "initContainers": "name",
     "volumes": "name",
@@ -44,7 +44,7 @@ def workload_commands(store: Store, workload: Obj) -> str:
 
 def patch_commands(store: Store, reference: str, old: Obj, new: Obj, in_place: bool) -> str:
     """The commands that change the pod spec of a pod or a built-in workload from `old` to `new`."""
-    spec = {name: value for name, value in _patch(old, new).items() if name not in _SET_BY_ADMISSION}
+    spec = {name: value for name, value in strategic_patch(old, new).items() if name not in _SET_BY_ADMISSION}
     patch: Obj = {"spec": spec} if Ref.of(reference).kind == "Pod" else {"spec": {"template": {"spec": spec}}}
     workload = store.find(reference) or {"metadata": {}}
     if Ref.of(reference).kind == "CronJob":
@@ -90,16 +90,16 @@ def _keeps_old_pods(reference: str, workload: Obj) -> bool:
     return on_delete or workloads.kind_of(reference).keeps_old_pods
 
 
-def _patch(old: Obj, new: Obj) -> Obj:
+def strategic_patch(old: Obj, new: Obj) -> Obj:
     """A strategic merge patch. It finds containers by name, and leaves alone the fields dropped at load."""
     patch: Obj = {name: None for name in old if name not in new}
     for name, value in new.items():
         if value == old.get(name):
             continue
         if isinstance(value, dict):
-            value = _patch(old.get(name, {}), value)
-        elif name in _MERGE_KEYS:
-            value = _merged(old.get(name, []), value, _MERGE_KEYS[name])
+            value = strategic_patch(old.get(name, {}), value)
+        elif name in MERGE_KEYS:
+            value = _merged(old.get(name, []), value, MERGE_KEYS[name])
         patch[name] = value
     return patch
 
@@ -109,4 +109,6 @@ def _merged(old: list[Obj], new: list[Obj], key: str) -> list[Obj]:
     if len(before) < len(old):
         return [*new, {"$patch": "replace"}]
     gone = [{key: name, "$patch": "delete"} for name in before if name not in after]
-    return gone + [{key: name} | _patch(before.get(name, {}), e) for name, e in after.items() if e != before.get(name)]
+    return gone + [
+        {key: name} | strategic_patch(before.get(name, {}), e) for name, e in after.items() if e != before.get(name)
+    ]

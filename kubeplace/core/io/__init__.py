@@ -17,7 +17,14 @@ from kubeplace.core.io.ec2 import (
 from kubeplace.core.io.files import decode, yaml
 from kubeplace.core.io.files.decode import Source, is_file, named_stream, objects
 from kubeplace.core.io.files.missing_lists import not_loaded, only_some_namespaces
-from kubeplace.core.io.files.save import as_json, holds_other_than_html, refuse_overwriting, save, write_atomically
+from kubeplace.core.io.files.save import (
+    as_json,
+    as_yaml,
+    holds_other_than_html,
+    refuse_overwriting,
+    save,
+    write_atomically,
+)
 from kubeplace.core.io.kubeconfig import kubeconfig_names
 from kubeplace.core.io.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_NODES, MAX_OBJECT_BYTES, MAX_PODS, TOO_DEEP
 from kubeplace.core.io.live import Client, Unlisted, connect

@@ -33,6 +33,8 @@ from kubeplace.core.scheduler.profile import profile_for, profiles_of
 from kubeplace.core.scheduler.unchecked import blocking_notes, denials, unchecked_for
 from kubeplace.errors import InputError
 
+NOT_TRIED = "The run ended before the scheduler tried it."
+
 
 class NoFit(NamedTuple):
     message: str  # of the FailedScheduling event
@@ -146,7 +148,7 @@ class Scheduler:
         if (gang := gang or gang_of(self, pod)) and (why := why_gang_waits(self, gang)):
             return why
         if self.framework_for(pod).feasible(pod).rows.size:
-            return "The run ended before the scheduler tried it."
+            return NOT_TRIED
         return self.no_fit(pod).message
 
     def over_quota(self, namespace: str) -> dict[str, str]:

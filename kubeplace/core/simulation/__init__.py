@@ -11,6 +11,10 @@ part watches the world for changes and sets alarms, so nothing polls.
 - `replay/`: jobs from a table, submitted at their times.
 """
 
+from kubeplace.core.simulation.actions.apply import ApplyAction, merge_patched
+from kubeplace.core.simulation.actions.base import Action
+from kubeplace.core.simulation.actions.on_nodes import CordonAction, TaintAction, UncordonAction
+from kubeplace.core.simulation.actions.on_objects import ROLLED_KINDS, DeleteAction, RestartAction, ScaleAction
 from kubeplace.core.simulation.actions.reading import Actions, Time, read_actions, within
 from kubeplace.core.simulation.actions.writing import at
 from kubeplace.core.simulation.autoscaler import NodeAutoscaler
@@ -21,9 +25,10 @@ from kubeplace.core.simulation.controllers.deployment import DeploymentControlle
 from kubeplace.core.simulation.controllers.job import FAIL_JOB, IGNORE, KILLED, action_for
 from kubeplace.core.simulation.controllers.manager import CONTROLLERS, Controllers
 from kubeplace.core.simulation.controllers.operator import Operator
+from kubeplace.core.simulation.controllers.replica_set import ReplicaSetController
 from kubeplace.core.simulation.deadlock import deadlock_of
 from kubeplace.core.simulation.disruption import DisruptionBudgets
-from kubeplace.core.simulation.engine import QueueController, RunRecord, play
+from kubeplace.core.simulation.engine import QueueController, RunRecord, Simulation, play
 from kubeplace.core.simulation.history import Change, Event, EventKind, History
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 from kubeplace.core.simulation.nodes.node_lifecycle import as_unreachable, noticed_at

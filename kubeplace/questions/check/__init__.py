@@ -5,4 +5,5 @@ simulates the rollouts and collects the findings. Each other module looks for on
 """
 
 from kubeplace.questions.check.check import Check, check
+from kubeplace.questions.check.immutable_fields import immutable_field_added, why_update_is_refused
 from kubeplace.questions.check.regressions import newly_stuck, newly_unchecked

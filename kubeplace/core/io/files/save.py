@@ -35,7 +35,7 @@ _Dumper.add_representer(str, _text)
 
 def save(manifests: list[Obj], path: Path) -> None:
     """Write a List, as JSON or YAML by the file's name, and compressed if that ends in ``.gz`` or similar."""
-    parts = as_json(manifests) if without_compression(path.name).endswith(".json") else _as_yaml(manifests)
+    parts = as_json(manifests) if without_compression(path.name).endswith(".json") else _as_yaml_list(manifests)
     with _replacing(path) as file, _compressing(file, path.suffix.lower()) as out:
         for part in parts:
             out.write(part.encode())
@@ -53,9 +53,13 @@ def as_json(manifests: Iterable[Obj]) -> Iterator[str]:
     yield "\n]}\n"
 
 
-def _as_yaml(manifests: list[Obj]) -> Iterator[str]:
+def as_yaml(value: object) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False)
+
+
+def _as_yaml_list(manifests: list[Obj]) -> Iterator[str]:
     yield f"apiVersion: v1\nitems:{'' if manifests else ' []'}\n"
-    yield from (yaml.dump([obj], Dumper=_Dumper, sort_keys=False) for obj in manifests)
+    yield from (as_yaml([obj]) for obj in manifests)
     yield "kind: List\n"  # last, so that a file that is cut short is refused
 
 

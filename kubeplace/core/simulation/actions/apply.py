@@ -149,7 +149,7 @@ class ApplyAction(Action):
     def _applied(self, store: Store, notes: list[Note]) -> Pod | Node | Obj | None:
         """The object as the API server would hold it. None for a kind that is not modelled."""
         old = _existing(store, self.object)
-        merged = _merged(old, self.object) if old else self.object
+        merged = merge_patched(old, self.object) if old else self.object
         if old and is_stored(old) and not is_stored(self.object):
             _refuse_new_faults(store, old, merged)
         documents = list(read(merged, notes, kinds=declared_in(store), exists=lambda name: bool(store.manifest(name))))
@@ -203,14 +203,14 @@ def _existing(store: Store, given: Obj) -> Obj | None:
     return store.manifest(f"{kind}/{namespace}/{name}") or store.manifest(f"{kind}/{name}")
 
 
-def _merged(old: Any, patch: Obj) -> Obj:
+def merge_patched(old: Any, patch: Obj) -> Obj:
     """A JSON merge patch: maps merge, lists are replaced, and null removes."""
     merged = dict(old) if isinstance(old, dict) else {}
     for key, value in patch.items():
         if value is None:
             merged.pop(key, None)
         else:
-            merged[key] = _merged(merged.get(key), value) if isinstance(value, dict) else value
+            merged[key] = merge_patched(merged.get(key), value) if isinstance(value, dict) else value
     return merged
 
 

@@ -70,6 +70,9 @@ class Drains:
             for key in drain.left:
                 self._leave_queue(key)
 
+    def is_under_way(self, node: str) -> bool:
+        return node in self._drains
+
     def unfinished(self) -> dict[str, str]:
         """Each node whose drain has not ended, and what holds it up."""
         return {node: self.why_blocked(node) for node in self._drains}
