@@ -70,9 +70,18 @@ def random_jobs(rng, has_queue):
         yield row | ({"queue": "team"} if has_queue else {})
 
 
+def random_karpenter_run(rng):
+    cluster = kp.example("node-pools").apply(priority_class("high", 9))
+    apps = sorted({tuple(owner.split("/", 1)) for owner in cluster.pods["owner"].dropna() if "Deployment" in owner})
+    actions = list(random_actions(rng, list(cluster.nodes["node"]), apps))
+    return kp.simulate(cluster, actions, autoscaler=kp.Karpenter(start_time="2026-03-02 18:00"), until=1320)
+
+
 @cache
 def random_run(seed):
     rng = random.Random(seed)
+    if seed % 10 == 9:
+        return random_karpenter_run(rng)
     nodes = [f"n{i}" for i in range(rng.randint(3, 4))]
     apps = [(rng.choice(["Deployment", "Deployment", "StatefulSet"]), f"app{i}") for i in range(rng.randint(1, 3))]
     has_queue = rng.random() < 0.25
@@ -100,11 +109,14 @@ def test_the_title_agrees_with_the_tables(seed):
         assert evicted.empty and not re.search("down (for|at)|go(es)? down", title)
     if len(evicted):
         assert re.search("evicted|go(es)? down", title)
-    if back := re.search(r"(?:, and is|all are) back (?:after|within) (\w+)", title):
-        assert "evicted" in title or parse_duration(back[1]) >= evicted["downtime"].fillna(0).max() or evicted.empty
+    back = re.search(r"(?:, and is|all are) back (?:after|within) (\w+)", title)
+    if back and "evicted" not in title:
+        assert not run.stranded or len(run.jobs)
+        assert set(evicted["outcome"]) <= {"rescheduled", "unwanted"}
+        assert parse_duration(back[1]) >= max(evicted["downtime"].dropna(), default=0)
     owned = services[services["still_down"] & ~services["workload"].str.startswith("Pod/")]
-    clause = next((each for each in title.split("; ") if "still down at the end" in each), "")
-    assert sorted(re.findall(r"default/\w+", clause)) == sorted(name.split("/", 1)[1] for name in owned["workload"])
+    clause = next((each for each in re.split("[;:] ", title) if "still down at the end" in each), "")
+    assert sorted(re.findall(r"[\w-]+/[\w-]+", clause)) == sorted(name.split("/", 1)[1] for name in owned["workload"])
     assert len(owned) == sum("still down at the end" in problem for problem in run.problems)
     assert number_before(r"pods? stays? Pending", title) <= len(run.pending)
     assert bool(run.drains) == bool(re.search(r"blocked|drains? do", title))
