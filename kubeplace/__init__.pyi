@@ -1,0 +1,51 @@
+# The public names. `__init__.py` reads this file, and imports each name when it is first used.
+
+from .addons.cluster_autoscaler import Autoscaler as Autoscaler
+from .addons.cluster_autoscaler import NodeGroup as NodeGroup
+from .addons.karpenter import Karpenter as Karpenter
+from .addons.kueue import queue_quotas as queue_quotas
+from .addons.kueue import queues as queues
+from .core.cluster import Cluster as Cluster
+from .core.cluster import from_frames as from_frames
+from .core.cluster import from_kubeconfig as from_kubeconfig
+from .core.cluster import load as load
+from .core.io import Profile as Profile
+from .core.model import Plugin as Plugin
+from .core.simulation import at as at
+from .errors import InputError as InputError
+from .errors import KubeplaceError as KubeplaceError
+from .example_clusters import example as example
+from .example_clusters import examples as examples
+from .questions.capacity import Capacity as Capacity
+from .questions.capacity import capacity as capacity
+from .questions.check import Check as Check
+from .questions.check import check as check
+from .questions.compare import Comparison as Comparison
+from .questions.compare import compare as compare
+from .questions.compare import sweep as sweep
+from .questions.cost import cost as cost
+from .questions.diff import Diff as Diff
+from .questions.diff import diff as diff
+from .questions.fixes import Fix as Fix
+from .questions.graph import graph as graph
+from .questions.kubectl import Transcript as Transcript
+from .questions.kubectl import kubectl as kubectl
+from .questions.kubectl import load_ipython_extension as load_ipython_extension
+from .questions.pending import Explanation as Explanation
+from .questions.pending import Placement as Placement
+from .questions.pending import audit as audit
+from .questions.pending import explain as explain
+from .questions.pending import pending as pending
+from .questions.pending import schedulable_nodes as schedulable_nodes
+from .questions.pending import schedule as schedule
+from .questions.report import report as report
+from .questions.review import Finding as Finding
+from .questions.review import Review as Review
+from .questions.review import review as review
+from .questions.rightsize import FleetPlan as FleetPlan
+from .questions.rightsize import rightsize as rightsize
+from .questions.run import Run as Run
+from .questions.run import simulate as simulate
+from .widgets.explore import explore as explore
+
+__version__: str
