@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted(path.name for path in ROOT.glob("notebooks/*.ipynb"))
+EXECUTED = ROOT / "build/notebooks"  # .ci/run puts these in the site, so that no notebook runs twice
 BINDER_MEMORY = 2 * 2**30
 SERVER_MEMORY = 300 * 2**20  # left for JupyterLab itself
 
@@ -23,6 +24,8 @@ probe = "import kubeplace, resource; print(resource.getrusage(resource.RUSAGE_SE
 book.cells.append(nbformat.v4.new_code_cell(probe))
 nbclient.NotebookClient(book, timeout=600).execute()
 print(json.dumps([output for cell in book.cells for output in cell.get("outputs", ())]))
+del book.cells[-1]
+nbformat.write(book, sys.argv[2])
 """
 
 
@@ -75,7 +78,9 @@ def test_the_command_is_installed(environment, tmp_path):
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_a_notebook_runs_cleanly_within_binders_memory(environment, tmp_path, name):
-    outputs = json.loads(run("python", "-c", RUN_NOTEBOOK, ROOT / "notebooks" / name, cwd=tmp_path, env=environment))
+    EXECUTED.mkdir(parents=True, exist_ok=True)
+    files = ROOT / "notebooks" / name, EXECUTED / name
+    outputs = json.loads(run("python", "-c", RUN_NOTEBOOK, *files, cwd=tmp_path, env=environment))
     peak, package = outputs[-1]["text"].split(maxsplit=1)
     assert [output["text"] for output in outputs if output.get("name") == "stderr"] == []
     assert not [output for output in outputs if output["output_type"] == "error"]  # as from a failing _repr_html_

@@ -24,3 +24,7 @@ jobs:
       - run: .ci/run
         env:
           KUBEPLACE_BROWSER: /usr/bin/google-chrome # the runner has it, so .ci/run installs no browser
+      - uses: actions/upload-artifact@v4
+        with:
+          name: site
+          path: build/site

@@ -40,6 +40,7 @@ def example(name: str = "data-platform") -> Cluster:
         ``"node-pools"``: Karpenter's nodes, mostly idle, and pods that wait for one more.
         ``"shared-gpus"``: two teams that share GPUs through Kueue, and borrow each other's quota.
         ``"spark-and-ray"``: Spark applications and Ray on a data platform, two of which are stuck.
+        ``"web-shop"``: nothing is Pending, but a zone's loss, a spot reclaim or an upgrade would each hurt.
 
     Returns
     -------
@@ -54,6 +55,8 @@ def example(name: str = "data-platform") -> Cluster:
     if name not in examples():
         raise InputError(f"No example {name!r}.{suggestion(str(name), examples(), 'kp.examples() lists them.')}")
     settled, _, later = (_FOLDER / f"{name}.yaml").read_text(encoding="utf-8").partition(_LATER)
-    cluster = schedule(load(StringIO(settled))).cluster.apply(StringIO(later))
+    cluster = schedule(load(StringIO(settled))).cluster
+    if later:
+        cluster = cluster.apply(StringIO(later))
     store_of(cluster).sources = (f"the example {name}",)
     return cluster
