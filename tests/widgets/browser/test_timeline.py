@@ -36,7 +36,7 @@ def middle(locator):
 
 def test_a_runs_own_output_and_its_chart_have_tooltips(lab):
     page = lab(DEAD_NODE, "run", "run.chart()")
-    expect(output(page, 1).get_by_alt_text("general-2 fails at 1m")).to_be_visible()
+    expect(output(page, 1).get_by_alt_text("general-2 fails at 1m").first).to_be_visible()
     output(page, 1).locator(".kp-tip[title*='not replaced until']").hover()
     assert "web/redis-5" in page.evaluate(TOOLTIP)
     assert "6m55s to the end of the run, at 10m" in page.evaluate(TOOLTIP)
