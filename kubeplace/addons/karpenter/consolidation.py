@@ -15,7 +15,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from kubeplace.addons.karpenter.budgets import DRIFTED, EMPTY, UNDERUTILIZED
-from kubeplace.addons.karpenter.candidates import Candidates, DisruptionCandidate
+from kubeplace.addons.karpenter.candidates import Candidates
 from kubeplace.addons.karpenter.flags import SPOT_TO_SPOT
 from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
 from kubeplace.addons.karpenter.objections import objections, why_ignored
@@ -27,7 +27,7 @@ from kubeplace.addons.karpenter.rejections import summary
 from kubeplace.addons.karpenter.requirements import admit
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.state import KarpenterState
-from kubeplace.addons.karpenter.topology import Topology
+from kubeplace.addons.karpenter.survey import SurveyedNode
 from kubeplace.core.model import SPOT, Pod, counted, listed
 
 _MAX_AT_ONCE = 100
@@ -37,7 +37,7 @@ _MIN_SPOT_TYPES = 15  # so that a cheaper spot node is not soon replaced again
 
 class Command(NamedTuple):
     reason: str
-    candidates: Sequence[DisruptionCandidate]
+    candidates: Sequence[SurveyedNode]
     replacements: Sequence[NodeClaim] = ()
 
     @property
@@ -51,6 +51,7 @@ class DisruptionPlanner:
     def __init__(self, state: KarpenterState, protection: Protection, candidates: Candidates) -> None:
         self.candidates = candidates
         self._state, self._protection = state, protection
+        self._plans: list[Plan] = []  # those behind the latest command or failure
 
     def empty_nodes(self) -> Command | None:
         empty = self.candidates.within_budgets(self.candidates.of(EMPTY), EMPTY)
@@ -58,9 +59,8 @@ class DisruptionPlanner:
 
     def drifted_node(self) -> Command | None:
         for candidate in sorted(self.candidates.of(DRIFTED), key=lambda candidate: not candidate.is_empty):
-            outcome = self.simulate_removal([candidate], math.inf)
-            if not isinstance(outcome, str):
-                return Command(DRIFTED, [candidate], outcome)
+            if isinstance(outcome := self._try(DRIFTED, [candidate]), Command):
+                return outcome
             self.candidates.keep(candidate, DRIFTED, outcome)
         return None
 
@@ -70,7 +70,7 @@ class DisruptionPlanner:
         found, low, high = None, 1, min(len(candidates) - 1, _MAX_AT_ONCE)
         while low <= high:
             middle = (low + high) // 2
-            if isinstance(outcome := self._consolidate(candidates[: middle + 1]), Command):
+            if isinstance(outcome := self._try(UNDERUTILIZED, candidates[: middle + 1]), Command):
                 found, low = outcome, middle + 1
             else:
                 high = middle - 1
@@ -81,19 +81,17 @@ class DisruptionPlanner:
 
     def single_node_commands(self) -> Iterator[Command]:
         """Try each candidate alone. Pools take turns, so that a large one cannot starve the others."""
-        by_pool: dict[str, list[DisruptionCandidate]] = {}
+        by_pool: dict[str, list[SurveyedNode]] = {}
         for candidate in self.candidates.of(UNDERUTILIZED):
-            by_pool.setdefault(candidate.pool.name, []).append(candidate)
+            by_pool.setdefault(candidate.pool, []).append(candidate)
         for turn in zip_longest(*by_pool.values()):
             for candidate in filter(None, turn):
-                if isinstance(outcome := self._consolidate([candidate]), Command):
+                if isinstance(outcome := self._try(UNDERUTILIZED, [candidate]), Command):
                     yield outcome
                 else:
                     self.candidates.keep(candidate, UNDERUTILIZED, outcome)
 
-    def simulate_removal(
-        self, candidates: Sequence[DisruptionCandidate], max_claims: float = 1
-    ) -> list[NodeClaim] | str:
+    def simulate_removal(self, candidates: Sequence[SurveyedNode], max_claims: float = 1) -> list[NodeClaim] | str:
         """Return the new nodes needed if the candidates were removed, or the reason why they cannot be."""
         sandbox, names = self._sandbox, [candidate.node.name for candidate in candidates]
         with self._plan_without(names, max_claims) as plan:
@@ -117,10 +115,6 @@ class DisruptionPlanner:
         return self._state.sandbox()
 
     @cached_property
-    def _topology(self) -> Topology:
-        return Topology(self._sandbox)
-
-    @cached_property
     def _leaving_pods(self) -> list[Pod]:
         return [pod for node in self._sandbox.leaving for pod in self._protection.pods_to_reschedule(node)]
 
@@ -131,7 +125,7 @@ class DisruptionPlanner:
         for _, pods in self._state.unschedulable():
             for pod in pods:
                 if pod.key not in self._state.assigned:
-                    equivalent.setdefault(equivalence_key(sandbox, self._topology, pod), []).append(pod)
+                    equivalent.setdefault(equivalence_key(sandbox, pod), []).append(pod)
         return [pods for pods in equivalent.values() if not why_ignored(sandbox, pods[0]) and self._may_fit(pods[0])]
 
     @contextmanager
@@ -144,7 +138,8 @@ class DisruptionPlanner:
         moving = [pod for name in names for pod in self._protection.pods_to_reschedule(name)] + self._leaving_pods
         sample_size = _INITIAL_SAMPLE_SIZE
         while True:
-            with Plan(self._sandbox, self._topology, names) as plan:
+            with Plan(self._sandbox, names) as plan:
+                self._plans.append(plan)
                 plan.place(moving + [pod for pods in self._waiting for pod in pods[:sample_size]], max_claims)
                 stuck = {plan.last_attempt(pod) for pod in plan.stuck}
                 truncated = (pods for pods in self._waiting if len(pods) > sample_size)
@@ -165,15 +160,26 @@ class DisruptionPlanner:
             for needs in pools.relaxations(pod.spec)
         )
 
-    def _consolidate(self, candidates: Sequence[DisruptionCandidate]) -> Command | str:
-        claims = self.simulate_removal(candidates)
+    def _try(self, reason: str, candidates: Sequence[SurveyedNode]) -> Command | str:
+        names = [candidate.node.name for candidate in candidates]
+        key = reason, bool(self._leaving_pods or self._waiting), *names
+        pods = [*map(self._protection.pods_to_reschedule, names)], self._leaving_pods, self._waiting
+        if why := self._state.failures.why(key, pods):
+            return why
+        self._plans = []
+        if isinstance(outcome := self._command(reason, candidates), str):
+            self._state.failures.add(key, pods, self._plans, outcome)
+        return outcome
+
+    def _command(self, reason: str, candidates: Sequence[SurveyedNode]) -> Command | str:
+        claims = self.simulate_removal(candidates, math.inf if reason == DRIFTED else 1)
         if isinstance(claims, str):
             return claims
-        if claims and (why := self._make_cheaper(claims[0], candidates)):
+        if claims and reason != DRIFTED and (why := self._make_cheaper(claims[0], candidates)):
             return f"its pods do not fit on the other nodes, and {why}"
-        return Command(UNDERUTILIZED, candidates, claims)
+        return Command(reason, candidates, claims)
 
-    def _make_cheaper(self, claim: NodeClaim, candidates: Sequence[DisruptionCandidate]) -> str:
+    def _make_cheaper(self, claim: NodeClaim, candidates: Sequence[SurveyedNode]) -> str:
         """Narrow the claim to offerings cheaper than the candidates together, or say why there is none."""
         offerings = claim.offerings
         current = [(each.node.instance_type or "", each.node.labels.get(CAPACITY_TYPE, "")) for each in candidates]

@@ -11,6 +11,7 @@ from kubeplace.addons.karpenter.consolidation import Command, DisruptionPlanner,
 from kubeplace.addons.karpenter.launcher import Launcher
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
+from kubeplace.addons.karpenter.survey import Survey
 from kubeplace.addons.karpenter.termination import Terminations
 from kubeplace.core.model import Node, Pod, dig, listed
 from kubeplace.core.simulation import Alarm, EventKind, Stage, Timer
@@ -41,6 +42,7 @@ class Disruption:
         self._state, self._world = state, state.world
         self._launcher, self._terminations, self._protection = launcher, terminations, protection
         self._last_pod_event = {name: self._pod_event_before_run(node) for name, node in state.store.nodes.items()}
+        self._survey = Survey(state, protection, self._last_pod_event, self._wake)
         self._awaiting_validation: Command | None = None
         self._replacements: list[Replacement] = []
         self._why_kept: dict[str, str] | None = None  # from the last pass, if it found nothing; None after a change
@@ -77,7 +79,7 @@ class Disruption:
         return planner.candidates.why_kept
 
     def _planner(self) -> DisruptionPlanner:
-        candidates = Candidates(self._state, self._protection, self._last_pod_event, self._wake)
+        candidates = Candidates(self._state, list(self._survey.nodes()), self._wake)
         return DisruptionPlanner(self._state, self._protection, candidates)
 
     def _wake(self, time: float) -> None:

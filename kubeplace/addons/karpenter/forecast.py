@@ -19,7 +19,6 @@ from kubeplace.addons.karpenter.pools import Catalog, NodePools
 from kubeplace.addons.karpenter.providers import CAPACITY_TYPE
 from kubeplace.addons.karpenter.rejections import PoolCause, PoolRejection, summary
 from kubeplace.addons.karpenter.sandbox import Sandbox
-from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.core.model import Node, NoteKind, Pod, Store, listed
 from kubeplace.core.scheduler import Reason, Scheduler, gang_of
 
@@ -119,7 +118,7 @@ class _Batches:
     def _run(self, sandbox: Sandbox, pods: list[Pod], wanted: set[str]) -> dict[str, Forecast]:
         """Run the batches, and return the forecasts for the wanted pods that get no node."""
         while True:
-            with Plan(sandbox, Topology(sandbox)) as plan:
+            with Plan(sandbox) as plan:
                 plan.place(pods)
                 self._node_of_pod.update((pod.key, node) for node, placed in plan.on_nodes.items() for pod in placed)
                 if not plan.claims:

@@ -47,7 +47,7 @@ def why_ignored(sandbox: Sandbox, pod: Pod) -> str:
         return "The pod asks not to run on Karpenter's nodes"
     if pod.spec.manifest.get("resourceClaims"):
         return "It ignores a pod that uses ResourceClaims"
-    if refusal := sandbox.volume_reach(pod).refusal:
+    if refusal := sandbox.volumes.reach(pod).refusal:
         return f"It ignores the pod, as {refusal}"
     return ""
 

@@ -19,9 +19,10 @@ from kubeplace.addons.karpenter.node_claim import AllowedDomains, Narrowed, Node
 from kubeplace.addons.karpenter.node_pool import NODES
 from kubeplace.addons.karpenter.offerings import Bits, rows_in
 from kubeplace.addons.karpenter.preferences import PodNeeds
-from kubeplace.addons.karpenter.sandbox import Sandbox, UserFilter, VolumeReach
+from kubeplace.addons.karpenter.sandbox import Sandbox, UserFilter
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
-from kubeplace.addons.karpenter.topology import Constraint, Topology, TopologyGroup
+from kubeplace.addons.karpenter.topology import Constraint, TopologyGroup
+from kubeplace.addons.karpenter.volumes import VolumeReach
 from kubeplace.core.model import CPU, HOSTNAME, MEMORY, PODS, Amounts, Pod, PodClass
 
 
@@ -29,25 +30,27 @@ from kubeplace.core.model import CPU, HOSTNAME, MEMORY, PODS, Amounts, Pod, PodC
 class PodAttempt:
     """A group of equivalent pods at one step of relaxation, with the nodes and claims already ruled out for it."""
 
+    sample: Pod
     needs: PodNeeds
     volumes: VolumeReach
     user_filter: UserFilter | None
     per_host: list[Constraint]
     per_domain: list[Constraint]
-    nodes: Bits  # the existing nodes that may still take it
+    nodes: Bits | None = None  # the existing nodes that may still take it; None until it is tried
     full_claims: set[NodeClaim] = field(default_factory=set)
 
 
 class Plan:
     """One placement of a batch, without the `removed` nodes. Use it in `with`, which restores the topology counts."""
 
-    def __init__(self, sandbox: Sandbox, topology: Topology, removed: Sequence[str] = ()) -> None:
+    def __init__(self, sandbox: Sandbox, removed: Sequence[str] = ()) -> None:
         self.sandbox, self.removed = sandbox, removed
         self.claims: list[NodeClaim] = []
         self.on_nodes: dict[str, list[Pod]] = {}  # the pods that need no new node
         self.stuck: list[Pod] = []
         self.staying = ~sandbox.bits_of_nodes([*sandbox.leaving, *removed])
-        self._topology = topology
+        self.tried: list[PodAttempt] = []
+        self._topology = sandbox.topology
         self._attempts: dict[str, list[PodAttempt]] = {}  # by pod key; equivalent pods share a list
         self._groups: dict[PodClass, list[TopologyGroup]] = {}
         self._counted: list[tuple[TopologyGroup, str, int]] = []
@@ -102,6 +105,11 @@ class Plan:
             self._remaining[pool.name] = {resource: limit - used[resource] for resource, limit in pool.limits.items()}
         return self._remaining[pool.name]
 
+    @property
+    def limits_read(self) -> list[str]:
+        """The pools whose limits have been asked about."""
+        return [pool for pool, remaining in self._remaining.items() if remaining]
+
     def within_limit(self, template: NodeClaimTemplate, resource: str) -> Bits:
         left, offerings = self.remaining(template)[resource], template.offerings
         if resource == NODES:
@@ -110,35 +118,31 @@ class Plan:
 
     def _prepare(self, pods: list[Pod]) -> None:
         """Build each pod's attempts. Topology groups must be counted before the pods are taken off their nodes."""
+        sandbox, samples = self.sandbox, {pod.cls: pod for pod in pods}
+        keys = {cls: equivalence_key(sandbox, pod) for cls, pod in samples.items() if not sandbox.user_filter(pod)}
         shared: dict[Hashable, list[PodAttempt]] = {}
         for pod in pods:
-            if (key := equivalence_key(self.sandbox, self._topology, pod)) not in shared:
-                shared[key] = [self._attempt(pod, needs) for needs in self.sandbox.pools.relaxations(pod.spec)]
-            self._attempts[pod.key] = shared[key]
-        samples = {pod.cls: pod for pod in pods}
+            if (attempts := shared.get(key := keys.get(pod.cls, pod.key))) is None:
+                volumes, user_filter = sandbox.volumes.reach(pod), sandbox.user_filter(pod)
+                attempts = shared[key] = [
+                    PodAttempt(pod, needs, volumes, user_filter, *self._topology.rules(pod, needs))
+                    for needs in sandbox.pools.relaxations(pod.spec)
+                ]
+            self._attempts[pod.key] = attempts
         self._groups = {cls: self._topology.groups_matching(pod) for cls, pod in samples.items()}
         for pod in pods:
             if pod.node and pod.active:
                 self._count_on_node(pod, pod.node, -1)
         self._smallest_request = {PODS: 1, CPU: pods[-1].spec.demand.get(CPU, 0) if pods else 0}
 
-    def _attempt(self, pod: Pod, needs: PodNeeds) -> PodAttempt:
-        sandbox, constraints = self.sandbox, self._topology.constraints(pod, needs)
-        volumes = sandbox.volume_reach(pod)
-        return PodAttempt(
-            needs=needs,
-            volumes=volumes,
-            user_filter=sandbox.user_filter(pod),
-            per_host=[constraint for constraint in constraints if constraint.group.key == HOSTNAME],
-            per_domain=[constraint for constraint in constraints if constraint.group.key != HOSTNAME],
-            nodes=sandbox.feasible_nodes(needs) & volumes.nodes & self.staying,
-        )
-
     def _place(self, pod: Pod) -> bool:
         for attempt in self._attempts[pod.key]:
+            if attempt.nodes is None:
+                attempt.nodes = self.sandbox.nodes_for(pod, attempt.needs) & self.staying
+                self.tried.append(attempt)
             domains = self.allowed_domains(attempt) if attempt.per_domain else ()
             if (
-                (attempt.nodes and self._to_existing_node(pod, attempt, domains))
+                (attempt.nodes and self._to_existing_node(pod, attempt, attempt.nodes, domains))
                 or self._to_open_claim(pod, attempt, domains)
                 or self._to_new_claim(pod, attempt, domains)
             ):
@@ -147,14 +151,14 @@ class Plan:
 
     # Existing nodes
 
-    def _to_existing_node(self, pod: Pod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
-        sandbox, nodes = self.sandbox, attempt.nodes & ~self._full_nodes
+    def _to_existing_node(self, pod: Pod, attempt: PodAttempt, possible: Bits, domains: AllowedDomains) -> bool:
+        sandbox, nodes = self.sandbox, possible & ~self._full_nodes
         for constraint, values in domains:
             nodes &= sum(constraint.group.domains.of_nodes.get(value, 0) for value in values)
         for among in (nodes & sandbox.initialized, nodes & ~sandbox.initialized):
             for row in rows_in(among):
                 if not self._has_room(row, attempt.needs):
-                    attempt.nodes &= ~(1 << row)
+                    attempt.nodes = possible = possible & ~(1 << row)
                 elif self._passes_pod_rules(row, attempt):
                     self._add_to_node(pod, row, attempt.needs)
                     return True
@@ -265,9 +269,9 @@ class Plan:
         self._counted.append((group, domain, pods))
 
 
-def equivalence_key(sandbox: Sandbox, topology: Topology, pod: Pod) -> Hashable:
+def equivalence_key(sandbox: Sandbox, pod: Pod) -> Hashable:
     """Pods with the same key can go to the same nodes. Without topology or user filters, the owner is ignored."""
-    if topology.applies_to(pod) or sandbox.user_filter(pod):
+    if sandbox.topology.applies_to(pod) or sandbox.user_filter(pod):
         return sandbox.scheduler.equivalence_key(pod)
     return sandbox.pools.relaxations(pod.spec)[0], pod.cls.claims
 

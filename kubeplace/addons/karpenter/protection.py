@@ -3,7 +3,7 @@
 import math
 
 from kubeplace.addons.karpenter import managed
-from kubeplace.core.model import BUDGET, MIRROR, Pod, dig, format_duration, parse_duration, untolerated
+from kubeplace.core.model import BUDGET, MIRROR, NodeInfo, Obj, Pod, dig, format_duration, parse_duration, untolerated
 from kubeplace.core.simulation import World
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -18,6 +18,8 @@ def is_drained(pod: Pod) -> bool:
 class Protection:
     def __init__(self, world: World) -> None:
         self._world = world
+        self._to_reschedule: dict[str, tuple[NodeInfo, list[Pod]]] = {}  # by node
+        world.object_watchers.append(self._object_changed)
 
     def annotated_until(self, pod: Pod) -> float | None:
         """When the pod's do-not-disrupt annotation expires, or None if none is in force."""
@@ -43,9 +45,20 @@ class Protection:
 
     def pods_to_reschedule(self, node: str) -> list[Pod]:
         """A node's pods that need room elsewhere. Those that may never be evicted get no new node, so are omitted."""
-        pods = filter(managed.is_reschedulable, self._world.store.node_info(node).pods)
-        pods = filter(lambda pod: not pod.spec.manifest.get("resourceClaims"), pods)  # it plans nothing for these
-        return [pod for pod in pods if self.annotated_until(pod) is None and not self._is_never_evicted(pod)]
+        info, known = self._world.store.node_info(node), self._to_reschedule.get(node)
+        if known and known[0] is info:
+            return known[1]
+        pods = list(filter(managed.is_reschedulable, info.pods))
+        pods = [pod for pod in pods if not pod.spec.manifest.get("resourceClaims")]  # it plans nothing for these
+        unprotected = [pod for pod in pods if self.annotated_until(pod) is None]
+        found = [pod for pod in unprotected if not self._is_never_evicted(pod)]
+        if len(unprotected) == len(pods):  # an annotation may expire
+            self._to_reschedule[node] = info, found
+        return found
+
+    def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
+        if (new or old or {}).get("kind") == BUDGET:
+            self._to_reschedule.clear()
 
     def _is_never_evicted(self, pod: Pod) -> bool:
         keys = self._world.budgets.over(pod)

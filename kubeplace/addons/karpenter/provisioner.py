@@ -12,7 +12,6 @@ from kubeplace.addons.karpenter.plan import Plan, PodAttempt
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.rejections import PoolCause, summary
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
-from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.core.model import Node, Obj, Pod, counted, listed
 from kubeplace.core.simulation import Alarm, EventKind, QueuedPods, ScalingLimit, Stage, Timer
 
@@ -125,7 +124,7 @@ class Provisioner:
                 self._refuse(pods, _Refusal(why, why))
             else:
                 batch += pods
-        with Plan(sandbox, Topology(sandbox)) as plan:
+        with Plan(sandbox) as plan:
             plan.place(batch)
             self._explain(plan)
         self._execute(plan)

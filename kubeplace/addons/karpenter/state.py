@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kubeplace.addons.karpenter import managed
+from kubeplace.addons.karpenter.failures import KnownFailures
 from kubeplace.addons.karpenter.node_pool import NODE_POOL, NodePool, NodeSettings
 from kubeplace.addons.karpenter.notes import NO_POOLS, notes_on_pools
 from kubeplace.addons.karpenter.pools import NodePools
@@ -30,6 +31,9 @@ class KarpenterState:
         for node in [*world.store.nodes.values(), *map(managed.node_for, claims.on_order)]:
             if pool := self.pool_of(node):
                 self.launched_from[node.name] = pool
+        self._sandbox: Sandbox | None = None
+        self._changed_pods: list[Pod] = []  # since the sandbox last followed the store
+        world.pod_watchers.append(self._pod_changed)
         world.object_watchers.append(self._object_changed)
         world.zone_outages.watchers.append(self._invalidate_pools)
 
@@ -81,8 +85,15 @@ class KarpenterState:
         }
 
     def sandbox(self) -> Sandbox:
+        """The sandbox, brought up to date. Plans that were made on it before are void."""
         self.drop_stale_assignments()
-        return Sandbox(self.store, self.pools, self.world.scheduler, self.assigned)
+        scheduler, changed_pods, self._changed_pods = self.world.scheduler, self._changed_pods, []
+        if self._sandbox and self._sandbox.can_follow(self.store, self.pools):
+            self._sandbox.follow(self.store, self.assigned, changed_pods)
+        else:
+            self._sandbox = Sandbox(self.store, self.pools, scheduler, self.assigned)
+            self.failures = KnownFailures(self._sandbox)
+        return self._sandbox
 
     def unschedulable(self) -> Iterator[tuple[QueuedPods, list[Pod]]]:
         """The pods for which the scheduler has found no node, in groups of equivalent ones."""
@@ -94,6 +105,10 @@ class KarpenterState:
 
     def _invalidate_pools(self) -> None:
         self._pools = None
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if self._sandbox:
+            self._changed_pods += filter(None, (old, new))
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         kind = (new or old or {}).get("kind")

@@ -8,29 +8,31 @@ changes to the counts when it ends.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
 from typing import NamedTuple
 
 from kubeplace.addons.karpenter.offerings import Bits, bits_of, rows_by_value
+from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.requirements import Rules, admit
-from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.core.model import (
     HOSTNAME,
     NodeRules,
     Pod,
     PodClass,
+    PodSpec,
     PodTerm,
     Selector,
     Spread,
     SpreadScope,
+    Store,
     tags,
     untolerated,
 )
-from kubeplace.core.scheduler import selects_pod
+from kubeplace.core.scheduler import NodeTable, selects_pod
 
 
 class TopologyKind(Enum):
@@ -60,6 +62,7 @@ class TopologyGroup:
     blocks_all: bool  # whether a pod on a new node counts in every domain that the node could end up in
     counts: Counter[str] = field(default_factory=Counter)
     total: int = 0
+    changed_in: int = 0  # the topology's version when its counts or its domains last changed
 
     def add(self, domain: str, pods: int) -> None:
         self.counts[domain] += pods
@@ -105,26 +108,61 @@ class Constraint(NamedTuple):
         return [tuple(domains)]
 
 
+class PodRules(NamedTuple):
+    """The constraints on a class of pod at one step of relaxation."""
+
+    per_host: list[Constraint]
+    per_domain: list[Constraint]
+
+
 class Topology:
     """The groups of one sandbox, each counted on first use. A caller that changes a count must undo the change."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox, self._store = sandbox, sandbox.store
+    def __init__(self, pools: NodePools) -> None:
+        self.version = 0
+        self.rules_changed_in = 0  # the version in which the anti-affinity of other pods last changed
+        self._pools, self._store, self._table = pools, Store(), NodeTable(())
         self._groups: dict[Hashable, TopologyGroup] = {}
         self._by_tag: dict[tags.Tag, list[TopologyGroup]] = {}
-        self._domains: dict[SpreadScope, Domains] = {}
+        self._by_scope: dict[SpreadScope, list[TopologyGroup]] = {}
         self._forbidding: dict[tags.Tag, list[PodTerm]] = {}
-        self._constraints: dict[tuple[PodClass, PodNeeds], list[Constraint]] = {}
+        self._rules: dict[tuple[PodClass, PodNeeds], PodRules] = {}
         self._applies: dict[PodClass, bool] = {}
         self._matching: dict[PodClass, tuple[int, list[TopologyGroup]]] = {}
 
-    def constraints(self, pod: Pod, needs: PodNeeds) -> list[Constraint]:
-        if (found := self._constraints.get((pod.cls, needs))) is None:
+    def follow(self, store: Store, table: NodeTable, nodes: Collection[str], other_pods: Iterable[Pod]) -> None:
+        """Catch up with a store, given the nodes that differ or whose pods do, and the other pods that differ."""
+        self.version += 1
+        if not self._groups and not self._forbidding:
+            self._store, self._table = store, table
+            return
+        gone, come = list[Pod](), list[Pod]()
+        for name in nodes:
+            old, new = set(self._store.node_info(name).pods), set(store.node_info(name).pods)
+            same = old & new if self._store.nodes.get(name) is store.nodes.get(name) else set()
+            gone += old - same
+            come += new - same
+        counts = Counter[tuple[TopologyGroup, str]]()
+        counts.subtract(self._places(gone))
+        is_new_table, self._store, self._table = table is not self._table, store, table
+        if is_new_table:
+            self._follow_domains()
+        counts.update(self._places(come))
+        for (group, domain), pods in counts.items():
+            if pods:
+                group.add(domain, pods)
+                group.changed_in = self.version
+        self._follow_terms({pod.spec for pods in (gone, come, other_pods) for pod in pods})
+
+    def rules(self, pod: Pod, needs: PodNeeds) -> PodRules:
+        if (rules := self._rules.get((pod.cls, needs))) is None:
             found = [self._of_spread(pod, needs, rule) for rule in needs.spread]
             found += [self._of_term(pod, needs, term) for term in needs.terms]
             found += self._of_others(pod)
-            self._constraints[pod.cls, needs] = found
-        return found
+            per_host = [each for each in found if each.group.key == HOSTNAME]
+            per_domain = [each for each in found if each.group.key != HOSTNAME]
+            rules = self._rules[pod.cls, needs] = PodRules(per_host, per_domain)
+        return rules
 
     def applies_to(self, pod: Pod) -> bool:
         """Whether the placement of other pods can restrict where this one goes."""
@@ -137,19 +175,41 @@ class Topology:
         """The groups, among those counted so far, that the pod belongs to."""
         if not self._by_tag:
             return []
-        candidates = [group for tag in pod.cls.tags for group in self._by_tag.get(tag, ())]
         checked, groups = self._matching.get(pod.cls, (0, []))
-        if checked != len(candidates):
-            groups = [group for group in candidates if group.matches(pod)]
-            self._matching[pod.cls] = len(candidates), groups
+        if checked != len(self._groups):
+            candidates = (group for tag in pod.cls.tags for group in self._by_tag.get(tag, ()))
+            groups = [group for group in candidates if group in groups or group.matches(pod)]
+            self._matching[pod.cls] = len(self._groups), groups
         return groups
 
     def domain_of(self, group: TopologyGroup, node: str) -> str | None:
         """The domain in which a pod on an existing node is counted, if any."""
-        row = self._sandbox.table.rows.get(node)
+        row = self._table.rows.get(node)
         if row is None or not group.domains.nodes >> row & 1:
             return None
         return node if group.key == HOSTNAME else self._store.nodes[node].labels.get(group.key)
+
+    def _places(self, pods: Iterable[Pod]) -> Iterator[tuple[TopologyGroup, str]]:
+        """Each group and domain in which one of the bound pods counts."""
+        for pod in pods:
+            for group in self.groups_matching(pod) if pod.active else ():
+                if (domain := self.domain_of(group, pod.node or "")) is not None:
+                    yield group, domain
+
+    def _follow_domains(self) -> None:
+        for scope, groups in self._by_scope.items():
+            old, new = groups[0].domains, self._domains_in(scope)
+            # A domain that no pool offers lasts only as long as one of its nodes stays.
+            may_differ = old.values != new.values or len(new.values) > len(new.of_pools)
+            for group in groups:
+                group.domains = new
+                if may_differ:
+                    group.changed_in = self.version
+
+    def _follow_terms(self, specs: Iterable[PodSpec]) -> None:
+        for tag in {tag for spec in specs for term in _required_apart(spec) for tag in tags.covering(term.selector)[0]}:
+            if (old := self._forbidding.pop(tag, None)) is not None and old != self._terms_forbidding(tag):
+                self._rules, self._applies, self.rules_changed_in = {}, {}, self.version
 
     def _of_spread(self, pod: Pod, needs: PodNeeds, rule: Spread) -> Constraint:
         selector, namespace = rule.narrowed_to(pod.cls.labels).selector, pod.cls.namespace
@@ -163,7 +223,7 @@ class Topology:
         return Constraint(TopologyKind.SPREAD, group, selector, matches(pod), own, rule.max_skew, rule.min_domains)
 
     def _of_term(self, pod: Pod, needs: PodNeeds, term: PodTerm) -> Constraint:
-        matches, any_of = partial(selects_pod, self._store, (term,)), self._store.narrowest(term.selector)
+        matches, any_of = partial(self._selects, term), self._store.narrowest(term.selector)
         group = self._group(term._replace(weight=None), _everywhere(term), any_of, matches, not term.attracts)
         kind = TopologyKind.AFFINITY if term.attracts else TopologyKind.ANTI_AFFINITY
         return Constraint(kind, group, term.selector, term.attracts and matches(pod), _rules_on(term.topology, needs))
@@ -172,16 +232,18 @@ class Topology:
         """Yield constraints for the required anti-affinity terms of other pods that select this one."""
         for tag in tags.labelled(pod.cls.labels):
             for term in self._terms_forbidding(tag):
-                if selects_pod(self._store, (term,), pod):
+                if self._selects(term, pod):
                     carries = partial(_carries, term)
                     group = self._group(("carriers", term), _everywhere(term), [tags.with_term_on(tag)], carries, True)
                     yield Constraint(TopologyKind.INVERSE_ANTI_AFFINITY, group, term.selector)
 
+    def _selects(self, term: PodTerm, pod: Pod) -> bool:
+        return selects_pod(self._store, (term,), pod)
+
     def _terms_forbidding(self, tag: tags.Tag) -> list[PodTerm]:
         if tag not in self._forbidding:
             specs = dict.fromkeys(pod.spec for pod in self._store.tagged(tags.with_term_on(tag)))
-            terms = dict.fromkeys(term for spec in specs for term in spec.terms)
-            required = (term for term in terms if not term.attracts and term.weight is None)
+            required = dict.fromkeys(term for spec in specs for term in _required_apart(spec))
             self._forbidding[tag] = [term for term in required if tag in tags.covering(term.selector)[0]]
         return self._forbidding[tag]
 
@@ -194,7 +256,10 @@ class Topology:
         blocks_all: bool,
     ) -> TopologyGroup:
         if identity not in self._groups:
-            group = self._groups[identity] = TopologyGroup(scope.topology, self._domains_in(scope), matches, blocks_all)
+            alike = self._by_scope.setdefault(scope, [])
+            domains = alike[0].domains if alike else self._domains_in(scope)
+            group = self._groups[identity] = TopologyGroup(scope.topology, domains, matches, blocks_all)
+            alike.append(group)
             for tag in any_of:
                 self._by_tag.setdefault(tag, []).append(group)
             placed = [pod for pod in self._store.tagged(*any_of) if pod.node and pod.active]
@@ -205,17 +270,19 @@ class Topology:
         return self._groups[identity]
 
     def _domains_in(self, scope: SpreadScope) -> Domains:
-        if scope not in self._domains:
-            table, templates = self._sandbox.table, list(self._sandbox.pools.templates.values())
-            nodes, tolerations = table.admitted_by(scope.rules), scope.tolerations
-            if tolerations is not None:
-                nodes = nodes & (table.by_taints(lambda taints: len(untolerated(taints, tolerations))) == 0)
-                templates = [each for each in templates if not untolerated(each.pool.taints, tolerations)]
-            pools = frozenset(each.pool.name for each in templates if each.could_meet(scope.rules))
-            of_nodes = {} if scope.topology == HOSTNAME else rows_by_value(table.label(scope.topology).only(nodes))
-            of_pools = frozenset(value for each in templates for value in each.domains(scope.topology))
-            self._domains[scope] = Domains(bits_of(nodes), pools, of_nodes, of_pools, sorted(of_pools.union(of_nodes)))
-        return self._domains[scope]
+        table, templates = self._table, list(self._pools.templates.values())
+        nodes, tolerations = table.admitted_by(scope.rules), scope.tolerations
+        if tolerations is not None:
+            nodes = nodes & (table.by_taints(lambda taints: len(untolerated(taints, tolerations))) == 0)
+            templates = [each for each in templates if not untolerated(each.pool.taints, tolerations)]
+        pools = frozenset(each.pool.name for each in templates if each.could_meet(scope.rules))
+        of_nodes = {} if scope.topology == HOSTNAME else rows_by_value(table.label(scope.topology).only(nodes))
+        of_pools = frozenset(value for each in templates for value in each.domains(scope.topology))
+        return Domains(bits_of(nodes), pools, of_nodes, of_pools, sorted(of_pools.union(of_nodes)))
+
+
+def _required_apart(spec: PodSpec) -> list[PodTerm]:
+    return [term for term in spec.terms if not term.attracts and term.weight is None]
 
 
 def _everywhere(term: PodTerm) -> SpreadScope:

@@ -10,11 +10,12 @@ _latest: WeakKeyDictionary[Lineage, NodeTable] = WeakKeyDictionary()  # an entry
 
 
 def node_table_of(store: Store) -> NodeTable:
-    table = _latest[store.lineage] = _updated(_latest.get(store.lineage), store)
+    table = _latest[store.lineage] = updated_table(_latest.get(store.lineage), store)
     return table
 
 
-def _updated(latest: NodeTable | None, store: Store) -> NodeTable:
+def updated_table(latest: NodeTable | None, store: Store) -> NodeTable:
+    """The table of the store's nodes, made from what still holds of an earlier one."""
     nodes = sorted(store.nodes.values(), key=attrgetter("name"))
     if latest is None or len(latest) != len(nodes):
         return NodeTable(nodes)

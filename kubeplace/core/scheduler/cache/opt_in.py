@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kubeplace.core.model import NodeTerm
 from kubeplace.core.scheduler.cache.resource_scores import ResourceRequest
 
 
@@ -12,6 +13,7 @@ class Caching(NamedTuple):
     score_ignores_pods: bool = False  # no binding changes the scores of the same feasible nodes
     score_is_constant: bool = False  # all nodes get one score, so it cannot change the ranking
     filter_request: ResourceRequest | None = None  # the filter, if it depends on requests alone; true where it fails
+    filter_terms: tuple[tuple[NodeTerm, ...] | None, ...] | None = None  # the filter, if a node just has to match each
     score_request: ResourceRequest | None = None  # the score, if it depends on requests alone
 
 

@@ -64,9 +64,10 @@ class VolumeBinding(FrameworkPlugin):
         claims = storage.claims_of(store, self.pod.cls.claims)
         unbound = sorted((claim for claim in claims if not claim.is_bound), key=_binding_order)
         self.refusal = self._unusable() or self._not_yet_bound(unbound)
-        if unbound:
-            self.caching = Caching(filter_ignores_pods=True)  # the next binding may take one of the free volumes
         self._volumes = [v for claim in claims if claim.is_bound and (v := claim.volume(store))]
+        self._reaches = tuple(volume.node_affinity for volume in self._volumes)
+        # With an unbound claim, the next binding may take one of the free volumes.
+        self.caching = Caching(filter_ignores_pods=True) if unbound else NODES_ONLY._replace(filter_terms=self._reaches)
         self._taken: dict[EquivalentVolumes, Ints] = {}  # by the pod's earlier claims, on each node
         waiting = [claim for claim in unbound if claim.waits_for_pod(store)]
         candidates = free_volumes(self.state).for_claims(waiting) if waiting else []
@@ -78,8 +79,8 @@ class VolumeBinding(FrameworkPlugin):
 
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
         out_of_reach, no_volume, no_space = (self.table.everywhere(False) for _ in self.failures)
-        for volume in self._volumes:
-            out_of_reach |= ~self.table.matching(volume.node_affinity)
+        for terms in self._reaches:
+            out_of_reach |= ~self.table.matching(terms)
         for options in self._options:
             no_volume |= options.elsewhere
         for options in self._options:  # upstream stops at the first claim that cannot be provisioned

@@ -31,9 +31,11 @@ class VolumeZone(FrameworkPlugin):
                 if key in _KEYS and all(zones.split("__")):
                     self._wanted.append((name, Requirement(key, "In", tuple(zones.split("__")))))
         self.failures = [_ELSEWHERE] * len(self._wanted)
+        if self._wanted:
+            self.caching = NODES_ONLY._replace(filter_terms=tuple(_ways_to_pass(rule) for _, rule in self._wanted))
 
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
-        return [~self.table.matching(_ways_to_pass(rule)) for _, rule in self._wanted]
+        return [~self.table.matching(terms) for terms in self.caching.filter_terms or ()]
 
     def describe(self, failure: int, row: int) -> list[str]:
         volume, rule = self._wanted[failure]

@@ -1,0 +1,177 @@
+"""Whether Karpenter may disrupt each node. A node is judged again only when something that it was judged on changes."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from kubeplace.addons.karpenter import managed
+from kubeplace.addons.karpenter.budgets import DRIFTED, EMPTY, UNDERUTILIZED
+from kubeplace.addons.karpenter.drift import why_drifted
+from kubeplace.addons.karpenter.node_pool import NodePool
+from kubeplace.addons.karpenter.protection import DO_NOT_DISRUPT, Protection
+from kubeplace.addons.karpenter.state import KarpenterState
+from kubeplace.core.devices import claims_in_use
+from kubeplace.core.model import (
+    BUDGET,
+    DEVICE_CLASS,
+    RESOURCE_CLAIM,
+    WITH_DEVICE_CLAIMS,
+    Node,
+    NoteKind,
+    Pod,
+    dig,
+    format_duration,
+)
+
+_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+
+
+class SurveyedNode(NamedTuple):
+    node: Node
+    pool: str  # the pool whose budgets count it, if any
+    why_kept: str
+    is_disrupted: bool
+    reasons: tuple[str, ...] = ()  # the disruption reasons that apply to it
+    drift: str = ""
+    is_empty: bool = False
+    eviction_cost: float = 0  # about one for each pod
+    created: float = 0
+    lifetime: float = 0
+
+    def cost(self, now: float) -> float:
+        """The cost of disrupting it, which falls as it nears its expiry."""
+        left = 1 - (now - self.created) / self.lifetime if self.lifetime else 0
+        return self.eviction_cost * (1 if left > 1 else left if left > 0 else 0)
+
+
+class Survey:
+    """`wake` is called with each later time at which a verdict will change."""
+
+    def __init__(
+        self,
+        state: KarpenterState,
+        protection: Protection,
+        last_pod_event: dict[str, float],
+        wake: Callable[[float], None],
+    ) -> None:
+        self._state, self._world, self._protection = state, state.world, protection
+        self._last_pod_event, self._wake = last_pod_event, wake
+        self._shared_inputs: object = None
+        self._known: dict[str, tuple[object, SurveyedNode]] = {}  # each verdict, after the node's own inputs to it
+        self._deadlines: dict[str, float] = {}  # when a verdict's first wait ends
+        self._asked: dict[str, dict[str, tuple[Pod, str]]] = {}  # by budget and pod, whether that pod was protected
+        self._changed_budgets: dict[str, None] = {}
+        state.world.budgets.watchers.append(self._changed_budgets.setdefault)
+
+    def nodes(self) -> Iterator[SurveyedNode]:
+        self._drop_outdated()
+        state, known = self._state, self._known
+        node_info, claim_of = state.store.node_info, state.claim_of
+        nominated_until, last_pod_event = state.nominated_until.get, self._last_pod_event.get
+        for name, node in state.store.nodes.items():
+            inputs = node, node_info(name), claim_of(name), nominated_until(name), last_pod_event(name)
+            if (entry := known.get(name)) is None or entry[0] != inputs:
+                entry = known[name] = inputs, self._judge(node)
+            yield entry[1]
+
+    def _drop_outdated(self) -> None:
+        store = self._world.store
+        objects = [dict(store.all(kind)) for kind in (BUDGET, DEVICE_CLASS, RESOURCE_CLAIM)]
+        if (inputs := (self._state.pools, objects)) != self._shared_inputs:
+            self._shared_inputs, self._known, self._asked = inputs, {}, {}
+        for name in [name for name, time in self._deadlines.items() if self._world.clock.reached(time)]:
+            del self._deadlines[name]
+            self._known.pop(name, None)
+        for asked in filter(None, map(self._asked.get, self._changed_budgets)):
+            for key, (pod, why) in list(asked.items()):
+                if store.pods.get(key) is not pod or self._protection.why_protected(pod) != why:
+                    del asked[key]
+                    self._known.pop(pod.node or "", None)
+        self._changed_budgets.clear()
+
+    def _judge(self, node: Node) -> SurveyedNode:
+        self._deadlines.pop(node.name, None)
+        pool = self._state.pool_of(node)
+        counted_in = pool.name if pool and managed.is_initialized(node) else ""
+        if (why := self._why_not_candidate(node, pool)) or not pool:
+            return SurveyedNode(node, counted_in, why, not node.ready or managed.is_leaving(node))
+        return self._candidate(node, pool)
+
+    def _why_not_candidate(self, node: Node, pool: NodePool | None) -> str:
+        if not pool:
+            name = managed.pool_name(node)
+            return f"its NodePool {name} is not loaded" if name else "Karpenter does not manage it"
+        if pool.is_static:
+            return f"NodePool {pool.name} has a fixed number of replicas"
+        if managed.is_leaving(node):
+            return "it is being removed"
+        if not managed.is_initialized(node):
+            return "it is not yet initialized"
+        if dig(node.manifest, "metadata", "annotations").get(DO_NOT_DISRUPT) == "true":
+            return f"the node has the annotation {DO_NOT_DISRUPT}"
+        if self._wait_until(node, self._state.nominated_until.get(node.name, 0)):
+            return "a pod that needs a node is expected on it"
+        store = self._world.store
+        for pod in store.node_info(node.name).pods if store.all(DEVICE_CLASS) or store.keys(WITH_DEVICE_CLAIMS) else ():
+            if not managed.is_reschedulable(pod) or not claims_in_use(store, pod):
+                continue
+            if pod.spec.manifest.get("resourceClaims"):
+                return f"the pod {pod.key} uses ResourceClaims, for which Karpenter finds no other node"
+            text = "Not checked: whether Karpenter removes the nodes on which a DeviceClass serves a resource."
+            self._world.note(text, NoteKind.NOT_CHECKED)
+            return f"whether {pod.key} would get its devices elsewhere is not checked"
+        return ""
+
+    def _candidate(self, node: Node, pool: NodePool) -> SurveyedNode:
+        pods, settings = self._world.store.node_info(node.name).pods, self._state.settings_of(node)
+        is_empty = not any(map(managed.is_reschedulable, pods))
+        drift, protected = why_drifted(self._state, node, pool), self._why_protected(node, pods)
+        reasons = []
+        if drift and (not protected or not math.isinf(settings.termination_grace_period)):
+            reasons.append(DRIFTED)
+        if why := protected or self._why_not_consolidated(node, pool, is_empty):
+            why = f"it has drifted, as {drift}, but {why}" if drift and protected else why
+        else:
+            reasons.append(EMPTY if is_empty else UNDERUTILIZED)
+        costs = sum(map(_eviction_cost, pods)), self._state.created(node), settings.expire_after
+        return SurveyedNode(node, pool.name, why, not node.ready, tuple(reasons), drift, is_empty, *costs)
+
+    def _why_protected(self, node: Node, pods: Iterable[Pod]) -> str:
+        for pod in pods:
+            why = self._protection.why_protected(pod)
+            for budget in self._world.budgets.over(pod):
+                self._asked.setdefault(budget, {})[pod.key] = pod, why
+            if why:
+                self._wait_until(node, self._protection.annotated_until(pod) or 0)
+                return why
+        return ""
+
+    def _why_not_consolidated(self, node: Node, pool: NodePool, is_empty: bool) -> str:
+        if math.isinf(pool.consolidate_after):
+            return f"NodePool {pool.name} has consolidation turned off (consolidateAfter: Never)"
+        if not is_empty and pool.policy == "WhenEmpty":
+            return f"it is not empty, and NodePool {pool.name} consolidates only WhenEmpty"
+        if self._wait_until(node, due := self._last_pod_event.get(node.name, 0) + pool.consolidate_after):
+            wait = format_duration(pool.consolidate_after)
+            return f"a pod came or went within its consolidateAfter of {wait}, which ends at {format_duration(due)}"
+        if not is_empty and node.instance_type not in self._state.pools.offerings.names:
+            return f"its instance type ({node.instance_type or 'no label'}) is not among those known"
+        return ""
+
+    def _wait_until(self, node: Node, time: float) -> bool:
+        """Return whether `time` is in the future. If it is, and is finite, ask to be woken then."""
+        if math.isinf(time):
+            return True
+        if is_future := not self._world.clock.reached(time):
+            self._wake(time)
+            self._deadlines[node.name] = min(time, self._deadlines.get(node.name, time))
+        return is_future
+
+
+def _eviction_cost(pod: Pod) -> float:
+    cost = 1 + pod.spec.priority / 2**25
+    if "annotations" in pod.metadata:
+        with suppress(ValueError):
+            cost += int(pod.metadata["annotations"].get(_DELETION_COST, 0)) / 2**27
+    return min(max(cost, -10), 10)
