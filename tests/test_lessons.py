@@ -22,7 +22,7 @@ def variables(cells, **given):
 
 
 def test_prefer_no_schedule_costs_300_points_against_the_row_above():
-    rows = variables(cells_of("02"))["rows"]
+    rows = variables(cell for cell in cells_of("02") if cell[0] != "%")["rows"]
     assert rows["no taint"]["cpu-2"] - rows["PreferNoSchedule"]["cpu-2"] == 300
     assert [row["pods evicted"] for row in rows.values()] == [0, 0, 0, 1]
 

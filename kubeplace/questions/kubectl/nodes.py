@@ -135,7 +135,8 @@ def _objections(pods: list[Pod], args: Namespace) -> tuple[list[str], list[str]]
         applying = [each[1:] for each in filters if each[0]]
         for flag, verb, what in applying:
             if not getattr(args, flag.replace("-", "_")):
-                errors.setdefault(f"cannot delete {what} (use --{flag} to {verb})", []).append(pod.key)
+                refusal = "cannot delete " * (2 if flag == "force" else 1)  # kubectl 1.34 does say it twice
+                errors.setdefault(f"{refusal}{what} (use --{flag} to {verb})", []).append(pod.key)
                 break
         for _, verb, what in applying[-1:]:
             warnings.setdefault(f"{'ignoring' if verb == 'ignore' else 'deleting'} {what}", []).append(pod.key)

@@ -128,8 +128,9 @@ def patch(session: Session, args: Namespace) -> None:
         (given,) = yaml.documents(args.patch, "the patch")
     except (InputError, ValueError):
         given = None
-    if type(given) is not (list if args.type == "json" else dict):
-        raise Failure(f"error: unable to parse the patch: it must be a {'list' if args.type == 'json' else 'map'}")
+    expected = list if args.type == "json" else dict
+    if not issubclass(type(given), expected):
+        raise Failure(f"error: unable to parse the patch: it must be a {'list' if expected is list else 'map'}")
 
     def patched(old: Obj) -> Obj:
         if args.type == "strategic" and _is_custom(session, old):
@@ -204,8 +205,10 @@ def set_image(session: Session, args: Namespace) -> None:
 def scale(session: Session, args: Namespace) -> None:
     if args.replicas < 0:
         raise Failure("error: The --replicas=COUNT flag is required, and COUNT must be greater than or equal to 0")
-    if not (found := list(selected(session, args))) and not session.errors:
-        raise Failure("error: no objects passed to scale")
+    if not (found := list(selected(session, args))):
+        missing = (error.partition(": ")[2] for error in session.errors)
+        session.printed = []
+        raise Failure(" ".join(["error: no objects passed to scale", *missing]))
     for obj in found:
         reference, now = reference_to(obj), dig(obj, "spec").get("replicas", 1)
         if not workloads.is_workload(obj) or not workloads.kind_of(reference, session.store).has_scale:

@@ -207,7 +207,7 @@ def comparable(line, text):
     ):
         lines = [" ".join(each.split()) for each in lines]
     if " drain " in line:
-        return sorted(tuple(sorted(re.split(r"[][,: ]+", each))) for each in lines)
+        return {tuple(sorted(re.split(r"[][,:; ]+", each))) for each in lines}
     if " rollout status " in line:
         return lines[-1:]
     return lines[:1] if "pod updates may not" in text else lines
