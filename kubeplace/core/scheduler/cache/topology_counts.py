@@ -20,8 +20,8 @@ class TopologyCounts:
         self.measure, self.domains, self._state = Count(tuple(any_of), weigh), domains, state
         self.counts: Ints = np.zeros(len(domains.codes) + 1, dtype=np.int64)
         self.followers: list[set[int]] = []  # each set collects the rows where a counted pod came or went
-        self._counts, self._weight = self.counts.data, 0
-        self._last: object = None
+        self._counts = self.counts.data
+        self._weights: dict[object, int] = {}
         self._fill(state.store.tagged(*self.measure.any_of))
         state.follow(self.measure.any_of, self._count)
 
@@ -54,9 +54,9 @@ class TopologyCounts:
             self.counts[-1] = 0
 
     def _count(self, pod: Pod, row: int, sign: int) -> None:
-        if (equivalence_key := (pod.cls, pod.terminating)) != self._last:
-            self._last, self._weight = equivalence_key, self.measure.weigh(pod)
-        if self._weight and (domain := self.domains.index.item(row)) < len(self.domains.codes):
-            self._counts[domain] += sign * self._weight
+        if (weight := self._weights.get(kind := (pod.cls, pod.terminating))) is None:
+            weight = self._weights[kind] = self.measure.weigh(pod)
+        if weight and (domain := self.domains.index.item(row)) < len(self.domains.codes):
+            self._counts[domain] += sign * weight
             for rows in self.followers:
                 rows.add(row)
