@@ -17,6 +17,12 @@ _SPILLING = """root => [...root.querySelectorAll("svg text")].filter(text => {
   return inner.width && (inner.left < outer.left - 1 || inner.right > outer.right + 1);
 }).map(text => text.textContent)"""
 
+_OVERPRINTED = """root => {
+  const texts = [...root.querySelectorAll("svg text")].map(text => [text.textContent, text.getBoundingClientRect()]);
+  const meet = (a, b) => Math.abs(a.bottom - b.bottom) < 4 && a.left < b.right + 2 && b.left < a.right + 2;
+  return texts.filter(([, a]) => a.width && texts.some(([, b]) => a !== b && meet(a, b))).map(([words]) => words);
+}"""
+
 _CORNER = """async bytes => {
   const context = new OffscreenCanvas(9, 9).getContext("2d");
   context.drawImage(await createImageBitmap(new Blob([new Uint8Array(bytes)])), 0, 0);
@@ -38,6 +44,11 @@ def smallest_text(locator):
 def spilling_text(locator):
     """The text that sticks out of its card or its picture."""
     return locator.evaluate(_SPILLING)
+
+
+def overprinted_text(locator):
+    """The text that touches its neighbour on the same line."""
+    return locator.evaluate(_OVERPRINTED)
 
 
 def scrolls_sideways(locator):

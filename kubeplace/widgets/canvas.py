@@ -30,8 +30,8 @@ class Markup(anywidget.AnyWidget):
         """`callback` gets a form's ``data-form`` and its values. The form is cleared if it returns True."""
 
         def received(_widget: Any, message: Any, _buffers: Any) -> None:
-            if "form" in message and callback(message["form"], message["values"]):
-                self.send({"taken": message["form"], "values": message["values"]})
+            if "form" in message:
+                self.send(message | {"taken": callback(message["form"], message["values"])})
 
         self.on_msg(received)
 

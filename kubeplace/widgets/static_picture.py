@@ -2,7 +2,8 @@
 
 A saved widget is only a reference to a kernel that is gone, and JupyterLab shows "model not found" for it whatever else
 its output holds. So the picture is a separate output, which is updated after every change. While the widget is live a
-CSS rule hides the picture, and otherwise another rule hides the widget's output.
+CSS rule hides the picture, and otherwise another rule hides the widget's output. A widget whose kernel
+has restarted is not live.
 """
 
 from functools import cached_property
@@ -55,5 +56,6 @@ class WithStaticPicture:
 
     def _hideable_bundle(self) -> dict[str, Any]:
         bundle = self._static_bundle()
-        style = f"<style>{_RULES.format(**self._names)}</style>"
+        live = f"{self._names['live']}:not(.jupyter-widgets-disconnected)"
+        style = f"<style>{_RULES.format(live=live, still=self._names['still'])}</style>"
         return bundle | {"text/html": f'{style}<div class="{self._names["still"]}">{bundle["text/html"]}{_HINT}</div>'}

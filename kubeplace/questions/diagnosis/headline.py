@@ -3,7 +3,7 @@
 from collections import Counter
 
 from kubeplace.addons.kueue import admitted_by
-from kubeplace.core.model import BUILT_IN, Pod, Taint, Toleration, counted, replaced, untolerated
+from kubeplace.core.model import BUILT_IN, Pod, Taint, Toleration, abridged, counted, replaced, untolerated
 from kubeplace.core.scheduler import Reason
 from kubeplace.questions.diagnosis.cause import closest_node, cluster_wide_cause, shared_failure, unhealthy_taint_test
 from kubeplace.questions.diagnosis.device_cause import closest_shortage
@@ -19,23 +19,25 @@ def headline(diagnosis: Diagnosis, down: bool = False) -> tuple[str, str]:
     `down` says that the pod's node has died, though it may still be Ready for Kubernetes.
     """
     pod, passing = diagnosis.subject, diagnosis.passing
-    verb = "fit"
-    if passing and diagnosis.not_admitted:
-        verb = "would take it, but it is not admitted"
-    elif passing and diagnosis.blocked_member:
-        verb = "would take it, but its gang does not fit"
-    elif passing and diagnosis.unchecked:
-        verb = "pass the checks made"
-    elif diagnosis.not_admitted:
-        verb = "fit, and it is not admitted"
-    count = f"{passing:,} of {counted(len(diagnosis.table), 'node')} {verb}"
+    count = f"{passing:,} of {counted(len(diagnosis.table), 'node')} {_verb(diagnosis)}"
     remark = _remark(diagnosis)
     if pod.waiting and not diagnosis.held_back and (queue := admitted_by(diagnosis.store, diagnosis.pod)):
         is_stuck = diagnosis.no_fit and not diagnosis.no_fit.evictions
-        remark = f"admitted by ClusterQueue {queue}{', but cannot be placed:' if is_stuck else ';'} {remark}"
+        admitted = f"admitted by ClusterQueue {queue}{_kueue_victims(diagnosis)}"
+        remark = f"{admitted}{', but cannot be placed:' if is_stuck else ';'} {remark}"
     if pod.occupied_node:
-        remark = f"{_current_location(diagnosis, pod.occupied_node, down)}; if it were made again, {remark}"
+        again = f"if it were made again{':' if remark[0].isupper() else ','} {remark}"
+        remark = f"{_current_location(diagnosis, pod.occupied_node, down)}{_kueue_preemptor(diagnosis)}; {again}"
     return f"{pod.key}: {count}", remark
+
+
+def _verb(diagnosis: Diagnosis) -> str:
+    if diagnosis.not_admitted:
+        refused = "a replacement would not be admitted" if diagnosis.subject.node else "it is not admitted"
+        return f"would take it, but {refused}" if diagnosis.passing else f"fit, and {refused}"
+    if diagnosis.passing and diagnosis.blocked_member:
+        return "would take it, but its gang does not fit"
+    return "pass the checks made" if diagnosis.passing and diagnosis.unchecked else "fit"
 
 
 def _current_location(diagnosis: Diagnosis, name: str, down: bool) -> str:
@@ -45,22 +47,36 @@ def _current_location(diagnosis: Diagnosis, name: str, down: bool) -> str:
     return f"it is on {name}, which is down" if down or (node and not node.ready) else f"it runs on {name}"
 
 
+def _kueue_victims(diagnosis: Diagnosis) -> str:
+    """The pods that still run in the user's cluster, but that the diagnosis has taken off their nodes."""
+    pod, admissions = diagnosis.subject, diagnosis.scheduler.admissions
+    if not admissions or admissions is diagnosis.origin.admissions:
+        return ""
+    victims = [victim.key for victim, by in admissions.preempted if by in (pod.workload, f"Pod/{pod.key}")]
+    return f", which preempts {abridged(victims, 2)} for it" if victims else ""
+
+
+def _kueue_preemptor(diagnosis: Diagnosis) -> str:
+    preempted = diagnosis.origin.fork().admit() if diagnosis.not_admitted else ()
+    by = next((by for victim, by in preempted if victim.key == diagnosis.subject.key), None)
+    return f", but will be preempted by {by}" if by else ""
+
+
 def sentence(diagnosis: Diagnosis) -> str:
     count, remark = headline(diagnosis)
-    return f"{count}{'.' if remark.endswith('.') else ';'} {remark}"
+    return f"{count}{'.' if remark[0].isupper() else ';'} {remark}"
 
 
 def _remark(diagnosis: Diagnosis) -> str:
     pod, no_fit = diagnosis.subject, diagnosis.no_fit
-    if diagnosis.held_back:
-        return diagnosis.held_back
+    if hold := diagnosis.held_back:
+        return _first_sentence(hold) if hold.is_unchecked else hold
     if cause := gang_cause(diagnosis):
-        launch = f" {diagnosis.karpenter.text}" if diagnosis.karpenter and diagnosis.karpenter.will_launch else ""
-        return f"{cause.detail.removesuffix('.')}.{launch}"
+        return _with_karpenter(f"{cause.detail.removesuffix('.')}.", diagnosis)
     if diagnosis.gang and (victims := diagnosis.gang.victims):
         return f"its gang would preempt {counted(len(victims), 'pod')}"
     if diagnosis.unchecked and no_fit is None:
-        return diagnosis.unchecked[0]
+        return _first_sentence(diagnosis.unchecked[0])
     if no_fit is None:
         best = diagnosis.best
         top = f"{best[0]} scores highest"
@@ -74,12 +90,19 @@ def _remark(diagnosis: Diagnosis) -> str:
     if diagnosis.evictions:
         node, victims, _ = diagnosis.evictions[0]
         return f"it would preempt {counted(len(victims), 'pod')} on {node}"
-    if not (karpenter := diagnosis.karpenter):
-        return _why_stuck(diagnosis)
-    if karpenter.will_launch:
-        return karpenter.text
-    verdict = "may add a node" if karpenter.will_launch is None else "launches no node"
-    return f"{_why_stuck(diagnosis).removesuffix('.')}; Karpenter {verdict}"
+    if diagnosis.karpenter and diagnosis.karpenter.will_launch:
+        return diagnosis.karpenter.text
+    return _with_karpenter(_why_stuck(diagnosis), diagnosis)
+
+
+def _with_karpenter(cause: str, diagnosis: Diagnosis) -> str:
+    return f"{cause.removesuffix('.')}. {diagnosis.karpenter.text}" if diagnosis.karpenter else cause
+
+
+def _first_sentence(note: str) -> str:
+    """Any advice that follows is shown with the notes."""
+    first, stop, _ = note.partition(". ")
+    return first + stop.rstrip()
 
 
 def _why_stuck(diagnosis: Diagnosis) -> str:

@@ -61,7 +61,7 @@ def _on_nodes(diagnosis: Diagnosis) -> Iterator[str]:
         yield f"{len(failing):,} of the nodes that pass {verb} not Ready, such as {failing[0]}."
     if not rows and any(node.is_virtual for node in nodes):
         yield "Virtual nodes, such as Fargate's, take pods by their provider's own rules, such as a Fargate profile."
-    if diagnosis.karpenter and not diagnosis.karpenter.will_launch:  # if Karpenter adds a node, the headline says so
+    if diagnosis.karpenter and not diagnosis.karpenter.will_launch:
         yield diagnosis.karpenter.text
 
 

@@ -11,6 +11,7 @@ Vertex = Mapping[str, Any]
 
 PAD = 9
 _LINE = 15
+_SMALL_BOLD = SMALL + 1.5  # the size of plain text that is as wide
 _NARROW_POD = 200  # below this width, a pod's namespace gets a line of its own
 _DEVICE_LINES, _DEVICE_LINE = 3, 14
 _DEVICE_STATES = ("held", "shared", "tainted", "blocked")
@@ -97,8 +98,8 @@ class NodeCards:
         self._names = fitted((vertex["label"] for vertex in vertices), self._room - 4 - widest_size, BOLD)
         self._taints = fitted((taint for vertex in vertices for taint in _taints(vertex)[:6]), self._room - 22, SMALL)
         # All cards use the same wording for their figures: the longest that fits on every card.
-        wordings = [_figures(vertex, name) for vertex in vertices for name in self._resources]
-        fitting = (i for i in range(3) if all(width_of(each[i], SMALL) <= self._bar_width + 5 for each in wordings))
+        bars = [(vertex, name) for vertex in vertices for name in self._resources]
+        fitting = (i for i in range(3) if all(self._caption(*bar, i) == _figures(*bar)[i] for bar in bars))
         self._wording = next(fitting, 3)
 
     @property
@@ -151,7 +152,7 @@ class NodeCards:
     def _condition(self, vertex: Vertex) -> str:
         """Whether the nodes are down, and as many of their taints as fit."""
         down, taints = _down(vertex), _taints(vertex)
-        indent = width_of(f"{down} ", SMALL + 1.5) if down else 0
+        indent = width_of(f"{down} ", _SMALL_BOLD) if down else 0
         alarm = text(down, PAD, 32, "kp-small kp-alarm kp-name") if down else ""
         if not taints:
             return alarm or text("no taints", PAD, 32, "kp-small")
@@ -163,23 +164,37 @@ class NodeCards:
         return alarm + text(words, PAD + indent, 32, "kp-small kp-ink kp-taint")
 
     def _bar(self, vertex: Vertex, name: str, x: float) -> str:
-        """A bar of the requested amount. On a single node, it also shows what the selected pod would add."""
-        width, total, requested = self._bar_width, vertex[name], vertex[f"{name}_requested"]
-        need = self._selected_pod[name] if self._selected_pod and vertex["nodes"] == 1 else 0
+        """A bar of the requested amount. On a single node, it also shows what the selected pod has there or needs."""
+        width, total, need = self._bar_width, vertex[name], self._need(vertex, name)
         scale = width / (total or 1)
-        taken = float(min(requested * scale, width))
+        taken = float(min(vertex[f"{name}_requested"] * scale, width))
         parts = [
             tag("rect", x=x, y=39, width=width, height=6, cls="kp-track"),
             tag("rect", x=x, y=39, width=taken, height=6, cls="kp-used"),
         ]
-        lacking = round(need - max(total - requested, 0), 6) > 0
+        lacking, is_here = self._lacks(vertex, name), self._is_here(vertex)
         if need and total:
-            longest = width - taken + (4 if lacking else 0)  # a request that does not fit overshoots the bar
+            # A request that does not fit overshoots the bar.
+            longest = taken if is_here else width - taken + (4 if lacking else 0)
             length = float(min(max(need * scale, 1.5), longest))
             classes = "kp-ink kp-resources" if lacking else "kp-ink kp-fits"
-            parts.append(tag("rect", x=x + taken, y=38, width=length, height=8, cls=classes))
-        figures = cut(_figures(vertex, name)[self._wording], width + 6, SMALL)
+            parts.append(tag("rect", x=x + taken - length * is_here, y=38, width=length, height=8, cls=classes))
+        figures = self._caption(vertex, name, self._wording)
         return "".join([*parts, text(figures, x, 59, "kp-small kp-lacking" if lacking else "kp-small")])
+
+    def _caption(self, vertex: Vertex, name: str, wording: int) -> str:
+        size = _SMALL_BOLD if self._lacks(vertex, name) else SMALL
+        return cut(_figures(vertex, name)[wording], self._bar_width + 4, size)
+
+    def _need(self, vertex: Vertex, name: str) -> float:
+        return float(self._selected_pod[name]) if self._selected_pod and vertex["nodes"] == 1 else 0
+
+    def _is_here(self, vertex: Vertex) -> bool:
+        return self._selected_pod is not None and self._selected_pod["node"] == vertex["node"] is not None
+
+    def _lacks(self, vertex: Vertex, name: str) -> bool:
+        free = max(vertex[name] - vertex[f"{name}_requested"], 0)
+        return not self._is_here(vertex) and bool(round(self._need(vertex, name) - free, 6) > 0)
 
 
 def _frame(width: int, height: int, selected: bool, down: bool = False) -> str:

@@ -100,7 +100,8 @@ class _Tables:
         scored = {name: each for name, each in diagnosis.scores.items() if each.any() or name not in _SHORT_NAMES}
         names = {plugin: _SHORT_NAMES.get(plugin, plugin) for plugin in scored}
         heads = [tag("th", escape(name), title=plugin, cls="kp-number") for plugin, name in names.items()]
-        passes = "Would pass, once admitted" if diagnosis.not_admitted else "Passes"
+        passes = "Would pass, without its gang" if diagnosis.blocked_member else "Passes"
+        passes = "Would pass, once admitted" if diagnosis.not_admitted else passes
         lines = [tag("tr", tag("th", passes), tag("th", "Needs, against free"), *heads, tag("th", "Total score"))]
         top = max(int(diagnosis.totals.max()), 1)
         for row in self._first(rows):
@@ -159,6 +160,7 @@ class _Tables:
                 verdict = "fits" if need <= free else "resources"
                 shares = [((total - free) / total, "bound"), (min(need, free) / total, verdict)] if total else []
                 words = f"{'CPU' if name == CPU else name} {readable(name, need)}, {readable(name, free)} free"
+                words += " without it" if row == self._current_row else ""
                 lines.append(tag("div", _meter(*shares), escape(words)))
         return tag("td", *lines, style="white-space:nowrap")
 

@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from kubeplace.addons.kueue import after_admission
-from kubeplace.core.model import Pod
-from kubeplace.core.scheduler import DEFAULT_PLUGINS, Ints, Mask, Reason, Scheduler
+from kubeplace.core.devices import Gpus
+from kubeplace.core.model import GroupRef, Pod, gpus
+from kubeplace.core.scheduler import DEFAULT_PLUGINS, Floats, Ints, Mask, Reason, Scheduler
 from kubeplace.questions.diagnosis import REASONS, Diagnosis
 from kubeplace.questions.graph.style import (
     BOUND,
+    GANG,
     NODE_DOWN,
     NOT_ADMITTED,
     TERMINATING,
@@ -36,6 +38,7 @@ class Diagnoser:
         self.verdict_names = list(dict.fromkeys([*map(str, REASONS), *self.styles]))
         self._cache = {diagnosis.subject.key: diagnosis for diagnosis in known}
         self._failed_nodes = down
+        self._blocked_gangs: dict[GroupRef, bool] = {}
 
     def diagnose(self, pod: Pod) -> Diagnosis:
         if pod.key not in self._cache:
@@ -50,8 +53,9 @@ class Diagnoser:
         verdicts = diagnosis.verdicts.copy()
         if diagnosis.framework.refusal:
             return verdicts
-        if diagnosis.not_admitted:
-            verdicts[~diagnosis.framework.failing(diagnosis.pod)] = self.verdict_names.index(NOT_ADMITTED)
+        if diagnosis.not_admitted or self._is_gang_blocked(diagnosis):
+            verdict = NOT_ADMITTED if diagnosis.not_admitted else GANG
+            verdicts[~diagnosis.framework.failing(diagnosis.pod)] = self.verdict_names.index(verdict)
         for rejection in diagnosis.rejections:
             if rejection.failure.reason is Reason.PLUGIN:
                 verdict = verdict_of(Reason.PLUGIN, rejection.plugin.name)
@@ -70,6 +74,32 @@ class Diagnoser:
             return False
         scheduler = after_admission(self.scheduler, pod)
         return scheduler.not_admitted(scheduler.store.pods.get(pod.key, pod)) is not None
+
+    def is_stuck(self, pod: Pod) -> bool:
+        """Whether a Pending pod gets none of today's nodes, even by preemption."""
+        diagnosis = self.diagnose(pod)
+        is_held = diagnosis.not_admitted or self._is_gang_blocked(diagnosis)
+        return bool(is_held or not (diagnosis.passing or diagnosis.evictions))
+
+    def _is_gang_blocked(self, diagnosis: Diagnosis) -> bool:
+        """One trial serves all the members that wait."""
+        if not (group := diagnosis.pod.spec.group) or diagnosis.held_back:
+            return False
+        if not diagnosis.subject.waiting:
+            return diagnosis.blocked_member is not None
+        if group not in self._blocked_gangs:
+            self._blocked_gangs[group] = diagnosis.blocked_member is not None
+        return self._blocked_gangs[group]
+
+    @cached_property
+    def gpus(self) -> Gpus:
+        return Gpus(self.store)
+
+    @cached_property
+    def gpus_by_node(self) -> Floats:
+        """For each node, how many GPUs it has and how many are requested, by device plugin or by claim."""
+        pairs = [(gpus(self.gpus.allocatable(node)), gpus(self.gpus.requested(node))) for node in self.table.nodes]
+        return np.array(pairs, dtype=float).reshape(-1, 2)
 
     @cached_property
     def down(self) -> Mask:

@@ -124,7 +124,7 @@ class _Drawing:
         picture, layout = self._picture, self._layout
         size, classes = (17, "kp-title kp-compact") if layout.compact else (19.3, "kp-title")
         title = wrapped(picture.captions.title, layout.inner_width, size, limit=6)
-        remark = wrapped(picture.captions.remark, layout.inner_width, PLAIN, limit=12 if layout.compact else 5)
+        remark = wrapped(picture.captions.remark, layout.inner_width, PLAIN, limit=20 if layout.compact else 8)
         below_title = 22 + 20 * len(title)
         markup = paragraph(title, layout.margin, 22, 20, classes) + paragraph(remark, layout.margin, below_title, 17)
         # A minimum height keeps the rows from moving under the mouse when another pod is selected.
@@ -164,6 +164,7 @@ class _Drawing:
         key = self._node_cards.key if self._nodes else ""
         if key and self._picture.selected and any(self._vertices[id]["nodes"] == 1 for id in self._nodes):
             key += ". What the selected pod needs is added at the end of a bar"
+            key += ", and on its own node is part of it" if self._vertices[self._picture.selected]["node"] else ""
         lines = wrapped(f"{key}." if key else "", layout.inner_width, SMALL, limit=4)
         parts.append(paragraph(lines, layout.margin, y + 18, 14, "kp-small"))
         return tag("g", *parts, cls="kp-legend"), y + (14 + 14 * len(lines) if lines else 10)

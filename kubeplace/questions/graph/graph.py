@@ -49,7 +49,8 @@ def graph(cluster: Cluster, *, group_by: str | None = None, config: Config = Non
     networkx.Graph
         Each Pending pod has an edge to every node. Its `reason` is the first check that the node fails, such as
         ``"taint"``, ``"resources"`` or ``"plugin"`` (whose name is then in `plugin`). On a node that passes it is
-        ``"fits"``, ``"not_checked"`` or ``"not_admitted"``. A bound pod has one edge, ``"bound"``, to its node,
+        ``"fits"``, ``"not_checked"``, ``"not_admitted"`` or, if too few of its gang fit, ``"gang"``.
+        A bound pod has one edge, ``"bound"``, to its node,
         whose `standing` is ``"bound"``, ``"terminating"`` or ``"node_down"``. A node's `devices` counts
         those of each model that are ``free``, ``held``, ``shared``, ``tainted`` or ``blocked``.
 
@@ -90,20 +91,13 @@ def check_label(diagnoser: Diagnoser, key: str | None) -> None:
         raise InputError(f"No node has the label {key!r}.{suggestion(key, known)}", field="group_by")
 
 
-def fill(
-    into: "nx.Graph[str]", diagnoser: Diagnoser, rows: list[Row], nodes: list[NodeSet], seen_by: Pod | None = None
-) -> None:
-    """Add the vertices of both sides, and the edges that each row asks for.
-
-    With `seen_by`, the nodes' requests are those that the diagnosis of that pod uses: without the pod itself, and after
-    Kueue's admission.
-    """
-    state = (diagnoser.diagnose(seen_by).scheduler if seen_by else diagnoser.scheduler).state
+def fill(into: "nx.Graph[str]", diagnoser: Diagnoser, rows: list[Row], nodes: list[NodeSet]) -> None:
+    """Add the vertices of both sides, and the edges that each row asks for."""
     group_of = np.full(len(diagnoser.table), len(nodes))  # each node's group; one past the last if it is not shown
     for i, group in enumerate(nodes):
         group_of[group.rows] = i
     into.add_nodes_from((row.group.id, _pod_vertex(diagnoser, row)) for row in rows)
-    into.add_nodes_from((group.id, _node_vertex(diagnoser, group, state)) for group in nodes)
+    into.add_nodes_from((group.id, _node_vertex(diagnoser, group)) for group in nodes)
     for row in rows:
         edges = _verdict_edges(diagnoser, row.pod, group_of) if row.has_verdict_edges and row.pod else []
         edges += _bound_edges(diagnoser, row.bound, group_of)
@@ -140,12 +134,13 @@ def _bound_edges(diagnoser: Diagnoser, pods: list[Pod], group_of: Ints) -> list[
 
 def _pod_vertex(diagnoser: Diagnoser, row: Row) -> dict[str, Any]:
     pod, pods = row.pod, row.group.pods
-    demand = pod.demand if pod else {}
+    demand = diagnoser.gpus.demand(pod) if pod else {}
     states = Counter(map(diagnoser.bound_state, pods))
     return {
         "bipartite": 0,
         "label": row.group.label,
         "pod": pod.key if pod else None,
+        "node": pod.occupied_node if pod else None,
         "pods": len(pods),
         "pending": sum(each.waiting for each in pods),
         "not_admitted": sum(map(diagnoser.is_not_admitted, pods)),
@@ -160,14 +155,15 @@ def _pod_vertex(diagnoser: Diagnoser, row: Row) -> dict[str, Any]:
     }
 
 
-def _node_vertex(diagnoser: Diagnoser, group: NodeSet, state: State) -> dict[str, Any]:
-    table = diagnoser.table
+def _node_vertex(diagnoser: Diagnoser, group: NodeSet) -> dict[str, Any]:
+    table, state = diagnoser.table, diagnoser.scheduler.state
     taints: Counter[str] = Counter()
     for node_taints, count in Counter(table.nodes[row].taints for row in group.rows.tolist()).items():
         taints.update(dict.fromkeys(map(str, node_taints), count))
     vertex = {
         "bipartite": 1,
         "label": group.label,
+        "node": table.nodes[group.rows[0]].name if len(group.rows) == 1 else None,
         "nodes": len(group.rows),
         "taints": dict(taints),
         "cordoned": int(table.cordoned[group.rows].sum()),
@@ -179,6 +175,8 @@ def _node_vertex(diagnoser: Diagnoser, group: NodeSet, state: State) -> dict[str
         vertex[f"cpu{suffix}"] = total[CPU] / 1000
         vertex[f"memory{suffix}"] = int(total[MEMORY])
         vertex[f"gpu{suffix}"] = int(sum(count for name, count in total.items() if is_gpu(name)))
+    if diagnoser.gpus.usage:
+        vertex["gpu"], vertex["gpu_requested"] = map(int, diagnoser.gpus_by_node[group.rows].sum(axis=0))
     return vertex
 
 

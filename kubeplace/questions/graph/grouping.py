@@ -14,6 +14,7 @@ from kubeplace.core.workloads import MAIN
 
 MAX_GROUPS = 12
 POOL = "pool"
+_STATIC = "static/"  # in place of a kind, for the copies of one static pod on all nodes
 _FALLBACKS = (POOL, ZONE, "node.kubernetes.io/instance-type")
 
 
@@ -28,6 +29,8 @@ class PodGroup(NamedTuple):
         if id in store.pods:
             return cls(id, [store.pods[id]])
         pods = store.pods_of(id) or store.pods_of(id.rpartition(":")[0])
+        if id.startswith(_STATIC):
+            pods = [pod for node in store.nodes if (pod := store.pods.get(f"{id.removeprefix(_STATIC)}-{node}"))]
         return cls(id, [pod for pod in pods if not pod.finished and row_id(store, pod) == id])
 
     @property
@@ -37,7 +40,7 @@ class PodGroup(NamedTuple):
 
     def representative(self, is_not_admitted: Callable[[Pod], bool], search: str = "") -> Pod | None:
         """The pod to show for the group. It prefers a match for `search`, then a pod not admitted, then Pending."""
-        found = [pod for pod in self.pods if search in pod.key.lower()] or self.pods
+        found = [pod for pod in self.pods if matches(pod, search)] or self.pods
         if named := [pod for pod in found if search and has_name(pod, search)]:
             return named[0]
         waiting = [pod for pod in found if pod.waiting]
@@ -59,8 +62,19 @@ def has_name(pod: Pod, query: str) -> bool:
     return query in (pod.name.lower(), pod.key.lower())
 
 
+def matches(pod: Pod, query: str) -> bool:
+    """A static pod's name ends in its node's, but a search for the node does not find it."""
+    key = pod.key.lower()
+    if pod.is_static and query in f"-{pod.node}".lower():
+        key = key.removesuffix(f"-{pod.node}".lower())
+    return query in key
+
+
 def row_id(store: Store, pod: Pod) -> str:
     """The id of the pod's `PodGroup`. A workload with several pod sets has a group for each."""
+    if pod.is_static:  # its owner is its node
+        is_copy = pod.node in store.nodes and pod.name.endswith(f"-{pod.node}")
+        return _STATIC + pod.key.removesuffix(f"-{pod.node}") if is_copy else pod.key
     owner = pod.cls.owner
     if owner and workloads.kind_of(owner, store).is_custom and (workload := workloads.find(store, owner)):
         pod_set = workload.set_name(pod.cls.labels)

@@ -7,6 +7,7 @@ is immutable: `Scene.after` returns the next view, from which the caller builds 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, islice, takewhile
 
 import numpy as np
 
@@ -19,7 +20,16 @@ from kubeplace.questions.diagnosis import Diagnosis, headline
 from kubeplace.questions.graph.diagnoser import Diagnoser
 from kubeplace.questions.graph.drawing import Captions, Link, Picture, draw
 from kubeplace.questions.graph.graph import Row, fill, verdict_on
-from kubeplace.questions.graph.grouping import MAX_GROUPS, NodeSet, PodGroup, has_name, partition, row_id, row_ids
+from kubeplace.questions.graph.grouping import (
+    MAX_GROUPS,
+    NodeSet,
+    PodGroup,
+    has_name,
+    matches,
+    partition,
+    row_id,
+    row_ids,
+)
 from kubeplace.questions.graph.layout import WIDEST, Layout
 from kubeplace.questions.graph.style import BOUND, NODE_DOWN
 
@@ -55,6 +65,7 @@ class View:
     path: tuple[str, ...] = ()  # the node groups opened, outermost first
     node: str | None = None  # open the groups that contain this node, in place of `path`
     focus: tuple[str, str | None] | None = None  # a node group, and the verdict of one of its edges
+    edge_nodes: tuple[str, ...] = ()  # those of that edge when it was clicked, which an edit does not change
     width: int = WIDEST
     rows: int | None = None  # rows per page; with None it depends on the width, and a small cluster is drawn whole
     short: bool = False  # whether to save height by leaving out the nodes' bars
@@ -110,15 +121,24 @@ class Scene:
             picture = picture._replace(captions=picture.captions._replace(remark=""))
         return draw(picture, width, embedded)
 
-    @property
+    @cached_property
     def scope(self) -> NodeSet:
         """The nodes that the detail and the node controls are about."""
         focused = [group for group in self.nodes if self.view.focus and group.id == self.view.focus[0]]
-        return [self._found_nodes or self._all_nodes, *self.opened, *focused][-1]
+        group = [self._found_nodes or self._all_nodes, *self.opened, *focused][-1]
+        if not (focused and self.view.focus and (verdict := self.view.focus[1])):
+            return group
+        table = self.diagnoser.table
+        rows = group.rows[np.isin(group.rows, [table.rows.get(name, -1) for name in self.view.edge_nodes])]
+        if len(rows) in (0, len(group.rows)):
+            return group
+        if len(rows) == 1:
+            return NodeSet.single(table, rows[0])
+        return NodeSet(group.id, f"{group.label}, edge “{self.diagnoser.styles[verdict].label}”", rows)
 
     def rows_in_focus(self) -> Ints:
-        """The nodes of the scope, or of the edge in focus, nearest to fitting first."""
-        return self._ranked(self.scope, self.view.focus[1] if self.view.focus else None)
+        """The nodes of the scope, nearest to fitting first."""
+        return self._ranked(self.scope, None)
 
     def after(self, action: str) -> View:
         """The view that follows when the user activates an element of the picture, searches, or resizes it."""
@@ -143,8 +163,12 @@ class Scene:
                 return replace(view, width=int(what))
         return view
 
-    def _toggle_focus(self, group: str, verdict: str | None) -> View:
-        return replace(self.view, focus=None if self.view.focus == (group, verdict) else (group, verdict))
+    def _toggle_focus(self, id: str, verdict: str | None) -> View:
+        if self.view.focus == (id, verdict):
+            return replace(self.view, focus=None)
+        rows = [row for group in self.nodes if verdict and group.id == id for row in self._ranked(group, verdict)]
+        names = tuple(self.diagnoser.table.nodes[row].name for row in rows)
+        return replace(self.view, focus=(id, verdict), edge_nodes=names)
 
     def _after_search(self, query: str, select: bool) -> View:
         """Typing moves the selection only within its workload. With `select`, it moves to the first row found."""
@@ -155,10 +179,10 @@ class Scene:
         group = PodGroup.of(self.store, self.workload or "")
         if select and self.selected not in ids:
             group = PodGroup.of(self.store, ids[0])
-        elif not any(query in pod.key.lower() for pod in group.pods):
+        elif not any(matches(pod, query) for pod in group.pods):
             return view
         found = group.representative(self.diagnoser.is_not_admitted, query)
-        stays = self.pod and query in self.pod.key.lower() and not (found and has_name(found, query))
+        stays = self.pod and matches(self.pod, query) and not (found and has_name(found, query))
         return view if stays or found is None else replace(view, pod=found.key)
 
     # Selection and search
@@ -169,10 +193,17 @@ class Scene:
         if pod is None and view.workload:
             return PodGroup.of(self.store, view.workload).representative(self.diagnoser.is_not_admitted), view.workload
         if pod is None:
-            groups = (PodGroup.of(self.store, id) for id in self._ids)
-            representatives = (group.representative(self.diagnoser.is_not_admitted) for group in groups)
-            pod = next(filter(None, representatives), None)
+            pod = self._first_pod()
         return pod, row_id(self.store, pod) if pod else None
+
+    def _first_pod(self) -> Pod | None:
+        """The first that is stuck among the first rows, or else the first of all."""
+        groups = (PodGroup.of(self.store, id) for id in self._ids)
+        pods = filter(None, (group.representative(self.diagnoser.is_not_admitted) for group in groups))
+        if (first := next(pods, None)) is None:
+            return None
+        waiting = takewhile(lambda pod: pod.waiting, islice(chain([first], pods), _MAX_PODS))
+        return next(filter(self.diagnoser.is_stuck, waiting), first)
 
     def _row_of(self, pod: Pod) -> str:
         has_own_row = self.pod_rows.ungrouped or pod.finished or self.pod_rows.ids == [pod.key]
@@ -182,11 +213,15 @@ class Scene:
         """The rows and the nodes whose names contain the query. A side with no match is not filtered."""
         if not query:
             return [], None
-        pods = [pod for key, pod in self.store.pods.items() if query in key.lower() and not pod.finished]
+        pods = [pod for pod in self.store.pods.values() if matches(pod, query) and not pod.finished]
         if not self.pod_rows.ungrouped:
-            pods = list({pod.cls if pod.cls.owner else pod.key: pod for pod in pods}.values())  # replicas share a row
+            # Replicas share a row.
+            pods = list({pod.cls if pod.cls.owner and not pod.is_static else pod.key: pod for pod in pods}.values())
         by_pod = set(map(self._row_of, pods))
-        ids = [id for id in self.pod_rows.ids if id in by_pod or query in PodGroup(id, []).label.lower()]
+        named = {
+            id for id in self.pod_rows.ids if id not in self.store.pods and query in PodGroup(id, []).label.lower()
+        }
+        ids = [id for id in self.pod_rows.ids if id in by_pod or id in named]
         rows = [row for row, node in enumerate(self.diagnoser.table.nodes) if query in node.name.lower()]
         return ids, NodeSet("*", f"nodes named *{query}*", np.array(rows)) if rows else None
 
@@ -211,6 +246,8 @@ class Scene:
         if verdict not in self.diagnoser.verdict_names:
             return rows
         matching = rows[self.diagnoser.verdicts(self.pod)[rows] == self.diagnoser.verdict_names.index(verdict)]
+        if verdict == self.diagnoser.bound_state(self.pod):
+            matching = rows[rows == self.diagnoser.scheduler.state.row_of(self.pod)]
         return matching if len(matching) else rows
 
     # The picture
@@ -241,14 +278,12 @@ class Scene:
                 if selected:
                     rows.append(Row(group, None, has_verdict_edges=False, bound=[]))
                 continue
-            # A selected pod that is leaving, or whose node is down, shows that even in a large cluster.
-            shows_node = ungrouped or (selected and self.diagnoser.bound_state(pod) != BOUND)
             rows.append(
                 Row(
                     group,
                     pod,
                     has_verdict_edges=selected or (ungrouped and pod.waiting),
-                    bound=[pod] if shows_node else [],
+                    bound=[pod] if ungrouped or selected else [],
                 )
             )
         return rows
@@ -258,7 +293,7 @@ class Scene:
         import networkx as nx
 
         graph: nx.Graph[str] = nx.MultiGraph()
-        fill(graph, self.diagnoser, self._rows(), self.nodes, seen_by=self.pod)
+        fill(graph, self.diagnoser, self._rows(), self.nodes)
         for nodes in self.nodes:
             graph.nodes[nodes.id]["opens"] = nodes.id not in self.store.nodes
             for _, pod, edge in graph.edges(nodes.id, data=True):

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from kubeplace.core.scheduler import Reason
 
 NOT_ADMITTED = "not_admitted"  # the node would accept the pod, but the pod never reaches the scheduler
+GANG = "gang"  # the node would accept the pod, but too few of its gang fit
 # The edges between a pod and the node that it is on.
 BOUND, TERMINATING, NODE_DOWN = "bound", "terminating", "node_down"
 
@@ -39,6 +40,7 @@ VERDICT_STYLES: dict[str, VerdictStyle] = {
         (Reason.FITS, "fits", TEXT_COLOUR, ""),
         (Reason.NOT_CHECKED, "not checked", _GREY, "2 3"),
         (NOT_ADMITTED, "not admitted", ALARM, "2 3"),
+        (GANG, "gang does not fit", ALARM, "3 2 3 7"),
         (Reason.TAINT, "taint", _TAINTS, ""),
         (Reason.CORDONED, "cordoned", _TAINTS, _DASHED),
         (Reason.NODE_AFFINITY, "node affinity", _NODE_SELECTION, ""),

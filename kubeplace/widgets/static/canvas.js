@@ -1,6 +1,8 @@
 // Python makes the markup. This swaps it in, and sends back what the user activates or submits.
 const STEPS = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 };
 const FOCUSABLE = "[tabindex], button, input, select, summary";
+const EDITING_KEYS = /^[acvxyzZ]$/;
+const REPEATABLE = /^(rows|page) /; // quick clicks on these are meant one by one
 const DEBOUNCE_MS = 80;
 
 const all = (el, selector) => [...el.querySelectorAll(selector)];
@@ -14,6 +16,14 @@ function nameOf(control) {
 function focusSelectedPod(el) {
   const explorer = el.closest(".kp-explorer");
   explorer?.querySelector("[aria-pressed=true][data-act]")?.focus({ preventScroll: true });
+}
+
+// The control that takes the focus when the one that had it is gone.
+function successorOf(name, controls, earlier) {
+  const starting = (verb) => controls.find((control) => control.dataset.act?.startsWith(verb));
+  if (/^(node|up) /.test(name)) return starting("up ") ?? starting("node "); // a group was opened or left
+  if (controls[0]?.closest("svg")) return undefined;
+  return controls.find((control) => nameOf(control) === earlier); // such as the form that a preview was about
 }
 
 function redraw(el, markup) {
@@ -33,15 +43,42 @@ function redraw(el, markup) {
   if (!focused) return;
   const now = all(el, FOCUSABLE);
   const same = now.find((control) => nameOf(control) === nameOf(focused));
-  const next = same ?? now[Math.min(place, now.length - 1)];
+  const successor = same ?? successorOf(nameOf(focused), now, el.dataset.submitter);
+  const next = successor ?? now[Math.min(place, now.length - 1)];
   if (next) next.focus({ preventScroll: true });
   else focusSelectedPod(el);
+  if (!same) next?.closest("svg")?.scrollIntoView({ block: "nearest" });
   if (same?.tagName === "INPUT") same.setSelectionRange(...caret);
 }
 
 // JupyterLab takes Enter, the arrows and letters from any focused element that lacks this attribute.
 function keepKeys(event) {
   event.target.setAttribute("data-lm-suppress-shortcuts", "true");
+}
+
+// That attribute hides every shortcut, so those such as Ctrl+S are sent again from outside the widget.
+function passShortcut(event) {
+  if (!(event.ctrlKey || event.metaKey) || event.altKey || event.key.length > 1 || EDITING_KEYS.test(event.key)) return;
+  event.stopPropagation();
+  if (!event.currentTarget.parentElement.dispatchEvent(new KeyboardEvent("keydown", event))) event.preventDefault();
+}
+
+// What a click changes can push the focus off the screen. Scroll to it once the redraws end, unless the user scrolls.
+function followFocus(explorer) {
+  let [isFollowing, timer] = [false, null];
+  const options = { capture: true, passive: true };
+  for (const type of ["click", "keydown", "wheel", "touchmove"]) {
+    const update = (event) => (isFollowing = type === "click" || ["Enter", " "].includes(event.key));
+    explorer.addEventListener(type, update, options);
+  }
+  new MutationObserver(() => {
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      const focused = document.activeElement;
+      if (isFollowing && explorer.contains(focused)) focused.scrollIntoView({ block: "nearest" });
+      isFollowing = false;
+    }, DEBOUNCE_MS);
+  }).observe(explorer, { subtree: true, childList: true });
 }
 
 // Apply the same key and focus handling to the standard widgets around the picture.
@@ -62,6 +99,8 @@ function setUpExplorer(explorer, model) {
     if (event.target.closest(".kp-search")) model.send({ act: `find ${event.target.value}` });
   };
   explorer.addEventListener("keydown", enter, { capture: true }); // a standard text box stops key events from bubbling
+  explorer.addEventListener("keydown", passShortcut, { capture: true });
+  followFocus(explorer);
   new MutationObserver(() => {
     const isLost = last && (last.disabled || !last.isConnected);
     if (isLost && [last, document.body].includes(document.activeElement)) focusSelectedPod(explorer);
@@ -85,26 +124,36 @@ function watchWidth(el, model) {
 function render({ model, el }) {
   const draw = () => redraw(el, model.get("markup"));
 
+  const unanswered = new Set(); // submissions that the kernel has yet to answer
+
   function act(event) {
-    const target = event.target.closest("[data-act]");
-    if (target) model.send({ act: target.dataset.act });
+    const action = event.target.closest("[data-act]")?.dataset.act;
+    const isRepeat = event.detail > 1 && !REPEATABLE.test(action); // the second click of a double click
+    if (isRepeat && event.target.closest("button")) event.preventDefault();
+    if (action && !isRepeat) model.send({ act: action });
   }
 
   function submit(event) {
     event.preventDefault();
-    model.send({ form: event.target.dataset.form, values: Object.fromEntries(new FormData(event.target)) });
+    const [form, values] = [event.target.dataset.form, Object.fromEntries(new FormData(event.target))];
+    const submission = JSON.stringify([form, values]);
+    if (unanswered.has(submission)) return;
+    unanswered.add(submission);
+    el.dataset.submitter = nameOf(event.target.querySelector(":focus") ?? event.target[0]);
+    model.send({ form, values });
   }
 
-  function empty({ taken, values }) {
-    for (const input of all(el, "input")) {
-      if (input.form.dataset.form === taken && input.value === values[input.name]) input.value = "";
+  function empty({ form, values, taken }) {
+    unanswered.delete(JSON.stringify([form, values]));
+    for (const input of taken ? all(el, "input") : []) {
+      if (input.form?.dataset.form === form && input.value === values[input.name]) input.value = "";
     }
   }
 
   function press(event) {
     if (event.shiftKey || event.ctrlKey) return;
     if (event.key === "Enter" && event.target.form) {
-      event.target.form.requestSubmit(); // JupyterLab cancels the browser's own way to submit
+      if (!event.repeat) event.target.form.requestSubmit(); // JupyterLab cancels the browser's own way to submit
     } else if (!event.target.closest("svg")) {
       return;
     } else if (event.key === "Enter" || event.key === " ") {
@@ -123,6 +172,7 @@ function render({ model, el }) {
   el.addEventListener("click", act);
   el.addEventListener("submit", submit);
   el.addEventListener("keydown", press);
+  el.addEventListener("keydown", passShortcut, { capture: true });
   el.addEventListener("focusin", keepKeys);
   model.on("change:markup", draw);
   model.on("msg:custom", empty);

@@ -33,7 +33,7 @@ def test_a_node_that_is_on_order_is_named():
 @pytest.mark.parametrize("needs", [{"cpu": "12"}, {"gpu": 1}, {"nodeSelector": {TYPE: "memory-8"}}])
 def test_a_pod_that_no_type_seen_holds_is_never_told_that_no_node_would_help(needs, tmp_path, capsys):
     cluster = full(pod("p", **needs))
-    assert kp.explain(cluster, "p").summary.endswith("Karpenter may add a node")
+    assert "depends on the instance types" in kp.explain(cluster, "p").summary
     assert kp.pending(cluster)["new_node_helps"].isna().all()
     (tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": cluster.manifests()}))
     assert main(["pending", str(tmp_path / "cluster.json")]) == 1
@@ -58,7 +58,7 @@ def test_nodes_of_karpenter_without_their_pools_leave_it_open():
 def test_a_reason_that_holds_for_any_type_is_a_no(settings, needs, words):
     cluster = full(pod("p", **{"cpu": "2", **needs}), **settings)
     why = kp.explain(cluster, "p")
-    assert why.summary.endswith("Karpenter launches no node")
+    assert "Karpenter launches no node" in why.summary and words in why.summary
     assert words in " ".join(why.notes)
     assert words in kp.pending(cluster)["detail"][0]
 
@@ -72,7 +72,7 @@ def test_the_pending_pods_compete_for_a_limit():
 
 def test_a_requirement_that_no_node_answers_leaves_it_open():
     cluster = full(pod("p", cpu="2"), requirements=[rule("karpenter.k8s.aws/instance-category", "In", "r")])
-    assert kp.explain(cluster, "p").summary.endswith("Karpenter may add a node")
+    assert "if an instance type meets the requirements" in kp.explain(cluster, "p").summary
 
 
 def test_a_fix_raises_the_limit_just_far_enough():

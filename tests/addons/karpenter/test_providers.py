@@ -136,7 +136,7 @@ def test_a_new_static_pool_may_bring_the_node():
 def test_explain_pending_and_the_fixes_take_instance_types(tmp_path, capsys):
     cluster, types = full(AWS, pod("p", cpu="12")), [ec2_type("m5.4xlarge", 16)]
     assert "such as m5.4xlarge" in kp.explain(cluster, "p", instance_types=types).summary
-    assert kp.explain(cluster, "p", instance_types=[M5]).summary.endswith("Karpenter launches no node")
+    assert "Karpenter launches no node" in kp.explain(cluster, "p", instance_types=[M5]).summary
     assert kp.pending(cluster, instance_types=types)["new_node_helps"].tolist() == [True]
     fixes = kp.explain(cluster.apply(pool_of(limits={"cpu": 4})), "p", instance_types=types).fixes
     assert "Raise the limit of NodePool default to 20 CPU" in [fix.summary for fix in fixes]

@@ -171,5 +171,5 @@ def test_long_names_keep_what_tells_them_apart(width):
 
 
 def test_a_running_pod_is_not_counted_twice_in_its_nodes_bar():
-    words = text_of(scene_of(kp.load(node("n"), pod("p", cpu="3", nodeName="n"))).svg)
-    assert "4/4 CPU free" in words
+    svg = scene_of(kp.load(node("n"), pod("p", cpu="3", nodeName="n"))).svg
+    assert "1/4 CPU free" in text_of(svg) and "kp-small kp-lacking" not in svg

@@ -25,7 +25,7 @@ def test_a_snapshots_stuck_pods_get_the_real_message(dump, key, real):
         assert (why.message, why.verdict) == (real["message"], "stuck")
         assert set(why.reasons["node"]) == set(dump.nodes["node"])
     else:
-        assert why.verdict == "not_checked" and why.notes[0] in why.summary
+        assert why.verdict == "not_checked" and why.notes[0].partition(". ")[0] in why.summary
         assert "fits" not in {edge["reason"] for edge in kp.graph(dump)[key].values()}
 
 
