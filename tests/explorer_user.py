@@ -8,6 +8,7 @@ import ipywidgets as ui
 
 import kubeplace as kp
 from kubeplace.widgets.canvas import Canvas, Markup
+from kubeplace.widgets.overview import Turns
 
 
 def text_of(markup):
@@ -54,6 +55,14 @@ class User:
 
     def send(self, act):
         self.canvas._handle_custom_msg({"act": act}, [])
+
+    def wait(self):
+        """Do as the page does, until all has filled in. Returns the number of turns."""
+        (turns,), count = self.widgets(Turns), 0
+        while turns.turn:
+            turns._handle_custom_msg({"turn": turns.turn}, [])
+            count += 1
+        return count
 
     def drawn(self, attribute):
         elements = ElementTree.fromstring(self.canvas.svg).iter()

@@ -17,6 +17,7 @@ from conformance.binaries import Unavailable
         ("growth", r"ratio: \d"),
         ("diff", r"culprit found: .* times one schedule"),
         ("review", r"ratio: \d"),
+        ("overview", r"a click on a node, .* median \d"),
         ("labels", r"ratio: \d"),
         ("load", r"YAML, .* peak"),
         ("edit", r"must preempt \(preempts\): median"),

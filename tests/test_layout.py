@@ -22,7 +22,7 @@ PACKAGES = [
     *(f"questions.{name}" for name in ("diagnosis", "fixes", "graph", "pending", "run", "review")),
     *(
         f"questions.{name}"
-        for name in ("report", "check", "compare", "diff", "capacity", "cost", "rightsize", "kubectl")
+        for name in ("overview", "report", "check", "compare", "diff", "capacity", "cost", "rightsize", "kubectl")
     ),
     *("example_clusters", "widgets", "cli"),
 ]

@@ -64,7 +64,7 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         self._scene = Scene(self._diagnoser_for(cluster), PodRows.of(store_of(cluster)), _view)
         check_label(self._scene.diagnoser, _view.group_by)
 
-        self._cluster_view = ClusterView(self._config, reviewed=self._reviewed)
+        self._cluster_view = ClusterView(self._config, filled_in=self._filled_in)
         self._cluster_view.reasons.on_action(partial(self._guarded, _TOP, self._follow))
         self._canvas = Canvas()
         self._canvas.on_action(partial(self._guarded, _TOP, self._navigate))
@@ -119,6 +119,7 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         self._reset = button("Reset", partial(self._guarded, _TOP, self._reset_all))
         self._show_code = ui.ToggleButton(description="Show code", layout={"width": "auto"})
         self._show_code.observe(lambda _: self._guarded(_TOP, self._render), "value")
+        self._search = search
         self._flip = button("Overview", partial(self._guarded, _TOP, self._flip_view))
         controls = [self._flip, search, group, self._find, place, self._undo, self._reset, self._show_code]
         return ui.HBox(controls, layout={"flex_flow": "row wrap"})
@@ -153,6 +154,8 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
             self._cluster_view.reveal(action if action.startswith("node ") else f"pod {self._scene.view.pod}")
 
     def _go(self, lead: Lead) -> None:
+        if not lead.view.search:
+            self._search.value = ""
         self._show(replace(lead.view, width=self._scene.view.width))
         if lead.message:
             choices = {action: partial(self._go, other) for action, other in lead.others.items()}
@@ -161,7 +164,7 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
     def _flip_view(self) -> None:
         self._show(replace(self._scene.view, overview=not self._scene.view.overview))
 
-    def _reviewed(self) -> None:
+    def _filled_in(self) -> None:
         self._guarded(_TOP, self._update_static)
 
     def _group_by(self, label: str | None) -> None:

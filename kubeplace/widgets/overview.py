@@ -14,7 +14,7 @@ from kubeplace.core.display import escape, html, tag
 from kubeplace.core.io import Profile
 from kubeplace.core.model import Pod, Ref, by_workload, counted
 from kubeplace.core.scheduler import Ints
-from kubeplace.questions.graph import MAX_GROUPS, STATIC_WIDTHS, Scene, View, partition
+from kubeplace.questions.graph import MAX_GROUPS, STATIC_WIDTHS, WIDEST, Scene, View, partition
 from kubeplace.questions.overview import FINDING, STUCK, NodeMap, Overview
 from kubeplace.questions.review import Finding
 from kubeplace.widgets import status
@@ -24,6 +24,7 @@ from kubeplace.widgets.survey import Survey
 _STATIC = Path(__file__).parent / "static"
 _KEPT = 3  # surveys, so that Undo does not start a review again
 _MAX_NAMED = 8
+_MAP_WIDTHS = (WIDEST, 600, 340)
 
 
 class Lead(NamedTuple):
@@ -35,13 +36,13 @@ class Lead(NamedTuple):
 
 
 class Turns(anywidget.AnyWidget):
-    """A progress bar. While it is on a page, it sends back each `turn` but 0, which lets the review go on."""
+    """While it is on a page, it sends back each `turn` but 0. It shows the review's `share` as a progress bar."""
 
     _esm = (_STATIC / "overview.js").read_text(encoding="utf-8")
     _css = (_STATIC / "overview.css").read_text(encoding="utf-8")
 
     turn = traitlets.Int().tag(sync=True)
-    share = traitlets.Float().tag(sync=True)
+    share = traitlets.Float(None, allow_none=True).tag(sync=True)
 
 
 class ReasonsMap(Markup):
@@ -49,25 +50,30 @@ class ReasonsMap(Markup):
 
 
 class ClusterView:
-    """`reviewed` is called when the findings have come."""
+    """`filled_in` is called when the overview has more to show."""
 
-    def __init__(self, config: Profile, reviewed: Callable[[], object]) -> None:
-        self._config, self._reviewed = config, reviewed
+    _scene: Scene  # the last one shown
+
+    def __init__(self, config: Profile, filled_in: Callable[[], object]) -> None:
+        self._config, self._filled_in = config, filled_in
         self.turns, self.reasons = Turns(), ReasonsMap().add_class("kp-reasons")
         self.turns.on_msg(self._take_turn)
         self._surveys: list[Survey] = []  # the current one is last
-        self._firsts, self._last_turn = (0, 0), 0
+        self._firsts, self._last_turn, self._stage_shown = (0, 0), 0, (False, False)
         self._reasons_for: object = None
 
     def show(self, scene: Scene, cluster: Cluster) -> str:
-        """Bring the widgets up to date, and return the main picture."""
+        """Return the main picture. The map of reasons follows in a turn, so that the graph need not wait for it."""
         view = scene.view
         if view.overview:
-            self._turn_to(cluster)
-        self._ask_for_turn(view.overview and not self._survey.background.is_done)
-        if (subject := (scene.diagnoser, view.pod, view.width, view.group_by, view.overview)) != self._reasons_for:
-            self.reasons.markup = self._map(scene, live=True).svg() if _has_reasons_map(scene) else ""
-            self._reasons_for = subject
+            self._turn_to(cluster, at_once=not hasattr(self, "_scene"))
+        elif self._surveys:
+            self._survey.background.stop()
+        self._scene = scene
+        if not _has_reasons_map(scene):
+            self.reasons.markup, self._reasons_for = "", None
+        self._stage_shown = self._survey.stage if view.overview else (False, False)
+        self._ask_for_turn()
         return self._overview(scene, live=True).svg(view.width, live=True) if view.overview else scene.svg
 
     def headline(self, scene: Scene) -> str:
@@ -83,7 +89,7 @@ class ClusterView:
             return html.pictures({width: self.svg(scene, width) for width in STATIC_WIDTHS}, self.headline(scene))
         if not _has_reasons_map(scene):
             return ""
-        return html.pictures({width: self._map(scene, width).svg() for width in STATIC_WIDTHS}, "A map of the nodes")
+        return html.pictures({width: self._map(scene, width).svg() for width in _MAP_WIDTHS}, "A map of the nodes")
 
     def lead(self, scene: Scene, action: str) -> Lead:
         """Where a click on the overview or on a map leads. One on something that is gone leads nowhere."""
@@ -96,8 +102,8 @@ class ClusterView:
                 return Lead(replace(view, path=_path_to(scene, cell.rows)))
             case "page":
                 self._firsts = (int(number), self._firsts[1]) if STUCK in what else (self._firsts[0], int(number))
-            case _ if verb == STUCK and int(number) < len(self._survey.stuck):
-                row = self._survey.stuck[int(number)]
+            case _ if verb == STUCK and (rows := (self._survey.stuck or [])[int(number) :]):
+                row = rows[0]
                 return Lead(
                     _with_pod(scene, view, row.workload, row.pod), status.remark(f"{row.workload}: {row.detail}")
                 )
@@ -117,13 +123,12 @@ class ClusterView:
     def _survey(self) -> Survey:
         return self._surveys[-1]
 
-    def _turn_to(self, cluster: Cluster) -> None:
+    def _turn_to(self, cluster: Cluster, at_once: bool) -> None:
         if self._surveys and self._survey.cluster is cluster:
             return
         others = [survey for survey in self._surveys if survey.cluster is not cluster]
-        survey = next((each for each in self._surveys if each.cluster is cluster), None) or Survey(
-            cluster, self._config
-        )
+        known = (survey for survey in self._surveys if survey.cluster is cluster)
+        survey = next(known, None) or Survey(cluster, self._config, at_once)
         self._surveys, self._firsts = [*others, survey][-_KEPT:], (0, 0)
         for other in others:
             other.background.stop()
@@ -136,22 +141,29 @@ class ClusterView:
         view = scene.view
         return NodeMap(scene.diagnoser, width or view.width, None if view.overview else scene.pod, view.group_by, live)
 
-    def _ask_for_turn(self, is_wanted: bool) -> None:
-        if is_wanted:
-            self._last_turn += 1
-            with self.turns.hold_sync():
-                self.turns.turn, self.turns.share = self._last_turn, self._survey.share
-        elif self.turns.turn:
-            self.turns.turn = 0
-            self._survey.background.stop()
+    def _ask_for_turn(self) -> None:
+        is_reviewing = self._scene.view.overview and not self._stage_shown[1]
+        self._last_turn += 1
+        with self.turns.hold_sync():
+            self.turns.turn = self._last_turn if is_reviewing or self._reasons_for != _subject(self._scene) else 0
+            self.turns.share = self._survey.share if is_reviewing else None
 
     def _take_turn(self, _widget: Any, message: Any, _buffers: Any) -> None:
-        if self.turns.turn and message.get("turn") == self.turns.turn:  # each view of the widget sends it
+        if not self.turns.turn or message.get("turn") != self.turns.turn:  # each view of the widget sends it
+            return
+        if self._scene.view.overview:
             self._survey.background.turn()
-            is_done = self._survey.background.is_done
-            self._ask_for_turn(not is_done)
-            if is_done:
-                self._reviewed()
+            if self._survey.stage != self._stage_shown:
+                self._filled_in()
+        else:
+            self.reasons.markup, self._reasons_for = self._map(self._scene, live=True).svg(), _subject(self._scene)
+        self._ask_for_turn()
+
+
+def _subject(scene: Scene) -> object:
+    """All that the map of reasons depends on."""
+    view = scene.view
+    return (scene.diagnoser, view.pod, view.width, view.group_by) if _has_reasons_map(scene) else None
 
 
 def _has_reasons_map(scene: Scene) -> bool:

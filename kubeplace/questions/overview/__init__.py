@@ -6,3 +6,4 @@ says how full they are.
 
 from kubeplace.questions.overview.node_map import NodeMap
 from kubeplace.questions.overview.overview import FINDING, STUCK, Findings, Overview
+from kubeplace.questions.overview.style import MAP_STYLE

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from kubeplace.core.model import Pod, counted, listed
+from kubeplace.core.model import Pod, abridged, counted, listed
 from kubeplace.core.scheduler import Ints
 from kubeplace.questions.graph import Diagnoser
 from kubeplace.questions.overview.fullness import Fullness
@@ -40,12 +40,12 @@ class Captions:
         """The namespaces that fill these nodes, the largest first, or the verdicts on them."""
         if self.verdicts is not None:
             return ", ".join(self.verdict_counts(rows))
-        names, parts = self._fullness.by_namespace
-        *named, _ = shares = parts[:, rows].sum(axis=1).tolist()
-        large = [name for share, name in sorted(zip(named, names, strict=True), reverse=True) if share > 0]
-        large = large[: sum(share > 0.15 * sum(shares) for share in named)]
-        is_most = sum(share for share, name in zip(named, names, strict=True) if name in large) > sum(shares) / 2
-        return f"{'mostly' if is_most else 'partly'} {listed(large, 5)}" if large else ""
+        ranked = self._fullness.largest_in(rows.tolist())
+        total = sum(share for _, share in ranked)
+        for count in (1, 2, 3):
+            if sum(share for _, share in ranked[:count]) > 0.6 * total:
+                return "mostly " * (count < len(ranked)) + listed(name for name, _ in ranked[:count])
+        return counted(len(ranked), "namespace") if ranked else "empty"
 
     def verdict_counts(self, rows: Ints) -> list[str]:
         """In the order of the bars."""
@@ -70,9 +70,8 @@ class Captions:
             if self.verdicts is not None:
                 lines.append(diagnoser.styles[diagnoser.verdict_names[self.verdicts[row]]].label)
             else:
-                names, parts = fullness.by_namespace
-                named = zip([*names, "others"], parts[:, row].tolist(), strict=True)
-                lines.append(", ".join(f"{name} {share:.0%}" for name, share in named if share >= 0.005))
+                parts = [f"{name} {share:.0%}" for name, share in fullness.largest_in([row])]
+                lines.append(abridged(parts, 4))
                 lines += ["down"] * int(diagnoser.down[row]) + ["cordoned"] * int(diagnoser.table.cordoned[row])
             tooltips.append("\n".join(filter(None, lines)))
         return tooltips

@@ -1,5 +1,7 @@
 """How full each node is, and with what."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +14,7 @@ from kubeplace.core.scheduler import Ints, State
 Floats = NDArray[np.float64]
 
 MEASURES = (CPU, MEMORY, PODS)
-_NAMED = 5  # namespaces with a colour of their own
+_NAMED = 6  # namespaces with a colour of their own
 
 
 class Fullness:
@@ -42,29 +44,37 @@ class Fullness:
         return list(_share(*totals).tolist())
 
     @cached_property
+    def contents(self) -> list[dict[str, float]]:
+        """Each namespace's part of each node's `share`."""
+        return [self._contents_of(row, MEASURES[i]) for row, i in enumerate(self.shares.argmax(axis=0).tolist())]
+
+    def largest_in(self, rows: Iterable[int]) -> list[tuple[str, float]]:
+        """The namespaces on these nodes, the largest first, each with how many nodes' worth it fills."""
+        totals: dict[str, float] = defaultdict(float)
+        for row in rows:
+            for namespace, share in self.contents[row].items():
+                totals[namespace] += share
+        return sorted(totals.items(), key=lambda entry: (-entry[1], entry[0]))
+
+    @cached_property
     def by_namespace(self) -> tuple[list[str], Floats]:
         """The largest namespaces, and their parts of `share` as [namespace, node]. The last row is all the others."""
-        found: dict[str, Floats] = {}
-        fullest = self.shares.argmax(axis=0).tolist()
-        for row, node in enumerate(self._nodes):
-            amounts: dict[str, float] = {}
-            has_gpus, measure = self.gpus[row] > 0, MEASURES[fullest[row]]
-            on_devices = self._devices.shares(node) if has_gpus else None
-            for pod in self._store.pods_on(node.name):
-                if on_devices is not None:
-                    amount = on_devices.get(pod.key, 0)
-                else:
-                    amount = min(gpus(pod.demand) if has_gpus else pod.demand.get(measure, 0), 2**62)
-                if amount:
-                    amounts[pod.cls.namespace] = amounts.get(pod.cls.namespace, 0) + amount
-            total = sum(amounts.values())
-            for namespace, amount in amounts.items():
-                if namespace not in found:
-                    found[namespace] = np.zeros(len(self._nodes))
-                found[namespace][row] = amount / total
-        names = sorted(found, key=lambda name: (-float(found[name] @ self.share), name))[:_NAMED]
-        named = np.array([found[name] for name in names]).reshape(len(names), len(self._nodes))
-        return names, np.vstack([named, np.maximum(1 - named.sum(axis=0), 0)]) * self.share
+        names = [name for name, _ in self.largest_in(range(len(self._nodes)))[:_NAMED]]
+        named = np.array([[each.get(name, 0) for each in self.contents] for name in names])
+        named = named.reshape(len(names), len(self._nodes))
+        return names, np.vstack([named, np.maximum(self.share - named.sum(axis=0), 0)])
+
+    def _contents_of(self, row: int, fullest: str) -> dict[str, float]:
+        node, has_gpus = self._nodes[row], bool(self.gpus[row])
+        on_devices = self._devices.shares(node) if has_gpus else None
+        amounts: dict[str, float] = defaultdict(int)
+        for pod in self._store.pods_on(node.name):
+            if on_devices is not None:
+                amounts[pod.cls.namespace] += on_devices.get(pod.key, 0)
+            else:
+                amounts[pod.cls.namespace] += gpus(pod.demand) if has_gpus else pod.demand.get(fullest, 0)
+        total, share = sum(amounts.values()), float(self.share[row])
+        return {namespace: amount / total * share for namespace, amount in amounts.items() if amount and share}
 
 
 def _share(part: Floats | Ints, whole: Floats | Ints) -> Floats:

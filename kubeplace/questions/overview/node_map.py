@@ -16,7 +16,7 @@ from kubeplace.questions.overview.style import document
 
 _LABELS, _NARROWEST_CELL, _GUTTER = 196, 84, 14
 _NARROWEST_BAR, _WIDEST_BAR, _BAR_HEIGHT = 6, 22, 32  # the widths include the gap
-_MAX_SLOTS, _SLOT = 16, 6  # a node with more GPUs is drawn as a plain bar
+_MAX_SLOTS, _SLOT, _TALLEST_SLOT = 16, 6, 18  # a node with more GPUs is drawn as a plain bar
 _LINE = 14
 _FREE_GPU, _DOWN, _OTHERS = "kp-outline", "kp-cross", "kp-others"
 
@@ -130,9 +130,14 @@ class NodeMap:
         amounts = fullness.share[None] if self._pod else fullness.by_namespace[1]
         shares = (np.add.reduceat(amounts[:, ordered], starts, axis=1) / sizes).T.tolist()
         most_gpus = int(fullness.gpus[cell.pool.rows].max())
-        height = max(_BAR_HEIGHT, _SLOT * most_gpus if most_gpus <= _MAX_SLOTS else 0)
+        is_all_boxes = fullness.gpus[cell.pool.rows].all() and most_gpus <= _MAX_SLOTS
+        plain = min(_BAR_HEIGHT, _TALLEST_SLOT * most_gpus) if is_all_boxes else _BAR_HEIGHT
+        height = max(plain, _SLOT * most_gpus if most_gpus <= _MAX_SLOTS else 0)
         left, per_line, step = self._x(cell.column), room // pitch, height + (9 if self._pod else 4)
-        places = [(left + i % per_line * pitch, int(top) + i // per_line * step) for i in range(len(starts))]
+        slots = np.arange(len(starts))
+        if verdicts is not None:  # a gap between two verdicts, so that the caption's counts can be matched to the bars
+            slots[1:] += np.cumsum(np.diff(verdicts[firsts]) != 0)
+        places = [(left + i % per_line * pitch, int(top) + i // per_line * step) for i in slots.tolist()]
         width = pitch - (1 if pitch < 8 else 2)
         for row, (x, y), parts in zip(firsts.tolist(), places, shares, strict=True):
             self._bar(row, x, y, width, height, parts)
@@ -165,7 +170,7 @@ class NodeMap:
             colours = [diagnoser.styles[diagnoser.verdict_names[verdicts[row]]].css_class]
         gpus, bottom = int(self._fullness.gpus[row]), float(y + height)
         if 0 < gpus <= _MAX_SLOTS:
-            slot, held = min(height // gpus, 16), gpus - int(self._fullness.free_gpus[row])
+            slot, held = min(height // gpus, _TALLEST_SLOT), gpus - int(self._fullness.free_gpus[row])
             ends = np.cumsum(shares) * gpus
             for i in range(gpus):
                 top = y + height - slot * (i + 1) + 1

@@ -32,13 +32,15 @@ class Overview(NamedTuple):
     """Its actions are the map's, ``stuck N`` and ``finding N`` for a card, and ``page LIST N`` for a list's links."""
 
     diagnoser: Diagnoser
-    stuck: Sequence[PendingRow]
+    stuck: Sequence[PendingRow] | None  # None while it is not known
     findings: Findings
     group_by: str | None = None
     firsts: tuple[int, int] = (0, 0)  # the first entry shown of each list
 
     @property
     def headline(self) -> str:
+        if self.stuck is None:
+            return "What is stuck is not known yet."
         return stuck_summary((row.pods, row.cause) for row in self.stuck)
 
     def svg(self, width: int, live: bool = False) -> str:
@@ -52,7 +54,7 @@ class Overview(NamedTuple):
         parts = [paragraph(title, layout.margin, 22, 20, classes), paragraph(remark, layout.margin, y, 17)]
         y += 17 * len(remark) - 6
 
-        is_side_by_side = bool(self.stuck) and not layout.compact
+        is_side_by_side = self.stuck != [] and not layout.compact
         room = (layout.inner_width - 16) // 2 if is_side_by_side else layout.inner_width
         left = _List(STUCK, layout.margin, room, self.firsts[0], live)
         markup, bottom = left.drawn("Stuck now", [_card_of(row) for row in self.stuck], y) if self.stuck else ("", y)

@@ -9,6 +9,7 @@ _NAMESPACES = [
     Colour("#3f8f7a", "#8fd3c0"),
     Colour("#c4a3d9", "#8467a8"),
     Colour("#a8505f", "#f0a3ae"),
+    Colour("#b5c95c", "#6f7f2e"),
 ]
 _SHAPES = """
 .kp .kp-others{color:#9a9a9a}

@@ -1,6 +1,6 @@
 """Builds the rows of `pending`: each workload that is stuck or could not be checked, with its main cause."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from kubeplace.addons.karpenter import forecast_for_all
@@ -35,9 +35,12 @@ class PendingRow(NamedTuple):
     message: str | None = None
 
 
-def triage(outcome: Outcome) -> list[PendingRow]:
+def triage(outcome: Outcome, on_row: Callable[[], object] = lambda: None) -> list[PendingRow]:
     """The stuck workloads come first, those with the most pods before the others."""
-    stuck = (_stuck(outcome.scheduler, outcome.queue, pods) for pods in outcome.still_pending.values())
+    stuck = []
+    for pods in outcome.still_pending.values():
+        stuck.append(_stuck(outcome.scheduler, outcome.queue, pods))
+        on_row()
     return [*stuck, *_lost(outcome), *_unchecked(outcome)]
 
 

@@ -16,10 +16,12 @@ from kubeplace.questions.graph import (
     STYLE,
     TEXT_COLOUR,
     VERDICT_STYLES,
+    Diagnoser,
     detail_html,
     scene_of_pod,
     themed,
 )
+from kubeplace.questions.overview import MAP_STYLE, NodeMap
 from kubeplace.questions.pending import PendingRow
 from kubeplace.questions.review import REVIEW_STYLE, Review, picture_of
 
@@ -95,6 +97,7 @@ class Contents(NamedTuple):
     stuck: list[Stuck]
     lists: dict[str, list[str]]  # further lists, by title
     review: Review
+    nodes: Diagnoser  # of the cluster as it was given
 
 
 def page(contents: Contents) -> str:
@@ -106,7 +109,7 @@ def page(contents: Contents) -> str:
     if contents.stuck:
         entries = (_entry(i, stuck) for i, stuck in enumerate(contents.stuck))
         body += [tag("h2", "At a glance"), tag("ul", *entries, id="index")]
-    body += _review(contents)
+    body += _review(contents) + _node_map(contents.nodes)
     for title, lines in contents.lists.items():
         if lines:
             body += [tag("h2", escape(title)), _full_list(lines)]
@@ -116,10 +119,18 @@ def page(contents: Contents) -> str:
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
         + tag("title", escape(contents.answer))
-        + tag("style", STYLE, DETAIL_STYLE, REVIEW_STYLE, _STYLE, themed(_COLOURS))
+        + tag("style", STYLE, DETAIL_STYLE, REVIEW_STYLE, MAP_STYLE, _STYLE, themed(_COLOURS))
         + tag("body", *body)
         + "</html>"
     )
+
+
+def _node_map(diagnoser: Diagnoser) -> list[str]:
+    if not len(diagnoser.table):
+        return []
+    layouts = {"wide": _WIDE, "narrow": _NARROW + 20}
+    maps = (tag("div", NodeMap(diagnoser, width).svg(embedded=True), cls=name) for name, width in layouts.items())
+    return [tag("h2", "The nodes"), *maps]
 
 
 def _review(contents: Contents) -> list[str]:

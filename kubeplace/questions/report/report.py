@@ -15,6 +15,7 @@ from kubeplace.core.scheduler import Reason
 from kubeplace.errors import InputError
 from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.fixes import Fix
+from kubeplace.questions.graph import Diagnoser
 from kubeplace.questions.pending import PendingRow, Placement, explain, outcome_of, stuck_summary, triage
 from kubeplace.questions.report.page import Contents, FixText, Stuck, page
 from kubeplace.questions.review import review
@@ -71,7 +72,7 @@ class Report(Result):
 def report(cluster: Cluster, path: str | os.PathLike[str], *, config: Config = None) -> Report:
     """Write one HTML file that gives each stuck workload's count, cause and proven fixes with their commands.
 
-    After those comes what `review` finds, which does not change the verdict.
+    After those comes what `review` finds, which does not change the verdict, and a map of the nodes.
     The file opens offline and on a phone. It also says what was not checked, when it was made and from what.
 
     Parameters
@@ -142,8 +143,8 @@ def _contents(cluster: Cluster, config: Config) -> tuple[Contents, list[PendingR
         "Pending now, and would get a node": _placed(store, placement),
         "Notes": [note for note in as_text([*cluster.notes, *placement.notes]) if note not in placement.unchecked],
     }
-    reviewed = review(cluster, config=config)
-    return Contents(answer, _facts(cluster, config), placement.unchecked, entries, lists, reviewed), rows
+    reviewed, nodes = review(cluster, config=config), Diagnoser(scheduler.on(store))
+    return Contents(answer, _facts(cluster, config), placement.unchecked, entries, lists, reviewed, nodes), rows
 
 
 def _with_details(entry: Stuck, diagnosis: Diagnosis, fixes: list[Fix]) -> Stuck:

@@ -1,4 +1,4 @@
-// Asks the kernel for the review's next turn, for as long as this is on a page. So the review never runs unwatched.
+// Asks the kernel for each turn of the work that can wait. So that work never runs with no page to show it.
 function render({ model, el }) {
   const bar = Object.assign(document.createElement("progress"), { max: 1, ariaLabel: "Reviewing the cluster" });
   el.classList.add("kp-reviewing");
@@ -6,8 +6,8 @@ function render({ model, el }) {
 
   function update() {
     const turn = model.get("turn");
-    bar.value = model.get("share");
-    bar.hidden = !turn;
+    bar.value = model.get("share") ?? 0;
+    bar.hidden = model.get("share") === null;
     if (turn) model.send({ turn });
   }
 
