@@ -8,7 +8,7 @@ from typing import Literal
 from kubeplace.core.cluster import Cluster, store_of
 from kubeplace.core.display import Document, Result, Section
 from kubeplace.core.io import Config, Source, connect, read_config, word_list
-from kubeplace.core.model import as_text, counted
+from kubeplace.core.model import as_text, counted, gc_paused
 from kubeplace.core.simulation import NodeAutoscaler
 from kubeplace.errors import InputError
 from kubeplace.questions.check.change import applied_change
@@ -123,7 +123,7 @@ def check(
     store = store_of(cluster).copy()
     if trusted := word_list(trust_webhooks, "trust_webhooks"):
         store.settings = store.settings | {"trust_webhooks": [*store.settings.get("trust_webhooks", ()), *trusted]}
-    with nullcontext() if server is None else connect(None, server or None, timeout=60) as client:
+    with gc_paused(), nullcontext() if server is None else connect(None, server or None, timeout=60) as client:
         apply = partial(
             applied_change, sources=sources, namespace=namespace, create_namespace=create_namespace, server=client
         )

@@ -38,7 +38,7 @@ from kubeplace.questions.check.change import ProposedChange
 from kubeplace.questions.check.kubelet import contested_claims
 from kubeplace.questions.check.regressions import churn_scenarios, newly_stuck, newly_unchecked, stalled_rollout
 from kubeplace.questions.diagnosis import notes_on_cluster
-from kubeplace.questions.review import NewFindings, Settings, growing_autoscaler, new_findings
+from kubeplace.questions.review import NewFindings, NextPods, Settings, growing_autoscaler, new_findings
 from kubeplace.questions.run import Run, autoscaler_verdict, is_undecided_in, outages_of, simulate, unchecked_in_run
 
 
@@ -227,10 +227,15 @@ class SimulatedChange:
                 yield from (f"{workload} may not start: {why}" for why in reasons)
 
     def _maximums_that_do_not_fit(self) -> Iterator[str]:
+        after = store_of(self.run.cluster)
+        next_pods = NextPods(self._after.fork(), after)
         for autoscaler in self._change.autoscalers:
+            more = autoscaler.most - (autoscaler.replicas_in(after) or 0)
+            if autoscaler.target in self._change.refused or next_pods.surely_fit(autoscaler.target, max(more, 1)):
+                continue
             grown = store_of(self._simulate(self.run.cluster.scale(autoscaler.target, autoscaler.most)).cluster)
             pods = [pod for pod in grown.pods_of(autoscaler.target) if pod.active]
-            if (stuck := [pod for pod in pods if pod.waiting]) and autoscaler.target not in self._change.refused:
+            if stuck := [pod for pod in pods if pod.waiting]:
                 yield (
                     f"{autoscaler.target}: its autoscaler's maximum of {autoscaler.most:,} replicas would not fit,"
                     f" but only {len(pods) - len(stuck):,}. {Scheduler(grown, self._config).why_pending(stuck[0])}"

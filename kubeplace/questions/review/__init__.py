@@ -7,6 +7,7 @@ run. `concerns`, `drains` and `headroom` say what is wrong with each workload, `
 
 from kubeplace.questions.review.changes import NewFindings, new_findings
 from kubeplace.questions.review.findings import Finding, fixes_as_data
+from kubeplace.questions.review.next_pods import NextPods
 from kubeplace.questions.review.picture import REVIEW_STYLE
 from kubeplace.questions.review.review import Review, document_of, fixes_as_text, picture_of, review, steps_of
 from kubeplace.questions.review.trials import Settings, growing_autoscaler

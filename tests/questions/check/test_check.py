@@ -8,6 +8,7 @@ from snapshots import quota
 
 import kubeplace as kp
 from kubeplace.cli import main
+from kubeplace.questions.check.simulated_change import SimulatedChange
 
 
 def changed(obj, image="app:2", **spec):
@@ -210,3 +211,24 @@ def test_a_pod_that_may_land_on_another_operating_system_is_not_cleared(selector
     nodes = [node(system, labels={"kubernetes.io/os": system}) for system in ("linux", "windows")]
     gate = kp.check(placed(*nodes), workload("Deployment", "iis", 1, os={"name": "windows"}, nodeSelector=selector))
     assert gate.ok is ok and not gate.problems
+
+
+def test_only_a_maximum_that_may_not_fit_takes_a_simulation(monkeypatch):
+    runs = []
+    simulate = SimulatedChange._simulate
+    monkeypatch.setattr(SimulatedChange, "_simulate", lambda *given: runs.append(1) or simulate(*given))
+
+    def checked(*maximums):
+        runs.clear()
+        chart = []
+        for i, most in enumerate(maximums):
+            scaler = autoscaler(1, most)
+            scaler["metadata"]["name"] = scaler["spec"]["scaleTargetRef"]["name"] = f"api-{i}"
+            chart += [workload("Deployment", f"api-{i}", 1, cpu="1"), scaler]
+        return kp.check(kp.load(node("n", cpu="16")), *chart).warnings, len(runs)
+
+    _, for_one = checked(9)
+    assert checked(*[9] * 8) == ([], for_one)  # each has the free room to itself
+    (warning,), for_eight = checked(*[9] * 7, 10)
+    assert "api-7: its autoscaler's maximum of 10 replicas would not fit, but only 9" in warning
+    assert for_eight == for_one + 1
