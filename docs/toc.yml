@@ -3,6 +3,7 @@ root: README
 subtrees:
   - caption: Your cluster
     entries:
+      - file: docs/recipes
       - file: docs/inputs
       - file: docs/tables
       - file: docs/explorer

@@ -75,3 +75,19 @@ def test_the_h100_outscores_two_a100s_and_the_whole_gpu_waits_for_its_half(capsy
     assert "best: ['h100-1']" in printed
     assert "blocked by the partitions of ml/notebook\nml/embed: 1 of 4 nodes fit" in printed
     assert "on the pod:   stuck\nin the claim: fits" in printed
+
+
+def test_three_fixes_clear_the_review_and_only_that_of_search_costs_money():
+    lesson = variables(cells_of("11"))
+    assert [(finding.kind, finding.event, finding.workload) for finding in lesson["review"].findings] == [
+        ("outage", "node", "Deployment/shop/cart"),
+        ("outage", "spot", "Deployment/search/search"),
+        ("drain", "upgrade", "Deployment/billing/payments"),
+    ]
+    steps = [(step["findings"], step["nodes"], step["per month"]) for step in lesson["steps"]]
+    assert steps == [(3, 5, 1095), (2, 5, 1095), (1, 7, 1496), (0, 7, 1496)]
+    spread, on_demand = (lesson["monthly"](fix.cluster) for fix in lesson["search"].fixes)
+    assert spread < on_demand
+    today, fixed = (bill.set_index("namespace")["per_month"] for bill in lesson["bills"].values())
+    assert today.idxmax() == "(idle)"
+    assert (fixed - today)["(idle)"] > (fixed - today).sum() / 2
