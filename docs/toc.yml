@@ -7,6 +7,7 @@ subtrees:
       - file: docs/inputs
       - file: docs/tables
       - file: docs/explorer
+      - file: docs/kubectl
   - caption: Scheduling
     entries:
       - file: docs/pending

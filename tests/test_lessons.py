@@ -82,7 +82,7 @@ def test_three_fixes_clear_the_review_and_only_that_of_search_costs_money():
     assert [(finding.kind, finding.event, finding.workload) for finding in lesson["review"].findings] == [
         ("outage", "node", "Deployment/shop/cart"),
         ("outage", "spot", "Deployment/search/search"),
-        ("drain", "upgrade", "Deployment/billing/payments"),
+        ("drain", None, "Deployment/billing/payments"),
     ]
     steps = [(step["findings"], step["nodes"], step["per month"]) for step in lesson["steps"]]
     assert steps == [(3, 5, 1095), (2, 5, 1095), (1, 7, 1496), (0, 7, 1496)]
