@@ -10,7 +10,6 @@ from kubeplace.core import workloads
 from kubeplace.core.cluster import Scale, label_changes, strategic_patch
 from kubeplace.core.io import yaml
 from kubeplace.core.model import Obj, containers_with_paths, dig, key_of, reference_to, replaced, value_at, with_value
-from kubeplace.core.schema import KINDS
 from kubeplace.core.simulation import DeleteAction, EventKind, ScaleAction, merge_patched
 from kubeplace.errors import InputError
 from kubeplace.questions.kubectl import server
@@ -73,13 +72,14 @@ def _reapplied(session: Session, old: Obj, last: Obj | None, manifest: Obj) -> O
         new = server.tried(session.store, manifest).manifest(reference_to(old)) or kept
         return new | {"metadata": merge_patched(old["metadata"], new["metadata"])}
     removals = strategic_patch(server.as_stored(session.store, last) or last, kept) if last else {}
-    if _is_custom(session, old):
+    if _is_custom(old):
         return merge_patched(merge_patched(old, merge_patch(last or {}, kept)), kept)
     return strategically_merged(strategically_merged(old, removals), kept)
 
 
-def _is_custom(session: Session, obj: Obj) -> bool:
-    return obj["kind"] not in KINDS or KINDS[obj["kind"]].is_custom
+def _is_custom(obj: Obj) -> bool:
+    group = str(obj.get("apiVersion")).rpartition("/")[0]
+    return "." in group and not group.endswith(".k8s.io")
 
 
 def create(session: Session, args: Namespace) -> None:
@@ -133,7 +133,7 @@ def patch(session: Session, args: Namespace) -> None:
         raise Failure(f"error: unable to parse the patch: it must be a {'list' if expected is list else 'map'}")
 
     def patched(old: Obj) -> Obj:
-        if args.type == "strategic" and _is_custom(session, old):
+        if args.type == "strategic" and _is_custom(old):
             kind = f"{old['apiVersion']}, Kind={old['kind']}"
             raise Failure(f"error: application/strategic-merge-patch+json is not supported by {kind}: try --type=merge")
         try:

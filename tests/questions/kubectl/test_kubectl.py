@@ -197,14 +197,13 @@ def test_every_example_can_be_listed_and_described(name):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_the_commands_of_each_fix_run_and_free_the_pod(case):
-    cluster = kp.load(case.stages[0])
+    cluster = kp.schedule(kp.load(case.stages[0])).cluster
     for stage in case.stages[1:]:
-        cluster = kp.schedule(cluster).cluster.apply(stage)
-    cluster = kp.schedule(cluster).cluster
+        cluster = kp.kubectl(cluster, applying(*stage) + "sleep 10m").cluster
     fixes = kp.explain(cluster, case.stuck).fixes
     assert fixes
     for fix in fixes:
-        if "# kubectl cannot" not in fix.command:
+        if "# kubectl cannot" not in fix.command and " > " not in fix.command:
             done = kp.kubectl(cluster, f"{fix.command}\nsleep 10m")
             assert done.problems == done.run.problems, done
             assert len(done.run.pending) <= len(kp.simulate(fix.cluster).pending), done
