@@ -26,6 +26,7 @@ from kubeplace.core.cluster.device_edits import (
     source_of,
 )
 from kubeplace.core.cluster.edits import Apply, Delete, Edit, Scale, call, check_count, kubectl, kubectl_object
+from kubeplace.core.cluster.frames import from_frames
 from kubeplace.core.cluster.horizontal_autoscalers import (
     AUTOSCALER_READERS,
     HPA,

@@ -4,4 +4,4 @@
 and `headroom.py` counts how many of them are placed.
 """
 
-from kubeplace.questions.capacity.capacity import capacity
+from kubeplace.questions.capacity.capacity import Capacity, capacity

@@ -4,6 +4,6 @@
 simulates the rollouts and collects the findings. Each other module looks for one kind of problem.
 """
 
-from kubeplace.questions.check.check import check
+from kubeplace.questions.check.check import Check, check
 from kubeplace.questions.check.immutable_fields import immutable_field_added, why_update_is_refused
 from kubeplace.questions.check.regressions import newly_stuck, newly_unchecked

@@ -4,4 +4,4 @@ Read `changes.py` for what counts as a change, `reverting.py` for how one is und
 which asks `trials.py`.
 """
 
-from kubeplace.questions.diff.diff import diff
+from kubeplace.questions.diff.diff import Diff, diff

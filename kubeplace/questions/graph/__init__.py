@@ -13,7 +13,7 @@ from kubeplace.questions.graph.detail import (
     preemption_summary,
 )
 from kubeplace.questions.graph.diagnoser import Diagnoser
-from kubeplace.questions.graph.graph import check_label
+from kubeplace.questions.graph.graph import check_label, graph
 from kubeplace.questions.graph.grouping import (
     MAX_GROUPS,
     POOL,

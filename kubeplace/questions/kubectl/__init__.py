@@ -4,3 +4,6 @@ Read `result.py` first. `shell` splits the lines, and `grammar` reads each comma
 one simulation that the commands act on in turn. The verbs are in `get`, `describe`, `writing`, `generators`, `nodes`
 and `waiting`, and they change the cluster through the actions of `core.simulation`. `magic` is ``%%kubectl``.
 """
+
+from kubeplace.questions.kubectl.magic import load_ipython_extension
+from kubeplace.questions.kubectl.result import Transcript, kubectl

@@ -4,6 +4,8 @@ Read `explanation.py` for one pod, and `outcome.py` for the whole scheduling que
 for `schedule`, and `triage.py` for `pending`.
 """
 
+from kubeplace.questions.pending.audit import audit
+from kubeplace.questions.pending.beginner import schedulable_nodes
 from kubeplace.questions.pending.explanation import Explanation, explain, explanation_of, text_of
 from kubeplace.questions.pending.outcome import Outcome
 from kubeplace.questions.pending.pending import pending

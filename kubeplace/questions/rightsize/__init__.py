@@ -7,4 +7,5 @@ problem for `solver`. The packing is only a proposal: `fleet` binds each pod thr
 by itself. `rightsize.py` is the entry point, and `fleet_plan.py` is its result.
 """
 
+from kubeplace.questions.rightsize.fleet_plan import FleetPlan
 from kubeplace.questions.rightsize.rightsize import rightsize

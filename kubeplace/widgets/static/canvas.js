@@ -47,7 +47,7 @@ function redraw(el, markup) {
   const next = successor ?? now[Math.min(place, now.length - 1)];
   if (next) next.focus({ preventScroll: true });
   else focusSelectedPod(el);
-  if (!same) next?.closest("svg")?.scrollIntoView({ block: "nearest" });
+  if (!same) el.querySelector(".kp-title")?.scrollIntoView({ block: "nearest" });
   if (same?.tagName === "INPUT") same.setSelectionRange(...caret);
 }
 
