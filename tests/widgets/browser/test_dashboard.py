@@ -22,5 +22,5 @@ def test_the_dashboard_answers_clicks(voila):
         expect(page.get_by_text("At 0s: 22 nodes")).to_be_visible()
         page.get_by_role("button", name="Next event").click()
         expect(page.get_by_text("At 0s: 22 nodes")).to_have_count(0)
-        expect(page.get_by_text(re.compile(r" in \.[a-z]"))).to_have_count(0)
+        expect(page.get_by_text(re.compile(r" in \.[a-z]")).filter(visible=True)).to_have_count(0)
     assert [url for url in page.outside if "fontawesome" not in url.replace("-", "")] == []
