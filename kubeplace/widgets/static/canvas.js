@@ -100,6 +100,10 @@ function setUpExplorer(explorer, model) {
   };
   explorer.addEventListener("keydown", enter, { capture: true }); // a standard text box stops key events from bubbling
   explorer.addEventListener("keydown", passShortcut, { capture: true });
+  const dropRepeat = (event) => {
+    if (event.detail > 1 && event.target.closest(".jupyter-button:not(:has(.fa-undo))")) event.stopPropagation();
+  };
+  explorer.addEventListener("click", dropRepeat, { capture: true });
   followFocus(explorer);
   new MutationObserver(() => {
     const isLost = last && (last.disabled || !last.isConnected);

@@ -44,7 +44,7 @@ def test_a_double_click_counts_once(lab):
     explorer.get_by_role("button", name="Cordon", exact=True).dblclick(delay=150)
     explorer.get_by_placeholder("new taint").fill("a")
     explorer.locator("[data-form=taint]").evaluate("form => [form.requestSubmit(), form.requestSubmit()]")
-    explorer.get_by_role("button", name="Show code").click()
+    explorer.get_by_role("button", name="Show code").dblclick(delay=150)
     python = explorer.locator(".kp-code pre").first
     expect(python).to_contain_text("taint(")
     assert [line.partition("(")[0] for line in python.inner_text().splitlines()] == [
