@@ -18,6 +18,10 @@ def button(label: str, press: Callable[[], object], **options: Any) -> ui.Button
     return made
 
 
+def set_class(widget: Any, name: str, is_set: bool) -> None:
+    (widget.add_class if is_set else widget.remove_class)(name)
+
+
 def discard(widget: Any) -> None:
     """Close a widget and its parts, which would otherwise stay in the kernel's memory."""
     for part in (*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import ipywidgets as ui
 
-from kubeplace.core.cluster import Cluster, store_of
+from kubeplace.core.cluster import Cluster, object_counts, store_of
 from kubeplace.core.display import html
 from kubeplace.core.io import Config, read_config
 from kubeplace.core.scheduler import Scheduler
@@ -28,16 +28,25 @@ from kubeplace.questions.graph import (
 from kubeplace.questions.pending import schedule
 from kubeplace.widgets import status
 from kubeplace.widgets.canvas import Canvas, Markup
-from kubeplace.widgets.controls import button
+from kubeplace.widgets.controls import button, set_class
 from kubeplace.widgets.forms import Forms
+from kubeplace.widgets.intake import PASTE, UPLOAD, Intake
+from kubeplace.widgets.limits import LIMITS, Limit
 from kubeplace.widgets.overview import ClusterView, Lead
+from kubeplace.widgets.own_input import pasted
 from kubeplace.widgets.panel import Panel
+from kubeplace.widgets.player import KEEP, PLAY, Playback, PlayForm, autoscaling, evicting
+from kubeplace.widgets.scenarios import Played, Scenario
 from kubeplace.widgets.static_picture import WithStaticPicture
 from kubeplace.widgets.status import newly_evicted
 from kubeplace.widgets.switches import Switch
 from kubeplace.widgets.what_if import Revision, WhatIf
 
 _TOP = "top"  # where messages about the toolbar and the picture are shown
+_DRAWERS = {
+    PLAY: ("Simulate…", "Drain, fail or upgrade nodes, or let taints and the autoscaler act"),
+    PASTE: ("Load…", "Paste a manifest, or upload a snapshot"),
+}
 _TO_SEE_MORE = "Click an edge, open a group or search for a node to see others."
 
 
@@ -61,6 +70,8 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         self._what_if = WhatIf(cluster)
         self._undo_stack: list[_UndoState] = []
         self._messages = _Messages()
+        self._drawer: str | None = None  # the one that is open under the toolbar
+        self._played: Played | None = None  # the run that is shown in place of the picture
         self._scene = Scene(self._diagnoser_for(cluster), PodRows.of(store_of(cluster)), _view)
         check_label(self._scene.diagnoser, _view.group_by)
 
@@ -72,13 +83,18 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
             toggle=lambda place, switch: self._guarded(place, self._toggle, place, switch),
             submit=lambda action, values: self._guarded(action, self._submit, action, values),
             action=self._choose,
+            set_limit=partial(self._guarded, LIMITS, self._set_limit),
         )
+        self._play_form = PlayForm(partial(self._guarded, PLAY, self._play_chosen))
+        self._playback = Playback(partial(self._guarded, _TOP, self._decide))
+        self._intake = Intake(partial(self._guarded, PASTE, self._paste), partial(self._guarded, UPLOAD, self._upload))
         self._status = Markup().add_class("kp-status")
         self._status.on_action(self._choose)
         self._below = Markup().add_class("kp-below")
         body = ui.Box([self._canvas, self._panel]).add_class("kp-body")
         turns, reasons = self._cluster_view.turns, self._cluster_view.reasons
-        super().__init__([self._toolbar(), self._status, turns, body, reasons, self._below])
+        drawers = self._play_form, self._intake
+        super().__init__([self._toolbar(), *drawers, self._status, self._playback, turns, body, reasons, self._below])
         self.add_class("kp-explorer")
         self._render()
 
@@ -108,10 +124,7 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
     def _toolbar(self) -> ui.HBox:
         search = ui.Text(placeholder="Search pods and nodes", layout={"width": "190px"}).add_class("kp-search")
         search.observe(lambda _: self._guarded(_TOP, self._navigate, f"search {search.value}"), "value")
-        chosen = self._scene.view.group_by
-        labels = dict.fromkeys([*grouping_labels(self._scene.diagnoser.table), *filter(None, [chosen])])
-        options = [("Group: automatic", ""), *((f"Group: {label}", label) for label in labels)]
-        group = ui.Dropdown(options=options, value=chosen or "", layout={"width": "150px"})
+        group = ui.Dropdown(options=self._groupings(), value=self._scene.view.group_by or "", layout={"width": "150px"})
         group.observe(lambda _: self._guarded(_TOP, self._group_by, group.value or None), "value")
         self._find = button("Find fixes", partial(self._guarded, _TOP, self._offer_fixes), icon="wrench")
         place = button("Place Pending pods", partial(self._guarded, _TOP, self._place), icon="play")
@@ -121,19 +134,30 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         self._show_code.observe(lambda _: self._guarded(_TOP, self._render), "value")
         self._search = search
         self._flip = button("Overview", partial(self._guarded, _TOP, self._flip_view))
-        controls = [self._flip, search, group, self._find, place, self._undo, self._reset, self._show_code]
+        self._openers = {
+            drawer: button(label, partial(self._guarded, _TOP, self._flip_drawer, drawer), tooltip=tooltip)
+            for drawer, (label, tooltip) in _DRAWERS.items()
+        }
+        self._search, self._group = search, group
+        self._idle_in_a_run = [self._flip, search, group, self._find, place, *self._openers.values()]
+        controls = [*self._idle_in_a_run, self._undo, self._reset, self._show_code]
         return ui.HBox(controls, layout={"flex_flow": "row wrap"})
+
+    def _groupings(self) -> list[tuple[str, str]]:
+        scene = self._scene
+        labels = dict.fromkeys([*grouping_labels(scene.diagnoser.table), *filter(None, [scene.view.group_by])])
+        return [("Group: automatic", ""), *((f"Group: {label}", label) for label in labels)]
 
     # Events
 
     def _guarded(self, place: str, handler: Callable[..., object], *arguments: object) -> bool:
         """Run a handler and render. On failure, restore the old state and show the error next to the control."""
-        old = self._what_if, self._scene, self._undo_stack
+        old = self._what_if, self._scene, self._undo_stack, self._played, self._drawer
         try:
             handler(*arguments)
             self._render()
         except (Exception, KeyboardInterrupt) as error:  # otherwise it would only go to the kernel's log
-            self._what_if, self._scene, self._undo_stack = old
+            self._what_if, self._scene, self._undo_stack, self._played, self._drawer = old
             self._messages = _Messages({place: status.error(_error_message(error))})
             self._render()
             return False
@@ -201,9 +225,48 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
             self._messages = _Messages()
 
         if evicted := newly_evicted(self._scene.store, store_of(what_if.cluster)):
-            self._messages = _Messages({place: status.evictions(evicted)}, {"confirm": confirm, "cancel": cancel})
+            play = partial(self._play, evicting(self._scene.store), what_if)
+            choices: dict[str, Callable[[], object]] = {"confirm": confirm, "cancel": cancel, "play": play}
+            self._messages = _Messages({place: status.evictions(evicted)}, choices)
         else:
             confirm()
+
+    def _set_limit(self, limit: Limit, amount: str) -> None:
+        change = self._switch_to(self._what_if.edited(limit.edit_to(amount)))
+        words, choices = status.message(f"{limit.owner}: {limit.name} is now {amount}."), {}
+        if limit.waits_for_autoscaler:
+            words += status.button("Let Karpenter act", "play")
+            choices["play"] = partial(self._play, autoscaling(self._scene.store), self._what_if)
+        self._messages = _Messages({_TOP: "" if choices else status.message(change), LIMITS: words}, choices)
+
+    def _flip_drawer(self, drawer: str) -> None:
+        self._drawer = None if drawer == self._drawer else drawer
+
+    def _play_chosen(self, scenario: Callable[[], Scenario]) -> None:
+        if not self._played:  # the form stays on the page, hidden, so that Go back finds it as it was
+            self._play(scenario(), self._what_if)
+
+    def _play(self, scenario: Scenario, what_if: WhatIf) -> None:
+        self._status.markup = html.block(status.message("Simulating…"))
+        self._played, self._messages = scenario.play(what_if, self._given_config), _Messages()
+
+    def _decide(self, choice: str) -> None:
+        played, self._played = self._played, None
+        if played and choice == KEEP:
+            self._switch_to(played.kept)
+            self._drawer, self._messages = None, _Messages({_TOP: status.message(played.on_keeping)})
+
+    def _paste(self, text: str, namespace: str) -> None:
+        done = pasted(self._what_if, text, namespace)
+        self._switch_to(self._what_if.then(done.revision))
+        if done.pod:
+            self._search.value = ""
+            self._show(replace(self._scene.view, overview=False, pod=done.pod, search="", first_row=None, focus=None))
+        self._messages = _Messages({PASTE: done.report})
+
+    def _upload(self, read: Callable[[], WhatIf]) -> None:
+        self._switch_and_report(read())
+        self._drawer = None
 
     def _place(self) -> None:
         self._status.markup = html.block(status.message("Placing…"))
@@ -234,14 +297,16 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         self._switch_and_report(self._what_if.then(revision))
 
     def _undo_last(self) -> None:
-        if self._undo_stack:  # a double click can arrive before the button is disabled
+        if self._played:
+            self._played = None
+        elif self._undo_stack:  # a double click can arrive before the button is disabled
             *earlier, last = self._undo_stack
             self._switch_and_report(*last)
             self._undo_stack = earlier
 
     def _reset_all(self) -> None:
         if self._what_if.revisions:
-            self._switch_and_report(WhatIf(self._what_if.base))
+            self._switch_and_report(replace(self._what_if, revisions=()))
 
     def _switch_and_report(self, what_if: WhatIf, pod_rows: PodRows | None = None) -> None:
         self._messages = _Messages({_TOP: status.message(self._switch_to(what_if, pod_rows))})
@@ -251,9 +316,14 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         before = self._scene
         view = before.view if pod_rows is before.pod_rows else replace(before.view, first_row=None)
         self._undo_stack = [*self._undo_stack, _UndoState(self._what_if, before.pod_rows)]
-        self._what_if = what_if
+        is_other_cluster, self._what_if, self._played = what_if.base is not self._what_if.base, what_if, None
+        if is_other_cluster:
+            view = View(overview=True, width=view.width)
         diagnoser = self._diagnoser_for(what_if.cluster)
         self._scene = Scene(diagnoser, pod_rows or PodRows.of(store_of(what_if.cluster)), view)
+        if is_other_cluster:
+            self._search.value, self._group.value, self._group.options = "", "", self._groupings()
+            return f"This cluster has {object_counts(what_if.cluster)}."
         return status.change(before, self._scene)
 
     def _diagnoser_for(self, cluster: Cluster) -> Diagnoser:
@@ -261,7 +331,7 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
 
     def _render(self) -> None:
         scene, what_if = self._scene, self._what_if
-        edits = status.edits(what_if, in_full=self._show_code.value)
+        edits = status.edits(self._played.kept if self._played else what_if, in_full=self._show_code.value)
         is_graph = not scene.view.overview
         diagnosis = scene.diagnosis if is_graph else None
         details = detail_html(diagnosis, scene.rows_in_focus(), _TO_SEE_MORE) if diagnosis else ""
@@ -273,9 +343,21 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         above, below = (edits, "") if self._show_code.value else ("", edits)
         self._status.markup = html.block(status.not_checked(scene.store), self._messages.markup.get(_TOP, ""), above)
         self._below.markup = html.block(below, details, status.cluster_notes(scene.store))
-        self._undo.disabled = not self._undo_stack
+        self._render_drawers()
+        self._undo.disabled = not (self._undo_stack or self._played)
         self._reset.disabled = not what_if.revisions
-        self._find.disabled = not (is_graph and scene.pod and scene.pod.waiting)
+        for control in self._idle_in_a_run:
+            has_no_use = control is self._find and not (is_graph and scene.pod and scene.pod.waiting)
+            control.disabled = has_no_use or bool(self._played)
+
+    def _render_drawers(self) -> None:
+        messages, drawer = self._messages.markup, None if self._played else self._drawer
+        self._play_form.show(self._scene if self._drawer == PLAY else None, messages.get(PLAY, ""))
+        self._intake.show(drawer == PASTE, {place: messages.get(place, "") for place in (PASTE, UPLOAD)})
+        self._playback.show(self._played)
+        set_class(self, "kp-playing", bool(self._played))
+        for each, opener in self._openers.items():
+            set_class(opener, "kp-open", each == drawer)
 
 
 def _error_message(error: BaseException) -> str:

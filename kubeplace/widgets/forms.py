@@ -1,6 +1,6 @@
 """The explorer's forms as data: their fields, their HTML, and the edit that submitting one makes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from kubeplace.core.cluster import (
@@ -45,9 +45,12 @@ class Form(NamedTuple):
     caption: str = ""
 
     def markup(self, action: str) -> str:
-        controls = [*map(_control, self.fields), tag("button", escape(self.verb), name="submit")]
         caption = tag("small", escape(self.caption)) if self.caption else ""
-        return caption + tag("form", *controls, data_form=action)
+        return caption + form_markup(action, self.verb, self.fields)
+
+
+def form_markup(action: str, verb: str, fields: Iterable[Field]) -> str:
+    return tag("form", *map(_control, fields), tag("button", escape(verb), name="submit"), data_form=action)
 
 
 class Forms:

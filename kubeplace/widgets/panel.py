@@ -11,6 +11,7 @@ from kubeplace.questions.graph import Scene
 from kubeplace.widgets.canvas import Markup
 from kubeplace.widgets.controls import Switches
 from kubeplace.widgets.forms import Form, Forms
+from kubeplace.widgets.limits import LIMITS, Limit, LimitForms
 from kubeplace.widgets.switches import (
     Switch,
     device_taint_switches,
@@ -28,7 +29,10 @@ class Panel(ui.Box):  # type: ignore[misc]
         toggle: Callable[[str, Switch], object],
         submit: Callable[[str, dict[str, str]], bool],
         action: Callable[[str], object],
+        set_limit: Callable[[Limit, str], bool],
     ) -> None:
+        self._limits = LimitForms(set_limit)
+        self._limits.on_action(action)
         self._nodes = _Section(
             "taints", "Labels, cordon, pool size, devices", toggle, "Open a group, or search for a node."
         )
@@ -36,11 +40,12 @@ class Panel(ui.Box):  # type: ignore[misc]
         for section in (self._nodes, self._pod):
             section.sheet.on_submit(submit)
             section.sheet.on_action(action)
-        super().__init__([self._nodes, self._pod])
+        super().__init__([self._limits, self._nodes, self._pod])
         self.add_class("kp-panel")
 
     def show(self, scene: Scene, stores: list[Store], messages: Mapping[str, str]) -> None:
         """`messages` has the markup to show next to some of the controls, by place."""
+        self._limits.show(scene.diagnosis, messages.get(LIMITS, ""))
         forms, scope = Forms(scene), scene.scope
         names = [scene.diagnoser.table.nodes[row].name for row in scope.rows.tolist()]
         size = f" ({counted(len(names), 'node')})" if scope.id and scope.id not in scene.store.nodes else ""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import starmap
 from typing import NamedTuple
 
 from kubeplace.core.cluster import unchecked_in_cluster
@@ -23,6 +24,7 @@ from kubeplace.questions.graph import Scene
 from kubeplace.widgets.what_if import WhatIf
 
 _LONGEST_LINE = 160
+_EVICTION_CHOICES = ("Cancel", "cancel"), ("Taint anyway", "confirm"), ("Play it", "play")
 
 
 class Victim(NamedTuple):
@@ -112,8 +114,8 @@ def evictions(evicted: list[tuple[Pod, float]]) -> str:
         "div",
         tag("b", escape(title), role="alert"),
         _scrolling(lines, "Pods that would be evicted"),
-        tag("small", "The picture will keep them in place; kp.simulate plays the evictions out."),
-        tag("div", button("Cancel", "cancel"), button("Taint anyway", "confirm"), cls="kp-choices"),
+        tag("small", "Taint anyway leaves them in place. Play it shows what becomes of them."),
+        tag("div", *starmap(button, _EVICTION_CHOICES), cls="kp-choices"),
         cls="kp-preview",
     )
 
@@ -132,7 +134,7 @@ def edits(what_if: WhatIf, in_full: bool) -> str:
     if in_full:
         python, kubectl = what_if.python() or "# no edits yet", what_if.kubectl() or "# no edits yet"
         return tag("div", tag("b", "Python"), html.code(python), tag("b", "kubectl"), html.code(kubectl), cls="kp-code")
-    if not what_if.revisions:
+    if not what_if.python():
         return ""
     calls = (line.removeprefix("cluster = ").removeprefix("cluster.") for line in what_if.python().splitlines())
     short = (call if len(call) < _LONGEST_LINE else f"{call[:_LONGEST_LINE]}… (see Show code)" for call in calls)
@@ -160,6 +162,19 @@ def newly_evicted(before: Store, after: Store) -> list[tuple[Pod, float]]:
             if (seconds := _seconds_on_devices(pod, now)) < _seconds_on_devices(pod, was):
                 evicted.append((pod, seconds))
     return sorted(evicted, key=lambda entry: (entry[1], entry[0].key))
+
+
+def due_evictions(store: Store) -> list[Pod]:
+    """The pods that the NoExecute taints of their nodes or their devices will evict."""
+    usage = Usage(store) if store.all(RESOURCE_SLICE) else None
+
+    def is_due(pod: Pod, node: Node) -> bool:
+        return (
+            min(_seconds_until_eviction(pod, node), _seconds_on_devices(pod, usage) if usage else math.inf) < math.inf
+        )
+
+    nodes = (node for node in store.nodes.values() if usage or any(each.effect == NO_EXECUTE for each in node.taints))
+    return [pod for node in nodes for pod in store.pods_on(node.name) if pod.active and is_due(pod, node)]
 
 
 def _seconds_until_eviction(pod: Pod, node: Node) -> float:

@@ -36,18 +36,24 @@ class Revision(NamedTuple):
 
 
 def _scheduling(config: object) -> str:
+    return with_config("cluster = kp.schedule(cluster", config)
+
+
+def with_config(start: str, config: object) -> str:
+    """Ends a call of `schedule` or `simulate` with the explorer's `config`, and takes the result's cluster."""
     if config is None:
-        return "cluster = kp.schedule(cluster).cluster"
+        return f"{start}).cluster"
     if isinstance(config, str | os.PathLike | dict):
         written = config if isinstance(config, dict) else os.fspath(config)
-        return f"cluster = kp.schedule(cluster, config={written!r}).cluster"
-    return "cluster = kp.schedule(cluster, config=config).cluster  # the config that you gave kp.explore"
+        return f"{start}, config={written!r}).cluster"
+    return f"{start}, config=config).cluster  # the config that you gave kp.explore"
 
 
 @dataclass(frozen=True)
 class WhatIf:
     base: Cluster
     revisions: tuple[Revision, ...] = ()
+    loading: str = ""  # the statement that loads `base`, if the user uploaded it
 
     @property
     def cluster(self) -> Cluster:
@@ -85,7 +91,7 @@ class WhatIf:
         return result
 
     def python(self) -> str:
-        return "\n".join(revision.python for revision in self.revisions)
+        return "\n".join(filter(None, [self.loading, *(revision.python for revision in self.revisions)]))
 
     def kubectl(self) -> str:
         return "\n".join(revision.kubectl for revision in self.revisions)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from kubeplace.core.io import choice, feature_gates, read_options
+from kubeplace.core.io import boolean, choice, feature_gates, read_options
 from kubeplace.core.model import duration
 from kubeplace.errors import InputError
 
@@ -25,6 +25,8 @@ class KarpenterFlags:
     # These two are not Karpenter's flags. They supply facts that a snapshot lacks.
     startup_taint_duration: float = 10
     start_time: float | None = None  # of the run, in seconds since the epoch
+
+    scale_down_enabled: bool = True  # Cluster Autoscaler's flag; here it stands for all of Karpenter's disruption
 
 
 def read_flags(given: Mapping[str, Any]) -> KarpenterFlags:
@@ -53,4 +55,5 @@ _READERS: dict[str, Callable[[object, str], Any]] = {
     "feature_gates": _read_gates,
     "startup_taint_duration": duration,
     "start_time": _read_date,
+    "scale_down_enabled": boolean,
 }

@@ -31,7 +31,8 @@ class Karpenter(NodeAutoscaler):
     **flags
         Karpenter's `batch_idle_duration`, `batch_max_duration`, `preference_policy`, `min_values_policy` and
         `feature_gates`. Also `start_time`, the date and time at which the run starts for the budgets' schedules,
-        and `startup_taint_duration`, how long a new node keeps its start-up taints.
+        and `startup_taint_duration`, how long a new node keeps its start-up taints. With
+        ``scale_down_enabled=False`` it launches nodes, and consolidates or replaces none.
 
     Raises
     ------
@@ -56,4 +57,4 @@ class Karpenter(NodeAutoscaler):
     def _prepare(self, store: Store, notes: list[Note]) -> PreparedKarpenter:
         pools = NodePools(store, Catalog(store, self._types), self._flags)
         notes += [*pools.catalog.notes, *notes_on_inputs(store, pools), *notes_on_pools(pools)]
-        return PreparedKarpenter(pools, self._boot, self._scales_down)
+        return PreparedKarpenter(pools, self._boot, self._scales_down and self._flags.scale_down_enabled)

@@ -67,6 +67,7 @@ from kubeplace.core.cluster.names import (
     find_reference,
     find_target,
     is_selector,
+    kubectl_nodes,
     names_pod,
     target_of,
     written_spec,

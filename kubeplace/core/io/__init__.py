@@ -25,6 +25,7 @@ from kubeplace.core.io.files.save import (
     save,
     write_atomically,
 )
+from kubeplace.core.io.files.streams import ByteLimit, decompressed
 from kubeplace.core.io.kubeconfig import kubeconfig_names
 from kubeplace.core.io.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_NODES, MAX_OBJECT_BYTES, MAX_PODS, TOO_DEEP
 from kubeplace.core.io.live import Client, Unlisted, connect
