@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-_TURN_SECONDS, _PATIENCE_SECONDS = 0.04, 3.0
+_TURN_SECONDS, _PATIENCE_SECONDS = 0.1, 10.0
 
 
 class _Abandoned(BaseException):
@@ -34,7 +34,7 @@ class Background:
                 self._thread = threading.Thread(target=self._run, name="kubeplace-background", daemon=True)
                 self._thread.start()
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._is_paused or self._thread is None, 3 * _TURN_SECONDS)
+            self._changed.wait_for(lambda: self._is_paused or self._thread is None, 1.5 * _TURN_SECONDS)
 
     def stop(self) -> None:
         """End the thread at its next pause."""

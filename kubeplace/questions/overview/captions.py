@@ -44,7 +44,7 @@ class Captions:
         total = sum(share for _, share in ranked)
         for count in (1, 2, 3):
             if sum(share for _, share in ranked[:count]) > 0.6 * total:
-                return "mostly " * (count < len(ranked)) + listed(name for name, _ in ranked[:count])
+                return ("mostly " if count < len(ranked) else "only ") + listed(name for name, _ in ranked[:count])
         return counted(len(ranked), "namespace") if ranked else "empty"
 
     def verdict_counts(self, rows: Ints) -> list[str]:
