@@ -35,7 +35,7 @@ from kubeplace.widgets.limits import LIMITS, Limit
 from kubeplace.widgets.overview import ClusterView, Lead
 from kubeplace.widgets.own_input import pasted
 from kubeplace.widgets.panel import Panel
-from kubeplace.widgets.player import KEEP, PLAY, Playback, PlayForm, autoscaling, evicting
+from kubeplace.widgets.player import GO_BACK, KEEP, PLAY, Playback, PlayForm, autoscaling, evicting
 from kubeplace.widgets.scenarios import Played, Scenario
 from kubeplace.widgets.static_picture import WithStaticPicture
 from kubeplace.widgets.status import newly_evicted
@@ -354,8 +354,9 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         messages, drawer = self._messages.markup, None if self._played else self._drawer
         self._play_form.show(self._scene if self._drawer == PLAY else None, messages.get(PLAY, ""))
         self._intake.show(drawer == PASTE, {place: messages.get(place, "") for place in (PASTE, UPLOAD)})
-        self._playback.show(self._played)
         set_class(self, "kp-playing", bool(self._played))
+        if self._playback.show(self._played):  # the control that had the focus is now hidden
+            self._cluster_view.reveal(GO_BACK if self._played else f"pod {self._scene.view.pod}")
         for each, opener in self._openers.items():
             set_class(opener, "kp-open", each == drawer)
 

@@ -1,13 +1,12 @@
 """Reads what the user pastes or uploads. Both are read from memory, and never name a file or a URL on this machine."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from typing import NamedTuple
 
 from kubeplace.core.cluster import Apply, Cluster, call, edited, kubectl, load, read_for, store_of
 from kubeplace.core.display import html
-from kubeplace.core.io import ByteLimit, decompressed, named_stream
+from kubeplace.core.io import ByteLimit, decompressed, in_archive, named_stream
 from kubeplace.core.model import Ref, Store, abridged, counted, reference_to
 from kubeplace.errors import InputError
 from kubeplace.widgets import status
@@ -44,28 +43,37 @@ class Pasted(NamedTuple):
 def uploaded(files: list[File]) -> WhatIf:
     """A new start, from the snapshot that the files hold together."""
     unpacked = ByteLimit("", MAX_UPLOAD)
-    with _naming_the_limit():
-        for file in files:  # unpacking is many times quicker than parsing, so the size is known first
-            file.seek(0)
-            data = decompressed(file, file.name, unpacked)
-            while data.read1(MEBIBYTE):
-                pass
-            file.seek(0)
-        cluster = load(*files, max_bytes=MAX_UPLOAD)
+    for file in files:  # unpacking is many times quicker than parsing, so the size is checked first
+        file.seek(0)
+        _count(file, unpacked)
+        file.seek(0)
+    cluster = load(*files)
     if not store_of(cluster).nodes:
         raise InputError("That has no nodes, so it is not a snapshot. To add a manifest to this cluster, paste it.")
     return WhatIf(cluster, loading=f"cluster = kp.{call('load', *(file.name for file in files))}")
 
 
-@contextmanager
-def _naming_the_limit() -> Iterator[None]:
-    """The reader's own message names an argument, which the user of a dashboard cannot give."""
-    try:
-        yield
-    except InputError as error:
-        if str(error).endswith(ByteLimit.hint):
-            raise InputError(UPLOAD_TOO_LARGE) from None
-        raise
+def _count(file: File, unpacked: ByteLimit) -> None:
+    """Add the file's unpacked size, or that of each file in an archive, which may be compressed again."""
+    whole = ByteLimit("", MAX_UPLOAD - unpacked.used)
+    with suppress(InputError):  # the reader has better words for a damaged file
+        data = decompressed(file, file.name, whole)
+        if members := in_archive(data, file, whole):
+            for member in members:
+                with suppress(InputError):  # the reader may skip this one, and go on
+                    _read_all(decompressed(member.open(), member.file, unpacked) if member.open else io.BytesIO())
+                if unpacked.is_exceeded:
+                    break
+        else:
+            _read_all(data)
+            unpacked.spend(whole.used)
+    if whole.is_exceeded or unpacked.is_exceeded:
+        raise InputError(UPLOAD_TOO_LARGE)
+
+
+def _read_all(data: io.BufferedIOBase) -> None:
+    while data.read1(MEBIBYTE):
+        pass
 
 
 def pasted(what_if: WhatIf, text: str, namespace: str = "") -> Pasted:

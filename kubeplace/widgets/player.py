@@ -86,12 +86,13 @@ class Playback(ui.VBox):  # type: ignore[misc]
         self._timelines: list[Timeline] = []
         self._bar = Markup().add_class("kp-decide")
         self._bar.on_action(decide)
-        super().__init__(layout={"display": "none"})
+        super().__init__([self._bar], layout={"display": "none"})
         self.add_class("kp-playback")
 
-    def show(self, played: Played | None) -> None:
+    def show(self, played: Played | None) -> bool:
+        """Returns whether that is a change."""
         if played is self._played:
-            return
+            return False
         timelines = [Timeline(played.run)] if played else []
         old, self._timelines, self._played = self._timelines, timelines, played
         buttons = status.button("Keep the end state", KEEP), status.button("Go back", GO_BACK)
@@ -99,6 +100,7 @@ class Playback(ui.VBox):  # type: ignore[misc]
         self.children, self.layout.display = [self._bar, *timelines], None if played else "none"
         for timeline in old:
             discard(timeline)
+        return True
 
 
 def evicting(store: Store) -> Scenario:

@@ -16,6 +16,7 @@ from kubeplace.core.io.ec2 import (
 )
 from kubeplace.core.io.files import decode, yaml
 from kubeplace.core.io.files.decode import Source, is_file, named_stream, objects
+from kubeplace.core.io.files.members import in_archive
 from kubeplace.core.io.files.missing_lists import not_loaded, only_some_namespaces
 from kubeplace.core.io.files.save import (
     as_json,

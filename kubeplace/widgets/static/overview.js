@@ -14,7 +14,7 @@ function render({ model, el }) {
   // A click far down the map changes a picture that starts above it, so bring what it selected into sight.
   function reveal({ act }) {
     setTimeout(() => {
-      const controls = [...(el.closest(".kp-explorer")?.querySelectorAll(".kp-body [data-act]") ?? [])];
+      const controls = [...(el.closest(".kp-explorer")?.querySelectorAll(":is(.kp-decide, .kp-body) [data-act]") ?? [])];
       const target = controls.find((control) => control.dataset.act === act) ?? controls[0];
       target?.focus({ preventScroll: true });
       target?.scrollIntoView({ block: "nearest" });
