@@ -151,14 +151,8 @@ class DisruptionPlanner:
 
     def _may_fit(self, pod: Pod) -> bool:
         pools = self._state.pools
-        return any(
-            self._sandbox.feasible_nodes(needs)
-            or any(
-                pools.offerings.with_room_for(template.options_for(needs), needs.requests, template.overhead)
-                for template in pools.templates.values()
-            )
-            for needs in pools.relaxations(pod.spec)
-        )
+        steps = pools.relaxations(pod.spec)
+        return any(map(pools.could_launch_for, steps)) or any(map(self._sandbox.feasible_nodes, steps))
 
     def _try(self, reason: str, candidates: Sequence[SurveyedNode]) -> Command | str:
         names = [candidate.node.name for candidate in candidates]

@@ -11,6 +11,7 @@ from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES
 from kubeplace.addons.karpenter.offerings import Bits, first_row, rows_in
 from kubeplace.addons.karpenter.plan import Plan
+from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.providers import CAPACITY_TYPE, KWOK, NODE_POOL_LABEL
 from kubeplace.addons.karpenter.rejections import PoolCause, PoolRejection
 from kubeplace.addons.karpenter.requirements import with_rules
@@ -36,6 +37,8 @@ from kubeplace.core.model import (
 )
 from kubeplace.errors import suggestion
 
+_PASSING_CAUSES = (PoolCause.TOPOLOGY, PoolCause.LIMIT, PoolCause.PLUGIN)  # the others do not depend on what runs where
+
 
 def why_ignored(sandbox: Sandbox, pod: Pod) -> str:
     """Why Karpenter does not even try to find a node for a Pending pod. Empty if it does."""
@@ -54,10 +57,18 @@ def why_ignored(sandbox: Sandbox, pod: Pod) -> str:
 
 def objections(plan: Plan, pod: Pod) -> list[PoolRejection]:
     """Each pool's reason for rejecting a pod that the plan could not place, in the order the pools are tried."""
-    pools, found = plan.sandbox.pools, []
+    sandbox, attempt = plan.sandbox, plan.last_attempt(pod)
+    pools, found = sandbox.pools, []
+    known = sandbox.rejections.setdefault((attempt.needs, attempt.volumes), {})
     for name, pool in pools.by_name.items():
         template = pools.templates.get(name) or NodeClaimTemplate(pool, pools.offerings, (), 0)
-        found.append(_PoolCheck(plan, pod, template).objection())
+        rejection = known.get(name) or _PoolCheck(plan, pod, template).objection()
+        if rejection.cause not in _PASSING_CAUSES:
+            known[name] = rejection
+        if not rejection.is_final and (exhausted := _exhausted_limit(plan, template, attempt.needs)):
+            text = rejection.text if rejection.cause is PoolCause.LIMIT else f"{exhausted}, and {rejection.text}"
+            rejection = rejection._replace(cause=PoolCause.LIMIT, text=text, is_final=True, is_certain=True)
+        found.append(rejection)
     return found
 
 
@@ -95,9 +106,6 @@ class _PoolCheck:
         is_tolerated = not self._taints()
         is_certain = self._is_certain or not is_tolerated or (cause is not PoolCause.POOL and bool(self._unused()))
         is_final = is_certain and (is_final or self._holds_for_any_type or not is_tolerated)
-        if not is_final and (exhausted := self._exhausted_limit()):
-            text = text if cause is PoolCause.LIMIT else f"{exhausted}, and {text}"
-            cause, is_final, is_certain = PoolCause.LIMIT, True, True
         wanted = is_selected or not is_certain, self._has_devices(), is_tolerated
         asked = sum(
             rule.operator == "In" and self._pool.labels.get(rule.key) in rule.values for rule in self._needs.rules
@@ -287,34 +295,36 @@ class _PoolCheck:
         for resource in self._pool.limits:
             if not self._narrow(self._plan.within_limit(self._template, resource)):
                 if resource == NODES or self._plan.remaining(self._template)[resource] <= 0:
-                    return self._limit(resource)
+                    return _limit(self._plan, self._template, resource)
                 least = min(
                     self._offerings.rows[row].kind.capacity[resource] for row in rows_in(self._narrowed.options)
                 )
                 smallest = f"the smallest instance type that would do has {readable(resource, least)}"
-                return f"{self._limit(resource)}, and {smallest}"
+                return f"{_limit(self._plan, self._template, resource)}, and {smallest}"
         too_few = self._min_values()
         return too_few and f"within its limits, {too_few}"
-
-    def _exhausted_limit(self) -> str:
-        """Describe a limit that has no room even for the pod's own requests, if there is one."""
-        for resource, left in self._plan.remaining(self._template).items():
-            if left < (1 if resource == NODES else self._needs.requests.get(resource, 0)):
-                return self._limit(resource)
-        return ""
-
-    def _limit(self, resource: str) -> str:
-        most, left = self._pool.limits[resource], self._plan.remaining(self._template)[resource]
-        state = f"leaves {readable(resource, left)}" if left > 0 else "is reached"
-        if resource != NODES and any(claim.pool is self._pool for claim in self._plan.claims):
-            state += " (with each node of this batch counted at its largest)"
-        return f"its limit of {describe_amount(resource, most)} {state}"
 
     def _user_filter(self) -> str:
         if not (user_filter := self._attempt.user_filter):
             return ""
         why = user_filter(*self._claim.as_node(first_row(self._narrowed.options), self._narrowed.requirements))
         return f"a plugin refuses every instance type ({why})" if why else ""
+
+
+def _exhausted_limit(plan: Plan, template: NodeClaimTemplate, needs: PodNeeds) -> str:
+    """Describe a limit that has no room even for the pod's own requests, if there is one."""
+    for resource, left in plan.remaining(template).items():
+        if left < (1 if resource == NODES else needs.requests.get(resource, 0)):
+            return _limit(plan, template, resource)
+    return ""
+
+
+def _limit(plan: Plan, template: NodeClaimTemplate, resource: str) -> str:
+    most, left = template.pool.limits[resource], plan.remaining(template)[resource]
+    state = f"leaves {readable(resource, left)}" if left > 0 else "is reached"
+    if resource != NODES and any(claim.pool is template.pool for claim in plan.claims):
+        state += " (with each node of this batch counted at its largest)"
+    return f"its limit of {describe_amount(resource, most)} {state}"
 
 
 def describe_amount(resource: str, amount: int) -> str:

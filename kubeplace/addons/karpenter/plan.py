@@ -31,9 +31,9 @@ class PodAttempt:
     """A group of equivalent pods at one step of relaxation, with the nodes and claims already ruled out for it."""
 
     sample: Pod
-    needs: PodNeeds
     volumes: VolumeReach
     user_filter: UserFilter | None
+    needs: PodNeeds
     per_host: list[Constraint]
     per_domain: list[Constraint]
     nodes: Bits | None = None  # the existing nodes that may still take it; None until it is tried
@@ -51,7 +51,7 @@ class Plan:
         self.staying = ~sandbox.bits_of_nodes([*sandbox.leaving, *removed])
         self.tried: list[PodAttempt] = []
         self._topology = sandbox.topology
-        self._attempts: dict[str, list[PodAttempt]] = {}  # by pod key; equivalent pods share a list
+        self._attempts: dict[Hashable, list[PodAttempt]] = {}  # by class, and by equivalence key
         self._groups: dict[PodClass, list[TopologyGroup]] = {}
         self._counted: list[tuple[TopologyGroup, str, int]] = []
         self._free: dict[int, Amounts] = {}
@@ -76,8 +76,8 @@ class Plan:
         while queue:
             self.stuck = []
             for pod in queue:
-                last = self.last_attempt(pod)
-                if failed_at.get(last, -1) < placed and self._place(pod):
+                attempts = self._attempts_of(pod)
+                if failed_at.get(last := attempts[-1], -1) < placed and self._place(pod, attempts):
                     placed += 1
                     if len(self.claims) > max_claims:
                         return
@@ -89,7 +89,7 @@ class Plan:
 
     def last_attempt(self, pod: Pod) -> PodAttempt:
         """The pod's most relaxed attempt. Equivalent pods share the same object."""
-        return self._attempts[pod.key][-1]
+        return self._attempts_of(pod)[-1]
 
     def allowed_domains(self, attempt: PodAttempt) -> AllowedDomains:
         return [(constraint, constraint.allowed_domains(self.staying)) for constraint in attempt.per_domain]
@@ -117,26 +117,31 @@ class Plan:
         return offerings.all & ~offerings.capacity(resource).at_least(left + 1)
 
     def _prepare(self, pods: list[Pod]) -> None:
-        """Build each pod's attempts. Topology groups must be counted before the pods are taken off their nodes."""
-        sandbox, samples = self.sandbox, {pod.cls: pod for pod in pods}
-        keys = {cls: equivalence_key(sandbox, pod) for cls, pod in samples.items() if not sandbox.user_filter(pod)}
-        shared: dict[Hashable, list[PodAttempt]] = {}
-        for pod in pods:
-            if (attempts := shared.get(key := keys.get(pod.cls, pod.key))) is None:
-                volumes, user_filter = sandbox.volumes.reach(pod), sandbox.user_filter(pod)
-                attempts = shared[key] = [
-                    PodAttempt(pod, needs, volumes, user_filter, *self._topology.rules(pod, needs))
-                    for needs in sandbox.pools.relaxations(pod.spec)
-                ]
-            self._attempts[pod.key] = attempts
+        """Take the pods off their nodes. Their topology groups must be counted before that."""
+        samples = {pod.cls: pod for pod in pods}
+        for pod in samples.values():
+            self._topology.rules(pod)
         self._groups = {cls: self._topology.groups_matching(pod) for cls, pod in samples.items()}
         for pod in pods:
             if pod.node and pod.active:
                 self._count_on_node(pod, pod.node, -1)
         self._smallest_request = {PODS: 1, CPU: pods[-1].spec.demand.get(CPU, 0) if pods else 0}
 
-    def _place(self, pod: Pod) -> bool:
-        for attempt in self._attempts[pod.key]:
+    def _attempts_of(self, pod: Pod) -> list[PodAttempt]:
+        if attempts := self._attempts.get(pod.cls):
+            return attempts
+        sandbox = self.sandbox
+        key, user_filter = equivalence_key(sandbox, pod), sandbox.user_filter(pod)
+        if not (attempts := self._attempts.get(key)):
+            volumes = sandbox.volumes.reach(pod)
+            attempts = [PodAttempt(pod, volumes, user_filter, *rules) for rules in self._topology.rules(pod)]
+            self._attempts[key] = attempts
+        if not user_filter:  # which may tell the pods of a class apart
+            self._attempts[pod.cls] = attempts
+        return attempts
+
+    def _place(self, pod: Pod, attempts: list[PodAttempt]) -> bool:
+        for attempt in attempts:
             if attempt.nodes is None:
                 attempt.nodes = self.sandbox.nodes_for(pod, attempt.needs) & self.staying
                 self.tried.append(attempt)
@@ -166,8 +171,10 @@ class Plan:
 
     def _has_room(self, row: int, needs: PodNeeds) -> bool:
         free = self._free.get(row)  # None if the batch has not used it: `feasible_nodes` checked its room
-        if free is not None and any(free.get(resource, 0) < amount for resource, amount in needs.requests.items()):
-            return False
+        if free is not None:
+            for resource, amount in needs.requests.items():
+                if free.get(resource, 0) < amount:
+                    return False
         if not needs.spec.ports:
             return True
         taken = [port for pod in self._pods_on(row) for port in pod.spec.ports]
@@ -175,8 +182,9 @@ class Plan:
 
     def _passes_pod_rules(self, row: int, attempt: PodAttempt) -> bool:
         node = self.sandbox.table.nodes[row]
-        if not all(constraint.admits_host(node.name) for constraint in attempt.per_host):
-            return False
+        for constraint in attempt.per_host:
+            if not constraint.admits_host(node.name):
+                return False
         return not (attempt.user_filter and attempt.user_filter(node, self._pods_on(row)))
 
     def _pods_on(self, row: int) -> list[Pod]:

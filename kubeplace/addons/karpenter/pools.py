@@ -87,6 +87,16 @@ class NodePools:
         }
         self._has_soft_taint = any(taint.effect == PREFER_NO_SCHEDULE for pool in usable for taint in pool.taints)
         self._relaxations: dict[Hashable, list[PodNeeds]] = {}
+        self._could_launch_for: dict[PodNeeds, bool] = {}
+
+    def could_launch_for(self, needs: PodNeeds) -> bool:
+        """Whether some pool has a node with the labels, the taints and the room for a pod."""
+        if needs not in self._could_launch_for:
+            self._could_launch_for[needs] = any(
+                self.offerings.with_room_for(template.options_for(needs), needs.requests, template.overhead)
+                for template in self.templates.values()
+            )
+        return self._could_launch_for[needs]
 
     def relaxations(self, spec: PodSpec) -> list[PodNeeds]:
         """The relaxation steps of a pod spec. Specs with the same scheduling needs share one list."""

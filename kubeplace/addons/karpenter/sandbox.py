@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from itertools import filterfalse
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES, NodeSettin
 from kubeplace.addons.karpenter.offerings import Bits, bits_of
 from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.addons.karpenter.preferences import PodNeeds
+from kubeplace.addons.karpenter.rejections import PoolRejection
 from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.addons.karpenter.volumes import Volumes
 from kubeplace.core import workloads
@@ -35,12 +37,13 @@ from kubeplace.core.model import (
 from kubeplace.core.scheduler import NodeTable, Scheduler, updated_table
 
 UserFilter: TypeAlias = Callable[[Node, Sequence[Pod]], str | None]  # given a node and its pods: None, or why not
+_Source: TypeAlias = tuple[Node | None, Obj]  # a starting node if it has registered, and its NodeClaim
 
 _STORAGE_KINDS = (storage.CLAIM, storage.VOLUME, storage.CLASS, "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
 
 
 class _StartingNode(NamedTuple):
-    source: tuple[Node | None, Obj]  # the node as it has registered, and its NodeClaim
+    source: _Source
     node: Node
     daemon_pods: list[Pod]
 
@@ -59,11 +62,13 @@ class Sandbox:
         self.capacity_in_use = {name: Counter[str]() for name in pools.by_name}
         # The name of a node for each change to it or its pods, and whether it could now take a pod that it could not.
         self.changes: list[tuple[str, bool]] = []
+        self.rejections: dict[Hashable, dict[str, PoolRejection]] = {}  # each pool's lasting one, by kind of pod
         self.initialized: Bits = 0
         self.leaving: list[str] = []
         self._fixed_inputs = _fixed_inputs(store)
         self._free = self.table.allocatable
         self._starting: dict[str, _StartingNode] = {}
+        self._starting_inputs: object = None
         self._waiting: dict[str, Pod] = {}
         self._has_user_filter: dict[str, bool] = {}  # by scheduler
         self._suitable: dict[Hashable, Bits] = {}
@@ -129,14 +134,13 @@ class Sandbox:
         return nodes
 
     def _add_starting_nodes(self) -> None:
-        store, claims = self.store, managed.NodeClaims.of(self.store)
-        sources: dict[str, tuple[Node | None, Obj]] = {
-            name: (node, claims.of_node.get(name, {}))
-            for name, node in store.nodes.items()
-            if not managed.is_initialized(node)
-        }
-        sources.update((claim["metadata"]["name"], (None, claim)) for claim in claims.on_order)
-        self._starting = {name: self._starting_node(name, source) for name, source in sources.items()}
+        store = self.store
+        if (inputs := (store.nodes.copy(), store.all(managed.NODE_CLAIM))) != self._starting_inputs:
+            self._starting_inputs, claims = inputs, managed.NodeClaims.of(store)
+            registered = filterfalse(managed.is_initialized, store.nodes.values())
+            sources: dict[str, _Source] = {node.name: (node, claims.of_node.get(node.name, {})) for node in registered}
+            sources.update((claim["metadata"]["name"], (None, claim)) for claim in claims.on_order)
+            self._starting = {name: self._starting_node(name, source) for name, source in sources.items()}
         for name, (_, node, daemon_pods) in self._starting.items():
             store.nodes[name] = node
             present = {pod.cls.owner for pod in store.pods_on(name)}
@@ -144,7 +148,7 @@ class Sandbox:
                 if pod.cls.owner not in present:
                     store.put_pod(pod)
 
-    def _starting_node(self, name: str, source: tuple[Node | None, Obj]) -> _StartingNode:
+    def _starting_node(self, name: str, source: _Source) -> _StartingNode:
         if (known := self._starting.get(name)) and known.source == source:
             return known
         registered, claim = source

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import filterfalse
 from typing import NamedTuple
 
 from kubeplace.addons.karpenter import managed
@@ -61,6 +62,7 @@ class Survey:
         self._known: dict[str, tuple[object, SurveyedNode]] = {}  # each verdict, after the node's own inputs to it
         self._deadlines: dict[str, float] = {}  # when a verdict's first wait ends
         self._asked: dict[str, dict[str, tuple[Pod, str]]] = {}  # by budget and pod, whether that pod was protected
+        self._evictable: set[Pod] = set()  # pods that were found not to be protected
         self._changed_budgets: dict[str, None] = {}
         state.world.budgets.watchers.append(self._changed_budgets.setdefault)
 
@@ -79,7 +81,7 @@ class Survey:
         store = self._world.store
         objects = [dict(store.all(kind)) for kind in (BUDGET, DEVICE_CLASS, RESOURCE_CLAIM)]
         if (inputs := (self._state.pools, objects)) != self._shared_inputs:
-            self._shared_inputs, self._known, self._asked = inputs, {}, {}
+            self._shared_inputs, self._known, self._asked, self._evictable = inputs, {}, {}, set()
         for name in [name for name, time in self._deadlines.items() if self._world.clock.reached(time)]:
             del self._deadlines[name]
             self._known.pop(name, None)
@@ -87,6 +89,7 @@ class Survey:
             for key, (pod, why) in list(asked.items()):
                 if store.pods.get(key) is not pod or self._protection.why_protected(pod) != why:
                     del asked[key]
+                    self._evictable.discard(pod)
                     self._known.pop(pod.node or "", None)
         self._changed_budgets.clear()
 
@@ -125,7 +128,7 @@ class Survey:
 
     def _candidate(self, node: Node, pool: NodePool) -> SurveyedNode:
         pods, settings = self._world.store.node_info(node.name).pods, self._state.settings_of(node)
-        is_empty = not any(map(managed.is_reschedulable, pods))
+        is_empty = not any(map(managed.is_reschedulable, reversed(pods)))  # DaemonSets' pods tend to come first
         drift, protected = why_drifted(self._state, node, pool), self._why_protected(node, pods)
         reasons = []
         if drift and (not protected or not math.isinf(settings.termination_grace_period)):
@@ -134,17 +137,18 @@ class Survey:
             why = f"it has drifted, as {drift}, but {why}" if drift and protected else why
         else:
             reasons.append(EMPTY if is_empty else UNDERUTILIZED)
-        costs = sum(map(_eviction_cost, pods)), self._state.created(node), settings.expire_after
+        costs = (sum(map(_eviction_cost, pods)), self._state.created(node), settings.expire_after) if reasons else ()
         return SurveyedNode(node, pool.name, why, not node.ready, tuple(reasons), drift, is_empty, *costs)
 
     def _why_protected(self, node: Node, pods: Iterable[Pod]) -> str:
-        for pod in pods:
+        for pod in filterfalse(self._evictable.__contains__, pods):
             why = self._protection.why_protected(pod)
             for budget in self._world.budgets.over(pod):
                 self._asked.setdefault(budget, {})[pod.key] = pod, why
             if why:
                 self._wait_until(node, self._protection.annotated_until(pod) or 0)
                 return why
+            self._evictable.add(pod)
         return ""
 
     def _why_not_consolidated(self, node: Node, pool: NodePool, is_empty: bool) -> str:

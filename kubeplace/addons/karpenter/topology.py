@@ -111,6 +111,7 @@ class Constraint(NamedTuple):
 class PodRules(NamedTuple):
     """The constraints on a class of pod at one step of relaxation."""
 
+    needs: PodNeeds
     per_host: list[Constraint]
     per_domain: list[Constraint]
 
@@ -126,7 +127,7 @@ class Topology:
         self._by_tag: dict[tags.Tag, list[TopologyGroup]] = {}
         self._by_scope: dict[SpreadScope, list[TopologyGroup]] = {}
         self._forbidding: dict[tags.Tag, list[PodTerm]] = {}
-        self._rules: dict[tuple[PodClass, PodNeeds], PodRules] = {}
+        self._rules: dict[PodClass, list[PodRules]] = {}
         self._applies: dict[PodClass, bool] = {}
         self._matching: dict[PodClass, tuple[int, list[TopologyGroup]]] = {}
 
@@ -144,9 +145,9 @@ class Topology:
             come += new - same
         counts = Counter[tuple[TopologyGroup, str]]()
         counts.subtract(self._places(gone))
-        is_new_table, self._store, self._table = table is not self._table, store, table
-        if is_new_table:
-            self._follow_domains()
+        before, self._store, self._table = self._table, store, table
+        if table is not before:
+            self._follow_domains(only_taints_differ=table.rows is before.rows)
         counts.update(self._places(come))
         for (group, domain), pods in counts.items():
             if pods:
@@ -154,15 +155,11 @@ class Topology:
                 group.changed_in = self.version
         self._follow_terms({pod.spec for pods in (gone, come, other_pods) for pod in pods})
 
-    def rules(self, pod: Pod, needs: PodNeeds) -> PodRules:
-        if (rules := self._rules.get((pod.cls, needs))) is None:
-            found = [self._of_spread(pod, needs, rule) for rule in needs.spread]
-            found += [self._of_term(pod, needs, term) for term in needs.terms]
-            found += self._of_others(pod)
-            per_host = [each for each in found if each.group.key == HOSTNAME]
-            per_domain = [each for each in found if each.group.key != HOSTNAME]
-            rules = self._rules[pod.cls, needs] = PodRules(per_host, per_domain)
-        return rules
+    def rules(self, pod: Pod) -> list[PodRules]:
+        """The pod's constraints at each step of relaxation. Their groups are counted from now on."""
+        if (steps := self._rules.get(pod.cls)) is None:
+            steps = self._rules[pod.cls] = [self._rules_at(pod, needs) for needs in self._pools.relaxations(pod.spec)]
+        return steps
 
     def applies_to(self, pod: Pod) -> bool:
         """Whether the placement of other pods can restrict where this one goes."""
@@ -196,12 +193,13 @@ class Topology:
                 if (domain := self.domain_of(group, pod.node or "")) is not None:
                     yield group, domain
 
-    def _follow_domains(self) -> None:
+    def _follow_domains(self, only_taints_differ: bool) -> None:
         for scope, groups in self._by_scope.items():
-            old, new = groups[0].domains, self._domains_in(scope)
+            old = groups[0].domains
+            new = old if only_taints_differ and scope.tolerations is None else self._domains_in(scope)
             # A domain that no pool offers lasts only as long as one of its nodes stays.
             may_differ = old.values != new.values or len(new.values) > len(new.of_pools)
-            for group in groups:
+            for group in groups if may_differ or new is not old else ():
                 group.domains = new
                 if may_differ:
                     group.changed_in = self.version
@@ -210,6 +208,13 @@ class Topology:
         for tag in {tag for spec in specs for term in _required_apart(spec) for tag in tags.covering(term.selector)[0]}:
             if (old := self._forbidding.pop(tag, None)) is not None and old != self._terms_forbidding(tag):
                 self._rules, self._applies, self.rules_changed_in = {}, {}, self.version
+
+    def _rules_at(self, pod: Pod, needs: PodNeeds) -> PodRules:
+        found = [self._of_spread(pod, needs, rule) for rule in needs.spread]
+        found += [self._of_term(pod, needs, term) for term in needs.terms]
+        found += self._of_others(pod)
+        per_host = [each for each in found if each.group.key == HOSTNAME]
+        return PodRules(needs, per_host, [each for each in found if each.group.key != HOSTNAME])
 
     def _of_spread(self, pod: Pod, needs: PodNeeds, rule: Spread) -> Constraint:
         selector, namespace = rule.narrowed_to(pod.cls.labels).selector, pod.cls.namespace

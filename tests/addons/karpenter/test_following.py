@@ -1,0 +1,139 @@
+"""What Karpenter keeps from one look to the next changes no answer, and spares it the work."""
+
+import random
+from collections import Counter
+
+import pytest
+from builders import HOST, PREFERRED, REQUIRED, ZONE, placed, workload
+from node_pools import POOL, TYPE, apart, app, budget, machine, play, pool, rule, spread, term
+
+import kubeplace as kp
+from kubeplace.addons.karpenter.consolidation import DisruptionPlanner
+from kubeplace.addons.karpenter.plan import Plan
+from kubeplace.addons.karpenter.protection import Protection
+from kubeplace.addons.karpenter.sandbox import Sandbox
+from kubeplace.addons.karpenter.survey import Survey
+from kubeplace.addons.karpenter.volumes import Volumes
+
+
+def database(name, zone, **spec):
+    reach = {"required": {"nodeSelectorTerms": [{"matchExpressions": [rule(ZONE, "In", zone)]}]}}
+    size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    disk = {"capacity": {"storage": "1Gi"}, "nodeAffinity": reach, "csi": {"driver": "disks", "volumeHandle": name}}
+    claim = size | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+    bound = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    return [
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": size | disk},
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": bound, "spec": claim},
+        app(name, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": name}}], **spec),
+    ]
+
+
+def csi_node(name, limit):
+    spec = {"drivers": [{"name": "disks", "nodeID": name, "allocatable": {"count": limit}}]}
+    return {"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": name}, "spec": spec}
+
+
+def busy_cluster(rng):
+    """Two pools, and workloads that come, go and change size under every kind of rule."""
+    names = [f"m{i}" for i in range(9)]
+    start_up = {"startupTaints": [{"key": "starting", "effect": "NoSchedule"}]}
+    objects = [
+        pool("p", after="20s", limits={"cpu": rng.choice([24, 40, 500])}, disruption={"budgets": [{"nodes": "2"}]}),
+        pool("q", after="0s", template=start_up),
+        workload("DaemonSet", "logs", cpu="200m", tolerations=[{"operator": "Exists"}]),
+        *(csi_node(name, 1) for name in names * rng.randint(0, 1)),
+    ]
+    for name in names:
+        kind, labels = f"compute-{rng.choice([2, 4, 8])}", {"rack": rng.choice("xyz")}
+        objects.append(machine(name, kind, rng.choice("abc"), of=rng.choice("pq"), labels=labels))
+    for i in range(3):
+        objects += database(f"db{i}", rng.choice("abc"))
+    actions = [kp.at(rng.randrange(600)).drain(rng.choice(names))]
+    for name in "abcdefg":
+        rules = [
+            {},
+            {"nodeSelector": {POOL: rng.choice("pq")}},
+            {"affinity": apart(rng.choice([name, "a", "b"]))},
+            {"affinity": {"podAffinity": {REQUIRED: [term(rng.choice([name, "a"]), rng.choice([ZONE, HOST]))]}}},
+            {"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": term(name)}]}}},
+            {"topologySpreadConstraints": spread(name, rng.choice([ZONE, HOST, "rack"]))},
+            {"topologySpreadConstraints": spread(name, nodeTaintsPolicy="Honor")},
+        ]
+        keep = {"karpenter.sh/do-not-disrupt": "3m"} if rng.random() < 0.15 else None
+        size = {"cpu": rng.choice(["300m", "900m", "1500m"]), "terminationGracePeriodSeconds": rng.choice([0, 30])}
+        objects.append(app(name, rng.randint(1, 5), keep, **size, **rng.choice(rules) | rng.choice(rules)))
+        if rng.random() < 0.4:
+            objects.append(budget(name, **rng.choice([{"maxUnavailable": 1}, {"minAvailable": 2}])))
+        actions += [kp.at(rng.randrange(900)).scale(f"deployment/{name}", rng.randint(0, 6)) for _ in range(2)]
+    return placed(*objects), actions
+
+
+def trace(cluster, actions, monkeypatch):
+    """A run's result, with the verdict on every node and every removal at every look."""
+    seen, nodes, attempt = [], Survey.nodes, DisruptionPlanner._try
+
+    def surveying(survey):
+        found = list(nodes(survey))
+        seen.append([(each.node.name, *each[1:]) for each in found])
+        return found
+
+    def trying(planner, reason, candidates):
+        outcome = attempt(planner, reason, candidates)
+        seen.append(outcome if isinstance(outcome, str) else [claim.options for claim in outcome.replacements])
+        return outcome
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Survey, "nodes", surveying)
+        patch.setattr(DisruptionPlanner, "_try", trying)
+        run = play(cluster, actions=actions, until="20m")
+    return seen, run.events.to_csv(), run.kept
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_run_is_the_same_if_each_look_starts_afresh(seed, monkeypatch):
+    cluster, actions = busy_cluster(random.Random(seed))
+    following = trace(cluster, actions, monkeypatch)
+    drop_outdated = Survey._drop_outdated
+
+    def drop_everything(survey):
+        survey._shared_inputs = None
+        survey._protection._to_reschedule.clear()
+        drop_outdated(survey)
+
+    monkeypatch.setattr(Sandbox, "can_follow", lambda *_: False)
+    monkeypatch.setattr(Survey, "_drop_outdated", drop_everything)
+    assert following == trace(cluster, actions, monkeypatch)
+
+
+def calls_beside_a_busy_pool(nodes, changes, monkeypatch):
+    """Count the work when `nodes` full nodes stand still, and a workload in another pool keeps changing size."""
+    objects = [
+        pool("still", [rule(TYPE, "In", "compute-2")], after="0s"),
+        pool("busy"),
+        machine("busy", of="busy"),
+        app("web", nodeSelector={POOL: "busy"}),
+    ]
+    for i in range(nodes):
+        objects += [machine(f"m{i}", "compute-2", of="still"), budget(f"db{i}", maxUnavailable=1)]
+        objects += database(f"db{i}", "a", cpu="1500m", nodeSelector={POOL: "still"}, affinity=apart(f"db{i}"))
+    actions = [kp.at(60 * i).scale("deployment/web", 1 + i % 2) for i in range(1, changes + 1)]
+    cluster, calls = placed(*objects), Counter()
+
+    def count(patch, owner, name):
+        method = getattr(owner, name)
+        patch.setattr(owner, name, lambda *arguments: calls.update([name]) or method(*arguments))
+
+    with monkeypatch.context() as patch:
+        for method in ((Survey, "_judge"), (Protection, "why_protected"), (Plan, "place"), (Volumes, "_reach")):
+            count(patch, *method)
+        assert len(play(cluster, actions=actions).kept) == nodes + 1
+    return calls
+
+
+def test_a_change_costs_the_same_however_many_nodes_it_leaves_alone(monkeypatch):
+    def cost_of_ten_changes(nodes):
+        return calls_beside_a_busy_pool(nodes, 12, monkeypatch) - calls_beside_a_busy_pool(nodes, 2, monkeypatch)
+
+    assert calls_beside_a_busy_pool(20, 2, monkeypatch)["place"] >= 20
+    assert cost_of_ten_changes(20) == cost_of_ten_changes(4)
