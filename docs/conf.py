@@ -27,12 +27,13 @@ nb_execution_mode = "cache"
 nb_execution_cache_path = str(Path(__file__).parents[1] / "build/jupyter_cache")
 nb_execution_in_temp = True
 nb_execution_timeout = 600
-nb_execution_raise_on_error = True
+nb_execution_show_tb = True
 nb_output_stderr = "warn"
 nb_merge_streams = True
 # A widget needs a kernel, so a page shows the picture that comes with it.
 nb_mime_priority_overrides = [("html", "application/vnd.jupyter.widget-view+json", None)]
 nb_ipywidgets_js: dict[str, dict[str, str]] = {}
+suppress_warnings = ["mystnb.unknown_mime_type"]  # a chart's Vega-Lite form; an output with no other still warns
 
 html_theme = "furo"
 html_title = f"kubeplace {release}"

@@ -22,7 +22,7 @@ import json, sys, nbclient, nbformat
 book = nbformat.read(sys.argv[1], as_version=4)
 probe = "import kubeplace, resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, kubeplace.__file__)"
 book.cells.append(nbformat.v4.new_code_cell(probe))
-nbclient.NotebookClient(book, timeout=600).execute()
+nbclient.NotebookClient(book, timeout=600, record_timing=False).execute()  # timings would miss the site's cache
 print(json.dumps([output for cell in book.cells for output in cell.get("outputs", ())]))
 del book.cells[-1]
 nbformat.write(book, sys.argv[2])

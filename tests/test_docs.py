@@ -42,8 +42,21 @@ def test_the_architecture_names_files_that_exist_and_every_package():
 
 def test_each_public_name_is_in_the_api_page():
     text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    names = [*kp.__all__, *(name for name in vars(kp.Cluster) if not name.startswith("_"))]
-    assert [name for name in names if not re.search(rf"[.`]{name}\b", text)] == []
+    assert [name for name in kp.__all__ if not re.search(rf"[.`]{name}\b", text)] == []
+
+
+def test_each_public_name_and_each_attribute_of_a_cluster_has_a_docstring_for_the_reference():
+    public = {name: getattr(kp, name) for name in kp.__all__}
+    public |= {f"Cluster.{name}": getattr(kp.Cluster, name) for name in dir(kp.Cluster) if not name.startswith("_")}
+    assert [name for name, value in public.items() if not value.__doc__] == []
+
+
+def test_the_api_page_lists_every_column_of_a_clusters_tables():
+    rows = (ROOT / "docs/api.md").read_text(encoding="utf-8").splitlines()
+    for table in ("nodes", "pods"):
+        (row,) = (row for row in rows if row.startswith(f"| `cluster.{table}`"))
+        columns = {column.removesuffix("_requested") for column in getattr(kp.example(), table).columns}
+        assert columns == set(re.findall(r"`([a-z]\w*)`", row))
 
 
 def test_nothing_sends_people_to_a_package_index_for_this_project():
