@@ -66,7 +66,7 @@ def json_patched(old: Obj, operations: list[Obj]) -> Obj:
             holder.insert(int(step), value)
         else:
             holder[step] = value
-    return root[""]
+    return dict(root[""].items())
 
 
 def _place(root: Obj, pointer: str) -> tuple[Any, str | int]:

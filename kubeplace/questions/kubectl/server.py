@@ -3,7 +3,19 @@
 from kubeplace.core.admission import ADMISSION, Refused, missing_namespace
 from kubeplace.core.cluster import Apply
 from kubeplace.core.io import declared_in, read
-from kubeplace.core.model import BUILT_IN, NoteKind, Obj, Pod, Store, containers_of, key_of, reference_to, replaced
+from kubeplace.core.model import (
+    BUILT_IN,
+    NoteKind,
+    Obj,
+    Pod,
+    Selector,
+    Store,
+    containers_of,
+    dig,
+    key_of,
+    reference_to,
+    replaced,
+)
 from kubeplace.core.simulation import ApplyAction
 from kubeplace.errors import InputError
 from kubeplace.questions.check import immutable_field_added, why_update_is_refused
@@ -97,6 +109,7 @@ def update(session: Session, old: Obj, new: Obj, label: str = "", is_dry_run: bo
         _perform(session, patch | {"kind": old["kind"], "metadata": patch.get("metadata", {}) | identity}, label)
         if old["kind"] == "Pod":
             _set_images(session, stored)
+            _note_release(session, session.pod(stored))
     return True
 
 
@@ -125,6 +138,13 @@ def _set_images(session: Session, new: Obj) -> None:
         parts := {part: new["spec"][part] for part in ("containers", "initContainers") if part in new["spec"]}
     ) and containers_of(parts) != containers_of(pod.spec.manifest):
         session.world.put_pod(Pod.of(pod.manifest | {"spec": pod.manifest["spec"] | parts}))
+
+
+def _note_release(session: Session, pod: Pod) -> None:
+    selector = dig(session.store.find(pod.cls.owner), "spec", "selector")
+    if selector and not Selector.of(selector).matches(pod.cls.labels):
+        text = f"Not checked: {pod.key} has left the selector of {pod.workload}, which would make another pod."
+        session.world.note(text, NoteKind.NOT_CHECKED, pod.workload)
 
 
 def _perform(session: Session, manifest: Obj, label: str = "") -> None:

@@ -25,7 +25,8 @@ def sleep(session: Session, args: Namespace) -> None:
 
 
 def wait(session: Session, args: Namespace) -> None:
-    if not (found := list(selected(session, args))) and not session.errors and args.condition != "delete":
+    args = Namespace(**vars(args) | {"ignore_not_found": args.condition == "delete"})
+    if not (found := list(selected(session, args))) and not session.errors and not args.ignore_not_found:
         raise Failure("error: no matching resources found")
     for obj in found:  # each gets the whole time limit
         seconds = _WAIT_TIMEOUT if args.timeout is None else args.timeout

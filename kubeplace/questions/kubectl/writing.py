@@ -17,6 +17,7 @@ from kubeplace.questions.kubectl.layout import serialized
 from kubeplace.questions.kubectl.patching import json_patched, merge_patch, strategically_merged
 from kubeplace.questions.kubectl.resources import existing, manifests, name_of, not_found, selected, type_of
 from kubeplace.questions.kubectl.session import Failure, Session, never_ends
+from kubeplace.questions.kubectl.status import pods_of
 
 _FORCED = (
     "Warning: Immediate deletion does not wait for confirmation that the running resource has been terminated."
@@ -258,8 +259,11 @@ def _delete(session: Session, found: list[Obj], args: Namespace, grace: int | No
                     session.parts.kubelets.kill(key_of(obj), "delete")
             elif obj["kind"] == "Namespace":
                 awaited.update(key for key, pod in store.pods.items() if pod.cls.namespace == metadata["name"])
-                store.put(obj)  # it may only have been implied
-            if obj["kind"] != "Pod" and (obj["kind"] == "ReplicaSet" or store.manifest(reference)):
+                session.world.put_status(obj)  # it may only have been implied
+            if obj["kind"] == "ReplicaSet" and workloads.parent_of(obj):  # its Deployment makes it again
+                for pod in pods_of(session, obj):
+                    session.parts.kubelets.delete(pod.key, "delete", plain=True)
+            elif obj["kind"] != "Pod" and store.manifest(reference):
                 session.perform(DeleteAction, target=reference)
             session.applied.pop(reference, None)
         where = f" from {metadata['namespace']} namespace" if "namespace" in metadata else ""

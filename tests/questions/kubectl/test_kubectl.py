@@ -169,6 +169,21 @@ def test_pods_that_a_quota_refuses_do_not_exist():
     assert "FailedCreate" in done.output and not done.ok
 
 
+def test_everything_can_be_deleted():
+    done = kp.kubectl(WEB, "k delete all --all; k wait --for=delete deploy/web; k delete ns default; k get pods")
+    assert done.problems == done.run.problems and done.run.at(done.run.end).pods.empty
+
+
+def test_a_pod_that_leaves_its_selector_is_no_all_clear():
+    assert kp.kubectl(WEB, "kubectl label pods --all app=other --overwrite").verdict == "not_checked"
+    assert kp.kubectl(WEB, "kubectl label pods --all tier=other").ok
+
+
+@pytest.mark.parametrize("patch", ['[{"op": "add", "path": "", "value": 1}]', '[{"op": "test"}]', "[1]", "{}", "["])
+def test_a_bad_json_patch_is_an_error(patch):
+    assert " failed: " in kp.kubectl(WEB, f"kubectl patch deploy web --type=json -p '{patch}'").problems[0]
+
+
 def test_text_stays_text_and_secrets_are_not_shown():
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"key": "hunter2"}}
     lines = "k run x --image='<b>\x1b[2J```' --env KEY=hunter2 -- hunter2; k describe pod x"
