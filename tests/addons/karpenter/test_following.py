@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from builders import HOST, PREFERRED, REQUIRED, ZONE, placed, workload
-from node_pools import POOL, TYPE, apart, app, budget, machine, play, pool, rule, spread, term
+from node_pools import POOL, TYPE, USUAL, apart, app, budget, machine, play, pool, rule, spread, term
 
 import kubeplace as kp
 from kubeplace.addons.karpenter.consolidation import DisruptionPlanner
@@ -109,7 +109,7 @@ def test_a_run_is_the_same_if_each_look_starts_afresh(seed, monkeypatch):
 def calls_beside_a_busy_pool(nodes, changes, monkeypatch):
     """Count the work when `nodes` full nodes stand still, and a workload in another pool keeps changing size."""
     objects = [
-        pool("still", [rule(TYPE, "In", "compute-2")], after="0s"),
+        pool("still", [*USUAL, rule(TYPE, "In", "compute-2")], after="0s"),
         pool("busy"),
         machine("busy", of="busy"),
         app("web", nodeSelector={POOL: "busy"}),
@@ -127,7 +127,7 @@ def calls_beside_a_busy_pool(nodes, changes, monkeypatch):
     with monkeypatch.context() as patch:
         for method in ((Survey, "_judge"), (Protection, "why_protected"), (Plan, "place"), (Volumes, "_reach")):
             count(patch, *method)
-        assert len(play(cluster, actions=actions).kept) == nodes + 1
+        assert play(cluster, actions=actions).kept.keys() == {"busy", *(f"m{i}" for i in range(nodes))}
     return calls
 
 
