@@ -45,7 +45,7 @@ def test_it_opens_on_what_pending_says_and_starts_no_review_by_itself(monkeypatc
     monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
     user, table = User(EXAMPLE, overview=True), kp.pending(EXAMPLE)
     assert user.headline() == repr(user.explorer) == "9 pods of 7 workloads are stuck."
-    assert [card.partition(": ")[2] for card in cards(user, "stuck")] == table["detail"].tolist()
+    assert [card.partition("). ")[2] for card in cards(user, "stuck")] == table["detail"].tolist()
     assert not user.acts("finding") and "Trying the loss" in text_of(user.canvas.svg)
     assert "Not tried yet" in text_of(user.explorer.to_svg()) and "data-act" not in user.explorer.to_svg()
 

@@ -1,7 +1,6 @@
 """Draws all nodes by pool and zone, as bars that show how full they are. Its size does not grow with the cluster's."""
 
-from collections import defaultdict
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,13 +11,12 @@ from kubeplace.questions.graph import Diagnoser, Layout, NodeSet
 from kubeplace.questions.overview.bars import Cell, Grid, bars_of, nodes_per_bar
 from kubeplace.questions.overview.captions import Captions
 from kubeplace.questions.overview.fullness import Fullness
+from kubeplace.questions.overview.painter import Painter
 from kubeplace.questions.overview.style import document
 
 _LABELS, _NARROWEST_CELL, _GUTTER = 196, 84, 14
-_NARROWEST_BAR, _WIDEST_BAR, _BAR_HEIGHT = 6, 22, 32  # the widths include the gap
-_MAX_SLOTS, _SLOT, _TALLEST_SLOT = 16, 6, 18  # a node with more GPUs is drawn as a plain bar
+_NARROWEST_BAR, _WIDEST_BAR = 6, 22  # the widths include the gap
 _LINE = 14
-_FREE_GPU, _DOWN, _OTHERS = "kp-outline", "kp-cross", "kp-others"
 
 
 @weak_cache
@@ -43,8 +41,7 @@ class NodeMap:
         self._grid = Grid.of(diagnoser.table, group_by, room // (_NARROWEST_CELL + _GUTTER))
         self._cells = self._grid.cells()
         self._column = room // max(len(self._grid.zones), 1)
-        # A path for each class holds all its shapes, which is far less markup than an element for each.
-        self._shapes: dict[str, list[str]] = defaultdict(list)
+        self._painter = Painter(diagnoser, self._fullness, self._captions.verdicts)
 
     def cell(self, id: str) -> Cell | None:
         return next((cell for cells in self._cells for cell in cells if cell.id == id), None)
@@ -57,7 +54,6 @@ class NodeMap:
     def drawn(self, title: str, y: float) -> tuple[str, float]:
         """The markup from `y` down, and the y at which it ends."""
         layout, grid, kinds = self._layout, self._grid, self._kinds()
-        self._shapes.clear()
         parts = [text(cut(title, layout.inner_width, BOLD), layout.margin, y + 16, "kp-name")]
         y += 24
         if len(grid.zones) > 1 or (grid.zones and self._diagnoser.table.nodes[0].zone):
@@ -65,7 +61,7 @@ class NodeMap:
             parts += [text(names[zone.label], self._x(i), y + 10, "kp-small") for i, zone in enumerate(grid.zones)]
             y += 16
         names = fitted(
-            (pool.label for pool in grid.pools), (layout.inner_width if layout.compact else _LABELS) - 80, BOLD
+            (pool.label for pool in grid.pools), layout.inner_width - 80 if layout.compact else _LABELS - _GUTTER, BOLD
         )
         largest = max((len(cell.rows) for cells in self._cells for cell in cells), default=1)
         for pool, cells in zip(grid.pools, self._cells, strict=True):
@@ -75,15 +71,13 @@ class NodeMap:
             has_gpus = bool(self._fullness.gpus[pool.rows].any())
             pitch = (self._column - _GUTTER) // (own_largest if has_gpus else largest)
             pitch = min(max(pitch, _NARROWEST_BAR + 2 * has_gpus), _WIDEST_BAR)
-            size = nodes_per_bar(own_largest, 2 * ((self._column - _GUTTER) // pitch))
+            size = nodes_per_bar(own_largest, 2 * ((self._column - _GUTTER) // pitch) - 3)  # 3 for gaps
             label, below = self._label(pool, names[pool.label], size, y)
             drawn = [self._cell(cell, kinds, size, pitch, below if layout.compact else y + 8) for cell in cells]
             parts += [label, *(markup for markup, _ in drawn)]
             y = max(below, *(bottom for _, bottom in drawn)) + 4
-        legend, y = self._legend(y + 16) if grid.pools else ("", y)
-        ordered = sorted(self._shapes.items(), key=lambda entry: entry[0] in (_FREE_GPU, _DOWN))
-        paths = (tag("path", d="".join(shapes), cls=classes) for classes, shapes in ordered)
-        return tag("g", *paths, *parts, legend, cls="kp-map"), y
+        legend, y = self._painter.legend(layout, y + 16) if grid.pools else ("", y)
+        return tag("g", *self._painter.paths(), *parts, legend, cls="kp-map"), y
 
     def _x(self, column: int) -> int:
         return self._left + column * self._column
@@ -103,9 +97,10 @@ class NodeMap:
     def _label(self, pool: NodeSet, name: str, size: int, y: float) -> tuple[str, float]:
         layout, captions, rows = self._layout, self._captions, pool.rows
         x, room = layout.margin, layout.inner_width if layout.compact else _LABELS - _GUTTER
-        count = text(counted(len(rows), "node"), x + room, y + 18, "kp-small", "end")
-        parts = [tag("g", tag("title", escape(pool.label)), text(name, x, y + 18, "kp-name")), count]
-        plain = [captions.requests(rows), "" if self._pod else captions.contents(rows)]
+        parts = [tag("g", tag("title", escape(pool.label)), text(name, x, y + 18, "kp-name"))]
+        plain = [counted(len(rows), "node"), captions.requests(rows), "" if self._pod else captions.contents(rows)]
+        if width_of(name, BOLD) + width_of(plain[0], SMALL) <= room:
+            parts.append(text(plain.pop(0), x + room, y + 18, "kp-small", "end"))
         plain.append(f"a bar is up to {size:,} nodes" if size > 1 else "")
         gpus = captions.gpus(rows)
         sentences = [
@@ -118,7 +113,7 @@ class NodeMap:
         ]
         y += 18
         for words, classes in sentences:
-            for line in wrapped(words, room + 8 * (not layout.compact), SMALL, limit=2):
+            for line in wrapped(words, room + 8 * (not layout.compact), SMALL, limit=3):
                 y += _LINE
                 parts.append(text(line, x, y, classes))
         return "".join(parts), y + (8 if layout.compact else 4)
@@ -129,10 +124,7 @@ class NodeMap:
         firsts, sizes = ordered[starts], [end - start for start, end in pairwise([*starts, len(ordered)])]
         amounts = fullness.share[None] if self._pod else fullness.by_namespace[1]
         shares = (np.add.reduceat(amounts[:, ordered], starts, axis=1) / sizes).T.tolist()
-        most_gpus = int(fullness.gpus[cell.pool.rows].max())
-        is_all_boxes = fullness.gpus[cell.pool.rows].all() and most_gpus <= _MAX_SLOTS
-        plain = min(_BAR_HEIGHT, _TALLEST_SLOT * most_gpus) if is_all_boxes else _BAR_HEIGHT
-        height = max(plain, _SLOT * most_gpus if most_gpus <= _MAX_SLOTS else 0)
+        height = self._painter.height(cell.pool.rows)
         left, per_line, step = self._x(cell.column), room // pitch, height + (9 if self._pod else 4)
         slots = np.arange(len(starts))
         if verdicts is not None:  # a gap between two verdicts, so that the caption's counts can be matched to the bars
@@ -140,10 +132,10 @@ class NodeMap:
         places = [(left + i % per_line * pitch, int(top) + i // per_line * step) for i in slots.tolist()]
         width = pitch - (1 if pitch < 8 else 2)
         for row, (x, y), parts in zip(firsts.tolist(), places, shares, strict=True):
-            self._bar(row, x, y, width, height, parts)
+            self._painter.bar(row, x, y, width, height, parts)
         bottom, caption = places[-1][1] + step, ""
         if verdicts is not None:
-            self._underline(verdicts[firsts].tolist(), places, width, height)
+            self._painter.underline(verdicts[firsts].tolist(), places, width, height)
             counts = (words.replace(" ", "\xa0") for words in self._captions.verdict_counts(cell.rows))
             lines = wrapped(", ".join(counts), room, SMALL, limit=8)
             caption, bottom = paragraph(lines, left, bottom + 9, _LINE, "kp-label"), bottom + _LINE * len(lines)
@@ -160,66 +152,3 @@ class NodeMap:
             for row, (x, y), tooltip in zip(firsts.tolist(), places, self._captions.of_bars(firsts, sizes), strict=True)
         )
         return tag("g", tag("title", escape(words)), frame, caption, **button) + "".join(targets), bottom
-
-    def _bar(self, row: int, x: int, y: int, width: int, height: int, shares: list[float]) -> None:
-        """`shares` has one number for a verdict, or else one for each namespace, from the bottom up."""
-        diagnoser, shapes, verdicts = self._diagnoser, self._shapes, self._captions.verdicts
-        if verdicts is None:
-            colours = [*(f"kp-namespace-{i}" for i in range(len(shares) - 1)), _OTHERS]
-        else:
-            colours = [diagnoser.styles[diagnoser.verdict_names[verdicts[row]]].css_class]
-        gpus, bottom = int(self._fullness.gpus[row]), float(y + height)
-        if 0 < gpus <= _MAX_SLOTS:
-            slot, held = min(height // gpus, _TALLEST_SLOT), gpus - int(self._fullness.free_gpus[row])
-            ends = np.cumsum(shares) * gpus
-            for i in range(gpus):
-                top = y + height - slot * (i + 1) + 1
-                if i < held:
-                    colour = colours[min(int(np.searchsorted(ends, i + 0.5)), len(colours) - 1)]
-                    shapes[f"kp-solid {colour}"].append(_box(x, top, width, slot - 1))
-                else:
-                    shapes[_FREE_GPU].append(_box(x + 0.5, top + 0.5, width - 1, slot - 2))
-        else:
-            shapes[f"kp-tint {colours[-1]}"].append(_box(x, y, width, height))
-            for colour, share in zip(colours, shares, strict=True):
-                if length := round(share * height, 1):
-                    bottom -= length
-                    shapes[f"kp-solid {colour}"].append(_box(x, bottom, width, length))
-        if diagnoser.down[row]:
-            shapes[_DOWN].append(f"M{x} {y}l{width} {height}m0 {-height}l{-width} {height}")
-        elif diagnoser.table.cordoned[row]:
-            shapes[_FREE_GPU].append(f"M{x} {y + height}l{width} {-height}")
-
-    def _underline(self, verdicts: list[int], places: list[tuple[int, int]], width: int, height: int) -> None:
-        """Put each verdict's line from the graph under its bars, since some verdicts differ only in their dashes."""
-        for (verdict, y), run in groupby(zip(verdicts, places, strict=True), key=lambda bar: (bar[0], bar[1][1])):
-            xs = [x for _, (x, _) in run]
-            style = self._diagnoser.styles[self._diagnoser.verdict_names[verdict]]
-            self._shapes[f"kp-line kp-under {style.css_class}"].append(f"M{xs[0]} {y + height + 3}H{xs[-1] + width}")
-
-    def _legend(self, y: float) -> tuple[str, float]:
-        layout, diagnoser, fullness = self._layout, self._diagnoser, self._fullness
-        keys = []
-        if not self._pod:
-            names, shares = fullness.by_namespace
-            keys = [(name, f"kp-solid kp-namespace-{i}", "h9v9h-9z") for i, name in enumerate(names)]
-            keys += [("other namespaces", f"kp-solid {_OTHERS}", "h9v9h-9z")] * bool(shares[-1].sum() > 1e-6)
-        keys += [("a free GPU", _FREE_GPU, "m.5 2.5h9v5h-9z")] * bool(fullness.free_gpus.any())
-        keys += [("cordoned", _FREE_GPU, "m9 0l-9 9")] * bool(diagnoser.table.cordoned.any())
-        keys += [("down", _DOWN, "l9 9m0 -9l-9 9")] * bool(diagnoser.down.any())
-        parts, x = [], float(layout.margin)
-        for words, classes, shape in keys:
-            label = cut(words, 180, SMALL)
-            if x + (width := 26 + width_of(label, SMALL)) > layout.width:
-                x, y = layout.margin, y + 18
-            parts += [tag("path", d=f"M{x:.0f} {y - 9}{shape}", cls=classes), text(label, x + 14, y, "kp-label")]
-            x += width
-        key = "A bar is a node, filled by the requests for its fullest resource"
-        key += ", or with a box for each GPU." if fullness.gpus.any() else "."
-        lines, y = wrapped(key, layout.inner_width, SMALL, limit=3), y + 18 * bool(keys)
-        parts.append(paragraph(lines, layout.margin, y, _LINE, "kp-small"))
-        return tag("g", *parts), y + _LINE * len(lines) - 4
-
-
-def _box(x: float, y: float, width: float, height: float) -> str:
-    return f"M{x:g} {y:g}h{width}v{height:g}h{-width}z"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kubeplace.core.display import PLAIN, SMALL, cut, escape, fitted, paragraph, tag, text, width_of, wrapped
+from kubeplace.core.display import BOLD, PLAIN, SMALL, escape, fitted, paragraph, tag, text, width_of, wrapped
 from kubeplace.core.model import Ref, counted
 from kubeplace.core.scheduler import Reason
 from kubeplace.questions.graph import Diagnoser, Layout
@@ -79,7 +79,8 @@ class Overview(NamedTuple):
 
 
 def _card_of(row: PendingRow) -> _Card:
-    count = "not checked" if row.cause == Reason.NOT_CHECKED else counted(row.pods, "pod")
+    cause = row.cause.replace("_", " ")
+    count = cause if row.cause == Reason.NOT_CHECKED else f"{counted(row.pods, 'pod')}: {cause}"
     return _Card(Ref.of(row.workload).key or row.workload, count, row.detail)
 
 
@@ -107,10 +108,11 @@ class _List(NamedTuple):
             parts.append(self._button(f"page {self.name} {target}", words, frame, link))
             right -= round(width) + 6
         y += 25
-        names = fitted((card.name for card in shown), self.width - 2 * _PAD - 78, 14.7)
+        beside = max((width_of(card.pods, SMALL) for card in shown), default=0)
+        names = fitted((card.name for card in shown), self.width - 2 * _PAD - beside, BOLD)
         for number, card in enumerate(shown, first):
             frame = tag("rect", x=self.x, y=y, width=self.width, height=_CARD, rx=6, cls="kp-card")
-            words = f"{card.name}, {card.pods}: {card.words}" if card.name else card.words
+            words = f"{card.name} ({card.pods}). {card.words}" if card.name else card.words
             parts.append(self._button(f"{self.name} {number}", words, frame, self._text(card, names[card.name], y)))
             y += _CARD + _GAP
         return "".join(parts), y
@@ -122,7 +124,7 @@ class _List(NamedTuple):
             return paragraph(lines, x, y + 32 - _LINE * (len(lines) - 1) // 2, _LINE, "kp-finding")
         return (
             text(name, x, y + 18, "kp-name")
-            + text(cut(card.pods, 78, SMALL), x + room, y + 18, "kp-small kp-alarm", "end")
+            + text(card.pods, x + room, y + 18, "kp-small kp-alarm", "end")
             + paragraph(wrapped(card.words, room, SMALL, 2), x, y + 33, 14, "kp-small")
         )
 

@@ -15,6 +15,8 @@ _SHAPES = """
 .kp .kp-others{color:#9a9a9a}
 .kp .kp-solid{fill:currentColor}
 .kp .kp-tint{fill:currentColor;fill-opacity:.2}
+.kp .kp-tint.kp-fits{fill-opacity:.55}
+.kp .kp-hollow{fill:none;stroke:currentColor;stroke-dasharray:none}
 .kp .kp-outline{fill:none;stroke-width:1}
 .kp .kp-cross{fill:none;stroke-width:1.6}
 .kp .kp-under{stroke-width:2}
