@@ -18,7 +18,7 @@ from kubeplace.questions.run import Run
 if TYPE_CHECKING:
     from kubeplace.questions.kubectl.script import Outcome, Script
 
-_PRE = "white-space:pre;overflow:auto;max-height:32em;margin:.2em 0 .7em;word-break:normal"
+_PRE = "white-space:pre;overflow:auto;max-height:90em;margin:.2em 0 .7em;word-break:normal"
 
 
 class Transcript(Result):
