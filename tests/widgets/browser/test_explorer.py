@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 GPU_TAINT = "gpu=true:NoSchedule"
 OPEN = "import kubeplace as kp\nexplorer = kp.explore(kp.example('dedicated-gpu'), 'train')\nexplorer"
-OPEN_DUMP = f"import kubeplace as kp\nkp.explore(kp.load({str(CASES / 'inputs/dump.json.gz')!r}))"
+OPEN_DUMP = f"import kubeplace as kp\nkp.explore(kp.load({str(CASES / 'inputs/dump.json.gz')!r}), 'ml/urgent-h100')"
 
 
 def edges(within, reason):
