@@ -25,7 +25,8 @@ def add_node(situation: Situation) -> Iterator[Step]:
 
 def node_options(situation: Situation) -> Iterator[Option]:
     pools = situation.store.all(NODE_POOL)  # only Karpenter adds nodes to a NodePool
-    return (option for option in node_options_that_fit(situation) if pool_name(option[0]) not in pools)
+    if any(pool_name(model) not in pools for model, _ in _node_groups(situation.table)):
+        yield from (option for option in node_options_that_fit(situation) if pool_name(option[0]) not in pools)
 
 
 def node_options_that_fit(situation: Situation) -> Iterator[Option]:

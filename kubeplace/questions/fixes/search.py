@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 from kubeplace.addons.karpenter import forecast_for, forecast_for_all
 from kubeplace.core.devices import classes_by_resource
-from kubeplace.core.model import Node, Note, NoteKind, Pod, gc_paused, is_extended
-from kubeplace.core.scheduler import place_all
+from kubeplace.core.model import Node, Note, NoteKind, Pod, gc_paused, is_extended, weak_cache
+from kubeplace.core.scheduler import QueueResult, Scheduler, place_all
 from kubeplace.errors import InputError
 from kubeplace.questions.diagnosis import Diagnosis
 from kubeplace.questions.fixes import (
@@ -95,9 +95,7 @@ def find_fixes(diagnosis: Diagnosis) -> list[VerifiedFix] | str:
     if _is_unfixable(diagnosis.held_back):
         return f"No fix can be tried. {diagnosis.held_back}"
     with gc_paused():
-        # By the time that the user runs a command, the pods that fit will have been scheduled.
-        settled = diagnosis.scheduler.on(diagnosis.store.copy())
-        result = place_all(settled, messages=False)
+        settled, result = _settled(diagnosis.scheduler)
         workload_pods = diagnosis.store.pods_of(diagnosis.pod.cls.owner or "") or [diagnosis.pod]
         left = [settled.store.pods[pod.key] for pod in workload_pods if pod.waiting and pod.key in result.stuck]
         if not left:
@@ -124,6 +122,22 @@ def find_fixes(diagnosis: Diagnosis) -> list[VerifiedFix] | str:
         found = [replace(fix, side_effects=(*fix.side_effects, remark), follows_schedule=True) for fix in found]
     why_not = f" {launches.text}" if launches else f" {stuck.held_back}" if stuck.held_back else _device_shortage(stuck)
     return found or f"No change that kubeplace knows of gets the pod placed.{why_not}"
+
+
+def _settled(scheduler: Scheduler) -> tuple[Scheduler, QueueResult]:
+    """By the time that the user runs a command, the pods that fit will have been scheduled."""
+    last, version = _last_settled(scheduler), (scheduler.state, scheduler.state.edits)
+    if version not in last:
+        settled = scheduler.on(scheduler.store.copy())
+        last.clear()
+        last[version] = settled, place_all(settled, messages=False)
+    return last[version]
+
+
+@weak_cache
+def _last_settled(scheduler: Scheduler) -> dict[object, tuple[Scheduler, QueueResult]]:
+    """Shared by the searches for all the workloads of one cluster."""
+    return {}
 
 
 def _is_unfixable(hold: Note | None) -> bool:

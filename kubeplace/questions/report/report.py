@@ -10,13 +10,13 @@ from urllib.parse import quote
 from kubeplace.core.cluster import Cluster, store_of
 from kubeplace.core.display import Document, Result, Section, escape, html, tag
 from kubeplace.core.io import Config, holds_other_than_html, refuse_overwriting, write_atomically
-from kubeplace.core.model import Store, as_text, counted, listed, progress
+from kubeplace.core.model import Store, as_text, counted, gc_paused, listed, progress
 from kubeplace.core.scheduler import Reason
 from kubeplace.errors import InputError
 from kubeplace.questions.diagnosis import Diagnosis
-from kubeplace.questions.fixes import Fix
+from kubeplace.questions.fixes import Fix, fixes_for
 from kubeplace.questions.graph import Diagnoser
-from kubeplace.questions.pending import PendingRow, Placement, explain, outcome_of, stuck_summary, triage
+from kubeplace.questions.pending import PendingRow, Placement, outcome_of, stuck_summary, triage
 from kubeplace.questions.report.page import Contents, FixText, Stuck, page
 from kubeplace.questions.review import review
 
@@ -110,8 +110,9 @@ def report(cluster: Cluster, path: str | os.PathLike[str], *, config: Config = N
         raise InputError(
             "is not an HTML file, and would be overwritten. Give the report a name that ends in .html.", file=str(file)
         )
-    contents, rows = _contents(cluster, config)
-    write_atomically(page(contents).encode(errors="replace"), file)
+    with gc_paused():
+        contents, rows = _contents(cluster, config)
+        write_atomically(page(contents).encode(errors="replace"), file)
     problems = [f"{each.workload}: {each.detail}" for each in rows if each.cause != Reason.NOT_CHECKED]
     return Report(file.absolute(), contents.answer, problems, contents.unchecked)
 
@@ -124,6 +125,8 @@ def _contents(cluster: Cluster, config: Config) -> tuple[Contents, list[PendingR
         answer += f" {counted(replaced, 'pod')} would be preempted."
     sizes = Counter(pod.workload for pod in store.pods.values() if pod.active)
     entries: list[Stuck] = []
+    # The searches share these, and so what they learn of the queue and of Karpenter.
+    at_first, at_end = scheduler.on(store), scheduler.on(store_of(placement.cluster))
     with progress("Finding fixes", len(rows), "workload") as step:
         for row in rows:
             if pod := scheduler.store.pods.get(row.pod or ""):
@@ -132,8 +135,8 @@ def _contents(cluster: Cluster, config: Config) -> tuple[Contents, list[PendingR
                     entry = entry._replace(why_no_fix=_FIXES_OMITTED.format(pod=pod.key))
                 elif pod.waiting:
                     # A victim of preemption is not Pending until the others are placed.
-                    start = cluster if store.pods[pod.key].waiting else placement.cluster
-                    fixes = explain(start, f"pod/{pod.key}", config).fixes
+                    start = at_first if store.pods[pod.key].waiting else at_end
+                    fixes = fixes_for(Diagnosis(start, start.store.pods[pod.key]))
                     entry = _with_details(entry, Diagnosis(scheduler, pod), fixes)
                 entries.append(entry)
             step()

@@ -1,5 +1,6 @@
 """The bin-packing problem: the items, the bins (offerings) and the constraints."""
 
+import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -114,6 +115,11 @@ class Packing:
         limits = tuple(limit._replace(most=limit.most[offerings]) for limit in self.limits)
         room, cost, is_kept = self.room[offerings], self.cost[offerings], self.is_kept[offerings]
         return replace(self, allowed=self.allowed[:, offerings], room=room, cost=cost, is_kept=is_kept, limits=limits)
+
+    def rounded_up(self, cost: float) -> float:
+        """Round a cost up to one that whole nodes can have, which is a multiple of the prices' common divisor."""
+        step = math.gcd(*(round(price * 1e6) for price in self.cost.tolist())) / 1e6
+        return max(cost, math.ceil(cost / step - 1e-6) * step) if step else cost
 
     def undominated_offerings(self) -> Ints:
         """Return the offerings that accept some item, except those that another matches or betters in every respect."""

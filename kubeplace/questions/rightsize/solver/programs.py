@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
+from scipy.sparse.csgraph import connected_components
 
 from kubeplace.core.scheduler import Floats, Ints
 from kubeplace.questions.rightsize.solver.problem import Deadline, Packing, Pattern
@@ -105,6 +106,13 @@ def resource_prices(packing: Packing) -> Floats:
     prices = (duals + 1e-12) / unit
     scaled: Floats = prices * (packing.cost / (prices * room).sum(axis=1).clip(1e-300))[:, None]
     return scaled
+
+
+def independent_parts(packing: Packing) -> list[Ints]:
+    """Split the offerings into groups that have no item in common, such as those of pools that share no pods."""
+    holds = sparse.csr_array(packing.most > 0, dtype=np.int64)
+    count, part_of = connected_components(holds @ holds.T)
+    return [(part_of == part).nonzero()[0] for part in range(count)]
 
 
 def _quiet_milp(cost: Floats, **arguments: Any) -> Any:

@@ -3,7 +3,8 @@
 Greedy passes give a first answer, and column generation improves it. A linear program covers the items with fractions
 of the known patterns, and its duals give each item a value. Patterns whose value exceeds their price are added, and it
 is solved again. Whole nodes come from diving (round, then solve again for the rest) or from an integer program. Their
-answer replaces the greedy one only if it holds the same items and costs less.
+answer replaces the greedy one only if it holds the same items and costs less. Parts of the problem that
+share no item are improved one by one.
 """
 
 from collections import Counter
@@ -17,6 +18,7 @@ from kubeplace.questions.rightsize.solver.problem import Deadline, Packing, Patt
 from kubeplace.questions.rightsize.solver.programs import (
     Relaxation,
     best_pattern,
+    independent_parts,
     resource_prices,
     solve_integer,
     solve_relaxation,
@@ -27,6 +29,7 @@ _MAX_ITEMS_TO_IMPROVE, _MAX_ITEMS_FOR_PATTERN_BOUND = 200, 80
 _PRICING_ROUNDS, _DIVING_ROUNDS, _BOUND_ROUNDS = 40, 3, 6
 _OFFERINGS_PER_ROUND = 40
 _MAX_INTEGER_PATTERNS = 400
+_MAX_INTEGER_ITEMS_PER_PATTERN = 8  # with more, the integer program is slow, and does worse than greedy packing
 _CLOSE_ENOUGH = 1.01  # within this factor of the relaxation's cost, skip the integer program
 _MIN_GAIN = 1e-4  # a pattern's value must exceed its price by this share
 
@@ -41,7 +44,8 @@ def pack(whole: Packing, deadline: Deadline, *, quickly: bool = False) -> list[P
     packing = replace(packing, counts=packing.counts_in(best))
     may_gain = packing.is_kept.any() or packing.cost_of(best) > 1.003 * (fluid_values @ packing.counts)
     if may_gain and not quickly and len(packing.counts) <= _MAX_ITEMS_TO_IMPROVE:
-        best = _improve(packing, best, [node for nodes in tries for node in nodes], deadline)
+        parts = independent_parts(packing)
+        best = [node for part in parts for node in _improve_part(packing, part, [best, *tries], deadline)]
     return [node._replace(offering=offerings.item(node.offering)) for node in best]
 
 
@@ -130,17 +134,38 @@ def _least_wasteful(patterns: list[Pattern], relaxation: Relaxation, most: int) 
     return [patterns[i] for i in np.lexsort((waste, relaxation.uses <= 0))[:most]]
 
 
+def _improve_part(whole: Packing, part: Ints, tries: list[list[Pattern]], deadline: Deadline) -> list[Pattern]:
+    """Improve the first try's nodes of some offerings. One program for all parts would take far longer."""
+    numbers = {offering: i for i, offering in enumerate(part.tolist())}
+    best, *others = (
+        [node._replace(offering=numbers[node.offering]) for node in nodes if node.offering in numbers]
+        for nodes in tries
+    )
+    packing = replace(whole.on(part), counts=whole.counts_in(best))
+    if not best:
+        return []
+    others += (
+        _greedy_tries(packing, _fluid_values(packing), deadline, _GREEDY_PASSES) if len(part) < len(whole.cost) else []
+    )
+    for nodes in others:
+        best = _cheaper(packing, best, nodes)
+    best = _improve(packing, best, [node for nodes in others for node in nodes], deadline)
+    return [node._replace(offering=part.item(node.offering)) for node in best]
+
+
 def _improve(packing: Packing, best: list[Pattern], seen: list[Pattern], deadline: Deadline) -> list[Pattern]:
     patterns = _PatternPool(packing, seen, deadline)
-    relaxation = patterns.solve(packing.counts, set(), _PRICING_ROUNDS)
-    if not relaxation or packing.cost_of(best) <= relaxation.cost * (1 + _MIN_GAIN):
+    if not (relaxation := patterns.solve(packing.counts, set(), _PRICING_ROUNDS)):
+        return best
+    if packing.cost_of(best) <= (least := packing.rounded_up(relaxation.cost)) * (1 + _MIN_GAIN):
         return best
     useful = _least_wasteful(patterns.known, relaxation, _MAX_INTEGER_PATTERNS)
     dived = _dive(packing, patterns, deadline)
     best = _cheaper(packing, best, dived)
-    if packing.cost_of(best) > relaxation.cost * _CLOSE_ENOUGH and not deadline.passed():
+    if packing.cost_of(best) > least * _CLOSE_ENOUGH and not deadline.passed():
         candidates = list(dict.fromkeys(best + dived + useful + patterns.known))
-        best = _cheaper(packing, best, solve_integer(packing, candidates, deadline) or [])
+        if sum(len(node.held) for node in candidates) <= _MAX_INTEGER_ITEMS_PER_PATTERN * len(candidates):
+            best = _cheaper(packing, best, solve_integer(packing, candidates, deadline) or [])
     return best
 
 
