@@ -5,8 +5,6 @@ from pathlib import Path
 import nbformat
 import pytest
 
-import kubeplace as kp
-
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
 
 
@@ -45,13 +43,9 @@ def test_the_study_covers_one_week_in_which_packing_helps_and_autoscaling_wins()
     assert results["cost"].idxmin()[0] == results["wait_p95_minutes"].idxmin()[0] == "1 to 8 nodes"
 
 
-@pytest.mark.parametrize(("example", "what"), [("data-platform", "zone-a"), ("dedicated-gpu", "cpu-1")])
-def test_the_dashboard_says_what_it_fails_with_or_without_zones(example, what):
-    first, *others = cells_of("dashboard")
-    lesson = variables(others[:-1], **variables([first]) | {"cluster": kp.example(example)})
-    assert f"`{what}` fails" in lesson["heading"]
-    timeline = variables([others[-1].replace("kp.explore(", "timeline = kp.explore(")], **lesson)["timeline"]
-    assert f"{what} fails at 1m" in timeline.to_svg()
+def test_the_dashboard_shows_nothing_but_the_explorer_which_follows_an_upload():
+    first, last = cells_of("dashboard")
+    assert "stuck" in repr(eval(last, variables([first])))
 
 
 def test_only_a_quota_and_a_node_together_end_most_of_the_waiting():

@@ -254,7 +254,7 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         played, self._played = self._played, None
         if played and choice == KEEP:
             self._switch_to(played.kept)
-            self._drawer, self._messages = None, _Messages({_TOP: status.message(played.on_keeping)})
+            self._drawer, self._messages = None, _Messages({_TOP: played.on_keeping})
 
     def _paste(self, text: str, namespace: str) -> None:
         done = pasted(self._what_if, text, namespace)

@@ -47,7 +47,7 @@ def uploaded(files: list[File]) -> WhatIf:
         file.seek(0)
         _count(file, unpacked)
         file.seek(0)
-    cluster = load(*files)
+    cluster = load(*files, max_bytes=MAX_UPLOAD)
     if not store_of(cluster).nodes:
         raise InputError("That has no nodes, so it is not a snapshot. To add a manifest to this cluster, paste it.")
     return WhatIf(cluster, loading=f"cluster = kp.{call('load', *(file.name for file in files))}")

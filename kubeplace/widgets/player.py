@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import ipywidgets as ui
 
 from kubeplace.core.display import escape, html, tag
-from kubeplace.core.model import Node, Store, counted
+from kubeplace.core.model import OLD_ZONE, ZONE, Node, Store, counted
 from kubeplace.errors import InputError
 from kubeplace.questions.graph import MAX_GROUPS, Scene
 from kubeplace.widgets import status
@@ -34,6 +35,11 @@ _HOW = (
     f"It starts at {START}. An upgrade replaces {UPGRADE['surge']} of the nodes at a time, and stops if a drain takes"
     f" over {UPGRADE['timeout']}. The autoscaler only adds nodes."
 )
+
+
+class _Group(NamedTuple):
+    nodes: list[Node]
+    selector: str = ""  # the one that says what they have in common
 
 
 class PlayForm(Markup):
@@ -121,36 +127,35 @@ def _autoscaler_options(store: Store) -> dict[str, str]:
 
 def _chosen(scene: Scene, values: dict[str, str]) -> Scenario:
     action, label = values.get("action", ""), values.get("nodes", "")
-    nodes, autoscaler = (
-        _node_groups(scene).get(label),
-        _autoscaler_options(scene.store).get(values.get("autoscaler", "")),
-    )
-    if not (nodes and autoscaler and action in VERBS):
+    group = _node_groups(scene).get(label)
+    autoscaler = _autoscaler_options(scene.store).get(values.get("autoscaler", ""))
+    if not (group and autoscaler and action in VERBS):
         raise InputError("The cluster has changed since that was chosen. Choose again.")
-    return Scenario(f"{action} {label}", autoscaler, VERBS[action], selector_of(scene.store, nodes))
+    return Scenario(f"{action} {label}", autoscaler, VERBS[action], selector_of(scene.store, *group))
 
 
-def _node_groups(scene: Scene) -> dict[str, list[Node]]:
+def _node_groups(scene: Scene) -> dict[str, _Group]:
     """The nodes that the panel acts on, then the selected pod's node, each pool and each zone. All nodes come last."""
     everything, scope = list(scene.diagnoser.table.nodes), scene.scope
-    groups: dict[str, list[Node]] = {}
+    groups: dict[str, _Group] = {}
     if not scene.view.overview:
         if scope.id:
-            groups[scope.label] = [everything[row] for row in scope.rows.tolist()]
+            groups[scope.label] = _Group([everything[row] for row in scope.rows.tolist()])
         if scene.pod and (node := scene.store.nodes.get(scene.pod.node or "")):
-            groups.setdefault(node.name, [node])
+            groups.setdefault(node.name, _Group([node]))
     for part in ("pool", "zone"):
         by_value: dict[str, list[Node]] = {}
         for node in everything:
             if value := getattr(node, part):
-                by_value.setdefault(f"{part} {value}", []).append(node)
-        for label in sorted(by_value)[:_MAX_LISTED]:
-            groups.setdefault(label, by_value[label])
+                by_value.setdefault(value, []).append(node)
+        for value, nodes in sorted(by_value.items())[:_MAX_LISTED]:
+            key = part if part == "pool" else ZONE if ZONE in nodes[0].labels else OLD_ZONE
+            groups.setdefault(f"{part} {value}", _Group(nodes, f"{key}={value}"))
     if len(everything) <= MAX_GROUPS:
-        groups |= {node.name: [node] for node in everything}
-    groups.setdefault("all nodes", everything)
+        groups |= {node.name: _Group([node]) for node in everything}
+    groups.setdefault("all nodes", _Group(everything))
     return {
-        label if label in scene.store.nodes else f"{label} ({counted(len(nodes), 'node')})": nodes
-        for label, nodes in groups.items()
-        if nodes
+        label if label in scene.store.nodes else f"{label} ({counted(len(group.nodes), 'node')})": group
+        for label, group in groups.items()
+        if group.nodes
     }

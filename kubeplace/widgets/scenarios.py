@@ -6,10 +6,11 @@ from kubeplace.addons.cluster_autoscaler import Autoscaler
 from kubeplace.addons.karpenter import NODE_POOL, Karpenter
 from kubeplace.core.cluster import call, find_nodes, kubectl, kubectl_nodes, object_counts, store_of
 from kubeplace.core.io import Config
-from kubeplace.core.model import HOSTNAME, OLD_ZONE, POOL_LABELS, ZONE, Node, Store, counted, format_duration
+from kubeplace.core.model import HOSTNAME, OLD_ZONE, POOL_LABELS, ZONE, Node, Store, and_more, counted, format_duration
 from kubeplace.core.simulation import at
 from kubeplace.errors import InputError
 from kubeplace.questions.run import Run, simulate
+from kubeplace.widgets import status
 from kubeplace.widgets.switches import node_target
 from kubeplace.widgets.what_if import Revision, WhatIf, with_config
 
@@ -29,7 +30,11 @@ class Played(NamedTuple):
 
     @property
     def on_keeping(self) -> str:
-        return f"Kept the end of the run, at {format_duration(self.run.end)}: {object_counts(self.run.cluster)}."
+        """Markup. What the run could not check is repeated, as the end state itself has no note of it."""
+        run = self.run
+        words = f"Kept the end of the run, at {format_duration(run.end)}: {object_counts(run.cluster)}."
+        doubts = " ".join([*run.unchecked[:1], *and_more(len(run.unchecked[1:]))])
+        return status.message(words) + status.warning(doubts and f"Not checked in the run: {doubts}")
 
 
 class Scenario(NamedTuple):
@@ -69,8 +74,17 @@ def autoscalers_of(store: Store) -> list[str]:
     return [KARPENTER, NO_AUTOSCALER] if store.all(NODE_POOL) else [NO_AUTOSCALER, CLUSTER_AUTOSCALER]
 
 
-def selector_of(store: Store, nodes: list[Node]) -> str:
-    """One name or selector for exactly these nodes, as an upgrade must get them all in one action."""
+def selector_of(store: Store, nodes: list[Node], preferred: str = "") -> str:
+    """One name or selector for exactly these nodes, as an upgrade must get them all in one action.
+
+    The wording can matter: no node comes up in a zone that has failed by its label.
+    """
+
+    def is_exact(selector: str) -> bool:
+        return {node.name for node in find_nodes(store, selector)} == {node.name for node in nodes}
+
+    if preferred and is_exact(preferred):
+        return preferred
     if isinstance(target := node_target(store, nodes), str):
         return target
     labels = nodes[0].labels
@@ -79,6 +93,6 @@ def selector_of(store: Store, nodes: list[Node]) -> str:
     hosts = sorted({node.labels.get(HOSTNAME, "") for node in nodes} - {""})
     selectors = [",".join(f"{key}={labels[key]}" for key in keys) for keys in (usual, shared) if keys]
     for selector in [*selectors, *([f"{HOSTNAME} in ({','.join(hosts)})"] if hosts else [])]:
-        if {node.name for node in find_nodes(store, selector)} == set(target):
+        if is_exact(selector):
             return selector
     raise InputError("No label tells these nodes from the others. Give them one, or choose a pool or a single node.")

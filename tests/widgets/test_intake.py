@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import json
+import tarfile
 import zipfile
 
 import pytest
@@ -130,7 +131,21 @@ def zipped(data, name="all.json"):
     return buffer.getvalue()
 
 
-PACKINGS = {"all.json": bytes, "all.json.gz": gzip.compress, "all.json.bz2": bz2.compress, "all.zip": zipped}
+def tarred(data):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+        member = tarfile.TarInfo("all.json")
+        member.size = len(data)
+        archive.addfile(member, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+PACKINGS = {
+    "all.tgz": tarred,
+    "all.json": bytes,
+    "all.json.gz": gzip.compress,
+    "all.json.bz2": bz2.compress,
+    "all.zip": zipped,
+}
 PACKINGS["twice.zip"] = lambda data: zipped(gzip.compress(data), "all.json.gz")
 
 

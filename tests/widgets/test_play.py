@@ -116,9 +116,20 @@ def test_nodes_that_share_no_label_are_upgraded_as_one_set():
 
 
 def test_a_zone_is_failed_by_its_label_so_that_no_node_comes_up_in_it():
-    user = User(kp.example(), overview=True)
-    play(user, "Fail", next(each for each in options(user, "nodes") if each.startswith("zone zone-a")))
-    assert f"fail('{ZONE}=zone-a')" in user.code()[0]
+    nodes = [node(zone, labels={ZONE: zone, "pool": zone}) for zone in "ab"]
+    web = workload("Deployment", "web", replicas=1, nodeSelector={ZONE: "a"})
+    user = User(kp.schedule(kp.load(*nodes, web)).cluster, overview=True)
+    play(user, "Fail", "zone a (1 node)", "with Cluster Autoscaler")
+    assert (run_in(user).summary["nodes_added"], run_in(user).summary["pending"]) == (0, 1)
+
+
+def test_what_a_run_could_not_check_is_repeated_when_it_is_kept():
+    user = User(kp.example("gpu-claims"), overview=True)
+    form_of(user)
+    user.click("play autoscaler")
+    first, *_ = run_in(user).unchecked
+    user.click("keep")
+    assert f"Not checked in the run: {first}" in user.reads()
 
 
 def test_a_drain_has_its_kubectl_line():

@@ -17,7 +17,11 @@ def test_the_dashboard_answers_clicks(voila):
         explorer.get_by_label("gpu=true:NoSchedule", exact=True).last.click()
         expect(explorer.locator("[data-reason=fits]")).to_be_visible()
 
-        expect(page.get_by_role("heading", name="What if the zone zone-a fails?")).to_be_visible()
+        explorer.get_by_role("button", name="Simulate…").click()
+        explorer.locator("select[name=action]").select_option("Fail")
+        zone = explorer.locator("select[name=nodes] option", has_text="zone zone-a").text_content()
+        explorer.locator("select[name=nodes]").select_option(zone)
+        explorer.get_by_role("button", name="Play", exact=True).click()
         expect(page.locator(".kp-picture")).to_contain_text("zone-a fails at 1m")
         expect(page.get_by_text("At 0s: 22 nodes")).to_be_visible()
         page.get_by_role("button", name="Next event").click()
