@@ -95,12 +95,12 @@ class _Batches:
         for pod in wanted:
             if self._store.pods.get(pod.key) is not pod:
                 self._store.put_pod(pod)
-        sandbox = self._sandbox()
+        sandbox = Sandbox(self._store, self._pools, self._scheduler, {})
         waiting = [pod for pod in self._store.pods.values() if _is_provisionable(self._scheduler, pod)]
         ignored = {pod.key: why for pod in waiting if (why := why_ignored(sandbox, pod))}
         found = {key: Forecast(False, f"Karpenter launches no node. {why}.") for key, why in ignored.items()}
         found |= self._run(sandbox, [pod for pod in waiting if pod.key not in ignored], {pod.key for pod in wanted})
-        found |= self._of_placed([pod for pod in wanted if pod.key in self._node_of_pod])
+        found |= self._of_placed(sandbox, [pod for pod in wanted if pod.key in self._node_of_pod])
         return {pod.key: found.get(self._deciding_pod(pod).key, found[pod.key]) for pod in wanted}
 
     def _deciding_pod(self, pod: Pod) -> Pod:
@@ -112,9 +112,6 @@ class _Batches:
     def _fits_existing(self, pod: Pod) -> bool:
         return self._node_of_pod.get(pod.key) in self._scheduler.store.nodes
 
-    def _sandbox(self) -> Sandbox:
-        return Sandbox(self._store, self._pools, self._scheduler, self._node_of_pod)
-
     def _run(self, sandbox: Sandbox, pods: list[Pod], wanted: set[str]) -> dict[str, Forecast]:
         """Run the batches, and return the forecasts for the wanted pods that get no node."""
         while True:
@@ -125,7 +122,8 @@ class _Batches:
                     return self._of_stuck(plan, [pod for pod in plan.stuck if pod.key in wanted])
             for claim in plan.claims:
                 self._launch(claim)
-            sandbox, pods = self._sandbox(), plan.stuck
+            sandbox.follow(self._store, self._node_of_pod)
+            pods = plan.stuck
 
     def _launch(self, claim: NodeClaim) -> None:
         name = f"{claim.name}.{len(self._launched)}"
@@ -153,10 +151,11 @@ class _Batches:
         text = f"Whether Karpenter launches a node in {listed(undecided)} depends on the instance types, and {known}."
         return Forecast(None, f"{text} {summary(found)}.", objections=tuple(found))
 
-    def _of_placed(self, pods: list[Pod]) -> dict[str, Forecast]:
+    def _of_placed(self, sandbox: Sandbox, pods: list[Pod]) -> dict[str, Forecast]:
         if not pods:
             return {}
-        checker = self._scheduler.on(self._sandbox().store)
+        sandbox.follow(self._store, self._node_of_pod)
+        checker = self._scheduler.on(sandbox.store)
         refusals: dict[Hashable, str] = {}
         found: dict[tuple[str, str], Forecast] = {}
         forecasts = {}

@@ -79,7 +79,7 @@ class Sandbox:
     def can_follow(self, store: Store, pools: NodePools) -> bool:
         return pools is self.pools and _fixed_inputs(store) == self._fixed_inputs
 
-    def follow(self, store: Store, assigned: Mapping[str, str], changed_pods: Collection[Pod]) -> None:
+    def follow(self, store: Store, assigned: Mapping[str, str], changed_pods: Collection[Pod] = ()) -> None:
         """Catch up with the store. `changed_pods` has at least each pod without a node that came, went or changed."""
         before, self.store = self.store, store.copy()
         self._add_starting_nodes()

@@ -20,6 +20,7 @@ from kubeplace.core.model import (
     WITH_DEVICE_CLAIMS,
     Node,
     NoteKind,
+    Obj,
     Pod,
     dig,
     format_duration,
@@ -65,6 +66,7 @@ class Survey:
         self._evictable: set[Pod] = set()  # pods that were found not to be protected
         self._changed_budgets: dict[str, None] = {}
         state.world.budgets.watchers.append(self._changed_budgets.setdefault)
+        state.world.object_watchers.append(self._object_changed)
 
     def nodes(self) -> Iterator[SurveyedNode]:
         self._drop_outdated()
@@ -77,9 +79,13 @@ class Survey:
                 entry = known[name] = inputs, self._judge(node)
             yield entry[1]
 
+    def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
+        if (new or old or {}).get("kind") == BUDGET:
+            self._shared_inputs = None
+
     def _drop_outdated(self) -> None:
         store = self._world.store
-        objects = [dict(store.all(kind)) for kind in (BUDGET, DEVICE_CLASS, RESOURCE_CLAIM)]
+        objects = [dict(store.all(kind)) for kind in (DEVICE_CLASS, RESOURCE_CLAIM)]
         if (inputs := (self._state.pools, objects)) != self._shared_inputs:
             self._shared_inputs, self._known, self._asked, self._evictable = inputs, {}, {}, set()
         for name in [name for name, time in self._deadlines.items() if self._world.clock.reached(time)]:

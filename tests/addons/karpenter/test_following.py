@@ -65,6 +65,7 @@ def busy_cluster(rng):
         objects.append(app(name, rng.randint(1, 5), keep, **size, **rng.choice(rules) | rng.choice(rules)))
         if rng.random() < 0.4:
             objects.append(budget(name, **rng.choice([{"maxUnavailable": 1}, {"minAvailable": 2}])))
+            actions.append(kp.at(rng.randrange(300)).apply(objects[-1]))
         actions += [kp.at(rng.randrange(900)).scale(f"deployment/{name}", rng.randint(0, 6)) for _ in range(2)]
     return placed(*objects), actions
 
