@@ -39,6 +39,8 @@ html_theme = "furo"
 html_title = f"kubeplace {release}"
 html_show_copyright = False
 html_copy_source = False
+html_static_path = ["site.css"]
+html_css_files = ["site.css"]
 
 REMOTE = re.compile(r"""(?:\bsrc=|<link\b[^>]*\bhref=|\burl\(|@import )["']?((?:https?:)?//[^\s"')>]+)""")
 
@@ -50,5 +52,18 @@ def refuse_other_hosts(app: Sphinx, error: Exception | None) -> None:
         raise SphinxError(f"The site must work offline, but {', '.join(found)}")
 
 
+def hide_private_constructor(app: Sphinx, what: str, name: str, value: object, *_: object) -> tuple[str, None] | None:
+    """Users make only the classes whose docstrings list parameters. Functions return the others."""
+    return ("", None) if what == "class" and "Parameters\n" not in (value.__doc__ or "") else None
+
+
+def keep_summary_whole(app: Sphinx, what: str, name: str, value: object, options: object, lines: list[str]) -> None:
+    """Napoleon takes a property's first line up to a colon for its type, so give it an empty comment to look at."""
+    if lines and what in ("property", "attribute"):
+        lines[:0] = ["..", ""]
+
+
 def setup(app: Sphinx) -> None:
+    app.connect("autodoc-process-signature", hide_private_constructor)
+    app.connect("autodoc-process-docstring", keep_summary_whole, priority=400)
     app.connect("build-finished", refuse_other_hosts)

@@ -6,6 +6,7 @@ the failure that most candidate nodes share, followed by the failure of the node
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ def shared_failure(diagnosis: Diagnosis) -> Cause | None:
     """The most common failure among the pod's candidate nodes, if more than one has it."""
     candidates = _candidate_nodes(diagnosis)
     by_failure: dict[tuple[Reason, str], Mask] = {}
-    for rejection in diagnosis.rejections:
+    for rejection in _devices_first(diagnosis):
         if phrase := _failure_phrase(rejection):
             key = rejection.failure.reason, phrase
             by_failure[key] = by_failure.get(key, diagnosis.table.nowhere) | (rejection.nodes & candidates)
@@ -86,10 +87,22 @@ def shared_failure(diagnosis: Diagnosis) -> Cause | None:
 
 def closest_node(diagnosis: Diagnosis) -> Cause:
     row = int(diagnosis.ranking[0])
-    check = diagnosis.failed_checks(row)[0]
+    check, *others = diagnosis.failed_checks(row)
+    if check.reason is Reason.RESOURCES and not check.lasting:
+        first = next(rejection for rejection in _devices_first(diagnosis) if rejection.nodes[row])
+        check = next((other for other in others if other.message == first.failure.message), check)
     if diagnosis.distances[row] == CORDON_DISTANCE:
         return Cause(check.reason, f"only a cordon keeps it off {check.node}")
     return Cause(check.reason, f"closest is {check.node}: {check.brief}")
+
+
+def _devices_first(diagnosis: Diagnosis) -> list[Rejection]:
+    """The rejections, with GPUs ahead of other resources: a pod that lacks both waits for the GPUs."""
+    return [
+        rejection
+        for _, alike in groupby(diagnosis.rejections, lambda each: each.failure.reason)
+        for rejection in sorted(alike, key=lambda each: not is_extended(each.failure.resource or ""))
+    ]
 
 
 def _candidate_nodes(diagnosis: Diagnosis) -> Mask:

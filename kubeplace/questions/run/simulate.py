@@ -11,7 +11,10 @@ from kubeplace.core.simulation import Actions, NodeAutoscaler, Startup, Time, pl
 from kubeplace.errors import InputError
 from kubeplace.questions.run.run import Run
 
-_NO_KARPENTER = "NodePools are loaded, but Karpenter does not run. Give autoscaler=kp.Karpenter() for that."
+_NO_KARPENTER = (
+    "NodePools are loaded, but Karpenter does not run. Give autoscaler=kp.Karpenter() for that, "
+    "or write karpenter: {} in a scenario file."
+)
 
 
 def simulate(

@@ -112,3 +112,13 @@ def test_the_command(tmp_path, capsys):
     code, text = run(workload("Job", "fit", 3, cpu="3"))
     assert code == 1 and "Job/default/fit: 2 pods, resources" in text and "would help: like a" in text
     assert json.loads(run(pod("p", cpu="9"), "--json")[1])["workloads"][0]["new_node_helps"] is False
+
+
+@pytest.mark.parametrize(("gpus_held", "lacking"), [(4, "nvidia.com/gpu"), (0, "CPU")])
+def test_a_pod_that_lacks_gpus_and_the_cpu_beside_them_is_said_to_lack_gpus(gpus_held, lacking):
+    nodes = [{"name": name, "cpu": 96, "memory": "1Ti", "gpu": 8} for name in "ab"]
+    pods = [{"name": f"tune-{name}", "cpu": 32, "memory": "1Gi", "gpu": gpus_held, "node": name} for name in "ab"]
+    pods.append({"name": "train", "cpu": 80, "memory": "1Gi", "gpu": 8})
+    (detail,) = kp.pending(kp.from_frames(nodes, pods))["detail"]
+    shared, closest = detail.split("; ")
+    assert shared == f"all 2 nodes that it may use lack {lacking}" and lacking in closest
