@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import anywidget
+import networkx  # noqa: F401  so that the first click into the graph does not wait for it
 import numpy as np
 import traitlets
 
