@@ -8,7 +8,7 @@ from itertools import chain
 from kubeplace.core.admission import admit_pod
 from kubeplace.core.cluster import Edit, needs_recreating
 from kubeplace.core.model import Pod, Ref, Store, as_text, counted, gpus, listed
-from kubeplace.core.scheduler import AVOIDED, Rejection, place_all
+from kubeplace.core.scheduler import AVOIDED, Rejection, Scheduler, place_all
 from kubeplace.questions.diagnosis import unhealthy_taint_test
 from kubeplace.questions.fixes.edits import Evict, SpecPatch
 from kubeplace.questions.fixes.operators import put_back_warnings, why_not_tolerated, without_written_tolerations
@@ -75,6 +75,8 @@ class Attempt:
         if node.is_virtual and (self._evicted or self.outcome.preempted):
             return False  # a virtual node exists for one pod, and is removed with it
         if not node.ready or (any(map(unhealthy_taint_test(self.base), node.taints)) and not self.pod.belongs_to_node):
+            return False
+        if self._stalls_stateful_set():
             return False
         stays_pending = (pod.is_replaced and pod.key in self.outcome.stuck for pod in self._evicted)
         # Pods keep their names in a trial, so check that the pod did not just take a sibling's place.
@@ -183,12 +185,25 @@ class Attempt:
             return None
         if any(step.kind == "priority" for step in self.steps):  # the new pods outrank the old ones
             return None
+        new = [pod for pod in self.scheduler.store.pods_of(target) if pod.node and pod.active]
+        return unblocking_rollout(self._with_old_pods(), target, new)
+
+    def _stalls_stateful_set(self) -> bool:
+        """A StatefulSet replaces no old pod until its Pending one runs, so that one must fit beside the old ones."""
+        is_stateful = Ref.of(self.root.target).kind == "StatefulSet"
+        if not (self.pod and is_stateful and self._changes_template and self._running(self.base)):
+            return False
+        scheduler = self._with_old_pods()
+        scheduler.state.put(new := self.pod.unbound())
+        return not (scheduler.choose(new) or scheduler.make_room(new))
+
+    def _with_old_pods(self) -> Scheduler:
+        """A scheduler on the cluster with every edit but that of the template."""
         store = self.base.copy()
         for edit in self.edits:
             if edit is not self.spec_patch:
                 edit.apply(store)
-        new = [pod for pod in self.scheduler.store.pods_of(target) if pod.node and pod.active]
-        return unblocking_rollout(self.scheduler.on(store), target, new)
+        return self.scheduler.on(store)
 
     def _effects_on_owner(self) -> Iterator[str]:
         if self._tolerated:
