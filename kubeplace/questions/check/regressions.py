@@ -105,7 +105,7 @@ def churn_scenarios(before: Store, after: Store, applied: list[str]) -> Iterator
         and _launch_settings(NodePool.of(old, before)) != _launch_settings(new)
     ]
     nodes = [node.name for node in before.nodes.values() if managed.pool_name(node) in pools]
-    if actions := [_delete(f"Node/{name}") for name in nodes if name in after.nodes]:
+    if actions := [{"at": 0, "do": "delete", "node": name} for name in nodes if name in after.nodes]:
         yield ChurnScenario(f"Once the nodes of NodePool {listed(pools)} are replaced", actions)
     if kinds.intersection(SETTINGS) and (actions := [_delete(f"Pod/{key}") for key in _queued_pods(before, after)]):
         yield ChurnScenario("Once one of its pods is replaced", actions)

@@ -4,8 +4,8 @@ import random
 from collections import Counter
 
 import pytest
-from builders import HOST, PREFERRED, REQUIRED, ZONE, placed, workload
-from node_pools import POOL, TYPE, USUAL, apart, app, budget, machine, play, pool, rule, spread, term
+from builders import HOST, PREFERRED, REQUIRED, ZONE, node, placed, workload
+from node_pools import POOL, TYPE, USUAL, apart, app, budget, machine, play, pool, rule, spread, term, times
 
 import kubeplace as kp
 from kubeplace.addons.karpenter.consolidation import DisruptionPlanner
@@ -105,6 +105,37 @@ def test_a_run_is_the_same_if_each_look_starts_afresh(seed, monkeypatch):
     monkeypatch.setattr(Sandbox, "can_follow", lambda *_: False)
     monkeypatch.setattr(Survey, "_drop_outdated", drop_everything)
     assert following == trace(cluster, actions, monkeypatch)
+
+
+def test_a_node_is_replaced_once_its_pool_is_under_the_limit():
+    other = machine("other", "compute-8", taints=["reserved:NoSchedule"])
+    other["metadata"]["annotations"] = {"karpenter.sh/do-not-disrupt": "true"}
+    cluster = placed(pool(after="0s", limits={"cpu": 8}), machine("m0", "compute-8"), other, app("web"))
+    run = play(cluster, actions=[kp.at("5m").delete("node/other")])
+    assert 300 < times(run, "scale_up")[0] < 360
+
+
+def beside_another_zone(web, *others):
+    """`web` runs on the cheapest node, in zone a. Zone b has a node with room for it, and a small one."""
+    start = placed(pool(after="0s"), machine("m0", "compute-2"), web)
+    return placed(
+        *start.manifests(), node("roomy", labels={ZONE: "b"}), node("small", cpu="200m", labels={ZONE: "b"}), *others
+    )
+
+
+def test_a_node_goes_once_a_pod_has_left_the_zone_that_its_own_would_move_to():
+    web, db = app("web", cpu="1", affinity=apart("db", ZONE)), app("db", nodeSelector={HOST: "small"})
+    run = play(beside_another_zone(web, db), actions=[kp.at("5m").scale("deployment/db", 0)])
+    assert 300 < times(run, "scale_down")[0] < 360
+
+
+@pytest.mark.parametrize(("guards", "stays"), [(0, False), (1, True)])
+def test_anti_affinity_counts_though_it_came_after_the_first_look(guards, stays):
+    filler = app("filler", cpu="4", nodeSelector={HOST: "roomy"})
+    guard = app("guard", 0, nodeSelector={HOST: "small"}, affinity=apart("web", ZONE))
+    actions = [kp.at("2m").scale("deployment/guard", guards), kp.at("5m").scale("deployment/filler", 0)]
+    run = play(beside_another_zone(app("web", cpu="1"), filler, guard), actions=actions)
+    assert ("m0" in run.kept) is stays
 
 
 def calls_beside_a_busy_pool(nodes, changes, monkeypatch):
