@@ -11,7 +11,12 @@ _USAGE = "Write %%kubectl NAME, or %%kubectl NAME as NEW_NAME to keep the result
 
 
 def load_ipython_extension(ipython: Any) -> None:
-    """What ``%load_ext kubeplace`` calls."""
+    """What ``%load_ext kubeplace`` calls. It adds the cell magic ``%%kubectl``.
+
+    Examples
+    --------
+    >>> get_ipython().run_line_magic("load_ext", "kubeplace")  # doctest: +SKIP
+    """
 
     def magic(line: str, cell: str) -> Transcript:
         """Run kubectl lines on a copy of a cluster: ``%%kubectl [NAME] [as NEW_NAME]``.
