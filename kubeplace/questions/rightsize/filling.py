@@ -25,12 +25,18 @@ class _FillResult(NamedTuple):
 
 
 class FillSimulation:
-    def __init__(self, start: Scheduler, planner: Planner, built: BuiltFleet) -> None:
+    def __init__(
+        self, start: Scheduler, planner: Planner, built: BuiltFleet, earlier: "FillSimulation | None" = None
+    ) -> None:
         """Schedule the fleet's pods onto its empty nodes. `start` has the nodes that are kept."""
         self._start, self._planner, self._nodes = start, planner, list(built.nodes.values())
         placed = {pod.key for node in self._nodes for pod in node.pods}
         self._pods = sorted((pod for pod in start.store.pods.values() if pod.key in placed), key=queue_order)
-        self.shortfall = self._shortfall(self._fill(self._nodes))
+        self._sufficient: set[tuple[int, ...]] = set()  # the offerings of each fleet that has held all the pods
+        if earlier and earlier._pods == self._pods and _offerings(self._nodes) in earlier._sufficient:
+            self.shortfall = trials.FleetShortfall([], [], [])
+        else:
+            self.shortfall = self._shortfall(self._fill(self._nodes))
 
     def enough_nodes(self) -> list[PlannedNode]:
         """Return the enlarged fleet, or nothing if it needs no more nodes or if none would help."""
@@ -71,6 +77,8 @@ class FillSimulation:
             store = empty.copy()
             if pending := trials.schedule(self._planner, self._start.on(store, seed), self._pods):
                 break
+        else:
+            self._sufficient.add(_offerings(nodes))
         assigned = {name: list[Pod]() for name in named}
         for pod in self._pods:
             assigned.get(store.pods[pod.key].node or "", []).append(pod)
@@ -79,3 +87,7 @@ class FillSimulation:
 
     def _shortfall(self, filled: _FillResult) -> trials.FleetShortfall:
         return trials.shortfall(self._planner, self._start, filled.store, filled.pending)
+
+
+def _offerings(nodes: list[PlannedNode]) -> tuple[int, ...]:
+    return tuple(node.offering for node in nodes)

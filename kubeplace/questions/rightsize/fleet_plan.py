@@ -17,7 +17,7 @@ from kubeplace.core.cluster import (
     type_name,
 )
 from kubeplace.core.display import Document, Result, Section, chart_image, money, plain
-from kubeplace.core.model import InstanceType, Store, abridged, counted
+from kubeplace.core.model import CPU, InstanceType, Pod, Store, abridged, counted, gpus
 from kubeplace.errors import InputError
 from kubeplace.questions.rightsize.chart import fleet_chart
 
@@ -81,6 +81,7 @@ class FleetPlan(Result):
     _unplaced: dict[str, str]
     _at_risk: dict[str, str]
     _survive: str | None
+    _late_pods: list[Pod]  # those that `scheduler_pending` counts
     _never_scheduled: int  # of `scheduler_pending`, those that more nodes would not help
     _packed: "FleetPlan | None" = None
     _breakdown: "Breakdown | None" = None
@@ -268,6 +269,8 @@ class FleetPlan(Result):
         if self._survive and not self._at_risk:
             yield f"After the loss of any one {self._survive}, the scheduler finds a node for each of its pods."
         yield self._scheduler_finding()
+        if self._packed is not None and self._packed._late_pods and (self.saving or 0) < 0:
+            yield self._why_dearer(self._packed)
         if self.trimmed is not None:
             less = _cost(self) - _cost(self.trimmed)
             saving = counted(round(less), "more node") if self.price is None else f"another {money(less)} an hour"
@@ -289,6 +292,19 @@ class FleetPlan(Result):
         if self._never_scheduled:
             text += f"; no new node would help {self._never_scheduled:,} of those pods"
         return f"{text}."
+
+    def _why_dearer(self, packed: "FleetPlan") -> str:
+        """Today's fleet holds its pods only as they are placed now, and need not be one that the scheduler can fill."""
+        before, after = (plan.nodes.groupby("instance_type")["price"].agg(["sum", "size"]) for plan in (packed, self))
+        added = after.sub(before, fill_value=0).sort_values("sum", kind="stable").iloc[-1]
+        late = sorted(packed._late_pods, key=lambda pod: (-gpus(pod.demand), -pod.demand.get(CPU, 0)))
+        names = abridged(list(dict.fromkeys(pod.workload for pod in late)), 3)
+        return (
+            "The plan costs more than today's fleet because it has room for all the pods to start at once."
+            f" The scheduler spreads the first ones over all nodes, so the pods of {names} fit only with more:"
+            f" above all {counted(int(added['size']), f'more {added.name} node')}, for {money(added['sum'])} an hour."
+            " Start those pods first, or give them a higher priority, and .packed may be enough."
+        )
 
     def _tables(self) -> dict[str, "pd.DataFrame"]:
         """The tables to display, with memory in GiB."""

@@ -63,7 +63,8 @@ def _with_larger_nodes(planner: Planner, built: BuiltFleet) -> list[PlannedNode]
     """Replace a node that lacks only resources with a larger one, for pods that must run next to other pods."""
     nodes = {name: PlannedNode(node.offering, [*node.pods], node.is_spare) for name, node in built.nodes.items()}
     table, has_grown = built.scheduler.state.table, False
-    for pod in built.left:
+    eligibility = planner.eligibility
+    for pod in (pod for pod in built.left if eligibility.sets.is_nonempty(eligibility.possible[pod.key])):
         framework = built.scheduler.framework_for(pod)
         suitable = table.everywhere(not framework.refusal) & np.append(planner.for_sale, False)[built.offering_of]
         for rejection in framework.rejections(pod).each:

@@ -123,9 +123,9 @@ def _plan(today: Scheduler, goal: "Goal", notes: list[Note], seconds: float, lab
     with gc_paused(), progress(label, math.ceil(seconds), "s") as advance:
         packed = FleetSearch(today, goal, Deadline(seconds, advance))
         bound, filled = packed.lower_bound(), packed.filled()
-    plan = _to_fleet_plan(today, goal, filled, bound, notes)
-    if packed.cost < filled.cost:
-        plan._packed = _to_fleet_plan(today, goal, packed, bound, notes)
+        plan = _to_fleet_plan(today, goal, filled, bound, notes)
+        if packed.cost < filled.cost:
+            plan._packed = _to_fleet_plan(today, goal, packed, bound, notes)
     if plan.saving is not None:
         plan._breakdown = plan.packed._breakdown = Breakdown(today, goal, packed, seconds)
     if pending := filled.filling.shortfall.pending:
@@ -166,6 +166,7 @@ def _to_fleet_plan(today: Scheduler, goal: "Goal", search: "FleetSearch", bound:
         _unplaced=search.unplaced(),
         _at_risk=search.at_risk,
         _survive=goal.survive,
+        _late_pods=shortfall.pending,
         _never_scheduled=len(shortfall.unschedulable),
     )
 

@@ -67,7 +67,7 @@ class FleetSearch:
             search.fleet = repaired(self._scheduler, self.planner, planned, self.start.pods)
             if self._goal.survive:
                 search._add_spares(self._goal.survive)
-            search.filling = FillSimulation(self._scheduler, self.planner, search.fleet)
+            search.filling = FillSimulation(self._scheduler, self.planner, search.fleet, search.filling)
         return search
 
     @property

@@ -92,4 +92,6 @@ def schedule(planner: Planner, scheduler: Scheduler, pods: list[Pod]) -> list[Po
     """Schedule the pods and return those left Pending. Preemption is off, as it would only leave others Pending."""
     if not scheduler.store.nodes:
         return pods
-    return bind_all(scheduler, pods, scheduler.choose, planner.deadline.show_progress)
+    left = bind_all(scheduler, pods, scheduler.choose, planner.deadline.show_progress)
+    scheduler.release_caches()
+    return left

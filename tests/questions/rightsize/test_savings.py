@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import pytest
 
@@ -96,3 +97,14 @@ def test_nodes_for_pending_pods_are_a_row_of_their_own():
 def test_a_plan_can_be_pickled():
     plan = kp.rightsize(today(), TYPES)
     assert by_cause(pickle.loads(pickle.dumps(plan))) == by_cause(plan)
+
+
+def test_a_plan_that_costs_more_than_today_says_which_pods_need_its_nodes():
+    types = [{"name": "big", "cpu": 64, "memory": "256Gi", "gpu": 8, "price": 30}]
+    small = {"name": "small", "replicas": 8, "cpu": 1, "memory": "1Gi", "gpu": 1, "node": "big-1"}
+    whole = {"name": "whole", "replicas": 1, "cpu": 1, "memory": "1Gi", "gpu": 8, "node": "big-2"}
+    plan = kp.rightsize(kp.from_frames([types[0] | {"count": 2}], [small, whole]), types)
+    assert (plan.today_price, plan.packed.price, plan.price) == (60, 60, 270)
+    assert re.search(r"pods of \S*whole fit only with more: above all 7 more big nodes, for 210", str(plan))
+    advised = kp.rightsize(kp.from_frames([types[0] | {"count": 2}], [whole, small]), types)
+    assert advised.price == 60 and "costs more" not in str(advised)
