@@ -324,7 +324,7 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         if is_other_cluster:
             self._search.value, self._group.value, self._group.options = "", "", self._groupings()
             return f"This cluster has {object_counts(what_if.cluster)}."
-        return status.change(before, self._scene)
+        return "" if view.overview else status.change(before, self._scene)  # the overview has no selected pod
 
     def _diagnoser_for(self, cluster: Cluster) -> Diagnoser:
         return Diagnoser(Scheduler(store_of(cluster), self._config))

@@ -76,14 +76,13 @@ class LimitForms(Markup):
 
 
 def limits_on(diagnosis: Diagnosis) -> Iterator[Limit]:
-    if not diagnosis.subject.waiting:
-        return
+    """A quota also counts for a running pod that Kueue is about to preempt."""
     kind = diagnosis.not_admitted.kind if diagnosis.not_admitted else None
     if kind is NoteKind.OVER_QUOTA:
         yield from _resource_quotas(diagnosis)
     elif kind is NoteKind.QUEUED and kueue.has_queues(diagnosis.store):
         yield from _nominal_quotas(diagnosis)
-    elif diagnosis.karpenter:
+    elif diagnosis.subject.waiting and diagnosis.karpenter:
         for objection in diagnosis.karpenter.objections:
             if objection.cause is PoolCause.LIMIT:
                 yield from _pool_limits(diagnosis.store.all(NODE_POOL)[objection.pool])

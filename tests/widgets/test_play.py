@@ -249,3 +249,20 @@ def test_a_cluster_queues_quota_is_raised_until_the_workload_is_admitted():
     assert "Waiting for quota" not in kp.explain(user.cluster, row.pod).summary
     assert user.code()[0].startswith("cluster = cluster.set_quota(")
     assert_rebuilds(user, start)
+
+
+def test_a_quota_can_be_raised_for_a_running_pod_that_kueue_would_preempt():
+    start = kp.example("shared-gpus")
+    assert "will be preempted" in kp.explain(start, "job/vision/sweep-2").summary
+    assert limits(User(start, "job/vision/detector")) == ""
+    user = User(start, "job/vision/sweep-2")
+    set_limit(user, "ClusterQueue vision", "nvidia.com/gpu on a100", "16")
+    assert "will be preempted" not in kp.explain(user.cluster, "job/vision/sweep-2").summary
+
+
+def test_the_overview_says_nothing_of_a_pod_that_it_does_not_show():
+    user = User(kp.example(), overview=True)
+    play(user, "Drain")
+    user.click("keep")
+    user.press("Undo")
+    assert "feasible" not in user.reads() and "Kept" not in user.reads()
