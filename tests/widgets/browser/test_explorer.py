@@ -57,7 +57,6 @@ def test_a_click_on_the_toggle_turns_a_taint_edge_into_a_fit(lab):
 def test_text_stays_readable_down_to_a_narrow_pane(lab):
     page = lab(OPEN_DUMP)
     explorer, canvas, panel = (page.locator(f".kp-{part}") for part in ("explorer", "canvas", "panel"))
-    explorer.get_by_role("button", name="Graph ▸").click()
     expect(panel).to_be_visible()
     for fold in panel.locator("summary").all():
         fold.click()
