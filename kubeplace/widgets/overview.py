@@ -1,12 +1,12 @@
 """The explorer's overview of the whole cluster, and the map under the graph. Clicks on both lead into the graph."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import anywidget
-import networkx  # noqa: F401  so that the first click into the graph does not wait for it
 import numpy as np
 import traitlets
 
@@ -15,7 +15,8 @@ from kubeplace.core.display import escape, html, tag
 from kubeplace.core.io import Profile
 from kubeplace.core.model import Pod, Ref, by_workload, counted
 from kubeplace.core.scheduler import Ints
-from kubeplace.questions.graph import MAX_GROUPS, STATIC_WIDTHS, WIDEST, Scene, View, partition
+from kubeplace.questions.diagnosis import notes_on
+from kubeplace.questions.graph import MAX_GROUPS, STATIC_WIDTHS, WIDEST, Diagnoser, Scene, View, partition
 from kubeplace.questions.overview import FINDING, STUCK, NodeMap, Overview
 from kubeplace.questions.review import Finding
 from kubeplace.widgets import status
@@ -62,6 +63,7 @@ class ClusterView:
         self._surveys: list[Survey] = []  # the current one is last
         self._firsts, self._last_turn, self._stage_shown = (0, 0), 0, (False, False)
         self._reasons_for: object = None
+        self._prepared: Diagnoser | None = None
 
     def show(self, scene: Scene, cluster: Cluster) -> str:
         """Return the main picture. The map of reasons follows in a turn, so that the graph need not wait for it."""
@@ -117,8 +119,9 @@ class ClusterView:
         return Lead(scene.view)
 
     def reveal(self, action: str) -> None:
-        """Give the focus to an element of the main picture, and scroll to it."""
-        self.turns.send({"act": action})
+        """Give the focus to an element of the main picture, and scroll to it. On the overview, it is the first."""
+        is_on_overview = self._scene.view.overview and action.startswith("pod ")
+        self.turns.send({"act": "" if is_on_overview else action})
 
     @property
     def _survey(self) -> Survey:
@@ -152,13 +155,23 @@ class ClusterView:
     def _take_turn(self, _widget: Any, message: Any, _buffers: Any) -> None:
         if not self.turns.turn or message.get("turn") != self.turns.turn:  # each view of the widget sends it
             return
-        if self._scene.view.overview:
+        if self._scene.view.overview and self._prepared is not self._scene.diagnoser:
+            self._prepare_graph()
+        elif self._scene.view.overview:
             self._survey.background.turn()
             if self._survey.stage != self._stage_shown:
                 self._filled_in()
         else:
             self.reasons.markup, self._reasons_for = self._map(self._scene, live=True).svg(), _subject(self._scene)
         self._ask_for_turn()
+
+    def _prepare_graph(self) -> None:
+        """Make the graph once unseen, so that the first click does not wait for its imports and caches."""
+        scene, self._prepared = self._scene, self._scene.diagnoser
+        with suppress(Exception):  # the click will meet the error again, and show it
+            graph = Scene(scene.diagnoser, scene.pod_rows, self.lead(scene, f"{STUCK} 0").view)
+            if graph.svg and graph.diagnosis:
+                notes_on(graph.diagnosis)
 
 
 def _subject(scene: Scene) -> object:

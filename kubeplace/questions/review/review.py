@@ -256,10 +256,12 @@ def steps_of(result: Review, pause: Callable[[], None] = lambda: None) -> Iterat
     """
     trials = result._trials
     trials.on_progress = lambda now: pause()
-    for done, event in enumerate(trials.events, 1):
+    done, total = 0, sum(map(len, trials.events.values())) + 1
+    for event, nodes in trials.events.items():
         with gc_paused():
             trials.attempt(event)
-        yield done / (len(trials.events) + 1)
+        done += len(nodes)  # a trial takes longer the more nodes it strikes
+        yield done / total
     if result._headroom is None:
         result._headroom = [*surge_concerns(trials), *maximum_concerns(trials), *fragmentation_concerns(trials)]
     yield 1.0

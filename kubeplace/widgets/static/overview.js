@@ -20,7 +20,7 @@ function render({ model, el }) {
     clearTimeout(timer);
     timer = setTimeout(() => {
       const controls = [...(el.closest(".kp-explorer")?.querySelectorAll(CONTROLS) ?? [])];
-      const target = controls.find((control) => control.dataset.act === act);
+      const target = controls.find((control) => control.checkVisibility() && (!act || control.dataset.act === act));
       if (!target && triesLeft) return reveal({ act }, triesLeft - 1);
       target?.focus({ preventScroll: true });
       target?.scrollIntoView({ block: "nearest" });
