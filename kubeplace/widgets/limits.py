@@ -67,7 +67,8 @@ class LimitForms(Markup):
             parts += [tag("h4", escape(limit.owner))] if limit.owner != owner else []
             parts += [tag("small", escape(limit.caption)), form_markup(action, "Set", [Field(f"new {limit.name}")])]
             owner = limit.owner
-        self.markup = html.block(*parts, message) if parts or message else ""
+        # The message goes first, as in a narrow pane a form is often the last thing on the screen.
+        self.markup = html.block(message, *parts) if parts or message else ""
         self.layout.display = None if self.markup else "none"
 
     def _submitted(self, action: str, values: dict[str, str]) -> bool:

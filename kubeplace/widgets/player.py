@@ -101,8 +101,8 @@ class Playback(ui.VBox):  # type: ignore[misc]
             return False
         timelines = [Timeline(played.run)] if played else []
         old, self._timelines, self._played = self._timelines, timelines, played
-        buttons = status.button("Keep the end state", KEEP), status.button("Go back", GO_BACK)
-        self._bar.markup = html.block(status.message(played.title), *buttons) if played else ""
+        buttons = tag("div", status.button("Keep the end state", KEEP), " ", status.button("Go back", GO_BACK))
+        self._bar.markup = html.block(status.message(played.title), buttons) if played else ""
         self.children, self.layout.display = [self._bar, *timelines], None if played else "none"
         for timeline in old:
             discard(timeline)

@@ -203,7 +203,7 @@ def test_a_node_pools_limit_is_raised_and_karpenter_then_acts():
     start = kp.example("node-pools")
     row = next(row for row in kp.pending(start).itertuples() if "its limit of" in row.detail)
     user, pool = User(start, row.pod), re.search(r"(NodePool \S+): its limit", row.detail)[1]
-    assert limits(user).startswith(f"{pool} Its cpu limit is 32.")
+    assert limits(user) == f"{pool} Its cpu limit is 32. Set"
     set_limit(user, pool, "cpu limit", "200")
     assert '"cpu": "200"' in user.code()[1]
     user.click("play")
