@@ -1,11 +1,11 @@
 """Place every Pending pod, in the order and with the retries of kube-scheduler's queue."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 
-from kubeplace.core.admission import queueing
-from kubeplace.core.model import GroupRef, Note, Pod, Ref
+from kubeplace.core.admission import Admissions, queueing
+from kubeplace.core.model import GroupRef, Note, Pod, PodClass, Ref
 from kubeplace.core.scheduler.cache.equivalence import representative
 from kubeplace.core.scheduler.gangs import gang_of, try_gang
 from kubeplace.core.scheduler.pod_groups import preemption_gaps
@@ -34,13 +34,21 @@ def queue_order(pod: Pod) -> tuple[int, float]:
 
 
 def place_all(
-    scheduler: Scheduler, on_turn: Callable[[], object] = lambda: None, *, messages: bool = True
+    scheduler: Scheduler,
+    on_turn: Callable[[], object] = lambda: None,
+    *,
+    messages: bool = True,
+    fits_nowhere: Container[PodClass] = (),
+    admissions: Admissions | None = None,
 ) -> QueueResult:
     """Go through the queue again and again until a pass binds nothing, since a binding can help a stuck pod.
 
-    Without `messages`, those of the pods that fit no node are left empty.
+    Without `messages`, those of the pods that fit no node are left empty. A caller with many trials may say which
+    pods are known to fit no node even if it were empty, and give the `admissions` if Kueue has run on the store.
     """
-    result = QueueResult(preempted=list(scheduler.admit()))
+    if admissions:
+        scheduler.admissions = admissions
+    result = QueueResult(preempted=list(admissions.preempted if admissions else scheduler.admit()))
     waiting = [pod for pod in scheduler.store.pods.values() if pod.waiting]
     for namespace in dict.fromkeys(pod.cls.namespace for pod in waiting):
         result.stuck.update(scheduler.over_quota(namespace))
@@ -48,7 +56,7 @@ def place_all(
     bindings = None
     while bindings != result.bindings:
         bindings = result.bindings
-        queue = _one_pass(scheduler, sorted(queue, key=queue_order), result, on_turn)
+        queue = _one_pass(scheduler, sorted(queue, key=queue_order), result, on_turn, fits_nowhere)
     message_cache: dict[object, str] = {}
     for pod in queue:
         if (cache_key := scheduler.equivalence_key(pod)) not in message_cache:
@@ -84,7 +92,13 @@ def _admitted(scheduler: Scheduler, pods: list[Pod], result: QueueResult) -> lis
     return admitted
 
 
-def _one_pass(scheduler: Scheduler, queue: list[Pod], result: QueueResult, on_turn: Callable[[], object]) -> list[Pod]:
+def _one_pass(
+    scheduler: Scheduler,
+    queue: list[Pod],
+    result: QueueResult,
+    on_turn: Callable[[], object],
+    fits_nowhere: Container[PodClass],
+) -> list[Pod]:
     left: list[Pod] = []
     failed_at: dict[object, int] = {}
     may_go_alone: dict[GroupRef, bool] = {}  # for each group that has had its turn
@@ -98,7 +112,7 @@ def _one_pass(scheduler: Scheduler, queue: list[Pod], result: QueueResult, on_tu
             if not may_go_alone[group]:
                 left.append(pod)
                 continue
-        if failed_at and failed_at.get(scheduler.equivalence_key(pod)) == result.bindings:
+        if pod.cls in fits_nowhere or (failed_at and failed_at.get(scheduler.equivalence_key(pod)) == result.bindings):
             left.append(pod)
             continue
         node = scheduler.choose(pod)

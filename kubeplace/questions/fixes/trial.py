@@ -14,6 +14,7 @@ from kubeplace.questions.fixes.edits import Evict, SpecPatch
 from kubeplace.questions.fixes.operators import put_back_warnings, why_not_tolerated, without_written_tolerations
 from kubeplace.questions.fixes.rollouts import unblocking_rollout
 from kubeplace.questions.fixes.steps import Situation, Step
+from kubeplace.questions.fixes.trial_start import trial_start
 
 _MAX_DAEMONS = 100
 _OS = "kubernetes.io/os"
@@ -51,7 +52,8 @@ class Attempt:
         """`ignored` are the workload's stuck pods that need no fix, or that no fix can help."""
         self.root, self.steps, self.base, self._ignored = root, steps, root.base, ignored
         self.edits, self.commands = list[Edit](), list[str]()
-        store = root.base.copy()
+        start = trial_start(root, steps)
+        store = start.store.copy()
         changes = [change for step in steps for change in step.changes]
         for edit in chain.from_iterable(step.before for step in steps):
             self._apply(edit, store)
@@ -64,7 +66,9 @@ class Attempt:
         for edit in chain.from_iterable(step.after for step in steps):
             self._apply(edit, store)
         self.scheduler = root.scheduler.on(store)
-        self.outcome = place_all(self.scheduler, messages=False)
+        self.outcome = place_all(
+            self.scheduler, messages=False, fits_nowhere=start.fits_nowhere, admissions=start.admissions
+        )
         self.pod = store.pods.get(root.pod.key)
 
     @cached_property

@@ -37,6 +37,7 @@ class BuiltFleet:
     def bind_remaining(self) -> None:
         """Bind the pods that are left wherever there is room."""
         self.left = bind_all(self.scheduler, self.left, self._anywhere, self._planner.deadline.show_progress)
+        self.scheduler.release_caches()
         for name, node in self.nodes.items():
             here = self.scheduler.store.pods_on(name)
             node.pods = [self._empty.pods[pod.key] for pod in here if pod.key in self._planner.eligibility.passing]
