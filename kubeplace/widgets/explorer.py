@@ -356,7 +356,8 @@ class Explorer(WithStaticPicture, ui.VBox):  # type: ignore[misc]
         self._intake.show(drawer == PASTE, {place: messages.get(place, "") for place in (PASTE, UPLOAD)})
         set_class(self, "kp-playing", bool(self._played))
         if self._playback.show(self._played):  # the control that had the focus is now hidden
-            self._cluster_view.reveal(GO_BACK if self._played else f"pod {self._scene.view.pod}")
+            selected = "" if self._scene.view.overview else f"pod {self._scene.view.pod}"
+            self._cluster_view.reveal(GO_BACK if self._played else selected)
         for each, opener in self._openers.items():
             set_class(opener, "kp-open", each == drawer)
 

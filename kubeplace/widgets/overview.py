@@ -119,9 +119,8 @@ class ClusterView:
         return Lead(scene.view)
 
     def reveal(self, action: str) -> None:
-        """Give the focus to an element of the main picture, and scroll to it. On the overview, it is the first."""
-        is_on_overview = self._scene.view.overview and action.startswith("pod ")
-        self.turns.send({"act": "" if is_on_overview else action})
+        """Give the focus to an element of the main picture, and scroll to it. With no action, it is the first."""
+        self.turns.send({"act": action})
 
     @property
     def _survey(self) -> Survey:
