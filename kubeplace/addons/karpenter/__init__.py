@@ -2,9 +2,9 @@
 
 Read `plan` first. It is Karpenter's scheduling simulation, which packs pods onto the existing nodes of a `sandbox` and
 onto new ones (`node_claim`, `offerings`, `topology`). `providers` and `node_class` say what a new node is like.
-`objections` explains a pod that gets no node, and `forecast`
-predicts launches without a simulation. In a simulation, `settings` has the public class, and `loop` wires up the
-controllers: `provisioner`, `launcher`, `disruption` and `termination`.
+`objections` explains a pod that gets no node, and `forecast` predicts launches without a simulation. In a simulation,
+`settings` has the public class, and `loop` wires up the controllers: `provisioner`, `launcher`, `disruption` and
+`termination`. `survey`, `sandbox` and `failures` keep what still holds from one look at the cluster to the next.
 """
 
 from kubeplace.addons.karpenter.forecast import Forecast, forecast, forecast_for, forecast_for_all

@@ -6,10 +6,10 @@ Most looks at a cluster follow a change to a few nodes, and would simulate the r
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from kubeplace.addons.karpenter.constraints import TopologyGroup, TopologyKind
 from kubeplace.addons.karpenter.offerings import Bits
 from kubeplace.addons.karpenter.plan import Plan, PodAttempt
 from kubeplace.addons.karpenter.sandbox import Sandbox
-from kubeplace.addons.karpenter.topology import TopologyGroup, TopologyKind
 
 
 class _Failure(NamedTuple):

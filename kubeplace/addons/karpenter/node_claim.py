@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from kubeplace.addons.karpenter.constraints import Constraint
 from kubeplace.addons.karpenter.offerings import Bits, first_row, rows_in
 from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.requirements import Requirements, Rules, admit, possible_values, with_rules
 from kubeplace.addons.karpenter.sandbox import UserFilter
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
-from kubeplace.addons.karpenter.topology import Constraint
 from kubeplace.core.model import GPU, Node, Pod, Requirement, is_extended, listed
 
 AllowedDomains: TypeAlias = Sequence[tuple[Constraint, list[str]]]

@@ -6,6 +6,7 @@ the previous one left, and the first to leave none gives the reason.
 
 from collections.abc import Sequence
 
+from kubeplace.addons.karpenter.constraints import Constraint, TopologyKind
 from kubeplace.addons.karpenter.managed import pool_name
 from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES
@@ -17,7 +18,6 @@ from kubeplace.addons.karpenter.rejections import PoolCause, PoolRejection
 from kubeplace.addons.karpenter.requirements import with_rules
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
-from kubeplace.addons.karpenter.topology import Constraint, TopologyKind
 from kubeplace.core.model import (
     CPU,
     GPU,

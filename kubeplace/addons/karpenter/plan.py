@@ -15,13 +15,13 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from kubeplace.addons.karpenter import managed
+from kubeplace.addons.karpenter.constraints import Constraint, TopologyGroup
 from kubeplace.addons.karpenter.node_claim import AllowedDomains, Narrowed, NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODES
 from kubeplace.addons.karpenter.offerings import Bits, rows_in
 from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.sandbox import Sandbox, UserFilter
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
-from kubeplace.addons.karpenter.topology import Constraint, TopologyGroup
 from kubeplace.addons.karpenter.volumes import VolumeReach
 from kubeplace.core.model import CPU, HOSTNAME, MEMORY, PODS, Amounts, Pod, PodClass
 

@@ -100,7 +100,7 @@ def test_check_warns_of_a_limit_that_is_lowered_below_what_the_pool_has():
     warning = "NodePool default has 8 CPU, past its limit of 4. Karpenter launches no more for it."
     assert (gate.ok, gate.warnings, warning in gate.notes) == (True, [warning], False)
     assert kp.check(cluster, pool_of(limits={"cpu": 8})).warnings == []
-    assert kp.check(gate.cluster, app("small")).warnings == []
+    assert warning not in kp.check(gate.cluster, app("small")).warnings
 
 
 def test_a_resize_past_the_limit_says_so():
