@@ -29,7 +29,7 @@ _MAX_ITEMS_TO_IMPROVE, _MAX_ITEMS_FOR_PATTERN_BOUND = 200, 80
 _PRICING_ROUNDS, _DIVING_ROUNDS, _BOUND_ROUNDS = 40, 3, 6
 _OFFERINGS_PER_ROUND = 40
 _MAX_INTEGER_PATTERNS = 400
-_MAX_INTEGER_ITEMS_PER_PATTERN = 8  # with more, the integer program is slow, and does worse than greedy packing
+_DENSE_ITEMS_PER_NODE = 8
 _CLOSE_ENOUGH = 1.01  # within this factor of the relaxation's cost, skip the integer program
 _MIN_GAIN = 1e-4  # a pattern's value must exceed its price by this share
 
@@ -44,8 +44,7 @@ def pack(whole: Packing, deadline: Deadline, *, quickly: bool = False) -> list[P
     packing = replace(packing, counts=packing.counts_in(best))
     may_gain = packing.is_kept.any() or packing.cost_of(best) > 1.003 * (fluid_values @ packing.counts)
     if may_gain and not quickly and len(packing.counts) <= _MAX_ITEMS_TO_IMPROVE:
-        parts = independent_parts(packing)
-        best = [node for part in parts for node in _improve_part(packing, part, [best, *tries], deadline)]
+        best = _improve(packing, [best, *tries], deadline)
     return [node._replace(offering=offerings.item(node.offering)) for node in best]
 
 
@@ -134,39 +133,47 @@ def _least_wasteful(patterns: list[Pattern], relaxation: Relaxation, most: int) 
     return [patterns[i] for i in np.lexsort((waste, relaxation.uses <= 0))[:most]]
 
 
-def _improve_part(whole: Packing, part: Ints, tries: list[list[Pattern]], deadline: Deadline) -> list[Pattern]:
-    """Improve the first try's nodes of some offerings. One program for all parts would take far longer."""
-    numbers = {offering: i for i, offering in enumerate(part.tolist())}
-    best, *others = (
-        [node._replace(offering=numbers[node.offering]) for node in nodes if node.offering in numbers]
-        for nodes in tries
-    )
-    packing = replace(whole.on(part), counts=whole.counts_in(best))
-    if not best:
-        return []
-    others += (
-        _greedy_tries(packing, _fluid_values(packing), deadline, _GREEDY_PASSES) if len(part) < len(whole.cost) else []
-    )
-    for nodes in others:
-        best = _cheaper(packing, best, nodes)
-    best = _improve(packing, best, [node for nodes in others for node in nodes], deadline)
-    return [node._replace(offering=part.item(node.offering)) for node in best]
+def _improve(packing: Packing, tries: list[list[Pattern]], deadline: Deadline) -> list[Pattern]:
+    """Improve the first try, part by part. One integer program for all parts would take far longer."""
+    parts = [_Part(packing, offerings, tries, deadline) for offerings in independent_parts(packing)]
+    if sum(part.cost for part in parts) > sum(part.relaxed_cost for part in parts) * _CLOSE_ENOUGH:
+        for part in parts:
+            if part.candidates and not deadline.passed():
+                part.offer(solve_integer(part.packing, part.candidates, deadline) or [])
+    return [node._replace(offering=part.offerings.item(node.offering)) for part in parts for node in part.best]
 
 
-def _improve(packing: Packing, best: list[Pattern], seen: list[Pattern], deadline: Deadline) -> list[Pattern]:
-    patterns = _PatternPool(packing, seen, deadline)
-    if not (relaxation := patterns.solve(packing.counts, set(), _PRICING_ROUNDS)):
-        return best
-    if packing.cost_of(best) <= (least := packing.rounded_up(relaxation.cost)) * (1 + _MIN_GAIN):
-        return best
-    useful = _least_wasteful(patterns.known, relaxation, _MAX_INTEGER_PATTERNS)
-    dived = _dive(packing, patterns, deadline)
-    best = _cheaper(packing, best, dived)
-    if packing.cost_of(best) > least * _CLOSE_ENOUGH and not deadline.passed():
-        candidates = list(dict.fromkeys(best + dived + useful + patterns.known))
-        if sum(len(node.held) for node in candidates) <= _MAX_INTEGER_ITEMS_PER_PATTERN * len(candidates):
-            best = _cheaper(packing, best, solve_integer(packing, candidates, deadline) or [])
-    return best
+class _Part:
+    """The problem on some offerings that share no item with the others, improved by diving."""
+
+    def __init__(self, whole: Packing, offerings: Ints, tries: list[list[Pattern]], deadline: Deadline) -> None:
+        numbers = {offering: i for i, offering in enumerate(offerings.tolist())}
+        self.best, *others = (
+            [node._replace(offering=numbers[node.offering]) for node in nodes if node.offering in numbers]
+            for nodes in tries
+        )
+        self.offerings = offerings
+        self.packing = packing = replace(whole.on(offerings), counts=whole.counts_in(self.best))
+        self.candidates: list[Pattern] = []  # for the integer program, if it may gain anything
+        patterns = _PatternPool(packing, [node for nodes in others for node in nodes], deadline)
+        relaxation = patterns.solve(packing.counts, set(), _PRICING_ROUNDS)
+        self.relaxed_cost = relaxation.cost if relaxation else self.cost
+        least = packing.rounded_up(self.relaxed_cost) * (1 + _MIN_GAIN)
+        # With many items on each node, greedy packing wastes little, and the slower methods round badly.
+        is_dense = sum(len(node.held) for node in patterns.known) > _DENSE_ITEMS_PER_NODE * len(patterns.known)
+        if not relaxation or self.cost <= least + is_dense * packing.cost.min():
+            return
+        useful = _least_wasteful(patterns.known, relaxation, _MAX_INTEGER_PATTERNS)
+        self.offer(dived := _dive(packing, patterns, deadline))
+        if self.cost > least and not is_dense:
+            self.candidates = list(dict.fromkeys(self.best + dived + useful + patterns.known))
+
+    @property
+    def cost(self) -> float:
+        return self.packing.cost_of(self.best)
+
+    def offer(self, nodes: list[Pattern]) -> None:
+        self.best = _cheaper(self.packing, self.best, nodes)
 
 
 def _dive(packing: Packing, patterns: _PatternPool, deadline: Deadline) -> list[Pattern]:
