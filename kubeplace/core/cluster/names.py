@@ -74,6 +74,9 @@ def kubectl_nodes(store: Store, target: Nodes) -> list[str]:
 def _node_selector(store: Store, target: str) -> Selector:
     if any(node.pool == target for node in store.nodes.values()):
         return Selector.exactly({_POOL: target})
+    key, _, value = target.partition("=")
+    if value and any((node.pool if key == _POOL else node.labels.get(key)) == value for node in store.nodes.values()):
+        return Selector.exactly({key: value})  # even one that no selector could spell
     return Selector.parse(target)
 
 
