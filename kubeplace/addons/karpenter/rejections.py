@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from enum import StrEnum
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -58,6 +59,11 @@ def relevant(found: Sequence[PoolRejection]) -> list[PoolRejection]:
 
 def summary(found: Sequence[PoolRejection]) -> str:
     """The reasons of the pools that matter, closest to a launch first. Pools with one reason are named together."""
+    return _summary(tuple(found))
+
+
+@lru_cache(maxsize=1024)  # a stuck pod gets the same reasons from batch after batch
+def _summary(found: tuple[PoolRejection, ...]) -> str:
     pools: dict[str, list[str]] = {}
     for objection in sorted(relevant(found), key=lambda objection: -list(PoolCause).index(objection.cause)):
         pools.setdefault(objection.text, []).append(objection.pool)
