@@ -29,6 +29,7 @@ from kubeplace.core.model import (
     readable,
     replaced,
     storage,
+    weak_cache,
 )
 
 QUOTA = "ResourceQuota"
@@ -272,6 +273,7 @@ def entry_amounts(entries: Obj) -> Amounts:
     return {name: amount(unit_of(name), text) for name, text in entries.items()}
 
 
+@weak_cache
 def _pod_usage(spec: PodSpec) -> Amounts:
     """What a pod adds to each entry that a quota may have."""
     overhead = amounts(spec.manifest.get("overhead", {}))

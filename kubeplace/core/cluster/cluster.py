@@ -112,7 +112,7 @@ class Cluster:
         --------
         >>> import kubeplace as kp
         >>> shared = kp.example().anonymize()
-        >>> "train" in str(shared.manifests()), len(kp.pending(shared)) == len(kp.pending(kp.example()))
+        >>> "redis" in str(shared.manifests()), len(kp.pending(shared)) == len(kp.pending(kp.example()))
         (False, True)
         """
         return Cluster(anonymized(self._store))

@@ -42,7 +42,7 @@ class Trials:
     losses: Losses = field(default_factory=dict)  # of the events tried so far
     stalled: list[Blocker] = field(default_factory=list)
     unchecked: dict[Note, None] = field(default_factory=dict)
-    on_progress: Callable[[float], None] = lambda now: None  # called often during each run
+    on_progress: Callable[[float], None] | None = None  # called often during each run
 
     @classmethod
     def at_rest(cls, store: Store, settings: Settings) -> "Trials":
@@ -57,7 +57,8 @@ class Trials:
         start = self._start if store is None else store.as_if_loaded()
         with gc_paused():
             steps, delays = read_actions(list(actions)), Startup(startup, self.store)
-            return Run(play(start.copy(), steps, until, None, autoscaler, config, seed, delays, (), self.on_progress))
+            on_progress = self.on_progress or (lambda now: None)
+            return Run(play(start.copy(), steps, until, None, autoscaler, config, seed, delays, (), on_progress))
 
     def run(self, event: Disruption) -> Run:
         return self.simulate(event.actions(self.events[event]), event.until)

@@ -179,7 +179,7 @@ class TestTables:
         assert set(review.risks["event"]) == {"node", "zone", "upgrade"}
         for row in review.risks.itertuples():
             figures = review.run(row.event, row.where).availability.set_index("workload").loc[row.workload]
-            assert list(figures) == [row.replicas, row.min_ready, row.outage]
+            assert list(figures[["replicas", "min_ready", "outage"]]) == [row.replicas, row.min_ready, row.outage]
         rows = review.risks.set_index(["workload", "event"])
         assert list(rows.loc[(API, "node"), ["outage", "recovers"]]) == [400, True]
         assert list(rows.loc[DB, "recovers"].sort_index()) == [False, True, False]

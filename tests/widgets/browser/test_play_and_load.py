@@ -8,6 +8,8 @@ import pytest
 from builders import ROOT, node, pod
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.browser
+
 MANIFEST = """{apiVersion: v1, kind: Pod, metadata: {name: mine},
   spec: {containers: [{name: a, image: a, resources: {requests: {cpu: %s}}}]}}"""
 
