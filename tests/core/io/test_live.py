@@ -21,6 +21,7 @@ from kubeplace.cli import main
 from kubeplace.core.cluster.cluster import store_of
 from kubeplace.core.cluster.edits import Scale
 from kubeplace.core.io import live as client
+from kubeplace.core.model import DEVICE_KINDS
 from kubeplace.core.schema.kinds import KINDS, kind_named
 from kubeplace.core.schema.parts import custom_resource
 
@@ -146,7 +147,8 @@ def test_forbidden_kind_becomes_a_note(plane, tmp_path):
     path = kubeconfig(plane, tmp_path, {"token": token_with_role(plane, "few", "few")})
     cluster = kp.from_kubeconfig(path, "other")
     assert len(cluster.pods) == 7 and "Not loaded, as you may not list them: persistentvolumes." in cluster.notes
-    assert len(cluster.notes) == sum(not kind.is_custom for kind in KINDS.values()) - 2
+    served = {kind for kind in KINDS if not KINDS[kind].is_custom} | set(DEVICE_KINDS) - {"DeviceTaintRule"}
+    assert len(cluster.notes) == len(served) - 2
     assert main(["snapshot", "--kubeconfig", str(path), "--context", "other", "-o", str(tmp_path / "saved.json")]) == 0
     for each in (cluster, kp.load(tmp_path / "saved.json")):
         assert any("resourcequotas" in note for note in kp.explain(each.apply(pod("new")), "new").notes)
