@@ -52,6 +52,7 @@ def real_scheduler(objects: list[Obj], pods: int) -> tuple[float, int]:
         with ThreadPoolExecutor(4) as pool:
             for _ in pool.map(plane.create, objects):
                 pass
+        _make_claims(plane, objects)
         for thread in (task for pid in plane.pids() for task in Path(f"/proc/{pid}/task").glob("*")):
             with suppress(ProcessLookupError):
                 os.setpriority(os.PRIO_PROCESS, int(thread.name), 19)
@@ -60,6 +61,21 @@ def real_scheduler(objects: list[Obj], pods: int) -> tuple[float, int]:
         seconds, attempts = (_metric(plane, f"{_ALGORITHM}_{part}") for part in ("sum", "count"))
         failed = _metric(plane, r'scheduler_schedule_attempts_total\{.*result="unschedulable"\}')
         return seconds * pods / attempts, round(attempts - failed)
+
+
+def _make_claims(plane: ControlPlane, objects: list[Obj]) -> None:
+    """Have the pods' ResourceClaims made before the race. The scheduler does not try a pod that lacks its own."""
+    if wanted := sum("resourceClaims" in obj.get("spec", ()) for obj in objects):
+        plane.start_controllers(
+            "--controllers=resourceclaim-controller", "--kube-api-qps=2000", "--kube-api-burst=2000"
+        )
+
+        def have_claims() -> bool:
+            pods = plane.call("GET", "/api/v1/pods")["items"]
+            return sum("resourceClaimStatuses" in pod["status"] for pod in pods) == wanted
+
+        wait_for(have_claims, "ResourceClaims", 900, step=1 + wanted / 1000)
+        plane.stop("kube-controller-manager")
 
 
 def _metric(plane: ControlPlane, pattern: str) -> float:
