@@ -34,7 +34,7 @@ class NodeMap:
         self, diagnoser: Diagnoser, width: int, pod: Pod | None = None, group_by: str | None = None, live: bool = False
     ) -> None:
         self._diagnoser, self._pod, self._live = diagnoser, pod, live
-        self._fullness, self._layout = _fullness_of(diagnoser), Layout.of(width)
+        self._fullness, self._layout = _fullness_of(diagnoser), Layout.of(width, one_pod=True)
         self._captions = Captions(diagnoser, self._fullness, pod)
         self._left = self._layout.margin + (4 if self._layout.compact else _LABELS)
         room = self._layout.width - self._layout.margin - self._left + _GUTTER - 4

@@ -128,7 +128,7 @@ def page(contents: Contents) -> str:
 def _node_map(diagnoser: Diagnoser) -> list[str]:
     if not len(diagnoser.table):
         return []
-    layouts = {"wide": _WIDE, "narrow": _NARROW + 20}
+    layouts = {"wide": _WIDE, "narrow": _NARROW}
     maps = (tag("div", NodeMap(diagnoser, width).svg(embedded=True), cls=name) for name, width in layouts.items())
     return [tag("h2", "The nodes"), *maps]
 
@@ -141,7 +141,7 @@ def _review(contents: Contents) -> list[str]:
     parts = [
         tag("h2", "What would break"),
         tag("div", picture.svg(_WIDE, embedded=True), cls="wide"),
-        tag("div", picture.svg(_NARROW + 100, embedded=True), cls="narrow"),
+        tag("div", picture.svg(_NARROW, embedded=True), cls="narrow"),
     ]
     if review.findings:
         entries = (

@@ -88,7 +88,7 @@ class Picture(NamedTuple):
         return rows
 
     def _grid(self, rows: dict[str, int], top: int, inner: int) -> list[str]:
-        column = min(inner * (0.76 if inner > 600 else 0.68) / len(self.kinds), 190)
+        column = min(inner * (0.76 if inner > 600 else 0.68 if inner > 400 else 0.72) / len(self.kinds), 190)
         left = _MARGIN + inner - column * len(self.kinds)
         names = html.fitted((Ref.of(name).key for name in rows), left - _MARGIN, html.PLAIN)
         parts = []
@@ -164,12 +164,15 @@ def _placed(wordings: list[str], loss: Loss) -> list[str]:
 
 def _drawn(cell: _Cell, x: float, y: int, width: float) -> list[str]:
     parts, on = [], "kp-on-out" if cell.box == "kp-out" else "kp-on-box" if cell.box else ""
+    pad = 8 if width > 60 else 4
     if cell.box:
         parts.append(tag("rect", x=x + 2, y=y + 3, width=width - 4, height=_ROW - 6, rx=3, cls=cell.box))
     if cell.figure:
-        parts.append(html.text(cell.figure, x + 8, y + (17 if cell.remarks else 23), f"kp-name {on}" if on else ""))
+        short = cell.figure.replace(" of ", "/").removesuffix(" it")
+        figure = html.first_to_fit([cell.figure, short], width - 2 * pad + 4, html.BOLD if on else html.PLAIN)
+        parts.append(html.text(figure, x + pad, y + (17 if cell.remarks else 23), f"kp-name {on}" if on else ""))
     if cell.remarks:
         parts.append(
-            html.text(html.first_to_fit(cell.remarks, width - 10, html.SMALL), x + 8, y + 30, f"kp-small {on}")
+            html.text(html.first_to_fit(cell.remarks, width - pad - 2, html.SMALL), x + pad, y + 30, f"kp-small {on}")
         )
     return parts
