@@ -60,8 +60,11 @@ class PodGrid:
         grids: list[NDArray[Any]] = [self.priority, self.started, self._grids[CPU], self._grids[MEMORY]]
         for grid, figure in zip(grids, (priority, started, cpu, memory), strict=True):
             grid[:, rows] = np.take_along_axis(figure, order, axis=1).T
+        store, pods = self._state.store, int(filled.sum())
         for measure in self._grids.keys() - _ALWAYS_KEPT:
-            self._weigh(measure, rows)
+            self._grids[measure][:, rows] = 0
+            is_rare = isinstance(measure, Count) and sum(len(store.keys(tag)) for tag in measure.any_of) < pods
+            self._weigh(measure, np.intersect1d(rows, self._rows_with(measure)) if is_rare else rows)
 
     def occupied_slots(self, rows: Ints) -> Mask:
         """Which slots of some nodes hold a pod, as [node, slot]."""
@@ -86,15 +89,15 @@ class PodGrid:
 
     def _rows_with(self, measure: Measure) -> Ints:
         """The nodes whose pods may have a nonzero value."""
-        store, nodes, rows = self._state.store, self._state.table.nodes, self.sizes.nonzero()[0].tolist()
         if isinstance(measure, str):
-            found = [row for row in rows if measure in self._node_info[row].requested]
+            found = [row for row in self.sizes.nonzero()[0].tolist() if measure in self._node_info[row].requested]
         else:
-            occupied = {pod.node or pod.nominated for pod in store.tagged(*measure.any_of)}
-            found = [row for row in rows if nodes[row].name in occupied]
+            rows, pods = self._state.table.rows, self._state.store.tagged(*measure.any_of)
+            found = sorted(rows[name] for name in {pod.node or pod.nominated or "" for pod in pods} if name in rows)
         return np.array(found, dtype=np.int64)
 
     def _weigh(self, measure: Measure, rows: Ints) -> None:
+        """Fill in the rows of a grid, which are all 0."""
         grid, pods = self._grids[measure], [pod for row in rows.tolist() for pod in self.pods_on(row)]
         if isinstance(measure, str):
             weights = [pod.demand.get(measure, 0) for pod in pods]
@@ -102,7 +105,6 @@ class PodGrid:
             any_of = frozenset(measure.any_of)
             weights = [not any_of.isdisjoint(pod.cls.tags) and measure.weigh(pod) for pod in pods]
         at, slots = self.occupied_slots(rows).nonzero()
-        grid[:, rows] = 0
         grid[slots, rows[at]] = clamped(weights)
 
     def _grow(self, slots: int) -> None:
