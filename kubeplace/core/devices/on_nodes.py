@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterable
 
 from kubeplace.core.devices.claims import PodClaim, claims_on, classes_by_resource, wants_devices
-from kubeplace.core.devices.usage import Usage, new_claim, reserved_for
+from kubeplace.core.devices.usage import Usage, new_claim, only_on, reserved_for
 from kubeplace.core.model import DEVICE_CLASS, RESOURCE_SLICE, Node, Obj, Pod, Store, replaced, users_of
 
 _IDENTITY = re.compile("uuid|serial", re.I)  # attributes whose values no other machine has
@@ -66,6 +66,5 @@ def _assumed(usage: Usage, claim: PodClaim, pod: Pod, node: Node) -> Obj:
     results = usage.results[claim.key]
     allocation: Obj = {"devices": {"results": results}}
     if any("nodeName" in device.reach for device, result in usage.devices_of(pod) if result in results):
-        rule = {"key": "metadata.name", "operator": "In", "values": [node.name]}
-        allocation["nodeSelector"] = {"nodeSelectorTerms": [{"matchFields": [rule]}]}
+        allocation["nodeSelector"] = only_on(node.name)
     return allocation

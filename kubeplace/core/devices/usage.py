@@ -123,7 +123,7 @@ def allocation_from(picks: list[tuple[Pick, Device]], node: Node) -> Obj:
     term: Obj = {}
     for _, device in picks:
         if "nodeName" in (reach := device.reach) or device.manifest.get("bindsToNode"):
-            allocation["nodeSelector"] = _only_on(node.name)
+            allocation["nodeSelector"] = only_on(node.name)
             return allocation
         for each in dig(reach, "nodeSelector", "nodeSelectorTerms"):
             for part, rules in each.items():
@@ -132,7 +132,7 @@ def allocation_from(picks: list[tuple[Pick, Device]], node: Node) -> Obj:
 
 
 @lru_cache(maxsize=2**13)
-def _only_on(node: str) -> Obj:
+def only_on(node: str) -> Obj:
     return {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
 
 
