@@ -412,9 +412,26 @@ class Cluster:
         `instance_types` is a table with `name`, and `price` or `spot_price`, or a list of such tables. A node that it
         has no price for keeps its own. The prices are saved with the cluster, and apply to new nodes too.
 
+        `name` is matched to the label ``node.kubernetes.io/instance-type``, in any letter case. A spot node never
+        gets the on-demand price. The sizes in a table of instance types are not kept, so to let `rightsize` or
+        `Karpenter` choose new types, give them the table as well.
+
         Returns
         -------
         Cluster
+
+        Notes
+        -----
+        A node is spot if it has one of these labels.
+
+        - Karpenter: ``karpenter.sh/capacity-type=spot``
+        - EKS: ``eks.amazonaws.com/capacityType=SPOT``
+        - GKE: ``cloud.google.com/gke-spot=true``, ``cloud.google.com/gke-preemptible=true`` or
+          ``cloud.google.com/gke-provisioning=spot``
+        - AKS: ``kubernetes.azure.com/scalesetpriority=spot`` or ``kubernetes.azure.com/priority=spot``
+        - OKE: ``oci.oraclecloud.com/oke-is-preemptible=true``
+        - Self-managed groups: ``node.kubernetes.io/lifecycle=spot``, ``node-lifecycle=spot`` or
+          ``node-role.kubernetes.io/spot-worker=true``
 
         Examples
         --------

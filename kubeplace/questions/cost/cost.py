@@ -35,6 +35,8 @@ def cost(cluster: Cluster, by: str = "namespace") -> "CostTable":
     """Split the price of the cluster's nodes by what its pods request, with the idle part as a row.
 
     Each node is split between CPU, memory and GPUs by OpenCost's default weights. The rows add up to the bill.
+    The label ``nvidia.com/gpu.count`` gives the number of physical GPUs behind time-sliced ones. Pods that share a GPU
+    through device claims pay equal parts, and a partition pays for its largest share of any of the GPU's counters.
 
     Parameters
     ----------
@@ -50,6 +52,8 @@ def cost(cluster: Cluster, by: str = "namespace") -> "CostTable":
         The `by` column, `per_hour`, `per_month` (730 hours), and the parts `cpu_per_hour`, `memory_per_hour` and
         `gpu_per_hour`. The dearest comes first. The row ``"(none)"`` has the pods without the label, and ``"(idle)"``
         what no pod requests. Nodes without a price are in ``.unpriced``, and add a row ``"(no price)"`` of NaN.
+        A group that runs only on such nodes is NaN too. ``.unchecked`` says why the rows are not the whole bill:
+        prices, nodes or pods are missing. ``.chart()`` gives the chart that a notebook shows.
 
     Raises
     ------

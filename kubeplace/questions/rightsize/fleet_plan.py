@@ -127,7 +127,16 @@ class FleetPlan(Result):
     def savings(self) -> "pd.DataFrame":
         """A row per `cause`: its hourly `saving`, its `share` of today's price, and the `price` and `nodes` after it.
 
-        The rows add up to `saving`, and there are none without it. The first use may take up to three more searches.
+        The rows add up to `saving`, and there are none without it. A step that costs money has a negative saving.
+        The first use may take up to three more searches, each within `seconds`. The causes, in order, are:
+
+        - ``pending pods``: new nodes for the Pending pods, if today's have no room for them.
+        - ``idle nodes``: removing the nodes that run only DaemonSets. No running pod moves.
+        - ``packing``: the tightest fleet of today's types and prices, with room for `margin` and `survive`.
+        - ``types``: the tightest fleet of any type in the table.
+        - ``spot``, ``architecture``: the same with ``spot=True``, and then with ``change_arch=True``.
+        - ``requests``: the same with trimmed requests. Only `trimmed` has this row.
+        - ``scheduler``: the nodes that your scheduler needs beyond `packed`, if any.
         """
         rows, before = [], self.today_price or 0
         for cause, (store, price) in self._fleets().items():

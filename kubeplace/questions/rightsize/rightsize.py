@@ -34,8 +34,8 @@ def rightsize(
 ) -> FleetPlan:
     """Find the cheapest fleet that the cluster's scheduler fills with its pods, with DaemonSets on each node.
 
-    Without prices it finds the fewest nodes. New nodes get the labels and taints of one of the cluster's pools. The
-    search needs SciPy, which ``pip install scipy`` brings, and shows a progress bar if it is long.
+    Without prices it finds the fewest nodes. The search needs SciPy, which ``pip install scipy`` brings, and shows a
+    progress bar if it is long.
 
     Parameters
     ----------
@@ -43,9 +43,11 @@ def rightsize(
         Left unchanged. Its Pending pods get a node too.
     instance_types : DataFrame, path or open file, optional
         A table with `name`, `cpu`, `memory` and more, or the JSON of ``aws ec2 describe-instance-types``. By default,
-        the types of the cluster's own nodes. A list of several may add a table of prices to that JSON.
+        the types of the cluster's own nodes. A list of several may add a table of prices to that JSON. The JSON then
+        decides a type's size, and the last table its price. A missing price comes from `Cluster.with_prices`.
     usage : DataFrame, path, open file or text, optional
-        A table with `pod`, `cpu` and `memory`, the output of ``kubectl top pods -A``, or PodMetrics.
+        A table with `pod`, `cpu` and `memory`, the output of ``kubectl top pods -A``, or that of
+        ``kubectl get podmetrics -A -o json``. `pod` may name a workload. A pod's highest reading counts.
     config : path, dict or Profile, optional
         The scheduler's configuration.
     margin : float
@@ -60,6 +62,7 @@ def rightsize(
         The share that a trimmed request keeps above the usage.
     seconds : float
         When to stop looking for a cheaper fleet. Most searches end well before, and then always find the same one.
+        A note says if this limit cut the search short. The scheduler's checks run in either case.
 
     Returns
     -------
@@ -70,6 +73,16 @@ def rightsize(
     ------
     InputError
         If a table or an argument cannot be used, or if there is no instance type to choose from.
+
+    Notes
+    -----
+    - A new node gets the labels and taints of one of the cluster's pools or NodePools. If all of those are tainted,
+      a plain pool is added.
+    - In a NodePool, the type must meet the requirements, and the node class sets the disk, the pod limit and the
+      reserved resources. If some pools have GPUs today, GPU types go only to those.
+    - A new node runs every DaemonSet that matches it. If none is loaded, they are inferred from the pool's pods.
+    - Windows nodes are used only for pods that run on one today, or that can run nowhere else.
+    - Control-plane nodes, virtual nodes, and nodes that a pod or its volume names are kept as they are.
 
     Examples
     --------
