@@ -35,7 +35,8 @@ class NodeGroup:
     zone : str, optional
         Only the pool's nodes in this zone are members, and the group is called ``<name>-<zone>``.
     boot : seconds or text, optional
-        This group's own time from order to Ready. One above ``max_node_provision_time`` models a stock-out.
+        This group's own time from order to Ready. One above ``max_node_provision_time`` models a stock-out: the
+        order fails, the group backs off, and another is tried.
 
     Examples
     --------
@@ -105,6 +106,9 @@ class NodeGroup:
     @staticmethod
     def from_eksctl(config: Source, instance_types: "Tables | None" = None) -> list["NodeGroup"]:
         """The node groups of an eksctl ClusterConfig, with their sizes, labels and taints.
+
+        Until a self-managed group has a node, the autoscaler knows only the labels and taints in its ``tags``, or
+        all of them with ``propagateASGTags``.
 
         Parameters
         ----------

@@ -38,6 +38,45 @@ class Autoscaler(NodeAutoscaler):
     InputError
         For an unknown flag or a bad value.
 
+    Notes
+    -----
+    These are the flags, with the defaults of 1.34. Hyphens work too. Times are seconds or text such as ``"10m"``.
+
+    - Scale-up: `scan_interval` 10s, `new_pod_scale_up_delay` 0s, `expendable_pods_priority_cutoff` -10,
+      `scale_up_from_zero` true, `enforce_node_group_min_size` false.
+    - `expander`: ``least-waste`` (the default), ``most-pods``, ``least-nodes``, ``random``, or ``priority``, which
+      needs the ConfigMap ``kube-system/cluster-autoscaler-priority-expander`` in the cluster. A comma list applies
+      them in turn. ``price`` and ``grpc`` are refused.
+    - Balancing: `balance_similar_node_groups` false, `balancing_label`, `balancing_ignore_label`,
+      `memory_difference_ratio` 0.015, `max_allocatable_difference_ratio` 0.05, `max_free_difference_ratio` 0.05. The
+      clouds' own zone and pool labels are always ignored.
+    - Taints that templates drop: `startup_taint`, `ignore_taint`, `status_taint`, each a list of keys.
+    - Limits: `max_nodes_total` 0 (none), `cores_total` 0:320000, `memory_total` 0:6400000 (GiB), `gpu_total` (such
+      as ``nvidia-l4:0:16``, by the cloud's GPU label), `max_nodes_per_scaleup` 1000.
+    - Failures: `max_node_provision_time` 15m, `initial_node_group_backoff_duration` 5m,
+      `max_node_group_backoff_duration` 30m, `node_group_backoff_reset_timeout` 3h, `ok_total_unready_count` 3,
+      `max_total_unready_percentage` 45.
+    - Unneeded nodes: `scale_down_enabled` true, `scale_down_unready_enabled` true, `scale_down_utilization_threshold`
+      0.5, `scale_down_gpu_utilization_threshold` 0.5, `ignore_daemonsets_utilization` false,
+      `ignore_mirror_pods_utilization` false.
+    - Timers: `scale_down_unneeded_time` 10m, `scale_down_unready_time` 20m, `scale_down_delay_after_add` 10m,
+      `scale_down_delay_after_delete` 0s, `scale_down_delay_after_failure` 3m, `scale_down_delay_type_local` false,
+      `unremovable_node_recheck_timeout` 5m.
+    - Blockers: `skip_nodes_with_system_pods`, `skip_nodes_with_local_storage` and
+      `skip_nodes_with_custom_controller_pods` true, `blocking_system_pod_distruption_timeout` 1h (upstream's
+      spelling), `min_replica_count` 0.
+    - Removal: `max_bulk_soft_taint_count` 10, `max_scale_down_parallelism` 10, `max_drain_parallelism` 1,
+      `max_empty_bulk_delete` (of 1.30; off), `node_delete_delay_after_taint` 5s, `cordon_node_before_terminating`
+      true, `max_graceful_termination_sec` 600, `max_pod_eviction_time` 2m, `node_deletion_batcher_interval` 0s,
+      `daemonset_eviction_for_occupied_nodes` true, `daemonset_eviction_for_empty_nodes` false.
+    - Accepted and ignored: `max_nodegroup_binpacking_duration`, `max_binpacking_time`,
+      `scale_down_simulation_timeout`, `max_bulk_soft_taint_time`, `node_deletion_delay_timeout`,
+      `scale_down_non_empty_candidates_count`, `scale_down_candidates_pool_ratio`,
+      `scale_down_candidates_pool_min_count`.
+
+    The annotations ``safe-to-evict``, ``safe-to-evict-local-volumes``, ``pod-scale-up-delay``,
+    ``enable-ds-eviction``, ``daemonset-pod`` and ``scale-down-disabled`` are honoured.
+
     Examples
     --------
     >>> Autoscaler([NodeGroup("general", max=20)], boot="2m", expander="most-pods")

@@ -27,17 +27,43 @@ class Karpenter(NodeAutoscaler):
         A table with `name`, `cpu` and `memory`, and optionally `gpu`, `pods`, `arch`, `zones`, `labels`, `price` and
         `spot_price`; or the JSON of ``aws ec2 describe-instance-types``. By default, the types of the cluster's nodes.
     boot : seconds or text such as ``"1m"``
-        From the launch of a node until it is Ready.
+        From the launch of a node until it is Ready. One that takes over 15 minutes never registers, and is ordered
+        again. Consolidation gives up on a replacement after 10 minutes.
     **flags
-        Karpenter's `batch_idle_duration`, `batch_max_duration`, `preference_policy`, `min_values_policy` and
-        `feature_gates`. Also `start_time`, the date and time at which the run starts for the budgets' schedules,
-        and `startup_taint_duration`, how long a new node keeps its start-up taints. With
-        ``scale_down_enabled=False`` it launches nodes, and consolidates or replaces none.
+        The last three are kubeplace's own.
+
+        - `batch_idle_duration` (1s), `batch_max_duration` (10s): when a batch of Pending pods ends.
+        - `preference_policy`: ``"Respect"``, or ``"Ignore"`` to drop all preferences.
+        - `min_values_policy`: ``"Strict"``, or ``"BestEffort"`` to launch with too few types for ``minValues``.
+        - `feature_gates`: ``"SpotToSpotConsolidation=true"`` lets cheaper spot replace spot. ``NodeRepair``,
+          ``NodeOverlay`` and ``StaticCapacity`` make the run unchecked.
+        - `start_time`: the date and time of second 0, for the budgets' schedules. By default, the latest date in the
+          snapshot.
+        - `startup_taint_duration` (10s): how long a new node keeps its ``startupTaints``.
+        - `scale_down_enabled`: with False, it launches nodes, and consolidates or replaces none.
 
     Raises
     ------
     InputError
         For a bad table, an unknown flag or a bad value.
+
+    Notes
+    -----
+    Every provider labels a node with its zone, architecture, operating system, instance type and capacity type. KWOK
+    adds only the labels and devices of your table. The others add these, which a pod may ask for in any pool.
+
+    - AWS: ``karpenter.k8s.aws/instance-*``; NVIDIA, AMD and Gaudi GPUs, Neuron, EFA, pod ENIs and Windows addresses.
+      A type with accelerators or bare metal is launched only if no other will do. The EC2NodeClass gives
+      ``blockDeviceMappings`` (20Gi by default, 50Gi for Windows), ``instanceStorePolicy``, the image family, its
+      subnets' zones, and the kubelet's ``maxPods``, ``podsPerCore``, ``kubeReserved``, ``systemReserved`` and
+      ``evictionHard``.
+    - EKS Auto Mode: ``eks.amazonaws.com/instance-*`` and ``eks.amazonaws.com/compute-type=auto``; the same devices,
+      and at most 110 pods. The NodeClass gives ``ephemeralStorage.size`` (80Gi), unless local NVMe disks are larger.
+    - Azure: ``karpenter.azure.com/sku-*``, and ``kubernetes.azure.com/mode``, ``scalesetpriority`` and the like;
+      NVIDIA and AMD GPUs. The AKSNodeClass gives ``osDiskSizeGB`` (128), ``maxPods`` and ``imageFamily``.
+
+    A node class's other fields, such as user data, roles and tags, are dropped at load. A digest of them is kept, to
+    detect drift. A pool launches nothing if its class is not Ready, or is missing from a snapshot that has others.
 
     Examples
     --------

@@ -143,6 +143,34 @@ def queues(cluster: Cluster, *, config: Config = None) -> "QueueTable":
         admitted come first, and then the others in their order. ``attrs["unchecked"]`` lists what may add workloads
         that have no row.
 
+    Notes
+    -----
+    Kueue admits a Job, a StatefulSet or a custom resource as one workload, with all its pod sets. The exceptions are:
+
+    - A CronJob's workload is one run, queued by the label in its ``jobTemplate``.
+    - Each group of a LeaderWorkerSet is a workload, ``LeaderWorkerSet/namespace/name/index``.
+    - Each pod of a Deployment or a Rollout is a workload, ``Pod/namespace/name``, and so is a bare pod.
+    - Pods with the label or annotation ``kueue.x-k8s.io/pod-group-name`` are ``Workload/namespace/group``. They wait
+      until ``pod-group-total-count`` pods exist, and are stuck if they differ in that count or in their queue. With
+      ``pod-group-fast-admission``, the first pod takes the quota of them all.
+    - An object with the label or annotation ``prebuilt-workload-name`` counts as that Workload.
+
+    These fields are read, in ``v1beta1`` and ``v1beta2``:
+
+    - ResourceFlavor: ``nodeLabels``, ``nodeTaints``, ``tolerations``.
+    - ClusterQueue: ``resourceGroups`` with ``nominalQuota``, ``borrowingLimit`` and ``lendingLimit``; ``cohortName``
+      (``cohort`` in ``v1beta1``), ``queueingStrategy``, ``preemption``, ``flavorFungibility``,
+      ``namespaceSelector``, ``stopPolicy``.
+    - Cohort: ``parentName``, ``resourceGroups``. LocalQueue: ``clusterQueue``, ``stopPolicy``.
+    - WorkloadPriorityClass: ``value``. AdmissionCheck: its ``Active`` condition. Topology: that it exists.
+    - Workload: ``podSets``, ``priority``, ``active``, and in its status ``admission``, ``conditions``,
+      ``reclaimablePods`` and ``admissionChecks``.
+
+    If a ClusterQueue reports more in use than the loaded workloads hold, the rest stays taken, under the name
+    ``QUEUE-not-loaded``. A Workload whose pods are not loaded, and whose owner is not loaded or not modelled, is
+    ``waiting`` if it gets no quota, and else ``not_checked``. In `pending` it is ``not_checked``, unless the snapshot
+    shows it admitted.
+
     Examples
     --------
     >>> import kubeplace as kp

@@ -85,7 +85,22 @@ class Run(Result):
 
     @cached_property
     def events(self) -> "pd.DataFrame":
-        """A row per event, in order: `time`, `event`, `pod`, `owner`, `node`, `group` and `detail`."""
+        """A row per event, in order: `time`, `event`, `pod`, `owner`, `node`, `group` and `detail`.
+
+        - Pods: ``created``, ``admitted``, ``nominated``, ``bound``, ``ready``, ``countdown_started``,
+          ``countdown_cancelled``, ``eviction_blocked``, ``preempted``, ``evicted`` (the first request to delete it,
+          for any cause but preemption), ``failed`` (by the kubelet), ``completed`` and ``deleted`` (it is gone).
+        - Nodes: ``tainted``, ``untainted``, ``node_failed``, ``node_recovered``, ``node_not_ready``, ``node_ready``,
+          ``drain_started``, ``drained``, ``drain_timed_out``, ``node_ordered``, ``node_added`` and ``node_removed``.
+        - Node autoscalers: ``scale_up``, ``no_scale_up`` (with the reason, each time it changes), ``order_failed``
+          (the node never came), ``scale_down`` (a removal begins) and ``scale_down_failed`` (it was abandoned).
+          `group` is the node group or NodePool.
+        - Cluster Autoscaler only: ``node_unneeded`` and ``node_needed`` (a node's timer starts or stops), and
+          ``autoscaler_halted`` and ``autoscaler_resumed`` (too many nodes are unready).
+        - Jobs: ``index_failed``, ``job_failed`` and ``job_restarted``.
+        - Kueue: ``queued``, ``admitted`` and ``requeued``.
+        - Others: ``action``, ``rescaled`` (by an HPA) and ``eviction_pace``.
+        """
         texts = dict.fromkeys(("event", "pod", "owner", "node", "group", "detail"), "string")
         rows = ((time, kind.value, *others) for time, kind, *others in self._record.history.events)
         return frame(rows, time="float64", **texts)
@@ -94,7 +109,15 @@ class Run(Result):
     def evicted(self) -> "pd.DataFrame":
         """A row per pod that its owner lost to an eviction or a failure, with the `cause`, `outcome` and `downtime`.
 
-        The downtime runs from the eviction, or from the death of the pod's node, until its replacement is Ready.
+        The downtime runs from the eviction, or from the death of the pod's node, until its `replacement` is Ready on
+        the `new_node`. It is NaN if none ever was. Pods that a rollout or a scale-down removes have no row.
+        The outcome is one of:
+
+        - ``rescheduled``: the replacement got a node.
+        - ``pending``: the replacement has no node.
+        - ``waiting``: the controller has made no replacement, as for a StatefulSet's pod on a dead node.
+        - ``lost``: the pod has no controller, or its Job or its index has failed.
+        - ``unwanted``: its owner was scaled down, or dropped the replacement before it ran.
         """
         rows = []
         downtimes = run_summary.downtimes(self._evictions, self._analysis.pod_histories)
@@ -112,6 +135,8 @@ class Run(Result):
         `replicas` is how many pods it wants at the end, `min_ready` the fewest that served at one time, and `outage`
         the seconds for which it wanted a pod and none served. `still_down` marks an outage that had not ended when the
         run did. A pod serves while it is Ready, is not Terminating, and its node is alive.
+
+        A workload is written ``Deployment/namespace/name``, and a bare pod ``Pod/namespace/name``. Jobs have no row.
         """
         services = self._analysis.services
         rows = [(s.workload, s.replicas, s.min_ready, s.outage, s.down_since is not None) for s in services]
@@ -127,6 +152,9 @@ class Run(Result):
     @cached_property
     def jobs(self) -> "pd.DataFrame":
         """Per job: `job`, `submit`, `start`, `end`, `wait`, `node`, `restarts`, and if it has no end, `reason`.
+
+        `start` is when all of the job's pods, or Spark's first executor, first started. `wait` is ``start - submit``,
+        and `node` lists the nodes on which its pods last ran.
 
         In a cluster with Kueue's queues, there are also `cluster_queue`, `quota_wait` and `why_waited`.
         """
@@ -190,7 +218,12 @@ class Run(Result):
 
     @property
     def summary(self) -> dict[str, float]:
-        """The run's figures, as docs/simulation.md lists them. One that cannot be known is NaN."""
+        """The run's totals. One that cannot be known is NaN.
+
+        Every run has `duration`, `evicted`, `rescheduled`, `pending`, `not_replaced` (the outcome ``waiting``),
+        `lost`, `stranded`, `nodes_added`, `nodes_removed`, `node_hours`, `idle_gpu_hours` and `cost`. A replay adds
+        `jobs`, `jobs_finished`, `jobs_never_started`, and `wait_median` and `wait_p95` over the jobs that started.
+        """
         record, outcomes = self._record, Counter(eviction.outcome for eviction in self._evictions)
         events = Counter(event.event for event in record.history.events)
         figures = {
@@ -239,13 +272,24 @@ class Run(Result):
         return Cluster(self._record.history.store_at(seconds))
 
     def chart(self, which: str | None = None) -> "alt.VConcatChart | alt.LayerChart":
-        """What changed, on one time axis.
+        """What changed, on one time axis. It follows JupyterLab's theme.
+
+        It has at most 20 lanes of pods, 14 of nodes, and 8 each of workloads and node groups. Beyond that, those that
+        changed alike share a lane. Of more than 20 jobs, the 8 that waited longest are shown. If more than 100 pods
+        change, the whole picture has fewer lanes, and its single parts keep the full number. It is at most 780 px
+        wide, unless its title is longer.
 
         Parameters
         ----------
         which : str, optional
-            One part alone: ``"evictions"``, ``"availability"``, ``"autoscaler"``, ``"pending"``, ``"jobs"`` or
-            ``"scaling"``.
+            One part alone. By default, every part that has something to show.
+
+            - ``"evictions"``: the nodes and pods that changed.
+            - ``"availability"``: the serving replicas of each workload that lost one.
+            - ``"autoscaler"``: Pending pods, each group's size with its limit dashed, and the nodes that changed.
+            - ``"pending"``: the number of Pending pods.
+            - ``"scaling"``: each autoscaled workload's replicas, against what its traffic needs.
+            - ``"jobs"``: requested GPUs or CPUs, each ClusterQueue's use, Pending pods, and the replayed jobs.
 
         Returns
         -------

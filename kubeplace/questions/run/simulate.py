@@ -34,9 +34,14 @@ def simulate(
     cluster : Cluster
         Left unchanged. Its Pending pods are scheduled at second 0.
     actions : list of dict
-        Such as ``kp.at("1m").drain("n1")``, which is ``{"at": 60, "do": "drain", "node": "n1"}``.
+        Such as ``kp.at("1m").drain("n1")``, which is ``{"at": 60, "do": "drain", "node": "n1"}``. Actions of the
+        same second happen in the order given, before Kubernetes reacts to any of them. One whose target is gone by
+        then does nothing, and a note says so.
     until : seconds or text, optional
-        By default the run ends when nothing is left to happen, or 7 days after its last action or job.
+        By default the run ends when nothing is left to happen, or 7 days after its last action, job or replaced
+        node. An action that is due after `until` is listed under `Run.unchecked`. To stop an eviction loop, a run
+        also ends once taints, preemption, kubelets and the autoscaler have removed 5,000 pods and nodes, plus 10 for
+        each pod of the run.
     jobs : DataFrame or path, optional
         A row per job: `name`, `cpu`, `memory`, `submit`, `duration`, and optionally `replicas`, `gpu`, `gang`,
         `priority`, `tolerations`, `node_selector`, `scheduler_name` and `queue`. In place of `cpu` and `memory` a row
@@ -50,7 +55,7 @@ def simulate(
     startup : seconds, text or dict, optional
         How long a pod takes from its binding until it is Ready, which paces drains and rollouts. A dict gives it by
         workload, with ``"*"`` for all others: ``{"statefulset/data/db": "5m", "*": 20}``. By default, as long as the
-        snapshot shows for the pod's workload, or else 30 seconds.
+        snapshot shows for the pod's workload (the median), or else 30 seconds. A replayed job's duration includes it.
 
     Returns
     -------

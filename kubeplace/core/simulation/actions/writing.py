@@ -14,7 +14,8 @@ class at:
     """The short way to write an action. Each method returns plain data for `simulate`.
 
     `node` is a node's name, a pool or a label selector. `target` is a pod or another object, such as
-    ``"deployment/ml/api"``.
+    ``"deployment/ml/api"``. Both ``"spot"`` and ``"pool=spot"`` mean the pool that `Cluster.nodes` shows, whichever
+    label it comes from. The nodes are looked up when the action happens.
 
     Parameters
     ----------
@@ -93,6 +94,8 @@ class at:
     def drain(self, node: str) -> dict[str, Any]:
         """Start ``kubectl drain --ignore-daemonsets --delete-emptydir-data --force``, with no time limit.
 
+        All the nodes are drained at once. An eviction that a PDB refuses is retried every 5 seconds.
+
         Returns
         -------
         dict
@@ -106,6 +109,9 @@ class at:
 
     def fail(self, node: str) -> dict[str, Any]:
         """The node sends its last heartbeat.
+
+        A zone is down when this action names it by its label, or when it has two or more nodes and all are down. No
+        autoscaler adds a node there until it recovers.
 
         Returns
         -------
@@ -149,6 +155,8 @@ class at:
     def condition(self, node: str, spec: str) -> dict[str, Any]:
         """The node reports a condition, such as ``"MemoryPressure=True"``.
 
+        The others are ``DiskPressure``, ``PIDPressure`` and ``NetworkUnavailable``. ``=False`` clears one.
+
         Returns
         -------
         dict
@@ -174,15 +182,16 @@ class at:
         Parameters
         ----------
         node : str
-            A pool, a label selector or a node's name. Each new node is a copy of the one that it replaces.
+            A pool, a label selector or a node's name. Each new node is a copy of the one that it replaces, in the same
+            zone and at the same price.
         surge : int or text such as ``"25%"``
-            How many nodes may be added before the ones that they replace are drained.
+            How many nodes may be added before the ones that they replace are drained. Percentages round up.
         unavailable : int or text such as ``"25%"``
             How many nodes may be drained before their replacements are ordered.
         boot : seconds or text
             How long a new node takes to be Ready.
         timeout : seconds or text, optional
-            How long one node's drain may take. After that the upgrade stops.
+            How long one node's drain may take. After that the upgrade stops, and leaves the node cordoned.
         force : bool
             At the time-out, kill the pods that are left and go on, instead of stopping.
 
@@ -261,6 +270,10 @@ class at:
     def use(self, target: str, spec: str) -> dict[str, Any]:
         """A pod, or each pod that a workload has then, uses ``"memory=6Gi"`` or ``"ephemeral-storage=90Gi"``.
 
+        Other pods use what they request. The kubelet evicts one pod every 10 seconds while a node's pods use more than
+        is allocatable, or leave under 100Mi of memory or 10% of disk. It takes pods above their requests first, then
+        those of lower priority, then those with the larger excess. The pressure condition clears 5 minutes later.
+
         Returns
         -------
         dict
@@ -274,6 +287,8 @@ class at:
 
     def apply(self, source: Mapping[str, Any] | str | os.PathLike[str]) -> list[dict[str, Any]]:
         """Create each object of a manifest or a file, or merge it into the one of that name. One action for each.
+
+        The merge is a JSON merge patch. The size limits of `load` apply.
 
         Returns
         -------
