@@ -88,6 +88,8 @@ class Cluster:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `manifests` to a ``.yaml`` or ``.json`` file, compressed if the name ends in ``.gz``.
 
+        ``.bz2``, ``.xz`` and ``.zst`` work too. A write that fails leaves the old file intact.
+
         Examples
         --------
         >>> import kubeplace as kp
@@ -159,6 +161,8 @@ class Cluster:
     def taint(self, nodes: Nodes, *taints: str, overwrite: bool = False) -> "Cluster":
         """Add (``"gpu=true:NoSchedule"``) or remove (``"gpu-"``) taints on a node or a label selector's nodes.
 
+        As in kubectl, replacing a value needs ``overwrite=True``.
+
         Returns
         -------
         Cluster
@@ -173,6 +177,8 @@ class Cluster:
 
     def label(self, nodes: Nodes, *labels: str, overwrite: bool = False) -> "Cluster":
         """Set (``"team=ml"``) or remove (``"team-"``) labels on a node or a label selector's nodes.
+
+        As in kubectl, replacing a value needs ``overwrite=True``.
 
         Returns
         -------
@@ -241,6 +247,7 @@ class Cluster:
 
         ``"gpu=true:NoSchedule"`` is the operator Equal and ``"gpu:NoSchedule"`` is Exists. ``"gpu"`` covers
         every effect and ``"*"`` every taint. `seconds` is the tolerationSeconds of a NoExecute toleration.
+        ``"tier>900"`` and ``"tier<900"`` are Gt and Lt, which need their feature gate.
 
         Returns
         -------

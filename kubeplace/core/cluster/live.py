@@ -26,7 +26,8 @@ def from_kubeconfig(
     """Read what the scheduler needs from a live cluster. Needs ``pip install kubernetes``.
 
     It only lists, in pages, and never asks for Secrets. A kind that you may not list becomes a note,
-    and the answers that need it are not checked.
+    and the answers that need it are not checked. Exec plugins and impersonation work as in kubectl, and a ``socks5``
+    proxy needs ``pip install PySocks``.
 
     Parameters
     ----------
@@ -36,7 +37,7 @@ def from_kubeconfig(
     context
         By default the current one.
     timeout
-        Seconds to wait for each answer from the server, retries of a busy one included.
+        Seconds to wait for each answer from the server, retries of a busy one included. An exec plugin has no limit.
     kubernetes, feature_gates, admission_plugins
         As for `load`.
     kinds

@@ -119,6 +119,7 @@ class Plugin:
     Both functions get read-only views. A pod has `name`, `namespace`, `labels` and `requests`. A node has `name`,
     `labels`, `taints`, `allocatable`, `requested`, and `pods`, the views of the pods on it. Amounts are keyed by
     resource: ``"cpu"`` in cores, ``"memory"`` in bytes, ``"gpu"`` for GPUs of any vendor, and 0 for any that is absent.
+    A taint has `key`, `value` and `effect`. An exception or an invalid return value becomes a `KubeplaceError`.
 
     Parameters
     ----------

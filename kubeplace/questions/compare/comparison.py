@@ -113,7 +113,10 @@ class Comparison(Result):
 
     @cached_property
     def moved(self) -> "pd.DataFrame":
-        """A row per pod that has left its node: `scenario`, `pod`, `owner`, `before`, and `after` (NA if on none)."""
+        """A row per pod that has left its node: `scenario`, `pod`, `owner`, `before`, and `after` (NA if on none).
+
+        DaemonSets' pods are left out.
+        """
         rows = ((s.name, p.key, p.cls.owner, p.node, after) for s in self._scenarios for p, after in self._moves(s))
         return frame(rows, **dict.fromkeys(("scenario", "pod", "owner", "before", "after"), "string"))
 

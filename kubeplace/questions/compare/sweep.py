@@ -26,6 +26,7 @@ def sweep(study: Study, grid: Mapping[str, Iterable[Any]], executor: Executor | 
         The values to try for each name. Give them as a dict, ``{"packed": config}``, to have the keys in the table.
     executor : concurrent.futures.Executor, optional
         Where to run the study; serially in this process when left out. For Dask, ``client.get_executor()``.
+        If a worker of a ProcessPoolExecutor is killed, all the unfinished rows get that error.
 
     Returns
     -------

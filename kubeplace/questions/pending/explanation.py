@@ -38,7 +38,7 @@ class Explanation(Result):
     message : str or None
         The text of kube-scheduler's FailedScheduling event. None when a node fits.
     preemption : Preemption or None
-        Whom the scheduler would evict, when no node fits and that would help.
+        The `node` and the `victims` that the scheduler would evict there, when no node fits and that would help.
     """
 
     _exported = ("pod", "summary", "message", "feasible", "best", "notes", "preemption", "scores", "reasons", "devices")

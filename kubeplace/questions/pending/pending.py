@@ -34,6 +34,11 @@ def pending(cluster: Cluster, *, config: Config = None, instance_types: "Tables 
         What could not be judged has a row too, with the cause
         ``not_checked``, so an empty table is an all-clear.
 
+    Notes
+    -----
+    A cluster-wide cause is preferred, such as a GPU under another resource name. Otherwise it is the most common
+    failure among the candidate nodes. `new_node_helps` tries an empty copy of each kind of node, with its DaemonSets.
+
     Examples
     --------
     >>> import kubeplace as kp
