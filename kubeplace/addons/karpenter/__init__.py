@@ -10,8 +10,9 @@ onto new ones (`node_claim`, `offerings`, `topology`). `providers` and `node_cla
 from kubeplace.addons.karpenter.forecast import Forecast, forecast, forecast_for, forecast_for_all
 from kubeplace.addons.karpenter.managed import pool_name
 from kubeplace.addons.karpenter.node_class import NodeClass
-from kubeplace.addons.karpenter.node_pool import NODE_POOL, NODES, NodePool, pools_in
+from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODE_POOL, NODES, NodePool, pools_in
 from kubeplace.addons.karpenter.objections import describe_amount
+from kubeplace.addons.karpenter.overlays import overlays_in
 from kubeplace.addons.karpenter.protection import DO_NOT_DISRUPT
 from kubeplace.addons.karpenter.rejections import PoolCause
 from kubeplace.addons.karpenter.schema import KINDS

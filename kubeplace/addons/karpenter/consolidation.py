@@ -186,7 +186,7 @@ class DisruptionPlanner:
             cheaper &= self._cheaper_than_same_types(claim, cheaper, current)
         if not cheaper:
             return f"no cheaper {'spot ' if is_spot_for_spot else ''}instance type holds them"
-        if is_spot_for_spot and SPOT_TO_SPOT not in self._state.flags.feature_gates:
+        if is_spot_for_spot and not self._state.flags.feature_gates.get(SPOT_TO_SPOT):
             return f"cheaper spot replaces spot only with the feature gate {SPOT_TO_SPOT}"
         if may_be_spot and offerings.spot and not (cheaper := cheaper & offerings.spot):
             return "a replacement must be spot when spot is allowed, and no cheaper spot instance type holds them"

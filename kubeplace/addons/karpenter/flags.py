@@ -1,7 +1,7 @@
 """Karpenter's settings, under its own names and with the defaults of 1.13."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ class KarpenterFlags:
     batch_max_duration: float = 10
     preference_policy: str = "Respect"
     min_values_policy: str = "Strict"
-    feature_gates: tuple[str, ...] = ()  # those turned on
+    feature_gates: Mapping[str, bool] = field(default_factory=dict)
 
     # These two are not Karpenter's flags. They supply facts that a snapshot lacks.
     startup_taint_duration: float = 10
@@ -31,10 +31,6 @@ class KarpenterFlags:
 
 def read_flags(given: Mapping[str, Any]) -> KarpenterFlags:
     return KarpenterFlags(**read_options(given, _READERS, "Karpenter"))
-
-
-def _read_gates(value: object, name: str) -> tuple[str, ...]:
-    return tuple(gate for gate, is_on in feature_gates(_GATES, value, name).items() if is_on)
 
 
 def _read_date(value: object, name: str) -> float:
@@ -52,7 +48,7 @@ _READERS: dict[str, Callable[[object, str], Any]] = {
     "batch_max_duration": duration,
     "preference_policy": partial(choice, ("Respect", "Ignore")),
     "min_values_policy": partial(choice, ("Strict", "BestEffort")),
-    "feature_gates": _read_gates,
+    "feature_gates": partial(feature_gates, _GATES),
     "startup_taint_duration": duration,
     "start_time": _read_date,
     "scale_down_enabled": boolean,

@@ -14,6 +14,7 @@ from kubeplace.addons.karpenter.flags import KarpenterFlags
 from kubeplace.addons.karpenter.node_claim import NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODE_POOL
 from kubeplace.addons.karpenter.objections import objections, why_ignored
+from kubeplace.addons.karpenter.overlays import OverlayEffect, OverlayEffects
 from kubeplace.addons.karpenter.plan import Plan, PodAttempt
 from kubeplace.addons.karpenter.pools import Catalog, NodePools
 from kubeplace.addons.karpenter.providers import CAPACITY_TYPE
@@ -90,6 +91,7 @@ class _Batches:
         self._pools = NodePools(self._store, catalog, KarpenterFlags())
         self._node_of_pod: dict[str, str] = {}  # each pod's node
         self._launched: dict[str, NodeClaim] = {}
+        self._overlays, self._overlaid = OverlayEffects(self._store), dict[str, OverlayEffect]()
 
     def forecasts(self, wanted: list[Pod]) -> dict[str, Forecast]:
         for pod in wanted:
@@ -127,7 +129,8 @@ class _Batches:
 
     def _launch(self, claim: NodeClaim) -> None:
         name = f"{claim.name}.{len(self._launched)}"
-        node = claim.template.node(next(claim.cheapest()), claim.requirements, name)
+        node = claim.template.node(row := next(claim.cheapest()), claim.requirements, name)
+        self._overlaid[name] = self._overlays.of_launch(self._pools, claim, row)
         self._store.put(managed.claim_for(node, claim.pool, "2000-01-01T00:00:00Z"))
         self._launched[name] = claim
         self._node_of_pod.update((pod.key, name) for pod in claim.pods)
@@ -180,9 +183,10 @@ class _Batches:
         if claim and (keys := claim.assumed_labels()):
             condition = f"if an instance type meets the requirements on {listed(keys)}, a label that no node here has"
             return Forecast(None, f"Karpenter will launch a node in NodePool {claim.pool.name} {condition}.")
-        if claim and (doubt := next(claim.doubts(), None)):
-            return Forecast(None, f"Karpenter may launch a node in {which}. Not checked: {doubt}.")
-        return Forecast(True, f"Karpenter {action}.", which, launched=node if claim else None)
+        if claim and (doubts := [*claim.doubts(), *self._overlaid[name].doubts]):
+            return Forecast(None, f"Karpenter may launch a node in {which}. Not checked: {doubts[0]}.")
+        caveat = self._overlaid[name].caveat if claim else ""
+        return Forecast(True, f"Karpenter {action}{caveat}.", which, launched=node if claim else None)
 
 
 def _why_refused(checker: Scheduler, pod: Pod, node: str) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.node_claim import NodeClaim
 from kubeplace.addons.karpenter.notes import notes_on_claim
+from kubeplace.addons.karpenter.overlays import OverlayEffects
 from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.core.cluster import NewNodes, node_names
 from kubeplace.core.io import price_of
@@ -25,6 +26,7 @@ class Launcher:
         self._random = random.Random(state.world.seed)
         self._taken = {*state.store.nodes, *state.store.all(managed.NODE_CLAIM)}
         self._deadlines: dict[str, Timer] = {}  # of the orders
+        self._overlays = OverlayEffects(state.store)
         self._names: dict[str, Iterator[str]] = {}
         for claim in managed.NodeClaims.of(state.store).on_order:
             node = managed.node_for(claim)
@@ -43,9 +45,10 @@ class Launcher:
         self._taken.add(name)
         self._state.launched_from[name] = pool
         world.put_status(managed.claim_for(node, pool, world.date()))
-        world.notes.update(dict.fromkeys(notes_on_claim(claim)))
+        overlaid = self._overlays.of_launch(self._state.pools, claim, row)
+        world.notes.update(dict.fromkeys(notes_on_claim(claim, overlaid)))
         world.churn += 1
-        detail = f"{offering}, {purpose}"
+        detail = f"{offering}, {purpose}{overlaid.caveat}"
         world.record(EventKind.SCALE_UP, claim.pods[0].unbound(), group=pool.name, detail=f"launching {name}: {detail}")
         self._await_registration(node, detail, world.clock.now)
         return name

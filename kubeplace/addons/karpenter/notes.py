@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from kubeplace.addons.karpenter import managed
-from kubeplace.addons.karpenter.flags import SPOT_TO_SPOT
 from kubeplace.addons.karpenter.node_claim import NodeClaim
-from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY
+from kubeplace.addons.karpenter.overlays import OverlayEffect, overlays_on
 from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.core.model import Note, NoteKind, Store, listed
 
@@ -21,10 +20,11 @@ def notes_on_inputs(store: Store, pools: NodePools) -> Iterator[Note]:
         yield _not_checked(f"what Karpenter would do with the nodes of {names}, as no such NodePool is loaded.")
     if any(offering.price is None for offering in pools.offerings.rows):
         yield Note("Some instance types have no price. For those, smaller types and spot are assumed to be cheaper.")
-    if gates := [gate for gate in pools.flags.feature_gates if gate not in (SPOT_TO_SPOT, "ReservedCapacity")]:
+    if gates := [gate for gate in ("NodeRepair", "StaticCapacity") if pools.flags.feature_gates.get(gate)]:
         yield _not_checked(f"what Karpenter's {listed(gates)} would change, which is not modelled.")
-    if overlays := store.all(NODE_OVERLAY):
-        yield Note(f"NodeOverlays may make Karpenter choose other types than it does here: {listed(overlays)}.")
+    templates = pools.templates.values()
+    if overlays := {each.name: None for t in templates for each in overlays_on(store, pools, t, t.options)}:
+        yield Note(f"NodeOverlays may make Karpenter choose other types, at another cost: {listed(overlays)}.")
     if pools.by_name and store.is_snapshot() and store.lacks("PodDisruptionBudget"):
         yield Note("No PodDisruptionBudget is loaded, so none keeps Karpenter from removing a node.")
 
@@ -49,13 +49,13 @@ def note_on_clock(start: float) -> Note:
     )
 
 
-def notes_on_claim(claim: NodeClaim) -> Iterator[Note]:
+def notes_on_claim(claim: NodeClaim, overlaid: OverlayEffect) -> Iterator[Note]:
     if keys := claim.assumed_labels():
         yield _not_checked(
             f"the requirements on {listed(keys)}. No instance type has such a label, so all are taken to meet them."
             " Give the types' labels to Karpenter, in the column labels or as AWS's own JSON."
         )
-    yield from (_not_checked(f"{doubt}.") for doubt in claim.doubts())
+    yield from (_not_checked(f"{doubt}.") for doubt in (*claim.doubts(), *overlaid.doubts))
     if taints := sorted(claim.pool.settings.startup_taints):
         yield Note(
             f"Something on each new node is taken to remove the start-up taint {listed(taints)},"

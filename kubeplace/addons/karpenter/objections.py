@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from kubeplace.addons.karpenter.constraints import Constraint, TopologyKind
 from kubeplace.addons.karpenter.managed import pool_name
 from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
-from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES
+from kubeplace.addons.karpenter.node_pool import NODES
 from kubeplace.addons.karpenter.offerings import Bits, first_row, rows_in
+from kubeplace.addons.karpenter.overlays import overlays_on
 from kubeplace.addons.karpenter.plan import Plan
 from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.providers import CAPACITY_TYPE, KWOK, NODE_POOL_LABEL
@@ -29,7 +30,6 @@ from kubeplace.core.model import (
     Pod,
     Requirement,
     counted,
-    dig,
     is_extended,
     listed,
     readable,
@@ -206,6 +206,8 @@ class _PoolCheck:
         rules = (*self._needs.rules, *self._attempt.volumes.rules)
         wanted = [rule for rule in rules if rule.key in self._offerings.keys]
         which = f"no instance type that it allows{f' with {listed(wanted)}' if wanted else ''}"
+        if why := self._overlaid():
+            return why
         for resource, amount in requests.items():
             most, taken = (
                 self._offerings.allocatable(resource).largest(self._narrowed.options),
@@ -225,16 +227,27 @@ class _PoolCheck:
         amounts = listed(describe_amount(resource, amount) for resource, amount in requests.items() if resource != PODS)
         return f"{which} has room for {amounts or 'the pod'} at once{', beside the DaemonSets' if overhead else ''}"
 
+    def _overlaid(self) -> str:
+        """If no option has room, say which NodeOverlay may add what it lacks."""
+        sandbox, requests, overhead = self._plan.sandbox, self._needs.requests, self._template.overhead
+        options = self._narrowed.options
+        if self._offerings.with_room_for(options & self._claim.options, requests, overhead):
+            return ""
+        overlays = overlays_on(sandbox.store, sandbox.pools, self._template, options)
+        rest = {name: amount for name, amount in requests.items() if all(name not in o.capacity for o in overlays)}
+        roomy = self._offerings.with_room_for(options, rest, overhead)
+        for overlay in overlays_on(sandbox.store, sandbox.pools, self._template, roomy):
+            if added := [name for name in overlay.capacity if name in requests or name in overhead]:
+                self._is_certain = False
+                return f"NodeOverlay {overlay.name} may give its nodes {listed(added)}, which is not modelled"
+        return ""
+
     def _beyond_the_types(self, resource: str, amount: int, most: int) -> str:
         """Why no option has enough of a resource, if the cause lies with the provider or the node class."""
         node_class, provider = self._pool.node_class, self._pool.provider
         kinds = [self._offerings.rows[row].kind for row in rows_in(self._narrowed.options)]
         is_stated = all(resource in kind.stated for kind in kinds)
         needs = f"the pod needs {readable(STORAGE, amount)} of disk"
-        for name, overlay in self._plan.sandbox.store.all(NODE_OVERLAY).items():
-            if resource in dig(overlay, "spec", "capacity"):
-                self._is_certain = False
-                return f"NodeOverlay {name} may give its nodes {resource}, which is not modelled"
         if not provider.knows(resource):
             self._holds_for_any_type = True
             return f"Karpenter launches no node for {resource}, which a node gets only after it has started"

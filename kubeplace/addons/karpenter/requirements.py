@@ -9,14 +9,15 @@ from kubeplace.core.model import Obj, Requirement, is_integer
 Rules: TypeAlias = tuple[Requirement, ...]
 Requirements: TypeAlias = Mapping[str, Rules]  # by label
 
+_INCLUSIVE = {"Gte": ("Gt", -1), "Lte": ("Lt", 1)}
+
 
 def read_requirement(expression: Obj) -> Requirement:
     """Karpenter adds Gte and Lte to Kubernetes' operators."""
     rule = Requirement.of(expression)
-    if rule.operator == "Gte":
-        return Requirement(rule.key, "Gt", (str(int(rule.values[0]) - 1),))
-    if rule.operator == "Lte":
-        return Requirement(rule.key, "Lt", (str(int(rule.values[0]) + 1),))
+    if rule.operator in _INCLUSIVE:
+        operator, step = _INCLUSIVE[rule.operator]
+        return Requirement(rule.key, operator, tuple(str(int(n) + step) for n in rule.values if n.isdecimal()))
     return rule
 
 

@@ -62,9 +62,13 @@ def _written_as(pattern: str, example: str) -> Reader:
 
 
 def _check_requirement(entry: Obj) -> Iterator[Finding]:
-    operator, values = entry["operator"], entry.get("values", ())
     if entry["key"] in (HOSTNAME, "karpenter.sh/nodepool"):
         yield Finding(("key",), f"{entry['key']} is set by Karpenter, and a NodePool cannot require it.")
+    yield from _check_operands(entry)
+
+
+def _check_operands(entry: Obj) -> Iterator[Finding]:
+    operator, values = entry["operator"], entry.get("values", ())
     if operator not in _COMPARISONS:
         yield from checks.requirement(entry)
     elif len(values) != 1 or not re.fullmatch("[0-9]{1,18}", values[0]):
@@ -205,7 +209,18 @@ KINDS = {
         imageFamily=text,
     ),
     NODE_OVERLAY: custom_resource(
-        "karpenter.sh", "v1alpha1", "nodeoverlays", namespaced=False, spec=struct("", None, capacity=parts.amounts)
+        "karpenter.sh",
+        "v1alpha1",
+        "nodeoverlays",
+        namespaced=False,
+        spec=struct(
+            requirements=list_of(ruled(_requirement, _check_operands), {}),
+            capacity=parts.amounts,
+            price=text,
+            priceAdjustment=text,
+            weight=count,
+        ),
+        status=struct("", None, conditions=_conditions),
     ),
     "NodePool": custom_resource(
         "karpenter.sh",

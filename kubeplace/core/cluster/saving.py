@@ -13,6 +13,7 @@ from kubeplace.core.model import (
     Store,
     deep_copy,
     dig,
+    digest_of,
     is_stored,
     minor_of_nodes,
     reference_to,
@@ -110,4 +111,6 @@ def _other(store: Store, obj: Obj) -> Obj:
         active = sum(pod.active for pod in store.pods_of(reference_to(obj)))
         if 0 < active < wants_pods:  # or the next load would look for the reason, and make the missing pods
             return with_digest(obj)
-    return with_digest(obj) if (obj["kind"] == storage.CLAIM or is_workload) and not is_stored(obj) else obj
+    has_unknown_parameters = obj["kind"] == storage.CLASS and not digest_of(obj)  # or it would load as having none
+    needs_mark = obj["kind"] == storage.CLAIM or is_workload or has_unknown_parameters
+    return with_digest(obj) if needs_mark and not is_stored(obj) else obj

@@ -183,6 +183,7 @@ _storage_class = _kind(
     volumeBindingMode=one_of("Immediate", "WaitForFirstConsumer"),
     allowedTopologies=structs(matchLabelExpressions=structs("key values", key=parts.label_key, values=texts)),
 )
+_DROPPED_BY_EARLIER_RELEASES = ("parameters", "reclaimPolicy", "allowVolumeExpansion", "mountOptions")
 
 
 def _read_storage_class(value: Any, path: Path, findings: Findings) -> Any:
@@ -190,10 +191,10 @@ def _read_storage_class(value: Any, path: Path, findings: Findings) -> Any:
     kept, parameters = _storage_class.reader.read(value, path, findings), value.get("parameters")
     if parameters and isinstance(parameters, dict):
         digest = suffix(sorted((str(key), str(entry or "")) for key, entry in parameters.items()), length=8)
-    elif value.keys() & {"parameters", "reclaimPolicy", "allowVolumeExpansion"}:  # those releases saved none of these
-        digest = digest_of(kept) or storage.NO_PARAMETERS
-    else:
+    elif findings.may_be_saved and value.keys().isdisjoint(_DROPPED_BY_EARLIER_RELEASES):
         return kept
+    else:
+        digest = digest_of(kept) or storage.NO_PARAMETERS
     return replaced(kept, "metadata", "annotations", DIGEST, value=digest)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from kubeplace.addons.karpenter import node_pool
+from kubeplace.addons.karpenter import NODE_OVERLAY
 from kubeplace.core import workloads
 from kubeplace.core.admission import (
     LEVELS,
@@ -51,6 +51,7 @@ from kubeplace.questions.check.immutable_fields import (
     MUST_RECREATE,
     immutable_field_added,
     is_deploy_hook,
+    unknown_about_update,
     why_update_is_refused,
 )
 from kubeplace.questions.check.kubelet import kubelet_rejections
@@ -87,7 +88,7 @@ class ProposedChange:
         change._note_stricter_namespaces()
         change._note_uncertain_pod_updates()
         change._note_uncertain_job_updates()
-        change._note_classes_without_digest()
+        change._note_unknown_updates()
         change._note_node_overlays()
         change.kubelet_rejections = kubelet_rejections(before, start, config)
         for reference in applied:
@@ -146,16 +147,19 @@ class ProposedChange:
                 found.setdefault((reference.rstrip("0123456789"), why), (reference, why))
         return found.values()
 
-    def _note_classes_without_digest(self) -> None:
-        for reference in (name for name in self.applied if Ref.of(name).kind == storage.CLASS):
-            if (old := self.before.find(reference)) and is_stored(old) and not digest_of(old):
-                text = f"The saved file does not show the parameters or reclaimPolicy of {reference}, which cannot"
-                self.notes.append(Note(f"{text} be changed. Take a new snapshot to compare them."))
+    def _note_unknown_updates(self) -> None:
+        for reference in self.applied:
+            old, new = self.before.find(reference), self.start.find(reference)
+            if old and new and (unknown := unknown_about_update(old, new, self.start)):
+                text = f"Not checked: the update of {reference}. Take a new snapshot, which shows {unknown}."
+                self.notes.append(Note(text, NoteKind.NOT_CHECKED, reference))
 
     def _note_node_overlays(self) -> None:
-        for reference in (name for name in self.applied if Ref.of(name).kind == node_pool.NODE_OVERLAY):
-            text = f"Not checked: {reference}, which changes the prices or the capacity of Karpenter's instance types."
-            self.notes.append(Note(text, NoteKind.NOT_CHECKED, reference))
+        for reference in (name for name in self.applied if Ref.of(name).kind == NODE_OVERLAY):
+            old, new = (store.find(reference) or {} for store in (self.before, self.start))
+            if not old or old.get("spec") != new.get("spec"):
+                text = f"Not checked: {reference}, which changes the prices or capacity of Karpenter's instance types."
+                self.notes.append(Note(text, NoteKind.NOT_CHECKED, reference))
 
     def _with_new_templates(self) -> Iterator[tuple[str, bool | None]]:
         """Yield the workloads whose immutable template the change alters, and whether the update is taken even so."""

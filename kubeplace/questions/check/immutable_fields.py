@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import TypeAlias
 
+from kubeplace.core import workloads
 from kubeplace.core.devices import asked_for
 from kubeplace.core.model import (
     CLAIM_TEMPLATE,
@@ -16,6 +17,7 @@ from kubeplace.core.model import (
     dig,
     digest_of,
     is_stored,
+    reference_to,
     requests_of,
     storage,
 )
@@ -76,7 +78,7 @@ _IMMUTABLE: dict[str, dict[str, _FieldReader]] = {
 }
 # A class that an earlier release saved has no digest, and none of these.
 _IMMUTABLE_WITH_DIGEST = {
-    "parameters": lambda storage_class: digest_of(storage_class) or storage.NO_PARAMETERS,
+    "parameters": digest_of,
     "reclaimPolicy": _field("reclaimPolicy", default="Delete"),
 }
 _NODE_RULES = ("spec.nodeSelector", "spec.affinity.nodeAffinity")
@@ -85,7 +87,7 @@ MUST_RECREATE = "cannot be changed. It would have to be deleted and made again."
 
 def why_update_is_refused(old: Obj, new: Obj, store: Store) -> str | None:
     fields = _IMMUTABLE.get(new["kind"], {})
-    if new["kind"] == storage.CLASS and digest_of(old) and (digest_of(new) or not is_stored(new)):
+    if new["kind"] == storage.CLASS and digest_of(old) and digest_of(new):
         fields = fields | _IMMUTABLE_WITH_DIGEST
     if new["kind"] in (RESOURCE_CLAIM, CLAIM_TEMPLATE):
         fields = {"spec": partial(asked_for, store)}
@@ -102,9 +104,26 @@ def _why_resize_is_refused(old: storage.Claim, new: storage.Claim, store: Store)
         return "a claim's request for storage cannot be lowered." if new.size < old.size else None
     if dig(old.manifest, "status").get("phase") == "Pending":
         return "a claim cannot grow until it is bound."
+    if is_stored(old.manifest) and not old.class_name:
+        return "the claim cannot grow, as it has no StorageClass."
     storage_class = old.storage_class(store).manifest
     if digest_of(storage_class) and not storage_class.get("allowVolumeExpansion"):
         return f"the claim cannot grow, as the StorageClass {old.class_name} does not set allowVolumeExpansion."
+    return None
+
+
+def unknown_about_update(old: Obj, new: Obj, store: Store) -> str | None:
+    """What may make the API server refuse an update, and is missing from the cluster as it was loaded."""
+    if new["kind"] == storage.CLASS and old != new and not (digest_of(old) and digest_of(new)):
+        return "its parameters and reclaimPolicy, which cannot be changed"
+    if new["kind"] == storage.CLAIM and storage.Claim(new).size > (claim := storage.Claim(old)).size:
+        is_known = digest_of(claim.storage_class(store).manifest)
+        return None if is_known else "whether its StorageClass sets allowVolumeExpansion"
+    owner = workloads.find(store, reference_to(new))
+    if owner and owner.is_immutable and not owner.queue and not is_deploy_hook(new):
+        before = {digest_of(each.template) for each in workloads.of(old).pod_sets}
+        if None in before and any(digest_of(each.template) for each in owner.pod_sets):
+            return "its env and commands, which cannot be changed"
     return None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kubeplace.addons.karpenter import overlays_in
 from kubeplace.core.cluster import unchecked_in_cluster
 from kubeplace.core.devices import claims_in_use
 from kubeplace.core.model import ARCH, CPU, HOSTNAME, MEMORY, Pod, Store, amounts, counted, dig, listed, readable
@@ -69,6 +70,8 @@ def remarks(today: Store, search: FleetSearch, goal: Goal) -> Iterator[str]:
     waiting = [pod for pod in zonal if not all(rule.honors_taints for rule in pod.spec.spread if rule.hard)]
     if goal.survive == ZONE and waiting:
         yield f"A hard spread over zones holds {_pods(waiting)} back until the lost nodes are deleted."
+    if goal.priced and (overlays := [each.name for each in overlays_in(today) if each.sets_price]):
+        yield f"The prices are the instance types' own, without the changes of NodeOverlay {listed(overlays)}."
     if search.planner.deadline.was_hit:
         yield "The search ran out of time. More `seconds` may find a cheaper fleet or a closer bound."
 

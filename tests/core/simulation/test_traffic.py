@@ -223,4 +223,4 @@ class TestInput:
         saved = hpa() | {"metadata": {"name": "web", "uid": "1"}}
         del saved["spec"]["metrics"]
         run = kp.simulate(web(io.StringIO(json.dumps(saved))), at(0).traffic(2))
-        assert sizes_in(run) == [(15, 8)] and any("Saved without metrics" in note for note in run.notes)
+        assert sizes_in(run) == [(15, 8)] and "Saved without metrics" in run.unchecked[0]

@@ -18,7 +18,7 @@ from kubeplace.core.io.objects.fault_notes import FaultNotes, marked_faults, wit
 from kubeplace.core.io.objects.kind_filter import KindFilter
 from kubeplace.core.io.objects.replicas import Replicas
 from kubeplace.core.io.objects.skipped import Skipped
-from kubeplace.core.model import Note, Obj, is_stored, reference_to, replaced, suffix, unique_kind
+from kubeplace.core.model import Note, Obj, is_stored, reference_to, replaced, storage, suffix, unique_kind
 from kubeplace.core.schema import KINDS, WORKLOAD_KIND, Finding, Findings, Kind, checks, with_ready_time
 from kubeplace.core.workloads import with_declaration
 from kubeplace.errors import InputError
@@ -59,6 +59,10 @@ def valid_namespace(namespace: str | None) -> str:
     return namespace
 
 
+def _is_storage_class(obj: Obj) -> bool:
+    return obj.get("kind") == storage.CLASS
+
+
 class _Validator:
     def __init__(
         self,
@@ -78,16 +82,17 @@ class _Validator:
         self._replicas = Replicas()
         self._findings = Findings()
         self._generated: set[str] = set()
+        self._saved_files: set[str] = set()
         self._serial = count()
 
     def documents(self, found: Iterator[Found]) -> Iterator[Document]:
-        unknown = []  # custom resources, whose WorkloadKind may come later
+        deferred = []  # a custom resource's WorkloadKind may come later, and so may the sign that a class was saved
         for obj, origin in found:
-            if may_be_declared(obj) and not self._declared.of(obj):
-                unknown.append((obj if origin.file else deepcopy(obj), origin))  # a caller's dict may change
+            if (may_be_declared(obj) and not self._declared.of(obj)) or (origin.file and _is_storage_class(obj)):
+                deferred.append((obj if origin.file else deepcopy(obj), origin))  # a caller's dict may change
             elif document := self._document(obj, origin):
                 yield document
-        yield from filter(None, starmap(self._document, unknown))
+        yield from filter(None, starmap(self._document, deferred))
         self._notes += self._kind_filter.skipped.notes()
 
     def _document(self, obj: Obj, origin: Origin) -> Document | None:
@@ -120,7 +125,8 @@ class _Validator:
     def _validated(self, obj: Obj, origin: Origin, kind: Kind, workload_kind: Obj | None = None) -> Document:
         findings = self._findings
         findings.clear()
-        findings.may_be_saved = saved_format.may_be_saved(obj)
+        is_from_saved_file = origin.file in self._saved_files and _is_storage_class(obj)  # a class got no mark
+        findings.may_be_saved = is_from_saved_file or saved_format.may_be_saved(obj)
         kept = kind.reader.read(obj, (), findings)
         if findings and (corrected := with_letters_as_text(obj, origin, findings)):
             text = "a y or n without quotes is read as text. kubectl would need the quotes."
@@ -142,6 +148,8 @@ class _Validator:
         else:
             findings += marked_faults(metadata["annotations"])
             kept, intact = saved_format.verify_digest(kept, obj)
+        if intact and origin.file:
+            self._saved_files.add(origin.file)
         for owner in metadata.get("ownerReferences", ()):
             self._kind_filter.skipped.owners.add(owner.get("uid"))
         document = Document(with_declaration(kept, workload_kind) if workload_kind else kept, origin, intact)

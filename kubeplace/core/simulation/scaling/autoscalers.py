@@ -120,4 +120,4 @@ class HorizontalAutoscalers:
             note(text, NoteKind.NOT_CHECKED if len(idle) == len(reached) else NoteKind.REMARK)
         if bare := [scaler.autoscaler.reference for scaler in reached if scaler.autoscaler.lacks_metrics]:
             text = f"Saved without metrics or behavior, and so taken to have the default behavior: {abridged(bare, 3)}."
-            note(f"{text} A new snapshot keeps both.")
+            note(f"{text} A new snapshot keeps both.", NoteKind.NOT_CHECKED)
