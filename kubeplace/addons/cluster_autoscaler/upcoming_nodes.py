@@ -5,7 +5,6 @@ from itertools import filterfalse
 
 from kubeplace.addons.cluster_autoscaler.cloud_provider import CloudProvider
 from kubeplace.addons.cluster_autoscaler.snapshot import Snapshot
-from kubeplace.core.admission import QUOTA
 from kubeplace.core.cluster import NewNode
 from kubeplace.core.model import Pod, tags
 from kubeplace.core.simulation import QueuedPods, SchedulingQueue
@@ -33,7 +32,7 @@ class UpcomingNodes:
         if orders.keys() != self._ordered:  # a node on order may be a new domain for a pod to spread over
             self._ordered = set(orders)
             for queued in self._queue.all.values():
-                if queued.scopes:
+                if queued.hint.domains:
                     queued.version += 1
 
     def is_expendable(self, pod: Pod) -> bool:
@@ -57,7 +56,7 @@ class UpcomingNodes:
         """
         store = self._world.store
         keys = [key for key in queued.pods if key not in self.planned] if self.planned else list(queued.pods)
-        if store.all(QUOTA) and (stopped := self._world.scheduler.over_quota(queued.sample.cls.namespace)):
+        if stopped := self._world.over_quota(queued.sample.cls.namespace):
             keys = [key for key in keys if key not in stopped]
         anywhere = bool(keys) and (
             self.may_differ_from_scheduler(queued) or bool(self._queue.gang_of(store.pods[keys[0]]))

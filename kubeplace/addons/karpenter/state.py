@@ -9,7 +9,6 @@ from kubeplace.addons.karpenter.notes import NO_POOLS, notes_on_pools
 from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.addons.karpenter.providers import PROVIDERS
 from kubeplace.addons.karpenter.sandbox import Sandbox
-from kubeplace.core.admission import QUOTA
 from kubeplace.core.model import Node, Obj, Pod, dig
 from kubeplace.core.simulation import QueuedPods, SchedulingQueue, World
 
@@ -100,7 +99,7 @@ class KarpenterState:
         for group in self.queue.all.values():
             if group.held or group.sample.nominated or group.sample.belongs_to_node:
                 continue
-            over_quota = self.world.scheduler.over_quota(group.sample.cls.namespace) if self.store.all(QUOTA) else {}
+            over_quota = self.world.over_quota(group.sample.cls.namespace)
             yield group, [self.store.pods[key] for key in group.pods if key not in over_quota]
 
     def _invalidate_pools(self) -> None:

@@ -139,7 +139,7 @@ class Terminations:
             if termination := self.in_progress.pop(old.name, None):
                 termination.cancel()
             if claim := state.claim_of(old.name):
-                self._world.remove_object(claim)
+                self._world.remove_status(claim)
         elif new and (termination := self.in_progress.get(new.name)):
             termination.requeue()
 

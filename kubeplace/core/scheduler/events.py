@@ -1,10 +1,11 @@
 """The changes that can help a stuck pod. Each plugin names its own, as with kube-scheduler's queueing hints."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum, auto
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
-from kubeplace.core.model import EVERY_POD, SpreadScope, Tag
+from kubeplace.core.model import EVERY_POD, Node, SpreadScope, Tag
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ class QueueingHint(NamedTuple):
     pods: tuple[Tag, ...] = ()  # pods whose arrival or removal on one node can make another node fit
     domains: tuple[SpreadScope, ...] = ()  # adding or removing a domain in one of these can make a node fit
     requests: tuple[tuple[str, int], ...] = ()  # a node without this much room is not worth a try
+    node_tests: tuple[Callable[[Node], bool], ...] = ()  # nor is a node that fails one of these
 
 
 ANY_CHANGE = QueueingHint(tuple(ClusterEvent), (EVERY_POD,))
@@ -33,9 +35,9 @@ ANY_CHANGE = QueueingHint(tuple(ClusterEvent), (EVERY_POD,))
 
 def combined(hints: Iterable[QueueingHint]) -> QueueingHint:
     """Merge the plugins' hints. A new node may help whichever plugin failed, so that event is always included."""
-    events, pods, domains, requests = zip(QueueingHint((ClusterEvent.NODE_ADDED,)), *hints, strict=True)
-    return QueueingHint(_joined(events), _joined(pods), _joined(domains), _joined(requests))
+    events, pods, domains, requests, tests = zip(QueueingHint((ClusterEvent.NODE_ADDED,)), *hints, strict=True)
+    return QueueingHint(_joined(events), _joined(pods), _joined(domains), _joined(requests), _joined(tests))
 
 
 def _joined(parts: Iterable[tuple[T, ...]]) -> tuple[T, ...]:
-    return tuple(dict.fromkeys(item for part in parts for item in part))
+    return tuple(dict.fromkeys(chain.from_iterable(parts)))

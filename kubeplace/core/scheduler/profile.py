@@ -35,8 +35,12 @@ class SchedulerProfile:
 
     def queueing_hint(self, pod: Pod) -> QueueingHint:
         """The changes after which any of the filters may accept the pod."""
-        plugins = dict.fromkeys(self.filters + self.pre_filters)
-        return combined(plugin.queueing_hint(pod, self.args.get(plugin.name, {})) for plugin in plugins)
+        hints = [plugin.queueing_hint(pod, self.args.get(plugin.name, {})) for plugin in self.filters]
+        for plugin in self.pre_filters:
+            if plugin not in self.filters:  # it may refuse the pod, but rules out no node
+                hint = plugin.queueing_hint(pod, self.args.get(plugin.name, {}))
+                hints.append(hint._replace(requests=(), node_tests=()))
+        return combined(hints)
 
     @cached_property
     def checks(self) -> list[type[FrameworkPlugin]]:

@@ -23,7 +23,6 @@ from kubeplace.core.model import (
     with_topology_labels,
 )
 from kubeplace.core.scheduler.cache.equivalence import representative
-from kubeplace.core.scheduler.cache.quotas import over_quota
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.framework import Framework, unavailable
 from kubeplace.core.scheduler.gangs import Gang, gang_of, quorum_note, why_gang_waits
@@ -69,9 +68,10 @@ class Scheduler:
         return self._clone(State(store, table if same else None), random.Random(seed))
 
     def nodes_changed(self) -> None:
-        """Rebuild the state from the store. Call this after any change to it that did not go through `state`."""
+        """Call this after nodes of the store were added, removed or edited."""
+        lasting = self.state.lasting
         self.release_caches()
-        self.state = State(self.store)
+        self.state = State(self.store, lasting=lasting)
 
     def taints_changed(self, nodes: Iterable[Node]) -> None:
         """As `nodes_changed` but cheaper, when only the taints, cordons and conditions of `nodes` have changed."""
@@ -153,7 +153,7 @@ class Scheduler:
 
     def over_quota(self, namespace: str) -> dict[str, str]:
         """The namespace's pods that a ResourceQuota would reject, each with the reason. Replicas can differ in this."""
-        return over_quota(self.state, namespace)
+        return self.state.lasting.over_quota(namespace)
 
     def equivalence_key(self, pod: Pod) -> Hashable:
         """Pods with the same key pass the same filters, in the same state."""

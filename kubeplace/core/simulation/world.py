@@ -73,6 +73,10 @@ class World:
         self._deferred.flush_for(pod)
         return self._scheduler
 
+    def over_quota(self, namespace: str) -> dict[str, str]:
+        """As `Scheduler.over_quota`. It reads no node, so node changes stay deferred."""
+        return self._scheduler.over_quota(namespace)
+
     def scheduler_on(self, store: Store) -> Scheduler:
         return self._scheduler.on(store)
 
@@ -151,14 +155,11 @@ class World:
 
     def put_pod(self, pod: Pod) -> None:
         old = self.store.pods.get(pod.key)
-        if self._deferred.affects_all_pods:
-            self.store.put_pod(pod)
-        else:
-            self._scheduler.state.put(pod)
+        self._scheduler.state.put(pod)
         self._pod_changed(old, pod)
 
     def remove_pod(self, key: str) -> None:
-        pod = self.store.remove_pod(key) if self._deferred.affects_all_pods else self._scheduler.state.remove(key)
+        pod = self._scheduler.state.remove(key)
         self._created_at.pop(key, None)
         for volume in pod.spec.manifest.get("volumes", ()):
             if "ephemeral" in volume and (claim := self.store.find(f"{storage.CLAIM}/{key}-{volume.get('name')}")):

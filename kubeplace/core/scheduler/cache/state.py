@@ -7,6 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from kubeplace.core.model import MAX_REQUEST, Node, Pod, PodClass, PodTerm, Store, Tag, tags
+from kubeplace.core.scheduler.cache.lasting import LastingCache
 from kubeplace.core.scheduler.cache.node_tables import node_table_of
 from kubeplace.core.scheduler.node_table import Ints, NodeTable
 
@@ -15,16 +16,18 @@ T = TypeVar("T")
 
 Watcher = Callable[[Pod, int, int], None]  # a pod, its node's row, and 1 if it came or -1 if it left
 
-EditWatcher = Callable[[Pod, Pod | None, Pod | None], None]  # any pod that changes, with it before and after
 
 _MEMO_CELLS = 10_000_000  # entries times nodes; an entry holds a vector or two
 
 
 class State:
-    """Owns a store for as long as its nodes stay the same. Pods change through `put` and `remove` alone."""
+    """Owns a store for as long as its nodes stay the same. Pods change through `put` and `remove` alone.
 
-    def __init__(self, store: Store, table: NodeTable | None = None) -> None:
-        self.store = store
+    `lasting` comes from the state that owned the store before its nodes changed.
+    """
+
+    def __init__(self, store: Store, table: NodeTable | None = None, lasting: LastingCache | None = None) -> None:
+        self.store, self.lasting = store, lasting or LastingCache(store)
         self.table = table if table is not None else node_table_of(store)
         requested = self.table.matrix([store.node_info(node.name).requested for node in self.table.nodes])
         # Each node's requests and then its capacities, side by side, since a binding reads and writes just one node.
@@ -37,7 +40,6 @@ class State:
         self._from_taints: dict[Hashable, Any] = {}  # the part of the memo that `retaint` drops
         self._memo_limit = min(_MEMO_CELLS // (len(self.table) + 1), 20_000)
         self._watchers: dict[Tag, list[Watcher]] = {}
-        self.edit_watchers: list[EditWatcher] = []
         self._journal: list[int] = []  # the rows last changed
         self._journal_limit = 2 * len(self.table)
         # Single cells are several times faster to reach through a memoryview.
@@ -52,11 +54,10 @@ class State:
         """Add, bind or replace a pod."""
         old = self.store.pods.get(pod.key)
         if (old is None or old.spec is not pod.spec) and not all(map(self._is_carried, pod.spec.terms)):
-            self.forget()  # a new affinity term may affect any class of pod
+            self._forget_frameworks()  # a new affinity term may affect any class of pod
         self.store.put_pod(pod)
         self.edits += 1
-        for watcher in self.edit_watchers:
-            watcher(pod, old, pod)
+        self.lasting.pod_changed(pod.cls.namespace, old, pod)
         if old and old.occupied_node:
             self._moved(old, old.occupied_node, -1)
         if pod.occupied_node:
@@ -65,8 +66,7 @@ class State:
     def remove(self, key: str) -> Pod:
         pod = self.store.remove_pod(key)
         self.edits += 1
-        for watcher in self.edit_watchers:
-            watcher(pod, pod, None)
+        self.lasting.pod_changed(pod.cls.namespace, pod, None)
         if pod.occupied_node:
             self._moved(pod, pod.occupied_node, -1)
         return pod
@@ -95,8 +95,8 @@ class State:
 
     def forget(self) -> None:
         """Drop all caches. Needed after a change to a Service, a controller or storage."""
-        self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
-        self.edit_watchers = []
+        self.lasting = LastingCache(self.store)
+        self._forget_frameworks()
 
     def retaint(self, changed: Iterable[Node]) -> None:
         """Follow the store after a change to nothing but some nodes' taints, cordons and conditions."""
@@ -104,11 +104,14 @@ class State:
         self._from_taints = {}
 
     def cached_entries(self) -> int:
-        return len(self.frameworks) + len(self._memo) + len(self._from_taints)
+        return len(self.frameworks) + len(self._memo) + len(self._from_taints) + len(self.lasting.memo)
 
     def forget_if_full(self) -> None:
         if self.cached_entries() > self._memo_limit:
             self.forget()
+
+    def _forget_frameworks(self) -> None:
+        self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
 
     def _is_carried(self, term: PodTerm) -> bool:
         """Whether a pod in the store has the term. If so, every cached framework has taken it into account."""

@@ -22,7 +22,7 @@ class NodeAffinity(FrameworkPlugin):
 
     @classmethod
     def queueing_hint(cls, pod: Pod, args: Obj) -> QueueingHint:
-        return QueueingHint((ClusterEvent.NODE_LABELS_CHANGED,))
+        return QueueingHint((ClusterEvent.NODE_LABELS_CHANGED,), node_tests=(pod.spec.node_rules.admit,))
 
     def prepare(self, args: Obj) -> None:
         own = self.spec.node_rules

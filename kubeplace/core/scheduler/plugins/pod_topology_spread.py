@@ -7,6 +7,7 @@ import numpy as np
 
 from kubeplace.core import workloads
 from kubeplace.core.model import HOSTNAME, ZONE, Labels, Obj, Pod, PodClass, Selector, Spread, SpreadScope, dig, tags
+from kubeplace.core.scheduler.cache.lasting import LastingCache, cached_across_nodes
 from kubeplace.core.scheduler.cache.opt_in import PER_CLASS
 from kubeplace.core.scheduler.cache.spread_groups import SpreadGroups, spread_groups
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
@@ -41,11 +42,9 @@ class PodTopologySpread(FrameworkPlugin):
         return QueueingHint((ClusterEvent.NODE_LABELS_CHANGED, ClusterEvent.OBJECT_CHANGED), tuple(selected), domains)
 
     def prepare(self, args: Obj) -> None:
-        rules = [rule.narrowed_to(self.pod.cls.labels) for rule in self.spec.spread]
-        lenient = not rules and args.get("defaultingType", "System") == "System"
-        if not rules and (siblings := _siblings(self.state, self.pod.cls)).requirements:
-            defaults = _SYSTEM_DEFAULTS if lenient else map(Spread.of, args.get("defaultConstraints", ()))
-            rules = [rule._replace(selector=siblings) for rule in defaults]
+        lenient = not self.spec.spread and args.get("defaultingType", "System") == "System"
+        defaults = _SYSTEM_DEFAULTS if lenient else tuple(map(Spread.of, args.get("defaultConstraints", ())))
+        rules = _constraints(self.state.lasting, self.pod.cls, defaults)
         if any(rule.honors_taints for rule in rules):
             self.caching = PER_CLASS._replace(reads_taints=True)
         hard, soft = [rule for rule in rules if rule.hard], [rule for rule in rules if not rule.hard]
@@ -181,28 +180,36 @@ def _hosts(state: State) -> Column[str]:
     return state.table.names.only(state.table.label(HOSTNAME).present)
 
 
-def _siblings(state: State, cls: PodClass) -> Selector:
+@cached_across_nodes
+def _constraints(cache: LastingCache, cls: PodClass, defaults: tuple[Spread, ...]) -> list[Spread]:
+    if cls.spec.spread:
+        return [rule.narrowed_to(cls.labels) for rule in cls.spec.spread]
+    siblings = _siblings(cache, cls)
+    return [rule._replace(selector=siblings) for rule in defaults] if siblings.requirements else []
+
+
+def _siblings(cache: LastingCache, cls: PodClass) -> Selector:
     """What default constraints spread: the pods behind the same Services and controller."""
-    services = _services(state)
+    services = _services(cache)
     candidates = (wanted for label in cls.labels.items() for wanted in services.get((cls.namespace, label), ()))
     selectors = [Selector.exactly(wanted) for wanted in candidates if wanted.items() <= cls.labels.items()]
-    if controller := state.store.find(cls.controller):
+    if controller := cache.store.find(cls.controller):
         selector = dig(controller, "spec", "selector")
         if controller["kind"] == "ReplicationController":
             selectors.append(Selector.exactly(selector or dig(controller, "spec", "template", "metadata", "labels")))
         elif controller["kind"] in ("ReplicaSet", "StatefulSet"):
             selectors.append(Selector.of(selector))
-    elif (owner := workloads.find(state.store, cls.owner)) and owner.revision_label in cls.labels:
+    elif (owner := workloads.find(cache.store, cls.owner)) and owner.revision_label in cls.labels:
         selectors.append(Selector.of(dig(owner.spec, "selector")))  # a Deployment or a Rollout, without its ReplicaSet
         selectors.append(Selector.exactly({owner.revision_label: cls.labels[owner.revision_label]}))
     return reduce(Selector.also, selectors, Selector())
 
 
-@cached_on_state
-def _services(state: State) -> dict[tuple[str, tuple[str, str]], list[Labels]]:
+@cached_across_nodes
+def _services(cache: LastingCache) -> dict[tuple[str, tuple[str, str]], list[Labels]]:
     """Each Service's selector, under its namespace and one of its labels."""
     index: dict[tuple[str, tuple[str, str]], list[Labels]] = {}
-    for service in state.store.all("Service").values():
+    for service in cache.store.all("Service").values():
         if labels := service.get("spec", {}).get("selector"):
             index.setdefault((service["metadata"]["namespace"], min(labels.items())), []).append(labels)
     return index

@@ -1,6 +1,6 @@
 import numpy as np
 
-from kubeplace.core.model import HARD_EFFECTS, PREFER_NO_SCHEDULE, Obj, Pod, Taint, Toleration, untolerated
+from kubeplace.core.model import HARD_EFFECTS, PREFER_NO_SCHEDULE, Node, Obj, Pod, Taint, Toleration, untolerated
 from kubeplace.core.scheduler.cache.opt_in import BY_TAINTS
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.dry_run import DryRuns
@@ -20,7 +20,10 @@ class TaintToleration(FrameworkPlugin):
 
     @classmethod
     def queueing_hint(cls, pod: Pod, args: Obj) -> QueueingHint:
-        return QueueingHint((ClusterEvent.NODE_TAINT_LIFTED,))
+        def is_tolerated(node: Node) -> bool:
+            return not untolerated(node.taints, pod.spec.tolerations)
+
+        return QueueingHint((ClusterEvent.NODE_TAINT_LIFTED,), node_tests=(is_tolerated,))
 
     def prepare(self, args: Obj) -> None:
         self._soft = _untolerated_count(self.state, self.spec.tolerations, (PREFER_NO_SCHEDULE,))

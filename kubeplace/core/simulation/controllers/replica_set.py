@@ -209,7 +209,7 @@ class ReplicaSetController(Controller):
                 self.kubelets.start(new.key)
 
     def _is_placeholder(self, pod: Pod) -> bool:
-        return bool(pod.cls.refusal) or pod.key in self.world.scheduler.over_quota(pod.cls.namespace)
+        return bool(pod.cls.refusal) or pod.key in self.world.over_quota(pod.cls.namespace)
 
     def _is_still_refused(self, revision: str) -> bool:
         return "template" in self.spec and self.revisions.reported_refusal(revision) is not None

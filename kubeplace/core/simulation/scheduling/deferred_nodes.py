@@ -37,7 +37,7 @@ class _RemovedNodes:
 
 class DeferredNodeChanges:
     def __init__(self, scheduler: Scheduler) -> None:
-        self.affects_all_pods = False  # if so, the table will be rebuilt, and need not track pod changes
+        self._affects_all_pods = False
         self._scheduler, self._store = scheduler, scheduler.store
         self._hints = QueueingHints(scheduler.store, scheduler.profiles)
         self._retainted: dict[str, Node] = {}
@@ -58,13 +58,13 @@ class DeferredNodeChanges:
         elif old and not new and not self._has_images:  # ImageLocality's score depends on the node count
             self._add_removed(old)
         else:
-            self.affects_all_pods, self._has_images = True, self._has_images or bool(new and new.images)
+            self._affects_all_pods, self._has_images = True, self._has_images or bool(new and new.images)
 
     def flush(self) -> None:
         """Apply all deferred changes."""
-        if self.affects_all_pods or self._removed:
+        if self._affects_all_pods or self._removed:
             self._scheduler.nodes_changed()
-            self.affects_all_pods, self._removed = False, _RemovedNodes()
+            self._affects_all_pods, self._removed = False, _RemovedNodes()
             self._retainted, self._taint_changes = {}, {}
         elif self._retainted:
             self._flush_taints()
@@ -73,7 +73,7 @@ class DeferredNodeChanges:
         """Apply the deferred changes that could alter which nodes pass for the pod, or their scores."""
         if pod.cls in self._up_to_date:
             return
-        if self.affects_all_pods or self._any_removal_affects(pod):
+        if self._affects_all_pods or self._any_removal_affects(pod):
             self.flush()
         elif not self._is_excluded(pod, self._taint_changes.values()):
             self._flush_taints()
@@ -87,7 +87,7 @@ class DeferredNodeChanges:
         is_mostly_removed = len(removed) > max(len(self._store.nodes), _MAX_TRACKED)
         tracks_too_much = len(removed.taints) + len(removed.leftover_classes) > _MAX_TRACKED
         affects_other_nodes = not all(map(_has_only_hostname_anti_affinity, pods))
-        self.affects_all_pods |= is_mostly_removed or tracks_too_much or affects_other_nodes
+        self._affects_all_pods |= is_mostly_removed or tracks_too_much or affects_other_nodes
 
     def _flush_taints(self) -> None:
         self._scheduler.taints_changed(self._retainted.values())

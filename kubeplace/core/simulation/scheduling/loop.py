@@ -54,7 +54,7 @@ class Scheduling:
         freed, scheduling_queue.freed = scheduling_queue.freed, {}
         queue: list[tuple[tuple[int, float, int], int, QueuedPods]] = []
         queued: set[QueuedPods] = set()
-        to_retry = [group for group in scheduling_queue.all.values() if self._has_room(group, freed)] if freed else []
+        to_retry = [group for group in scheduling_queue.all.values() if self._may_fit(group, freed)] if freed else []
         while True:
             # A group that a binding activates joins this pass at once, as it may have the highest priority.
             for group in (*to_retry, *scheduling_queue.take_active()):
@@ -64,7 +64,7 @@ class Scheduling:
             if not queue:
                 return
             queued.remove(group := heapq.heappop(queue)[2])
-            may_fit = group.pods and (group.awake or self._has_room(group, freed))
+            may_fit = group.pods and (group.awake or self._may_fit(group, freed))
             to_retry = [group] if may_fit and self._schedule_first(group) else []
             if scheduling_queue.freed:  # resources were freed, so start a new pass from the highest priority
                 scheduling_queue.freed = freed | scheduling_queue.freed
@@ -72,19 +72,19 @@ class Scheduling:
                 scheduling_queue.active.update((other, None) for other in remaining if other.awake)
                 return
 
-    def _has_room(self, group: QueuedPods, freed: dict[tuple[str, ClusterEvent], None]) -> bool:
-        priority = group.sample.spec.priority
-        for name, event in freed:
-            if event not in group.events:
+    def _may_fit(self, group: QueuedPods, freed: dict[tuple[str, ClusterEvent], None]) -> bool:
+        priority, hint = group.sample.spec.priority, group.hint
+        for name, event in () if group.held else freed:
+            if event not in hint.events or not (node := self._world.store.nodes.get(name)):
                 continue
             if (room := self._room_cache.get((name, priority))) is None:
-                node = self._world.store.nodes.get(name)
-                room = self._room_cache[name, priority] = self._queue.hints.room(node, priority) if node else {}
-            for resource, value in group.need:
+                room = self._room_cache[name, priority] = self._queue.hints.room(node, priority)
+            for resource, value in hint.requests:
                 if room.get(resource, 0) < value:
                     break
             else:
-                return not group.held
+                if all(passes(node) for passes in hint.node_tests):
+                    return True
         return False
 
     def _schedule_first(self, group: QueuedPods) -> bool:

@@ -3,7 +3,7 @@
 Retrying every Pending pod after every change would make a long run too slow. So only the first pod of a group is tried,
 and if it does not fit, the group sleeps. The plugins' queueing hints say which changes can help it. A change that can
 affect any node activates the group. A change that opens one node goes into `freed`, and the loop retries the group only
-if that node has room. A group may be retried needlessly, but must never sleep through a change that lets it fit.
+if it may fit there. A group may be retried needlessly, but must never sleep through a change that lets it fit.
 """
 
 import math
@@ -14,8 +14,8 @@ from itertools import count
 from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA, queueing
 from kubeplace.core.devices import classes_by_resource, wants_devices
-from kubeplace.core.model import DEVICE_KINDS, HARD_EFFECTS, GroupRef, Node, Obj, Pod, SpreadScope, tags
-from kubeplace.core.scheduler import ClusterEvent, Gang, gang_of
+from kubeplace.core.model import DEVICE_KINDS, HARD_EFFECTS, GroupRef, Node, Obj, Pod, tags
+from kubeplace.core.scheduler import ClusterEvent, Gang, QueueingHint, gang_of
 from kubeplace.core.simulation.scheduling.queueing_hints import QueueingHints
 from kubeplace.core.simulation.world import World
 
@@ -25,9 +25,7 @@ class QueuedPods:
     """Pending pods that pass the same filters."""
 
     sample: Pod
-    events: tuple[ClusterEvent, ...]
-    need: list[tuple[str, int]]
-    scopes: list[SpreadScope]
+    hint: QueueingHint
     watches: list[tags.Tag]
     pods: dict[str, tuple[float, int]] = field(default_factory=dict)  # in queue order, each with its sort key
     awake: bool = True  # whether any node may fit, and not only those in `SchedulingQueue.freed`
@@ -84,7 +82,7 @@ class SchedulingQueue:
             if pod.nominated:
                 is_in_gang = gang or pod.spec.group
                 watches = list(dict.fromkeys([*watches, tags.EVERY_POD if is_in_gang else _on_node(pod.nominated)]))
-            group = self.all[group_key] = QueuedPods(pod, hint.events, list(hint.requests), list(hint.domains), watches)
+            group = self.all[group_key] = QueuedPods(pod, hint, watches)
             for tag in watches:
                 self._watching.setdefault(tag, {})[group] = None
             self.active[group] = None
@@ -133,7 +131,7 @@ class SchedulingQueue:
         if new:
             self.freed.update(((new.name, event), None) for event in _enabling_events(old, new))
         affects = self.hints.changes_domains(old, new)
-        self._activate([group for group in self.all.values() if group.scopes and any(map(affects, group.scopes))])
+        self._activate([group for group in self.all.values() if any(map(affects, group.hint.domains))])
         self._activate(list(self._watching.get(_on_node(node.name), ())))
         if not old or not new:
             for pod in self._world.store.pods_on(node.name):
@@ -159,7 +157,7 @@ class SchedulingQueue:
         self._activate(list(self._watching.get(tags.in_group(group), ())))
 
     def _activate_for(self, event: ClusterEvent) -> None:
-        self._activate([group for group in self.all.values() if event in group.events])
+        self._activate([group for group in self.all.values() if event in group.hint.events])
 
     def _activate_watchers_of(self, pod: Pod, node: str) -> None:
         for tag in (*pod.cls.tags, _on_node(node)):

@@ -1,0 +1,44 @@
+"""What the scheduler works out without reading a node, and so keeps when nodes are added or removed."""
+
+from collections.abc import Callable, Hashable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from kubeplace.core.admission import QuotaLedger
+from kubeplace.core.model import Pod, Store
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class LastingCache:
+    """Valid until an object other than a node or a pod changes."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.memo: dict[Hashable, Any] = {}
+        self._ledgers: dict[str, QuotaLedger] = {}
+
+    def over_quota(self, namespace: str) -> dict[str, str]:
+        if namespace not in self._ledgers:
+            self._ledgers[namespace] = QuotaLedger(self.store, namespace)
+        return self._ledgers[namespace].refused
+
+    def pod_changed(self, namespace: str, old: Pod | None, new: Pod | None) -> None:
+        if (ledger := self._ledgers.get(namespace)) and not ledger.follow(old, new):
+            del self._ledgers[namespace]
+
+
+def cached_across_nodes(
+    build: Callable[Concatenate[LastingCache, P], T],
+) -> Callable[Concatenate[LastingCache, P], T]:
+    """Cache the result of a function that reads none of the store's nodes or pods."""
+
+    @wraps(build)
+    def recall(cache: LastingCache, /, *arguments: P.args, **options: P.kwargs) -> T:
+        result: T | None = cache.memo.get(key := (build, arguments, *options.items()))
+        if result is None:
+            result = cache.memo[key] = build(cache, *arguments, **options)
+        return result
+
+    return recall
