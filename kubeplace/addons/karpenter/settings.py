@@ -35,8 +35,8 @@ class Karpenter(NodeAutoscaler):
         - `batch_idle_duration` (1s), `batch_max_duration` (10s): when a batch of Pending pods ends.
         - `preference_policy`: ``"Respect"``, or ``"Ignore"`` to drop all preferences.
         - `min_values_policy`: ``"Strict"``, or ``"BestEffort"`` to launch with too few types for ``minValues``.
-        - `feature_gates`: ``"SpotToSpotConsolidation=true"`` lets cheaper spot replace spot. ``NodeRepair``,
-          ``NodeOverlay`` and ``StaticCapacity`` make the run unchecked.
+        - `feature_gates`: ``"SpotToSpotConsolidation=true"`` lets cheaper spot replace spot. ``NodeRepair``
+          and ``StaticCapacity`` make the run unchecked. ``"NodeOverlay=false"`` says that no overlay is in force.
         - `start_time`: the date and time of second 0, for the budgets' schedules. By default, the latest date in the
           snapshot.
         - `startup_taint_duration` (10s): how long a new node keeps its ``startupTaints``.
