@@ -18,7 +18,7 @@ class Candidates:
     """The disruption candidates at one moment. `wake` is called with each later time at which a budget opens."""
 
     def __init__(self, state: KarpenterState, nodes: list[SurveyedNode], wake: Callable[[float], None]) -> None:
-        self.why_kept = {each.node.name: each.why_kept for each in nodes if each.why_kept}
+        self.why_kept: dict[str, str] = {}  # the candidates that were passed over
         self._state, self._world, self._wake = state, state.world, wake
         self._sizes = Counter([each.pool for each in nodes])
         self._disrupted = Counter([each.pool for each in nodes if each.is_disrupted])

@@ -13,7 +13,7 @@ from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
 from kubeplace.addons.karpenter.survey import Survey
 from kubeplace.addons.karpenter.termination import Terminations
-from kubeplace.core.model import Node, Pod, dig, listed
+from kubeplace.core.model import Node, listed
 from kubeplace.core.simulation import Alarm, EventKind, Stage, Timer
 
 _VALIDATION_DELAY, _REPLACEMENT_TIMEOUT = 15, 600
@@ -41,26 +41,25 @@ class Disruption:
     ) -> None:
         self._state, self._world = state, state.world
         self._launcher, self._terminations, self._protection = launcher, terminations, protection
-        self._last_pod_event = {name: self._pod_event_before_run(node) for name, node in state.store.nodes.items()}
-        self._survey = Survey(state, protection, self._last_pod_event, self._wake)
+        self._survey = Survey(state, protection, self._wake)
         self._awaiting_validation: Command | None = None
         self._replacements: list[Replacement] = []
         self._why_kept: dict[str, str] | None = None  # from the last pass, if it found nothing; None after a change
         self._alarm = Alarm(self._world.clock, self._reconcile, Stage.AUTOSCALER)
         self._progress = Alarm(self._world.clock, self._drain_replaced, Stage.AUTOSCALER)
         self._alarm.set()
-        self._world.pod_watchers.append(self._pod_changed)
+        self._world.pod_watchers.append(self.changed)
         self._world.node_watchers.append(self._node_changed)
-        self._world.object_watchers.append(lambda *_: self.changed())
+        self._world.object_watchers.append(self.changed)
         launcher.watchers.append(self._progress.set)
 
-    def changed(self) -> None:
+    def changed(self, *_: object) -> None:
         if self._why_kept is not None:
             self._why_kept = None
             self._alarm.set(self._world.clock.next_tick(POLL))
 
     def why_kept(self) -> dict[str, str]:
-        why_kept = dict(self._why_kept or self._reasons_to_keep())
+        why_kept = self._survey.why_kept() | (self._reasons_to_keep() if self._why_kept is None else self._why_kept)
         for replacement in self._replacements:
             why_kept |= dict.fromkeys(replacement.old, f"{replacement.why}, once that is initialized")
         why_kept |= {name: self._terminations.progress(name) for name in self._terminations.in_progress}
@@ -79,7 +78,7 @@ class Disruption:
         return planner.candidates.why_kept
 
     def _planner(self) -> DisruptionPlanner:
-        candidates = Candidates(self._state, list(self._survey.nodes()), self._wake)
+        candidates = Candidates(self._state, self._survey.nodes(), self._wake)
         return DisruptionPlanner(self._state, self._protection, candidates)
 
     def _wake(self, time: float) -> None:
@@ -166,32 +165,7 @@ class Disruption:
         if replacement.timeout:
             replacement.timeout.cancel()
 
-    def _pod_event_before_run(self, node: Node) -> float:
-        """The time of a node's last pod event before the run.
-
-        It is the NodeClaim's lastPodEventTime, or else the latest start of a pod on the node, or else the node's
-        creation, or else the start of the run.
-        """
-        date = dig(self._state.claim_of(node.name), "status").get("lastPodEventTime")
-        if not date and self._state.pool_of(node):
-            pods = (pod for pod in self._state.store.node_info(node.name).pods if "startTime" in pod.status)
-            dates = [pod.status["startTime"] for pod in pods if not pod.belongs_to_node]
-            date = max(dates, default=node.manifest["metadata"].get("creationTimestamp"))
-        return min(self._world.time_of(date), 0) if date else 0
-
-    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        pod = new or old
-        if pod and pod.node and _is_running(old) != _is_running(new) and not pod.belongs_to_node:
-            self._last_pod_event[pod.node] = self._world.clock.now
-        self.changed()
-
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if new and not (old and managed.is_initialized(old)):
-            self._last_pod_event[new.name] = self._world.clock.now
         if self._replacements:
             self._progress.set()
         self.changed()
-
-
-def _is_running(pod: Pod | None) -> bool:
-    return bool(pod and pod.node and pod.active)

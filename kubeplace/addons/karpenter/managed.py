@@ -40,7 +40,7 @@ class NodeClaims(NamedTuple):
     def of(cls, store: Store) -> "NodeClaims":
         claims = cls({}, [])
         for name, claim in store.all(NODE_CLAIM).items():
-            status = dig(claim, "status")
+            status = claim.get("status") or {}
             if (node := status.get("nodeName", name)) in store.nodes:
                 claims.of_node[node] = claim
             elif "nodeName" not in status and "allocatable" in status and "deletionTimestamp" not in claim["metadata"]:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from itertools import filterfalse
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES, NodeSettings
 from kubeplace.addons.karpenter.offerings import Bits, bits_of
@@ -19,6 +17,7 @@ from kubeplace.core import workloads
 from kubeplace.core.model import (
     CORDON,
     MAX_REQUEST,
+    NO_PODS,
     Amounts,
     Node,
     NodeInfo,
@@ -26,15 +25,15 @@ from kubeplace.core.model import (
     NodeTerm,
     Obj,
     Pod,
-    PodClass,
     Selector,
     Store,
+    differing_keys,
     dig,
     storage,
     tags,
     untolerated,
 )
-from kubeplace.core.scheduler import NodeTable, Scheduler, updated_table
+from kubeplace.core.scheduler import NodeTable, Scheduler, node_table_of
 
 UserFilter: TypeAlias = Callable[[Node, Sequence[Pod]], str | None]  # given a node and its pods: None, or why not
 _Source: TypeAlias = tuple[Node | None, Obj]  # a starting node if it has registered, and its NodeClaim
@@ -48,14 +47,29 @@ class _StartingNode(NamedTuple):
     daemon_pods: list[Pod]
 
 
+class _Seen(NamedTuple):
+    """The parts of a store that a sandbox follows, as they were when it last did."""
+
+    nodes: dict[str, Node]
+    node_infos: dict[str, NodeInfo]
+    csi_nodes: dict[str, Obj]
+    nominated: set[str]  # the nodes for which a pod with volumes is
+
+    @classmethod
+    def of(cls, store: Store) -> "_Seen":
+        nominated = {pod.nominated or "" for pod in store.tagged(tags.NOMINATED) if pod.cls.claims}
+        return cls(store.nodes.copy(), store.node_infos(), dict(store.all("CSINode")), nominated)
+
+
 class Sandbox:
     """A view of the cluster that many plans share. It changes only in `follow`, which redoes what the changes affect.
 
+    It reads the store in place unless it has something to add, so call `follow` after each change to that store.
     `scheduler` supplies the profiles. `assigned` maps Pending pods to the starting nodes that they were planned for.
     """
 
     def __init__(self, store: Store, pools: NodePools, scheduler: Scheduler, assigned: Mapping[str, str]) -> None:
-        self.store, self.pools, self.scheduler = Store(), pools, scheduler
+        self.store, self.pools, self.scheduler = store, pools, scheduler
         self.table = NodeTable(())
         self.topology, self.volumes = Topology(pools), Volumes(pools.offerings, scheduler.profiles)
         # What each pool's limits count: its nodes and those on order, but not those that are leaving.
@@ -66,7 +80,8 @@ class Sandbox:
         self.initialized: Bits = 0
         self.leaving: list[str] = []
         self._fixed_inputs = _fixed_inputs(store)
-        self._free = self.table.allocatable
+        self._seen = _Seen({}, {}, {}, set())
+        self._requested = self._free = self.table.allocatable
         self._starting: dict[str, _StartingNode] = {}
         self._starting_inputs: object = None
         self._waiting: dict[str, Pod] = {}
@@ -81,18 +96,29 @@ class Sandbox:
 
     def follow(self, store: Store, assigned: Mapping[str, str], changed_pods: Collection[Pod] = ()) -> None:
         """Catch up with the store. `changed_pods` has at least each pod without a node that came, went or changed."""
-        before, self.store = self.store, store.copy()
+        self._find_starting_nodes(store)
+        daemon_pods = self._daemon_pods_to_bind(store, changed_pods)
+        self.store = store.copy() if self._starting or daemon_pods or assigned else store
         self._add_starting_nodes()
-        self._bind_daemon_pods(store, changed_pods)
-        for key, node in assigned.items():
-            self.store.put_pod(store.pods[key].bound_to(node))
-        old, new, node_info = before.nodes, self.store.nodes, self.store.node_info
-        replaced = {name for name, _ in old.items() ^ new.items()}
-        refilled = {name for name in new if before.node_info(name) is not node_info(name)}
-        self._follow_nodes([old[name] for name in replaced if name in old], replaced, refilled)
-        self._record_changes(before, replaced, refilled)
+        for pod in (*daemon_pods, *(store.pods[key].bound_to(node) for key, node in assigned.items())):
+            self.store.put_pod(pod)
+        before, now = self._seen, _Seen.of(self.store)
+        self._seen, replaced = now, differing_keys(before.nodes, now.nodes)
+        refilled = differing_keys(before.node_infos, now.node_infos) & now.nodes.keys()
+        self._follow_nodes([before.nodes[name] for name in replaced if name in before.nodes], replaced, refilled)
+        # Volume limits are in the CSINode, and count the pods that are nominated for the node.
+        limits_changed = differing_keys(before.csi_nodes, now.csi_nodes) | before.nominated | now.nominated
+        self.changes += [(name, True) for name in replaced | limits_changed]
+        gone, come = list[Pod](), list[Pod]()
+        for name in replaced | refilled:
+            old, new = (set(each.node_infos.get(name, NO_PODS).pods) for each in (before, now))
+            if name not in replaced:
+                old, new = old - new, new - old
+                self._record_change(name, old, new)
+            gone += old
+            come += new
         self.volumes.follow(self.store, self.table)
-        self.topology.follow(self.store, self.table, replaced | refilled, changed_pods)
+        self.topology.follow(self.store, self.table, gone, come, changed_pods)
 
     def user_filter(self, pod: Pod) -> UserFilter | None:
         if pod.spec.scheduler not in self._has_user_filter:
@@ -133,14 +159,16 @@ class Sandbox:
             nodes = self._suitable[key] = bits_of(passing)
         return nodes
 
-    def _add_starting_nodes(self) -> None:
-        store = self.store
-        if (inputs := (store.nodes.copy(), store.all(managed.NODE_CLAIM))) != self._starting_inputs:
+    def _find_starting_nodes(self, store: Store) -> None:
+        if (inputs := (store.nodes.copy(), dict(store.all(managed.NODE_CLAIM)))) != self._starting_inputs:
             self._starting_inputs, claims = inputs, managed.NodeClaims.of(store)
             registered = filterfalse(managed.is_initialized, store.nodes.values())
             sources: dict[str, _Source] = {node.name: (node, claims.of_node.get(node.name, {})) for node in registered}
             sources.update((claim["metadata"]["name"], (None, claim)) for claim in claims.on_order)
             self._starting = {name: self._starting_node(name, source) for name, source in sources.items()}
+
+    def _add_starting_nodes(self) -> None:
+        store = self.store
         for name, (_, node, daemon_pods) in self._starting.items():
             store.nodes[name] = node
             present = {pod.cls.owner for pod in store.pods_on(name)}
@@ -159,19 +187,18 @@ class Sandbox:
         node = managed.without_startup_taints(node, settings.startup_taints)
         return _StartingNode(source, node, [each.pod_on(node) for each in self.pools.daemons if each.runs_on(node)])
 
-    def _bind_daemon_pods(self, source: Store, changed_pods: Iterable[Pod]) -> None:
-        owners, store = {daemon.pod.workload for daemon in self.pools.daemons}, self.store
+    def _daemon_pods_to_bind(self, store: Store, changed_pods: Iterable[Pod]) -> list[Pod]:
+        """The DaemonSets' Pending pods for initialized nodes, each as if it were on its node."""
+        owners = {daemon.pod.workload for daemon in self.pools.daemons}
         keys = dict.fromkeys([*self._waiting, *(pod.key for pod in changed_pods if pod.cls.owner in owners)])
-        self._waiting = {key: pod for key in keys if (pod := source.pods.get(key)) and pod.waiting}
-        for key, pod in self._waiting.items():
-            node = store.nodes.get(workloads.daemon_node(pod) or "")
-            if node and managed.is_initialized(node) and store.pods[key] is pod:
-                store.put_pod(pod.bound_to(node.name))
+        self._waiting = {key: pod for key in keys if (pod := store.pods.get(key)) and pod.waiting}
+        homes = ((pod, store.nodes.get(workloads.daemon_node(pod) or "")) for pod in self._waiting.values())
+        return [pod.bound_to(node.name) for pod, node in homes if node and managed.is_initialized(node)]
 
     def _follow_nodes(self, gone: list[Node], replaced: set[str], refilled: set[str]) -> None:
-        store, rows = self.store, self.table.rows
+        store, earlier = self.store, self.table
         if replaced:
-            self.table, self._suitable = updated_table(self.table, store), {}
+            self.table, self._suitable = node_table_of(store), {}
             come = [store.nodes[name] for name in replaced if name in store.nodes]
             self.leaving = sorted({*self.leaving} - replaced | {node.name for node in come if managed.is_leaving(node)})
             starting = (name for name, each in self._starting.items() if not managed.is_initialized(each.node))
@@ -180,36 +207,19 @@ class Sandbox:
                 for node in nodes:
                     if (pool := managed.pool_name(node)) in self.capacity_in_use and not managed.is_leaving(node):
                         count(self.capacity_in_use[pool], {**node.capacity, NODES: 1})
-        table = self.table
-        if table.rows is not rows:
-            self._free, refilled = np.empty_like(table.allocatable), set(table.rows)
-        if refilled:
-            redone = [table.rows[name] for name in refilled]
-            requested = table.matrix([store.node_info(name).requested for name in refilled])
-            self._free[:, redone] = table.allocatable[:, redone] - requested
         if replaced or refilled:
-            self._with_room, self._feasible = {}, {}
+            table, known = self.table, (earlier, self._requested)
+            self._requested = table.amounts(
+                lambda row: store.node_info(table.nodes[row].name).requested, known, refilled
+            )
+            self._free, self._with_room, self._feasible = table.allocatable - self._requested, {}, {}
 
-    def _record_changes(self, before: Store, replaced: set[str], refilled: set[str]) -> None:
-        store = self.store
-        # Volume limits are in the CSINode, and count the pods that are nominated for the node.
-        others = {
-            pod.nominated or "" for each in (before, store) for pod in each.tagged(tags.NOMINATED) if pod.cls.claims
-        }
-        others.update(name for name, obj in store.all("CSINode").items() if before.all("CSINode").get(name) is not obj)
-        others.update(before.all("CSINode").keys() - store.all("CSINode").keys())
-        self.changes += [(name, True) for name in replaced | others]
-        for name in refilled - replaced:
-            old, new = before.node_info(name), store.node_info(name)
-            held, holds = _pods_by_class(old), _pods_by_class(new)
-            if held != holds or old.requested != new.requested:
-                has_more_room = any(new.requested.get(each, 0) < amount for each, amount in old.requested.items())
-                shares_volumes = any(cls.claims for cls, _ in holds - held)
-                self.changes.append((name, has_more_room or shares_volumes or not held <= holds))
-
-
-def _pods_by_class(info: NodeInfo) -> Counter[tuple[PodClass, bool]]:
-    return Counter([(pod.cls, pod.active) for pod in info.pods])
+    def _record_change(self, node: str, gone: set[Pod], come: set[Pod]) -> None:
+        """A pod that was replaced by its like, as when it becomes Ready, changes no plan."""
+        lost, gained = (Counter([(pod.cls, pod.active, *pod.demand.items()) for pod in pods]) for pods in (gone, come))
+        if lost.items() != gained.items():
+            shares_volumes = any(cls.claims for cls, *_ in gained - lost)
+            self.changes.append((node, shares_volumes or bool(lost - gained)))
 
 
 def _fixed_inputs(store: Store) -> object:

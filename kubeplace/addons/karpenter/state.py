@@ -86,11 +86,11 @@ class KarpenterState:
     def sandbox(self) -> Sandbox:
         """The sandbox, brought up to date. Plans that were made on it before are void."""
         self.drop_stale_assignments()
-        scheduler, changed_pods, self._changed_pods = self.world.scheduler, self._changed_pods, []
+        changed_pods, self._changed_pods = self._changed_pods, []
         if self._sandbox and self._sandbox.can_follow(self.store, self.pools):
             self._sandbox.follow(self.store, self.assigned, changed_pods)
         else:
-            self._sandbox = Sandbox(self.store, self.pools, scheduler, self.assigned)
+            self._sandbox = Sandbox(self.store, self.pools, self.world.scheduler, self.assigned)
             self.failures = KnownFailures(self._sandbox)
         return self._sandbox
 
@@ -107,7 +107,7 @@ class KarpenterState:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if self._sandbox:
-            self._changed_pods += filter(None, (old, new))
+            self._changed_pods += [pod for pod in (old, new) if pod and not pod.occupied_node]
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         kind = (new or old or {}).get("kind")

@@ -1,7 +1,11 @@
-"""Whether Karpenter may disrupt each node. A node is judged again only when something that it was judged on changes."""
+"""Whether Karpenter may disrupt each node. A node is judged again only when something that it was judged on changes.
+
+A node that has not drifted cannot go within its pool's consolidateAfter, whatever else changes. So its verdict is put
+off until that wait ends, or until somebody asks why the node stays.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import filterfalse
 from typing import NamedTuple
@@ -22,6 +26,7 @@ from kubeplace.core.model import (
     NoteKind,
     Obj,
     Pod,
+    differing_keys,
     dig,
     format_duration,
 )
@@ -50,57 +55,114 @@ class SurveyedNode(NamedTuple):
 class Survey:
     """`wake` is called with each later time at which a verdict will change."""
 
-    def __init__(
-        self,
-        state: KarpenterState,
-        protection: Protection,
-        last_pod_event: dict[str, float],
-        wake: Callable[[float], None],
-    ) -> None:
-        self._state, self._world, self._protection = state, state.world, protection
-        self._last_pod_event, self._wake = last_pod_event, wake
+    def __init__(self, state: KarpenterState, protection: Protection, wake: Callable[[float], None]) -> None:
+        self._state, self._world, self._protection, self._wake = state, state.world, protection, wake
+        self._last_pod_event = {name: self._pod_event_before_run(node) for name, node in state.store.nodes.items()}
         self._shared_inputs: object = None
-        self._known: dict[str, tuple[object, SurveyedNode]] = {}  # each verdict, after the node's own inputs to it
+        self._nominated_until: dict[str, float] = {}
+        self._verdicts: dict[str, SurveyedNode] = {}
+        self._outdated: set[str] = set()
+        self._put_off: set[str] = set()
+        self._drifts: dict[str, str] = {}  # valid until the node, its NodeClaim or a pool changes
         self._deadlines: dict[str, float] = {}  # when a verdict's first wait ends
         self._asked: dict[str, dict[str, tuple[Pod, str]]] = {}  # by budget and pod, whether that pod was protected
         self._evictable: set[Pod] = set()  # pods that were found not to be protected
         self._changed_budgets: dict[str, None] = {}
         state.world.budgets.watchers.append(self._changed_budgets.setdefault)
+        state.world.pod_watchers.append(self._pod_changed)
+        state.world.node_watchers.append(self._node_changed)
         state.world.object_watchers.append(self._object_changed)
 
-    def nodes(self) -> Iterator[SurveyedNode]:
-        self._drop_outdated()
-        state, known = self._state, self._known
-        node_info, claim_of = state.store.node_info, state.claim_of
-        nominated_until, last_pod_event = state.nominated_until.get, self._last_pod_event.get
-        for name, node in state.store.nodes.items():
-            inputs = node, node_info(name), claim_of(name), nominated_until(name), last_pod_event(name)
-            if (entry := known.get(name)) is None or entry[0] != inputs:
-                entry = known[name] = inputs, self._judge(node)
-            yield entry[1]
+    def nodes(self) -> list[SurveyedNode]:
+        """The verdicts. One that is put off has no reasons, and its `why_kept` may be outdated."""
+        self._find_outdated()
+        for name in sorted(self._outdated):
+            self._deadlines.pop(name, None)
+            self._put_off.discard(name)
+            if not (node := self._state.store.nodes.get(name)):
+                self._verdicts.pop(name, None)
+            elif self._can_put_off(node):
+                self._put_off.add(name)
+                if self._verdicts[name].reasons:
+                    self._verdicts[name] = self._verdicts[name]._replace(reasons=())
+            else:
+                self._verdicts[name] = self._judge(node)
+        self._outdated.clear()
+        return list(self._verdicts.values())
+
+    def why_kept(self) -> dict[str, str]:
+        verdicts = (self._judge(each.node) if each.node.name in self._put_off else each for each in self.nodes())
+        return {each.node.name: each.why_kept for each in verdicts if each.why_kept}
+
+    def _pod_event_before_run(self, node: Node) -> float:
+        """The time of a node's last pod event before the run.
+
+        It is the NodeClaim's lastPodEventTime, or else the latest start of a pod on the node, or else the node's
+        creation, or else the start of the run.
+        """
+        date = dig(self._state.claim_of(node.name), "status").get("lastPodEventTime")
+        if not date and self._state.pool_of(node):
+            pods = (pod for pod in self._state.store.node_info(node.name).pods if "startTime" in pod.status)
+            dates = [pod.status["startTime"] for pod in pods if not pod.belongs_to_node]
+            date = max(dates, default=node.manifest["metadata"].get("creationTimestamp"))
+        return min(self._world.time_of(date), 0) if date else 0
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        pod = new if new and new.node else old
+        if not pod or not pod.node:
+            return
+        if _is_running(old) != _is_running(new) and not pod.belongs_to_node:
+            self._last_pod_event[pod.node] = self._world.clock.now
+        if pod.node not in self._put_off:
+            self._outdated.add(pod.node)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new and not (old and managed.is_initialized(old)):
+            self._last_pod_event[new.name] = self._world.clock.now
+        if node := new or old:
+            self._judge_again(node.name)
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
-        if (new or old or {}).get("kind") == BUDGET:
+        obj = new or old or {}
+        if obj.get("kind") == BUDGET:
             self._shared_inputs = None
+        elif obj.get("kind") == managed.NODE_CLAIM:
+            for claim in filter(None, (old, new)):
+                self._judge_again(self._state.node_of(claim))
 
-    def _drop_outdated(self) -> None:
-        store = self._world.store
+    def _judge_again(self, node: str) -> None:
+        self._drifts.pop(node, None)
+        self._outdated.add(node)
+
+    def _find_outdated(self) -> None:
+        state, store = self._state, self._world.store
         objects = [dict(store.all(kind)) for kind in (DEVICE_CLASS, RESOURCE_CLAIM)]
-        if (inputs := (self._state.pools, objects)) != self._shared_inputs:
-            self._shared_inputs, self._known, self._asked, self._evictable = inputs, {}, {}, set()
-        for name in [name for name, time in self._deadlines.items() if self._world.clock.reached(time)]:
-            del self._deadlines[name]
-            self._known.pop(name, None)
+        if (inputs := (state.pools, objects)) != self._shared_inputs:
+            self._shared_inputs, self._drifts, self._asked, self._evictable = inputs, {}, {}, set()
+            self._outdated.update(store.nodes)
+        self._outdated |= differing_keys(self._nominated_until, state.nominated_until) - self._put_off
+        self._nominated_until = state.nominated_until.copy()
+        soon = self._world.clock.now + 1
+        due = (name for name, time in self._deadlines.items() if time < soon and self._world.clock.reached(time))
+        self._outdated.update(due)
         for asked in filter(None, map(self._asked.get, self._changed_budgets)):
             for key, (pod, why) in list(asked.items()):
-                if store.pods.get(key) is not pod or self._protection.why_protected(pod) != why:
+                is_put_off = pod.node in self._put_off
+                if is_put_off or store.pods.get(key) is not pod or self._protection.why_protected(pod) != why:
                     del asked[key]
                     self._evictable.discard(pod)
-                    self._known.pop(pod.node or "", None)
+                    if not is_put_off:
+                        self._outdated.add(pod.node or "")
         self._changed_budgets.clear()
 
+    def _can_put_off(self, node: Node) -> bool:
+        pool = self._state.pool_of(node) if self._drifts.get(node.name) == "" else None
+        return pool is not None and self._wait_until(node, self._consolidatable_at(node, pool))
+
+    def _consolidatable_at(self, node: Node, pool: NodePool) -> float:
+        return self._last_pod_event.get(node.name, 0) + pool.consolidate_after
+
     def _judge(self, node: Node) -> SurveyedNode:
-        self._deadlines.pop(node.name, None)
         pool = self._state.pool_of(node)
         counted_in = pool.name if pool and managed.is_initialized(node) else ""
         if (why := self._why_not_candidate(node, pool)) or not pool:
@@ -135,7 +197,9 @@ class Survey:
     def _candidate(self, node: Node, pool: NodePool) -> SurveyedNode:
         pods, settings = self._world.store.node_info(node.name).pods, self._state.settings_of(node)
         is_empty = not any(map(managed.is_reschedulable, reversed(pods)))  # DaemonSets' pods tend to come first
-        drift, protected = why_drifted(self._state, node, pool), self._why_protected(node, pods)
+        if (drift := self._drifts.get(node.name)) is None:
+            drift = self._drifts[node.name] = why_drifted(self._state, node, pool)
+        protected = self._why_protected(node, pods)
         reasons = []
         if drift and (not protected or not math.isinf(settings.termination_grace_period)):
             reasons.append(DRIFTED)
@@ -162,7 +226,7 @@ class Survey:
             return f"NodePool {pool.name} has consolidation turned off (consolidateAfter: Never)"
         if not is_empty and pool.policy == "WhenEmpty":
             return f"it is not empty, and NodePool {pool.name} consolidates only WhenEmpty"
-        if self._wait_until(node, due := self._last_pod_event.get(node.name, 0) + pool.consolidate_after):
+        if self._wait_until(node, due := self._consolidatable_at(node, pool)):
             wait = format_duration(pool.consolidate_after)
             return f"a pod came or went within its consolidateAfter of {wait}, which ends at {format_duration(due)}"
         if not is_empty and node.instance_type not in self._state.pools.offerings.names:
@@ -185,3 +249,7 @@ def _eviction_cost(pod: Pod) -> float:
         with suppress(ValueError):
             cost += int(pod.metadata["annotations"].get(_DELETION_COST, 0)) / 2**27
     return min(max(cost, -10), 10)
+
+
+def _is_running(pod: Pod | None) -> bool:
+    return bool(pod and pod.node and pod.active)

@@ -8,7 +8,7 @@ changes to the counts when it ends.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 
 from kubeplace.addons.karpenter.constraints import Constraint, Domains, PodRules, TopologyGroup, TopologyKind
@@ -47,18 +47,15 @@ class Topology:
         self._applies: dict[PodClass, bool] = {}
         self._matching: dict[PodClass, tuple[int, list[TopologyGroup]]] = {}
 
-    def follow(self, store: Store, table: NodeTable, nodes: Collection[str], other_pods: Iterable[Pod]) -> None:
-        """Catch up with a store, given the nodes that differ or whose pods do, and the other pods that differ."""
+    def follow(self, store: Store, table: NodeTable, gone: list[Pod], come: list[Pod], others: Iterable[Pod]) -> None:
+        """Catch up with a store, given the pods that left or joined a node, and the other pods that differ.
+
+        The pods of a node that was edited have both left and joined it.
+        """
         self.version += 1
         if not self._groups and not self._forbidding:
             self._store, self._table = store, table
             return
-        gone, come = list[Pod](), list[Pod]()
-        for name in nodes:
-            old, new = set(self._store.node_info(name).pods), set(store.node_info(name).pods)
-            same = old & new if self._store.nodes.get(name) is store.nodes.get(name) else set()
-            gone += old - same
-            come += new - same
         counts = Counter[tuple[TopologyGroup, str]]()
         counts.subtract(self._places(gone))
         before, self._store, self._table = self._table, store, table
@@ -69,7 +66,7 @@ class Topology:
             if pods:
                 group.add(domain, pods)
                 group.changed_in = self.version
-        self._follow_terms({pod.spec for pods in (gone, come, other_pods) for pod in pods})
+        self._follow_terms({pod.spec for pods in (gone, come, others) for pod in pods})
 
     def rules(self, pod: Pod) -> list[PodRules]:
         """The pod's constraints at each step of relaxation. Their groups are counted from now on."""
@@ -100,7 +97,7 @@ class Topology:
         row = self._table.rows.get(node)
         if row is None or not group.domains.nodes >> row & 1:
             return None
-        return node if group.key == HOSTNAME else self._store.nodes[node].labels.get(group.key)
+        return node if group.key == HOSTNAME else self._table.nodes[row].labels.get(group.key)
 
     def _places(self, pods: Iterable[Pod]) -> Iterator[tuple[TopologyGroup, str]]:
         """Each group and domain in which one of the bound pods counts."""

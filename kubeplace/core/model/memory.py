@@ -1,9 +1,11 @@
-"""Helpers for speed: pause the garbage collector, and cache a result for the lifetime of its argument."""
+"""Helpers for speed: pause the garbage collector, cache by weak reference, and compare mappings by identity."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import wraps
+from itertools import compress, filterfalse
+from operator import is_not
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -38,3 +40,15 @@ def weak_cache(build: Callable[[K], T]) -> Callable[[K], T]:
         return cache[argument]
 
     return cached
+
+
+def differing_keys(old: Mapping[K, object], new: Mapping[K, object]) -> set[K]:
+    """The keys under which the two do not hold the same object.
+
+    >>> sorted(differing_keys({"a": 1, "b": 2}, {"b": 2, "c": 3}))
+    ['a', 'c']
+    """
+    keys = set(compress(new, map(is_not, new.values(), map(old.get, new))))
+    if len(old) + len(keys.difference(old)) > len(new):
+        keys.update(filterfalse(new.__contains__, old))
+    return keys

@@ -214,6 +214,10 @@ class Store:
     def node_info(self, node: str) -> NodeInfo:
         return self._node_info.get(node, NO_PODS)
 
+    def node_infos(self) -> dict[str, NodeInfo]:
+        """A copy, to compare with later."""
+        return self._node_info.copy()
+
     def keys(self, tag: Tag) -> Collection[str]:
         return self.pods if tag == tags.EVERY_POD else self._index.get(tag, ())
 

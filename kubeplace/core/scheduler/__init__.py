@@ -6,7 +6,7 @@ plugin interface, and `plugins/taint_toleration.py` is a short example. `preempt
 """
 
 from kubeplace.core.scheduler.cache.devices import device_quotas, device_state
-from kubeplace.core.scheduler.cache.node_tables import updated_table
+from kubeplace.core.scheduler.cache.node_tables import node_table_of
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.dry_run import DryRun, PodGrid
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint

@@ -3,9 +3,9 @@
 import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import repeat
-from operator import attrgetter
+from functools import cached_property, partial
+from itertools import count, repeat
+from operator import attrgetter, is_not
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -44,10 +44,9 @@ class Column(Generic[V]):
 
     @classmethod
     def of(cls, values: Iterable[V | None]) -> "Column[V]":
-        codes: dict[V, int] = {}
-        index = np.array([-1 if v is None else codes.setdefault(v, len(codes)) for v in values], dtype=np.int64)
-        index[index < 0] = len(codes)
-        return cls(codes, index)
+        values = list(values)
+        codes: dict[Any, int] = dict(zip(filter(partial(is_not, None), dict.fromkeys(values)), count()))
+        return cls(codes, np.fromiter(map(codes.get, values, repeat(len(codes))), np.int64, len(values)))
 
     @cached_property
     def present(self) -> Mask:
@@ -95,22 +94,27 @@ class Feasible(NamedTuple):
 
 
 class NodeTable:
-    """`labels_from` is a table whose nodes have the same labels, row for row."""
+    """`earlier` is a table of mostly the same nodes, from which this one copies what it can."""
 
-    def __init__(self, nodes: Iterable[Node], labels_from: "NodeTable | None" = None) -> None:
-        self.nodes = sorted(nodes, key=attrgetter("name"))
-        self.names = Column({node.name: row for row, node in enumerate(self.nodes)}, np.arange(len(self.nodes)))
+    def __init__(self, nodes: Iterable[Node], earlier: "NodeTable | None" = None) -> None:
+        self.nodes = nodes = sorted(nodes, key=attrgetter("name"))
+        self.names = Column(dict(zip(map(attrgetter("name"), nodes), count())), np.arange(len(nodes)))
         self.rows = self.names.codes
         self.nowhere = self.everywhere(False)  # filters return this same object when no node fails
-        self.cordoned: Mask = np.array([node.cordoned for node in self.nodes], dtype=bool)
-        self.offered = sorted(set[str]().union(*(node.offered for node in self.nodes)))
+        self.cordoned: Mask = np.fromiter(map(attrgetter("cordoned"), nodes), bool, len(nodes))
+        self.offered = sorted(set[str]().union(*set(map(attrgetter("offered"), nodes))))
         self.resources = list(dict.fromkeys([PODS, CPU, MEMORY, *SCORED.values(), *self.offered]))
         self.resource_rows = {name: row for row, name in enumerate(self.resources)}
-        self.allocatable = self.matrix([node.allocatable for node in self.nodes]).clip(0, MAX_CAPACITY)
-        self._taints = Column.of(node.taints for node in self.nodes)
+        self._taints = Column.of(map(attrgetter("taints"), nodes))
         self.taint_reads = 0  # lets `cached_on_state` detect which results depend on taints
-        self._images = [(row, node.images) for row, node in enumerate(self.nodes) if node.images]
-        self._labels: dict[str, Column[str]] = labels_from._labels.copy() if labels_from is not None else {}
+        self._labels: dict[str, Column[str]] = {}
+        changed = set(nodes).difference(earlier.nodes) if earlier else set()
+        known = (earlier, earlier.allocatable) if earlier else None
+        allocatable = self.amounts(lambda row: self.nodes[row].allocatable, known, (node.name for node in changed))
+        self.allocatable: Ints = allocatable.clip(0, MAX_CAPACITY)
+        if earlier and earlier.rows == self.rows:
+            before = (earlier.nodes[self.rows[node.name]].labels == node.labels for node in changed)
+            self._labels = earlier._labels.copy() if all(before) else {}
 
     def retainted(self, changed: Iterable[Node]) -> "NodeTable":
         """The table for the same nodes, when only the taints, cordons and conditions of some have changed."""
@@ -131,8 +135,24 @@ class NodeTable:
     def matrix(self, held: list[Amounts]) -> Ints:
         """Amounts as [resource, entry]. The last row, always 0, stands for resources that no node offers."""
         matrix = np.zeros((len(self.resources) + 1, len(held)), dtype=np.int64)
-        for row, name in enumerate(self.resources):
-            matrix[row] = clamped(list(map(dict.get, held, repeat(name), repeat(0))))
+        matrix[:-1] = clamped([list(map(dict.get, held, repeat(name), repeat(0))) for name in self.resources])
+        return matrix
+
+    def amounts(
+        self, on_row: Callable[[int], Amounts], known: "tuple[NodeTable, Ints] | None", changed: Iterable[str] = ()
+    ) -> Ints:
+        """The `matrix` of all nodes. `known` is an earlier table's, which still holds for its unchanged nodes."""
+        if not known or not len(known[0]) or known[0].resources != self.resources:
+            return self.matrix(list(map(on_row, range(len(self)))))
+        earlier, matrix = known
+        if earlier.rows is self.rows:
+            sources = np.arange(len(self))
+        else:
+            sources = np.fromiter(map(earlier.rows.get, self.rows, repeat(-1)), np.int64, len(self))
+        sources[[self.rows[name] for name in changed if name in self.rows]] = -1
+        matrix = matrix.take(sources, axis=1)
+        if rows := np.flatnonzero(sources < 0).tolist():
+            matrix[:, rows] = self.matrix(list(map(on_row, rows)))
         return matrix
 
     def resource_row(self, resource: str) -> int:
@@ -148,6 +168,10 @@ class NodeTable:
                 self._labels.clear()
             column = self._labels[key] = Column.of([node.labels.get(key) for node in self.nodes])
         return column
+
+    @cached_property
+    def _images(self) -> list[tuple[int, dict[str, int]]]:
+        return [(row, node.images) for row, node in enumerate(self.nodes) if node.images]
 
     def holding(self, image: str) -> list[int]:
         """The rows of the nodes that have pulled an image."""

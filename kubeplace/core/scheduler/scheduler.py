@@ -69,9 +69,8 @@ class Scheduler:
 
     def nodes_changed(self) -> None:
         """Call this after nodes of the store were added, removed or edited."""
-        lasting = self.state.lasting
-        self.release_caches()
-        self.state = State(self.store, lasting=lasting)
+        earlier, self.state = self.state, State(self.store, earlier=self.state)
+        earlier.forget()
 
     def taints_changed(self, nodes: Iterable[Node]) -> None:
         """As `nodes_changed` but cheaper, when only the taints, cordons and conditions of `nodes` have changed."""

@@ -75,8 +75,8 @@ def trace(cluster, actions, monkeypatch):
     seen, nodes, attempt = [], Survey.nodes, DisruptionPlanner._try
 
     def surveying(survey):
-        found = list(nodes(survey))
-        seen.append([(each.node.name, *each[1:]) for each in found])
+        found = nodes(survey)
+        seen.append(sorted((each.node.name, each.pool, each.is_disrupted, each.reasons and each[4:]) for each in found))
         return found
 
     def trying(planner, reason, candidates):
@@ -95,15 +95,15 @@ def trace(cluster, actions, monkeypatch):
 def test_a_run_is_the_same_if_each_look_starts_afresh(seed, monkeypatch):
     cluster, actions = busy_cluster(random.Random(seed))
     following = trace(cluster, actions, monkeypatch)
-    drop_outdated = Survey._drop_outdated
+    find_outdated = Survey._find_outdated
 
     def drop_everything(survey):
         survey._shared_inputs = None
         survey._protection._to_reschedule.clear()
-        drop_outdated(survey)
+        find_outdated(survey)
 
     monkeypatch.setattr(Sandbox, "can_follow", lambda *_: False)
-    monkeypatch.setattr(Survey, "_drop_outdated", drop_everything)
+    monkeypatch.setattr(Survey, "_find_outdated", drop_everything)
     assert following == trace(cluster, actions, monkeypatch)
 
 

@@ -23,16 +23,18 @@ _MEMO_CELLS = 10_000_000  # entries times nodes; an entry holds a vector or two
 class State:
     """Owns a store for as long as its nodes stay the same. Pods change through `put` and `remove` alone.
 
-    `lasting` comes from the state that owned the store before its nodes changed.
+    `earlier` is the state that owned the store before its nodes changed.
     """
 
-    def __init__(self, store: Store, table: NodeTable | None = None, lasting: LastingCache | None = None) -> None:
-        self.store, self.lasting = store, lasting or LastingCache(store)
-        self.table = table if table is not None else node_table_of(store)
-        requested = self.table.matrix([store.node_info(node.name).requested for node in self.table.nodes])
+    def __init__(self, store: Store, table: NodeTable | None = None, earlier: "State | None" = None) -> None:
+        self.store = store
+        self.lasting: LastingCache = earlier.lasting if earlier else LastingCache(store)
+        self.table: NodeTable = table if table is not None else node_table_of(store)
+        known = (earlier.table, earlier.requested) if earlier else None
+        requested = self.table.amounts(lambda row: store.node_info(self.table.nodes[row].name).requested, known)
         # Each node's requests and then its capacities, side by side, since a binding reads and writes just one node.
         self.levels: Ints = np.vstack([requested, self.table.allocatable]).T.copy()
-        self.requested = self.levels.T[: len(requested)]  # [resource, node]
+        self.requested: Ints = self.levels.T[: len(requested)]  # [resource, node]
         self.version = 0  # counts the pods that came to a node or left one
         self.edits = 0  # counts all changes to pods
         self.frameworks: dict[PodClass, Any] = {}  # the compiled plugins for each class of pod
