@@ -61,6 +61,7 @@ class Eligibility:
         self.sets = OfferingSets(offerings)
         self.passing: dict[str, int] = {}
         self.possible: dict[str, int] = {}  # as `passing`, but without the users' own filters
+        self.reached: dict[str, int] = {}  # all that the scheduler may use for it, or count in its spread
         self._today, self._offerings = today, offerings
         self._rules = rules_by_class(scheduler.store)
         store = scheduler.store.copy()
@@ -78,14 +79,14 @@ class Eligibility:
         self._commonest_arch = max(arch_counts, key=arch_counts.__getitem__, default="amd64")
 
     def evaluate(self, pods: list[Pod], on_step: Callable[[], object]) -> None:
-        known: dict[object, tuple[int, int]] = {}
+        known: dict[object, tuple[int, int, int]] = {}
         for pod in pods:
             current_node = self._today.nodes.get(self._today.pods[pod.key].node or "")
             avoided = tuple(i for i, (has, _) in enumerate(self._opt_in) if not (current_node and has(current_node)))
             if (key := (self._scheduler.equivalence_key(pod), avoided, self.arch_today(pod))) not in known:
                 on_step()
                 known[key] = self._sets_for(pod, avoided)
-            self.passing[pod.key], self.possible[pod.key] = known[key]
+            self.passing[pod.key], self.possible[pod.key], self.reached[pod.key] = known[key]
         self._close_unusable_domains()
 
     def arch_today(self, pod: Pod) -> str | None:
@@ -123,7 +124,7 @@ class Eligibility:
         why = "; ".join(details).replace(f" {node.name}", "").replace(node.name, "a new name")
         return f"No instance type can hold it. The nearest is {type_name(node)}{where}: {why}."
 
-    def _sets_for(self, pod: Pod, avoided: tuple[int, ...]) -> tuple[int, int]:
+    def _sets_for(self, pod: Pod, avoided: tuple[int, ...]) -> tuple[int, int, int]:
         passing = np.full(len(self._rows), not self._scheduler.framework_for(pod).refusal)
         possible = passing.copy()
         for rejection in self._rejections(pod):
@@ -131,6 +132,10 @@ class Eligibility:
             # A user's filter may answer differently once the node has pods.
             if rejection.failure.reason is not Reason.PLUGIN:
                 possible &= ~rejection.nodes[self._rows]
+        reached = possible.copy()
+        for rule in (rule for rule in pod.spec.spread if rule.hard):
+            counted = self._scheduler.state.table.admitted_by(pod.spec.node_rules)[self._rows]
+            reached |= counted | (not rule.honors_affinity)
         if self._architectures is not None:
             today = self.arch_today(pod)
             known = np.isin(self._architectures, [today or self._commonest_arch, *architectures_named(pod)])
@@ -140,7 +145,7 @@ class Eligibility:
         for _, opt_in in (self._opt_in[i] for i in avoided):
             if (passing & ~opt_in).any():
                 passing, possible = passing & ~opt_in, possible & ~opt_in
-        return self.sets.number(passing), self.sets.number(possible)
+        return self.sets.number(passing), self.sets.number(possible), self.sets.number(reached)
 
     def _rejections(self, pod: Pod) -> Iterator[Rejection]:
         """Yield the rejections that hold no matter where the other Pending pods are placed."""

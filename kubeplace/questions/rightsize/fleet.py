@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from kubeplace.core.cluster import controllers, node_names, type_name
+from kubeplace.core.cluster import controllers, node_names
 from kubeplace.core.model import CPU, MEMORY, Pod, Store
-from kubeplace.core.scheduler import Ints, Scheduler
+from kubeplace.core.scheduler import Ints, Mask, Scheduler
 from kubeplace.questions.rightsize.planner import PlannedNode, Planner
 
 
@@ -41,6 +41,9 @@ class BuiltFleet:
         for name, node in self.nodes.items():
             here = self.scheduler.store.pods_on(name)
             node.pods = [self._empty.pods[pod.key] for pod in here if pod.key in self._planner.eligibility.passing]
+
+    def nodes_in(self, part: Mask) -> dict[str, PlannedNode]:
+        return {name: node for name, node in self.nodes.items() if part[node.offering]}
 
     @cached_property
     def offering_of(self) -> Ints:
@@ -81,13 +84,14 @@ def add_nodes(
         if offering.is_kept:
             named[offering.node.name] = each
             continue
-        prefix = offering.node.pool or type_name(offering.node)
+        prefix = offering.name_prefix
         name = next(names.setdefault(prefix, node_names(prefix, store.nodes)))
         while name in named or name in planner.old_names or name in lost:  # two prefixes may give the same names
             name = next(names[prefix])
         named[name] = each
         added.append(offering.new_node.named(name))
-    controllers.add_nodes(store, added, running=True)
+    if added:
+        controllers.add_nodes(store, added, running=True)
     return named
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from kubeplace.core.cluster import NewNode, NewNodes, ZoneLabels, enriched, node_of_type, with_capacity_type
+from kubeplace.core.cluster import NewNode, NewNodes, ZoneLabels, enriched, node_of_type, type_name, with_capacity_type
 from kubeplace.core.model import (
     OS,
     SCORED,
@@ -30,6 +30,10 @@ class NodeOffering:
     daemons: Sequence[Pod] = ()  # DaemonSet pods and static pods
     drivers: Obj | None = None  # the CSINode that it would have
     is_kept: bool = False  # whether `node` is an existing node that is kept
+
+    @property
+    def name_prefix(self) -> str:
+        return self.node.pool or type_name(self.node)
 
     @property
     def new_node(self) -> NewNode:

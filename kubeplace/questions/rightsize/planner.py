@@ -6,6 +6,7 @@ about zones are settled first, by `domains`. Rules about single nodes become con
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -79,6 +80,9 @@ class Planner:
         """Plan additional nodes for the Pending pods of a store that already has the rest of the fleet."""
         eligible = self._eligible_sets(pods, self.for_sale if within is None else within & self.for_sale)
         return self._plan(store, [pods], eligible, rules_by_class(store), quickly=True) if eligible else []
+
+    def cost_of(self, nodes: Iterable[PlannedNode]) -> float:
+        return math.fsum(self.offerings[node.offering].cost for node in nodes)
 
     def allows(self, node: PlannedNode) -> bool:
         """Whether the node keeps its margin, and each of its pods is eligible for it (may use spot, for example)."""

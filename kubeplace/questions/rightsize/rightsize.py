@@ -141,7 +141,7 @@ def _plan(today: Scheduler, goal: "Goal", notes: list[Note], seconds: float, lab
             plan._packed = _to_fleet_plan(today, goal, packed, bound, notes)
     if plan.saving is not None:
         plan._breakdown = plan.packed._breakdown = Breakdown(today, goal, packed, seconds)
-    if pending := filled.filling.shortfall.pending:
+    if pending := filled.shortfall.pending:
         names = abridged(list(dict.fromkeys(pod.workload for pod in pending)), 3)
         plan.unchecked.append(
             f"The pods of {names} fit as planned, but no fleet was found on which the scheduler places them all."
@@ -152,7 +152,7 @@ def _plan(today: Scheduler, goal: "Goal", notes: list[Note], seconds: float, lab
 def _to_fleet_plan(today: Scheduler, goal: "Goal", search: "FleetSearch", bound: float, notes: list[Note]) -> FleetPlan:
     from kubeplace.questions.rightsize import remarks
 
-    shortfall = search.filling.shortfall
+    shortfall = search.shortfall
     store, kept = search.fleet.scheduler.store, search.start.kept
     prices, today_prices = prices_in(store, goal.types), prices_in(today.store, goal.types)
     price = today_price = None

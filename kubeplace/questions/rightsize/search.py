@@ -2,19 +2,20 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kubeplace.core.model import InstanceType, Pod
-from kubeplace.core.scheduler import Scheduler, itemised
+from kubeplace.core.scheduler import Scheduler, itemised, queue_order
 from kubeplace.questions.rightsize import trials
 from kubeplace.questions.rightsize.eligibility import Eligibility
 from kubeplace.questions.rightsize.filling import FillSimulation
-from kubeplace.questions.rightsize.fleet import BuiltFleet, add_nodes
+from kubeplace.questions.rightsize.fleet import BuiltFleet
 from kubeplace.questions.rightsize.offerings import NodeOffering, offerings_for
+from kubeplace.questions.rightsize.parts import parts_of
 from kubeplace.questions.rightsize.planner import PlannedNode, Planner
 from kubeplace.questions.rightsize.repair import observed_pod_limit, repaired
 from kubeplace.questions.rightsize.solver.problem import Deadline
@@ -50,30 +51,50 @@ class FleetSearch:
         eligibility.evaluate(self.start.pods, deadline.show_progress)
         self.planner = Planner(today.store, store, offerings, eligibility, goal.margin, deadline)
         self.fleet = self._cheapest()
+        self._parts = parts_of(self.planner, self.fleet)
+        self._survivors: dict[Hashable, dict[str, str]] = {}  # the pods at risk in each part that has its spares
+        self._earlier: Sequence[FillSimulation | None] = [None] * len(self._parts)
         if goal.survive:
             self._add_spares(goal.survive)
 
     @cached_property
-    def filling(self) -> FillSimulation:
-        return FillSimulation(self._scheduler, self.planner, self.fleet)
+    def _fillings(self) -> list[FillSimulation]:
+        placed = {pod.key for node in self.fleet.nodes.values() for pod in node.pods}
+        queue = sorted((pod for pod in self.start.store.pods.values() if pod.key in placed), key=queue_order)
+        return [
+            FillSimulation(self._scheduler, self.planner, nodes, queue, earlier)
+            for nodes, earlier in zip(self._nodes_by_part(), self._earlier, strict=True)
+        ]
+
+    @property
+    def shortfall(self) -> trials.FleetShortfall:
+        """What the fleet lacks when the cluster's own scheduler fills it from empty."""
+        found = [each.shortfall for each in self._fillings]
+        return trials.FleetShortfall(
+            sorted((pod for each in found for pod in each.pending), key=queue_order),
+            [node for each in found for node in each.more],
+            [pod for each in found for pod in each.unschedulable],
+        )
 
     def filled(self) -> "FleetSearch":
         """Return a copy with enough extra nodes for the cluster's own scheduler to fill the fleet from empty."""
         search = self
         for _ in range(_MAX_PASSES):  # spare nodes for a loss change the scheduler's choices
-            if not (planned := search.filling.enough_nodes()):
+            if not any(grown := [each.enough_nodes() for each in search._fillings]):
                 break
+            planned = [node for new, old in zip(grown, search._nodes_by_part(), strict=True) for node in new or old]
             search = copy.copy(search)
+            search._earlier = search._fillings
+            del search._fillings
             search.fleet = repaired(self._scheduler, self.planner, planned, self.start.pods)
             if self._goal.survive:
                 search._add_spares(self._goal.survive)
-            search.filling = FillSimulation(self._scheduler, self.planner, search.fleet, search.filling)
         return search
 
     @property
     def cost(self) -> float:
         """The cost of the new nodes."""
-        return self._cost(self.fleet.nodes.values())
+        return self.planner.cost_of(self.fleet.nodes.values())
 
     def lower_bound(self) -> float:
         """Return a lower bound on the cost of new nodes for the pods that were placed."""
@@ -107,9 +128,6 @@ class FleetSearch:
         verdict = "An instance type has room for it, but no fleet was found that meets its rules"
         return f"{verdict}: {reasons}." if reasons else f"{verdict}."
 
-    def _cost(self, nodes: Iterable[PlannedNode]) -> float:
-        return math.fsum(self.planner.offerings[node.offering].cost for node in nodes)
-
     def _cheapest(self) -> BuiltFleet:
         planner, pods = self.planner, self.start.pods
         planned = self._plan()
@@ -126,33 +144,39 @@ class FleetSearch:
         # The spare capacity must match the largest node, so smaller nodes may be cheaper overall.
         costs, tried = np.array([each.cost for each in planner.offerings]), best
         for _ in range(_MAX_PASSES):
-            if (highest_cost := self._highest_cost(tried)) < 0.02 * self._cost(best) or planner.deadline.passed():
+            if (highest_cost := self._highest_cost(tried)) < 0.02 * planner.cost_of(best) or planner.deadline.passed():
                 break
             tried = planner.plan(pods, costs < 0.75 * highest_cost)
             if self._highest_cost(tried) >= highest_cost:
                 break
-            best = min(best, tried, key=lambda nodes: (-_pods_in(nodes), self._cost(nodes) + self._highest_cost(nodes)))
+            best = min(
+                best, tried, key=lambda each: (-_pods_in(each), planner.cost_of(each) + self._highest_cost(each))
+            )
         return best
 
     def _highest_cost(self, nodes: list[PlannedNode]) -> float:
         return max((self.planner.offerings[node.offering].cost for node in nodes), default=0.0)
 
+    def _nodes_by_part(self) -> list[list[PlannedNode]]:
+        return [list(self.fleet.nodes_in(part).values()) for part in self._parts]
+
     def _add_spares(self, survive: str) -> None:
-        """Simulate each outage and add the nodes it needs. Repeat, since new nodes change the scheduler's choices."""
+        """Add the nodes that the outages need. A part is tried again only if its pods are then placed differently."""
         for passes_left in reversed(range(_MAX_PASSES + 1)):
-            scheduler, spares, self.at_risk = self.fleet.scheduler, list[PlannedNode](), {}
-            for loss in trials.outages(self.planner, self.fleet, survive):
-                shortfall, tied = trials.simulate_outage(loss, self.planner, scheduler)
-                more = shortfall.more if passes_left else []
-                for pod in tied + (shortfall.unschedulable if more else shortfall.pending):
-                    self.at_risk.setdefault(pod.key, loss.description)
-                if more:
-                    store = scheduler.store.copy()
-                    add_nodes(store, self.planner, more)
-                    scheduler, spares = scheduler.on(store), spares + more
+            spares, self.at_risk = list[PlannedNode](), {}
+            for part, nodes in zip(self._parts, self._nodes_by_part(), strict=True):
+                if _layout(nodes) not in self._survivors:
+                    more, at_risk = trials.spares_for(self.planner, self.fleet, part, survive, may_add=passes_left > 0)
+                    spares, nodes = spares + more, nodes + more
+                    self._survivors[_layout(nodes)] = at_risk
+                self.at_risk |= self._survivors[_layout(nodes)]
             if not spares:
                 return
             self.fleet = repaired(self._scheduler, self.planner, [*self.fleet.nodes.values(), *spares], self.start.pods)
+
+
+def _layout(nodes: list[PlannedNode]) -> Hashable:
+    return tuple((node.offering, frozenset(pod.key for pod in node.pods)) for node in nodes)
 
 
 def _pods_in(nodes: list[PlannedNode]) -> int:
