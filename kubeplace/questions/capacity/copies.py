@@ -1,7 +1,7 @@
 """Generate copies of a pod or workload, and find how many of them quotas and queues would admit."""
 
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from itertools import chain, count, islice, takewhile
 from typing import NamedTuple
 
 from kubeplace.addons import kueue
@@ -10,22 +10,19 @@ from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA
 from kubeplace.core.cluster import make_claims
 from kubeplace.core.devices import refused_claims
+from kubeplace.core.io import MAX_PODS
 from kubeplace.core.model import Note, NoteKind, Obj, Pod, Store, dig, reference_to, replaced
 from kubeplace.core.scheduler import Scheduler, device_quotas
 from kubeplace.core.workloads import QUEUE_NAME
 from kubeplace.questions.capacity.shapes import Shape, pods_of_set
+
+_FIRST_BATCH, _GROWTH = 16, 4
 
 
 class Copy(NamedTuple):
     pods: list[Pod]
     workload: Obj | None  # the source of its pods' claim templates
     is_new_workload: bool = False  # whether `workload` must be added to the store, since its pods refer to it
-
-
-class Admitted(NamedTuple):
-    scheduler: Scheduler  # whose store has the copies as Pending pods
-    copies: list[Copy]  # the admitted copies, with their flavors
-    stopped_by: Note | None  # why the next one is not admitted
 
 
 def is_queued(store: Store, shape: Shape) -> bool:
@@ -63,29 +60,46 @@ def add_dependencies(scheduler: Scheduler, copies: list[Copy]) -> None:
         scheduler.objects_changed()
 
 
-def admit(scheduler: Scheduler, shape: Shape, number: int) -> Admitted:
-    """Submit that many copies behind the cluster's own Pending pods. No queue preempts for them."""
-    store = scheduler.store.copy()
-    for queue in list(store.all(names.CLUSTER_QUEUE).values()):
-        store.put(replaced(queue, "spec", "preemption", value=None))
-    copies = list(islice(copies_of(store, shape), number))
-    for copy in copies:
-        for pod in copy.pods:
-            store.put_pod(pod)
-    scheduler = scheduler.on(store)
-    add_dependencies(scheduler, copies)
-    scheduler.admit()
-    admitted: list[Copy] = []
-    namespace = shape.pod.cls.namespace
-    quotas = device_quotas(scheduler.state, namespace)
-    claimless = refused_claims(store, namespace, quotas) if quotas else {}
-    for copy in copies:
-        pods = [store.pods[pod.key] for pod in copy.pods]
-        over_quota = (Note(claimless[pod.key], NoteKind.OVER_QUOTA) for pod in pods if pod.key in claimless)
-        if stopped_by := next(filter(None, chain(map(scheduler.not_admitted_alone, pods), over_quota)), None):
-            return Admitted(scheduler, admitted, stopped_by)
-        admitted.append(Copy(pods, None))
-    return Admitted(scheduler, admitted, None)
+class AdmittedCopies:
+    """Yields the copies that quotas and queues let through, with their flavors. It submits batches of growing size."""
+
+    def __init__(self, scheduler: Scheduler, shape: Shape) -> None:
+        self.stopped_by: Note | None = None  # why the next one is not admitted, once that is known
+        self._scheduler, self._shape, self._admitted = scheduler, shape, list[Copy]()
+        pods_each = len(next(copies_of(scheduler.store, shape)).pods)
+        self.most = max((MAX_PODS - len(scheduler.store.pods)) // pods_each, 1)  # that can be submitted
+
+    def __iter__(self) -> Iterator[Copy]:
+        return (self._admitted[number] for number in takewhile(lambda number: self.has(number + 1), count()))
+
+    def has(self, number: int) -> bool:
+        """Whether at least that many are admitted."""
+        while len(self._admitted) < min(number, self.most) and not self.stopped_by:
+            self._submit(min(max(_GROWTH * len(self._admitted), _FIRST_BATCH), self.most))
+        return len(self._admitted) >= number
+
+    def _submit(self, number: int) -> None:
+        """Submit that many copies behind the cluster's own Pending pods. No queue preempts for them."""
+        store, namespace = self._scheduler.store.copy(), self._shape.pod.cls.namespace
+        copies = list(islice(copies_of(store, self._shape), number))
+        for copy in copies:
+            for pod in copy.pods:
+                store.put_pod(pod)
+        scheduler = self._scheduler.on(store)
+        add_dependencies(scheduler, copies)
+        if is_queued(store, self._shape):
+            for queue in list(store.all(names.CLUSTER_QUEUE).values()):
+                store.put(replaced(queue, "spec", "preemption", value=None))
+            scheduler.admit()
+        quotas = device_quotas(scheduler.state, namespace)
+        claimless = refused_claims(store, namespace, quotas) if quotas else {}
+        for copy in copies[len(self._admitted) :]:
+            pods = [store.pods[pod.key] for pod in copy.pods]
+            over_quota = (Note(claimless[pod.key], NoteKind.OVER_QUOTA) for pod in pods if pod.key in claimless)
+            self.stopped_by = next(filter(None, chain(map(scheduler.not_admitted_alone, pods), over_quota)), None)
+            if self.stopped_by:
+                return
+            self._admitted.append(copy._replace(pods=pods))
 
 
 def _whole_copy(store: Store, shape: Shape, number: int) -> Copy:

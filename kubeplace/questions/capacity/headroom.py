@@ -2,8 +2,7 @@
 
 In general, copies are scheduled one by one on a fork of the cluster until one does not fit. If resources are the only
 filter that placed pods can affect, the nodes are independent, and dividing each node's free resources by the request
-gives the same count. With quotas or queues, growing batches of copies are submitted until admission or the nodes stop
-one.
+gives the same count. With quotas or queues, only the copies that they admit are placed.
 """
 
 from collections import Counter
@@ -20,7 +19,7 @@ from kubeplace.core.devices import Gpus, classes_by_resource
 from kubeplace.core.io import MAX_PODS
 from kubeplace.core.model import Note, NoteKind, Pod, Store, dig, is_extended, tags
 from kubeplace.core.scheduler import Ints, Mask, Reason, Scheduler, group_in_effect, members_needed, missing_group
-from kubeplace.questions.capacity.copies import Copy, add_dependencies, admit, copies_of, has_quota, is_queued
+from kubeplace.questions.capacity.copies import AdmittedCopies, Copy, add_dependencies, copies_of, has_quota, is_queued
 from kubeplace.questions.capacity.shapes import Shape
 from kubeplace.questions.diagnosis import Diagnosis
 
@@ -40,7 +39,6 @@ _ADMISSION_LIMITS = {
     NoteKind.REFUSED: "admission",
     NoteKind.NO_QUORUM: "gang",
 }
-_FIRST_BATCH, _GROWTH = 16, 8  # how many copies are submitted to see where admission stops
 
 
 class Headroom(NamedTuple):
@@ -93,10 +91,10 @@ def headroom(scheduler: Scheduler, shape: Shape, on_progress: Progress = lambda 
     """Fill a copy of the cluster, as far as its quotas and queues allow."""
     scheduler = _with_objects(scheduler, shape)
     store = scheduler.store
-    queued = is_queued(store, shape)
-    room = None if queued else _on_nodes(scheduler, shape, None, on_progress)
-    if room is None or shape.pod.cls.refusal or has_quota(store, shape):
-        room = _within_admission(scheduler, shape, room, on_progress)
+    if is_queued(store, shape) or shape.pod.cls.refusal or has_quota(store, shape):
+        room = _within_admission(scheduler, shape, on_progress)
+    else:
+        room = _on_nodes(scheduler, shape, None, on_progress)
     room = _within_gangs(store, shape, room)
     unchecked = [
         *room.unchecked,
@@ -122,16 +120,10 @@ def _with_objects(scheduler: Scheduler, shape: Shape) -> Scheduler:
 
 def _on_nodes(scheduler: Scheduler, shape: Shape, only: int | None, on_progress: Progress) -> Headroom:
     scheduler = scheduler.fork()
-    store = scheduler.store
-    copies = copies_of(store, shape)
-    if is_queued(store, shape):
+    copies = copies_of(scheduler.store, shape)
+    if is_queued(scheduler.store, shape):
         copies = (_with_flavors(scheduler, copy) for copy in copies)
-    elif not shape.is_whole and not shape.pod.cls.claims and not store.keys(tags.NOMINATED):
-        first = Diagnosis(scheduler, next(copies).pods[0])
-        dynamic = [plugin for plugin in first.framework.filters if plugin.follows_pods]
-        if {failure.reason for plugin in dynamic for failure in plugin.failures} == {Reason.RESOURCES}:
-            return _by_division(first)
-    return _one_by_one(scheduler, copies, only, on_progress)[0]
+    return _by_division(scheduler, shape) or _one_by_one(scheduler, copies, only, on_progress)[0]
 
 
 def _with_flavors(scheduler: Scheduler, copy: Copy) -> Copy:
@@ -139,29 +131,20 @@ def _with_flavors(scheduler: Scheduler, copy: Copy) -> Copy:
     return Copy([kueue.with_likely_flavors(scheduler.store, pod) for pod in copy.pods], None)
 
 
-def _within_admission(scheduler: Scheduler, shape: Shape, on_nodes: Headroom | None, on_progress: Progress) -> Headroom:
-    """Submit growing batches until admission or the nodes stop a copy. `on_nodes` is the answer without admission."""
-    pods_each = len(next(copies_of(scheduler.store, shape)).pods)
-    most = max((MAX_PODS - len(scheduler.store.pods)) // pods_each, 1)
-    number = _FIRST_BATCH
-    while True:
-        number = min(number, most, on_nodes.total + 1 if on_nodes else most)
-        admitted = admit(scheduler, shape, number)
-        is_last = bool(admitted.stopped_by) or number == most
-        if on_nodes and not admitted.stopped_by:
-            if number > on_nodes.total:
-                return on_nodes
-            if is_last:
-                gap = f"Not checked: whether the quotas allow more than {number:,}."
-                return on_nodes._replace(unchecked=(*on_nodes.unchecked, gap))
-        else:
-            room, is_full = _one_by_one(admitted.scheduler, iter(admitted.copies), None, on_progress, shape.pod)
-            if is_full:
-                return room
-            if is_last:
-                limit = _ADMISSION_LIMITS[admitted.stopped_by.kind] if admitted.stopped_by else ""
-                return room._replace(limits=[own or limit for own in room.limits], stopped_by=admitted.stopped_by)
-        number *= _GROWTH
+def _within_admission(scheduler: Scheduler, shape: Shape, on_progress: Progress) -> Headroom:
+    """Place copies until admission or the nodes stop one."""
+    admitted = AdmittedCopies(scheduler, shape)
+    if room := _by_division(scheduler, shape):
+        if admitted.has(room.total + 1):
+            return room
+        if not admitted.stopped_by:
+            gap = f"Not checked: whether the quotas allow more than {admitted.most:,}."
+            return room._replace(unchecked=(*room.unchecked, gap))
+    room, is_full = _one_by_one(scheduler.fork(), iter(admitted), None, on_progress, shape.pod)
+    if is_full:
+        return room
+    limit = _ADMISSION_LIMITS[admitted.stopped_by.kind] if admitted.stopped_by else ""
+    return room._replace(limits=[own or limit for own in room.limits], stopped_by=admitted.stopped_by)
 
 
 def _within_gangs(store: Store, shape: Shape, room: Headroom) -> Headroom:
@@ -181,8 +164,15 @@ def _within_gangs(store: Store, shape: Shape, room: Headroom) -> Headroom:
     return room
 
 
-def _by_division(diagnosis: Diagnosis) -> Headroom:
-    """Divide each node's free resources by the request. This is valid only if nothing but resources can run out."""
+def _by_division(scheduler: Scheduler, shape: Shape) -> Headroom | None:
+    """Divide each node's free resources by the request. None if anything other than resources can run out."""
+    store = scheduler.store
+    if is_queued(store, shape) or shape.is_whole or shape.pod.cls.claims or store.keys(tags.NOMINATED):
+        return None
+    diagnosis = Diagnosis(scheduler, next(copies_of(store, shape)).pods[0])
+    dynamic = [plugin for plugin in diagnosis.framework.filters if plugin.follows_pods]
+    if {failure.reason for plugin in dynamic for failure in plugin.failures} != {Reason.RESOURCES}:
+        return None
     state, pod, room = diagnosis.scheduler.state, diagnosis.pod, _zero_headroom(diagnosis)
     resources = [name for each in diagnosis.framework.rejections(pod).each if (name := each.failure.resource)]
     each = np.array([state.free(name) // min(pod.demand[name], 2**62) for name in resources])
