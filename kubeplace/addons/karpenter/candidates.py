@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from datetime import UTC, datetime
+from operator import attrgetter
 
 from kubeplace.addons.karpenter.budgets import DRIFTED, NodeBudget, tightest
 from kubeplace.addons.karpenter.node_pool import NodePool
@@ -15,15 +16,24 @@ _MAX_WINDOWS = 200
 
 
 class Candidates:
-    """The disruption candidates at one moment. `wake` is called with each later time at which a budget opens."""
+    """The disruption candidates at one moment, or those `among` some nodes.
 
-    def __init__(self, state: KarpenterState, nodes: list[SurveyedNode], wake: Callable[[float], None]) -> None:
+    `wake` is called with each later time at which a budget opens.
+    """
+
+    def __init__(
+        self,
+        state: KarpenterState,
+        nodes: list[SurveyedNode],
+        wake: Callable[[float], None],
+        among: Container[str] | None,
+    ) -> None:
         self.why_kept: dict[str, str] = {}  # the candidates that were passed over
         self._state, self._world, self._wake = state, state.world, wake
-        self._sizes = Counter([each.pool for each in nodes])
+        self._sizes = Counter(map(attrgetter("pool"), nodes))
         self._disrupted = Counter([each.pool for each in nodes if each.is_disrupted])
         self._budgets: dict[tuple[str, str], tuple[float, str]] = {}
-        self._all = [each for each in nodes if each.reasons]
+        self._all = [each for each in nodes if each.reasons and (among is None or each.node.name in among)]
         self._of_reason: dict[str, list[SurveyedNode]] = {}
 
     def of(self, reason: str) -> list[SurveyedNode]:

@@ -122,11 +122,12 @@ class DisruptionPlanner:
     def _waiting(self) -> list[list[Pod]]:
         """The Pending pods, in lists of equivalent ones. Pods that can fit nowhere have no effect, and are omitted."""
         sandbox, equivalent = self._sandbox, dict[Hashable, list[Pod]]()
-        for _, pods in self._state.unschedulable():
-            for pod in pods:
-                if pod.key not in self._state.assigned:
-                    equivalent.setdefault(equivalence_key(sandbox, pod), []).append(pod)
-        return [pods for pods in equivalent.values() if not why_ignored(sandbox, pods[0]) and self._may_fit(pods[0])]
+        for group, pods in self._state.unschedulable():
+            if self._may_fit(group.sample) and not why_ignored(sandbox, group.sample):
+                for pod in pods:
+                    if pod.key not in self._state.assigned:
+                        equivalent.setdefault(equivalence_key(sandbox, pod), []).append(pod)
+        return list(equivalent.values())
 
     @contextmanager
     def _plan_without(self, names: list[str], max_claims: float) -> Iterator[Plan]:

@@ -30,16 +30,24 @@ class Domains(NamedTuple):
 
 
 @dataclass(eq=False)
+class Scope:
+    """The current domains of the groups that count on the same nodes."""
+
+    domains: Domains
+    changed_in: int = 0  # the topology's version when the values last changed
+
+
+@dataclass(eq=False)
 class TopologyGroup:
     """The number of matching pods in each domain."""
 
     key: str
-    domains: Domains
+    scope: Scope
     matches: Callable[[Pod], bool]
     blocks_all: bool  # whether a pod on a new node counts in every domain that the node could end up in
     counts: Counter[str] = field(default_factory=Counter)
     total: int = 0
-    changed_in: int = 0  # the topology's version when its counts or its domains last changed
+    changed_in: int = 0  # the topology's version when its counts last changed
 
     def add(self, domain: str, pods: int) -> None:
         self.counts[domain] += pods
@@ -65,7 +73,7 @@ class Constraint(NamedTuple):
 
     def allowed_domains(self, staying: Bits) -> list[str]:
         """The domains where the pod may go, emptiest first. `staying` are the nodes that are not being removed."""
-        counts, (_, _, of_nodes, of_pools, values) = self.group.counts, self.group.domains
+        counts, (_, _, of_nodes, of_pools, values) = self.group.counts, self.group.scope.domains
         domains = [d for d in values if d in of_pools or of_nodes[d] & staying or counts[d]]
         if self.own_rules:
             domains = [domain for domain in domains if admit(self.own_rules, domain)]

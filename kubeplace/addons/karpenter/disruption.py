@@ -1,7 +1,7 @@
 """The disruption loop: find one command, validate it after a delay, launch its replacements, and then drain."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 
 from kubeplace.addons.karpenter import managed
@@ -77,8 +77,8 @@ class Disruption:
             pass
         return planner.candidates.why_kept
 
-    def _planner(self) -> DisruptionPlanner:
-        candidates = Candidates(self._state, self._survey.nodes(), self._wake)
+    def _planner(self, among: Container[str] | None = None) -> DisruptionPlanner:
+        candidates = Candidates(self._state, self._survey.nodes(), self._wake, among)
         return DisruptionPlanner(self._state, self._protection, candidates)
 
     def _wake(self, time: float) -> None:
@@ -112,9 +112,8 @@ class Disruption:
 
     def _validated(self, command: Command) -> Command | None:
         """Return the command if it is still valid. A command for empty nodes shrinks to those that still qualify."""
-        planner, names = self._planner(), set(command.names)
-        still = (each for each in planner.candidates.of(command.reason) if each.node.name in names)
-        candidates = planner.candidates.within_budgets(still, command.reason)
+        planner = self._planner(among=(names := set(command.names)))
+        candidates = planner.candidates.within_budgets(planner.candidates.of(command.reason), command.reason)
         if command.reason == EMPTY:
             return Command(EMPTY, candidates) if candidates else None
         if len(candidates) < len(names):

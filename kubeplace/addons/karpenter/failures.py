@@ -59,7 +59,7 @@ class KnownFailures:
         return (
             sandbox.topology.rules_changed_in <= failure.version
             and changed.isdisjoint(failure.nodes)
-            and all(group.changed_in <= failure.version for group in failure.groups)
+            and all(max(group.changed_in, group.scope.changed_in) <= failure.version for group in failure.groups)
             and all(
                 sandbox.capacity_in_use[pool].items() == used.items() for pool, used in failure.capacity_in_use.items()
             )

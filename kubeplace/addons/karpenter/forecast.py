@@ -158,7 +158,7 @@ class _Batches:
         if not pods:
             return {}
         sandbox.follow(self._store, self._node_of_pod)
-        checker = self._scheduler.on(sandbox.store)
+        checker = self._scheduler.on(sandbox.cluster.store)
         refusals: dict[Hashable, str] = {}
         found: dict[tuple[str, str], Forecast] = {}
         forecasts = {}

@@ -40,12 +40,17 @@ class NodeClaims(NamedTuple):
     def of(cls, store: Store) -> "NodeClaims":
         claims = cls({}, [])
         for name, claim in store.all(NODE_CLAIM).items():
-            status = claim.get("status") or {}
-            if (node := status.get("nodeName", name)) in store.nodes:
+            if (node := dig(claim, "status").get("nodeName", name)) in store.nodes:
                 claims.of_node[node] = claim
-            elif "nodeName" not in status and "allocatable" in status and "deletionTimestamp" not in claim["metadata"]:
+            elif is_on_order(claim):
                 claims.on_order.append(claim)
         return claims
+
+
+def is_on_order(claim: Obj) -> bool:
+    """Whether a NodeClaim was launched, and names no node yet."""
+    status = dig(claim, "status")
+    return "nodeName" not in status and "allocatable" in status and "deletionTimestamp" not in claim["metadata"]
 
 
 def pool_name(node: Node) -> str:

@@ -233,10 +233,10 @@ class _PoolCheck:
         options = self._narrowed.options
         if self._offerings.with_room_for(options & self._claim.options, requests, overhead):
             return ""
-        overlays = overlays_on(sandbox.store, sandbox.pools, self._template, options)
+        overlays = overlays_on(sandbox.cluster.actual, sandbox.pools, self._template, options)
         rest = {name: amount for name, amount in requests.items() if all(name not in o.capacity for o in overlays)}
         roomy = self._offerings.with_room_for(options, rest, overhead)
-        for overlay in overlays_on(sandbox.store, sandbox.pools, self._template, roomy):
+        for overlay in overlays_on(sandbox.cluster.actual, sandbox.pools, self._template, roomy):
             if added := [name for name in overlay.capacity if name in requests or name in overhead]:
                 self._is_certain = False
                 return f"NodeOverlay {overlay.name} may give its nodes {listed(added)}, which is not modelled"

@@ -23,7 +23,7 @@ from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.sandbox import Sandbox, UserFilter
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
 from kubeplace.addons.karpenter.volumes import VolumeReach
-from kubeplace.core.model import CPU, HOSTNAME, MEMORY, PODS, Amounts, Pod, PodClass
+from kubeplace.core.model import CPU, HOSTNAME, PODS, Amounts, Pod, PodClass
 
 
 @dataclass(eq=False, slots=True)
@@ -70,7 +70,7 @@ class Plan:
 
     def place(self, pods: Iterable[Pod], max_claims: float = math.inf) -> None:
         """Place pods largest first, and retry the rest while that makes progress. Stop beyond `max_claims` claims."""
-        queue = sorted(pods, key=_batch_order)
+        queue = sorted(pods, key=self.sandbox.batch_order)
         self._prepare(queue)
         placed, failed_at = 0, dict[PodAttempt, float]()
         while queue:
@@ -99,7 +99,7 @@ class Plan:
         pool = template.pool
         if pool.name not in self._remaining:
             used = Counter(self.sandbox.capacity_in_use[pool.name]) if pool.limits else Counter()
-            for node in map(self.sandbox.store.nodes.__getitem__, self.removed):
+            for node in map(self.sandbox.cluster.nodes.__getitem__, self.removed):
                 if pool.limits and managed.pool_name(node) == pool.name:
                     used.subtract({**node.capacity, NODES: 1})
             self._remaining[pool.name] = {resource: limit - used[resource] for resource, limit in pool.limits.items()}
@@ -159,7 +159,7 @@ class Plan:
     def _to_existing_node(self, pod: Pod, attempt: PodAttempt, possible: Bits, domains: AllowedDomains) -> bool:
         sandbox, nodes = self.sandbox, possible & ~self._full_nodes
         for constraint, values in domains:
-            nodes &= sum(constraint.group.domains.of_nodes.get(value, 0) for value in values)
+            nodes &= sum(constraint.group.scope.domains.of_nodes.get(value, 0) for value in values)
         for among in (nodes & sandbox.initialized, nodes & ~sandbox.initialized):
             for row in rows_in(among):
                 if not self._has_room(row, attempt.needs):
@@ -189,7 +189,7 @@ class Plan:
 
     def _pods_on(self, row: int) -> list[Pod]:
         name = self.sandbox.table.nodes[row].name
-        return self.sandbox.store.pods_on(name) + self.on_nodes.get(name, [])
+        return [*self.sandbox.cluster.node_info(name).pods, *self.on_nodes.get(name, ())]
 
     def _add_to_node(self, pod: Pod, row: int, needs: PodNeeds) -> None:
         name = self.sandbox.table.nodes[row].name
@@ -257,12 +257,12 @@ class Plan:
         if claim.offerings.with_room_for(claim.options, self._smallest_request, claim.requested):
             insort(self._open_claims, (len(claim.pods), tie, claim))
         for group in self._groups[pod.cls]:
-            if claim.pool.name not in group.domains.pools:
+            if claim.pool.name not in group.scope.domains.pools:
                 continue
             if group.key == HOSTNAME:
                 self._count(group, claim.name, 1)
                 continue
-            domains = claim.possible_domains(group.key, group.domains.values, claim.requirements)
+            domains = claim.possible_domains(group.key, group.scope.domains.values, claim.requirements)
             if group.blocks_all or len(domains) == 1:
                 for domain in domains:
                     self._count(group, domain, 1)
@@ -282,8 +282,3 @@ def equivalence_key(sandbox: Sandbox, pod: Pod) -> Hashable:
     if sandbox.topology.applies_to(pod) or sandbox.user_filter(pod):
         return sandbox.scheduler.equivalence_key(pod)
     return sandbox.pools.relaxations(pod.spec)[0], pod.cls.claims
-
-
-def _batch_order(pod: Pod) -> tuple[int, int, str, str]:
-    demand = pod.spec.demand
-    return -demand.get(CPU, 0), -demand.get(MEMORY, 0), pod.metadata.get("creationTimestamp", "~"), pod.key

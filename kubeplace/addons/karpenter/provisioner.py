@@ -30,7 +30,7 @@ class Provisioner:
         self.watchers: list[Callable[[], None]] = []  # called when a nomination stops being renewed
         self._refusals: dict[str, _Refusal] = {}
         self._expected_on: dict[str, str] = {}  # Pending pods that the last batch found room for on a running node
-        # A refusal is valid until a node or an object changes, or a pod that affects the group's rules does.
+        # A refusal is valid until an object changes, or a node that may help, or a pod that the group's rules read.
         self._refusal_cache: WeakKeyDictionary[QueuedPods, tuple[int, _Refusal]] = WeakKeyDictionary()
         self._leaving = {name for name, node in state.store.nodes.items() if managed.is_leaving(node)}
         self._new_pods = [pod.key for pod in state.store.pods.values() if pod.waiting]
@@ -73,7 +73,8 @@ class Provisioner:
         self._schedule_retry()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        self._refusal_cache.clear()
+        if not old or not _is_only_tainted(old, new):
+            self._refusal_cache.clear()
         if new and managed.is_leaving(new):
             if new.name not in self._leaving:
                 self._leaving.add(new.name)
@@ -190,3 +191,11 @@ class Provisioner:
 
     def _end_of_nomination(self) -> float:
         return self._world.clock.now + max(2 * self._state.flags.batch_max_duration, POLL)
+
+
+def _is_only_tainted(old: Node, new: Node | None) -> bool:
+    """Whether a node has just gained a taint, or has ended its leaving. Neither can help a pod that was refused."""
+    if not new:
+        return managed.is_leaving(old)
+    is_closed = {*old.taints} <= {*new.taints} and old.cordoned <= new.cordoned
+    return is_closed and old.equals_ignoring_taints(new) and managed.is_leaving(old) == managed.is_leaving(new)

@@ -1,26 +1,26 @@
-"""The cluster as Karpenter expects it to be: with the nodes on order, and their DaemonSets' pods on them."""
+"""What all plans ask of the expected cluster: which nodes suit a pod, and how much room they have."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from itertools import filterfalse
-from typing import NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import TypeAlias
 
 from kubeplace.addons.karpenter import managed
-from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES, NodeSettings
+from kubeplace.addons.karpenter.expected import Expectations, ExpectedCluster
+from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES
 from kubeplace.addons.karpenter.offerings import Bits, bits_of
 from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.rejections import PoolRejection
 from kubeplace.addons.karpenter.topology import Topology
 from kubeplace.addons.karpenter.volumes import Volumes
-from kubeplace.core import workloads
 from kubeplace.core.model import (
     CORDON,
+    CPU,
     MAX_REQUEST,
-    NO_PODS,
+    MEMORY,
     Amounts,
     Node,
-    NodeInfo,
     NodeRules,
     NodeTerm,
     Obj,
@@ -28,7 +28,6 @@ from kubeplace.core.model import (
     Selector,
     Store,
     differing_keys,
-    dig,
     storage,
     tags,
     untolerated,
@@ -36,42 +35,24 @@ from kubeplace.core.model import (
 from kubeplace.core.scheduler import NodeTable, Scheduler, node_table_of
 
 UserFilter: TypeAlias = Callable[[Node, Sequence[Pod]], str | None]  # given a node and its pods: None, or why not
-_Source: TypeAlias = tuple[Node | None, Obj]  # a starting node if it has registered, and its NodeClaim
 
+
+_MAX_ORDERED = 20_000
 _STORAGE_KINDS = (storage.CLAIM, storage.VOLUME, storage.CLASS, "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
-
-
-class _StartingNode(NamedTuple):
-    source: _Source
-    node: Node
-    daemon_pods: list[Pod]
-
-
-class _Seen(NamedTuple):
-    """The parts of a store that a sandbox follows, as they were when it last did."""
-
-    nodes: dict[str, Node]
-    node_infos: dict[str, NodeInfo]
-    csi_nodes: dict[str, Obj]
-    nominated: set[str]  # the nodes for which a pod with volumes is
-
-    @classmethod
-    def of(cls, store: Store) -> "_Seen":
-        nominated = {pod.nominated or "" for pod in store.tagged(tags.NOMINATED) if pod.cls.claims}
-        return cls(store.nodes.copy(), store.node_infos(), dict(store.all("CSINode")), nominated)
 
 
 class Sandbox:
     """A view of the cluster that many plans share. It changes only in `follow`, which redoes what the changes affect.
 
-    It reads the store in place unless it has something to add, so call `follow` after each change to that store.
+    It reads the store in place, so call `follow` after each change to that store.
     `scheduler` supplies the profiles. `assigned` maps Pending pods to the starting nodes that they were planned for.
     """
 
     def __init__(self, store: Store, pools: NodePools, scheduler: Scheduler, assigned: Mapping[str, str]) -> None:
-        self.store, self.pools, self.scheduler = store, pools, scheduler
+        self.pools, self.scheduler = pools, scheduler
+        self.cluster = ExpectedCluster(Store(), {}, ())
         self.table = NodeTable(())
-        self.topology, self.volumes = Topology(pools), Volumes(pools.offerings, scheduler.profiles)
+        self.topology, self.volumes = Topology(pools, self.cluster), Volumes(pools.offerings, scheduler.profiles)
         # What each pool's limits count: its nodes and those on order, but not those that are leaving.
         self.capacity_in_use = {name: Counter[str]() for name in pools.by_name}
         # The name of a node for each change to it or its pods, and whether it could now take a pod that it could not.
@@ -79,12 +60,12 @@ class Sandbox:
         self.rejections: dict[Hashable, dict[str, PoolRejection]] = {}  # each pool's lasting one, by kind of pod
         self.initialized: Bits = 0
         self.leaving: list[str] = []
+        self.batch_order = lru_cache(_MAX_ORDERED)(_batch_order)  # most pods are planned many times
         self._fixed_inputs = _fixed_inputs(store)
-        self._seen = _Seen({}, {}, {}, set())
+        self._expectations = Expectations(pools)
+        self._csi_nodes: dict[str, Obj] = {}
+        self._nominated: set[str] = set()
         self._requested = self._free = self.table.allocatable
-        self._starting: dict[str, _StartingNode] = {}
-        self._starting_inputs: object = None
-        self._waiting: dict[str, Pod] = {}
         self._has_user_filter: dict[str, bool] = {}  # by scheduler
         self._suitable: dict[Hashable, Bits] = {}
         self._with_room: dict[tuple[str, int], Bits] = {}
@@ -96,29 +77,20 @@ class Sandbox:
 
     def follow(self, store: Store, assigned: Mapping[str, str], changed_pods: Collection[Pod] = ()) -> None:
         """Catch up with the store. `changed_pods` has at least each pod without a node that came, went or changed."""
-        self._find_starting_nodes(store)
-        daemon_pods = self._daemon_pods_to_bind(store, changed_pods)
-        self.store = store.copy() if self._starting or daemon_pods or assigned else store
-        self._add_starting_nodes()
-        for pod in (*daemon_pods, *(store.pods[key].bound_to(node) for key, node in assigned.items())):
-            self.store.put_pod(pod)
-        before, now = self._seen, _Seen.of(self.store)
-        self._seen, replaced = now, differing_keys(before.nodes, now.nodes)
-        refilled = differing_keys(before.node_infos, now.node_infos) & now.nodes.keys()
+        before, now = self.cluster, self._expectations.cluster(store, assigned, changed_pods)
+        self.cluster, replaced, refilled = now, differing_keys(before.nodes, now.nodes), now.refilled_since(before)
         self._follow_nodes([before.nodes[name] for name in replaced if name in before.nodes], replaced, refilled)
-        # Volume limits are in the CSINode, and count the pods that are nominated for the node.
-        limits_changed = differing_keys(before.csi_nodes, now.csi_nodes) | before.nominated | now.nominated
-        self.changes += [(name, True) for name in replaced | limits_changed]
+        self.changes += [(name, True) for name in replaced | self._changed_volume_limits(store)]
         gone, come = list[Pod](), list[Pod]()
         for name in replaced | refilled:
-            old, new = (set(each.node_infos.get(name, NO_PODS).pods) for each in (before, now))
+            old, new = set(before.node_info(name).pods), set(now.node_info(name).pods)
             if name not in replaced:
                 old, new = old - new, new - old
                 self._record_change(name, old, new)
             gone += old
             come += new
-        self.volumes.follow(self.store, self.table)
-        self.topology.follow(self.store, self.table, gone, come, changed_pods)
+        self.volumes.follow(now, self.table)
+        self.topology.follow(now, self.table, gone, come, changed_pods)
 
     def user_filter(self, pod: Pod) -> UserFilter | None:
         if pod.spec.scheduler not in self._has_user_filter:
@@ -136,6 +108,8 @@ class Sandbox:
         if (nodes := self._feasible.get(needs)) is None:
             nodes = self._suitable_nodes(needs)
             for request in needs.requests.items():
+                if not nodes:
+                    break
                 if (with_room := self._with_room.get(request)) is None:
                     free = self._free[self.table.resource_row(request[0])]
                     with_room = self._with_room[request] = bits_of(free >= min(request[1], MAX_REQUEST))
@@ -159,70 +133,46 @@ class Sandbox:
             nodes = self._suitable[key] = bits_of(passing)
         return nodes
 
-    def _find_starting_nodes(self, store: Store) -> None:
-        if (inputs := (store.nodes.copy(), dict(store.all(managed.NODE_CLAIM)))) != self._starting_inputs:
-            self._starting_inputs, claims = inputs, managed.NodeClaims.of(store)
-            registered = filterfalse(managed.is_initialized, store.nodes.values())
-            sources: dict[str, _Source] = {node.name: (node, claims.of_node.get(node.name, {})) for node in registered}
-            sources.update((claim["metadata"]["name"], (None, claim)) for claim in claims.on_order)
-            self._starting = {name: self._starting_node(name, source) for name, source in sources.items()}
-
-    def _add_starting_nodes(self) -> None:
-        store = self.store
-        for name, (_, node, daemon_pods) in self._starting.items():
-            store.nodes[name] = node
-            present = {pod.cls.owner for pod in store.pods_on(name)}
-            for pod in daemon_pods:
-                if pod.cls.owner not in present:
-                    store.put_pod(pod)
-
-    def _starting_node(self, name: str, source: _Source) -> _StartingNode:
-        if (known := self._starting.get(name)) and known.source == source:
-            return known
-        registered, claim = source
-        node = registered or managed.node_for(claim)
-        if managed.is_initialized(node):
-            return _StartingNode(source, node, [])
-        settings = NodeSettings.of(dig(claim, "spec") if registered else {})
-        node = managed.without_startup_taints(node, settings.startup_taints)
-        return _StartingNode(source, node, [each.pod_on(node) for each in self.pools.daemons if each.runs_on(node)])
-
-    def _daemon_pods_to_bind(self, store: Store, changed_pods: Iterable[Pod]) -> list[Pod]:
-        """The DaemonSets' Pending pods for initialized nodes, each as if it were on its node."""
-        owners = {daemon.pod.workload for daemon in self.pools.daemons}
-        keys = dict.fromkeys([*self._waiting, *(pod.key for pod in changed_pods if pod.cls.owner in owners)])
-        self._waiting = {key: pod for key in keys if (pod := store.pods.get(key)) and pod.waiting}
-        homes = ((pod, store.nodes.get(workloads.daemon_node(pod) or "")) for pod in self._waiting.values())
-        return [pod.bound_to(node.name) for pod, node in homes if node and managed.is_initialized(node)]
+    def _changed_volume_limits(self, store: Store) -> set[str]:
+        """Those limits are in the CSINode, and count the pods that are nominated for the node."""
+        changed = differing_keys(self._csi_nodes, store.all("CSINode")) | self._nominated
+        self._csi_nodes = dict(store.all("CSINode"))
+        self._nominated = {pod.nominated or "" for pod in store.tagged(tags.NOMINATED) if pod.cls.claims}
+        return changed | self._nominated
 
     def _follow_nodes(self, gone: list[Node], replaced: set[str], refilled: set[str]) -> None:
-        store, earlier = self.store, self.table
+        cluster, earlier = self.cluster, self.table
         if replaced:
-            self.table, self._suitable = node_table_of(store), {}
-            come = [store.nodes[name] for name in replaced if name in store.nodes]
+            self.table, self._suitable = node_table_of(cluster.nodes, cluster.actual.lineage), {}
+            come = [cluster.nodes[name] for name in replaced if name in cluster.nodes]
             self.leaving = sorted({*self.leaving} - replaced | {node.name for node in come if managed.is_leaving(node)})
-            starting = (name for name, each in self._starting.items() if not managed.is_initialized(each.node))
+            starting = (name for name, each in cluster.starting.items() if not managed.is_initialized(each.node))
             self.initialized = (1 << len(self.table)) - 1 - self.bits_of_nodes(starting)
             for nodes, count in ((gone, Counter.subtract), (come, Counter.update)):
                 for node in nodes:
                     if (pool := managed.pool_name(node)) in self.capacity_in_use and not managed.is_leaving(node):
                         count(self.capacity_in_use[pool], {**node.capacity, NODES: 1})
         if replaced or refilled:
-            table, known = self.table, (earlier, self._requested)
-            self._requested = table.amounts(
-                lambda row: store.node_info(table.nodes[row].name).requested, known, refilled
-            )
-            self._free, self._with_room, self._feasible = table.allocatable - self._requested, {}, {}
+            self._requested = self.table.requested(cluster.node_info, (earlier, self._requested), refilled)
+            self._free, self._with_room, self._feasible = self.table.allocatable - self._requested, {}, {}
 
     def _record_change(self, node: str, gone: set[Pod], come: set[Pod]) -> None:
         """A pod that was replaced by its like, as when it becomes Ready, changes no plan."""
-        lost, gained = (Counter([(pod.cls, pod.active, *pod.demand.items()) for pod in pods]) for pods in (gone, come))
-        if lost.items() != gained.items():
-            shares_volumes = any(cls.claims for cls, *_ in gained - lost)
-            self.changes.append((node, shares_volumes or bool(lost - gained)))
+        lost, gained = ([(pod.cls, pod.active, pod.demand) for pod in pods] for pods in (gone, come))
+        for each in gained[:]:
+            if each in lost:
+                lost.remove(each)
+                gained.remove(each)
+        if lost or gained:
+            self.changes.append((node, bool(lost) or any(cls.claims for cls, _, _ in gained)))
 
 
 def _fixed_inputs(store: Store) -> object:
     """What a sandbox reads and does not follow."""
     objects = [dict(store.all(kind)) for kind in (*_STORAGE_KINDS, "Namespace", NODE_OVERLAY)]
     return objects, bool(store.all("CSINode")), store.is_snapshot()
+
+
+def _batch_order(pod: Pod) -> tuple[int, int, str, str]:
+    demand = pod.spec.demand
+    return -demand.get(CPU, 0), -demand.get(MEMORY, 0), pod.metadata.get("creationTimestamp", "~"), pod.key

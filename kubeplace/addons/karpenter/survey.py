@@ -5,7 +5,7 @@ off until that wait ends, or until somebody asks why the node stays.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from itertools import filterfalse
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from kubeplace.core.model import (
     RESOURCE_CLAIM,
     WITH_DEVICE_CLAIMS,
     Node,
+    NodeInfo,
     NoteKind,
     Obj,
     Pod,
@@ -64,8 +65,9 @@ class Survey:
         self._outdated: set[str] = set()
         self._put_off: set[str] = set()
         self._drifts: dict[str, str] = {}  # valid until the node, its NodeClaim or a pool changes
+        self._costs: dict[str, tuple[NodeInfo, float]] = {}
         self._deadlines: dict[str, float] = {}  # when a verdict's first wait ends
-        self._asked: dict[str, dict[str, tuple[Pod, str]]] = {}  # by budget and pod, whether that pod was protected
+        self._asked: dict[str, tuple[Hashable, set[Pod]]] = {}  # each budget's verdicts, and the pods that got one
         self._evictable: set[Pod] = set()  # pods that were found not to be protected
         self._changed_budgets: dict[str, None] = {}
         state.world.budgets.watchers.append(self._changed_budgets.setdefault)
@@ -145,14 +147,11 @@ class Survey:
         soon = self._world.clock.now + 1
         due = (name for name, time in self._deadlines.items() if time < soon and self._world.clock.reached(time))
         self._outdated.update(due)
-        for asked in filter(None, map(self._asked.get, self._changed_budgets)):
-            for key, (pod, why) in list(asked.items()):
-                is_put_off = pod.node in self._put_off
-                if is_put_off or store.pods.get(key) is not pod or self._protection.why_protected(pod) != why:
-                    del asked[key]
-                    self._evictable.discard(pod)
-                    if not is_put_off:
-                        self._outdated.add(pod.node or "")
+        for budget in self._changed_budgets:
+            if budget in self._asked and self._asked[budget][0] != self._world.budgets.verdicts(budget):
+                _, pods = self._asked.pop(budget)
+                self._evictable -= pods
+                self._outdated |= {pod.node or "" for pod in pods} - self._put_off
         self._changed_budgets.clear()
 
     def _can_put_off(self, node: Node) -> bool:
@@ -207,14 +206,22 @@ class Survey:
             why = f"it has drifted, as {drift}, but {why}" if drift and protected else why
         else:
             reasons.append(EMPTY if is_empty else UNDERUTILIZED)
-        costs = (sum(map(_eviction_cost, pods)), self._state.created(node), settings.expire_after) if reasons else ()
+        costs = (self._eviction_cost(node.name), self._state.created(node), settings.expire_after) if reasons else ()
         return SurveyedNode(node, pool.name, why, not node.ready, tuple(reasons), drift, is_empty, *costs)
+
+    def _eviction_cost(self, node: str) -> float:
+        info, known = self._world.store.node_info(node), self._costs.get(node)
+        if not known or known[0] is not info:
+            known = self._costs[node] = info, sum(map(_eviction_cost, info.pods))
+        return known[1]
 
     def _why_protected(self, node: Node, pods: Iterable[Pod]) -> str:
         for pod in filterfalse(self._evictable.__contains__, pods):
             why = self._protection.why_protected(pod)
             for budget in self._world.budgets.over(pod):
-                self._asked.setdefault(budget, {})[pod.key] = pod, why
+                if budget not in self._asked:
+                    self._asked[budget] = self._world.budgets.verdicts(budget), set()
+                self._asked[budget][1].add(pod)
             if why:
                 self._wait_until(node, self._protection.annotated_until(pod) or 0)
                 return why
@@ -248,7 +255,7 @@ def _eviction_cost(pod: Pod) -> float:
     if "annotations" in pod.metadata:
         with suppress(ValueError):
             cost += int(pod.metadata["annotations"].get(_DELETION_COST, 0)) / 2**27
-    return min(max(cost, -10), 10)
+    return cost if -10 <= cost <= 10 else math.copysign(10, cost)
 
 
 def _is_running(pod: Pod | None) -> bool:

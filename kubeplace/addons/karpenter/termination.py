@@ -140,6 +140,7 @@ class Terminations:
                 termination.cancel()
             if claim := state.claim_of(old.name):
                 self._world.remove_status(claim)
+                self._retry_blocked()
         elif new and (termination := self.in_progress.get(new.name)):
             termination.requeue()
 

@@ -11,7 +11,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 
-from kubeplace.addons.karpenter.constraints import Constraint, Domains, PodRules, TopologyGroup, TopologyKind
+from kubeplace.addons.karpenter.constraints import Constraint, Domains, PodRules, Scope, TopologyGroup, TopologyKind
+from kubeplace.addons.karpenter.expected import ExpectedCluster
 from kubeplace.addons.karpenter.offerings import bits_of, rows_by_value
 from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.addons.karpenter.preferences import PodNeeds
@@ -25,7 +26,6 @@ from kubeplace.core.model import (
     PodTerm,
     Spread,
     SpreadScope,
-    Store,
     tags,
     untolerated,
 )
@@ -35,30 +35,33 @@ from kubeplace.core.scheduler import NodeTable, selects_pod
 class Topology:
     """The groups of one sandbox, each counted on first use. A caller that changes a count must undo the change."""
 
-    def __init__(self, pools: NodePools) -> None:
+    def __init__(self, pools: NodePools, cluster: ExpectedCluster) -> None:
         self.version = 0
         self.rules_changed_in = 0  # the version in which the anti-affinity of other pods last changed
-        self._pools, self._store, self._table = pools, Store(), NodeTable(())
+        self._pools, self._cluster, self._table = pools, cluster, NodeTable(())
         self._groups: dict[Hashable, TopologyGroup] = {}
         self._by_tag: dict[tags.Tag, list[TopologyGroup]] = {}
-        self._by_scope: dict[SpreadScope, list[TopologyGroup]] = {}
+        self._scopes: dict[SpreadScope, Scope] = {}
         self._forbidding: dict[tags.Tag, list[PodTerm]] = {}
         self._rules: dict[PodClass, list[PodRules]] = {}
         self._applies: dict[PodClass, bool] = {}
-        self._matching: dict[PodClass, tuple[int, list[TopologyGroup]]] = {}
+        self._matching: dict[PodClass, list[TopologyGroup]] = {}
+        self._samples: dict[tags.Tag, list[Pod]] = {}  # a pod of each class in `_matching`, by tag
 
-    def follow(self, store: Store, table: NodeTable, gone: list[Pod], come: list[Pod], others: Iterable[Pod]) -> None:
-        """Catch up with a store, given the pods that left or joined a node, and the other pods that differ.
+    def follow(
+        self, cluster: ExpectedCluster, table: NodeTable, gone: list[Pod], come: list[Pod], others: Iterable[Pod]
+    ) -> None:
+        """Catch up, given the pods that left or joined a node, and the other pods that differ.
 
         The pods of a node that was edited have both left and joined it.
         """
         self.version += 1
         if not self._groups and not self._forbidding:
-            self._store, self._table = store, table
+            self._cluster, self._table = cluster, table
             return
         counts = Counter[tuple[TopologyGroup, str]]()
         counts.subtract(self._places(gone))
-        before, self._store, self._table = self._table, store, table
+        before, self._cluster, self._table = self._table, cluster, table
         if table is not before:
             self._follow_domains(only_taints_differ=table.rows is before.rows)
         counts.update(self._places(come))
@@ -66,7 +69,7 @@ class Topology:
             if pods:
                 group.add(domain, pods)
                 group.changed_in = self.version
-        self._follow_terms({pod.spec for pods in (gone, come, others) for pod in pods})
+        self._follow_terms({pod.spec for pods in (gone, come, others) for pod in pods if pod.spec.terms})
 
     def rules(self, pod: Pod) -> list[PodRules]:
         """The pod's constraints at each step of relaxation. Their groups are counted from now on."""
@@ -85,17 +88,17 @@ class Topology:
         """The groups, among those counted so far, that the pod belongs to."""
         if not self._by_tag:
             return []
-        checked, groups = self._matching.get(pod.cls, (0, []))
-        if checked != len(self._groups):
+        if (groups := self._matching.get(pod.cls)) is None:
             candidates = (group for tag in pod.cls.tags for group in self._by_tag.get(tag, ()))
-            groups = [group for group in candidates if group in groups or group.matches(pod)]
-            self._matching[pod.cls] = len(self._groups), groups
+            groups = self._matching[pod.cls] = [group for group in candidates if group.matches(pod)]
+            for tag in pod.cls.tags:
+                self._samples.setdefault(tag, []).append(pod)
         return groups
 
     def domain_of(self, group: TopologyGroup, node: str) -> str | None:
         """The domain in which a pod on an existing node is counted, if any."""
         row = self._table.rows.get(node)
-        if row is None or not group.domains.nodes >> row & 1:
+        if row is None or not group.scope.domains.nodes >> row & 1:
             return None
         return node if group.key == HOSTNAME else self._table.nodes[row].labels.get(group.key)
 
@@ -107,15 +110,12 @@ class Topology:
                     yield group, domain
 
     def _follow_domains(self, only_taints_differ: bool) -> None:
-        for scope, groups in self._by_scope.items():
-            old = groups[0].domains
-            new = old if only_taints_differ and scope.tolerations is None else self._domains_in(scope)
+        for rules, scope in self._scopes.items():
+            old = scope.domains
+            new = scope.domains = old if only_taints_differ and rules.tolerations is None else self._domains_in(rules)
             # A domain that no pool offers lasts only as long as one of its nodes stays.
-            may_differ = old.values != new.values or len(new.values) > len(new.of_pools)
-            for group in groups if may_differ or new is not old else ():
-                group.domains = new
-                if may_differ:
-                    group.changed_in = self.version
+            if old.values != new.values or len(new.values) > len(new.of_pools):
+                scope.changed_in = self.version
 
     def _follow_terms(self, specs: Iterable[PodSpec]) -> None:
         for tag in {tag for spec in specs for term in _required_apart(spec) for tag in tags.covering(term.selector)[0]}:
@@ -136,12 +136,14 @@ class Topology:
         def matches(other: Pod) -> bool:
             return other.cls.namespace == namespace and selector.matches(other.cls.labels)
 
-        group = self._group((namespace, selector, scope), scope, self._store.narrowest(selector), matches, False)
+        group = self._group(
+            (namespace, selector, scope), scope, self._cluster.actual.narrowest(selector), matches, False
+        )
         own = _rules_on(rule.topology, needs)
         return Constraint(TopologyKind.SPREAD, group, selector, matches(pod), own, rule.max_skew, rule.min_domains)
 
     def _of_term(self, pod: Pod, needs: PodNeeds, term: PodTerm) -> Constraint:
-        matches, any_of = partial(self._selects, term), self._store.narrowest(term.selector)
+        matches, any_of = partial(self._selects, term), self._cluster.actual.narrowest(term.selector)
         group = self._group(term._replace(weight=None), _everywhere(term), any_of, matches, not term.attracts)
         kind = TopologyKind.AFFINITY if term.attracts else TopologyKind.ANTI_AFFINITY
         return Constraint(kind, group, term.selector, term.attracts and matches(pod), _rules_on(term.topology, needs))
@@ -156,11 +158,11 @@ class Topology:
                     yield Constraint(TopologyKind.INVERSE_ANTI_AFFINITY, group, term.selector)
 
     def _selects(self, term: PodTerm, pod: Pod) -> bool:
-        return selects_pod(self._store, (term,), pod)
+        return selects_pod(self._cluster.actual, (term,), pod)
 
     def _terms_forbidding(self, tag: tags.Tag) -> list[PodTerm]:
         if tag not in self._forbidding:
-            specs = dict.fromkeys(pod.spec for pod in self._store.tagged(tags.with_term_on(tag)))
+            specs = dict.fromkeys(pod.spec for pod in self._cluster.tagged(tags.with_term_on(tag)))
             required = dict.fromkeys(term for spec in specs for term in _required_apart(spec))
             self._forbidding[tag] = [term for term in required if tag in tags.covering(term.selector)[0]]
         return self._forbidding[tag]
@@ -174,13 +176,14 @@ class Topology:
         blocks_all: bool,
     ) -> TopologyGroup:
         if identity not in self._groups:
-            alike = self._by_scope.setdefault(scope, [])
-            domains = alike[0].domains if alike else self._domains_in(scope)
-            group = self._groups[identity] = TopologyGroup(scope.topology, domains, matches, blocks_all)
-            alike.append(group)
+            if scope not in self._scopes:
+                self._scopes[scope] = Scope(self._domains_in(scope))
+            group = self._groups[identity] = TopologyGroup(scope.topology, self._scopes[scope], matches, blocks_all)
             for tag in any_of:
                 self._by_tag.setdefault(tag, []).append(group)
-            placed = [pod for pod in self._store.tagged(*any_of) if pod.node and pod.active]
+                for pod in filter(matches, self._samples.get(tag, ())):
+                    self._matching[pod.cls] = [*self._matching[pod.cls], group]
+            placed = [pod for pod in self._cluster.tagged(*any_of) if pod.node and pod.active]
             matched = {cls for cls, pod in {pod.cls: pod for pod in placed}.items() if matches(pod)}
             for pod in placed:
                 if pod.cls in matched and (domain := self.domain_of(group, pod.node or "")) is not None:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from kubeplace.addons.karpenter.expected import ExpectedCluster
 from kubeplace.addons.karpenter.offerings import Bits, Offerings, bits_of
 from kubeplace.addons.karpenter.requirements import Rules
-from kubeplace.core.model import ZONE, NodeTerm, Pod, Requirement, Store
+from kubeplace.core.model import ZONE, NodeTerm, Pod, Requirement
 from kubeplace.core.scheduler import Framework, NodeTable, SchedulerProfile, State
 
 _PLUGINS = frozenset(("VolumeBinding", "VolumeZone", "NodeVolumeLimits"))
@@ -34,8 +35,8 @@ class Volumes:
         self._reaches: dict[tuple[str, ...], VolumeReach] = {}  # by claims
         self._restricted: dict[Collection[str], dict[str, SchedulerProfile]] = {}
 
-    def follow(self, store: Store, table: NodeTable) -> None:
-        self._store, self._table = store, table
+    def follow(self, cluster: ExpectedCluster, table: NodeTable) -> None:
+        self._cluster, self._table = cluster, table
         self._state: State | None = None
         self._matching: dict[tuple[NodeTerm, ...] | None, Bits] = {}
         self._nodes: dict[tuple[str, ...], Bits] = {(): -1}  # by claims
@@ -60,7 +61,7 @@ class Volumes:
         return nodes
 
     def _reach(self, pod: Pod) -> VolumeReach:
-        framework = Framework(self._on_nodes(), pod, self._profiles)
+        framework = Framework(self._on_offerings, pod, self._profiles)
         if framework.refusal and framework.refusal.plugin in _PLUGINS:
             return VolumeReach(0, refusal=framework.refusal.detail)
         offerings = self._passing(self._on_offerings, pod, _PLUGINS)
@@ -77,12 +78,12 @@ class Volumes:
         return bits_of(~Framework(state, pod, self._restricted[plugins]).failing(pod))
 
     def _on_nodes(self) -> State:
-        self._state = self._state or State(self._store, self._table)
+        self._state = self._state or State(self._cluster.store, self._table)
         return self._state
 
     @cached_property
     def _on_offerings(self) -> State:
-        store, table = self._store.copy(), self._offerings.table
+        store, table = self._cluster.store.copy(), self._offerings.table
         store.nodes = {node.name: node for node in table.nodes}
         return State(store, table)
 

@@ -84,13 +84,17 @@ class QuotaLedger:
         if not self._trackers:
             return True
         if old and old.key in self._charged and old.key not in self.refused:
+            if new and new.waiting and old.waiting and new.cls is old.cls:  # it was nominated
+                return not queueing.gate.is_held(self._store, new)
             if new and not new.finished:
                 return new.spec is old.spec and not new.waiting and (_exists(old) or not self.refused)
             for tracker in self._trackers:
                 tracker.used.subtract(tracker.cost(old.spec, []))
             self._charged.remove(old.key)
             return not self.refused
-        if old or not new or _exists(new) or not new.waiting or new.cls.claims:
+        if old or not new or _exists(new) or not new.waiting:
+            return False
+        if not all(is_stored(claim.manifest) for claim in storage.claims_of(self._store, new.cls.claims)):
             return False
         if not queueing.gate.is_held(self._store, new):
             self._admit(new, [])
@@ -214,7 +218,8 @@ class _QuotaTracker:
 
     def _pod_cost(self, spec: PodSpec) -> Amounts:
         if spec not in self._pod_costs:
-            self._pod_costs[spec] = _pod_usage(spec) if _in_scope(spec, self._scopes, self._version) else {}
+            is_counted = not self._scopes or _in_scope(spec, self._scopes, self._version)
+            self._pod_costs[spec] = _pod_usage(spec) if is_counted else {}
         return self._pod_costs[spec]
 
     def _claim_cost(self, claims: list[Obj]) -> Amounts:

@@ -9,6 +9,9 @@ from operator import is_not
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
+_MANY_OBJECTS, _MAX_UNSCANNED = 50_000, 3_000_000
+_unscanned = 0  # objects that `_age_young_objects` has moved since it last ran a full collection
+
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
@@ -22,7 +25,23 @@ def gc_paused() -> Iterator[None]:
         yield
     finally:
         if was_on:
+            _age_young_objects()
             gc.enable()
+
+
+def _age_young_objects() -> None:
+    """Move many new objects to the oldest generation, or the collector would scan them three times on their way there.
+
+    The collector does not count them towards its next full collection, so this function does.
+    """
+    global _unscanned
+    # A program that has frozen many objects itself wants them to stay so.
+    if (young := gc.get_count()[0]) > _MANY_OBJECTS > gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()
+        if (_unscanned := _unscanned + young) > _MAX_UNSCANNED:
+            _unscanned = 0
+            gc.collect()
 
 
 K = TypeVar("K")
@@ -43,11 +62,13 @@ def weak_cache(build: Callable[[K], T]) -> Callable[[K], T]:
 
 
 def differing_keys(old: Mapping[K, object], new: Mapping[K, object]) -> set[K]:
-    """The keys under which the two do not hold the same object.
+    """Unless the two are equal, the keys under which they do not hold the same object.
 
     >>> sorted(differing_keys({"a": 1, "b": 2}, {"b": 2, "c": 3}))
     ['a', 'c']
     """
+    if old == new:
+        return set()
     keys = set(compress(new, map(is_not, new.values(), map(old.get, new))))
     if len(old) + len(keys.difference(old)) > len(new):
         keys.update(filterfalse(new.__contains__, old))

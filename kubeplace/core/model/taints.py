@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from kubeplace.core.model.objects import Obj
@@ -131,7 +132,12 @@ def untolerated(
     taints: Iterable[Taint], tolerations: tuple[Toleration, ...], effects: tuple[str, ...] = HARD_EFFECTS
 ) -> list[Taint]:
     """The taints with one of `effects` that no toleration covers."""
-    return [taint for taint in taints if taint.effect in effects and not any(t.tolerates(taint) for t in tolerations)]
+    return [taint for taint in taints if taint.effect in effects and not _is_tolerated(taint, tolerations)]
+
+
+@lru_cache(maxsize=4096)
+def _is_tolerated(taint: Taint, tolerations: tuple[Toleration, ...]) -> bool:
+    return any(toleration.tolerates(taint) for toleration in tolerations)
 
 
 def is_transient_taint(taint: Taint) -> bool:

@@ -6,7 +6,7 @@ CPU, shifts on each node, and gets the answer for all nodes in one array operati
 its own pods had changed, as it is upstream.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -60,11 +60,9 @@ class PodGrid:
         grids: list[NDArray[Any]] = [self.priority, self.started, self._grids[CPU], self._grids[MEMORY]]
         for grid, figure in zip(grids, (priority, started, cpu, memory), strict=True):
             grid[:, rows] = np.take_along_axis(figure, order, axis=1).T
-        store, pods = self._state.store, int(filled.sum())
         for measure in self._grids.keys() - _ALWAYS_KEPT:
             self._grids[measure][:, rows] = 0
-            is_rare = isinstance(measure, Count) and sum(len(store.keys(tag)) for tag in measure.any_of) < pods
-            self._weigh(measure, np.intersect1d(rows, self._rows_with(measure)) if is_rare else rows)
+            self._weigh(measure, per_node)
 
     def occupied_slots(self, rows: Ints) -> Mask:
         """Which slots of some nodes hold a pod, as [node, slot]."""
@@ -83,29 +81,31 @@ class PodGrid:
             if len(self._grids) == _MAX_GRIDS:
                 del self._grids[next(other for other in self._grids if other not in _ALWAYS_KEPT)]
             self._grids[measure] = np.zeros_like(self.priority)
-            self._weigh(measure, self._rows_with(measure))
+            self._weigh(measure, range(len(self.sizes)))
         grid = self._grids[measure] = self._grids.pop(measure)  # least recently used is evicted first
         return grid
 
-    def _rows_with(self, measure: Measure) -> Ints:
-        """The nodes whose pods may have a nonzero value."""
-        if isinstance(measure, str):
-            found = [row for row in self.sizes.nonzero()[0].tolist() if measure in self._node_info[row].requested]
-        else:
-            rows, pods = self._state.table.rows, self._state.store.tagged(*measure.any_of)
-            found = sorted(rows[name] for name in {pod.node or pod.nominated or "" for pod in pods} if name in rows)
-        return np.array(found, dtype=np.int64)
-
-    def _weigh(self, measure: Measure, rows: Ints) -> None:
+    def _weigh(self, measure: Measure, rows: Collection[int]) -> None:
         """Fill in the rows of a grid, which are all 0."""
-        grid, pods = self._grids[measure], [pod for row in rows.tolist() for pod in self.pods_on(row)]
+        infos = self._node_info
         if isinstance(measure, str):
-            weights = [pod.demand.get(measure, 0) for pod in pods]
+            found = [(row, pod) for row in rows if measure in infos[row].requested for pod in infos[row].pods]
+            weights = [pod.demand.get(measure, 0) for _, pod in found]
         else:
-            any_of = frozenset(measure.any_of)
-            weights = [not any_of.isdisjoint(pod.cls.tags) and measure.weigh(pod) for pod in pods]
-        at, slots = self.occupied_slots(rows).nonzero()
-        grid[slots, rows[at]] = clamped(weights)
+            found = self._tagged(measure.any_of, rows)
+            weights = [measure.weigh(pod) for _, pod in found]
+        if found:
+            at, places = np.array([(row, infos[row].pods.index(pod)) for row, pod in found]).T
+            self._grids[measure][(self._places[:, at] == places).argmax(axis=0), at] = clamped(weights)
+
+    def _tagged(self, any_of: tuple[Tag, ...], rows: Collection[int]) -> list[tuple[int, Pod]]:
+        """The pods of some rows that have one of the tags. They are looked up by tag or by row, whichever is fewer."""
+        store, infos, row_of = self._state.store, self._node_info, self._state.table.rows
+        if sum(len(store.keys(tag)) for tag in any_of) * len(infos) < len(rows) * self.sizes.sum():
+            homes = ((row_of.get(pod.node or pod.nominated or "", -1), pod) for pod in store.tagged(*any_of))
+            return [(row, pod) for row, pod in homes if row in rows and pod in infos[row].pods]
+        wanted = frozenset(any_of)
+        return [(row, pod) for row in rows for pod in infos[row].pods if not wanted.isdisjoint(pod.cls.tags)]
 
     def _grow(self, slots: int) -> None:
         if (more := slots - len(self.priority)) > 0:

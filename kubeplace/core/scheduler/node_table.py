@@ -20,6 +20,7 @@ from kubeplace.core.model import (
     SCORED,
     Amounts,
     Node,
+    NodeInfo,
     NodeRules,
     NodeTerm,
     Requirement,
@@ -31,6 +32,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 Ints: TypeAlias = NDArray[np.int64]
 V = TypeVar("V", bound=Hashable)
 A = TypeVar("A", bound=NDArray[Any])
+
+Known: TypeAlias = "tuple[NodeTable, Ints] | None"  # an earlier table, and a matrix of its nodes
 
 _MAX_LABELS = 256
 
@@ -108,13 +111,12 @@ class NodeTable:
         self._taints = Column.of(map(attrgetter("taints"), nodes))
         self.taint_reads = 0  # lets `cached_on_state` detect which results depend on taints
         self._labels: dict[str, Column[str]] = {}
-        changed = set(nodes).difference(earlier.nodes) if earlier else set()
-        known = (earlier, earlier.allocatable) if earlier else None
-        allocatable = self.amounts(lambda row: self.nodes[row].allocatable, known, (node.name for node in changed))
-        self.allocatable: Ints = allocatable.clip(0, MAX_CAPACITY)
-        if earlier and earlier.rows == self.rows:
-            before = (earlier.nodes[self.rows[node.name]].labels == node.labels for node in changed)
-            self._labels = earlier._labels.copy() if all(before) else {}
+        # Each node's row in the earlier table, or -1 if it is new or has changed.
+        row_of = dict(zip(earlier.nodes, count())) if earlier else {}
+        self._sources: Ints = np.fromiter(map(row_of.get, nodes, repeat(-1)), np.int64, len(nodes))
+        self._earlier_labels = earlier._labels if earlier else {}  # an empty table is false
+        known = earlier.allocatable if earlier and earlier.resources == self.resources else None
+        self.allocatable: Ints = self._patched(known, self._sources, attrgetter("allocatable")).clip(0, MAX_CAPACITY)
 
     def retainted(self, changed: Iterable[Node]) -> "NodeTable":
         """The table for the same nodes, when only the taints, cordons and conditions of some have changed."""
@@ -138,21 +140,23 @@ class NodeTable:
         matrix[:-1] = clamped([list(map(dict.get, held, repeat(name), repeat(0))) for name in self.resources])
         return matrix
 
-    def amounts(
-        self, on_row: Callable[[int], Amounts], known: "tuple[NodeTable, Ints] | None", changed: Iterable[str] = ()
-    ) -> Ints:
-        """The `matrix` of all nodes. `known` is an earlier table's, which still holds for its unchanged nodes."""
-        if not known or not len(known[0]) or known[0].resources != self.resources:
-            return self.matrix(list(map(on_row, range(len(self)))))
-        earlier, matrix = known
-        if earlier.rows is self.rows:
-            sources = np.arange(len(self))
-        else:
-            sources = np.fromiter(map(earlier.rows.get, self.rows, repeat(-1)), np.int64, len(self))
+    def requested(self, node_info: Callable[[str], NodeInfo], known: Known = None, changed: Iterable[str] = ()) -> Ints:
+        """The `matrix` of each node's requests. `known` still holds for all its nodes but the `changed`."""
+        matrix, sources = None, np.arange(len(self))
+        if known and known[0].resources == self.resources:
+            earlier, matrix = known
+            if earlier.rows is not self.rows:
+                sources = np.fromiter(map(earlier.rows.get, self.rows, repeat(-1)), np.int64, len(self))
         sources[[self.rows[name] for name in changed if name in self.rows]] = -1
-        matrix = matrix.take(sources, axis=1)
+        return self._patched(matrix, sources, lambda node: node_info(node.name).requested)
+
+    def _patched(self, known: Ints | None, sources: Ints, amounts: Callable[[Node], Amounts]) -> Ints:
+        """The `matrix` of all nodes. `sources` has each node's column in `known`, or -1 if it has none."""
+        if known is None or not known.size:
+            return self.matrix(list(map(amounts, self.nodes)))
+        matrix = known.take(sources, axis=1)
         if rows := np.flatnonzero(sources < 0).tolist():
-            matrix[:, rows] = self.matrix(list(map(on_row, rows)))
+            matrix[:, rows] = self.matrix([amounts(self.nodes[row]) for row in rows])
         return matrix
 
     def resource_row(self, resource: str) -> int:
@@ -166,16 +170,25 @@ class NodeTable:
         if (column := self._labels.get(key)) is None:
             if len(self._labels) >= _MAX_LABELS:
                 self._labels.clear()
-            column = self._labels[key] = Column.of([node.labels.get(key) for node in self.nodes])
+            column = self._labels[key] = Column.of(self._values_of(key))
         return column
 
+    def _values_of(self, key: str) -> list[str | None]:
+        if not (earlier := self._earlier_labels.get(key)):
+            return [node.labels.get(key) for node in self.nodes]
+        values: list[str | None] = np.array([*earlier.codes, None], object)[earlier.index[self._sources]].tolist()
+        for row in np.flatnonzero(self._sources < 0).tolist():
+            values[row] = self.nodes[row].labels.get(key)
+        return values
+
     @cached_property
-    def _images(self) -> list[tuple[int, dict[str, int]]]:
+    def images(self) -> list[tuple[int, dict[str, int]]]:
+        """The row and the images of each node that lists any."""
         return [(row, node.images) for row, node in enumerate(self.nodes) if node.images]
 
     def holding(self, image: str) -> list[int]:
         """The rows of the nodes that have pulled an image."""
-        return [row for row, images in self._images if image in images]
+        return [row for row, images in self.images if image in images]
 
     def by_taints(self, judge: Callable[[tuple[Taint, ...]], int]) -> Ints:
         # Thousands of nodes share a few taint lists: judge each list once.

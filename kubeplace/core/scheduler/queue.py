@@ -71,7 +71,7 @@ def _admitted(scheduler: Scheduler, pods: list[Pod], result: QueueResult) -> lis
     noted = {note.scope for note in scheduler.store.notes if Ref.of(note.scope).kind == "Pod"}
     known: dict[object, tuple[list[Note], Note | None]] = {}
     for pod in pods:
-        own = pod.key if noted and f"Pod/{pod.key}" in noted else representative(scheduler.state, pod.cls)
+        own = pod.key if noted and f"Pod/{pod.key}" in noted else representative(scheduler.state.lasting, pod.cls)
         queued = scheduler.queued(pod)
         is_refused = bool(pod.cls.refusal) or ("uid" not in pod.metadata and pod.workload in denied)
         cache_key = own, queued, is_refused, queueing.gate.equivalence_key(pod)

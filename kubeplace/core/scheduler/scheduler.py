@@ -70,14 +70,15 @@ class Scheduler:
     def nodes_changed(self) -> None:
         """Call this after nodes of the store were added, removed or edited."""
         earlier, self.state = self.state, State(self.store, earlier=self.state)
-        earlier.forget()
+        earlier.forget_nodes()
 
     def taints_changed(self, nodes: Iterable[Node]) -> None:
         """As `nodes_changed` but cheaper, when only the taints, cordons and conditions of `nodes` have changed."""
         self.state.retaint(nodes)
 
-    def objects_changed(self) -> None:
-        """Call this after a change to a Service, a workload, a policy or storage in the store."""
+    def objects_changed(self, namespace: str | None = None) -> None:
+        """Call this after a change to a Service, a workload, a policy or storage. Name its namespace if it has one."""
+        self.state.lasting.objects_changed(namespace)
         self.state.forget()
 
     def release_caches(self) -> None:
@@ -158,7 +159,7 @@ class Scheduler:
         """Pods with the same key pass the same filters, in the same state."""
         if pod.nominated or CLAIM_STATUSES in pod.status or profile_for(pod, self.profiles).has_custom_filter:
             return pod.key
-        return representative(self.state, pod.cls)
+        return representative(self.state.lasting, pod.cls)
 
     def user_filter(self, pod: Pod) -> Callable[[Node, Sequence[Pod]], str | None] | None:
         """The user's own filters alone, for a node that does not exist yet and its pods. None if there are none."""
@@ -178,12 +179,12 @@ class Scheduler:
             return Framework(state, pod, self.profiles)  # its class does not show which claims it has
         framework: Framework | None = state.frameworks.get(pod.cls)
         if framework is None:
-            framework = state.frameworks.get(representative(state, pod.cls))
+            framework = state.frameworks.get(representative(state.lasting, pod.cls))
         if framework is None:
             state.forget_if_full()
             framework = Framework(state, pod, self.profiles)
             if framework.reusable:
-                state.frameworks[representative(state, pod.cls)] = framework
+                state.frameworks[representative(state.lasting, pod.cls)] = framework
         elif framework.table is not state.table:
             framework.follow_taints()
         return framework

@@ -1,6 +1,6 @@
 """The disruption controller, which tracks each budget's pods, and the eviction API, which enforces the budgets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from kubeplace.core.model import (
     BUDGET,
@@ -76,6 +76,11 @@ class DisruptionBudgets:
             refusal += ", and a pod that is not ready can then be evicted only under"
             refusal += " unhealthyPodEvictionPolicy: AlwaysAllow"
         return refusal
+
+    def verdicts(self, key: str) -> Hashable:
+        """All that `objection` reads of a budget's status. While it stays the same, so does each pod's objection."""
+        status = self._status(key)
+        return status.allowed > 0, status.healthy >= status.required > 0, status.expected.without_scale
 
     def unready(self, key: str) -> list[str]:
         """The budget's pods that would count towards it if they were ready."""

@@ -260,9 +260,9 @@ class _GarbageCollector:
         self._collections = 0
 
     def step(self) -> None:
-        if gc.get_count()[0] > 200_000:
+        if gc.get_count()[0] > 1_000_000:
             self._collections += 1
-            gc.collect(0 if self._collections % 20 else 2)
+            gc.collect(1 if self._collections % 10 else 2)
 
 
 def _advance(

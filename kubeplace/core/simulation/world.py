@@ -138,7 +138,7 @@ class World:
             claims_before = len(self.store.all(storage.CLAIM))
             make_claims(self.store, pod, workload)
             if len(self.store.all(storage.CLAIM)) != claims_before:
-                self._scheduler.objects_changed()
+                self._scheduler.objects_changed(pod.cls.namespace)
                 self._record_storage(pod)
         self.put_pod(pod)
 
@@ -227,9 +227,9 @@ class World:
             watcher(old, new)
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
-        self._scheduler.objects_changed()
-        self.history.changes.append(Change(self.clock.now, old, new))
         obj = new or old or {}
+        self._scheduler.objects_changed(obj["metadata"].get("namespace"))
+        self.history.changes.append(Change(self.clock.now, old, new))
         self.budgets.object_changed(obj)
         if obj["kind"] in _POLICIES:
             self.policy_changes += 1

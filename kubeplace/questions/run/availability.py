@@ -14,7 +14,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from kubeplace.core import workloads
-from kubeplace.core.model import Obj, Pod, Ref, reference_to
+from kubeplace.core.model import Obj, Pod, Ref, gc_paused, reference_to
 from kubeplace.core.simulation import History
 from kubeplace.questions.run.pod_history import PodHistory, PodId, PodState, state_at_start
 from kubeplace.questions.run.run_summary import EvictionOutcome
@@ -95,6 +95,7 @@ def is_service(pod: Pod) -> bool:
     return not runs_to_completion and not pod.is_static
 
 
+@gc_paused()
 def services(
     history: History, histories: Mapping[PodId, PodHistory], evictions: list[EvictionOutcome]
 ) -> list[Service]:

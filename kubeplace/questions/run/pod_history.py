@@ -14,7 +14,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
-from kubeplace.core.model import Node, Pod
+from kubeplace.core.model import Node, Pod, gc_paused
 from kubeplace.core.simulation import Change, Event, EventKind, History
 
 # A pod's key, and how many pods of that name the run had created by then. A StatefulSet reuses names.
@@ -75,6 +75,7 @@ def state_at_start(history: History, pod: Pod) -> PodState:
     return state_of(pod, node is not None and not node.ready)
 
 
+@gc_paused()
 def pod_histories(history: History) -> dict[PodId, PodHistory]:
     """The history of each pod that the run affected. All other pods stay in their `state_at_start`."""
     tracer = _PodTracer(history)

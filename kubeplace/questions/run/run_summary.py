@@ -13,7 +13,7 @@ from dataclasses import astuple, dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from kubeplace.core.model import Node, Ref, Store
+from kubeplace.core.model import Node, Ref, Store, gc_paused
 from kubeplace.core.simulation import Event, EventKind, RunRecord
 from kubeplace.questions.run.pod_history import PodHistory, PodId, PodState
 
@@ -33,6 +33,7 @@ class EvictionOutcome:
     node: str | None = None
 
 
+@gc_paused()
 def eviction_outcomes(record: RunRecord) -> list[EvictionOutcome]:
     """Pairs each disrupted pod with the pod that its owner creates to replace it."""
     found: list[EvictionOutcome] = []

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import groupby
 
 import pytest
 from builders import HOST, PREFERRED, REQUIRED, ZONE, node, placed, workload
@@ -71,24 +72,24 @@ def busy_cluster(rng):
 
 
 def trace(cluster, actions, monkeypatch):
-    """A run's result, with the verdict on every node and every removal at every look."""
+    """A run's result, with the verdict on every node and every removal at every look that is not a repeat."""
     seen, nodes, attempt = [], Survey.nodes, DisruptionPlanner._try
 
     def surveying(survey):
         found = nodes(survey)
-        seen.append(sorted((each.node.name, each.pool, each.is_disrupted, each.reasons and each[4:]) for each in found))
+        seen.append([{each.node.name: (each.pool, each.is_disrupted, each.reasons and each[4:]) for each in found}])
         return found
 
     def trying(planner, reason, candidates):
         outcome = attempt(planner, reason, candidates)
-        seen.append(outcome if isinstance(outcome, str) else [claim.options for claim in outcome.replacements])
+        seen[-1].append(outcome if isinstance(outcome, str) else [claim.options for claim in outcome.replacements])
         return outcome
 
     with monkeypatch.context() as patch:
         patch.setattr(Survey, "nodes", surveying)
         patch.setattr(DisruptionPlanner, "_try", trying)
         run = play(cluster, actions=actions, until="20m")
-    return seen, run.events.to_csv(), run.kept
+    return [look for look, _ in groupby(seen)], run.events.to_csv(), run.kept
 
 
 @pytest.mark.parametrize("seed", range(4))

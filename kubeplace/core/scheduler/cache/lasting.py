@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class LastingCache:
-    """Valid until an object other than a node or a pod changes."""
+    """`memo` is valid until an object other than a node or a pod changes, or a pod brings a new affinity term."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -24,6 +24,10 @@ class LastingCache:
             self._ledgers[namespace] = QuotaLedger(self.store, namespace)
         return self._ledgers[namespace].refused
 
+    def objects_changed(self, namespace: str | None) -> None:
+        """A quota counts only what is in its namespace. None stands for any namespace."""
+        self._ledgers = {name: each for name, each in self._ledgers.items() if namespace not in (None, name)}
+
     def pod_changed(self, namespace: str, old: Pod | None, new: Pod | None) -> None:
         if (ledger := self._ledgers.get(namespace)) and not ledger.follow(old, new):
             del self._ledgers[namespace]
@@ -32,7 +36,7 @@ class LastingCache:
 def cached_across_nodes(
     build: Callable[Concatenate[LastingCache, P], T],
 ) -> Callable[Concatenate[LastingCache, P], T]:
-    """Cache the result of a function that reads none of the store's nodes or pods."""
+    """Cache the result of a function that reads no node, and of the store's pods only their affinity terms."""
 
     @wraps(build)
     def recall(cache: LastingCache, /, *arguments: P.args, **options: P.kwargs) -> T:

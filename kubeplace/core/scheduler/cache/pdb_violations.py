@@ -1,10 +1,11 @@
 """Which pods preemption should spare for the sake of a PodDisruptionBudget."""
 
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 
-from kubeplace.core.model import Pod, budgets
+from kubeplace.core.model import Pod, Tag, budgets
 from kubeplace.core.scheduler.cache.state import State, Watcher, cached_on_state
 from kubeplace.core.scheduler.dry_run import PodGrid
 from kubeplace.core.scheduler.node_table import Mask
@@ -13,28 +14,29 @@ from kubeplace.core.scheduler.node_table import Mask
 class PDBViolations:
     """The pods below a priority whose eviction would violate a budget, if all before them on their node went too.
 
-    A budget is worked out again only after one of its pods has come or gone.
+    A budget is worked out only if it has a pod on a node in question, and again after one of its pods has come or gone.
     """
 
     def __init__(self, state: State, priority: int) -> None:
         self._state, self._priority = state, priority
         self._violating: dict[str, list[Pod]] = {}
-        self._stale: set[str] = set()
+        self._any_of: dict[str, list[Tag]] = {}  # each budget's pods have one of these tags
+        self._stale: dict[str, set[str | None] | None] = {}  # each with the nodes of those pods, once looked up
         self._protected: Counter[Pod] = Counter()
         self._grid: Mask = np.zeros((0, 0), dtype=bool)
         self._version = state.version
         for budget in budgets.budgets_in(state.store):
             if (selector := budget.selector).requirements:  # upstream passes over an empty selector
-                self._stale.add(budget.key)
-                state.follow(state.store.narrowest(selector), _marking(self._stale, budget.key))
+                self._any_of[budget.key], self._stale[budget.key] = state.store.narrowest(selector), None
+                state.follow(self._any_of[budget.key], _marking(self._stale, budget.key))
 
     def among(self, pod_grid: PodGrid, lower_priority: Mask) -> Mask:
         """Those of the `lower_priority` pods that a budget protects, as [slot, node]."""
         state = self._state
         rows = set(state.changed_since(self._version))
         self._version = state.version
-        while self._stale:
-            key = self._stale.pop()
+        for key in self._stale_on(lower_priority.sum(axis=0) > 0):
+            del self._stale[key]
             before, now = self._violating.get(key, []), self._violating_pods(key, pod_grid)
             self._violating[key] = now
             self._protected.update(now)
@@ -50,6 +52,17 @@ class PDBViolations:
             self._grid[:, row] = False
             self._grid[: pod_grid.sizes[row], row] = [pod in self._protected for pod in pod_grid.pods_on(row)]
         return self._grid & lower_priority
+
+    def _stale_on(self, nodes: Mask) -> list[str]:
+        state, found = self._state, []
+        names = set(compress(state.table.rows, nodes.tolist())) if self._stale else set()
+        for key, homes in self._stale.items():
+            if homes is None:
+                pods = *state.store.tagged(*self._any_of[key]), *self._violating.get(key, ())
+                homes = self._stale[key] = {pod.node for pod in pods}
+            if not names.isdisjoint(homes):
+                found.append(key)
+        return found
 
     def _violating_pods(self, key: str, pod_grid: PodGrid) -> list[Pod]:
         store, rows = self._state.store, self._state.table.rows
@@ -72,5 +85,5 @@ class PDBViolations:
 pdb_violations = cached_on_state(PDBViolations)
 
 
-def _marking(stale: set[str], key: str) -> Watcher:
-    return lambda *_: stale.add(key)
+def _marking(stale: dict[str, set[str | None] | None], key: str) -> Watcher:
+    return lambda *_: stale.update({key: None})

@@ -5,6 +5,8 @@ pods are kept until the set of feasible nodes changes. Only the remaining plugin
 be the same as those of `Framework.scores`, which caches no totals.
 """
 
+from functools import cache
+
 import numpy as np
 
 from kubeplace.core.scheduler.cache.score_cache import cached_scores_for
@@ -27,9 +29,7 @@ class Ranking:
         kind: type,
     ) -> None:
         """`always_failing` are the nodes that fail whatever is bound, and `filters` the plugins that depend on pods."""
-        sign = int(np.iinfo(kind).min)
-        self._sign: Ints = np.array(sign, kind)
-        self._zero: Ints = np.array(0, kind)
+        sign, self._sign, self._zero = _constants(kind)
         self._nowhere, self._always_failing = state.table.nowhere, always_failing * self._sign
         self._filters = [plugin for plugin in filters if not plugin.caching.filter_request]
         requests = [(request, sign) for plugin in filters if (request := plugin.caching.filter_request)]
@@ -50,7 +50,7 @@ class Ranking:
         """The rows that share the highest total. `among` are the feasible nodes, if they are known already."""
         if not len(self._always_failing):
             return _NONE
-        self._score_cache.refresh()
+        self._score_cache.refresh(self._resource_scores)
         total = self._resource_scores | (self._always_failing if among is None else ~among * self._sign)
         if among is None:
             for plugin in self._filters:
@@ -78,3 +78,10 @@ class Ranking:
         for plugin, weight in self._dynamic:
             if not isinstance(given := plugin.score(self._feasible), int):
                 total += weighted(given, weight)
+
+
+@cache
+def _constants(kind: type) -> tuple[int, Ints, Ints]:
+    """The sign bit, and that and zero as arrays, with which NumPy is faster."""
+    sign = int(np.iinfo(kind).min)
+    return sign, np.array(sign, kind), np.array(0, kind)

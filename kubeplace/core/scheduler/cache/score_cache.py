@@ -2,7 +2,7 @@
 
 Scoring all nodes for each pod would repeat almost all the work, since a binding changes just one node. So the scores
 are kept in a matrix, and `refresh` recomputes only the columns of the nodes that `State.changed_since` reports. After
-`refresh`, every line equals what scoring that size from scratch would give.
+`refresh`, a line equals what scoring that size from scratch would give.
 """
 
 from collections.abc import Sequence
@@ -29,8 +29,10 @@ class ScoreCache:
         self._state, self._scorers, self._version = state, WeightedScorers(state, scorers), state.version
         self._buffer: Ints = np.empty((_MAX_LINES, len(state.table)), dtype=kind)
         self._sums = self._buffer[:0]
-        self._sizes: Ints = np.zeros((len(self._scorers.places) // 2, 0), dtype=np.int64)
-        self._places = self._sizes  # the scorers' places, once for each size
+        self._size_buffer: Ints = np.empty((len(self._scorers.places) // 2, _MAX_LINES), dtype=np.int64)
+        self._sizes = self._places = self._size_buffer[:, :0]  # `_places` are the scorers', once for each size
+        self._newest: Ints = self._sums
+        self._added_in = state.version
         self._contents: dict[int, bytes] = {}
         self._row_by_contents: dict[bytes, int] = {}
 
@@ -40,20 +42,26 @@ class ScoreCache:
 
     def add(self, amounts: Sequence[int]) -> Ints:
         """A line for one more size of pod. `refresh` keeps it up to date, and nothing else may write to it."""
-        self.refresh()
-        self._sums = self._buffer[: len(self._sums) + 1]
-        self._sizes = np.hstack([self._sizes, np.array([amounts], dtype=np.int64).T])
-        self._places = self._scorers.places[:, None].repeat(len(self._sums), 1)
-        line: Ints = self._sums[-1]
-        line[:] = self._scorers.on_each_node(amounts)
-        return line
+        if self._version != self._state.version:
+            self._row_by_contents = {}  # the new line is more recent than the columns that these stand for
+        lines = len(self._sums) + 1
+        self._size_buffer[:, lines - 1] = amounts
+        self._sums, self._sizes = self._buffer[:lines], self._size_buffer[:, :lines]
+        self._newest, self._added_in = self._sums[-1], self._state.version
+        self._newest[:] = self._scorers.on_each_node(amounts)
+        return self._newest
 
-    def refresh(self) -> None:
+    def refresh(self, line: Ints) -> None:
+        """Bring a line up to date. Unless it is new, all the others are too."""
         state, sums = self._state, self._sums
+        if line is self._newest and self._added_in == state.version:
+            return
         rows, self._version = set(state.changed_since(self._version)), state.version
         if len(rows) > _FEW:
             self._recompute(list(rows))
             return
+        if self._places.shape[1] != len(sums):
+            self._places, self._sizes = self._scorers.places[:, None].repeat(len(sums), 1), self._sizes.copy()
         for row in rows:
             levels = state.levels[row]
             same_row = self._row_by_contents.get(contents := levels.tobytes())

@@ -21,8 +21,10 @@ class SpreadGroups:
 
     def __init__(self, state: State, topologies: tuple[Column[str], ...], counters: tuple[TopologyCounts, ...]) -> None:
         self._per_node = [(i, counter) for i, counter in enumerate(counters) if topologies[i].is_solitary]
-        counts = {i: counter.around() for i, counter in self._per_node if counter.counts.any()}
-        traits, groups = _grouped(topologies, counts) if counts else _when_empty(state, topologies)
+        traits, groups = _when_empty(state, topologies)
+        for i, counter in self._per_node:
+            if counter.counts.any():
+                traits, groups = _split(traits, groups, i, counter.around())
         self.traits, self.groups = list(traits), groups.copy()
         self._numbers = {each: number for number, each in enumerate(traits)}
         self._changed: set[int] = set()
@@ -67,26 +69,22 @@ spread_groups = cached_on_state(SpreadGroups)
 
 @cached_on_state
 def _when_empty(state: State, topologies: tuple[Column[str], ...]) -> tuple[list[Traits], Ints]:
-    return _grouped(topologies, {})
+    """The distinct traits while no pod is counted, and each node's place among them."""
+    traits: list[Traits] = [(0,) * len(topologies)]
+    groups = np.zeros(len(state.table), dtype=np.int64)
+    for i, topology in enumerate(topologies):
+        values = topology.present.astype(np.int64) if topology.is_solitary else (topology.index + 1) * topology.present
+        traits, groups = _split(traits, groups, i, values)
+    return [tuple(trait - 1 if trait else None for trait in each) for each in traits], groups
 
 
-def _grouped(topologies: tuple[Column[str], ...], counts: dict[int, Ints]) -> tuple[list[Traits], Ints]:
-    """The distinct traits, and each node's place among them."""
-    columns = [
-        np.where(c.present, counts.get(i, 0) if c.is_solitary else c.index, -1) for i, c in enumerate(topologies)
-    ]
-    groups = np.zeros(len(columns[0]), dtype=np.int64)
-    for column in columns:
-        groups = _renumbered(groups * (column.max(initial=0) + 2) + column + 1)
-    samples = np.zeros(groups.max(initial=-1) + 1, dtype=np.int64)
-    samples[groups] = np.arange(len(groups))
-    traits = zip(*(column[samples].tolist() for column in columns), strict=True)
-    return [tuple(None if trait < 0 else trait for trait in each) for each in traits], groups
-
-
-def _renumbered(codes: Ints) -> Ints:
-    """The codes from 0 up, without gaps."""
+def _split(traits: list[Traits], groups: Ints, i: int, values: Ints) -> tuple[list[Traits], Ints]:
+    """Split the groups by each node's value, which becomes trait `i`. A value of 0 leaves that trait as it is."""
+    codes = values * len(traits) + groups
     if codes.max(initial=0) > 4 * len(codes):  # too sparse to count, so sort
-        return np.unique(codes, return_inverse=True)[1]
-    numbers: Ints = (np.bincount(codes) > 0).cumsum() - 1
-    return numbers.take(codes)
+        in_use, groups = np.unique(codes, return_inverse=True)
+    else:
+        is_used = np.bincount(codes) > 0
+        in_use, groups = is_used.nonzero()[0], (is_used.cumsum() - 1).take(codes)
+    pairs = (divmod(code, len(traits)) for code in in_use.tolist())
+    return [(*traits[old][:i], value, *traits[old][i + 1 :]) if value else traits[old] for value, old in pairs], groups

@@ -29,9 +29,8 @@ class State:
     def __init__(self, store: Store, table: NodeTable | None = None, earlier: "State | None" = None) -> None:
         self.store = store
         self.lasting: LastingCache = earlier.lasting if earlier else LastingCache(store)
-        self.table: NodeTable = table if table is not None else node_table_of(store)
-        known = (earlier.table, earlier.requested) if earlier else None
-        requested = self.table.amounts(lambda row: store.node_info(self.table.nodes[row].name).requested, known)
+        self.table: NodeTable = table if table is not None else node_table_of(store.nodes, store.lineage)
+        requested = self.table.requested(store.node_info, (earlier.table, earlier.requested) if earlier else None)
         # Each node's requests and then its capacities, side by side, since a binding reads and writes just one node.
         self.levels: Ints = np.vstack([requested, self.table.allocatable]).T.copy()
         self.requested: Ints = self.levels.T[: len(requested)]  # [resource, node]
@@ -56,7 +55,7 @@ class State:
         """Add, bind or replace a pod."""
         old = self.store.pods.get(pod.key)
         if (old is None or old.spec is not pod.spec) and not all(map(self._is_carried, pod.spec.terms)):
-            self._forget_frameworks()  # a new affinity term may affect any class of pod
+            self.forget()  # a new affinity term may affect any class of pod
         self.store.put_pod(pod)
         self.edits += 1
         self.lasting.pod_changed(pod.cls.namespace, old, pod)
@@ -96,9 +95,12 @@ class State:
         return self._journal[start:] if start >= 0 else range(len(self.table))
 
     def forget(self) -> None:
-        """Drop all caches. Needed after a change to a Service, a controller or storage."""
-        self.lasting = LastingCache(self.store)
-        self._forget_frameworks()
+        """Drop all cached results. Needed after a change to a Service, a controller or storage."""
+        self.lasting.memo = {}
+        self.forget_nodes()
+
+    def forget_nodes(self) -> None:
+        self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
 
     def retaint(self, changed: Iterable[Node]) -> None:
         """Follow the store after a change to nothing but some nodes' taints, cordons and conditions."""
@@ -111,9 +113,6 @@ class State:
     def forget_if_full(self) -> None:
         if self.cached_entries() > self._memo_limit:
             self.forget()
-
-    def _forget_frameworks(self) -> None:
-        self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
 
     def _is_carried(self, term: PodTerm) -> bool:
         """Whether a pod in the store has the term. If so, every cached framework has taken it into account."""

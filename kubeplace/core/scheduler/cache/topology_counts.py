@@ -44,14 +44,13 @@ class TopologyCounts:
         return [pod for pod, at in homes if at is not None and (row is None or index[at] == index[row]) and weigh(pod)]
 
     def _fill(self, pods: list[Pod]) -> None:
-        rows = self._state.table.rows
-        placed = [pod for pod in pods if pod.occupied_node in rows]
-        kinds = [(pod.cls, pod.terminating) for pod in placed]
-        weights = {kind: self.measure.weigh(pod) for kind, pod in dict(zip(kinds, placed, strict=True)).items()}
-        if any(weights.values()):
-            domains = self.domains.index.take([rows[pod.occupied_node or ""] for pod in placed])
-            np.add.at(self.counts, domains, np.fromiter(map(weights.get, kinds), np.int64, len(kinds)))
-            self.counts[-1] = 0
+        rows, domain_of, counts, weights = self._state.table.rows, self.domains.index.data, self._counts, self._weights
+        for pod in pods:
+            if (row := rows.get(pod.occupied_node or "")) is not None:
+                if (weight := weights.get(kind := (pod.cls, pod.terminating))) is None:
+                    weight = weights[kind] = self.measure.weigh(pod)
+                counts[domain_of[row]] += weight
+        counts[-1] = 0
 
     def _count(self, pod: Pod, row: int, sign: int) -> None:
         if (weight := self._weights.get(kind := (pod.cls, pod.terminating))) is None:

@@ -21,7 +21,7 @@ class ImageLocality(FrameworkPlugin):
             volumes = self.spec.manifest.get("volumes", ())
             images += tuple(volume["image"].get("reference", "") for volume in volumes if "image" in volume)
         containers = len(images if version.image_volumes_raise_ceiling else self.spec.images)
-        self._scores = _scores(self.state, images, containers)
+        self._scores = _scores(self.state, images, containers) if self.table.images else 0
         self.caching = CONSTANT_SCORE if isinstance(self._scores, int) else NODES_ONLY
 
     def score(self, feasible: Feasible) -> Ints | int:

@@ -4,6 +4,7 @@ from operator import or_
 import numpy as np
 
 from kubeplace.core.model import NOTHING, Obj, Pod, PodTerm, Store, listed, tags
+from kubeplace.core.scheduler.cache.lasting import LastingCache, cached_across_nodes
 from kubeplace.core.scheduler.cache.opt_in import PER_CLASS
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.cache.topology_counts import TopologyCounts
@@ -145,11 +146,11 @@ def _carriers(state: State, term: PodTerm) -> TopologyCounts:
 
 def _terms_on(state: State, tag: tags.Tag) -> list[PodTerm]:
     """The terms, of any pod, that may select a pod with the tag."""
-    return _distinct_terms(state, tag) if state.store.keys(tags.with_term_on(tag)) else []
+    return _distinct_terms(state.lasting, tag) if state.store.keys(tags.with_term_on(tag)) else []
 
 
-@cached_on_state
-def _distinct_terms(state: State, tag: tags.Tag) -> list[PodTerm]:
-    specs = dict.fromkeys(pod.spec for pod in state.store.tagged(tags.with_term_on(tag)))
+@cached_across_nodes
+def _distinct_terms(cache: LastingCache, tag: tags.Tag) -> list[PodTerm]:
+    specs = dict.fromkeys(pod.spec for pod in cache.store.tagged(tags.with_term_on(tag)))
     terms = dict.fromkeys(term for spec in specs for term in spec.terms)
     return [term for term in terms if tag in tags.covering(term.selector)[0]]

@@ -46,7 +46,7 @@ class NodeResourcesFit(FrameworkPlugin):
 
     def prepare(self, args: Obj) -> None:
         asked = {name: min(need, MAX_REQUEST) for name, need in self.spec.demand.items() if _is_checked(name, args)}
-        for name in asked.keys() & device_classes(self.state):
+        for name in (by_class := asked.keys() & device_classes(self.state)):
             if not nodes_with_plugin(self.state, name).any():
                 del asked[name]  # DynamicResources judges it on every node
         self._asked, self._limits = list(asked), [_limit(self.state, name, need) for name, need in asked.items()]
@@ -61,7 +61,7 @@ class NodeResourcesFit(FrameworkPlugin):
         scorer = _scorer(self.state, scored_resources(strategy, demand), strategy.get("type", "LeastAllocated"), shape)
         self._request = ResourceRequest.of(scorer, demand)
         self.caching = Caching(per_class=True, filter_request=fit, score_request=self._request)
-        if asked.keys() & device_classes(self.state):  # the score cache would hold every node to the request
+        if asked.keys() & by_class:  # the score cache would hold every node to the request
             self.caching = self.caching._replace(filter_request=None)
 
     def filter(self, dry_runs: DryRuns) -> list[Mask]:

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Generic, TypeVar, cast
 
 from kubeplace.core import workloads
+from kubeplace.core.admission import Mutations
 from kubeplace.core.cluster import active_pods, notes_on_unstarted_sets
 from kubeplace.core.model import Labels, Note, Obj, Pod, Store, suffix
 from kubeplace.core.simulation.controllers.base import Controller
@@ -29,6 +30,7 @@ class Operator(Controller, Generic[K]):
         self._is_deleting_own_pods = False
         self._not_before = 0.0
         self._used_names: set[str] = set()
+        self._mutations: dict[str, tuple[K, Mutations]] = {}  # by pod set, for one version of the workload
         pods = world.store.pods_of(reference)
         for pod in pods:
             self._add(pod)
@@ -215,8 +217,11 @@ class Operator(Controller, Generic[K]):
         return name
 
     def _admitted(self, pod_set: PodSet) -> Obj:
-        old = workloads.find(self.world.history.start, self.reference)
-        mutations = self.world.admission.mutations(self.owner, pod_set, old)
+        owner, mutations = self._mutations.get(pod_set.name, (None, None))
+        if mutations is None or owner is not self.owner:
+            old = workloads.find(self.world.history.start, self.reference)
+            mutations = self.world.admission.mutations(self.owner, pod_set, old)
+            self._mutations[pod_set.name] = self.owner, mutations
         return mutations.admitted(self.owner.pod_template(pod_set), self.world.store)
 
     def _add(self, pod: Pod) -> None:
