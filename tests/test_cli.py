@@ -6,6 +6,7 @@ import pytest
 from builders import CASES, node, pod, read_case
 
 from kubeplace.cli import main
+from kubeplace.cli.common import for_command_line
 
 DUMP = str(CASES / "inputs/dump.json.gz")
 REAL = read_case(CASES / "inputs/dump.expected.json")["unscheduled"]
@@ -69,3 +70,32 @@ def test_standard_input_is_read_and_a_name_cannot_drive_the_terminal():
     )
     assert done.returncode == 3  # no real node has such a name
     assert "n\\x1b[2J scores" in done.stdout and "\x1b" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("hint", "reworded"),
+    [
+        ("and 4 more in .scores (--all-nodes)", "and 4 more in --all-nodes"),
+        (r"and 12 more in .at\_risk", "and 12 more in the output of --json"),
+        ("say so with feature_gates= or --feature-gates.", "say so with --feature-gates."),
+        ("say so with feature_gates (--feature-gates).", "say so with --feature-gates."),
+        ("pass change_arch=True or --change-arch.", "pass --change-arch."),
+        ("with --node-group NAME=MAX, or give autoscaler=.", "with --node-group NAME=MAX."),
+        (r"Give load() admission\_plugins= to say otherwise.", "Give --admission-plugins to say otherwise."),
+        ("Give prices with cluster.with_prices(table), or with --prices.", "Give prices with --prices."),
+        ("More `seconds` may help. kp.pending says why.", "More --seconds may help. kubeplace pending says why."),
+        ("No pod 'x'. cluster.pods lists them.", "No pod 'x'."),
+        ("web.packed and kp.check-1: cluster = kp.simulate(cluster)", None),
+    ],
+)
+def test_hints_name_the_flag(hint, reworded):
+    assert for_command_line(hint) == (reworded or hint)
+
+
+def test_the_packed_fleet_has_a_flag(tmp_path, capsys):
+    pods = [*(pod(f"small-{i}", cpu="1") for i in range(4)), pod("whole", cpu="4")]
+    (tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": [node("n", cpu="4"), *pods]}))
+    main(["rightsize", str(tmp_path / "cluster.json")])
+    assert "only 2 nodes: see --packed." in capsys.readouterr().out
+    main(["rightsize", str(tmp_path / "cluster.json"), "--packed"])
+    assert capsys.readouterr().out.startswith("2 nodes hold 5 pods")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from kubeplace import __version__
-from kubeplace.cli.common import BAD_INPUT, INTERRUPTED, printable
+from kubeplace.cli.common import BAD_INPUT, INTERRUPTED, for_command_line, printable
 from kubeplace.errors import KubeplaceError
 
 
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(arguments.run(arguments))
     except KubeplaceError as error:
-        print(printable(f"kubeplace: {error}"), file=sys.stderr)
+        print(printable(for_command_line(f"kubeplace: {error}")), file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED

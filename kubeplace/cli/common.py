@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Literal
 
 from kubeplace.addons.cluster_autoscaler import Autoscaler, NodeGroup, spec_of
@@ -22,6 +22,19 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+# Markdown escapes underscores. No Kubernetes name has a space, so a pattern that starts at one cannot match inside one.
+_NAME = r"[a-z]+(?:\\?_[a-z]+)*"
+_KEYWORDS = r"admission\\?_plugins|feature\\?_gates"
+_REWORDINGS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
+    (rf"(?<= )(?:\.{_NAME}|{_KEYWORDS}) \((--[a-z-]+)\)", r"\1"),  # in .scores (--all-nodes)
+    (rf"(?<= ){_NAME}=(?:True)? or (?=--)|, or give autoscaler=|cluster\.with_prices\(table\), or with ", ""),
+    (rf"(?<= )(?:load\(\) )?({_KEYWORDS})=(?=[ .])", lambda found: "--" + re.sub(r"\\?_", "-", found[1])),
+    (r"(?<= )(?:\.(packed)\b|`(seconds)`)", r"--\1\2"),
+    (r"(?<= )kp\.(capacity|check|pending|queues|simulate)(?= )", r"kubeplace \1"),
+    (r" \(all are in \.cluster\.nodes\)| cluster\.(?:nodes|pods) lists [a-z ]+\.", ""),
+    (rf"(\d more in|\(all are in) \.{_NAME}", r"\1 the output of --json"),
+)
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
@@ -121,7 +134,22 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
+def for_command_line(text: str) -> str:
+    """Reword the hints that name something in Python, so that they name the command or the flag instead.
+
+    >>> for_command_line("and 3 more in .at_risk. Say so with feature_gates=. Then kp.check places them.")
+    'and 3 more in the output of --json. Say so with --feature-gates. Then kubeplace check places them.'
+    """
+    for pattern, replacement in _REWORDINGS:
+        text = re.sub(pattern, replacement, text)
+    return text
+
+
 def show(text: str) -> None:
+    _write(for_command_line(text))
+
+
+def _write(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     try:
         print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
@@ -151,4 +179,4 @@ def with_notes(text: str, cluster: Cluster, already_shown: Container[str] = ()) 
 
 
 def show_json(value: object) -> None:
-    show(json.dumps(value, indent=2))
+    _write(json.dumps(value, indent=2))

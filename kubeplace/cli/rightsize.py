@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--change-arch", action="store_true", help="let any pod go to another architecture, such as arm64")
     add("--headroom", type=float, default=0.2, metavar="SHARE", help="above the usage, for trimming (default: 0.2)")
     add("--seconds", type=float, default=60, help="when to stop looking for a cheaper fleet (default: 60)")
+    add("--packed", action="store_true", help="give the tightest fleet, which needs a scheduler that packs its nodes")
     add("-o", "--output", metavar="FILE", help="save the cluster on the new fleet, as .yaml or .json")
     common.add_config(parser)
     common.add_json(parser)
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     *instance_types, usage = (sys.stdin.buffer if file == "-" else file for file in tables)
     cluster = common.load_cluster(arguments)
     plan = rightsize(cluster, instance_types or None, usage, arguments.config, **options)
+    plan = plan.packed if arguments.packed else plan
     if arguments.output:
         plan.cluster.save(arguments.output)
     return common.answer(arguments, plan, cluster, repr(plan))

@@ -31,8 +31,6 @@ from kubeplace.core.model import (
 )
 from kubeplace.errors import InputError, suggestion
 
-_RULE_VERSIONS = {36: "v1beta2", 37: "v1"}  # by Kubernetes' minor version; v1alpha3 before
-
 
 @dataclass(frozen=True)
 class TaintDevices(Edit):
@@ -67,7 +65,7 @@ class TaintDevices(Edit):
                 if old != new
             ]
             lines.append(kubectl("patch", *kubectl_object(reference), "--type=json", "-p", json.dumps(patch)))
-        if rules and store.version.minor > 34 and "DRADeviceTaintRules" not in store.version.gates:
+        if rules and "DRADeviceTaintRules" in set(store.version.taint_rule_gates) - store.version.gates:
             lines.append("# this needs the feature gate DRADeviceTaintRules")
         return "\n".join(lines + ([Apply(tuple(rules)).kubectl(store)] if rules else []))
 
@@ -263,7 +261,7 @@ def _selects_any(store: Store, rule: Obj, target: Nodes) -> bool:
 
 
 def _rule(store: Store, device: Device, taint: Taint) -> Obj:
-    version = _RULE_VERSIONS.get(store.version.minor, "v1alpha3")
+    version = store.version.taint_rule_api
     name = f"{device.id[2][:40].rstrip('-')}-{sha256(f'{device} {taint}'.encode()).hexdigest()[:10]}"
     selector = dict(zip(("driver", "pool", "device"), device.id, strict=True))
     written = {field: value for field, value in taint._asdict().items() if value}

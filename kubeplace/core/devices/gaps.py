@@ -56,6 +56,5 @@ def why_not_served(store: Store, obj: Obj) -> str | None:
     """Why the API server would not take the manifest of a DeviceTaintRule, as far as the cluster shows."""
     if obj["kind"] != DEVICE_TAINT_RULE or is_stored(obj):
         return None
-    gates = ["DRADeviceTaints", *(["DRADeviceTaintRules"] if store.version.minor > 34 else [])]
-    off = [gate for gate in gates if gate not in store.version.gates]
+    off = [gate for gate in store.version.taint_rule_gates if gate not in store.version.gates]
     return f"The API server serves it only with {' and '.join(off)} on. Say so with feature_gates=." if off else None

@@ -32,7 +32,7 @@ def device_usage(store: Store, spec: Obj) -> Counter[str]:
 
 def refused_claims(store: Store, namespace: str, quotas: dict[str, Amounts]) -> dict[str, str]:
     """The Pending pods of a namespace whose claims one of its `quotas` refuses, each with the reason."""
-    pods = [pod for pod in store.pods.values() if pod.cls.namespace == namespace and not pod.finished]
+    pods = [pod for pod in store.pods_in(namespace) if not pod.finished]
     for_resources = set(map(extended_claim_key, pods))  # these count as their pods' requests
     used = Counter[str]()
     for key, claim in store.all(RESOURCE_CLAIM).items():

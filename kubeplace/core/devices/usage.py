@@ -8,7 +8,7 @@ from kubeplace.core.devices.allocator import AllocationError, Pick, SearchTooLon
 from kubeplace.core.devices.claims import ClaimSpec, claims_on, classes_by_resource, wants_devices
 from kubeplace.core.devices.matching import Share, added
 from kubeplace.core.devices.slices import Device, DeviceId, inventory_of
-from kubeplace.core.model import RESOURCE_CLAIM, Node, Obj, Pod, Store, claim_keys, dig, parse, users_of
+from kubeplace.core.model import RESOURCE_CLAIM, Node, Obj, Pod, Store, allocation_of, claim_keys, dig, parse, users_of
 
 
 class Usage:
@@ -157,10 +157,8 @@ def reserved_for(claim: Obj, pod: Pod, allocation: Obj) -> Obj:
 
 
 def _results_of(claim: Obj | None) -> list[Obj] | None:
-    if not claim or (allocation := claim.get("status", {}).get("allocation")) is None:
-        return None
-    results: list[Obj] = allocation.get("devices", {}).get("results", [])
-    return results
+    allocation = allocation_of(claim)
+    return None if allocation is None else dig(allocation, "devices").get("results", [])
 
 
 def _id_of(result: Obj) -> DeviceId:

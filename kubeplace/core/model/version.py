@@ -144,6 +144,8 @@ class KubernetesVersion:
     skips_unsound_device_pools: bool = False  # else an incomplete pool gives devices, and an invalid one is an error
     scores_device_alternatives: bool = False
     zero_allocatable_goes_to_device_class: bool = False
+    taint_rule_gates: tuple[str, ...] = ("DRADeviceTaints",)  # which the API server needs to serve a DeviceTaintRule
+    taint_rule_api: str = "v1alpha3"
 
     # kube-scheduler's words
     message_names_taint: bool = False
@@ -208,12 +210,14 @@ _1_35 = replace(
     excuses_user_namespaces=True,
     skips_unsound_device_pools=True,
     scores_device_alternatives=True,
+    taint_rule_gates=("DRADeviceTaints", "DRADeviceTaintRules"),
     gang_field="workloadRef",
     gang_apis=("v1alpha1",),
 )
 _1_36 = replace(
     _1_35,
     minor=36,
+    taint_rule_api="v1beta2",
     zero_allocatable_goes_to_device_class=True,
     gang_field="schedulingGroup",
     gang_apis=("v1alpha2",),
@@ -224,6 +228,7 @@ _1_36 = replace(
 _1_37 = replace(
     _1_36,
     minor=37,
+    taint_rule_api="v1",
     is_recorded=False,
     image_volumes_raise_ceiling=True,
     compares_resized_totals=True,
