@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 
 from kubeplace.addons.karpenter.budgets import DRIFTED, NodeBudget, tightest
 from kubeplace.addons.karpenter.node_pool import NodePool
 from kubeplace.addons.karpenter.state import KarpenterState
-from kubeplace.addons.karpenter.survey import SurveyedNode
+from kubeplace.addons.karpenter.survey import Survey, SurveyedNode
 from kubeplace.core.model import counted
 
 _MAX_WINDOWS = 200
@@ -22,31 +22,26 @@ class Candidates:
     """
 
     def __init__(
-        self,
-        state: KarpenterState,
-        nodes: list[SurveyedNode],
-        wake: Callable[[float], None],
-        among: Container[str] | None,
+        self, state: KarpenterState, survey: Survey, wake: Callable[[float], None], among: Iterable[str] | None
     ) -> None:
+        survey.update()
         self.why_kept: dict[str, str] = {}  # the candidates that were passed over
         self._state, self._world, self._wake = state, state.world, wake
-        self._sizes = Counter(map(attrgetter("pool"), nodes))
-        self._disrupted = Counter([each.pool for each in nodes if each.is_disrupted])
+        self._sizes, self._disrupted, candidates = survey.sizes, survey.disrupted, survey.candidates
         self._budgets: dict[tuple[str, str], tuple[float, str]] = {}
-        self._all = [each for each in nodes if each.reasons and (among is None or each.node.name in among)]
+        self._all = list(candidates.values() if among is None else filter(None, map(candidates.get, among)))
         self._of_reason: dict[str, list[SurveyedNode]] = {}
 
     def of(self, reason: str) -> list[SurveyedNode]:
         """The candidates for a reason whose pool's budgets allow one more disruption, least disruptive first."""
         if reason not in self._of_reason:
             now, applying = self._world.clock.now, [each for each in self._all if reason in each.reasons]
-            applying.sort(key=lambda each: (each.cost(now), each.node.name))
-            found = self._of_reason[reason] = []
-            for candidate in applying:
-                allowed, why_not = self._budget(candidate.pool, reason)
-                if allowed > 0:
-                    found.append(candidate)
-                else:
+            applying.sort(key=attrgetter("node.name"))
+            applying.sort(key=methodcaller("cost", now))
+            budgets = {pool: self._budget(pool, reason) for pool in set(map(attrgetter("pool"), applying))}
+            self._of_reason[reason] = [each for each in applying if budgets[each.pool][0] > 0]
+            for candidate in applying if len(self._of_reason[reason]) < len(applying) else ():
+                if why_not := budgets[candidate.pool][1]:
                     self.keep(candidate, reason, why_not)
         return self._of_reason[reason]
 

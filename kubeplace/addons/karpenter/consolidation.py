@@ -122,11 +122,10 @@ class DisruptionPlanner:
     def _waiting(self) -> list[list[Pod]]:
         """The Pending pods, in lists of equivalent ones. Pods that can fit nowhere have no effect, and are omitted."""
         sandbox, equivalent = self._sandbox, dict[Hashable, list[Pod]]()
-        for group, pods in self._state.unschedulable():
+        for group in self._state.unschedulable():
             if self._may_fit(group.sample) and not why_ignored(sandbox, group.sample):
-                for pod in pods:
-                    if pod.key not in self._state.assigned:
-                        equivalent.setdefault(equivalence_key(sandbox, pod), []).append(pod)
+                for pod in self._state.unassigned(group):
+                    equivalent.setdefault(equivalence_key(sandbox, pod), []).append(pod)
         return list(equivalent.values())
 
     @contextmanager

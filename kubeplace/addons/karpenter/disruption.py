@@ -1,7 +1,7 @@
 """The disruption loop: find one command, validate it after a delay, launch its replacements, and then drain."""
 
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from kubeplace.addons.karpenter import managed
@@ -56,7 +56,7 @@ class Disruption:
     def changed(self, *_: object) -> None:
         if self._why_kept is not None:
             self._why_kept = None
-            self._alarm.set(self._world.clock.next_tick(POLL))
+            self._alarm.set_next_tick(POLL)
 
     def why_kept(self) -> dict[str, str]:
         why_kept = self._survey.why_kept() | (self._reasons_to_keep() if self._why_kept is None else self._why_kept)
@@ -77,8 +77,8 @@ class Disruption:
             pass
         return planner.candidates.why_kept
 
-    def _planner(self, among: Container[str] | None = None) -> DisruptionPlanner:
-        candidates = Candidates(self._state, self._survey.nodes(), self._wake, among)
+    def _planner(self, among: Iterable[str] | None = None) -> DisruptionPlanner:
+        candidates = Candidates(self._state, self._survey, self._wake, among)
         return DisruptionPlanner(self._state, self._protection, candidates)
 
     def _wake(self, time: float) -> None:
@@ -112,11 +112,11 @@ class Disruption:
 
     def _validated(self, command: Command) -> Command | None:
         """Return the command if it is still valid. A command for empty nodes shrinks to those that still qualify."""
-        planner = self._planner(among=(names := set(command.names)))
+        planner = self._planner(among=command.names)
         candidates = planner.candidates.within_budgets(planner.candidates.of(command.reason), command.reason)
         if command.reason == EMPTY:
             return Command(EMPTY, candidates) if candidates else None
-        if len(candidates) < len(names):
+        if len(candidates) < len(command.candidates):
             return None
         claims = planner.simulate_removal(candidates)
         if isinstance(claims, str) or len(claims) != len(command.replacements):

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.launcher import Launcher
-from kubeplace.addons.karpenter.objections import objections, why_ignored
+from kubeplace.addons.karpenter.objections import PASSING_CAUSES, objections, why_ignored
 from kubeplace.addons.karpenter.plan import Plan, PodAttempt
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.rejections import PoolCause, summary
@@ -21,6 +21,7 @@ class _Refusal(NamedTuple):
     causes: object  # a new event is recorded only when these change, and not for each new figure in the text
     is_certain: bool = True
     limit: ScalingLimit = ScalingLimit.NO_ROOM
+    is_lasting: bool = True  # whether it holds however many nodes leave
 
 
 class Provisioner:
@@ -73,8 +74,11 @@ class Provisioner:
         self._schedule_retry()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if not old or not _is_only_tainted(old, new):
+        if not old or (new and not _is_only_tainted(old, new)):
             self._refusal_cache.clear()
+        elif managed.is_leaving(old) != (not new or managed.is_leaving(new)):
+            for group in [group for group, (_, refusal) in self._refusal_cache.items() if not refusal.is_lasting]:
+                del self._refusal_cache[group]
         if new and managed.is_leaving(new):
             if new.name not in self._leaving:
                 self._leaving.add(new.name)
@@ -90,7 +94,7 @@ class Provisioner:
     def _schedule_retry(self) -> None:
         """Schedule Karpenter's ten-second retry. Only a change can alter the outcome, so it is not periodic."""
         if self._state.queue.all or self._leaving or self._expected_on:
-            self._retry.set(self._world.clock.next_tick(POLL))
+            self._retry.set_next_tick(POLL)
 
     def _batch_new_pods(self) -> None:
         keys, self._new_pods = self._new_pods, []
@@ -135,12 +139,12 @@ class Provisioner:
 
     def _groups_to_plan(self) -> dict[QueuedPods, list[Pod]]:
         groups = {}
-        for group, waiting in self._state.unschedulable():
-            pods = [pod for pod in waiting if pod.key not in self._state.assigned]
+        for group in self._state.unschedulable():
             cached = self._refusal_cache.get(group)
             if cached and cached[0] == group.version:
-                self._refuse(pods, cached[1])
-            elif pods:
+                if any(self._refusals.get(key) is not cached[1] for key in group.pods):
+                    self._refuse(self._state.unassigned(group), cached[1])
+            elif pods := self._state.unassigned(group):
                 groups[group] = pods
         return groups
 
@@ -154,7 +158,8 @@ class Provisioner:
             doubtful, causes = [each for each in found if not each.is_certain], [each[:2] for each in found]
             is_at_limit = any(each.cause is PoolCause.LIMIT for each in found)
             limit = ScalingLimit.POOL_LIMIT if is_at_limit else ScalingLimit.NO_ROOM
-            self._refuse(pods, _Refusal(summary(doubtful or found), causes, not doubtful, limit))
+            is_lasting = all(each.cause not in PASSING_CAUSES for each in found)
+            self._refuse(pods, _Refusal(summary(doubtful or found), causes, not doubtful, limit, is_lasting))
 
     def _refuse(self, pods: list[Pod], refusal: _Refusal) -> None:
         for pod in pods:
@@ -193,9 +198,5 @@ class Provisioner:
         return self._world.clock.now + max(2 * self._state.flags.batch_max_duration, POLL)
 
 
-def _is_only_tainted(old: Node, new: Node | None) -> bool:
-    """Whether a node has just gained a taint, or has ended its leaving. Neither can help a pod that was refused."""
-    if not new:
-        return managed.is_leaving(old)
-    is_closed = {*old.taints} <= {*new.taints} and old.cordoned <= new.cordoned
-    return is_closed and old.equals_ignoring_taints(new) and managed.is_leaving(old) == managed.is_leaving(new)
+def _is_only_tainted(old: Node, new: Node) -> bool:
+    return {*old.taints} <= {*new.taints} and old.cordoned <= new.cordoned and old.equals_ignoring_taints(new)

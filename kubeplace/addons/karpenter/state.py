@@ -1,7 +1,5 @@
 """The state that Karpenter's controllers share during a run."""
 
-from collections.abc import Iterator
-
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.failures import KnownFailures
 from kubeplace.addons.karpenter.node_pool import NODE_POOL, NodePool, NodeSettings
@@ -94,13 +92,15 @@ class KarpenterState:
             self.failures = KnownFailures(self._sandbox)
         return self._sandbox
 
-    def unschedulable(self) -> Iterator[tuple[QueuedPods, list[Pod]]]:
-        """The pods for which the scheduler has found no node, in groups of equivalent ones."""
-        for group in self.queue.all.values():
-            if group.held or group.sample.nominated or group.sample.belongs_to_node:
-                continue
-            over_quota = self.world.over_quota(group.sample.cls.namespace)
-            yield group, [self.store.pods[key] for key in group.pods if key not in over_quota]
+    def unschedulable(self) -> list[QueuedPods]:
+        """The groups of equivalent pods for which the scheduler has found no node."""
+        groups = (group for group in self.queue.all.values() if not group.held)
+        return [group for group in groups if not group.sample.nominated and not group.sample.belongs_to_node]
+
+    def unassigned(self, group: QueuedPods) -> list[Pod]:
+        """The pods of such a group that exist, and were not planned for a starting node."""
+        over_quota = self.world.over_quota(group.sample.cls.namespace)
+        return [self.store.pods[key] for key in group.pods if key not in over_quota and key not in self.assigned]
 
     def _invalidate_pools(self) -> None:
         self._pools = None

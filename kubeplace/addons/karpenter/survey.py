@@ -5,6 +5,7 @@ off until that wait ends, or until somebody asks why the node stays.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from itertools import filterfalse
@@ -58,6 +59,8 @@ class Survey:
 
     def __init__(self, state: KarpenterState, protection: Protection, wake: Callable[[float], None]) -> None:
         self._state, self._world, self._protection, self._wake = state, state.world, protection, wake
+        self.candidates: dict[str, SurveyedNode] = {}  # the nodes to which a disruption reason applies
+        self.sizes, self.disrupted = Counter[str](), Counter[str]()  # the nodes that each pool's budgets count
         self._last_pod_event = {name: self._pod_event_before_run(node) for name, node in state.store.nodes.items()}
         self._shared_inputs: object = None
         self._nominated_until: dict[str, float] = {}
@@ -75,26 +78,37 @@ class Survey:
         state.world.node_watchers.append(self._node_changed)
         state.world.object_watchers.append(self._object_changed)
 
-    def nodes(self) -> list[SurveyedNode]:
-        """The verdicts. One that is put off has no reasons, and its `why_kept` may be outdated."""
+    def update(self) -> None:
+        """Bring `candidates`, `sizes` and `disrupted` up to date."""
         self._find_outdated()
         for name in sorted(self._outdated):
             self._deadlines.pop(name, None)
             self._put_off.discard(name)
             if not (node := self._state.store.nodes.get(name)):
-                self._verdicts.pop(name, None)
+                self._set(name, None)
             elif self._can_put_off(node):
                 self._put_off.add(name)
-                if self._verdicts[name].reasons:
-                    self._verdicts[name] = self._verdicts[name]._replace(reasons=())
+                self.candidates.pop(name, None)
             else:
-                self._verdicts[name] = self._judge(node)
+                self._set(name, self._judge(node))
         self._outdated.clear()
-        return list(self._verdicts.values())
 
     def why_kept(self) -> dict[str, str]:
-        verdicts = (self._judge(each.node) if each.node.name in self._put_off else each for each in self.nodes())
+        self.update()
+        verdicts = (self._judge(each.node) if name in self._put_off else each for name, each in self._verdicts.items())
         return {each.node.name: each.why_kept for each in verdicts if each.why_kept}
+
+    def _set(self, name: str, verdict: SurveyedNode | None) -> None:
+        self.candidates.pop(name, None)
+        if old := self._verdicts.pop(name, None):
+            self.sizes[old.pool] -= 1
+            self.disrupted[old.pool] -= old.is_disrupted
+        if verdict:
+            self._verdicts[name] = verdict
+            self.sizes[verdict.pool] += 1
+            self.disrupted[verdict.pool] += verdict.is_disrupted
+            if verdict.reasons:
+                self.candidates[name] = verdict
 
     def _pod_event_before_run(self, node: Node) -> float:
         """The time of a node's last pod event before the run.

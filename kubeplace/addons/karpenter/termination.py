@@ -22,12 +22,9 @@ class Termination:
         self.blocked: dict[str, str] = {}  # why each pod has not been evicted
         self._world, self._kubelets, self._protection, self._name = state.world, kubelets, protection, node.name
         self._deadline = state.world.clock.now + state.settings_of(node).termination_grace_period
-        self._alarm = Alarm(state.world.clock, self._drain, Stage.CONTROLLER)
+        self.alarm = Alarm(state.world.clock, self._drain, Stage.CONTROLLER)
         self._is_cancelled = False
-        self._alarm.set()
-
-    def requeue(self, soon: bool = False) -> None:
-        self._alarm.set(self._world.clock.next_tick(_RETRY) if soon else 0)
+        self.alarm.set()
 
     def cancel(self) -> None:
         self._is_cancelled = True
@@ -77,7 +74,7 @@ class Termination:
         if math.isinf(time):
             return True
         if is_future := not self._world.clock.reached(time):
-            self._alarm.set(time)
+            self.alarm.set(time)
         return is_future
 
     def _remove_node(self) -> None:
@@ -122,11 +119,11 @@ class Terminations:
     def _retry_blocked(self) -> None:
         for termination in self.in_progress.values():
             if termination.blocked:
-                termination.requeue(soon=True)
+                termination.alarm.set_next_tick(_RETRY)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if (pod := new or old) and (termination := self.in_progress.get(pod.node or "")):
-            termination.requeue()
+            termination.alarm.set()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         state = self._state
@@ -142,7 +139,7 @@ class Terminations:
                 self._world.remove_status(claim)
                 self._retry_blocked()
         elif new and (termination := self.in_progress.get(new.name)):
-            termination.requeue()
+            termination.alarm.set()
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         self._retry_blocked()

@@ -116,6 +116,7 @@ def controller_of(obj: Obj) -> Obj | None:
     return next((ref for ref in obj["metadata"].get("ownerReferences", ()) if ref.get("controller")), None)
 
 
+@lru_cache(maxsize=4096)
 def seconds(timestamp: str | None) -> float:
     """Seconds since the epoch. A missing timestamp is infinity, so that it sorts last."""
     return datetime.fromisoformat(timestamp).timestamp() if timestamp else math.inf

@@ -25,10 +25,11 @@ def progress(label: str, total: int | None, unit: str) -> Iterator[Advance]:
     bar: Any = None
 
     def advance(to: float | None = None, /) -> None:
-        nonlocal bar, done
+        nonlocal bar, done, due
         done = done + 1 if to is None else int(to)
-        if bar is None and time.monotonic() < due:
+        if (now := time.monotonic()) < due:
             return
+        due = now + 0.05
         shown = done if total is None else min(done, total)
         if bar is None:
             from tqdm import tqdm

@@ -68,12 +68,13 @@ def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
 
 
+@lru_cache(maxsize=256)
 def is_gpu(resource: str) -> bool:
     return resource.endswith("/gpu") or resource.startswith("gpu.intel.com/")
 
 
 def gpus(held: Mapping[str, int]) -> int:
-    return sum(count for resource, count in held.items() if is_gpu(resource))
+    return sum(map(held.__getitem__, filter(is_gpu, held)))
 
 
 def quantity(resource: str, value: int) -> str:

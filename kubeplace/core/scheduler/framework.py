@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from kubeplace.core.scheduler.plugin import Failure, FrameworkPlugin, Reason, we
 from kubeplace.core.scheduler.plugins.dynamic_resources import DynamicResources
 from kubeplace.core.scheduler.plugins.node_affinity import NamedNodes, NodeAffinity
 from kubeplace.core.scheduler.profile import SchedulerProfile, profile_for
+
+_Kept: TypeAlias = dict[type[FrameworkPlugin], FrameworkPlugin | None]  # None for a plugin with nothing to do
 
 
 class Rejection(NamedTuple):
@@ -49,12 +51,21 @@ class Rejections:
 
 
 class Framework:
-    """A profile's plugins, compiled for one class of pod. Ask for it again after any change to the state."""
+    """A profile's plugins, compiled for one class of pod. Ask for it again after any change to the state.
 
-    def __init__(self, state: State, pod: Pod, profiles: dict[str, SchedulerProfile]) -> None:
+    `kept` are the `lasting_plugins` of the class's last framework.
+    """
+
+    def __init__(
+        self, state: State, pod: Pod, profiles: dict[str, SchedulerProfile], kept: _Kept | None = None
+    ) -> None:
         self.state, self._pod, self._profiles = state, pod, profiles
         self.profile = profile_for(pod, profiles)
-        self._plugins = {kind: self._compiled(kind) for kind in self.profile.plugins}
+        if kept:
+            self._plugins = {kind: plugin for kind, plugin in kept.items() if plugin}
+            self._plugins.update((kind, self._compiled(kind)) for kind in self.profile.plugins if kind not in kept)
+        else:
+            self._plugins = {kind: self._compiled(kind) for kind in self.profile.plugins}
         self.reusable = all(plugin.caching.per_class for plugin in self._plugins.values())
         self._assemble()
 
@@ -63,6 +74,17 @@ class Framework:
         """The plugin for devices, if the pod has claims that it filters for."""
         plugin = self._plugins.get(DynamicResources)
         return plugin if isinstance(plugin, DynamicResources) and plugin in self.filters else None
+
+    def lasting_plugins(self) -> _Kept:
+        """Those that stay valid when nodes come and go."""
+        kept: _Kept = dict.fromkeys(self.profile.plugins)
+        for kind, plugin in self._plugins.items():
+            if plugin.filters or plugin.scores or plugin.refusal:
+                if plugin.caching.outlasts_nodes:
+                    kept[kind] = plugin
+                else:
+                    del kept[kind]
+        return kept
 
     def follow_taints(self) -> None:
         """Catch up with a change to nothing but the nodes' taints, cordons and conditions."""
@@ -77,10 +99,11 @@ class Framework:
     def _assemble(self) -> None:
         profile, plugins = self.profile, self._plugins
         self.table = table = self.state.table
-        before = (plugins[NamedNodes if kind is NodeAffinity else kind] for kind in profile.pre_filters)
-        self.refusal = next((plugin.refusal for plugin in before if plugin.refusal), None)
-        self.filters = [plugins[kind] for kind in profile.checks if plugins[kind].failures]
-        self.scorers = [(plugins[kind], weight) for kind, weight in profile.weights.items() if plugins[kind].scores]
+        before = map(plugins.get, profile.refusers)
+        self.refusal = next((plugin.refusal for plugin in before if plugin and plugin.refusal), None)
+        self.filters = [plugin for plugin in map(plugins.get, profile.checks) if plugin and plugin.filters]
+        weighed = zip(map(plugins.get, profile.weights), profile.weights.values(), strict=True)
+        self.scorers = [(plugin, weight) for plugin, weight in weighed if plugin and plugin.scores]
 
         self._pod_filters: list[FrameworkPlugin] = []  # the filters to ask again after each binding
         self._always_failing = table.everywhere(self.refusal is not None)  # nodes that fail whatever is bound

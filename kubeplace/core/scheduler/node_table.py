@@ -35,6 +35,8 @@ A = TypeVar("A", bound=NDArray[Any])
 
 Known: TypeAlias = "tuple[NodeTable, Ints] | None"  # an earlier table, and a matrix of its nodes
 
+_Traits: TypeAlias = tuple[frozenset[str], bool]  # the resources that a node offers, and whether it lists images
+
 _MAX_LABELS = 256
 
 
@@ -78,15 +80,20 @@ class Column(Generic[V]):
         """The column as if the other nodes had no value."""
         return self if nodes.all() else Column(self.codes, np.where(nodes, self.index, len(self.codes)))
 
-    def with_values(self, by_row: Mapping[int, V]) -> "Column[V]":
-        """The column that `of` would give after a change to a few rows. Every node must have a value."""
-        codes, index = dict(self.codes), self.index.copy()
+    def with_values(self, by_row: Mapping[int, V | None]) -> "Column[V]":
+        """The column that `of` would give after a change to a few rows."""
+        known: dict[Any, int] = {**self.codes, None: len(self.codes)}
+        index = self.index.copy()
         for row, value in by_row.items():
-            index[row] = codes.setdefault(value, len(codes))
-        values, in_use = list(codes), list(dict.fromkeys(index.tolist()))
-        renumbered = np.zeros(len(values), dtype=np.int64)
+            index[row] = known.setdefault(value, len(known))
+        values, first_rows = list(known), np.full(len(known), len(index))
+        np.minimum.at(first_rows, index, np.arange(len(index)))
+        first_rows[len(self.codes)] = len(index)  # None gets no code
+        in_use = first_rows.argsort()[: np.count_nonzero(first_rows < len(index))]
+        renumbered = np.full(len(values), len(in_use))
         renumbered[in_use] = np.arange(len(in_use))
-        return Column({values[old]: new for new, old in enumerate(in_use)}, renumbered.take(index))
+        codes: dict[Any, int] = dict(zip(map(values.__getitem__, in_use.tolist()), count()))
+        return Column(codes, renumbered.take(index))
 
 
 class Feasible(NamedTuple):
@@ -104,19 +111,23 @@ class NodeTable:
         self.names = Column(dict(zip(map(attrgetter("name"), nodes), count())), np.arange(len(nodes)))
         self.rows = self.names.codes
         self.nowhere = self.everywhere(False)  # filters return this same object when no node fails
-        self.cordoned: Mask = np.fromiter(map(attrgetter("cordoned"), nodes), bool, len(nodes))
-        self.offered = sorted(set[str]().union(*set(map(attrgetter("offered"), nodes))))
-        self.resources = list(dict.fromkeys([PODS, CPU, MEMORY, *SCORED.values(), *self.offered]))
-        self.resource_rows = {name: row for row, name in enumerate(self.resources)}
-        self._taints = Column.of(map(attrgetter("taints"), nodes))
-        self.taint_reads = 0  # lets `cached_on_state` detect which results depend on taints
-        self._labels: dict[str, Column[str]] = {}
         # Each node's row in the earlier table, or -1 if it is new or has changed.
         row_of = dict(zip(earlier.nodes, count())) if earlier else {}
         self._sources: Ints = np.fromiter(map(row_of.get, nodes, repeat(-1)), np.int64, len(nodes))
-        self._earlier_labels = earlier._labels if earlier else {}  # an empty table is false
+        self._earlier_labels = earlier._labels if earlier else {}
+        self._traits: Column[_Traits] = self._column(_traits_of, earlier._traits if earlier else None)
+        self.offered = sorted(set[str]().union(*(offered for offered, _ in self._traits.codes)))
+        self.has_images = any(has_images for _, has_images in self._traits.codes)
+        self.resources = list(dict.fromkeys([PODS, CPU, MEMORY, *SCORED.values(), *self.offered]))
+        self.resource_rows = {name: row for row, name in enumerate(self.resources)}
         known = earlier.allocatable if earlier and earlier.resources == self.resources else None
         self.allocatable: Ints = self._patched(known, self._sources, attrgetter("allocatable")).clip(0, MAX_CAPACITY)
+        self.cordoned: Mask = np.fromiter(map(attrgetter("cordoned"), nodes), bool, len(nodes))
+        self._taints: Column[tuple[Taint, ...]] = self._column(
+            attrgetter("taints"), earlier._taints if earlier else None
+        )
+        self.taint_reads = 0  # lets `cached_on_state` detect which results depend on taints
+        self._labels: dict[str, Column[str]] = {}
 
     def retainted(self, changed: Iterable[Node]) -> "NodeTable":
         """The table for the same nodes, when only the taints, cordons and conditions of some have changed."""
@@ -170,25 +181,30 @@ class NodeTable:
         if (column := self._labels.get(key)) is None:
             if len(self._labels) >= _MAX_LABELS:
                 self._labels.clear()
-            column = self._labels[key] = Column.of(self._values_of(key))
+            column = self._column(lambda node: node.labels.get(key), self._earlier_labels.get(key))
+            self._labels[key] = column
         return column
 
-    def _values_of(self, key: str) -> list[str | None]:
-        if not (earlier := self._earlier_labels.get(key)):
-            return [node.labels.get(key) for node in self.nodes]
-        values: list[str | None] = np.array([*earlier.codes, None], object)[earlier.index[self._sources]].tolist()
-        for row in np.flatnonzero(self._sources < 0).tolist():
-            values[row] = self.nodes[row].labels.get(key)
-        return values
+    def _column(self, value_of: Callable[[Node], V | None], earlier: Column[V] | None) -> Column[V]:
+        """`earlier` is the same column of the earlier table."""
+        if not earlier:
+            return Column.of(map(value_of, self.nodes))
+        changed = {row: value_of(self.nodes[row]) for row in np.flatnonzero(self._sources < 0).tolist()}
+        return Column(earlier.codes, earlier.index.take(self._sources)).with_values(changed)
 
     @cached_property
-    def images(self) -> list[tuple[int, dict[str, int]]]:
+    def _images(self) -> list[tuple[int, dict[str, int]]]:
         """The row and the images of each node that lists any."""
         return [(row, node.images) for row, node in enumerate(self.nodes) if node.images]
 
+    @cached_property
+    def outline(self) -> Hashable:
+        """The resources, whether all nodes have each, and whether any lists its images. It rarely changes."""
+        return *self.resources, *self.offered, (self.allocatable > 0).all(axis=1).tobytes(), self.has_images
+
     def holding(self, image: str) -> list[int]:
         """The rows of the nodes that have pulled an image."""
-        return [row for row, images in self.images if image in images]
+        return [row for row, images in self._images if image in images]
 
     def by_taints(self, judge: Callable[[tuple[Taint, ...]], int]) -> Ints:
         # Thousands of nodes share a few taint lists: judge each list once.
@@ -215,6 +231,10 @@ def clamped(amounts: list[Any]) -> Ints:
         return np.array(amounts, dtype=np.int64).clip(-MAX_REQUEST, MAX_REQUEST)
     except OverflowError:
         return np.array(amounts, dtype=object).clip(-MAX_REQUEST, MAX_REQUEST).astype(np.int64)
+
+
+def _traits_of(node: Node) -> _Traits:
+    return node.offered, bool(node.images)
 
 
 def _meeting(rule: Requirement, column: Column[str]) -> Mask:

@@ -11,7 +11,7 @@ from kubeplace.core.scheduler.cache.opt_in import Caching
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.dry_run import DryRuns
 from kubeplace.core.scheduler.events import ANY_CHANGE, QueueingHint
-from kubeplace.core.scheduler.node_table import Feasible, Ints, Mask
+from kubeplace.core.scheduler.node_table import Feasible, Ints, Mask, NodeTable
 
 TOP_SCORE = 100
 
@@ -83,7 +83,7 @@ class FrameworkPlugin:
     caching = Caching()  # optional, for speed
 
     def __init__(self, state: State, pod: Pod, args: Obj) -> None:
-        self.state, self.table, self.pod, self.spec = state, state.table, pod, pod.spec
+        self.state, self.pod, self.spec = state, pod, pod.spec
         self.prepare(args)
 
     @classmethod
@@ -91,6 +91,14 @@ class FrameworkPlugin:
         """The changes after which a pod that this filter refused is worth another try."""
         only_scores = cls.filter is FrameworkPlugin.filter
         return QueueingHint() if only_scores else ANY_CHANGE
+
+    @property
+    def table(self) -> NodeTable:
+        return self.state.table
+
+    @property
+    def filters(self) -> bool:
+        return bool(self.caching.filter_request or self.failures)
 
     @property
     def follows_pods(self) -> bool:

@@ -48,6 +48,11 @@ class SchedulerProfile:
         return [NamedNodes, *self.filters] if NodeAffinity in self.pre_filters else self.filters
 
     @cached_property
+    def refusers(self) -> list[type[FrameworkPlugin]]:
+        """The plugins that may refuse a pod before any node is tried."""
+        return [NamedNodes if kind is NodeAffinity else kind for kind in self.pre_filters]
+
+    @cached_property
     def plugins(self) -> list[type[FrameworkPlugin]]:
         """Each one once, whichever steps it takes part in."""
         return list(dict.fromkeys([*self.pre_filters, *self.checks, *self.weights]))

@@ -69,8 +69,7 @@ class Scheduler:
 
     def nodes_changed(self) -> None:
         """Call this after nodes of the store were added, removed or edited."""
-        earlier, self.state = self.state, State(self.store, earlier=self.state)
-        earlier.forget_nodes()
+        self.state.follow_nodes()
 
     def taints_changed(self, nodes: Iterable[Node]) -> None:
         """As `nodes_changed` but cheaper, when only the taints, cordons and conditions of `nodes` have changed."""
@@ -80,6 +79,11 @@ class Scheduler:
         """Call this after a change to a Service, a workload, a policy or storage. Name its namespace if it has one."""
         self.state.lasting.objects_changed(namespace)
         self.state.forget()
+
+    def workload_changed(self, namespace: str) -> None:
+        """As `objects_changed` but cheaper, when only a workload's replicas, metadata or status have changed."""
+        self.state.lasting.objects_changed(namespace)
+        self.state.forget_all_but_lasting()
 
     def release_caches(self) -> None:
         """Drop the caches. They hold reference cycles, which would keep much memory until the next full collection."""
@@ -182,9 +186,10 @@ class Scheduler:
             framework = state.frameworks.get(representative(state.lasting, pod.cls))
         if framework is None:
             state.forget_if_full()
-            framework = Framework(state, pod, self.profiles)
+            cls = representative(state.lasting, pod.cls)
+            framework = Framework(state, pod, self.profiles, state.lasting.plugins.get(cls))
             if framework.reusable:
-                state.frameworks[representative(state.lasting, pod.cls)] = framework
+                state.frameworks[cls] = framework
         elif framework.table is not state.table:
             framework.follow_taints()
         return framework

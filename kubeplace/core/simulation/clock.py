@@ -87,6 +87,7 @@ class Alarm:
     def __init__(self, clock: Clock, call: Callable[[], object], turn: Stage) -> None:
         self._clock, self._call, self._turn = clock, call, turn
         self._times: set[float] = set()
+        self._tick_set_at = -1.0
 
     def set(self, time: float = 0) -> None:
         """A time that is past means now."""
@@ -94,6 +95,12 @@ class Alarm:
         if time not in self._times:
             self._times.add(time)
             self._clock.at(time, self._ring, self._turn)
+
+    def set_next_tick(self, period: float) -> None:
+        """An alarm has one period, so calling this again in the same instant costs nothing."""
+        if self._tick_set_at != self._clock.now:
+            self._tick_set_at = self._clock.now
+            self.set(self._clock.next_tick(period))
 
     def _ring(self) -> None:
         self._times.remove(self._clock.now)

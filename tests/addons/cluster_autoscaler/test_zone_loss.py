@@ -25,7 +25,7 @@ def counting(monkeypatch, calls, owner, method):
 
 def test_nodes_that_are_tainted_and_removed_cost_no_new_start(monkeypatch):
     cluster, calls = kp.schedule(unplaced(150, 3000, seed=2)).cluster, Counter()
-    for owner, method in [(State, "__init__"), (Framework, "__init__"), (SimulatedMoves, "_move")]:
+    for owner, method in [(State, "_use"), (Framework, "__init__"), (SimulatedMoves, "_move")]:
         counting(monkeypatch, calls, owner, method)
     summary = lose_a_zone(cluster, kp.Autoscaler()).summary
     assert summary["nodes_removed"] > 30

@@ -73,12 +73,11 @@ def busy_cluster(rng):
 
 def trace(cluster, actions, monkeypatch):
     """A run's result, with the verdict on every node and every removal at every look that is not a repeat."""
-    seen, nodes, attempt = [], Survey.nodes, DisruptionPlanner._try
+    seen, update, attempt = [], Survey.update, DisruptionPlanner._try
 
     def surveying(survey):
-        found = nodes(survey)
-        seen.append([{each.node.name: (each.pool, each.is_disrupted, each.reasons and each[4:]) for each in found}])
-        return found
+        update(survey)
+        seen.append([+survey.sizes, +survey.disrupted, {name: each[1:] for name, each in survey.candidates.items()}])
 
     def trying(planner, reason, candidates):
         outcome = attempt(planner, reason, candidates)
@@ -86,7 +85,7 @@ def trace(cluster, actions, monkeypatch):
         return outcome
 
     with monkeypatch.context() as patch:
-        patch.setattr(Survey, "nodes", surveying)
+        patch.setattr(Survey, "update", surveying)
         patch.setattr(DisruptionPlanner, "_try", trying)
         run = play(cluster, actions=actions, until="20m")
     return [look for look, _ in groupby(seen)], run.events.to_csv(), run.kept

@@ -5,19 +5,23 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from kubeplace.core.admission import QuotaLedger
-from kubeplace.core.model import Pod, Store
+from kubeplace.core.model import Pod, PodClass, Store
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 class LastingCache:
-    """`memo` is valid until an object other than a node or a pod changes, or a pod brings a new affinity term."""
+    """`memo` and `plugins` are valid until a pod brings a new affinity term, or an object that they read changes."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.memo: dict[Hashable, Any] = {}
+        self.plugins: dict[PodClass, Any] = {}  # for each class, the compiled plugins that hold nothing about nodes
         self._ledgers: dict[str, QuotaLedger] = {}
+
+    def __len__(self) -> int:
+        return len(self.memo) + len(self.plugins)
 
     def over_quota(self, namespace: str) -> dict[str, str]:
         if namespace not in self._ledgers:

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from kubeplace.core.model import Pod, Tag, budgets
+from kubeplace.core.scheduler.cache.lasting import LastingCache, cached_across_nodes
 from kubeplace.core.scheduler.cache.state import State, Watcher, cached_on_state
 from kubeplace.core.scheduler.dry_run import PodGrid
 from kubeplace.core.scheduler.node_table import Mask
@@ -20,15 +21,13 @@ class PDBViolations:
     def __init__(self, state: State, priority: int) -> None:
         self._state, self._priority = state, priority
         self._violating: dict[str, list[Pod]] = {}
-        self._any_of: dict[str, list[Tag]] = {}  # each budget's pods have one of these tags
-        self._stale: dict[str, set[str | None] | None] = {}  # each with the nodes of those pods, once looked up
+        self._any_of = _budget_tags(state.lasting)
+        self._stale: dict[str, set[str | None] | None] = dict.fromkeys(self._any_of)  # with its pods' nodes, if known
         self._protected: Counter[Pod] = Counter()
         self._grid: Mask = np.zeros((0, 0), dtype=bool)
         self._version = state.version
-        for budget in budgets.budgets_in(state.store):
-            if (selector := budget.selector).requirements:  # upstream passes over an empty selector
-                self._any_of[budget.key], self._stale[budget.key] = state.store.narrowest(selector), None
-                state.follow(self._any_of[budget.key], _marking(self._stale, budget.key))
+        for key, any_of in self._any_of.items():
+            state.follow(any_of, _marking(self._stale, key))
 
     def among(self, pod_grid: PodGrid, lower_priority: Mask) -> Mask:
         """Those of the `lower_priority` pods that a budget protects, as [slot, node]."""
@@ -83,6 +82,13 @@ class PDBViolations:
 
 
 pdb_violations = cached_on_state(PDBViolations)
+
+
+@cached_across_nodes
+def _budget_tags(cache: LastingCache) -> dict[str, list[Tag]]:
+    """Each budget's pods have one of these tags. Upstream passes over a budget with an empty selector."""
+    selectors = ((budget.key, budget.selector) for budget in budgets.budgets_in(cache.store))
+    return {key: cache.store.narrowest(selector) for key, selector in selectors if selector.requirements}
 
 
 def _marking(stale: dict[str, set[str | None] | None], key: str) -> Watcher:

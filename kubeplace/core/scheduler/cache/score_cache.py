@@ -47,9 +47,10 @@ class ScoreCache:
         lines = len(self._sums) + 1
         self._size_buffer[:, lines - 1] = amounts
         self._sums, self._sizes = self._buffer[:lines], self._size_buffer[:, :lines]
-        self._newest, self._added_in = self._sums[-1], self._state.version
-        self._newest[:] = self._scorers.on_each_node(amounts)
-        return self._newest
+        line: Ints = self._sums[-1]
+        line[:] = self._scorers.on_each_node(amounts)
+        self._newest, self._added_in = line, self._state.version
+        return line
 
     def refresh(self, line: Ints) -> None:
         """Bring a line up to date. Unless it is new, all the others are too."""

@@ -9,7 +9,7 @@ import numpy as np
 from kubeplace.core.model import MAX_REQUEST, Node, Pod, PodClass, PodTerm, Store, Tag, tags
 from kubeplace.core.scheduler.cache.lasting import LastingCache
 from kubeplace.core.scheduler.cache.node_tables import node_table_of
-from kubeplace.core.scheduler.node_table import Ints, NodeTable
+from kubeplace.core.scheduler.node_table import Ints, Known, NodeTable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,30 +21,28 @@ _MEMO_CELLS = 10_000_000  # entries times nodes; an entry holds a vector or two
 
 
 class State:
-    """Owns a store for as long as its nodes stay the same. Pods change through `put` and `remove` alone.
+    """Owns a store. Pods change through `put` and `remove` alone, and a change to the nodes must be announced."""
 
-    `earlier` is the state that owned the store before its nodes changed.
-    """
-
-    def __init__(self, store: Store, table: NodeTable | None = None, earlier: "State | None" = None) -> None:
-        self.store = store
-        self.lasting: LastingCache = earlier.lasting if earlier else LastingCache(store)
-        self.table: NodeTable = table if table is not None else node_table_of(store.nodes, store.lineage)
-        requested = self.table.requested(store.node_info, (earlier.table, earlier.requested) if earlier else None)
-        # Each node's requests and then its capacities, side by side, since a binding reads and writes just one node.
-        self.levels: Ints = np.vstack([requested, self.table.allocatable]).T.copy()
-        self.requested: Ints = self.levels.T[: len(requested)]  # [resource, node]
+    def __init__(self, store: Store, table: NodeTable | None = None) -> None:
+        self.store, self.lasting = store, LastingCache(store)
         self.version = 0  # counts the pods that came to a node or left one
-        self.edits = 0  # counts all changes to pods
+        self.edits = 0  # counts all changes to pods, and to the set of nodes
         self.frameworks: dict[PodClass, Any] = {}  # the compiled plugins for each class of pod
         self._memo: dict[Hashable, Any] = {}
         self._from_taints: dict[Hashable, Any] = {}  # the part of the memo that `retaint` drops
-        self._memo_limit = min(_MEMO_CELLS // (len(self.table) + 1), 20_000)
         self._watchers: dict[Tag, list[Watcher]] = {}
+        self._use(table if table is not None else node_table_of(store.nodes, store.lineage), None)
+
+    def _use(self, table: NodeTable, known: Known) -> None:
+        self.table, requested = table, table.requested(self.store.node_info, known)
+        # Each node's requests and then its capacities, side by side, since a binding reads and writes just one node.
+        self.levels: Ints = np.vstack([requested, table.allocatable]).T.copy()
+        self.requested: Ints = self.levels.T[: len(requested)]  # [resource, node]
+        self._memo_limit = min(_MEMO_CELLS // (len(table) + 1), 20_000)
         self._journal: list[int] = []  # the rows last changed
-        self._journal_limit = 2 * len(self.table)
+        self._journal_limit = 2 * len(table)
         # Single cells are several times faster to reach through a memoryview.
-        self._cells = {name: self.requested[row].data for name, row in self.table.resource_rows.items()}
+        self._cells = {name: self.requested[row].data for name, row in table.resource_rows.items()}
 
     def free(self, resource: str) -> Ints:
         row = self.table.resource_row(resource)
@@ -96,11 +94,21 @@ class State:
 
     def forget(self) -> None:
         """Drop all cached results. Needed after a change to a Service, a controller or storage."""
-        self.lasting.memo = {}
-        self.forget_nodes()
-
-    def forget_nodes(self) -> None:
+        self.lasting.memo, self.lasting.plugins = {}, {}
         self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
+
+    def forget_all_but_lasting(self) -> None:
+        for cls, framework in self.frameworks.items():
+            self.lasting.plugins[cls] = framework.lasting_plugins()
+        self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
+
+    def follow_nodes(self) -> None:
+        """Follow the store after nodes were added, removed or edited."""
+        earlier, self.edits = self.table, self.edits + 1
+        self.forget_all_but_lasting()
+        self._use(node_table_of(self.store.nodes, self.store.lineage), (earlier, self.requested))
+        if self.table.outline != earlier.outline:
+            self.forget()
 
     def retaint(self, changed: Iterable[Node]) -> None:
         """Follow the store after a change to nothing but some nodes' taints, cordons and conditions."""
@@ -108,7 +116,7 @@ class State:
         self._from_taints = {}
 
     def cached_entries(self) -> int:
-        return len(self.frameworks) + len(self._memo) + len(self._from_taints) + len(self.lasting.memo)
+        return len(self.frameworks) + len(self._memo) + len(self._from_taints) + len(self.lasting)
 
     def forget_if_full(self) -> None:
         if self.cached_entries() > self._memo_limit:

@@ -28,7 +28,7 @@ class BalancedAllocation(FrameworkPlugin):
             self._request = ResourceRequest.of(ResourceScorer(names, names, score), self.spec.demand)
             if version.scores_change_in_balance:
                 self._request = _with_and_without_pod(self._request)
-            self.scores, self.caching = True, Caching(per_class=True, score_request=self._request)
+            self.scores, self.caching = True, Caching(per_class=True, outlasts_nodes=True, score_request=self._request)
 
     def score(self, feasible: Feasible) -> Ints:
         return self._request.on_each_node(self.state)

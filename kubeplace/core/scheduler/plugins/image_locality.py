@@ -14,14 +14,18 @@ class ImageLocality(FrameworkPlugin):
 
     name = "ImageLocality"
     scores = True
+    caching = CONSTANT_SCORE._replace(outlasts_nodes=True)
+    _scores: Ints | int = 0
 
     def prepare(self, args: Obj) -> None:
+        if not self.table.has_images:
+            return
         version, images = self.state.store.version, self.spec.images
         if version.scores_image_volumes and "ImageVolume" in version.gates:
             volumes = self.spec.manifest.get("volumes", ())
             images += tuple(volume["image"].get("reference", "") for volume in volumes if "image" in volume)
         containers = len(images if version.image_volumes_raise_ceiling else self.spec.images)
-        self._scores = _scores(self.state, images, containers) if self.table.images else 0
+        self._scores = _scores(self.state, images, containers)
         self.caching = CONSTANT_SCORE if isinstance(self._scores, int) else NODES_ONLY
 
     def score(self, feasible: Feasible) -> Ints | int:

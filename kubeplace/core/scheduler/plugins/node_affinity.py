@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kubeplace.core.model import Node, NodeRules, NodeTerm, Obj, Pod, Requirement, is_integer, is_label_value
-from kubeplace.core.scheduler.cache.opt_in import NODES_ONLY
+from kubeplace.core.scheduler.cache.opt_in import LASTING, NODES_ONLY
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.dry_run import DryRuns
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
@@ -18,7 +18,7 @@ class NodeAffinity(FrameworkPlugin):
     """Hold a pod to its node selector and required node affinity, and draw it to the nodes that it prefers."""
 
     name = "NodeAffinity"
-    caching = NODES_ONLY
+    caching = LASTING
 
     @classmethod
     def queueing_hint(cls, pod: Pod, args: Obj) -> QueueingHint:
@@ -31,7 +31,7 @@ class NodeAffinity(FrameworkPlugin):
         self._hard = {f: rules for f, rules in hard if rules.selector.requirements or rules.required is not None}
         self.failures = list(self._hard)
         if preferred := enforced.preferred + own.preferred:
-            self.scores, self._weights = True, _weights(self.state, preferred)
+            self.scores, self._weights, self.caching = True, _weights(self.state, preferred), NODES_ONLY
             self.score_error = _unparsable(own)
 
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
@@ -55,7 +55,7 @@ class NamedNodes(FrameworkPlugin):
     """NodeAffinity's first step: when every term names its nodes, no filter looks at any other."""
 
     name = "NodeAffinity"
-    caching = NODES_ONLY
+    caching = LASTING
 
     def prepare(self, args: Obj) -> None:
         self._names = _named_nodes(self.spec.node_rules)

@@ -30,6 +30,7 @@ from kubeplace.core.scheduler.node_table import Feasible, Ints, Mask
 from kubeplace.core.scheduler.plugin import TOP_SCORE, Failure, FrameworkPlugin, Reason
 
 Shape = tuple[tuple[int, int], ...]
+_Check = Callable[[DryRuns], Mask]
 
 
 class NodeResourcesFit(FrameworkPlugin):
@@ -49,8 +50,7 @@ class NodeResourcesFit(FrameworkPlugin):
         for name in (by_class := asked.keys() & device_classes(self.state)):
             if not nodes_with_plugin(self.state, name).any():
                 del asked[name]  # DynamicResources judges it on every node
-        self._asked, self._limits = list(asked), [_limit(self.state, name, need) for name, need in asked.items()]
-        self.failures = [failure for failure, _ in self._limits]
+        self._asked = tuple(asked.items())
         # All pods share one scorer, whatever they ask for, so that one score cache serves them all.
         names = tuple(dict.fromkeys([*self.table.offered, *asked]))
         fit = ResourceRequest.of(ResourceScorer(names, names, _any_short), asked, unasked=-2 * MAX_REQUEST)
@@ -58,17 +58,25 @@ class NodeResourcesFit(FrameworkPlugin):
         strategy = args.get("scoringStrategy", {})
         demand = demand_to_score(self.spec.manifest) if "resources" in self.spec.manifest else self.spec.demand
         shape = shape_of(dig(strategy, "requestedToCapacityRatio", "shape"))
-        scorer = _scorer(self.state, scored_resources(strategy, demand), strategy.get("type", "LeastAllocated"), shape)
+        weighted = scored_resources(strategy, demand)
+        is_complete = on_every_node(self.state, tuple(dict(weighted)))
+        scorer = _scorer(weighted, strategy.get("type", "LeastAllocated"), shape, is_complete)
         self._request = ResourceRequest.of(scorer, demand)
-        self.caching = Caching(per_class=True, filter_request=fit, score_request=self._request)
+        self.caching = Caching(
+            per_class=True, outlasts_nodes=not by_class, filter_request=fit, score_request=self._request
+        )
         if asked.keys() & by_class:  # the score cache would hold every node to the request
             self.caching = self.caching._replace(filter_request=None)
 
+    @property
+    def failures(self) -> list[Failure]:  # type: ignore[override]
+        return _limits(self.state, self._asked)[0]
+
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
-        return [short(dry_runs) for _, short in self._limits]
+        return [short(dry_runs) for short in _limits(self.state, self._asked)[1]]
 
     def describe(self, failure: int, row: int) -> list[str]:
-        name, node = self._asked[failure], self.table.nodes[row]
+        name, node = self._asked[failure][0], self.table.nodes[row]
         need, total = self.spec.demand[name], node.allocatable.get(name, 0)
         free = max(total - self.state.store.requested(node.name).get(name, 0), 0)
         promised = ", but promised to a nominated pod" if free >= need else ""
@@ -85,7 +93,7 @@ class NodeResourcesFit(FrameworkPlugin):
         return [f"full now: {needs}, {show(free)} of {show(total)} free{promised}"]
 
     def origin(self, failure: int) -> str:
-        name = self._asked[failure]
+        name, _ = self._asked[failure]
         if name == PODS:
             return ""
         source = f"; from {origin(self.spec.manifest, name)}{self._defaulted(name)}"
@@ -101,7 +109,13 @@ class NodeResourcesFit(FrameworkPlugin):
 
 
 @cached_on_state
-def _limit(state: State, name: str, need: int) -> tuple[Failure, Callable[[DryRuns], Mask]]:
+def _limits(state: State, asked: tuple[tuple[str, int], ...]) -> tuple[list[Failure], list[_Check]]:
+    limits = [_limit(state, name, need) for name, need in asked]
+    return [failure for failure, _ in limits], [check for _, check in limits]
+
+
+@cached_on_state
+def _limit(state: State, name: str, need: int) -> tuple[Failure, _Check]:
     row, amount = state.table.resource_row(name), np.array(need)
     requested, allocatable = state.requested[row], state.table.allocatable[row]
     message, never = ("Too many pods", False) if name == PODS else (f"Insufficient {name}", _short(amount, allocatable))
@@ -143,11 +157,12 @@ def _is_checked(name: str, args: Obj) -> bool:
     return name not in args.get("ignoredResources", ()) and group not in args.get("ignoredResourceGroups", ())
 
 
-@cached_on_state
-def _scorer(state: State, weighted: tuple[tuple[str, int], ...], strategy: str, shape: Shape) -> ResourceScorer:
+@cache  # the score cache knows a scorer by its function
+def _scorer(weighted: tuple[tuple[str, int], ...], strategy: str, shape: Shape, complete: bool) -> ResourceScorer:
+    """`complete` says that every node has each of the resources."""
     names = tuple(name for name, _ in weighted)
     weights = np.array([weight for _, weight in weighted], dtype=np.int64)
-    curve, complete, least = curve_of(shape), on_every_node(state, names), strategy == "LeastAllocated"
+    curve, least = curve_of(shape), strategy == "LeastAllocated"
     top, whole = np.array(TOP_SCORE), np.array(max(weights.sum(), 1))
 
     def floored_mean(wanted: Ints, capacity: Ints) -> Ints:

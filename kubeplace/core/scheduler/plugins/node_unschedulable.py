@@ -1,5 +1,5 @@
 from kubeplace.core.model import CORDON, Obj, Pod, untolerated
-from kubeplace.core.scheduler.cache.opt_in import BY_TAINTS
+from kubeplace.core.scheduler.cache.opt_in import LASTING
 from kubeplace.core.scheduler.dry_run import DryRuns
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
 from kubeplace.core.scheduler.node_table import Mask
@@ -10,7 +10,7 @@ class NodeUnschedulable(FrameworkPlugin):
     """Keep a pod off cordoned nodes."""
 
     name = "NodeUnschedulable"
-    caching = BY_TAINTS
+    caching = LASTING
 
     @classmethod
     def queueing_hint(cls, pod: Pod, args: Obj) -> QueueingHint:

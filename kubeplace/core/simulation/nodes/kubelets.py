@@ -12,6 +12,7 @@ from kubeplace.core.simulation.startup import Startup
 from kubeplace.core.simulation.world import World, with_condition, with_status
 
 _DEFAULT_GRACE = 30
+_STARTING = [{"type": "Ready", "status": "False"}]
 
 
 class Kubelets:
@@ -186,11 +187,9 @@ class Kubelets:
         if not self.is_up(pod.node):
             self._interrupted.add(pod.key)
             return with_status(pod, phase="Pending")
-        pod = with_status(pod, phase="Running", startTime=self._world.date(), conditions=None)
-        if not (delay := self._startup.of(pod)):
-            return pod
-        self._starting[pod.key] = self._world.clock.after(delay, partial(self._become_ready, pod.key))
-        return with_condition(pod, "Ready", "False")
+        if delay := self._startup.of(pod):
+            self._starting[pod.key] = self._world.clock.after(delay, partial(self._become_ready, pod.key))
+        return with_status(pod, phase="Running", startTime=self._world.date(), conditions=_STARTING if delay else None)
 
     def _become_ready(self, key: str) -> None:
         del self._starting[key]

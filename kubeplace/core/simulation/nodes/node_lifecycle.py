@@ -159,7 +159,7 @@ class NodeLifecycle:
             self._to_retaint.add(node.name)
         regrouped = not old or not new or old.ready != new.ready or old.labels is not new.labels
         if self._watched and (needs_retaint or regrouped):
-            self._alarm.set(self._world.clock.next_tick(_MONITOR_PERIOD))
+            self._alarm.set_next_tick(_MONITOR_PERIOD)
 
     def _monitor(self) -> None:
         nodes = self._world.store.nodes

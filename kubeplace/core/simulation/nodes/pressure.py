@@ -59,7 +59,7 @@ class Pressure:
 
     def _check_soon(self, node: str) -> None:
         if node in self._nodes:
-            self._alarm.set(self._world.clock.next_tick(_CHECK_PERIOD))
+            self._alarm.set_next_tick(_CHECK_PERIOD)
 
     def _check(self) -> None:
         clock = self._world.clock

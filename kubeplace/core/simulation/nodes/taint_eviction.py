@@ -163,11 +163,11 @@ class PodGC:
             self._schedule_orphan_removal(old.name)
         elif new and any(taint.key == _OUT_OF_SERVICE for taint in new.taints) and not new.ready:
             self._out_of_service[new.name] = None
-            self._alarm.set(self._world.clock.next_tick(_GC_PERIOD))
+            self._alarm.set_next_tick(_GC_PERIOD)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.node in self._out_of_service and new.terminating:
-            self._alarm.set(self._world.clock.next_tick(_GC_PERIOD))
+            self._alarm.set_next_tick(_GC_PERIOD)
         elif new and not old and new.node and new.node in self._deleted:
             self._schedule_orphan_removal(new.node)
 

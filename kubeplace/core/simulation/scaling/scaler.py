@@ -62,7 +62,7 @@ class Scaler:
         self.wake()
 
     def wake(self) -> None:
-        self._alarm.set(self._world.clock.next_tick(SYNC_PERIOD))
+        self._alarm.set_next_tick(SYNC_PERIOD)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and not (new and new.waiting) and (obstacle := self._blocked.pop(old.key, None)):

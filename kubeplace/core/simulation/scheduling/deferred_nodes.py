@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 
-from kubeplace.core.model import HOSTNAME, Node, Pod, PodClass, SpreadScope, Taint, Toleration, untolerated
+from kubeplace.core.model import HOSTNAME, Labels, Node, Pod, PodClass, SpreadScope, Taint, Toleration, untolerated
 from kubeplace.core.scheduler import Scheduler
 from kubeplace.core.simulation.scheduling.queueing_hints import QueueingHints
 
-# Each pod class is checked against each taint list and leftover pod class of the removed nodes. This limit keeps
+# Each pod class is checked against each taint list and leftover pod's labels of the removed nodes. This limit keeps
 # that cheaper than building a new node table.
 _MAX_TRACKED = 64
 
@@ -23,12 +23,14 @@ _Excludes = Callable[[tuple[Toleration, ...]], bool]  # whether taints exclude a
 
 @dataclass
 class _RemovedNodes:
-    """Removed nodes that are still in the table. Most share their taints and pod classes, which are stored once."""
+    """Removed nodes that are still in the table. Most share their taints and pod labels, which are stored once."""
 
     # For each node, whether its removal changes a scope's domains.
     domain_tests: list[Callable[[SpreadScope], bool]] = field(default_factory=list)
     taints: dict[tuple[Taint, ...], _Excludes] = field(default_factory=dict)
-    leftover_classes: set[PodClass] = field(default_factory=set)  # classes of their pods that still count in a spread
+    leftovers: dict[object, Labels] = field(
+        default_factory=dict
+    )  # the labels of their pods that still count in a spread
     checked: dict[PodClass, int] = field(default_factory=dict)  # how many of the nodes are known not to affect a class
 
     def __len__(self) -> int:
@@ -83,9 +85,9 @@ class DeferredNodeChanges:
         removed, pods = self._removed, self._store.pods_on(node.name)
         removed.domain_tests.append(self._hints.changes_domains(node, None))
         removed.taints.setdefault(node.taints, _exclusion_test(node.taints, node.taints))
-        removed.leftover_classes.update(pod.cls for pod in pods if not pod.terminating)
+        removed.leftovers.update((tuple(pod.cls.labels.items()), pod.cls.labels) for pod in pods if not pod.terminating)
         is_mostly_removed = len(removed) > max(len(self._store.nodes), _MAX_TRACKED)
-        tracks_too_much = len(removed.taints) + len(removed.leftover_classes) > _MAX_TRACKED
+        tracks_too_much = len(removed.taints) + len(removed.leftovers) > _MAX_TRACKED
         affects_other_nodes = not all(map(_has_only_hostname_anti_affinity, pods))
         self._affects_all_pods |= is_mostly_removed or tracks_too_much or affects_other_nodes
 
@@ -102,7 +104,7 @@ class DeferredNodeChanges:
             bool(pod.cls.claims)
             or not _has_only_hostname_anti_affinity(pod)
             or not self._is_excluded(pod, removed.taints.values())
-            or any(_may_count(other, pod) for other in removed.leftover_classes)
+            or any(_may_count(other, pod) for other in removed.leftovers.values())
             or any(test(scope) for scope in self._hints.scopes(pod) for test in removed.domain_tests[checked:])
         )
 
@@ -118,8 +120,8 @@ def _has_only_hostname_anti_affinity(pod: Pod) -> bool:
     return all(term.topology == HOSTNAME and not term.attracts for term in pod.spec.terms)
 
 
-def _may_count(other: PodClass, pod: Pod) -> bool:
-    """Whether the pod's spread may count pods of `other`. A default spread counts only pods that share a label."""
+def _may_count(other: Labels, pod: Pod) -> bool:
+    """Whether the pod's spread may count pods with these labels. A default one counts only pods that share a label."""
     if pod.spec.spread:
-        return any(rule.selector.matches(other.labels) for rule in pod.spec.spread)
-    return bool(other.labels.items() & pod.cls.labels.items())
+        return any(rule.selector.matches(other) for rule in pod.spec.spread)
+    return bool(other.items() & pod.cls.labels.items())

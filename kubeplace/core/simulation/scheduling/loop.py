@@ -66,6 +66,8 @@ class Scheduling:
             queued.remove(group := heapq.heappop(queue)[2])
             may_fit = group.pods and (group.awake or self._may_fit(group, freed))
             to_retry = [group] if may_fit and self._schedule_first(group) else []
+            if not to_retry:
+                scheduling_queue.wait(group)
             if scheduling_queue.freed:  # resources were freed, so start a new pass from the highest priority
                 scheduling_queue.freed = freed | scheduling_queue.freed
                 remaining = (group, *(entry[2] for entry in queue))

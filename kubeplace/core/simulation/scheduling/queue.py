@@ -19,14 +19,16 @@ from kubeplace.core.scheduler import ClusterEvent, Gang, QueueingHint, gang_of
 from kubeplace.core.simulation.scheduling.queueing_hints import QueueingHints
 from kubeplace.core.simulation.world import World
 
+_NOT_WAITING = QueueingHint()  # a group is awake until its first try, so it needs no hint before that
+
 
 @dataclass(eq=False)
 class QueuedPods:
     """Pending pods that pass the same filters."""
 
     sample: Pod
-    hint: QueueingHint
-    watches: list[tags.Tag]
+    hint: QueueingHint = _NOT_WAITING
+    watches: list[tags.Tag] = field(default_factory=list)
     pods: dict[str, tuple[float, int]] = field(default_factory=dict)  # in queue order, each with its sort key
     awake: bool = True  # whether any node may fit, and not only those in `SchedulingQueue.freed`
     held: bool = False  # by a scheduling gate or a quota, or for another scheduler
@@ -57,6 +59,17 @@ class SchedulingQueue:
         active, self.active = self.active, {}
         return active
 
+    def wait(self, group: QueuedPods) -> None:
+        """Watch for the changes that could help a group whose try has failed. Most groups never need this."""
+        if group.hint is _NOT_WAITING and group.pods:
+            group.hint = self.hints.hint(pod := group.sample)
+            watches = [*group.hint.pods, *([tags.in_group(pod.spec.group)] if pod.spec.group else ())]
+            if pod.nominated:
+                watches.append(tags.EVERY_POD if pod.key in self.gangs or pod.spec.group else _on_node(pod.nominated))
+            group.watches = list(dict.fromkeys(watches))
+            for tag in group.watches:
+                self._watching.setdefault(tag, {})[group] = None
+
     def gang_of(self, pod: Pod) -> Gang | None:
         """The gang that a Pending pod waits for, if any."""
         if keys := self.gangs.get(pod.key):
@@ -77,14 +90,7 @@ class SchedulingQueue:
         gang = self.gangs.get(pod.key, ())
         group_key = (gang[0] if gang else pod.key) if pod.nominated else (self.hints.equivalence_key(pod), len(gang))
         if not (group := self.all.get(group_key)):
-            hint = self.hints.hint(pod)
-            watches = [*hint.pods, *([tags.in_group(pod.spec.group)] if pod.spec.group else ())]
-            if pod.nominated:
-                is_in_gang = gang or pod.spec.group
-                watches = list(dict.fromkeys([*watches, tags.EVERY_POD if is_in_gang else _on_node(pod.nominated)]))
-            group = self.all[group_key] = QueuedPods(pod, hint, watches)
-            for tag in watches:
-                self._watching.setdefault(tag, {})[group] = None
+            group = self.all[group_key] = QueuedPods(pod)
             self.active[group] = None
         if place:
             group.pods[pod.key] = place
