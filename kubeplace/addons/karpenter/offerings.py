@@ -54,8 +54,9 @@ def rows_in(bits: Bits) -> Iterator[int]:
     [1, 3]
     """
     while bits:
-        yield first_row(bits)
-        bits &= bits - 1
+        rest = bits & (bits - 1)
+        yield (bits ^ rest).bit_length() - 1
+        bits = rest
 
 
 def rows_by_value(column: Column[str]) -> dict[str, Bits]:

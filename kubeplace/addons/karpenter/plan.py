@@ -12,7 +12,7 @@ from bisect import insort
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, repeat
 
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.constraints import Constraint, TopologyGroup
@@ -157,28 +157,25 @@ class Plan:
     # Existing nodes
 
     def _to_existing_node(self, pod: Pod, attempt: PodAttempt, possible: Bits, domains: AllowedDomains) -> bool:
-        sandbox, nodes = self.sandbox, possible & ~self._full_nodes
+        nodes, initialized = possible & ~self._full_nodes, self.sandbox.initialized
         for constraint, values in domains:
-            nodes &= sum(constraint.group.scope.domains.of_nodes.get(value, 0) for value in values)
-        for among in (nodes & sandbox.initialized, nodes & ~sandbox.initialized):
+            nodes &= sum(map(constraint.group.scope.domains.of_nodes.get, values, repeat(0)))
+        requests = attempt.needs.requests.items()
+        for among in (nodes & initialized, nodes & ~initialized):
             for row in rows_in(among):
-                if not self._has_room(row, attempt.needs):
+                free = self._free.get(row)  # None if the batch has not used it: `feasible_nodes` checked its room
+                if (free and not _has_room(free, requests)) or (
+                    attempt.needs.spec.ports and self._lacks_port(row, attempt)
+                ):
                     attempt.nodes = possible = possible & ~(1 << row)
                 elif self._passes_pod_rules(row, attempt):
                     self._add_to_node(pod, row, attempt.needs)
                     return True
         return False
 
-    def _has_room(self, row: int, needs: PodNeeds) -> bool:
-        free = self._free.get(row)  # None if the batch has not used it: `feasible_nodes` checked its room
-        if free is not None:
-            for resource, amount in needs.requests.items():
-                if free.get(resource, 0) < amount:
-                    return False
-        if not needs.spec.ports:
-            return True
+    def _lacks_port(self, row: int, attempt: PodAttempt) -> bool:
         taken = [port for pod in self._pods_on(row) for port in pod.spec.ports]
-        return not any(port.clashes_with(other) for port in needs.spec.ports for other in taken)
+        return any(port.clashes_with(other) for port in attempt.needs.spec.ports for other in taken)
 
     def _passes_pod_rules(self, row: int, attempt: PodAttempt) -> bool:
         node = self.sandbox.table.nodes[row]
@@ -198,7 +195,7 @@ class Plan:
         free = self._free[row]
         for resource, amount in needs.requests.items():
             free[resource] -= amount
-        if any(free[resource] < amount for resource, amount in self._smallest_request.items()):
+        if not _has_room(free, self._smallest_request.items()):
             self._full_nodes |= 1 << row
         self.on_nodes[name].append(pod)
         self._count_on_node(pod, name, 1)
@@ -275,6 +272,13 @@ class Plan:
     def _count(self, group: TopologyGroup, domain: str, pods: int) -> None:
         group.add(domain, pods)
         self._counted.append((group, domain, pods))
+
+
+def _has_room(free: Amounts, requests: Iterable[tuple[str, int]]) -> bool:
+    for resource, amount in requests:  # noqa: SIM110, as `all` takes three times as long
+        if free.get(resource, 0) < amount:
+            return False
+    return True
 
 
 def equivalence_key(sandbox: Sandbox, pod: Pod) -> Hashable:

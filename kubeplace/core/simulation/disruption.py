@@ -65,14 +65,15 @@ class DisruptionBudgets:
             return f"it is under more than one PodDisruptionBudget ({', '.join(covering)})"
         key = covering[0]
         status = self._status(key)
-        if not pod.ready and status.spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow":
+        is_ready = pod.healthy  # it is active
+        if not is_ready and status.spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow":
             return None
-        if self.allowed(key) or (not pod.ready and status.healthy >= status.required > 0):
+        if self.allowed(key) or (not is_ready and status.healthy >= status.required > 0):
             return None
         refusal = f"PodDisruptionBudget {key} allows no disruption"
         if owner := status.expected.without_scale:
             refusal += f", as Kubernetes cannot read the scale of {owner}"
-        if not pod.ready:
+        if not is_ready:
             refusal += ", and a pod that is not ready can then be evicted only under"
             refusal += " unhealthyPodEvictionPolicy: AlwaysAllow"
         return refusal

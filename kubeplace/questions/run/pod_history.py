@@ -9,7 +9,6 @@ nothing affects get no history, which keeps large clusters cheap.
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
-from heapq import merge
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
@@ -80,7 +79,7 @@ def pod_histories(history: History) -> dict[PodId, PodHistory]:
     """The history of each pod that the run affected. All other pods stay in their `state_at_start`."""
     tracer = _PodTracer(history)
     time_of = attrgetter("time")
-    for time, entries in groupby(merge(history.changes, history.events, key=time_of), time_of):
+    for time, entries in groupby(sorted([*history.changes, *history.events], key=time_of), time_of):
         for entry in entries:
             if isinstance(entry, Change):
                 tracer.read_change(entry)
@@ -118,8 +117,8 @@ class _PodTracer:
         if event.pod:
             if event.event == EventKind.CREATED:
                 self._created_in_events[event.pod] += 1
-            pod_id = event.pod, self._created_in_events[event.pod]
-            if pod_history := self._history_of(pod_id):
+            pod_id = event.pod, self._created_in_events.get(event.pod, 0)
+            if pod_history := self.histories.get(pod_id) or self._history_of(pod_id):
                 pod_history.events.append(event)
                 if event.event in (EventKind.COUNTDOWN_STARTED, EventKind.COUNTDOWN_CANCELLED):
                     self._countdowns[pod_id] = event.detail
@@ -145,8 +144,8 @@ class _PodTracer:
         if is_new:
             self._created_in_changes[pod.key] += 1
             self.histories[pod.key, self._created_in_changes[pod.key]] = PodHistory(pod, is_new=True)
-        pod_id = pod.key, self._created_in_changes[pod.key]
-        self._history_of(pod_id)
+        if (pod_id := (pod.key, self._created_in_changes.get(pod.key, 0))) not in self.histories:
+            self._history_of(pod_id)
         self._latest[pod_id] = None if is_gone else pod
         self._dirty[pod_id] = None
         if pod.node and is_gone:

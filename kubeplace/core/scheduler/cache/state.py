@@ -57,17 +57,18 @@ class State:
         self.store.put_pod(pod)
         self.edits += 1
         self.lasting.pod_changed(pod.cls.namespace, old, pod)
+        stays = old and old.occupied_node == pod.occupied_node and old.demand is pod.demand
         if old and old.occupied_node:
-            self._moved(old, old.occupied_node, -1)
+            self._moved(old, old.occupied_node, -1, not stays)
         if pod.occupied_node:
-            self._moved(pod, pod.occupied_node, 1)
+            self._moved(pod, pod.occupied_node, 1, not stays)
 
     def remove(self, key: str) -> Pod:
         pod = self.store.remove_pod(key)
         self.edits += 1
         self.lasting.pod_changed(pod.cls.namespace, pod, None)
         if pod.occupied_node:
-            self._moved(pod, pod.occupied_node, -1)
+            self._moved(pod, pod.occupied_node, -1, True)
         return pod
 
     def row_of(self, pod: Pod) -> int | None:
@@ -129,11 +130,11 @@ class State:
         carriers = self.store.keys(tags.with_term_on(any_of[0]))
         return any(term in self.store.pods[key].spec.terms for key in carriers)
 
-    def _moved(self, pod: Pod, node: str, sign: int) -> None:
+    def _moved(self, pod: Pod, node: str, sign: int, changes_totals: bool) -> None:
         if (row := self.table.rows.get(node)) is None:
             return
         cells = self._cells
-        for name, total in self.store.requested(node).items():
+        for name, total in self.store.requested(node).items() if changes_totals else ():
             if name in cells:
                 cells[name][row] = total if total < MAX_REQUEST else MAX_REQUEST
         self._journal.append(row)
