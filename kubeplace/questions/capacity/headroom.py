@@ -216,13 +216,13 @@ def _one_by_one(
     assert last
     room = _zero_headroom(Diagnosis(scheduler, stuck or last.unbound().renamed(f"{last.name}+next")))
     with_gpus = Gpus(scheduler.store)
-    for pod in placed:
-        row = table.rows[pod.node or ""]
-        room.counts[row] += 1
-        for name, amount in with_gpus.demand(pod).items():
+    alike = Counter((table.rows[pod.node or ""], tuple(with_gpus.demand(pod).items())) for pod in placed)
+    for (row, demand), number in alike.items():
+        room.counts[row] += number
+        for name, amount in demand:
             if name not in room.taken:
                 room.taken[name] = np.zeros(len(table), dtype=np.int64)
-            room.taken[name][row] += amount
+            room.taken[name][row] += amount * number
     notes = tuple(note for notes in unchecked.values() for note in notes)
     return room._replace(total=total, unchecked=notes or room.unchecked), stuck is not None
 

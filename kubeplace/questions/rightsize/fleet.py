@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kubeplace.core.cluster import controllers, node_names
+from kubeplace.core.cluster import NewNode, controllers, node_names
 from kubeplace.core.model import CPU, MEMORY, Pod, Store
 from kubeplace.core.scheduler import Ints, Mask, Scheduler
 from kubeplace.questions.rightsize.planner import PlannedNode, Planner
@@ -22,7 +22,8 @@ class BuiltFleet:
         self._planner = planner
         store = start.store.copy()
         unused = {*(~planner.for_sale).nonzero()[0].tolist()} - {node.offering for node in planned}
-        self.nodes = add_nodes(store, planner, planned + [PlannedNode(offering) for offering in sorted(unused)])
+        self.nodes, added = _named(store, planner, planned + [PlannedNode(offering) for offering in sorted(unused)])
+        controllers.add_nodes(store, added, running=True)
         self._empty = store.copy()  # before any pod is bound
         self.scheduler = start.on(store)
         self._planned_node = {pod.key: name for name, node in self.nodes.items() for pod in node.pods}
@@ -73,10 +74,20 @@ class BuiltFleet:
 def add_nodes(
     store: Store, planner: Planner, planned: list[PlannedNode], lost: Collection[str] = ()
 ) -> dict[str, PlannedNode]:
-    """Add the nodes to the store with their DaemonSet and static pods running, and return them by name.
+    """Add the nodes to a trial's store with their DaemonSet and static pods running, and return them by name.
 
     No node reuses the name of a `lost` node, to which a volume may be tied.
     """
+    named, added = _named(store, planner, planned, lost)
+    for new in added:
+        new.put_in(store)
+    return named
+
+
+def _named(
+    store: Store, planner: Planner, planned: list[PlannedNode], lost: Collection[str] = ()
+) -> tuple[dict[str, PlannedNode], list[NewNode]]:
+    """All the nodes by name, and the new ones among them."""
     named, added = {}, []
     names: dict[str, Iterator[str]] = {}
     for each in planned:
@@ -90,9 +101,7 @@ def add_nodes(
             name = next(names[prefix])
         named[name] = each
         added.append(offering.new_node.named(name))
-    if added:
-        controllers.add_nodes(store, added, running=True)
-    return named
+    return named, added
 
 
 def bind_all(

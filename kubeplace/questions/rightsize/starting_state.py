@@ -1,5 +1,6 @@
 """The state that the search starts from: the nodes that must be kept, and the pods that are free to move."""
 
+from functools import cache
 from typing import NamedTuple
 
 from kubeplace.core import workloads
@@ -62,13 +63,13 @@ def _why_irreplaceable(node: Node) -> str:
 def _pinned_pods(store: Store) -> dict[str, str]:
     """Map each pod that is tied to one node, by the node's name or by a volume on it, to that node."""
     named = {name: node for node in store.nodes.values() for name in (node.name, node.labels.get(HOSTNAME))}
-    pinned = {}
+    pinned, renamed = {}, cache(_renamed)
     for pod in store.pods.values():
         if not pod.active or pod.belongs_to_node or not (rules := _node_rules(store, pod)):
             continue
         nodes = [store.nodes[pod.node]] if pod.node in store.nodes else [named[n] for n in _values(rules) if n in named]
         for node in nodes:
-            if all(each.admit(node) for each in rules) and not all(each.admit(_renamed(node)) for each in rules):
+            if all(each.admit(node) for each in rules) and not all(each.admit(renamed(node)) for each in rules):
                 pinned[pod.key] = node.name
                 break
     return pinned

@@ -44,7 +44,7 @@ def top_scorers(scheduler, pod):
 
 
 @pytest.mark.parametrize("config", CONFIGS)
-@pytest.mark.parametrize("most_lines", [3, 192])
+@pytest.mark.parametrize("most_lines", [1, 3, 192])
 def test_the_top_scorers_stay_right_as_pods_come_and_go(monkeypatch, config, most_lines):
     """Few shapes make many twins. Pods leave in bursts, some longer than the state's journal."""
     monkeypatch.setattr(score_cache, "_MAX_LINES", most_lines)

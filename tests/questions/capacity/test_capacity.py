@@ -8,9 +8,13 @@ from builders import CASES, GPU, HOST, REQUIRED, ZONE, node, pod, priority_class
 from hypothesis import given
 from hypothesis import strategies as st
 from operators import BIG_NODES, ONE_OF_EACH, queue, resource, running
+from quotas import team, with_teams
+from snapshots import quota
 
 import kubeplace as kp
 from kubeplace.cli import main
+from kubeplace.core.scheduler import Scheduler
+from kubeplace.core.scheduler.cache.resource_scores import WeightedScorers
 
 SELF = {"labelSelector": {"matchLabels": {"app": "w"}}}
 RULES = {
@@ -247,3 +251,23 @@ def test_it_can_be_pickled_and_copied():
     room = kp.capacity(kp.load(BIG_NODES), resource("spark-scala"), whole=True)
     for other in (pickle.loads(pickle.dumps(room)), copy.deepcopy(room)):
         assert repr(other) == repr(room) and other.empty_node.equals(room.empty_node)
+
+
+def calls_to(monkeypatch, owner, name):
+    calls, method = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or method(*given))
+    return calls
+
+
+def test_a_quota_stops_the_count_before_the_nodes_are_filled(monkeypatch):
+    cluster = with_teams(team("a", 8), *NODES, quota(pods="40"))
+    bindings, rounds_of_kueue = (calls_to(monkeypatch, Scheduler, name) for name in ("bind", "admit"))
+    room = kp.capacity(cluster, workload("Deployment", "w", cpu="10m", memory="1Mi", **RULES["spread"]))
+    assert (room.count, room.limited_by, len(bindings), len(rounds_of_kueue)) == (40, "quota", 40, 1)
+
+
+def test_a_node_that_fills_up_is_not_scored_anew_for_each_pod(monkeypatch):
+    nodes = [node(zone, cpu, labels={ZONE: zone}) for zone, cpu in (("a", "10"), ("b", "11"))]
+    scorings = calls_to(monkeypatch, WeightedScorers, "read")
+    room = kp.capacity(kp.load(nodes), workload("Deployment", "w", cpu="100m", memory="1Mi", **RULES["spread"]))
+    assert room.count == 201 and len(scorings) < 30

@@ -9,12 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kubeplace.core.model import MAX_REQUEST
 from kubeplace.core.scheduler.cache.resource_scores import ResourceRequest, ResourceScorers, WeightedScorers
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.node_table import Ints
 
 _MAX_LINES = 192
 _FEW = 3  # up to this many nodes are faster one by one, as an identical node's column may be copied
+_AHEAD = 32
 _BATCH = 64  # this many nodes at a time fit in the processor's cache
 
 
@@ -35,6 +37,7 @@ class ScoreCache:
         self._added_in = state.version
         self._contents: dict[int, bytes] = {}
         self._row_by_contents: dict[bytes, int] = {}
+        self._ahead: dict[int, tuple[bytes, list[int]]] = {}  # by row: some levels, one after another, and their sums
 
     @property
     def is_full(self) -> bool:
@@ -66,12 +69,25 @@ class ScoreCache:
         for row in rows:
             levels = state.levels[row]
             same_row = self._row_by_contents.get(contents := levels.tobytes())
-            if same_row is None:
-                sums[:, row] = self._scorers.read(levels.take(self._places, mode="clip"), self._sizes)
-            else:
+            if same_row is not None:
                 sums[:, row] = sums[:, same_row]
+            elif len(sums) == 1 and row in self._contents:
+                sums[0, row] = self._while_filling(row, contents)
+            else:
+                sums[:, row] = self._scorers.read(levels.take(self._places, mode="clip"), self._sizes)
             self._forget(row)
             self._contents[row], self._row_by_contents[contents] = contents, row
+
+    def _while_filling(self, row: int, contents: bytes) -> int:
+        """The sum for a node that keeps taking one size of pod. Its next sums are worked out along with it."""
+        known, sums = self._ahead.get(row, (b"", []))
+        step, is_unknown = divmod(known.find(contents), len(contents))
+        if is_unknown:
+            now, before = (np.frombuffer(each, np.int64) for each in (contents, self._contents[row]))
+            coming = np.minimum(now + np.arange(_AHEAD)[:, None] * np.maximum(now - before, 0), MAX_REQUEST)
+            step, sums = 0, self._scorers.read(coming.T[self._scorers.places], self._sizes).tolist()
+            self._ahead[row] = coming.tobytes(), sums
+        return sums[step]
 
     def _recompute(self, rows: list[int]) -> None:
         for row in rows:
