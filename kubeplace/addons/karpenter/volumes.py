@@ -78,7 +78,8 @@ class Volumes:
         return bits_of(~Framework(state, pod, self._restricted[plugins]).failing(pod))
 
     def _on_nodes(self) -> State:
-        self._state = self._state or State(self._cluster.store, self._table)
+        # The volume plugins keep only what they read of the storage, which is the same in both stores.
+        self._state = self._state or State(self._cluster.store, self._table, self._on_offerings.lasting)
         return self._state
 
     @cached_property

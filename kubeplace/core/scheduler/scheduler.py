@@ -75,15 +75,17 @@ class Scheduler:
         """As `nodes_changed` but cheaper, when only the taints, cordons and conditions of `nodes` have changed."""
         self.state.retaint(nodes)
 
-    def objects_changed(self, namespace: str | None = None) -> None:
-        """Call this after a change to a Service, a workload, a policy or storage. Name its namespace if it has one."""
-        self.state.lasting.objects_changed(namespace)
+    def objects_changed(self) -> None:
+        """Call this after a change to a Service, a workload, a policy or storage in the store."""
+        self.state.lasting.drop_ledgers()
         self.state.forget()
 
-    def workload_changed(self, namespace: str) -> None:
-        """As `objects_changed` but cheaper, when only a workload's replicas, metadata or status have changed."""
-        self.state.lasting.objects_changed(namespace)
-        self.state.forget_all_but_lasting()
+    def object_changed(self, old: Obj | None, new: Obj | None) -> None:
+        """As `objects_changed` but cheaper, for one object that was created, updated or deleted."""
+        if self.state.lasting.outlasts(old, new):
+            self.state.forget_all_but_lasting()
+        else:
+            self.state.forget()
 
     def release_caches(self) -> None:
         """Drop the caches. They hold reference cycles, which would keep much memory until the next full collection."""

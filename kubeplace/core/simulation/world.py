@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TypeAlias
 
-from kubeplace.core import workloads
 from kubeplace.core.admission import PodAdmission
 from kubeplace.core.cluster import make_claims, node_price, objects_on
 from kubeplace.core.devices import claims_in_use
@@ -18,7 +17,6 @@ from kubeplace.core.model import (
     Obj,
     Pod,
     Store,
-    dig,
     reference_to,
     seconds,
     storage,
@@ -140,7 +138,7 @@ class World:
             claims_before = len(self.store.all(storage.CLAIM))
             make_claims(self.store, pod, workload)
             if len(self.store.all(storage.CLAIM)) != claims_before:
-                self._scheduler.objects_changed(pod.cls.namespace)
+                self._scheduler.objects_changed()
                 self._record_storage(pod)
         self.put_pod(pod)
 
@@ -230,10 +228,7 @@ class World:
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         obj = new or old or {}
-        if old and new and workloads.is_workload(new) and _pod_parts(old) == _pod_parts(new):
-            self._scheduler.workload_changed(obj["metadata"]["namespace"])
-        else:
-            self._scheduler.objects_changed(obj["metadata"].get("namespace"))
+        self._scheduler.object_changed(old, new)
         self.history.changes.append(Change(self.clock.now, old, new))
         self.budgets.object_changed(obj)
         if obj["kind"] in _POLICIES:
@@ -263,10 +258,6 @@ def with_status(pod: Pod, **fields: object) -> Pod:
 def with_condition(pod: Pod, kind: str, status: str, **fields: str) -> Pod:
     others = [condition for condition in pod.status.get("conditions", ()) if condition.get("type") != kind]
     return with_status(pod, conditions=[*others, {"type": kind, "status": status, **fields}])
-
-
-def _pod_parts(workload: Obj) -> Obj:
-    return {field: value for field, value in dig(workload, "spec").items() if field != "replicas"}
 
 
 @lru_cache(maxsize=64)

@@ -12,6 +12,7 @@ from kubeplace.core.cluster import store_of
 from kubeplace.core.io import read_config
 from kubeplace.core.model import Pod
 from kubeplace.core.scheduler import Scheduler
+from kubeplace.questions.kubectl.status import with_status
 
 
 def quota(used=None, **hard):
@@ -31,14 +32,21 @@ def on_n(obj):
 def test_it_agrees_with_a_new_count_after_every_change(seed):
     rng = random.Random(seed)
     running = [stored(on_n(pod(f"old-{i}", cpu="1"))) for i in range(3)]
-    cluster = kp.load(node("n", "99"), running, quota({"cpu": "3"}, cpu="7"))
+    wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    old, new = (manifest("PersistentVolumeClaim", name, "v1", "default", spec=wanted) for name in ("old", "new"))
+    cap = quota({"cpu": "3"}, cpu="7", persistentvolumeclaims="2")
+    cluster = kp.load(node("n", "99"), running, cap, stored(old), new)
     scheduler = Scheduler(store_of(cluster).copy(), read_config(None))
     state, store = scheduler.state, scheduler.store
     for step in range(60):
         chosen = rng.choice([*store.pods.values(), None])
         if chosen is None or rng.random() < 0.4:
-            new = pod(f"new-{step}", cpu=rng.choice("123"))
+            claims = rng.choice([[], [], ["old"], ["new"]])
+            volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+            new = pod(f"new-{step}", cpu=rng.choice("123"), volumes=volumes)
             state.put(Pod.of(new | {"metadata": new["metadata"] | {"namespace": "default"}}))
+        elif chosen.waiting and rng.random() < 0.3:
+            state.put(with_status(chosen, nominatedNodeName="n"))
         elif chosen.waiting and chosen.key not in scheduler.over_quota("default"):
             state.put(chosen.bound_to("n"))
         elif rng.random() < 0.8:

@@ -23,8 +23,8 @@ _MEMO_CELLS = 10_000_000  # entries times nodes; an entry holds a vector or two
 class State:
     """Owns a store. Pods change through `put` and `remove` alone, and a change to the nodes must be announced."""
 
-    def __init__(self, store: Store, table: NodeTable | None = None) -> None:
-        self.store, self.lasting = store, LastingCache(store)
+    def __init__(self, store: Store, table: NodeTable | None = None, lasting: LastingCache | None = None) -> None:
+        self.store, self.lasting = store, LastingCache(store) if lasting is None else lasting
         self.version = 0  # counts the pods that came to a node or left one
         self.edits = 0  # counts all changes to pods, and to the set of nodes
         self.frameworks: dict[PodClass, Any] = {}  # the compiled plugins for each class of pod

@@ -1,9 +1,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import repeat
 
 import numpy as np
 
-from kubeplace.core.model import MAX_CAPACITY, Obj, Pod, Store, dig, storage, tags
+from kubeplace.core.model import MAX_CAPACITY, Obj, Pod, PodClass, Store, differing_keys, dig, storage, tags
+from kubeplace.core.scheduler.cache.lasting import LastingCache, cached_across_nodes
 from kubeplace.core.scheduler.cache.opt_in import PER_CLASS
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.dry_run import Count, DryRuns
@@ -67,7 +69,8 @@ class _Attachments:
 
     def __init__(self, state: State, driver: str) -> None:
         self.driver, self._store, table = driver, state.store, state.table
-        self.limits: Ints = np.array([self._limit(node.name) for node in table.nodes], dtype=np.int64)
+        self._known = _known_handles(state.lasting, driver)
+        self.limits: Ints = _limits(state, driver)
         self.counts: Ints = np.zeros(len(table), dtype=np.int64)
         self.users: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._rows: defaultdict[str, set[int]] = defaultdict(set)
@@ -121,14 +124,32 @@ class _Attachments:
         self.counts[row] = len(self._attached[row].union(self.users[row]))
 
     def _handles(self, pod: Pod) -> set[str]:
-        return volumes_by_driver(self._store, pod).get(self.driver, set())
+        if (handles := self._known.get(pod.cls)) is None:
+            handles = volumes_by_driver(self._store, pod).get(self.driver, set())
+            if all(claim.is_bound for claim in storage.claims_of(self._store, pod.cls.claims)):
+                self._known[pod.cls] = handles
+        return handles
 
-    def _limit(self, node: str) -> int:
-        drivers = dig(self._store.all("CSINode"), node, "spec", "drivers")
-        return next(
-            (dig(d, "allocatable").get("count", MAX_CAPACITY) for d in drivers if d.get("name") == self.driver),
-            MAX_CAPACITY,
-        )
+
+@cached_across_nodes
+def _known_handles(cache: LastingCache, driver: str) -> dict[PodClass, set[str]]:
+    return {}
+
+
+def _limits(state: State, driver: str) -> Ints:
+    """Only the CSINodes that have changed since the last call are read."""
+    csi_nodes, (read, limits) = state.store.all("CSINode"), _known_limits(state.lasting, driver)
+    for name in differing_keys(read, csi_nodes):
+        entries = (each for each in dig(csi_nodes, name, "spec", "drivers") if each.get("name") == driver)
+        limits[name] = dig(next(entries, {}), "allocatable").get("count", MAX_CAPACITY)
+    read.clear()
+    read.update(csi_nodes)
+    return np.fromiter(map(limits.get, state.table.rows, repeat(MAX_CAPACITY)), np.int64, len(state.table))
+
+
+@cached_across_nodes
+def _known_limits(cache: LastingCache, driver: str) -> tuple[dict[str, Obj], dict[str, int]]:
+    return {}, {}
 
 
 @cached_on_state
