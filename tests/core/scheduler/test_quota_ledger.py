@@ -12,7 +12,7 @@ from kubeplace.core.cluster import store_of
 from kubeplace.core.io import read_config
 from kubeplace.core.model import Pod
 from kubeplace.core.scheduler import Scheduler
-from kubeplace.questions.kubectl.status import with_status
+from kubeplace.core.simulation.world import with_status
 
 
 def quota(used=None, **hard):
