@@ -21,7 +21,7 @@ from kubeplace.core.cluster.saving import manifests_of
 from kubeplace.core.cluster.settings import FeatureGates, settings_from
 from kubeplace.core.cluster.type_files import Tables, read_instance_types, read_prices
 from kubeplace.core.io import MAX_FILE_BYTES, Source, save
-from kubeplace.core.model import Store, as_text, counted
+from kubeplace.core.model import Store, as_text, counted, deep_copy, gc_paused
 from kubeplace.errors import InputError
 
 if TYPE_CHECKING:
@@ -83,7 +83,8 @@ class Cluster:
         >>> kp.example("nearly-full").manifests()[0]["kind"]
         'Node'
         """
-        return manifests_of(self._store)
+        with gc_paused():
+            return list(map(deep_copy, manifests_of(self._store)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `manifests` to a ``.yaml`` or ``.json`` file, compressed if the name ends in ``.gz``.
@@ -99,7 +100,7 @@ class Cluster:
         ...     len(kp.load(f"{folder}/cluster.yaml").nodes)
         2
         """
-        save(self.manifests(), Path(path).expanduser())
+        save(manifests_of(self._store), Path(path).expanduser())
 
     def anonymize(self) -> "Cluster":
         """Replace every name, image, address, id and private label, so that the cluster can be shared.

@@ -32,7 +32,7 @@ _NODE_INFO = (
 
 
 def manifests_of(store: Store) -> list[Obj]:
-    """The store's objects as deep copies, which share nothing with the store or with each other."""
+    """The store's objects, which share their parts with it and so must not be changed."""
     kinds = sorted(KINDS, key=lambda kind: kind != "Namespace")  # not the order in which they happened to be loaded
     kinds += (kind for kind in workloads.kinds_in(store) if kind not in KINDS)
     others = [_other(store, obj) for kind in kinds for obj in _keeping_order(store.all(kind).values())]
@@ -54,7 +54,7 @@ def manifests_of(store: Store) -> list[Obj]:
     ]
     if state := as_config_map(_settings(store), store.notes):
         ordered.append(state)
-    return list(map(deep_copy, ordered))
+    return ordered
 
 
 def _settings(store: Store) -> Obj:
