@@ -1,11 +1,11 @@
 """A user's own scheduler plugin, and the read-only pods and nodes that it is given."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
+from kubeplace.core.model.node_info import NodeInfo
 from kubeplace.core.model.nodes import Node
 from kubeplace.core.model.objects import Labels
 from kubeplace.core.model.pod_specs import SCORED
@@ -72,10 +72,10 @@ class PodView:
 
 
 class NodeView:
-    __slots__ = ("_node", "_pods")
+    __slots__ = ("_info", "_node")
 
-    def __init__(self, node: Node, pods: tuple[Pod, ...]) -> None:
-        self._node, self._pods = node, pods
+    def __init__(self, node: Node, info: NodeInfo) -> None:
+        self._node, self._info = node, info
 
     @property
     def name(self) -> str:
@@ -96,14 +96,11 @@ class NodeView:
 
     @property
     def requested(self) -> AmountsView:
-        total: Counter[str] = Counter()
-        for pod in self._pods:
-            total.update(pod.demand)
-        return AmountsView(total)
+        return AmountsView({name: total for name, total in self._info.requested.items() if total})
 
     @property
     def pods(self) -> tuple[PodView, ...]:
-        return tuple(map(PodView, self._pods))
+        return tuple(map(PodView, self._info.pods))
 
     def __repr__(self) -> str:
         return f"<node {self._node.name}>"

@@ -14,6 +14,7 @@ from kubeplace.core.io import Profile
 from kubeplace.core.model import (
     CLAIM_STATUSES,
     DEVICE_CLASS,
+    NO_PODS,
     Node,
     Note,
     NoteKind,
@@ -109,12 +110,16 @@ class Scheduler:
 
     def not_admitted_alone(self, pod: Pod) -> Note | None:
         """As `not_admitted`, whatever the rest of its gang does."""
+        hold = self._held_before_scheduler(pod)
+        return None if hold and hold.is_unchecked else hold
+
+    def _held_before_scheduler(self, pod: Pod) -> Note | None:
         if pod.cls.refusal:
             return Note(f"Kubernetes would refuse the pod: {pod.cls.refusal}", NoteKind.REFUSED, pod.workload)
         if pod.waiting and "uid" not in pod.metadata and (denial := denials(self.state).get(pod.workload)):
             return denial
         if queued := self.queued(pod):
-            return None if queued.is_unchecked else queued
+            return queued
         if pod.waiting and (why := self.over_quota(pod.cls.namespace).get(pod.key)):
             return Note(why, NoteKind.OVER_QUOTA, pod.workload)
         return None
@@ -125,11 +130,7 @@ class Scheduler:
 
     def held_back_alone(self, pod: Pod) -> Note | None:
         """As `held_back`, whatever the rest of its gang does."""
-        return (
-            self.not_admitted_alone(pod)
-            or self.queued(pod)
-            or next(blocking_notes(self.store, pod, self.profiles), None)
-        )
+        return self._held_before_scheduler(pod) or next(blocking_notes(self.store, pod, self.profiles), None)
 
     def is_undecided(self, pod: Pod) -> bool:
         """Whether a pod that has no node waits for something that is not modelled, and so is not known to be stuck."""
@@ -173,7 +174,8 @@ class Scheduler:
         plugins = [plugin.declared for plugin in filters if issubclass(plugin, CustomPlugin)]
 
         def why_not(node: Node, pods: Sequence[Pod]) -> str | None:
-            verdicts = ((plugin.name, verdict_of(plugin, pod, node, pods)) for plugin in plugins)
+            info = NO_PODS.plus(*pods)
+            verdicts = ((plugin.name, verdict_of(plugin, pod, node, info)) for plugin in plugins)
             return next((f"{name}: {verdict}" for name, verdict in verdicts if verdict), None)
 
         return why_not if plugins else None

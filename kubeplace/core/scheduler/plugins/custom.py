@@ -1,16 +1,18 @@
 """Runs a rule that the user wrote as plain Python functions, one node at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from numbers import Real
 from typing import ClassVar
 
 import numpy as np
 
-from kubeplace.core.model import Node, NodeView, Obj, Plugin, Pod, PodView
+from kubeplace.core.model import NO_PODS, Node, NodeInfo, NodeView, Obj, Plugin, Pod, PodView
 from kubeplace.core.scheduler.dry_run import DryRuns
 from kubeplace.core.scheduler.node_table import Feasible, Ints, Mask
 from kubeplace.core.scheduler.plugin import TOP_SCORE, Failure, FrameworkPlugin, Reason
 from kubeplace.errors import KubeplaceError
+
+_NUMBERS = (float, int, np.bool_, Real)  # the last is slow to test
 
 
 class CustomPlugin(FrameworkPlugin):
@@ -30,7 +32,7 @@ class CustomPlugin(FrameworkPlugin):
     def filter(self, dry_runs: DryRuns) -> list[Mask]:
         refused: dict[int, list[int]] = {}
         for row in range(len(self.table)):
-            if (reason := self._verdict(row, self._pods_on(row, dry_runs))) is not None:
+            if (reason := self._verdict(row, self._info(row, dry_runs))) is not None:
                 refused.setdefault(self._place_of(reason), []).append(row)
         masks = [self.table.nowhere] * len(self.failures)
         for place, rows in refused.items():
@@ -45,20 +47,21 @@ class CustomPlugin(FrameworkPlugin):
         scores = np.zeros(len(self.table), dtype=np.int64)
         for row in feasible.rows.tolist():
             node = self.table.nodes[row]
-            scores[row] = score_of(self.declared, self.pod, node, self._pods_on(row, ()))
+            scores[row] = score_of(self.declared, self.pod, node, self.state.store.node_info(node.name))
         return scores
 
-    def _verdict(self, row: int, pods: tuple[Pod, ...]) -> str | None:
-        if (row, pods) not in self._verdicts:
-            self._verdicts[row, pods] = verdict_of(self.declared, self.pod, self.table.nodes[row], pods)
-        return self._verdicts[row, pods]
+    def _verdict(self, row: int, info: NodeInfo) -> str | None:
+        if (key := (row, info.pods)) not in self._verdicts:
+            self._verdicts[key] = verdict_of(self.declared, self.pod, self.table.nodes[row], info)
+        return self._verdicts[key]
 
-    def _pods_on(self, row: int, dry_runs: DryRuns) -> tuple[Pod, ...]:
-        pods = self.state.store.node_info(self.table.nodes[row].name).pods
+    def _info(self, row: int, dry_runs: DryRuns) -> NodeInfo:
+        info = self.state.store.node_info(self.table.nodes[row].name)
         for dry_run in dry_runs:
             arriving, leaving = dry_run.moved_on(row)
-            pods = (*(pod for pod in pods if pod not in leaving), *arriving)
-        return pods
+            if arriving or leaving:
+                info = NO_PODS.plus(*(pod for pod in info.pods if pod not in leaving), *arriving)
+        return info
 
     def _place_of(self, reason: str) -> int:
         if reason not in self._reasons:
@@ -68,25 +71,25 @@ class CustomPlugin(FrameworkPlugin):
         return self._reasons[reason]
 
 
-def verdict_of(plugin: Plugin, pod: Pod, node: Node, pods: Sequence[Pod]) -> str | None:
-    """Why the plugin's filter refuses the pod on a node that holds `pods`, or None if it does not."""
-    given = _call(plugin, plugin.filter, pod, node, pods)
+def verdict_of(plugin: Plugin, pod: Pod, node: Node, info: NodeInfo) -> str | None:
+    """Why the plugin's filter refuses the pod on a node with the pods of `info`, or None if it does not."""
+    given = _call(plugin, plugin.filter, pod, node, info)
     if given is None or (isinstance(given, str) and given.strip()):
         return given
     raise _error(plugin, pod, node, f"its filter gave {given!r}, and must give None, or text that says why not")
 
 
-def score_of(plugin: Plugin, pod: Pod, node: Node, pods: Sequence[Pod]) -> int:
-    given = _call(plugin, plugin.score, pod, node, pods)
-    if isinstance(given, Real | np.bool_) and 0 <= float(given) <= TOP_SCORE:
+def score_of(plugin: Plugin, pod: Pod, node: Node, info: NodeInfo) -> int:
+    given = _call(plugin, plugin.score, pod, node, info)
+    if isinstance(given, _NUMBERS) and 0 <= float(given) <= TOP_SCORE:
         return round(float(given))
     raise _error(plugin, pod, node, f"its score gave {given!r}, and must give a number from 0 to {TOP_SCORE}")
 
 
-def _call(plugin: Plugin, function: Callable[..., object] | None, pod: Pod, node: Node, pods: Sequence[Pod]) -> object:
+def _call(plugin: Plugin, function: Callable[..., object] | None, pod: Pod, node: Node, info: NodeInfo) -> object:
     assert function
     try:
-        return function(PodView(pod), NodeView(node, tuple(pods)))
+        return function(PodView(pod), NodeView(node, info))
     except Exception as error:
         raise _error(plugin, pod, node, f"{type(error).__name__}: {error}") from error
 

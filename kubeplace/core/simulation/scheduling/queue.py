@@ -166,9 +166,8 @@ class SchedulingQueue:
         self._activate([group for group in self.all.values() if event in group.hint.events])
 
     def _activate_watchers_of(self, pod: Pod, node: str) -> None:
-        for tag in (*pod.cls.tags, _on_node(node)):
-            if groups := self._watching.get(tag):
-                self._activate(list(groups))
+        for groups in filter(None, map(self._watching.get, (*pod.cls.tags, _on_node(node)))):
+            self._activate(list(groups))
 
     def _activate(self, groups: list[QueuedPods]) -> None:
         for group in groups:
