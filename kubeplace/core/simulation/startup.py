@@ -49,7 +49,7 @@ class Startup:
             yield Note(f"Start-up times as the snapshot's pods show them: {listed(shown)}.")
         if assumed := [name for name, time in self._observed.items() if time is None]:
             text = f"New pods of {listed(assumed, 3)} are taken to be Ready after {format_duration(DEFAULT)}"
-            yield Note(f"{text}, as the snapshot shows no start-up time for them. Give startup= for another.")
+            yield Note(f"{text}, as the snapshot shows no start-up time for them. Set startup to use another time.")
 
 
 def _median_startup(pods: list[Pod]) -> float | None:
