@@ -1,5 +1,6 @@
 """Simulates inside the explorer: the form that starts a run, and the run's timeline with the choice to keep its end."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -31,6 +32,7 @@ TAINTS, AUTOSCALE = "play taints", "play autoscaler"
 KEEP, GO_BACK = "keep", "go back"
 
 _MAX_LISTED = 100
+_SECONDS_TO_CLOSE = 5
 _HOW = (
     f"It starts at {START}. An upgrade replaces {UPGRADE['surge']} of the nodes at a time, and stops if a drain takes"
     f" over {UPGRADE['timeout']}. The autoscaler only adds nodes."
@@ -105,8 +107,16 @@ class Playback(ui.VBox):  # type: ignore[misc]
         self._bar.markup = html.block(status.message(played.title), buttons) if played else ""
         self.children, self.layout.display = [self._bar, *timelines], None if played else "none"
         for timeline in old:
-            discard(timeline)
+            _discard_soon(timeline)
         return True
+
+
+def _discard_soon(timeline: Timeline) -> None:
+    """The page may still be reporting the timeline's width, and the kernel logs a message to a closed widget."""
+    try:
+        asyncio.get_running_loop().call_later(_SECONDS_TO_CLOSE, discard, timeline)
+    except RuntimeError:  # not in a kernel
+        discard(timeline)
 
 
 def evicting(store: Store) -> Scenario:

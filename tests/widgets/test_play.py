@@ -1,6 +1,8 @@
 """Simulating in the explorer, and setting the limits that keep a pod waiting."""
 
+import asyncio
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from builders import node, pod, workload
@@ -81,6 +83,22 @@ def test_going_back_keeps_earlier_edits_and_frees_the_timeline(leave):
     leave(user)
     assert user.cluster is before and run_in(user) is None and timeline.comm is None
     assert "simulate" not in user.code()[0]
+
+
+def test_in_a_kernel_a_timeline_stays_open_for_a_message_that_is_under_way(monkeypatch):
+    monkeypatch.setattr("kubeplace.widgets.player._SECONDS_TO_CLOSE", 0)
+    user = User(kp.example("dedicated-gpu"), "ml/train")
+    play(user, "Drain")
+    (timeline,) = user.widgets(Timeline)
+
+    async def go_back():
+        user.click("go back")
+        assert timeline.comm is not None
+        await asyncio.sleep(0.01)
+
+    with ThreadPoolExecutor() as pool:  # the browser's tests may have a loop running in this thread
+        pool.submit(asyncio.run, go_back()).result()
+    assert timeline.comm is None
 
 
 def test_a_double_click_plays_and_keeps_once():

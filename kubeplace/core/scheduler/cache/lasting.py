@@ -30,6 +30,7 @@ class LastingCache:
         return self._ledgers[namespace].refused
 
     def drop_ledgers(self, namespace: str | None = None) -> None:
+        """Those of one namespace, or else all."""
         self._ledgers = {name: each for name, each in self._ledgers.items() if namespace not in (None, name)}
 
     def outlasts(self, old: Obj | None, new: Obj | None) -> bool:
@@ -37,8 +38,9 @@ class LastingCache:
         obj = new or old or {}
         if obj["kind"] in ("CSINode", RESOURCE_SLICE):  # they come with each new node
             return len(self.store.all(obj["kind"])) > 1
-        self.drop_ledgers(obj["metadata"].get("namespace"))
-        return bool(old and new) and workloads.is_workload(obj) and _without_replicas(old) == _without_replicas(new)
+        is_workload = workloads.is_workload(obj)
+        self.drop_ledgers(obj["metadata"].get("namespace") if is_workload else None)
+        return bool(old and new) and is_workload and _without_replicas(old) == _without_replicas(new)
 
     def pod_changed(self, namespace: str, old: Pod | None, new: Pod | None) -> None:
         if (ledger := self._ledgers.get(namespace)) and not ledger.follow(old, new):
