@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from operator import attrgetter, methodcaller
 
 from kubeplace.addons.karpenter.budgets import DRIFTED, NodeBudget, tightest
 from kubeplace.addons.karpenter.node_pool import NodePool
@@ -36,12 +35,13 @@ class Candidates:
         """The candidates for a reason whose pool's budgets allow one more disruption, least disruptive first."""
         if reason not in self._of_reason:
             now, applying = self._world.clock.now, [each for each in self._all if reason in each.reasons]
-            applying.sort(key=attrgetter("node.name"))
-            applying.sort(key=methodcaller("cost", now))
-            budgets = {pool: self._budget(pool, reason) for pool in set(map(attrgetter("pool"), applying))}
-            self._of_reason[reason] = [each for each in applying if budgets[each.pool][0] > 0]
-            for candidate in applying if len(self._of_reason[reason]) < len(applying) else ():
-                if why_not := budgets[candidate.pool][1]:
+            applying.sort(key=lambda each: (each.cost(now), each.node.name))
+            found = self._of_reason[reason] = []
+            for candidate in applying:
+                allowed, why_not = self._budget(candidate.pool, reason)
+                if allowed > 0:
+                    found.append(candidate)
+                else:
                     self.keep(candidate, reason, why_not)
         return self._of_reason[reason]
 

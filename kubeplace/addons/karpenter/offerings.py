@@ -54,9 +54,8 @@ def rows_in(bits: Bits) -> Iterator[int]:
     [1, 3]
     """
     while bits:
-        rest = bits & (bits - 1)
-        yield (bits ^ rest).bit_length() - 1
-        bits = rest
+        yield first_row(bits)
+        bits &= bits - 1
 
 
 def rows_by_value(column: Column[str]) -> dict[str, Bits]:

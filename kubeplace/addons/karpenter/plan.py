@@ -275,10 +275,7 @@ class Plan:
 
 
 def _has_room(free: Amounts, requests: Iterable[tuple[str, int]]) -> bool:
-    for resource, amount in requests:  # noqa: SIM110, as `all` takes three times as long
-        if free.get(resource, 0) < amount:
-            return False
-    return True
+    return all(free.get(resource, 0) >= amount for resource, amount in requests)
 
 
 def equivalence_key(sandbox: Sandbox, pod: Pod) -> Hashable:

@@ -158,9 +158,7 @@ class Survey:
             self._outdated.update(store.nodes)
         self._outdated |= differing_keys(self._nominated_until, state.nominated_until) - self._put_off
         self._nominated_until = state.nominated_until.copy()
-        soon = self._world.clock.now + 1
-        due = (name for name, time in self._deadlines.items() if time < soon and self._world.clock.reached(time))
-        self._outdated.update(due)
+        self._outdated.update(name for name, time in self._deadlines.items() if self._world.clock.reached(time))
         for budget in self._changed_budgets:
             if budget in self._asked and self._asked[budget][0] != self._world.budgets.verdicts(budget):
                 _, pods = self._asked.pop(budget)
@@ -220,10 +218,10 @@ class Survey:
             why = f"it has drifted, as {drift}, but {why}" if drift and protected else why
         else:
             reasons.append(EMPTY if is_empty else UNDERUTILIZED)
-        costs = (self._eviction_cost(node.name), self._state.created(node), settings.expire_after) if reasons else ()
+        costs = (self._cost_of_pods(node.name), self._state.created(node), settings.expire_after) if reasons else ()
         return SurveyedNode(node, pool.name, why, not node.ready, tuple(reasons), drift, is_empty, *costs)
 
-    def _eviction_cost(self, node: str) -> float:
+    def _cost_of_pods(self, node: str) -> float:
         info, known = self._world.store.node_info(node), self._costs.get(node)
         if not known or known[0] is not info:
             known = self._costs[node] = info, sum(map(_eviction_cost, info.pods))
