@@ -25,7 +25,7 @@ class Candidates:
     ) -> None:
         survey.update()
         self.why_kept: dict[str, str] = {}  # the candidates that were passed over
-        self._state, self._world, self._wake = state, state.world, wake
+        self._state, self._world, self._survey, self._wake = state, state.world, survey, wake
         self._sizes, self._disrupted, candidates = survey.sizes, survey.disrupted, survey.candidates
         self._budgets: dict[tuple[str, str], tuple[float, str]] = {}
         self._all = list(candidates.values() if among is None else filter(None, map(candidates.get, among)))
@@ -34,7 +34,7 @@ class Candidates:
     def of(self, reason: str) -> list[SurveyedNode]:
         """The candidates for a reason whose pool's budgets allow one more disruption, least disruptive first."""
         if reason not in self._of_reason:
-            now, applying = self._world.clock.now, [each for each in self._all if reason in each.reasons]
+            now, applying = self._world.clock.now, self._survey.allowed(reason, self._all)
             applying.sort(key=lambda each: (each.cost(now), each.node.name))
             found = self._of_reason[reason] = []
             for candidate in applying:

@@ -8,7 +8,7 @@ sorted by disruption cost. No simulation changes the sandbox, so all of them sha
 """
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import zip_longest
@@ -20,12 +20,12 @@ from kubeplace.addons.karpenter.flags import SPOT_TO_SPOT
 from kubeplace.addons.karpenter.node_claim import Narrowed, NodeClaim
 from kubeplace.addons.karpenter.objections import objections, why_ignored
 from kubeplace.addons.karpenter.offerings import Bits, rows_in
-from kubeplace.addons.karpenter.plan import Plan, equivalence_key
+from kubeplace.addons.karpenter.plan import Plan
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.providers import CAPACITY_TYPE
 from kubeplace.addons.karpenter.rejections import summary
 from kubeplace.addons.karpenter.requirements import admit
-from kubeplace.addons.karpenter.sandbox import Sandbox
+from kubeplace.addons.karpenter.sandbox import PodAttempt, Sandbox
 from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.addons.karpenter.survey import SurveyedNode
 from kubeplace.core.model import SPOT, Pod, counted, listed
@@ -121,11 +121,11 @@ class DisruptionPlanner:
     @cached_property
     def _waiting(self) -> list[list[Pod]]:
         """The Pending pods, in lists of equivalent ones. Pods that can fit nowhere have no effect, and are omitted."""
-        sandbox, equivalent = self._sandbox, dict[Hashable, list[Pod]]()
+        sandbox, equivalent = self._sandbox, dict[PodAttempt, list[Pod]]()
         for group in self._state.unschedulable():
             if self._may_fit(group.sample) and not why_ignored(sandbox, group.sample):
                 for pod in self._state.unassigned(group):
-                    equivalent.setdefault(equivalence_key(sandbox, pod), []).append(pod)
+                    equivalent.setdefault(sandbox.attempts(pod)[0], []).append(pod)
         return list(equivalent.values())
 
     @contextmanager

@@ -1,6 +1,6 @@
 """A pod's rules about other pods, and the counts of those pods in each topology domain that the rules read."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
@@ -22,7 +22,7 @@ class TopologyKind(Enum):
 class Domains(NamedTuple):
     """The nodes and pools whose pods are counted, and their values of one topology label."""
 
-    nodes: Bits
+    by_row: list[str | None]  # each node's domain, or None if its pods are not counted
     pools: frozenset[str]
     of_nodes: dict[str, Bits]  # empty for the hostname, where each node is its own
     of_pools: frozenset[str]
@@ -45,13 +45,8 @@ class TopologyGroup:
     scope: Scope
     matches: Callable[[Pod], bool]
     blocks_all: bool  # whether a pod on a new node counts in every domain that the node could end up in
-    counts: Counter[str] = field(default_factory=Counter)
-    total: int = 0
+    counts: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     changed_in: int = 0  # the topology's version when its counts last changed
-
-    def add(self, domain: str, pods: int) -> None:
-        self.counts[domain] += pods
-        self.total += pods
 
 
 class Constraint(NamedTuple):
@@ -68,7 +63,7 @@ class Constraint(NamedTuple):
     def admits_host(self, name: str) -> bool:
         here = self.group.counts.get(name, 0)
         if self.kind is TopologyKind.AFFINITY:
-            return here > 0 or (self.counts_itself and not self.group.total)
+            return here > 0 or (self.counts_itself and not any(self.group.counts.values()))
         return here + self.counts_itself <= self.max_skew
 
     def allowed_domains(self, staying: Bits) -> list[str]:

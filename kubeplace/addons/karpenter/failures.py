@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from kubeplace.addons.karpenter.constraints import TopologyGroup, TopologyKind
 from kubeplace.addons.karpenter.offerings import Bits
-from kubeplace.addons.karpenter.plan import Plan, PodAttempt
-from kubeplace.addons.karpenter.sandbox import Sandbox
+from kubeplace.addons.karpenter.plan import Plan
+from kubeplace.addons.karpenter.sandbox import PodAttempt, Sandbox
 
 
 class _Failure(NamedTuple):
@@ -63,7 +63,7 @@ class KnownFailures:
             and all(
                 sandbox.capacity_in_use[pool].items() == used.items() for pool, used in failure.capacity_in_use.items()
             )
-            and not (opened and any(sandbox.nodes_for(each.sample, each.needs) & opened for each in failure.attempts))
+            and not (opened and any(sandbox.nodes_for(each) & opened for each in failure.attempts))
         )
 
     def _changes_since(self, start: int) -> tuple[set[str], Bits]:

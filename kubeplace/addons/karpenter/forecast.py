@@ -15,11 +15,11 @@ from kubeplace.addons.karpenter.node_claim import NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODE_POOL
 from kubeplace.addons.karpenter.objections import objections, why_ignored
 from kubeplace.addons.karpenter.overlays import OverlayEffect, OverlayEffects
-from kubeplace.addons.karpenter.plan import Plan, PodAttempt
+from kubeplace.addons.karpenter.plan import Plan
 from kubeplace.addons.karpenter.pools import Catalog, NodePools
 from kubeplace.addons.karpenter.providers import CAPACITY_TYPE
 from kubeplace.addons.karpenter.rejections import PoolCause, PoolRejection, summary
-from kubeplace.addons.karpenter.sandbox import Sandbox
+from kubeplace.addons.karpenter.sandbox import PodAttempt, Sandbox
 from kubeplace.core.model import Node, NoteKind, Pod, Store, listed
 from kubeplace.core.scheduler import Reason, Scheduler, gang_of
 

@@ -54,8 +54,9 @@ def rows_in(bits: Bits) -> Iterator[int]:
     [1, 3]
     """
     while bits:
-        yield first_row(bits)
-        bits &= bits - 1
+        lowest = bits & -bits
+        yield lowest.bit_length() - 1
+        bits ^= lowest
 
 
 def rows_by_value(column: Column[str]) -> dict[str, Bits]:

@@ -9,35 +9,19 @@ take an equivalent pod, so that result is cached. Topology and user filters are 
 
 import math
 from bisect import insort
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import count, repeat
 
 from kubeplace.addons.karpenter import managed
-from kubeplace.addons.karpenter.constraints import Constraint, TopologyGroup
+from kubeplace.addons.karpenter.constraints import TopologyGroup
 from kubeplace.addons.karpenter.node_claim import AllowedDomains, Narrowed, NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODES
 from kubeplace.addons.karpenter.offerings import Bits, rows_in
 from kubeplace.addons.karpenter.preferences import PodNeeds
-from kubeplace.addons.karpenter.sandbox import Sandbox, UserFilter
+from kubeplace.addons.karpenter.sandbox import PodAttempt, Sandbox
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
-from kubeplace.addons.karpenter.volumes import VolumeReach
 from kubeplace.core.model import CPU, HOSTNAME, PODS, Amounts, Pod, PodClass
-
-
-@dataclass(eq=False, slots=True)
-class PodAttempt:
-    """A group of equivalent pods at one step of relaxation, with the nodes and claims already ruled out for it."""
-
-    sample: Pod
-    volumes: VolumeReach
-    user_filter: UserFilter | None
-    needs: PodNeeds
-    per_host: list[Constraint]
-    per_domain: list[Constraint]
-    nodes: Bits | None = None  # the existing nodes that may still take it; None until it is tried
-    full_claims: set[NodeClaim] = field(default_factory=set)
 
 
 class Plan:
@@ -49,11 +33,10 @@ class Plan:
         self.on_nodes: dict[str, list[Pod]] = {}  # the pods that need no new node
         self.stuck: list[Pod] = []
         self.staying = ~sandbox.bits_of_nodes([*sandbox.leaving, *removed])
-        self.tried: list[PodAttempt] = []
-        self._topology = sandbox.topology
-        self._attempts: dict[Hashable, list[PodAttempt]] = {}  # by class, and by equivalence key
+        self.tried: dict[PodAttempt, Bits] = {}  # each with the existing nodes that may still take it
+        self._full_claims: dict[PodAttempt, set[NodeClaim]] = defaultdict(set)
         self._groups: dict[PodClass, list[TopologyGroup]] = {}
-        self._counted: list[tuple[TopologyGroup, str, int]] = []
+        self._counted: list[tuple[dict[str, int], str, int]] = []
         self._free: dict[int, Amounts] = {}
         self._full_nodes: Bits = 0
         self._remaining: dict[str, Amounts] = {}
@@ -65,18 +48,20 @@ class Plan:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for group, domain, pods in self._counted:
-            group.add(domain, -pods)
+        for counts, domain, pods in self._counted:
+            counts[domain] -= pods
 
     def place(self, pods: Iterable[Pod], max_claims: float = math.inf) -> None:
         """Place pods largest first, and retry the rest while that makes progress. Stop beyond `max_claims` claims."""
         queue = sorted(pods, key=self.sandbox.batch_order)
-        self._prepare(queue)
+        attempts_of = {pod: self.sandbox.attempts(pod) for pod in queue}  # this also counts their topology groups
+        self._take_off_nodes(queue)
+        self._smallest_request = {PODS: 1, CPU: queue[-1].spec.demand.get(CPU, 0) if queue else 0}
         placed, failed_at = 0, dict[PodAttempt, float]()
         while queue:
             self.stuck = []
             for pod in queue:
-                attempts = self._attempts_of(pod)
+                attempts = attempts_of[pod]
                 if failed_at.get(last := attempts[-1], -1) < placed and self._place(pod, attempts):
                     placed += 1
                     if len(self.claims) > max_claims:
@@ -89,7 +74,7 @@ class Plan:
 
     def last_attempt(self, pod: Pod) -> PodAttempt:
         """The pod's most relaxed attempt. Equivalent pods share the same object."""
-        return self._attempts_of(pod)[-1]
+        return self.sandbox.attempts(pod)[-1]
 
     def allowed_domains(self, attempt: PodAttempt) -> AllowedDomains:
         return [(constraint, constraint.allowed_domains(self.staying)) for constraint in attempt.per_domain]
@@ -116,38 +101,21 @@ class Plan:
             return offerings.all if left >= 1 else 0
         return offerings.all & ~offerings.capacity(resource).at_least(left + 1)
 
-    def _prepare(self, pods: list[Pod]) -> None:
-        """Take the pods off their nodes. Their topology groups must be counted before that."""
-        samples = {pod.cls: pod for pod in pods}
-        for pod in samples.values():
-            self._topology.rules(pod)
-        self._groups = {cls: self._topology.groups_matching(pod) for cls, pod in samples.items()}
+    def _take_off_nodes(self, pods: list[Pod]) -> None:
+        rows = self.sandbox.table.rows
         for pod in pods:
-            if pod.node and pod.active:
-                self._count_on_node(pod, pod.node, -1)
-        self._smallest_request = {PODS: 1, CPU: pods[-1].spec.demand.get(CPU, 0) if pods else 0}
-
-    def _attempts_of(self, pod: Pod) -> list[PodAttempt]:
-        if attempts := self._attempts.get(pod.cls):
-            return attempts
-        sandbox = self.sandbox
-        key, user_filter = equivalence_key(sandbox, pod), sandbox.user_filter(pod)
-        if not (attempts := self._attempts.get(key)):
-            volumes = sandbox.volumes.reach(pod)
-            attempts = [PodAttempt(pod, volumes, user_filter, *rules) for rules in self._topology.rules(pod)]
-            self._attempts[key] = attempts
-        if not user_filter:  # which may tell the pods of a class apart
-            self._attempts[pod.cls] = attempts
-        return attempts
+            if (groups := self._groups.get(pod.cls)) is None:
+                groups = self._groups[pod.cls] = self.sandbox.topology.groups_matching(pod)
+            if groups and pod.node in rows and pod.active:
+                self._count_on_node(groups, rows[pod.node], -1)
 
     def _place(self, pod: Pod, attempts: list[PodAttempt]) -> bool:
         for attempt in attempts:
-            if attempt.nodes is None:
-                attempt.nodes = self.sandbox.nodes_for(pod, attempt.needs) & self.staying
-                self.tried.append(attempt)
+            if (nodes := self.tried.get(attempt)) is None:
+                nodes = self.tried[attempt] = self.sandbox.nodes_for(attempt) & self.staying
             domains = self.allowed_domains(attempt) if attempt.per_domain else ()
             if (
-                (attempt.nodes and self._to_existing_node(pod, attempt, attempt.nodes, domains))
+                (nodes and self._to_existing_node(pod, attempt, nodes & ~self._full_nodes, domains))
                 or self._to_open_claim(pod, attempt, domains)
                 or self._to_new_claim(pod, attempt, domains)
             ):
@@ -156,20 +124,17 @@ class Plan:
 
     # Existing nodes
 
-    def _to_existing_node(self, pod: Pod, attempt: PodAttempt, possible: Bits, domains: AllowedDomains) -> bool:
-        nodes, initialized = possible & ~self._full_nodes, self.sandbox.initialized
+    def _to_existing_node(self, pod: Pod, attempt: PodAttempt, nodes: Bits, domains: AllowedDomains) -> bool:
         for constraint, values in domains:
             nodes &= sum(map(constraint.group.scope.domains.of_nodes.get, values, repeat(0)))
-        requests = attempt.needs.requests.items()
+        needs, initialized = attempt.needs, self.sandbox.initialized
         for among in (nodes & initialized, nodes & ~initialized):
             for row in rows_in(among):
                 free = self._free.get(row)  # None if the batch has not used it: `feasible_nodes` checked its room
-                if (free and not _has_room(free, requests)) or (
-                    attempt.needs.spec.ports and self._lacks_port(row, attempt)
-                ):
-                    attempt.nodes = possible = possible & ~(1 << row)
+                if (free and _is_short(free, needs.requests)) or (needs.spec.ports and self._lacks_port(row, attempt)):
+                    self.tried[attempt] ^= 1 << row
                 elif self._passes_pod_rules(row, attempt):
-                    self._add_to_node(pod, row, attempt.needs)
+                    self._add_to_node(pod, row, needs)
                     return True
         return False
 
@@ -195,15 +160,15 @@ class Plan:
         free = self._free[row]
         for resource, amount in needs.requests.items():
             free[resource] -= amount
-        if not _has_room(free, self._smallest_request.items()):
+        if _is_short(free, self._smallest_request):
             self._full_nodes |= 1 << row
         self.on_nodes[name].append(pod)
-        self._count_on_node(pod, name, 1)
+        self._count_on_node(self._groups[pod.cls], row, 1)
 
     # New nodes
 
     def _to_open_claim(self, pod: Pod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
-        full = attempt.full_claims
+        full = self._full_claims[attempt]
         for index, (_, _, claim) in enumerate(self._open_claims):
             if claim not in full and (narrowed := self._narrowed(claim, attempt, domains)):
                 del self._open_claims[index]
@@ -240,7 +205,7 @@ class Plan:
                 return None
         narrowed = claim.narrowed_for_pod(attempt.needs, attempt.volumes.offerings, attempt.volumes.rules)
         if not narrowed:
-            attempt.full_claims.add(claim)
+            self._full_claims[attempt].add(claim)
             return None
         for constraint, values in domains:
             if not (narrowed := claim.narrowed_to_domains(narrowed, constraint, values)):
@@ -264,22 +229,18 @@ class Plan:
                 for domain in domains:
                     self._count(group, domain, 1)
 
-    def _count_on_node(self, pod: Pod, node: str, pods: int) -> None:
-        for group in self._groups[pod.cls]:
-            if (domain := self._topology.domain_of(group, node)) is not None:
+    def _count_on_node(self, groups: list[TopologyGroup], row: int, pods: int) -> None:
+        for group in groups:
+            if (domain := group.scope.domains.by_row[row]) is not None:
                 self._count(group, domain, pods)
 
     def _count(self, group: TopologyGroup, domain: str, pods: int) -> None:
-        group.add(domain, pods)
-        self._counted.append((group, domain, pods))
+        group.counts[domain] += pods
+        self._counted.append((group.counts, domain, pods))
 
 
-def _has_room(free: Amounts, requests: Iterable[tuple[str, int]]) -> bool:
-    return all(free.get(resource, 0) >= amount for resource, amount in requests)
-
-
-def equivalence_key(sandbox: Sandbox, pod: Pod) -> Hashable:
-    """Pods with the same key can go to the same nodes. Without topology or user filters, the owner is ignored."""
-    if sandbox.topology.applies_to(pod) or sandbox.user_filter(pod):
-        return sandbox.scheduler.equivalence_key(pod)
-    return sandbox.pools.relaxations(pod.spec)[0], pod.cls.claims
+def _is_short(free: Amounts, requests: Amounts) -> bool:
+    for resource in requests:  # noqa: SIM110 (the innermost loop of a plan, where a generator takes twice as long)
+        if free[resource] < requests[resource]:
+            return True
+    return False

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from kubeplace.addons.karpenter.requirements import Rules
 from kubeplace.core.model import EFFECTS, HARD_EFFECTS, SCORED, Amounts, NodeTerm, PodSpec, PodTerm, Spread
@@ -18,6 +19,11 @@ class PodNeeds:
     terms: tuple[PodTerm, ...]
     spread: tuple[Spread, ...]
     effects: tuple[str, ...]  # of the taints that keep it off
+
+    @cached_property
+    def node_key(self) -> str:
+        """Needs with the same key accept the same labels and taints. It is text, as text keeps its hash."""
+        return repr((self.rules, self.required.on_name, self.spec.tolerations, self.effects))
 
 
 def requests_of(demand: Amounts) -> Amounts:

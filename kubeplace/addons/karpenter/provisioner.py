@@ -8,9 +8,10 @@ from weakref import WeakKeyDictionary
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.launcher import Launcher
 from kubeplace.addons.karpenter.objections import PASSING_CAUSES, objections, why_ignored
-from kubeplace.addons.karpenter.plan import Plan, PodAttempt
+from kubeplace.addons.karpenter.plan import Plan
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.rejections import PoolCause, summary
+from kubeplace.addons.karpenter.sandbox import PodAttempt
 from kubeplace.addons.karpenter.state import POLL, KarpenterState
 from kubeplace.core.model import Node, Obj, Pod, counted, listed
 from kubeplace.core.simulation import Alarm, EventKind, QueuedPods, ScalingLimit, Stage, Timer

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
 
 from kubeplace.addons.karpenter import managed
+from kubeplace.addons.karpenter.constraints import Constraint
 from kubeplace.addons.karpenter.expected import Expectations, ExpectedCluster
 from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES
 from kubeplace.addons.karpenter.offerings import Bits, bits_of
@@ -13,7 +15,7 @@ from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.rejections import PoolRejection
 from kubeplace.addons.karpenter.topology import Topology
-from kubeplace.addons.karpenter.volumes import Volumes
+from kubeplace.addons.karpenter.volumes import VolumeReach, Volumes
 from kubeplace.core.model import (
     CORDON,
     CPU,
@@ -41,6 +43,18 @@ _MAX_ORDERED = 20_000
 _STORAGE_KINDS = (storage.CLAIM, storage.VOLUME, storage.CLASS, "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class PodAttempt:
+    """A group of equivalent pods at one step of relaxation."""
+
+    sample: Pod
+    volumes: VolumeReach
+    user_filter: UserFilter | None
+    needs: PodNeeds
+    per_host: list[Constraint]
+    per_domain: list[Constraint]
+
+
 class Sandbox:
     """A view of the cluster that many plans share. It changes only in `follow`, which redoes what the changes affect.
 
@@ -66,8 +80,8 @@ class Sandbox:
         self._csi_nodes: dict[str, Obj] = {}
         self._nominated: set[str] = set()
         self._requested = self._free = self.table.allocatable
-        self._has_user_filter: dict[str, bool] = {}  # by scheduler
-        self._suitable: dict[Hashable, Bits] = {}
+        self._attempts: dict[Hashable, list[PodAttempt]] = {}  # by class, and by what makes pods equivalent
+        self._suitable: dict[str, Bits] = {}
         self._with_room: dict[tuple[str, int], Bits] = {}
         self._feasible: dict[PodNeeds, Bits] = {}
         self.follow(store, assigned, [pod for pod in store.pods.values() if pod.node is None])
@@ -91,11 +105,22 @@ class Sandbox:
             come += new
         self.volumes.follow(now, self.table)
         self.topology.follow(now, self.table, gone, come, changed_pods)
+        if self.topology.rules_changed_in == self.topology.version:
+            self._attempts = {}
 
-    def user_filter(self, pod: Pod) -> UserFilter | None:
-        if pod.spec.scheduler not in self._has_user_filter:
-            self._has_user_filter[pod.spec.scheduler] = self.scheduler.user_filter(pod) is not None
-        return self.scheduler.user_filter(pod) if self._has_user_filter[pod.spec.scheduler] else None
+    def attempts(self, pod: Pod) -> list[PodAttempt]:
+        """The pod at each step of relaxation. Equivalent pods share the list, whoever owns them."""
+        if attempts := self._attempts.get(pod.cls) or self._attempts.get(pod):
+            return attempts
+        steps, user_filter = self.topology.rules(pod), self.scheduler.user_filter(pod)
+        needs, per_host, per_domain = steps[0]
+        key = pod if user_filter else (needs, pod.cls.claims, *per_host, *per_domain)
+        if not (attempts := self._attempts.get(key)):
+            volumes = self.volumes.reach(pod)
+            attempts = self._attempts[key] = [PodAttempt(pod, volumes, user_filter, *rules) for rules in steps]
+        if not user_filter:  # which may tell the pods of a class apart
+            self._attempts[pod.cls] = attempts
+        return attempts
 
     def bits_of_nodes(self, names: Iterable[str]) -> Bits:
         return sum(1 << self.table.rows[name] for name in names)
@@ -106,7 +131,8 @@ class Sandbox:
     def feasible_nodes(self, needs: PodNeeds) -> Bits:
         """The nodes that have room for a pod, and whose labels and taints suit it."""
         if (nodes := self._feasible.get(needs)) is None:
-            nodes = self._suitable_nodes(needs)
+            if (nodes := self._suitable.get(needs.node_key)) is None:
+                nodes = self._suitable[needs.node_key] = self._suitable_nodes(needs)
             for request in needs.requests.items():
                 if not nodes:
                     break
@@ -117,21 +143,17 @@ class Sandbox:
             self._feasible[needs] = nodes
         return nodes
 
-    def nodes_for(self, pod: Pod, needs: PodNeeds) -> Bits:
-        """The feasible nodes on which the pod can use its volumes."""
-        nodes = self.feasible_nodes(needs)
-        return nodes and nodes & self.volumes.nodes(pod)
+    def nodes_for(self, attempt: PodAttempt) -> Bits:
+        """The feasible nodes on which the pods can use their volumes."""
+        nodes = self.feasible_nodes(attempt.needs)
+        return nodes & self.volumes.nodes(attempt.sample) if nodes and attempt.sample.cls.claims else nodes
 
     def _suitable_nodes(self, needs: PodNeeds) -> Bits:
         table, tolerations, on_name = self.table, needs.spec.tolerations, needs.required.on_name
-        if (nodes := self._suitable.get(key := (needs.rules, on_name, tolerations, needs.effects))) is None:
-            named = (NodeTerm(on_name=on_name),) if on_name else None
-            tolerated = table.by_taints(lambda taints: len(untolerated(taints, tolerations, needs.effects))) == 0
-            passing = tolerated & table.admitted_by(NodeRules(Selector(needs.rules), named))
-            if untolerated([CORDON], tolerations):
-                passing &= ~table.cordoned
-            nodes = self._suitable[key] = bits_of(passing)
-        return nodes
+        named = (NodeTerm(on_name=on_name),) if on_name else None
+        tolerated = table.by_taints(lambda taints: len(untolerated(taints, tolerations, needs.effects))) == 0
+        passing = tolerated & table.admitted_by(NodeRules(Selector(needs.rules), named))
+        return bits_of(passing & ~table.cordoned if untolerated([CORDON], tolerations) else passing)
 
     def _changed_volume_limits(self, store: Store) -> set[str]:
         """Those limits are in the CSINode, and count the pods that are nominated for the node."""

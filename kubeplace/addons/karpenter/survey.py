@@ -1,21 +1,22 @@
 """Whether Karpenter may disrupt each node. A node is judged again only when something that it was judged on changes.
 
 A node that has not drifted cannot go within its pool's consolidateAfter, whatever else changes. So its verdict is put
-off until that wait ends, or until somebody asks why the node stays.
+off until that wait ends, or until somebody asks why the node stays. PodDisruptionBudgets open and close with each pod
+that moves, so a verdict leaves them out, and `allowed` checks them.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import filterfalse
+from functools import partial
 from typing import NamedTuple
 
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.budgets import DRIFTED, EMPTY, UNDERUTILIZED
 from kubeplace.addons.karpenter.drift import why_drifted
 from kubeplace.addons.karpenter.node_pool import NodePool
-from kubeplace.addons.karpenter.protection import DO_NOT_DISRUPT, Protection
+from kubeplace.addons.karpenter.protection import DO_NOT_DISRUPT, NodeProtection, Protection
 from kubeplace.addons.karpenter.state import KarpenterState
 from kubeplace.core.devices import claims_in_use
 from kubeplace.core.model import (
@@ -24,7 +25,6 @@ from kubeplace.core.model import (
     RESOURCE_CLAIM,
     WITH_DEVICE_CLAIMS,
     Node,
-    NodeInfo,
     NoteKind,
     Obj,
     Pod,
@@ -41,9 +41,12 @@ class SurveyedNode(NamedTuple):
     pool: str  # the pool whose budgets count it, if any
     why_kept: str
     is_disrupted: bool
+    is_eligible: bool = False  # whether it is a candidate, but for its pods and its pool's disruption settings
     reasons: tuple[str, ...] = ()  # the disruption reasons that apply to it
     drift: str = ""
     is_empty: bool = False
+    protection: NodeProtection = NodeProtection()
+    has_grace_limit: bool = False  # with a terminationGracePeriod, no protection keeps a node that has drifted
     eviction_cost: float = 0  # about one for each pod
     created: float = 0
     lifetime: float = 0
@@ -68,12 +71,6 @@ class Survey:
         self._outdated: set[str] = set()
         self._put_off: set[str] = set()
         self._drifts: dict[str, str] = {}  # valid until the node, its NodeClaim or a pool changes
-        self._costs: dict[str, tuple[NodeInfo, float]] = {}
-        self._deadlines: dict[str, float] = {}  # when a verdict's first wait ends
-        self._asked: dict[str, tuple[Hashable, set[Pod]]] = {}  # each budget's verdicts, and the pods that got one
-        self._evictable: set[Pod] = set()  # pods that were found not to be protected
-        self._changed_budgets: dict[str, None] = {}
-        state.world.budgets.watchers.append(self._changed_budgets.setdefault)
         state.world.pod_watchers.append(self._pod_changed)
         state.world.node_watchers.append(self._node_changed)
         state.world.object_watchers.append(self._object_changed)
@@ -82,7 +79,6 @@ class Survey:
         """Bring `candidates`, `sizes` and `disrupted` up to date."""
         self._find_outdated()
         for name in sorted(self._outdated):
-            self._deadlines.pop(name, None)
             self._put_off.discard(name)
             if not (node := self._state.store.nodes.get(name)):
                 self._set(name, None)
@@ -93,10 +89,21 @@ class Survey:
                 self._set(name, self._judge(node))
         self._outdated.clear()
 
+    def allowed(self, reason: str, candidates: Iterable[SurveyedNode]) -> list[SurveyedNode]:
+        """The candidates that the reason applies to, and that no pod protects now."""
+        is_in_force, may_force = self._protection.is_in_force, reason == DRIFTED
+        applying = [each for each in candidates if reason in each.reasons]
+        return [each for each in applying if (may_force and each.has_grace_limit) or not is_in_force(each.protection)]
+
     def why_kept(self) -> dict[str, str]:
         self.update()
         verdicts = (self._judge(each.node) if name in self._put_off else each for name, each in self._verdicts.items())
-        return {each.node.name: each.why_kept for each in verdicts if each.why_kept}
+        return {each.node.name: why for each in verdicts if (why := self._why_protected(each) or each.why_kept)}
+
+    def _why_protected(self, verdict: SurveyedNode) -> str:
+        pods = self._world.store.pods_on(verdict.node.name) if verdict.is_eligible else ()
+        why = next(filter(None, map(self._protection.why_protected, pods)), "")
+        return f"it has drifted, as {verdict.drift}, but {why}" if why and verdict.drift else why
 
     def _set(self, name: str, verdict: SurveyedNode | None) -> None:
         self.candidates.pop(name, None)
@@ -154,17 +161,10 @@ class Survey:
         state, store = self._state, self._world.store
         objects = [dict(store.all(kind)) for kind in (DEVICE_CLASS, RESOURCE_CLAIM)]
         if (inputs := (state.pools, objects)) != self._shared_inputs:
-            self._shared_inputs, self._drifts, self._asked, self._evictable = inputs, {}, {}, set()
+            self._shared_inputs, self._drifts = inputs, {}
             self._outdated.update(store.nodes)
         self._outdated |= differing_keys(self._nominated_until, state.nominated_until) - self._put_off
         self._nominated_until = state.nominated_until.copy()
-        self._outdated.update(name for name, time in self._deadlines.items() if self._world.clock.reached(time))
-        for budget in self._changed_budgets:
-            if budget in self._asked and self._asked[budget][0] != self._world.budgets.verdicts(budget):
-                _, pods = self._asked.pop(budget)
-                self._evictable -= pods
-                self._outdated |= {pod.node or "" for pod in pods} - self._put_off
-        self._changed_budgets.clear()
 
     def _can_put_off(self, node: Node) -> bool:
         pool = self._state.pool_of(node) if self._drifts.get(node.name) == "" else None
@@ -206,39 +206,24 @@ class Survey:
         return ""
 
     def _candidate(self, node: Node, pool: NodePool) -> SurveyedNode:
-        pods, settings = self._world.store.node_info(node.name).pods, self._state.settings_of(node)
+        pods = self._world.store.node_info(node.name).pods
         is_empty = not any(map(managed.is_reschedulable, reversed(pods)))  # DaemonSets' pods tend to come first
         if (drift := self._drifts.get(node.name)) is None:
             drift = self._drifts[node.name] = why_drifted(self._state, node, pool)
-        protected = self._why_protected(node, pods)
-        reasons = []
-        if drift and (not protected or not math.isinf(settings.termination_grace_period)):
-            reasons.append(DRIFTED)
-        if why := protected or self._why_not_consolidated(node, pool, is_empty):
-            why = f"it has drifted, as {drift}, but {why}" if drift and protected else why
-        else:
-            reasons.append(EMPTY if is_empty else UNDERUTILIZED)
-        costs = (self._cost_of_pods(node.name), self._state.created(node), settings.expire_after) if reasons else ()
-        return SurveyedNode(node, pool.name, why, not node.ready, tuple(reasons), drift, is_empty, *costs)
-
-    def _cost_of_pods(self, node: str) -> float:
-        info, known = self._world.store.node_info(node), self._costs.get(node)
-        if not known or known[0] is not info:
-            known = self._costs[node] = info, sum(map(_eviction_cost, info.pods))
-        return known[1]
-
-    def _why_protected(self, node: Node, pods: Iterable[Pod]) -> str:
-        for pod in filterfalse(self._evictable.__contains__, pods):
-            why = self._protection.why_protected(pod)
-            for budget in self._world.budgets.over(pod):
-                if budget not in self._asked:
-                    self._asked[budget] = self._world.budgets.verdicts(budget), set()
-                self._asked[budget][1].add(pod)
-            if why:
-                self._wait_until(node, self._protection.annotated_until(pod) or 0)
-                return why
-            self._evictable.add(pod)
-        return ""
+        why = self._why_not_consolidated(node, pool, is_empty)
+        reasons = (*([DRIFTED] if drift else ()), *(() if why else [EMPTY if is_empty else UNDERUTILIZED]))
+        verdict = SurveyedNode(node, pool.name, why, not node.ready, True, reasons, drift, is_empty)
+        if not reasons:
+            return verdict
+        settings, protection = self._state.settings_of(node), self._protection.of_node(node.name)
+        self._wait_until(node, protection.until)
+        return verdict._replace(
+            protection=protection,
+            has_grace_limit=not math.isinf(settings.termination_grace_period),
+            eviction_cost=sum(map(_eviction_cost, pods)),
+            created=self._state.created(node),
+            lifetime=settings.expire_after,
+        )
 
     def _why_not_consolidated(self, node: Node, pool: NodePool, is_empty: bool) -> str:
         if math.isinf(pool.consolidate_after):
@@ -253,12 +238,12 @@ class Survey:
         return ""
 
     def _wait_until(self, node: Node, time: float) -> bool:
-        """Return whether `time` is in the future. If it is, and is finite, ask to be woken then."""
+        """Return whether `time` is in the future. If it is, and is finite, judge the node again then."""
         if math.isinf(time):
             return True
         if is_future := not self._world.clock.reached(time):
             self._wake(time)
-            self._deadlines[node.name] = min(time, self._deadlines.get(node.name, time))
+            self._world.clock.at(time, partial(self._outdated.add, node.name))
         return is_future
 
 

@@ -8,12 +8,14 @@ changes to the counts when it ends.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
+
+import numpy as np
 
 from kubeplace.addons.karpenter.constraints import Constraint, Domains, PodRules, Scope, TopologyGroup, TopologyKind
 from kubeplace.addons.karpenter.expected import ExpectedCluster
-from kubeplace.addons.karpenter.offerings import bits_of, rows_by_value
+from kubeplace.addons.karpenter.offerings import rows_by_value
 from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.requirements import Rules
@@ -43,8 +45,6 @@ class Topology:
         self._by_tag: dict[tags.Tag, list[TopologyGroup]] = {}
         self._scopes: dict[SpreadScope, Scope] = {}
         self._forbidding: dict[tags.Tag, list[PodTerm]] = {}
-        self._rules: dict[PodClass, list[PodRules]] = {}
-        self._applies: dict[PodClass, bool] = {}
         self._matching: dict[PodClass, list[TopologyGroup]] = {}
         self._samples: dict[tags.Tag, list[Pod]] = {}  # a pod of each class in `_matching`, by tag
 
@@ -67,22 +67,13 @@ class Topology:
         counts.update(self._places(come))
         for (group, domain), pods in counts.items():
             if pods:
-                group.add(domain, pods)
+                group.counts[domain] += pods
                 group.changed_in = self.version
         self._follow_terms({pod.spec for pods in (gone, come, others) for pod in pods if pod.spec.terms})
 
     def rules(self, pod: Pod) -> list[PodRules]:
         """The pod's constraints at each step of relaxation. Their groups are counted from now on."""
-        if (steps := self._rules.get(pod.cls)) is None:
-            steps = self._rules[pod.cls] = [self._rules_at(pod, needs) for needs in self._pools.relaxations(pod.spec)]
-        return steps
-
-    def applies_to(self, pod: Pod) -> bool:
-        """Whether the placement of other pods can restrict where this one goes."""
-        if pod.cls not in self._applies:
-            has_own = bool(pod.spec.terms or pod.spec.spread)
-            self._applies[pod.cls] = has_own or any(map(self._terms_forbidding, tags.labelled(pod.cls.labels)))
-        return self._applies[pod.cls]
+        return [self._rules_at(pod, needs) for needs in self._pools.relaxations(pod.spec)]
 
     def groups_matching(self, pod: Pod) -> list[TopologyGroup]:
         """The groups, among those counted so far, that the pod belongs to."""
@@ -95,19 +86,15 @@ class Topology:
                 self._samples.setdefault(tag, []).append(pod)
         return groups
 
-    def domain_of(self, group: TopologyGroup, node: str) -> str | None:
-        """The domain in which a pod on an existing node is counted, if any."""
-        row = self._table.rows.get(node)
-        if row is None or not group.scope.domains.nodes >> row & 1:
-            return None
-        return node if group.key == HOSTNAME else self._table.nodes[row].labels.get(group.key)
-
-    def _places(self, pods: Iterable[Pod]) -> Iterator[tuple[TopologyGroup, str]]:
+    def _places(self, pods: Iterable[Pod]) -> list[tuple[TopologyGroup, str]]:
         """Each group and domain in which one of the bound pods counts."""
-        for pod in pods:
-            for group in self.groups_matching(pod) if pod.active else ():
-                if (domain := self.domain_of(group, pod.node or "")) is not None:
-                    yield group, domain
+        return [
+            (group, domain)
+            for pod in pods
+            if pod.active and (row := self._table.rows.get(pod.node or "")) is not None
+            for group in self.groups_matching(pod)
+            if (domain := group.scope.domains.by_row[row]) is not None
+        ]
 
     def _follow_domains(self, only_taints_differ: bool) -> None:
         for rules, scope in self._scopes.items():
@@ -120,7 +107,7 @@ class Topology:
     def _follow_terms(self, specs: Iterable[PodSpec]) -> None:
         for tag in {tag for spec in specs for term in _required_apart(spec) for tag in tags.covering(term.selector)[0]}:
             if (old := self._forbidding.pop(tag, None)) is not None and old != self._terms_forbidding(tag):
-                self._rules, self._applies, self.rules_changed_in = {}, {}, self.version
+                self.rules_changed_in = self.version
 
     def _rules_at(self, pod: Pod, needs: PodNeeds) -> PodRules:
         found = [self._of_spread(pod, needs, rule) for rule in needs.spread]
@@ -183,11 +170,12 @@ class Topology:
                 self._by_tag.setdefault(tag, []).append(group)
                 for pod in filter(matches, self._samples.get(tag, ())):
                     self._matching[pod.cls] = [*self._matching[pod.cls], group]
-            placed = [pod for pod in self._cluster.tagged(*any_of) if pod.node and pod.active]
+            rows, by_row = self._table.rows, group.scope.domains.by_row
+            placed = [pod for pod in self._cluster.tagged(*any_of) if pod.node in rows and pod.active]
             matched = {cls for cls, pod in {pod.cls: pod for pod in placed}.items() if matches(pod)}
             for pod in placed:
-                if pod.cls in matched and (domain := self.domain_of(group, pod.node or "")) is not None:
-                    group.add(domain, 1)
+                if pod.cls in matched and (domain := by_row[rows[pod.node or ""]]) is not None:
+                    group.counts[domain] += 1
         return self._groups[identity]
 
     def _domains_in(self, scope: SpreadScope) -> Domains:
@@ -197,9 +185,11 @@ class Topology:
             nodes = nodes & (table.by_taints(lambda taints: len(untolerated(taints, tolerations))) == 0)
             templates = [each for each in templates if not untolerated(each.pool.taints, tolerations)]
         pools = frozenset(each.pool.name for each in templates if each.could_meet(scope.rules))
-        of_nodes = {} if scope.topology == HOSTNAME else rows_by_value(table.label(scope.topology).only(nodes))
+        column = (table.names if scope.topology == HOSTNAME else table.label(scope.topology)).only(nodes)
+        by_row = column.per_node(np.array([*column.codes, None], dtype=object)).tolist()
+        of_nodes = {} if scope.topology == HOSTNAME else rows_by_value(column)
         of_pools = frozenset(value for each in templates for value in each.domains(scope.topology))
-        return Domains(bits_of(nodes), pools, of_nodes, of_pools, sorted(of_pools.union(of_nodes)))
+        return Domains(by_row, pools, of_nodes, of_pools, sorted(of_pools.union(of_nodes)))
 
 
 def _required_apart(spec: PodSpec) -> list[PodTerm]:

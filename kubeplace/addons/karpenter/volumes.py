@@ -39,7 +39,7 @@ class Volumes:
         self._cluster, self._table = cluster, table
         self._state: State | None = None
         self._matching: dict[tuple[NodeTerm, ...] | None, Bits] = {}
-        self._nodes: dict[tuple[str, ...], Bits] = {(): -1}  # by claims
+        self._nodes: dict[tuple[str, ...], Bits] = {}  # by claims
 
     def reach(self, pod: Pod) -> VolumeReach:
         if not pod.cls.claims:

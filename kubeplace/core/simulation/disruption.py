@@ -1,6 +1,6 @@
 """The disruption controller, which tracks each budget's pods, and the eviction API, which enforces the budgets."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
 from kubeplace.core.model import (
     BUDGET,
@@ -56,32 +56,30 @@ class DisruptionBudgets:
             self._notes[Note(text, NoteKind.NOT_CHECKED, owner)] = None
         return status.allowed
 
+    def guarding(self, pod: Pod) -> list[str]:
+        """The budgets that the eviction API would check for the pod."""
+        return self.over(pod) if pod.active and pod.phase != "Pending" else []
+
     def objection(self, pod: Pod) -> str | None:
         """Why the eviction API would refuse the pod."""
-        covering = self.over(pod) if pod.active and pod.phase != "Pending" else []
-        if not covering:
+        if len(keys := self.guarding(pod)) > 1:
+            return f"it is under more than one PodDisruptionBudget ({', '.join(keys)})"
+        if not keys or self.permits(keys[0], pod.healthy):
             return None
-        if len(covering) > 1:
-            return f"it is under more than one PodDisruptionBudget ({', '.join(covering)})"
-        key = covering[0]
-        status = self._status(key)
-        is_ready = pod.healthy  # it is active
-        if not is_ready and status.spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow":
-            return None
-        if self.allowed(key) or (not is_ready and status.healthy >= status.required > 0):
-            return None
-        refusal = f"PodDisruptionBudget {key} allows no disruption"
-        if owner := status.expected.without_scale:
+        refusal = f"PodDisruptionBudget {keys[0]} allows no disruption"
+        if owner := self._status(keys[0]).expected.without_scale:
             refusal += f", as Kubernetes cannot read the scale of {owner}"
-        if not is_ready:
+        if not pod.healthy:
             refusal += ", and a pod that is not ready can then be evicted only under"
             refusal += " unhealthyPodEvictionPolicy: AlwaysAllow"
         return refusal
 
-    def verdicts(self, key: str) -> Hashable:
-        """All that `objection` reads of a budget's status. While it stays the same, so does each pod's objection."""
+    def permits(self, key: str, is_ready: bool) -> bool:
+        """Whether the budget lets one of its ready pods be evicted now, or one of the others."""
         status = self._status(key)
-        return status.allowed > 0, status.healthy >= status.required > 0, status.expected.without_scale
+        if not is_ready and status.spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow":
+            return True
+        return self.allowed(key) > 0 or (not is_ready and status.healthy >= status.required > 0)
 
     def unready(self, key: str) -> list[str]:
         """The budget's pods that would count towards it if they were ready."""
