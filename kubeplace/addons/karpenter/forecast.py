@@ -124,7 +124,7 @@ class _Batches:
                     return self._of_stuck(plan, [pod for pod in plan.stuck if pod.key in wanted])
             for claim in plan.claims:
                 self._launch(claim)
-            sandbox.follow(self._store, self._node_of_pod)
+            sandbox.follow(self._node_of_pod, set(self._launched))
             pods = plan.stuck
 
     def _launch(self, claim: NodeClaim) -> None:
@@ -157,7 +157,7 @@ class _Batches:
     def _of_placed(self, sandbox: Sandbox, pods: list[Pod]) -> dict[str, Forecast]:
         if not pods:
             return {}
-        sandbox.follow(self._store, self._node_of_pod)
+        sandbox.follow(self._node_of_pod, set(self._launched))
         checker = self._scheduler.on(sandbox.cluster.store)
         refusals: dict[Hashable, str] = {}
         found: dict[tuple[str, str], Forecast] = {}

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.constraints import Constraint
-from kubeplace.addons.karpenter.expected import Expectations, ExpectedCluster
+from kubeplace.addons.karpenter.expected import ExpectedCluster, NodeChange
 from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES
 from kubeplace.addons.karpenter.offerings import Bits, bits_of
 from kubeplace.addons.karpenter.pools import NodePools
@@ -64,9 +64,10 @@ class Sandbox:
 
     def __init__(self, store: Store, pools: NodePools, scheduler: Scheduler, assigned: Mapping[str, str]) -> None:
         self.pools, self.scheduler = pools, scheduler
-        self.cluster = ExpectedCluster(Store(), {}, ())
+        self.cluster = ExpectedCluster(store, pools)
         self.table = NodeTable(())
-        self.topology, self.volumes = Topology(pools, self.cluster), Volumes(pools.offerings, scheduler.profiles)
+        self.topology = Topology(pools, self.cluster)
+        self.volumes = Volumes(self.cluster, pools.offerings, scheduler.profiles)
         # What each pool's limits count: its nodes and those on order, but not those that are leaving.
         self.capacity_in_use = {name: Counter[str]() for name in pools.by_name}
         # The name of a node for each change to it or its pods, and whether it could now take a pod that it could not.
@@ -76,7 +77,6 @@ class Sandbox:
         self.leaving: list[str] = []
         self.batch_order = lru_cache(_MAX_ORDERED)(_batch_order)  # most pods are planned many times
         self._fixed_inputs = _fixed_inputs(store)
-        self._expectations = Expectations(pools)
         self._csi_nodes: dict[str, Obj] = {}
         self._nominated: set[str] = set()
         self._requested = self._free = self.table.allocatable
@@ -84,27 +84,29 @@ class Sandbox:
         self._suitable: dict[str, Bits] = {}
         self._with_room: dict[tuple[str, int], Bits] = {}
         self._feasible: dict[PodNeeds, Bits] = {}
-        self.follow(store, assigned, [pod for pod in store.pods.values() if pod.node is None])
+        unbound = [pod for pod in store.pods.values() if pod.node is None]
+        self.follow(assigned, {*store.nodes, *store.all(managed.NODE_CLAIM)}, unbound)
 
-    def can_follow(self, store: Store, pools: NodePools) -> bool:
-        return pools is self.pools and _fixed_inputs(store) == self._fixed_inputs
+    def can_follow(self, pools: NodePools) -> bool:
+        return pools is self.pools and _fixed_inputs(self.cluster.actual) == self._fixed_inputs
 
-    def follow(self, store: Store, assigned: Mapping[str, str], changed_pods: Collection[Pod] = ()) -> None:
-        """Catch up with the store. `changed_pods` has at least each pod without a node that came, went or changed."""
-        before, now = self.cluster, self._expectations.cluster(store, assigned, changed_pods)
-        self.cluster, replaced, refilled = now, differing_keys(before.nodes, now.nodes), now.refilled_since(before)
-        self._follow_nodes([before.nodes[name] for name in replaced if name in before.nodes], replaced, refilled)
-        self.changes += [(name, True) for name in replaced | self._changed_volume_limits(store)]
+    def follow(self, assigned: Mapping[str, str], nodes: set[str], pods: Collection[Pod] = ()) -> None:
+        """Catch up, given the `nodes` whose Node, NodeClaim or pods changed, and the changed `pods` with no node."""
+        changes = self.cluster.follow(assigned, nodes, pods)
+        self._follow_nodes(changes)
+        self.changes += [(name, True) for name in self._changed_volume_limits()]
         gone, come = list[Pod](), list[Pod]()
-        for name in replaced | refilled:
-            old, new = set(before.node_info(name).pods), set(now.node_info(name).pods)
-            if name not in replaced:
+        for name, change in changes.items():
+            old, new = set(change.old_pods), set(change.new_pods)
+            if change.old is change.new:
                 old, new = old - new, new - old
                 self._record_change(name, old, new)
+            else:
+                self.changes.append((name, True))
             gone += old
             come += new
-        self.volumes.follow(now, self.table)
-        self.topology.follow(now, self.table, gone, come, changed_pods)
+        self.volumes.follow(self.table)
+        self.topology.follow(self.table, gone, come, pods)
         if self.topology.rules_changed_in == self.topology.version:
             self._attempts = {}
 
@@ -155,27 +157,28 @@ class Sandbox:
         passing = tolerated & table.admitted_by(NodeRules(Selector(needs.rules), named))
         return bits_of(passing & ~table.cordoned if untolerated([CORDON], tolerations) else passing)
 
-    def _changed_volume_limits(self, store: Store) -> set[str]:
+    def _changed_volume_limits(self) -> set[str]:
         """Those limits are in the CSINode, and count the pods that are nominated for the node."""
+        store = self.cluster.actual
         changed = differing_keys(self._csi_nodes, store.all("CSINode")) | self._nominated
         self._csi_nodes = dict(store.all("CSINode"))
         self._nominated = {pod.nominated or "" for pod in store.tagged(tags.NOMINATED) if pod.cls.claims}
         return changed | self._nominated
 
-    def _follow_nodes(self, gone: list[Node], replaced: set[str], refilled: set[str]) -> None:
+    def _follow_nodes(self, changes: Mapping[str, NodeChange]) -> None:
         cluster, earlier = self.cluster, self.table
-        if replaced:
+        if replaced := {name: change for name, change in changes.items() if change.old is not change.new}:
             self.table, self._suitable = node_table_of(cluster.nodes, cluster.actual.lineage), {}
-            come = [cluster.nodes[name] for name in replaced if name in cluster.nodes]
-            self.leaving = sorted({*self.leaving} - replaced | {node.name for node in come if managed.is_leaving(node)})
+            leaving = (name for name, change in replaced.items() if change.new and managed.is_leaving(change.new))
+            self.leaving = sorted({*self.leaving}.difference(replaced).union(leaving))
             starting = (name for name, each in cluster.starting.items() if not managed.is_initialized(each.node))
             self.initialized = (1 << len(self.table)) - 1 - self.bits_of_nodes(starting)
-            for nodes, count in ((gone, Counter.subtract), (come, Counter.update)):
-                for node in nodes:
-                    if (pool := managed.pool_name(node)) in self.capacity_in_use and not managed.is_leaving(node):
-                        count(self.capacity_in_use[pool], {**node.capacity, NODES: 1})
-        if replaced or refilled:
-            self._requested = self.table.requested(cluster.node_info, (earlier, self._requested), refilled)
+        for change in replaced.values():
+            for node, count in ((change.old, Counter.subtract), (change.new, Counter.update)):
+                if node and (pool := managed.pool_name(node)) in self.capacity_in_use and not managed.is_leaving(node):
+                    count(self.capacity_in_use[pool], {**node.capacity, NODES: 1})
+        if changes:
+            self._requested = self.table.requested(cluster.node_info, (earlier, self._requested), changes)
             self._free, self._with_room, self._feasible = self.table.allocatable - self._requested, {}, {}
 
     def _record_change(self, node: str, gone: set[Pod], come: set[Pod]) -> None:

@@ -8,7 +8,7 @@ from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.addons.karpenter.providers import PROVIDERS
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.core.model import Node, Obj, Pod, dig
-from kubeplace.core.simulation import QueuedPods, SchedulingQueue, World
+from kubeplace.core.simulation import Change, QueuedPods, SchedulingQueue, World
 
 POLL = 10  # seconds between checks for Pending pods, and for nodes to remove
 
@@ -29,8 +29,7 @@ class KarpenterState:
             if pool := self.pool_of(node):
                 self.launched_from[node.name] = pool
         self._sandbox: Sandbox | None = None
-        self._changed_pods: list[Pod] = []  # since the sandbox last followed the store
-        world.pod_watchers.append(self._pod_changed)
+        self._followed = 0  # how many of the run's changes the sandbox has seen
         world.object_watchers.append(self._object_changed)
         world.zone_outages.watchers.append(self._invalidate_pools)
 
@@ -84,9 +83,10 @@ class KarpenterState:
     def sandbox(self) -> Sandbox:
         """The sandbox, brought up to date. Plans that were made on it before are void."""
         self.drop_stale_assignments()
-        changed_pods, self._changed_pods = self._changed_pods, []
-        if self._sandbox and self._sandbox.can_follow(self.store, self.pools):
-            self._sandbox.follow(self.store, self.assigned, changed_pods)
+        changes = self.world.history.changes
+        unseen, self._followed = changes[self._followed :], len(changes)
+        if self._sandbox and self._sandbox.can_follow(self.pools):
+            self._sandbox.follow(self.assigned, *self._subjects_of(unseen))
         else:
             self._sandbox = Sandbox(self.store, self.pools, self.world.scheduler, self.assigned)
             self.failures = KnownFailures(self._sandbox)
@@ -105,9 +105,20 @@ class KarpenterState:
     def _invalidate_pools(self) -> None:
         self._pools = None
 
-    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if self._sandbox:
-            self._changed_pods += [pod for pod in (old, new) if pod and not pod.occupied_node]
+    def _subjects_of(self, changes: list[Change]) -> tuple[set[str], list[Pod]]:
+        """The nodes that some changes touch, and the pods without a node."""
+        nodes, pods = set[str](), list[Pod]()
+        for subject in [subject for _, old, new in changes for subject in (old, new) if subject]:
+            if isinstance(subject, Pod):
+                if subject.occupied_node:
+                    nodes.add(subject.occupied_node)
+                else:
+                    pods.append(subject)
+            elif isinstance(subject, Node):
+                nodes.add(subject.name)
+            elif subject["kind"] == managed.NODE_CLAIM:
+                nodes.update((self.node_of(subject), subject["metadata"]["name"]))
+        return nodes, pods
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         kind = (new or old or {}).get("kind")

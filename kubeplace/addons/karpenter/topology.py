@@ -48,20 +48,18 @@ class Topology:
         self._matching: dict[PodClass, list[TopologyGroup]] = {}
         self._samples: dict[tags.Tag, list[Pod]] = {}  # a pod of each class in `_matching`, by tag
 
-    def follow(
-        self, cluster: ExpectedCluster, table: NodeTable, gone: list[Pod], come: list[Pod], others: Iterable[Pod]
-    ) -> None:
+    def follow(self, table: NodeTable, gone: list[Pod], come: list[Pod], others: Iterable[Pod]) -> None:
         """Catch up, given the pods that left or joined a node, and the other pods that differ.
 
         The pods of a node that was edited have both left and joined it.
         """
         self.version += 1
         if not self._groups and not self._forbidding:
-            self._cluster, self._table = cluster, table
+            self._table = table
             return
         counts = Counter[tuple[TopologyGroup, str]]()
         counts.subtract(self._places(gone))
-        before, self._cluster, self._table = self._table, cluster, table
+        before, self._table = self._table, table
         if table is not before:
             self._follow_domains(only_taints_differ=table.rows is before.rows)
         counts.update(self._places(come))

@@ -30,13 +30,13 @@ _ANYWHERE = VolumeReach()
 class Volumes:
     """Valid until a storage object changes. Call `follow` before the first question, and when nodes or pods change."""
 
-    def __init__(self, offerings: Offerings, profiles: dict[str, SchedulerProfile]) -> None:
-        self._offerings, self._profiles = offerings, profiles
+    def __init__(self, cluster: ExpectedCluster, offerings: Offerings, profiles: dict[str, SchedulerProfile]) -> None:
+        self._cluster, self._offerings, self._profiles = cluster, offerings, profiles
         self._reaches: dict[tuple[str, ...], VolumeReach] = {}  # by claims
         self._restricted: dict[Collection[str], dict[str, SchedulerProfile]] = {}
 
-    def follow(self, cluster: ExpectedCluster, table: NodeTable) -> None:
-        self._cluster, self._table = cluster, table
+    def follow(self, table: NodeTable) -> None:
+        self._table = table
         self._state: State | None = None
         self._matching: dict[tuple[NodeTerm, ...] | None, Bits] = {}
         self._nodes: dict[tuple[str, ...], Bits] = {}  # by claims

@@ -112,7 +112,7 @@ def pods_in_group(store: Store, group: Submission) -> list[Pod]:
     def members(pods: Iterable[Pod]) -> list[Pod]:
         return [pod for pod in pods if pod.cls.namespace == namespace and group_name(pod.metadata) == name]
 
-    found = members(_labelled(store, names.POD_GROUP, name))
+    found = members(store.tagged(tags.with_label(names.POD_GROUP, name)))
     if found and dig(found[0].metadata, "annotations").get(names.GROUP_SIZE) == str(len(found)):
         return found
     return list({pod.key: pod for pod in found + members(pods_in_queue(store, group.queue))}.values())
@@ -121,12 +121,7 @@ def pods_in_group(store: Store, group: Submission) -> list[Pod]:
 def pods_in_queue(store: Store, queue: str) -> list[Pod]:
     """The pods that may go to a LocalQueue of that name by themselves, in any namespace."""
     unlabelled = store.tagged(tags.UNOWNED) if queue == names.DEFAULT_QUEUE else []
-    return _labelled(store, names.QUEUE_LABEL, queue) + unlabelled
-
-
-def _labelled(store: Store, key: str, value: str) -> list[Pod]:
-    _, by_label = tags.labelled({key: value})
-    return store.tagged(by_label)
+    return store.tagged(tags.with_label(names.QUEUE_LABEL, queue)) + unlabelled
 
 
 def is_gated(pod: Pod) -> bool:

@@ -1,8 +1,10 @@
 """Pods. Replicas share one `PodSpec` and one `PodClass`, so each is parsed and compiled once."""
 
+import marshal
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
@@ -77,7 +79,7 @@ class PodSpec:
             demand=demand_of(spec),
             priority=spec.get("priority", 0),
             scheduler=spec.get("schedulerName") or DEFAULT_SCHEDULER,
-            tolerations=tuple(map(Toleration.of, spec.get("tolerations", ()))),
+            tolerations=_tolerations(fingerprint(spec.get("tolerations", ()))),
             node_rules=NodeRules.of(spec.get("nodeSelector", {}), affinity.get("nodeAffinity", {})),
             terms=pod_terms(affinity, namespace),
             spread=tuple(map(Spread.of, spec.get("topologySpreadConstraints", ()))),
@@ -143,6 +145,7 @@ class PodClass:
         pod_tags += (tags.in_namespace(namespace),)
         pod_tags += (tags.WITH_DEVICE_CLAIMS,) if spec.manifest.get("resourceClaims") else ()
         pod_tags += (tags.in_group(spec.group),) if spec.group else ()
+        pod_tags = tuple(map(sys.intern, pod_tags))
         parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, pod_tags, refusal, doubt)
         return parsed
 
@@ -154,6 +157,7 @@ class Pod:
         "active",
         "cls",
         "demand",
+        "finished",
         "healthy",
         "key",
         "metadata",
@@ -162,6 +166,7 @@ class Pod:
         "spec",
         "status",
         "terminating",
+        "waiting",
     )
 
     def __init__(self, key: str, cls: PodClass, node: str | None, demand: Amounts, metadata: Obj, status: Obj) -> None:
@@ -172,11 +177,12 @@ class Pod:
         self.metadata: Final = metadata
         self.status: Final = status
         # The rest is precomputed, because it is read in loops over many pods.
-        finished = status.get("phase") in _FINISHED
         self.spec: Final = cls.spec
+        self.finished: Final = status.get("phase") in _FINISHED
         self.terminating: Final = "deletionTimestamp" in metadata
-        self.active: Final = not finished and not self.terminating  # its controller still counts it as a replica
-        self.occupied_node: Final = None if finished else node  # it holds resources there, even while Terminating
+        self.active: Final = not self.finished and not self.terminating  # its controller still counts it as a replica
+        self.waiting: Final = node is None and self.active  # it needs a node
+        self.occupied_node: Final = None if self.finished else node  # it holds resources there, even while Terminating
         self.healthy: Final = self.active and (status is _RUNNING or self.ready)  # as disruption budgets see it
 
     def __repr__(self) -> str:
@@ -218,19 +224,9 @@ class Pod:
         return self.status.get("phase") or ("Running" if self.node else "Pending")
 
     @property
-    def finished(self) -> bool:
-        return self.status.get("phase") in _FINISHED
-
-    @property
-    def waiting(self) -> bool:
-        """Whether it needs a node."""
-        return self.node is None and self.active
-
-    @property
     def nominated(self) -> str | None:
         """The node on which preemption has made room for it."""
-        node = self.status.get("nominatedNodeName")
-        return node if node and self.waiting else None
+        return (self.waiting and self.status.get("nominatedNodeName")) or None
 
     @property
     def ready(self) -> bool:
@@ -283,6 +279,12 @@ class Pod:
         """The pod as its controller would recreate it: Pending, with no node."""
         metadata = {name: value for name, value in self.metadata.items() if not name.startswith("deletion")}
         return Pod(self.key, self.cls, None, self.spec.demand, metadata, _PENDING)
+
+
+@lru_cache(maxsize=1024)
+def _tolerations(serialized: bytes) -> tuple[Toleration, ...]:
+    """Most specs have one of a few lists. Sharing them makes the caches that they are keys of quicker."""
+    return tuple(map(Toleration.of, marshal.loads(serialized)))
 
 
 def unknown_field_in(metadata: Obj) -> str | None:

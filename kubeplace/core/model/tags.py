@@ -1,59 +1,64 @@
 """The keys of the store's pod index, which finds a few pods among 150,000 without a scan."""
 
 from collections.abc import Iterable
+from typing import TypeAlias
 
 from kubeplace.core.model.objects import Labels
 from kubeplace.core.model.pod_groups import GroupRef
 from kubeplace.core.model.rules import HostPort, PodTerm
 from kubeplace.core.model.selectors import Selector
 
-Tag = tuple[object, ...]
+Tag: TypeAlias = str  # text keeps its hash, and tags are looked up at each change to a pod
 
-EVERY_POD: Tag = ("pod",)
-WITH_VOLUMES: Tag = ("volumes",)  # claims, or disks named in the pod itself
-WITH_DEVICE_CLAIMS: Tag = ("device claims",)
-WITH_TERMS: Tag = ("terms",)  # of pod affinity or anti-affinity
-UNOWNED: Tag = ("unowned",)
-NOMINATED: Tag = ("nominated",)
+EVERY_POD: Tag = "pod"
+WITH_VOLUMES: Tag = "volumes"  # claims, or disks named in the pod itself
+WITH_DEVICE_CLAIMS: Tag = "device claims"
+WITH_TERMS: Tag = "terms"  # of pod affinity or anti-affinity
+UNOWNED: Tag = "unowned"
+NOMINATED: Tag = "nominated"
 
 
 def finished_on(node: str) -> Tag:
-    return "finished", node
+    return f"finished {node}"
 
 
 def in_namespace(name: str) -> Tag:
-    return "namespace", name
+    return f"namespace {name}"
 
 
 def owned_by(owner: str) -> Tag:
-    return "owner", owner
+    return f"owner {owner}"
 
 
 def in_group(group: GroupRef) -> Tag:
-    return "group", group
+    return f"group {group!r}"
 
 
 def using_port(port: HostPort) -> Tag:
-    return "port", port.number
+    return f"port {port.number}"
 
 
 def using_claim(key: str) -> Tag:
-    return "claim", key
+    return f"claim {key}"
+
+
+def with_label(key: str, value: str) -> Tag:
+    return f"label {key}={value}"
 
 
 def with_term_on(tag: Tag) -> Tag:
     """Pods with an affinity term that may select a pod that has `tag`."""
-    return "term", tag
+    return f"term {tag}"
 
 
 def labelled(labels: Labels) -> list[Tag]:
-    return [EVERY_POD, *(("label", key, value) for key, value in labels.items())]
+    return [EVERY_POD, *map(with_label, labels, labels.values())]
 
 
 def covering(selector: Selector) -> list[list[Tag]]:
     """Alternative lists of tags that cover `selector`: each selected pod has exactly one tag from each list."""
     exact = [rule for rule in selector.requirements if rule.operator == "In"]
-    return [[("label", rule.key, value) for value in dict.fromkeys(rule.values)] for rule in exact] or [[EVERY_POD]]
+    return [[with_label(rule.key, value) for value in dict.fromkeys(rule.values)] for rule in exact] or [[EVERY_POD]]
 
 
 def of_pod(

@@ -63,7 +63,7 @@ def of(manifest: Obj, store: Store | None = None) -> Workload:
 def find(store: Store, reference: str | None) -> Workload | None:
     """The workload called ``Kind/namespace/name``, if it is loaded."""
     manifest = store.find(reference)
-    return of(manifest, store) if manifest and is_workload(manifest) else None
+    return kind(manifest, store) if manifest and (kind := _class_of(manifest)) else None
 
 
 def all_of(store: Store, kinds: Iterable[str] | None = None) -> list[Workload]:

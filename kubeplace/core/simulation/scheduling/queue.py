@@ -177,7 +177,7 @@ class SchedulingQueue:
 
 def _on_node(name: str) -> tags.Tag:
     """The tag that a group watches to be activated by any change on a node."""
-    return "node", name
+    return f"node {name}"
 
 
 def _filter_inputs(pod: Pod | None) -> tuple[str, object, bool, bool] | None:
