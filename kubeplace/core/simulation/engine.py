@@ -277,10 +277,12 @@ def _advance(
     clock, history = world.clock, world.history
     collector = _GarbageCollector()
     while (time := clock.peek(until)) is not None:
-        collector.step()
-        if time > clock.now and stop():
-            history.end = clock.now
-            return False
+        if time > clock.now:
+            collector.step()
+            on_progress(clock.now)
+            if stop():
+                history.end = clock.now
+                return False
         limit = last_work() + HORIZON if until is None else until
         if time > limit:
             history.end = limit
@@ -299,7 +301,6 @@ def _advance(
             )
             return False
         clock.step()
-        on_progress(clock.now)
     last_event = history.events[-1].time if history.events else 0.0
     history.end = last_event if until is None else until
     return True

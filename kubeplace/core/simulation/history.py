@@ -137,7 +137,8 @@ class History:
             for pod, sign in ((old, -1), (new, 1)):
                 if isinstance(pod, Pod) and (name := pod.occupied_node) and (number := gpus(pod.demand)):
                     used[name] = touched[name] = used.get(name, 0) + sign * number
-            yield from ((time, name, total.get(name, 0), number) for name, number in touched.items())
+            for name, number in touched.items():
+                yield time, name, total.get(name, 0), number
 
     def _gpus_with_slices(self) -> Iterator[tuple[float, str, int, int]]:
         store = self.start.copy()

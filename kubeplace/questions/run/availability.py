@@ -10,8 +10,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, takewhile
-from typing import NamedTuple
+from itertools import groupby, pairwise, takewhile
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
 
 from kubeplace.core import workloads
 from kubeplace.core.model import Obj, Pod, Ref, gc_paused, reference_to
@@ -19,7 +20,15 @@ from kubeplace.core.simulation import History
 from kubeplace.questions.run.pod_history import PodHistory, PodId, PodState, state_at_start
 from kubeplace.questions.run.run_summary import EvictionOutcome
 
-_LEAVING_OR_GONE = (PodState.TERMINATING, PodState.GONE)
+_BEFORE = -1.0  # the time of the pods that the run starts with
+_BEFORE_BINDING, _STARTING = (PodState.GONE, PodState.PENDING), (PodState.PENDING, PodState.NOT_READY)
+# Whether a pod in each state serves, whether it counts as a replica, and whether it may be starting
+_COUNTS = {
+    state: (state is PodState.RUNNING, state not in (PodState.TERMINATING, PodState.GONE), state is PodState.NOT_READY)
+    for state in PodState
+}
+
+_Step: TypeAlias = tuple[float, int, int, int]  # a time, and the change in each of those three counts
 
 
 class Level(NamedTuple):
@@ -103,57 +112,53 @@ def services(
 
     A workload without `spec.replicas` wants the pods that it has plus those that were evicted and not yet replaced.
     """
-    ready: dict[str, Counter[float]] = defaultdict(Counter)  # changes in pod count, by workload and time
-    existing: dict[str, Counter[float]] = defaultdict(Counter)
-    starting: dict[str, Counter[float]] = defaultdict(Counter)
-    ready_before, existing_before = Counter[str](), Counter[str]()
+    steps: dict[str, list[_Step]] = defaultdict(list)
     for pod in filter(is_service, history.start.pods.values()):
-        state = state_at_start(history, pod)
-        ready_before[pod.workload] += state is PodState.RUNNING
-        existing_before[pod.workload] += state not in _LEAVING_OR_GONE
+        serves, exists, _ = _COUNTS[state_at_start(history, pod)]
+        steps[pod.workload].append((_BEFORE, serves, exists, 0))
     for pod_history in histories.values():
         if is_service(pod_history.pod):
-            workload = pod_history.pod.workload
-            previous = PodState.GONE if pod_history.is_new else state_at_start(history, pod_history.pod)
-            is_unstarted = previous in (PodState.GONE, PodState.PENDING)
-            for time, state, *_ in pod_history.phases:
-                if is_unstarted:
-                    starting[workload][time] += (state is PodState.NOT_READY) - (previous is PodState.NOT_READY)
-                    is_unstarted = state in (PodState.PENDING, PodState.NOT_READY)
-                ready[workload][time] += (state is PodState.RUNNING) - (previous is PodState.RUNNING)
-                existing[workload][time] += (state not in _LEAVING_OR_GONE) - (previous not in _LEAVING_OR_GONE)
-                previous = state
+            steps[pod_history.pod.workload] += _steps_of(pod_history, history)
     for eviction in evictions:
         pod = histories[eviction.pod_id].pod
         if is_service(pod) and not pod.belongs_to_node:
             for start, stop in eviction.unreplaced:
-                existing[pod.workload][start] += 1
-                if stop is not None:
-                    existing[pod.workload][stop] -= 1
+                steps[pod.workload] += [(start, 0, 1, 0), *([] if stop is None else [(stop, 0, -1, 0)])]
 
     rescaled = _rescaled(history)
-    found = []
-    for workload in sorted({*ready_before, *ready}):
-        declared = _declared(history.start.find(workload), history)
-        scale = rescaled.get(workload, {})
-        serving, existing_count = ready_before[workload], existing_before[workload]
-        high_water, starting_count = serving, 0
-        was_wanted = existing_count if declared is None else declared
-        levels: list[Level] = []
-        for time in sorted({0.0, *ready.get(workload, ()), *existing.get(workload, ()), *scale}):
-            starting_count += starting[workload][time]
-            serving += ready[workload][time]
-            existing_count += existing[workload][time]
-            declared = scale.get(time, declared)
-            wanted = existing_count if declared is None else declared
-            high_water = max(min(high_water, wanted), serving)
-            is_starting = starting_count > 0 and not high_water
-            level = Level(time, serving, wanted, high_water - serving, is_starting)
-            if not levels or level[1:] != levels[-1][1:]:
-                levels.append(level)
-        if was_wanted or any(level.wanted for level in levels):
-            found.append(Service(workload, levels, history.end))
-    return sorted(found, key=lambda service: (-service.worst_loss, -service.outage))
+    found = (_service(workload, steps[workload], rescaled.get(workload, {}), history) for workload in sorted(steps))
+    return sorted(filter(None, found), key=lambda service: (-service.worst_loss, -service.outage))
+
+
+def _steps_of(pod_history: PodHistory, history: History) -> Iterator[_Step]:
+    before = PodState.GONE if pod_history.is_new else state_at_start(history, pod_history.pod)
+    is_unstarted, (was_serving, existed, was_unready) = before in _BEFORE_BINDING, _COUNTS[before]
+    for time, state, _, _ in pod_history.phases:
+        serves, exists, is_unready = _COUNTS[state]
+        yield time, serves - was_serving, exists - existed, is_unstarted and is_unready - was_unready
+        is_unstarted, was_serving, existed, was_unready = (
+            is_unstarted and state in _STARTING,
+            serves,
+            exists,
+            is_unready,
+        )
+
+
+def _service(workload: str, steps: list[_Step], scale: Mapping[float, int | None], history: History) -> Service | None:
+    """None if the workload never wanted a pod."""
+    declared, levels = _declared(history.start.find(workload), history), list[Level]()
+    serving = existing = starting = high_water = 0
+    steps = sorted([(_BEFORE, 0, 0, 0), *((time, 0, 0, 0) for time in (0.0, *scale)), *steps], key=itemgetter(0))
+    for time, at_once in groupby(steps, itemgetter(0)):
+        for _, more_serving, more_existing, more_starting in at_once:
+            serving, existing, starting = serving + more_serving, existing + more_existing, starting + more_starting
+        declared = scale.get(time, declared)
+        wanted = existing if declared is None else declared
+        high_water = max(min(high_water, wanted), serving)
+        figures = serving, wanted, high_water - serving, starting > 0 and not high_water
+        if len(levels) < 2 or figures != levels[-1][1:]:
+            levels.append(Level(time, *figures))
+    return Service(workload, levels[1:], history.end) if any(level.wanted for level in levels) else None
 
 
 def _declared(workload: Obj | None, history: History) -> int | None:

@@ -6,7 +6,7 @@ the end of that instant. A pod therefore has at most one phase per instant, and 
 nothing affects get no history, which keeps large clusters cheap.
 """
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import groupby
@@ -18,6 +18,7 @@ from kubeplace.core.simulation import Change, Event, EventKind, History
 
 # A pod's key, and how many pods of that name the run had created by then. A StatefulSet reuses names.
 PodId: TypeAlias = tuple[str, int]
+_COUNTDOWN_EVENTS = (EventKind.COUNTDOWN_STARTED, EventKind.COUNTDOWN_CANCELLED)
 
 
 class PodState(StrEnum):
@@ -86,19 +87,28 @@ def pod_histories(history: History) -> dict[PodId, PodHistory]:
             elif isinstance(entry, Event):
                 tracer.read_event(entry)
         tracer.end_instant(time)
-    return tracer.histories
+    return {pod_id: trace.history for pod_id, trace in tracer.traces.items()}
+
+
+@dataclass(eq=False, slots=True)
+class _Trace:
+    """A history that is being written."""
+
+    history: PodHistory
+    pod: Pod | None  # as it is now
+    countdown: str | None = None
 
 
 class _PodTracer:
     def __init__(self, history: History) -> None:
-        self.histories: dict[PodId, PodHistory] = {}
+        self.traces: dict[PodId, _Trace] = {}
         self._history = history
-        self._created_in_changes: Counter[str] = Counter()  # by the changes read so far
-        self._created_in_events: Counter[str] = Counter()  # by the events read so far
-        self._latest: dict[PodId, Pod | None] = {}
-        self._on_node: dict[str, dict[PodId, None]] = {}  # by node, the pods on it that have a history
-        self._countdowns: dict[PodId, str | None] = {}
-        self._dirty: dict[PodId, None] = {}
+        self._in_changes: dict[str, _Trace] = {}  # the latest pod of each name in the changes read so far
+        self._in_events: dict[str, _Trace | None] = {}  # and in the events
+        self._created_in_changes: dict[str, int] = {}
+        self._created_in_events: dict[str, int] = {}
+        self._on_node: dict[str, dict[_Trace, None]] = defaultdict(dict)  # by node, its pods that have a history
+        self._dirty: dict[_Trace, None] = {}
         self._failed: set[str] = set()
         self._unready = {name for name, node in history.start.nodes.items() if not node.ready}
         self._removed: set[str] = set()
@@ -108,61 +118,57 @@ class _PodTracer:
         _, old, new = change
         subject = new or old
         if isinstance(subject, Pod):
-            self._pod_changed(subject, is_new=old is None, is_gone=new is None)
+            trace = self._in_changes.get(subject.key) if old else self._created(subject)
+            if trace := trace or self._from_start(subject.key):
+                trace.pod, self._dirty[trace] = subject if new else None, None
+                if subject.node and new:
+                    self._on_node[subject.node][trace] = None
+                elif subject.node:
+                    self._on_node[subject.node].pop(trace, None)
         elif isinstance(subject, Node):
             self._set_membership(self._unready, subject.name, new is None or not subject.ready)
             self._set_membership(self._removed, subject.name, new is None)
 
     def read_event(self, event: Event) -> None:
-        if event.pod:
-            if event.event == EventKind.CREATED:
-                self._created_in_events[event.pod] += 1
-            pod_id = event.pod, self._created_in_events.get(event.pod, 0)
-            if pod_history := self.histories.get(pod_id) or self._history_of(pod_id):
-                pod_history.events.append(event)
-                if event.event in (EventKind.COUNTDOWN_STARTED, EventKind.COUNTDOWN_CANCELLED):
-                    self._countdowns[pod_id] = event.detail
-                    self._dirty[pod_id] = None
-        elif event.node and event.event in (EventKind.NODE_FAILED, EventKind.NODE_RECOVERED):
-            self._set_membership(self._failed, event.node, event.event == EventKind.NODE_FAILED)
+        _, kind, key, _, node, _, detail = event
+        if key:
+            if kind is EventKind.CREATED:
+                number = self._created_in_events[key] = self._created_in_events.get(key, 0) + 1
+                self._in_events[key] = self.traces.get((key, number))
+            if trace := self._in_events[key] if key in self._in_events else self._from_start(key):
+                trace.history.events.append(event)
+                if kind in _COUNTDOWN_EVENTS:
+                    trace.countdown, self._dirty[trace] = detail, None
+        elif node and kind in (EventKind.NODE_FAILED, EventKind.NODE_RECOVERED):
+            self._set_membership(self._failed, node, kind is EventKind.NODE_FAILED)
 
     def end_instant(self, time: float) -> None:
-        for pod_id in self._dirty:
-            pod, phases = self._latest[pod_id], self.histories[pod_id].phases
+        for trace in self._dirty:
+            pod, phases = trace.pod, trace.history.phases
             if pod is None or (pod.node in self._removed and pod.belongs_to_node):  # only its API object is left
                 phase = Phase(time, PodState.GONE, None)
             else:
                 state = state_of(pod, pod.node in self._failed or pod.node in self._unready)
-                phase = Phase(time, state, pod.node, self._countdowns.get(pod_id) if pod.active else None)
+                phase = Phase(time, state, pod.node, trace.countdown if pod.active else None)
             if phases and phases[-1].time == time:
                 phases.pop()
             if not phases or phases[-1][1:] != phase[1:]:
                 phases.append(phase)
         self._dirty.clear()
 
-    def _pod_changed(self, pod: Pod, is_new: bool, is_gone: bool) -> None:
-        if is_new:
-            self._created_in_changes[pod.key] += 1
-            self.histories[pod.key, self._created_in_changes[pod.key]] = PodHistory(pod, is_new=True)
-        if (pod_id := (pod.key, self._created_in_changes.get(pod.key, 0))) not in self.histories:
-            self._history_of(pod_id)
-        self._latest[pod_id] = None if is_gone else pod
-        self._dirty[pod_id] = None
-        if pod.node and is_gone:
-            self._on_node.get(pod.node, {}).pop(pod_id, None)
-        elif pod.node:
-            self._on_node.setdefault(pod.node, {})[pod_id] = None
+    def _created(self, pod: Pod) -> _Trace:
+        number = self._created_in_changes[pod.key] = self._created_in_changes.get(pod.key, 0) + 1
+        trace = self._in_changes[pod.key] = self.traces[pod.key, number] = _Trace(PodHistory(pod, is_new=True), pod)
+        return trace
 
-    def _history_of(self, pod_id: PodId) -> PodHistory | None:
-        """The history of a pod that existed at the start is created on first use."""
-        key, generation = pod_id
-        if pod_id not in self.histories and not generation and (pod := self._history.start.pods.get(key)):
+    def _from_start(self, key: str) -> _Trace | None:
+        """The trace of a pod that existed at the start is made on first use."""
+        if not (trace := self.traces.get((key, 0))) and (pod := self._history.start.pods.get(key)):
             first = Phase(0.0, state_at_start(self._history, pod), pod.node)
-            self.histories[pod_id] = PodHistory(pod, is_new=False, phases=[first])
-            self._latest[pod_id] = pod
+            trace = self.traces[key, 0] = _Trace(PodHistory(pod, is_new=False, phases=[first]), pod)
             if pod.node:
-                self._on_node.setdefault(pod.node, {})[pod_id] = None
-        return self.histories.get(pod_id)
+                self._on_node[pod.node][trace] = None
+        return trace
 
     def _set_membership(self, nodes: set[str], name: str, is_member: bool) -> None:
         if is_member == (name in nodes):
@@ -171,5 +177,5 @@ class _PodTracer:
         if name not in self._visited:
             self._visited.add(name)
             for pod in self._history.start.pods_on(name):
-                self._history_of((pod.key, 0))
-        self._dirty.update(self._on_node.get(name, {}))
+                self._from_start(pod.key)
+        self._dirty.update(self._on_node[name])
