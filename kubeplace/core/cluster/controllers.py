@@ -44,7 +44,8 @@ def make_pods(
     """
     mutations = mutations or PodAdmission(store).mutations(owner, pod_set, owner)
     shared = mutations.admitted(owner.pod_template(pod_set, owner.revision(store, pod_set)), store)
-    pods = [Pod.of(owner.pod(shared, replica, node)) for replica, node in replicas]
+    made = ((Pod.of(owner.pod(shared, replica)), node) for replica, node in replicas)
+    pods = [pod.pinned_to(node) if node else pod for pod, node in made]
     for pod in pods:
         store.put_pod(pod)
         make_claims(store, pod, owner.manifest)
@@ -164,7 +165,7 @@ def add_nodes(store: Store, nodes: list[NewNode], *, running: bool = False) -> N
         for daemon in unloaded:
             if daemon.runs_on(new.node):
                 named = daemon.pod.renamed(f"{daemon.pod.name}-{new.node.name}")
-                store.put_pod(Pod.of(workloads.pinned_to(named.manifest, new.node.name)))
+                store.put_pod(named.pinned_to(new.node.name))
     put_nodes(store, [new.node for new in nodes])
     starting = {(new.node.name, pod.cls.owner) for new in nodes if running for pod in new.pods}
     for pod in list(islice(reversed(store.pods.values()), len(store.pods) - before)):

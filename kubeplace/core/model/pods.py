@@ -3,19 +3,20 @@
 import marshal
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
 from kubeplace.core.model import tags
 from kubeplace.core.model.csi_migration import MIGRATED_DISKS
-from kubeplace.core.model.objects import Labels, Obj, Ref, controller_of, fingerprint, seconds
+from kubeplace.core.model.objects import REQUIRED, Labels, Obj, Ref, controller_of, fingerprint, replaced, seconds
 from kubeplace.core.model.pod_groups import GroupRef
 from kubeplace.core.model.pod_specs import demand_of, is_sidecar
 from kubeplace.core.model.quantities import Amounts
 from kubeplace.core.model.resizes import may_be_resizing, resized_demand
 from kubeplace.core.model.rules import HostPort, NodeRules, PodTerm, Spread, pod_terms
+from kubeplace.core.model.selectors import node_terms
 from kubeplace.core.model.tags import Tag
 from kubeplace.core.model.taints import Toleration
 from kubeplace.core.model.version import DECLARED_FEATURES, DEFAULT_VERSION, KubernetesVersion, uses_gate
@@ -103,6 +104,7 @@ class PodClass:
     tags: tuple[Tag, ...]
     refusal: str | None  # why admission refuses these pods, which are then placeholders for missing replicas
     doubt: str | None  # admission effects on them that cannot be predicted
+    unpinned: "PodClass | None" = None  # the class that `Pod.pinned_to` made it from
 
     @cached_property
     def indexed_by(self) -> list[Tag]:
@@ -274,6 +276,17 @@ class Pod:
     def renamed(self, name: str) -> "Pod":
         metadata = self.metadata | {"name": name}
         return Pod(f"{self.cls.namespace}/{name}", self.cls, self.node, self.demand, metadata, self.status)
+
+    def pinned_to(self, node: str) -> "Pod":
+        """The pod with the node affinity by which the DaemonSet controller ties it to one node."""
+        only = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
+        manifest = replaced(self.spec.manifest, "affinity", "nodeAffinity", REQUIRED, value=only)
+        spec = replace(
+            self.spec, manifest=manifest, node_rules=self.spec.node_rules._replace(required=node_terms(only))
+        )
+        spec = _specs.setdefault((self.cls.namespace, fingerprint(manifest)), spec)
+        cls = replace(self.cls, spec=spec, unpinned=self.cls)
+        return Pod(self.key, cls, self.node, spec.demand, self.metadata, self.status)
 
     def unbound(self) -> "Pod":
         """The pod as its controller would recreate it: Pending, with no node."""

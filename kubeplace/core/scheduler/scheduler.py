@@ -24,6 +24,7 @@ from kubeplace.core.model import (
     with_topology_labels,
 )
 from kubeplace.core.scheduler.cache.equivalence import representative
+from kubeplace.core.scheduler.cache.pinned import pinned_row
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.framework import Framework, unavailable
 from kubeplace.core.scheduler.gangs import Gang, gang_of, quorum_note, why_gang_waits
@@ -198,10 +199,13 @@ class Scheduler:
             framework.follow_taints()
         return framework
 
-    def choose(self, pod: Pod) -> str | None:
-        """One of the top-scoring nodes for an unbound pod, or None if none passes the filters."""
-        rows = self.framework_for(pod).best(pod)
-        return self.state.table.nodes[rows.item(self._draw(len(rows)))].name if len(rows) else None
+    def choose(self, pod: Pod, draw: float | None = None) -> str | None:
+        """One of the top-scoring nodes for an unbound pod, or None if none passes the filters.
+
+        `draw`, from 0 up to 1, breaks a tie. It is random by default.
+        """
+        rows = (pod.cls.unpinned and pinned_row(self, pod, pod.cls.unpinned)) or self.framework_for(pod).best(pod)
+        return self.state.table.nodes[rows[self._draw(len(rows), draw)]].name if len(rows) else None
 
     def bind(self, pod: Pod, node: str) -> Pod:
         """Put the pod on a node that passes the filters, and return it as Running."""
@@ -292,8 +296,8 @@ class Scheduler:
         clone.admissions = None
         return clone
 
-    def _draw(self, ties: int) -> int:
-        return int(self._random.random() * ties)
+    def _draw(self, ties: int, draw: float | None = None) -> int:
+        return int((self._random.random() if draw is None else draw) * ties)
 
 
 def _idle_claim(framework: Framework, pod: Pod) -> Obj | None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from kubeplace.core.admission import claim_out_of_range, queueing
-from kubeplace.core.devices import device_gaps
+from kubeplace.core.devices import classes_by_resource, device_gaps, wants_devices
 from kubeplace.core.model import (
     MIGRATED_DISKS,
     OS,
@@ -50,6 +50,17 @@ def unchecked_for(state: State, pod: Pod, profiles: dict[str, SchedulerProfile])
     gaps += _beyond_version(state.store, pod)
     gaps += group_gaps(state, pod)
     return held + [Note(f"Not checked: {gap}", NoteKind.NOT_CHECKED, pod.workload) for gap in gaps]
+
+
+def depends_on_class_alone(store: Store, pod: Pod) -> bool:
+    """Whether no node and no other pod bears on the notes that a controller's new pod of this class gets."""
+    return not (
+        tags.WITH_VOLUMES in pod.cls.tags
+        or pod.spec.group
+        or "os" in pod.spec.manifest
+        or wants_devices(pod.spec, classes_by_resource(store))
+        or _left_out(store, "Namespace")
+    )
 
 
 def blocking_notes(store: Store, pod: Pod, profiles: dict[str, SchedulerProfile]) -> Iterator[Note]:

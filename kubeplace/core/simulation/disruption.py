@@ -100,13 +100,17 @@ class DisruptionBudgets:
         return None
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if not self._statuses or (old and new and old.cls is new.cls and old.healthy == new.healthy):
+        if not self._statuses:
+            return
+        if old and new and old.cls is new.cls:
+            for key in self.over(new) if old.healthy != new.healthy else ():
+                if status := self._statuses.get(key):
+                    status.healthy += new.healthy - old.healthy
+                    self._notify(key)
             return
         for pod, sign in ((old, -1), (new, 1)):
-            if pod is None:
-                continue
-            for key in self.over(pod):
-                if status := self._statuses.get(key):
+            for key in self.over(pod) if pod else ():
+                if pod and (status := self._statuses.get(key)):
                     status.count(pod, sign)
                     self._notify(key)
 

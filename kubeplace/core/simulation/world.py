@@ -122,10 +122,11 @@ class World:
         Preemption spares older pods, so those that ran at the start must be older than those started since.
         """
         if not self._has_start_times:
-            self._has_start_times, state = True, self.scheduler.state
-            for pod in [pod for pod in self.store.pods.values() if pod.phase == "Running"]:
-                if "startTime" not in pod.status:
-                    state.put(with_status(pod, startTime=_date(self._epoch)))
+            self._has_start_times, started = True, {"startTime": _date(self._epoch)}
+            for pod in [pod for pod in self.store.pods.values() if "startTime" not in pod.status]:
+                if pod.phase == "Running":
+                    self.store.put_pod(Pod(pod.key, pod.cls, pod.node, pod.demand, pod.metadata, pod.status | started))
+            self._scheduler.state.forget_all_but_lasting()
 
     # Pods
 

@@ -16,7 +16,7 @@ from kubeplace.core.workloads.base import (
     hash_of,
     with_labels,
 )
-from kubeplace.core.workloads.daemon_set import DaemonSet, daemon_node, daemon_runs_on, daemon_spec, pinned_to
+from kubeplace.core.workloads.daemon_set import DaemonSet, daemon_node, daemon_runs_on, daemon_spec
 from kubeplace.core.workloads.declared import declared_class, with_declaration
 from kubeplace.core.workloads.deployment import Deployment, rolling_limits
 from kubeplace.core.workloads.job import COMPLETION_INDEX, JOB_NAME, job_labels, job_pod_name, pods_at_once

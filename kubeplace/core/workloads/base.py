@@ -258,8 +258,8 @@ class Workload:
         """The replica at `index` in the set, counting from 0."""
         return Replica(generated_name(self.name, index))
 
-    def pod(self, shared: Obj, replica: Replica, node: str | None = None) -> Obj:
-        """One pod from the `shared` pod template. `node` is the node of a DaemonSet's pod."""
+    def pod(self, shared: Obj, replica: Replica) -> Obj:
+        """One pod from the `shared` pod template."""
         metadata = shared["metadata"] | {"name": replica.name}
         if replica.labels:
             metadata["labels"] = {**metadata["labels"], **replica.labels}

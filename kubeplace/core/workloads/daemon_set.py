@@ -6,7 +6,6 @@ from kubeplace.core.model import (
     BUILT_IN,
     NO_EXECUTE,
     NO_SCHEDULE,
-    REQUIRED,
     Node,
     Obj,
     Path,
@@ -14,11 +13,10 @@ from kubeplace.core.model import (
     PodSpec,
     Toleration,
     dig,
-    replaced,
     share,
     untolerated,
 )
-from kubeplace.core.workloads.base import REVISION_HASH, PodSet, Replica
+from kubeplace.core.workloads.base import REVISION_HASH, PodSet
 from kubeplace.core.workloads.parts import RollingUpdate
 
 _TOLERATIONS = (
@@ -41,10 +39,6 @@ class DaemonSet(RollingUpdate):
         shared = super().pod_template(pod_set, revision)
         return shared | {"spec": _with_tolerations(shared["spec"])}
 
-    def pod(self, shared: Obj, replica: Replica, node: str | None = None) -> Obj:
-        pod = super().pod(shared, replica)
-        return pinned_to(pod, node) if node else pod
-
     @property
     def rolls_out(self) -> bool:
         return bool(dig(self.spec, "updateStrategy").get("type") != "OnDelete")
@@ -54,12 +48,6 @@ class DaemonSet(RollingUpdate):
         if surge := share(settings.get("maxSurge", 0), replicas):
             return surge, 0
         return 0, max(share(settings.get("maxUnavailable", 1), replicas), 1)
-
-
-def pinned_to(pod: Obj, node: str) -> Obj:
-    """Add the node affinity with which the DaemonSet controller pins a pod to one node."""
-    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-    return replaced(pod, "spec", "affinity", "nodeAffinity", REQUIRED, value={"nodeSelectorTerms": [term]})
 
 
 def daemon_spec(daemon_set: Obj) -> PodSpec:

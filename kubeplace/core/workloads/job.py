@@ -38,7 +38,7 @@ class Job(Suspendable):
     def replica(self, pod_set: PodSet, index: int, revision: str) -> Replica:
         return Replica(job_pod_name(self.job_name, index, self._is_indexed))
 
-    def pod(self, shared: Obj, replica: Replica, node: str | None = None) -> Obj:
+    def pod(self, shared: Obj, replica: Replica) -> Obj:
         if self._is_indexed:
             index = replica.name.rpartition("-")[0].rpartition("-")[2]
             replica = replica._replace(labels={COMPLETION_INDEX: index})

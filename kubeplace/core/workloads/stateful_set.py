@@ -20,7 +20,7 @@ class StatefulSet(RollingUpdate, Indexed):
     def replica(self, pod_set: PodSet, index: int, revision: str) -> Replica:
         return Replica(f"{self.name}-{dig(self.spec, 'ordinals').get('start', 0) + index}")
 
-    def pod(self, shared: Obj, replica: Replica, node: str | None = None) -> Obj:
+    def pod(self, shared: Obj, replica: Replica) -> Obj:
         pod = super().pod(shared, replica._replace(labels=ordinal_labels(replica.name)))
         return with_claims(pod, self.claim_templates)
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from kubeplace.addons.karpenter import Forecast, forecast_for
 from kubeplace.addons.kueue import after_admission, with_likely_flavors
-from kubeplace.core import workloads
 from kubeplace.core.devices import Lack
 from kubeplace.core.model import CORDON, Note, Pod, Store, untolerated
 from kubeplace.core.scheduler import (
@@ -64,7 +63,7 @@ class Diagnosis:
     def __init__(self, scheduler: Scheduler, pod: Pod) -> None:
         self.subject, self.pod = pod, pod.unbound() if pod.node else pod
         if pod.node and pod.is_static:  # it exists on no other node
-            self.pod = Pod.of(workloads.pinned_to(self.pod.manifest, pod.node))
+            self.pod = self.pod.pinned_to(pod.node)
         self.origin = scheduler  # with the pod still where it is
         if pod.occupied_node:
             scheduler = scheduler.fork()

@@ -112,10 +112,8 @@ class FillSimulation:
         return self._tried.setdefault(offerings, _FillResult(store, filled, pending))
 
     def _choose(self, scheduler: Scheduler, draws: list[float], pod: Pod) -> str | None:
-        """As `Scheduler.choose`, with the draw that the pod would get if all parts were scheduled together."""
-        rows = scheduler.framework_for(pod).best(pod)
-        chosen = rows.item(int(draws[self._turns[pod.key]] * len(rows))) if len(rows) else None
-        return None if chosen is None else scheduler.state.table.nodes[chosen].name
+        """Use the draw that the pod would get if all parts were scheduled together."""
+        return scheduler.choose(pod, draws[self._turns[pod.key]])
 
     def _shortfall(self, filled: _FillResult) -> trials.FleetShortfall:
         return trials.shortfall(self._planner, self._start, filled.store.copy(), filled.pending)
@@ -138,9 +136,7 @@ def _evenly_over_zones(planner: Planner, nodes: list[PlannedNode]) -> list[Plann
     """
     offerings = planner.offerings
     in_each_zone: defaultdict[object, list[int]] = defaultdict(list)
-    kinds = [
-        (each.name_prefix, type_name(each.node), each.cost, each.is_kept and each) for i, each in enumerate(offerings)
-    ]
+    kinds = [(each.name_prefix, type_name(each.node), each.cost, each.is_kept and each) for each in offerings]
     for offering, kind in enumerate(kinds):
         in_each_zone[kind].append(offering)
     places, cpu = [(each.name_prefix, each.node.zone) for each in offerings], Counter[object]()

@@ -65,7 +65,7 @@ class LeaderWorkerSet(Operated, RollingUpdate):
         controller = self.owner_reference("apps/v1", "StatefulSet", stateful_set)
         return Replica(name, labels | ordinal_labels(name), controller)
 
-    def pod(self, shared: Obj, replica: Replica, node: str | None = None) -> Obj:
+    def pod(self, shared: Obj, replica: Replica) -> Obj:
         return with_claims(super().pod(shared, replica), self.claim_templates)
 
     @property

@@ -45,7 +45,7 @@ class ReplicaSetController(Controller):
 
     @property
     def spec(self) -> Obj:
-        spec: Obj = dig(self.workload or {}, "spec")
+        spec: Obj = self.workload.get("spec", {}) if self.workload else {}
         return spec
 
     @property
@@ -133,13 +133,13 @@ class ReplicaSetController(Controller):
         if not (shared := self.revisions.pod_template(revision)):
             return None
         source, prototype = self._prototypes.get(revision, (None, None))
-        if prototype and source is shared and not (name or node):
-            return prototype.renamed(self.generate_name(shared))
-        owner = self.kind(self.workload or {})
-        pod = Pod.of(owner.pod(shared, Replica(name or self.generate_name(shared)), node))
-        if not (name or node or pod.cls.claims):
-            self._prototypes[revision] = shared, pod
-        return pod
+        if prototype and source is shared and not name:
+            pod = prototype.renamed(self.generate_name(shared))
+        else:
+            pod = Pod.of(self.kind(self.workload or {}).pod(shared, Replica(name or self.generate_name(shared))))
+            if not (name or pod.cls.claims):
+                self._prototypes[revision] = shared, pod
+        return pod.pinned_to(node) if node else pod
 
     def create(self, revision: str, name: str | None = None, node: str | None = None) -> None:
         if not (pod := self.make(revision, name, node)):

@@ -5,8 +5,16 @@ from collections.abc import Iterable
 from itertools import count
 
 from kubeplace.core.admission import QUOTA
-from kubeplace.core.model import Amounts, Note, NoteKind, Pod, tags
-from kubeplace.core.scheduler import ClusterEvent, Eviction, Gang, may_find_victims, preemption_gaps, try_gang
+from kubeplace.core.model import Amounts, Note, NoteKind, Pod, PodClass, tags
+from kubeplace.core.scheduler import (
+    ClusterEvent,
+    Eviction,
+    Gang,
+    depends_on_class_alone,
+    may_find_victims,
+    preemption_gaps,
+    try_gang,
+)
 from kubeplace.core.simulation.clock import Alarm, Stage
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
@@ -19,11 +27,13 @@ class Scheduling:
         self._world, self._kubelets, self._queue = world, kubelets, scheduling_queue
         self._room_cache: dict[tuple[str, int], Amounts] = {}
         self._failed_gangs: set[object] = set()  # since the last change; each kind of member would try again
+        self._without_notes: set[PodClass] = set()  # whose new replicas have none, until an object changes
         self._serial = count()
         self._alarm = Alarm(world.clock, self._run_pass, Stage.SCHEDULER)
         self._alarm.set()
         for watchers in (world.pod_watchers, world.node_watchers, world.object_watchers):
             watchers.append(self._changed)
+        world.object_watchers.append(lambda *_: self._without_notes.clear())
 
     def messages(self) -> dict[str, str]:
         """Why each Pending pod is Pending."""
@@ -94,16 +104,27 @@ class Scheduling:
         world = self._world
         pod, was_awake, group.awake = world.store.pods[next(iter(group.pods))], group.awake, False
         if was_awake or world.store.all(QUOTA):
-            scheduler = world.scheduler_for(pod)
-            group.held = scheduler.held_back(pod) is not None
-            # What holds the pod back is already its Pending message.
-            self._note(pod, (note for note in scheduler.unchecked(pod) if note.kind is not NoteKind.HELD_BACK))
+            group.held = self._check(pod)
         if group.held:
             return False
         gang = self._queue.gang_of(pod)
         progressed = self._try_gang(gang) if gang else self._try(pod)
         group.awake |= progressed and was_awake
         return progressed
+
+    def _check(self, pod: Pod) -> bool:
+        """Note what could not be checked for the pod, and return whether it is held back."""
+        world, cls = self._world, pod.cls.unpinned or pod.cls
+        is_replica = cls.controller and "uid" not in pod.metadata and pod.key not in world.history.start.pods
+        if is_replica and cls in self._without_notes:
+            return pod.key in world.over_quota(cls.namespace)
+        scheduler = world.scheduler_for(pod)
+        hold, notes = scheduler.held_back(pod), scheduler.unchecked(pod)
+        if is_replica and not hold and not notes and depends_on_class_alone(world.store, pod):
+            self._without_notes.add(cls)
+        # What holds the pod back is already its Pending message.
+        self._note(pod, (note for note in notes if note.kind is not NoteKind.HELD_BACK))
+        return hold is not None
 
     def _try(self, pod: Pod) -> bool:
         world = self._world
