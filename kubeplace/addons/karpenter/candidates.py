@@ -1,7 +1,6 @@
 """Which nodes Karpenter may disrupt now, and how many of them."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
@@ -36,21 +35,19 @@ class Candidates:
         if reason not in self._of_reason:
             now, applying = self._world.clock.now, self._survey.allowed(reason, self._all)
             applying.sort(key=lambda each: (each.cost(now), each.node.name))
-            found = self._of_reason[reason] = []
-            for candidate in applying:
-                allowed, why_not = self._budget(candidate.pool, reason)
-                if allowed > 0:
-                    found.append(candidate)
-                else:
-                    self.keep(candidate, reason, why_not)
+            budgets = {pool: self._budget(pool, reason) for pool in dict.fromkeys(each.pool for each in applying)}
+            self._of_reason[reason] = [each for each in applying if budgets[each.pool][0] > 0]
+            for candidate in (each for each in applying if budgets[each.pool][0] <= 0):
+                self.keep(candidate, reason, budgets[candidate.pool][1])
         return self._of_reason[reason]
 
     def within_budgets(self, candidates: Iterable[SurveyedNode], reason: str) -> list[SurveyedNode]:
         """Take candidates in order, up to the number that each pool's budgets allow at once."""
-        taken, found = Counter[str](), []
+        left, found = dict[str, float](), []
         for candidate in candidates:
-            taken[candidate.pool] += 1
-            if taken[candidate.pool] <= self._budget(candidate.pool, reason)[0]:
+            pool = candidate.pool
+            left[pool] = (left[pool] if pool in left else self._budget(pool, reason)[0]) - 1
+            if left[pool] >= 0:
                 found.append(candidate)
         return found
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from kubeplace.addons.karpenter import managed
-from kubeplace.core.model import BUDGET, MIRROR, NodeInfo, Obj, Pod, dig, format_duration, parse_duration, untolerated
+from kubeplace.core.model import BUDGET, NodeInfo, Obj, Pod, dig, format_duration, is_tolerated, parse_duration
 from kubeplace.core.simulation import World
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -21,8 +21,7 @@ class NodeProtection(NamedTuple):
 
 def is_drained(pod: Pod) -> bool:
     """Whether a drain evicts the pod. Static pods, and those that tolerate the disruption taint, end with the node."""
-    is_static = pod.cls.owner_kind == "Node" or MIRROR in pod.metadata.get("annotations", ())
-    return not is_static and bool(untolerated([managed.DISRUPTED], pod.spec.tolerations))
+    return not is_tolerated(managed.DISRUPTED, pod.spec.tolerations) and not pod.is_static
 
 
 class Protection:
@@ -74,7 +73,8 @@ class Protection:
         """Whether `why_protected` has a reason for any of the node's pods."""
         if self._changed_budgets:
             self._ask_budgets()
-        return not (self._refused.isdisjoint(protection.evictions) and self._world.clock.reached(protection.until))
+        until, evictions = protection
+        return not self._refused.isdisjoint(evictions) or (until > 0 and not self._world.clock.reached(until))
 
     def pods_to_reschedule(self, node: str) -> list[Pod]:
         """A node's pods that need room elsewhere. Those that may never be evicted get no new node, so are omitted."""

@@ -7,8 +7,8 @@ from kubeplace.addons.kueue.manager import QueueManager
 from kubeplace.addons.kueue.run_log import QueueLog
 from kubeplace.addons.kueue.submissions import Submission, has_default_queue, has_queues, submission_of
 from kubeplace.core import workloads
-from kubeplace.core.model import NoteKind, Obj, Pod, PodClass, reference_to
-from kubeplace.core.simulation import Alarm, Controllers, EventKind, Kubelets, QueueController, Stage, World
+from kubeplace.core.model import NoteKind, Obj, Pod, reference_to
+from kubeplace.core.simulation import Alarm, ClassSet, Controllers, EventKind, Kubelets, QueueController, Stage, World
 
 _KINDS_THAT_FORCE_RELOAD = (*names.SETTINGS, names.WORKLOAD, "Namespace", "PriorityClass", "LimitRange")
 
@@ -22,7 +22,7 @@ class Kueue(QueueController):
         self._log = QueueLog()
         self._manager: QueueManager | None = None  # None when the store must be read (again)
         self._changed: dict[str, Submission] = {}
-        self._unqueued: set[PodClass] = set()  # whose pods go to no queue, until an object changes
+        self._unqueued = ClassSet(world)  # the classes whose pods go to no queue
         self._alarm = Alarm(world.clock, self._sync, Stage.ADMISSION)
         world.object_watchers.append(self._object_changed)
         self._install()
@@ -57,17 +57,16 @@ class Kueue(QueueController):
         if (old and new and old.active == new.active) or not (pod := new or old) or not self._manager:
             return
         known, store = self._manager.entries.get(pod.workload), self._world.store
-        if not known and (pod.cls.unpinned or pod.cls) in self._unqueued:
+        if not known and pod.cls in self._unqueued:
             return
         if submission := known.submission if known else submission_of(store, pod):
             self._changed[submission.key] = submission
             self._alarm.set()
         elif not has_default_queue(store, pod.cls.namespace):
-            self._unqueued.add(pod.cls.unpinned or pod.cls)
+            self._unqueued.add(pod.cls)
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         self._install()
-        self._unqueued.clear()
         if not self._manager or not (obj := new or old):
             return
         if obj["kind"] in _KINDS_THAT_FORCE_RELOAD and not records.is_ours(obj):

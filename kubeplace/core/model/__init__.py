@@ -162,6 +162,7 @@ from kubeplace.core.model.taints import (
     TROUBLE_WORDS,
     Taint,
     Toleration,
+    is_tolerated,
     is_transient_taint,
     untolerated,
     whole_number,

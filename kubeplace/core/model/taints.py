@@ -132,11 +132,11 @@ def untolerated(
     taints: Iterable[Taint], tolerations: tuple[Toleration, ...], effects: tuple[str, ...] = HARD_EFFECTS
 ) -> list[Taint]:
     """The taints with one of `effects` that no toleration covers."""
-    return [taint for taint in taints if taint.effect in effects and not _is_tolerated(taint, tolerations)]
+    return [taint for taint in taints if taint.effect in effects and not is_tolerated(taint, tolerations)]
 
 
 @lru_cache(maxsize=4096)
-def _is_tolerated(taint: Taint, tolerations: tuple[Toleration, ...]) -> bool:
+def is_tolerated(taint: Taint, tolerations: tuple[Toleration, ...]) -> bool:
     return any(toleration.tolerates(taint) for toleration in tolerations)
 
 

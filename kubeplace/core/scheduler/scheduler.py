@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kubeplace.core import workloads
 from kubeplace.core.admission import Admissions, queueing
 from kubeplace.core.devices import has_fresh_claims
 from kubeplace.core.io import Profile
@@ -15,12 +16,14 @@ from kubeplace.core.model import (
     CLAIM_STATUSES,
     DEVICE_CLASS,
     NO_PODS,
+    RESOURCE_SLICE,
     Node,
     Note,
     NoteKind,
     Obj,
     Pod,
     Store,
+    dig,
     with_topology_labels,
 )
 from kubeplace.core.scheduler.cache.equivalence import representative
@@ -84,10 +87,21 @@ class Scheduler:
 
     def object_changed(self, old: Obj | None, new: Obj | None) -> None:
         """As `objects_changed` but cheaper, for one object that was created, updated or deleted."""
-        if self.state.lasting.outlasts(old, new):
-            self.state.forget_all_but_lasting()
+        obj, state = new or old or {}, self.state
+        if obj["kind"] in ("CSINode", RESOURCE_SLICE):  # they come with each new node
+            outlasts = len(self.store.all(obj["kind"])) > 1
+        elif workloads.is_workload(obj):
+            state.lasting.drop_ledgers(obj["metadata"].get("namespace"))
+            if old and new and old | {"status": None} == new | {"status": None}:
+                return  # no other cache reads a workload's status
+            outlasts = bool(old and new) and _without_replicas(old) == _without_replicas(new)
         else:
-            self.state.forget()
+            state.lasting.drop_ledgers()
+            outlasts = False
+        if outlasts:
+            state.forget_all_but_lasting()
+        else:
+            state.forget()
 
     def release_caches(self) -> None:
         """Drop the caches. They hold reference cycles, which would keep much memory until the next full collection."""
@@ -298,6 +312,10 @@ class Scheduler:
 
     def _draw(self, ties: int, draw: float | None = None) -> int:
         return int((self._random.random() if draw is None else draw) * ties)
+
+
+def _without_replicas(workload: Obj | None) -> Obj:
+    return {field: value for field, value in dig(workload, "spec").items() if field != "replicas"}
 
 
 def _idle_claim(framework: Framework, pod: Pod) -> Obj | None:

@@ -18,6 +18,7 @@ from kubeplace.core.simulation.actions.on_objects import ROLLED_KINDS, DeleteAct
 from kubeplace.core.simulation.actions.reading import Actions, Time, read_actions, within
 from kubeplace.core.simulation.actions.writing import at
 from kubeplace.core.simulation.autoscaler import NodeAutoscaler
+from kubeplace.core.simulation.class_set import ClassSet
 from kubeplace.core.simulation.clock import Alarm, Stage, Timer
 from kubeplace.core.simulation.controllers.backoff import DEFAULT_LIMIT, Backoff
 from kubeplace.core.simulation.controllers.base import Controller

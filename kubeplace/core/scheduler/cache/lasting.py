@@ -4,9 +4,8 @@ from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from kubeplace.core import workloads
 from kubeplace.core.admission import QuotaLedger
-from kubeplace.core.model import RESOURCE_SLICE, Obj, Pod, PodClass, Store, dig
+from kubeplace.core.model import Pod, PodClass, Store
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,22 +32,9 @@ class LastingCache:
         """Those of one namespace, or else all."""
         self._ledgers = {name: each for name, each in self._ledgers.items() if namespace not in (None, name)}
 
-    def outlasts(self, old: Obj | None, new: Obj | None) -> bool:
-        """Take in one object's change, and say whether `memo` and `plugins` are still valid."""
-        obj = new or old or {}
-        if obj["kind"] in ("CSINode", RESOURCE_SLICE):  # they come with each new node
-            return len(self.store.all(obj["kind"])) > 1
-        is_workload = workloads.is_workload(obj)
-        self.drop_ledgers(obj["metadata"].get("namespace") if is_workload else None)
-        return bool(old and new) and is_workload and _without_replicas(old) == _without_replicas(new)
-
     def pod_changed(self, namespace: str, old: Pod | None, new: Pod | None) -> None:
         if (ledger := self._ledgers.get(namespace)) and not ledger.follow(old, new):
             del self._ledgers[namespace]
-
-
-def _without_replicas(workload: Obj | None) -> Obj:
-    return {field: value for field, value in dig(workload, "spec").items() if field != "replicas"}
 
 
 def cached_across_nodes(

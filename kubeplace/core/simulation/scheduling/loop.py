@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import count
 
 from kubeplace.core.admission import QUOTA
-from kubeplace.core.model import Amounts, Note, NoteKind, Pod, PodClass, tags
+from kubeplace.core.model import Amounts, Note, NoteKind, Pod, tags
 from kubeplace.core.scheduler import (
     ClusterEvent,
     Eviction,
@@ -15,6 +15,7 @@ from kubeplace.core.scheduler import (
     preemption_gaps,
     try_gang,
 )
+from kubeplace.core.simulation.class_set import ClassSet
 from kubeplace.core.simulation.clock import Alarm, Stage
 from kubeplace.core.simulation.history import EventKind
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
@@ -27,13 +28,12 @@ class Scheduling:
         self._world, self._kubelets, self._queue = world, kubelets, scheduling_queue
         self._room_cache: dict[tuple[str, int], Amounts] = {}
         self._failed_gangs: set[object] = set()  # since the last change; each kind of member would try again
-        self._without_notes: set[PodClass] = set()  # whose new replicas have none, until an object changes
+        self._without_notes = ClassSet(world)  # the classes whose new replicas have none
         self._serial = count()
         self._alarm = Alarm(world.clock, self._run_pass, Stage.SCHEDULER)
         self._alarm.set()
         for watchers in (world.pod_watchers, world.node_watchers, world.object_watchers):
             watchers.append(self._changed)
-        world.object_watchers.append(lambda *_: self._without_notes.clear())
 
     def messages(self) -> dict[str, str]:
         """Why each Pending pod is Pending."""
@@ -114,7 +114,7 @@ class Scheduling:
 
     def _check(self, pod: Pod) -> bool:
         """Note what could not be checked for the pod, and return whether it is held back."""
-        world, cls = self._world, pod.cls.unpinned or pod.cls
+        world, cls = self._world, pod.cls
         is_replica = cls.controller and "uid" not in pod.metadata and pod.key not in world.history.start.pods
         if is_replica and cls in self._without_notes:
             return pod.key in world.over_quota(cls.namespace)

@@ -137,7 +137,8 @@ class SchedulingQueue:
         if new:
             self.freed.update(((new.name, event), None) for event in _enabling_events(old, new))
         affects = self.hints.changes_domains(old, new)
-        self._activate([group for group in self.all.values() if any(map(affects, group.hint.domains))])
+        spreading = (group for group in self.all.values() if group.hint.domains)
+        self._activate([group for group in spreading if any(map(affects, group.hint.domains))])
         self._activate(list(self._watching.get(_on_node(node.name), ())))
         if not old or not new:
             for pod in self._world.store.pods_on(node.name):

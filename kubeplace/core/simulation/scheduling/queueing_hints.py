@@ -56,4 +56,5 @@ class QueueingHints:
         if not (node := old or new) or not scope.includes_node(node):
             return False
         value, nodes = node.labels[scope.topology], self._store.nodes.values()
-        return not any(n.labels.get(scope.topology) == value and n is not new and scope.includes_node(n) for n in nodes)
+        in_domain = (other for other in nodes if other.labels.get(scope.topology) == value and other is not new)
+        return not any(map(scope.includes_node, in_domain))

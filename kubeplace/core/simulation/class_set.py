@@ -1,0 +1,29 @@
+"""Remember a verdict on a class of pod, so that it is not worked out again for each replica."""
+
+from collections import defaultdict
+
+from kubeplace.core import workloads
+from kubeplace.core.model import Obj, PodClass, reference_to
+from kubeplace.core.simulation.world import World
+
+
+class ClassSet:
+    """A workload's change drops the classes of its own pods. Any other object's change drops them all."""
+
+    def __init__(self, world: World) -> None:
+        self._by_workload: dict[str | None, set[PodClass]] = defaultdict(set)
+        world.object_watchers.insert(0, self._object_changed)  # before the watchers that may change pods
+
+    def add(self, cls: PodClass) -> None:
+        for workload in (cls.owner, cls.controller):
+            self._by_workload[workload].add(cls.unpinned or cls)
+
+    def __contains__(self, cls: PodClass) -> bool:
+        cls = cls.unpinned or cls
+        return cls in self._by_workload[cls.owner] and cls in self._by_workload[cls.controller]
+
+    def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
+        if workloads.is_workload(obj := new or old or {}):
+            self._by_workload.pop(reference_to(obj), None)
+        else:
+            self._by_workload.clear()
