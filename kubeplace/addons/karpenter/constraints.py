@@ -1,5 +1,6 @@
 """A pod's rules about other pods, and the counts of those pods in each topology domain that the rules read."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -68,15 +69,18 @@ class Constraint(NamedTuple):
 
     def allowed_domains(self, staying: Bits) -> list[str]:
         """The domains where the pod may go, emptiest first. `staying` are the nodes that are not being removed."""
-        counts, (_, _, of_nodes, of_pools, values) = self.group.counts, self.group.scope.domains
-        domains = [d for d in values if d in of_pools or of_nodes[d] & staying or counts[d]]
+        counts, (_, _, of_nodes, of_pools, domains) = self.group.counts, self.group.scope.domains
+        if len(domains) > len(of_pools):
+            domains = [
+                domain for domain in domains if domain in of_pools or of_nodes[domain] & staying or counts[domain]
+            ]
         if self.own_rules:
             domains = [domain for domain in domains if admit(self.own_rules, domain)]
         if self.kind is TopologyKind.AFFINITY:
             return [domain for domain in domains if counts[domain]] or (domains if self.counts_itself else [])
-        domains.sort(key=counts.__getitem__)
+        domains = sorted(domains, key=counts.__getitem__)
         lowest = counts[domains[0]] if self.kind is TopologyKind.SPREAD and len(domains) >= self.min_domains else 0
-        return [domain for domain in domains if counts[domain] + self.counts_itself - lowest <= self.max_skew]
+        return domains[: bisect_right(domains, lowest + self.max_skew - self.counts_itself, key=counts.__getitem__)]
 
     def choices(self, domains: list[str]) -> list[tuple[str, ...]]:
         """The ways to narrow a new node that could be in any of these domains. Karpenter picks one at random."""

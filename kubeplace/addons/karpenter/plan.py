@@ -12,6 +12,7 @@ from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count, repeat
+from operator import attrgetter
 
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.constraints import TopologyGroup
@@ -19,9 +20,9 @@ from kubeplace.addons.karpenter.node_claim import AllowedDomains, Narrowed, Node
 from kubeplace.addons.karpenter.node_pool import NODES
 from kubeplace.addons.karpenter.offerings import Bits, rows_in
 from kubeplace.addons.karpenter.preferences import PodNeeds
-from kubeplace.addons.karpenter.sandbox import PodAttempt, Sandbox
+from kubeplace.addons.karpenter.sandbox import PlannedPod, PodAttempt, Sandbox
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
-from kubeplace.core.model import CPU, HOSTNAME, PODS, Amounts, Pod, PodClass
+from kubeplace.core.model import CPU, HOSTNAME, PODS, Amounts, Pod
 
 
 class Plan:
@@ -35,10 +36,10 @@ class Plan:
         self.staying = ~sandbox.bits_of_nodes([*sandbox.leaving, *removed])
         self.tried: dict[PodAttempt, Bits] = {}  # each with the existing nodes that may still take it
         self._full_claims: dict[PodAttempt, set[NodeClaim]] = defaultdict(set)
-        self._groups: dict[PodClass, list[TopologyGroup]] = {}
         self._counted: list[tuple[dict[str, int], str, int]] = []
         self._free: dict[int, Amounts] = {}
         self._full_nodes: Bits = 0
+        self._short_of_cpu: dict[int, Bits] = defaultdict(int)  # by request; pods of many kinds ask for the same
         self._remaining: dict[str, Amounts] = {}
         self._open_claims: list[tuple[int, int, NodeClaim]] = []  # fewest pods first
         self._serial = count(1)
@@ -53,24 +54,25 @@ class Plan:
 
     def place(self, pods: Iterable[Pod], max_claims: float = math.inf) -> None:
         """Place pods largest first, and retry the rest while that makes progress. Stop beyond `max_claims` claims."""
-        queue = sorted(pods, key=self.sandbox.batch_order)
-        attempts_of = {pod: self.sandbox.attempts(pod) for pod in queue}  # this also counts their topology groups
-        self._take_off_nodes(queue)
-        self._smallest_request = {PODS: 1, CPU: queue[-1].spec.demand.get(CPU, 0) if queue else 0}
+        queue = sorted(map(self.sandbox.planned, pods), key=attrgetter("order"))
+        rows = self.sandbox.table.rows
+        for _, pod, _, groups in queue:
+            if groups and pod.node in rows and pod.active:
+                self._count_on_node(groups, rows[pod.node], -1)
+        self._smallest_request = {PODS: 1, CPU: queue[-1].pod.spec.demand.get(CPU, 0) if queue else 0}
         placed, failed_at = 0, dict[PodAttempt, float]()
         while queue:
-            self.stuck = []
-            for pod in queue:
-                attempts = attempts_of[pod]
-                if failed_at.get(last := attempts[-1], -1) < placed and self._place(pod, attempts):
+            stuck = []
+            for planned in queue:
+                if failed_at.get(last := planned.attempts[-1], -1) < placed and self._place(planned):
                     placed += 1
                     if len(self.claims) > max_claims:
                         return
                 else:
                     # Only a pod that has rules about other pods can be helped by their finding a place.
                     failed_at[last] = placed if last.per_host or last.per_domain or last.user_filter else math.inf
-                    self.stuck.append(pod)
-            queue = self.stuck if len(self.stuck) < len(queue) else []
+                    stuck.append(planned)
+            self.stuck, queue = [each.pod for each in stuck], stuck if len(stuck) < len(queue) else []
 
     def last_attempt(self, pod: Pod) -> PodAttempt:
         """The pod's most relaxed attempt. Equivalent pods share the same object."""
@@ -101,21 +103,13 @@ class Plan:
             return offerings.all if left >= 1 else 0
         return offerings.all & ~offerings.capacity(resource).at_least(left + 1)
 
-    def _take_off_nodes(self, pods: list[Pod]) -> None:
-        rows = self.sandbox.table.rows
-        for pod in pods:
-            if (groups := self._groups.get(pod.cls)) is None:
-                groups = self._groups[pod.cls] = self.sandbox.topology.groups_matching(pod)
-            if groups and pod.node in rows and pod.active:
-                self._count_on_node(groups, rows[pod.node], -1)
-
-    def _place(self, pod: Pod, attempts: list[PodAttempt]) -> bool:
-        for attempt in attempts:
+    def _place(self, pod: PlannedPod) -> bool:
+        for attempt in pod.attempts:
             if (nodes := self.tried.get(attempt)) is None:
                 nodes = self.tried[attempt] = self.sandbox.nodes_for(attempt) & self.staying
             domains = self.allowed_domains(attempt) if attempt.per_domain else ()
             if (
-                (nodes and self._to_existing_node(pod, attempt, nodes & ~self._full_nodes, domains))
+                (nodes and self._to_existing_node(pod, attempt, nodes, domains))
                 or self._to_open_claim(pod, attempt, domains)
                 or self._to_new_claim(pod, attempt, domains)
             ):
@@ -124,16 +118,21 @@ class Plan:
 
     # Existing nodes
 
-    def _to_existing_node(self, pod: Pod, attempt: PodAttempt, nodes: Bits, domains: AllowedDomains) -> bool:
+    def _to_existing_node(self, pod: PlannedPod, attempt: PodAttempt, nodes: Bits, domains: AllowedDomains) -> bool:
+        needs, initialized = attempt.needs, self.sandbox.initialized
+        nodes &= ~(self._full_nodes | self._short_of_cpu[cpu := needs.requests.get(CPU, 0)])
         for constraint, values in domains:
             nodes &= sum(map(constraint.group.scope.domains.of_nodes.get, values, repeat(0)))
-        needs, initialized = attempt.needs, self.sandbox.initialized
         for among in (nodes & initialized, nodes & ~initialized):
             for row in rows_in(among):
                 free = self._free.get(row)  # None if the batch has not used it: `feasible_nodes` checked its room
-                if (free and _is_short(free, needs.requests)) or (needs.spec.ports and self._lacks_port(row, attempt)):
+                if free and cpu and free[CPU] < cpu:
+                    self._short_of_cpu[cpu] |= 1 << row
+                elif (free and _is_short(free, needs.requests)) or (
+                    needs.spec.ports and self._lacks_port(row, attempt)
+                ):
                     self.tried[attempt] ^= 1 << row
-                elif self._passes_pod_rules(row, attempt):
+                elif not (attempt.per_host or attempt.user_filter) or self._passes_pod_rules(row, attempt):
                     self._add_to_node(pod, row, needs)
                     return True
         return False
@@ -153,7 +152,7 @@ class Plan:
         name = self.sandbox.table.nodes[row].name
         return [*self.sandbox.cluster.node_info(name).pods, *self.on_nodes.get(name, ())]
 
-    def _add_to_node(self, pod: Pod, row: int, needs: PodNeeds) -> None:
+    def _add_to_node(self, pod: PlannedPod, row: int, needs: PodNeeds) -> None:
         name = self.sandbox.table.nodes[row].name
         if row not in self._free:
             self._free[row], self.on_nodes[name] = self.sandbox.free_on(row), []
@@ -162,12 +161,12 @@ class Plan:
             free[resource] -= amount
         if _is_short(free, self._smallest_request):
             self._full_nodes |= 1 << row
-        self.on_nodes[name].append(pod)
-        self._count_on_node(self._groups[pod.cls], row, 1)
+        self.on_nodes[name].append(pod.pod)
+        self._count_on_node(pod.groups, row, 1)
 
     # New nodes
 
-    def _to_open_claim(self, pod: Pod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
+    def _to_open_claim(self, pod: PlannedPod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
         full = self._full_claims[attempt]
         for index, (_, _, claim) in enumerate(self._open_claims):
             if claim not in full and (narrowed := self._narrowed(claim, attempt, domains)):
@@ -176,7 +175,7 @@ class Plan:
                 return True
         return False
 
-    def _to_new_claim(self, pod: Pod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
+    def _to_new_claim(self, pod: PlannedPod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
         for template in self.sandbox.pools.templates.values():
             if not template.options_for(attempt.needs):
                 continue
@@ -213,12 +212,14 @@ class Plan:
         options = claim.passing_user_filters(narrowed, attempt.user_filter)
         return Narrowed(options, narrowed.requirements) if options else None
 
-    def _add_to_claim(self, pod: Pod, claim: NodeClaim, attempt: PodAttempt, narrowed: Narrowed, tie: int) -> None:
+    def _add_to_claim(
+        self, pod: PlannedPod, claim: NodeClaim, attempt: PodAttempt, narrowed: Narrowed, tie: int
+    ) -> None:
         """Add a pod to a claim. `tie` mimics a stable sort by pod count: a grown claim goes first, a new one last."""
-        claim.add(pod, attempt.needs, narrowed, attempt.user_filter)
+        claim.add(pod.pod, attempt.needs, narrowed, attempt.user_filter)
         if claim.offerings.with_room_for(claim.options, self._smallest_request, claim.requested):
             insort(self._open_claims, (len(claim.pods), tie, claim))
-        for group in self._groups[pod.cls]:
+        for group in pod.groups:
             if claim.pool.name not in group.scope.domains.pools:
                 continue
             if group.key == HOSTNAME:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from kubeplace.addons.karpenter import managed
-from kubeplace.addons.karpenter.constraints import Constraint
+from kubeplace.addons.karpenter.constraints import Constraint, TopologyGroup
 from kubeplace.addons.karpenter.expected import ExpectedCluster, NodeChange
 from kubeplace.addons.karpenter.node_pool import NODE_OVERLAY, NODES
 from kubeplace.addons.karpenter.offerings import Bits, bits_of
@@ -39,7 +39,7 @@ from kubeplace.core.scheduler import NodeTable, Scheduler, node_table_of
 UserFilter: TypeAlias = Callable[[Node, Sequence[Pod]], str | None]  # given a node and its pods: None, or why not
 
 
-_MAX_ORDERED = 20_000
+_MAX_PLANNED = 20_000
 _STORAGE_KINDS = (storage.CLAIM, storage.VOLUME, storage.CLASS, "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
 
 
@@ -53,6 +53,15 @@ class PodAttempt:
     needs: PodNeeds
     per_host: list[Constraint]
     per_domain: list[Constraint]
+
+
+class PlannedPod(NamedTuple):
+    """A pod, with all that a plan looks up for it."""
+
+    order: tuple[int, int, str, str]  # the largest go first
+    pod: Pod
+    attempts: list[PodAttempt]
+    groups: list[TopologyGroup]
 
 
 class Sandbox:
@@ -75,7 +84,7 @@ class Sandbox:
         self.rejections: dict[Hashable, dict[str, PoolRejection]] = {}  # each pool's lasting one, by kind of pod
         self.initialized: Bits = 0
         self.leaving: list[str] = []
-        self.batch_order = lru_cache(_MAX_ORDERED)(_batch_order)  # most pods are planned many times
+        self.planned = lru_cache(_MAX_PLANNED)(self._planned)  # most pods are planned many times
         self._fixed_inputs = _fixed_inputs(store)
         self._csi_nodes: dict[str, Obj] = {}
         self._nominated: set[str] = set()
@@ -109,6 +118,7 @@ class Sandbox:
         self.topology.follow(self.table, gone, come, pods)
         if self.topology.rules_changed_in == self.topology.version:
             self._attempts = {}
+            self.planned.cache_clear()
 
     def attempts(self, pod: Pod) -> list[PodAttempt]:
         """The pod at each step of relaxation. Equivalent pods share the list, whoever owns them."""
@@ -149,6 +159,11 @@ class Sandbox:
         """The feasible nodes on which the pods can use their volumes."""
         nodes = self.feasible_nodes(attempt.needs)
         return nodes & self.volumes.nodes(attempt.sample) if nodes and attempt.sample.cls.claims else nodes
+
+    def _planned(self, pod: Pod) -> PlannedPod:
+        demand = pod.spec.demand
+        order = -demand.get(CPU, 0), -demand.get(MEMORY, 0), pod.metadata.get("creationTimestamp", "~"), pod.key
+        return PlannedPod(order, pod, self.attempts(pod), self.topology.groups_matching(pod))
 
     def _suitable_nodes(self, needs: PodNeeds) -> Bits:
         table, tolerations, on_name = self.table, needs.spec.tolerations, needs.required.on_name
@@ -196,8 +211,3 @@ def _fixed_inputs(store: Store) -> object:
     """What a sandbox reads and does not follow."""
     objects = [dict(store.all(kind)) for kind in (*_STORAGE_KINDS, "Namespace", NODE_OVERLAY)]
     return objects, bool(store.all("CSINode")), store.is_snapshot()
-
-
-def _batch_order(pod: Pod) -> tuple[int, int, str, str]:
-    demand = pod.spec.demand
-    return -demand.get(CPU, 0), -demand.get(MEMORY, 0), pod.metadata.get("creationTimestamp", "~"), pod.key

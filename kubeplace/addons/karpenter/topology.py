@@ -74,9 +74,7 @@ class Topology:
         return [self._rules_at(pod, needs) for needs in self._pools.relaxations(pod.spec)]
 
     def groups_matching(self, pod: Pod) -> list[TopologyGroup]:
-        """The groups, among those counted so far, that the pod belongs to."""
-        if not self._by_tag:
-            return []
+        """The groups that the pod belongs to. The list grows as more groups are counted."""
         if (groups := self._matching.get(pod.cls)) is None:
             candidates = (group for tag in pod.cls.tags for group in self._by_tag.get(tag, ()))
             groups = self._matching[pod.cls] = [group for group in candidates if group.matches(pod)]
@@ -167,7 +165,7 @@ class Topology:
             for tag in any_of:
                 self._by_tag.setdefault(tag, []).append(group)
                 for pod in filter(matches, self._samples.get(tag, ())):
-                    self._matching[pod.cls] = [*self._matching[pod.cls], group]
+                    self._matching[pod.cls].append(group)
             rows, by_row = self._table.rows, group.scope.domains.by_row
             placed = [pod for pod in self._cluster.tagged(*any_of) if pod.node in rows and pod.active]
             matched = {cls for cls, pod in {pod.cls: pod for pod in placed}.items() if matches(pod)}
