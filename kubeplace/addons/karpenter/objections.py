@@ -37,7 +37,7 @@ from kubeplace.core.model import (
 )
 from kubeplace.errors import suggestion
 
-PASSING_CAUSES = (PoolCause.TOPOLOGY, PoolCause.LIMIT, PoolCause.PLUGIN)  # the others do not depend on what runs where
+TRANSIENT_CAUSES = (PoolCause.TOPOLOGY, PoolCause.LIMIT, PoolCause.PLUGIN)  # these depend on what runs where
 
 
 def why_ignored(sandbox: Sandbox, pod: Pod) -> str:
@@ -63,7 +63,7 @@ def objections(plan: Plan, pod: Pod) -> list[PoolRejection]:
     for name, pool in pools.by_name.items():
         template = pools.templates.get(name) or NodeClaimTemplate(pool, pools.offerings, (), 0)
         rejection = known.get(name) or _PoolCheck(plan, pod, template).objection()
-        if rejection.cause not in PASSING_CAUSES:
+        if rejection.cause not in TRANSIENT_CAUSES:
             known[name] = rejection
         if not rejection.is_final and (exhausted := _exhausted_limit(plan, template, attempt.needs)):
             text = rejection.text if rejection.cause is PoolCause.LIMIT else f"{exhausted}, and {rejection.text}"

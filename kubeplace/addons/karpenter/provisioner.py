@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.launcher import Launcher
-from kubeplace.addons.karpenter.objections import PASSING_CAUSES, objections, why_ignored
+from kubeplace.addons.karpenter.objections import TRANSIENT_CAUSES, objections, why_ignored
 from kubeplace.addons.karpenter.plan import Plan
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.rejections import PoolCause, summary
@@ -159,7 +159,7 @@ class Provisioner:
             doubtful, causes = [each for each in found if not each.is_certain], [each[:2] for each in found]
             is_at_limit = any(each.cause is PoolCause.LIMIT for each in found)
             limit = ScalingLimit.POOL_LIMIT if is_at_limit else ScalingLimit.NO_ROOM
-            is_lasting = all(each.cause not in PASSING_CAUSES for each in found)
+            is_lasting = all(each.cause not in TRANSIENT_CAUSES for each in found)
             self._refuse(pods, _Refusal(summary(doubtful or found), causes, not doubtful, limit, is_lasting))
 
     def _refuse(self, pods: list[Pod], refusal: _Refusal) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Protocol
 
-_DELAY_SECONDS = 2.0
+_DELAY_SECONDS, _REFRESH_SECONDS = 2.0, 0.05
 
 
 class Advance(Protocol):
@@ -29,7 +29,7 @@ def progress(label: str, total: int | None, unit: str) -> Iterator[Advance]:
         done = done + 1 if to is None else int(to)
         if (now := time.monotonic()) < due:
             return
-        due = now + 0.05
+        due = now + _REFRESH_SECONDS
         shown = done if total is None else min(done, total)
         if bar is None:
             from tqdm import tqdm

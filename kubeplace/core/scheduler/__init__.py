@@ -28,5 +28,5 @@ from kubeplace.core.scheduler.pod_groups import (
 from kubeplace.core.scheduler.preemption import Eviction, may_find_victims
 from kubeplace.core.scheduler.profile import SchedulerProfile, profile_for
 from kubeplace.core.scheduler.queue import QueueResult, place_all, queue_order
-from kubeplace.core.scheduler.scheduler import NOT_TRIED, NoFit, Scheduler
+from kubeplace.core.scheduler.scheduler import NODE_DRIVER_KINDS, NOT_TRIED, NoFit, Scheduler
 from kubeplace.core.scheduler.unchecked import default_spread_gaps, depends_on_class_alone

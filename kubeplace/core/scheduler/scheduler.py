@@ -27,7 +27,7 @@ from kubeplace.core.model import (
     with_topology_labels,
 )
 from kubeplace.core.scheduler.cache.equivalence import representative
-from kubeplace.core.scheduler.cache.pinned import pinned_row
+from kubeplace.core.scheduler.cache.pinned import pinned_node
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.framework import Framework, unavailable
 from kubeplace.core.scheduler.gangs import Gang, gang_of, quorum_note, why_gang_waits
@@ -38,6 +38,7 @@ from kubeplace.core.scheduler.unchecked import blocking_notes, denials, unchecke
 from kubeplace.errors import InputError
 
 NOT_TRIED = "The run ended before the scheduler tried it."
+NODE_DRIVER_KINDS = ("CSINode", RESOURCE_SLICE)  # they come with each new node
 
 
 class NoFit(NamedTuple):
@@ -88,7 +89,7 @@ class Scheduler:
     def object_changed(self, old: Obj | None, new: Obj | None) -> None:
         """As `objects_changed` but cheaper, for one object that was created, updated or deleted."""
         obj, state = new or old or {}, self.state
-        if obj["kind"] in ("CSINode", RESOURCE_SLICE):  # they come with each new node
+        if obj["kind"] in NODE_DRIVER_KINDS:
             outlasts = len(self.store.all(obj["kind"])) > 1
         elif workloads.is_workload(obj):
             state.lasting.drop_ledgers(obj["metadata"].get("namespace"))
@@ -218,8 +219,11 @@ class Scheduler:
 
         `draw`, from 0 up to 1, breaks a tie. It is random by default.
         """
-        rows = (pod.cls.unpinned and pinned_row(self, pod, pod.cls.unpinned)) or self.framework_for(pod).best(pod)
-        return self.state.table.nodes[rows[self._draw(len(rows), draw)]].name if len(rows) else None
+        if pod.cls.unpinned and (node := pinned_node(self, pod, pod.cls.unpinned)):
+            self._draw(1, draw)  # each choice takes one draw, so the shortcut changes no later one
+            return node
+        rows = self.framework_for(pod).best(pod)
+        return self.state.table.nodes[rows.item(self._draw(len(rows), draw))].name if len(rows) else None
 
     def bind(self, pod: Pod, node: str) -> Pod:
         """Put the pod on a node that passes the filters, and return it as Running."""

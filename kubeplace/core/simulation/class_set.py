@@ -4,11 +4,15 @@ from collections import defaultdict
 
 from kubeplace.core import workloads
 from kubeplace.core.model import Obj, PodClass, reference_to
+from kubeplace.core.scheduler import NODE_DRIVER_KINDS
 from kubeplace.core.simulation.world import World
 
 
 class ClassSet:
-    """A workload's change drops the classes of its own pods. Any other object's change drops them all."""
+    """A workload's change drops the classes of its own pods. Any other object's change drops them all.
+
+    What a node's drivers publish is the exception, so the verdict must not depend on that.
+    """
 
     def __init__(self, world: World) -> None:
         self._by_workload: dict[str | None, set[PodClass]] = defaultdict(set)
@@ -25,5 +29,5 @@ class ClassSet:
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         if workloads.is_workload(obj := new or old or {}):
             self._by_workload.pop(reference_to(obj), None)
-        else:
+        elif obj["kind"] not in NODE_DRIVER_KINDS:
             self._by_workload.clear()

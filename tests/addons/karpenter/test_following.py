@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import groupby
 
 import pytest
-from builders import HOST, PREFERRED, REQUIRED, ZONE, node, placed, workload
+from builders import HOST, PREFERRED, REQUIRED, ZONE, node, placed, pod, workload
 from node_pools import POOL, TYPE, USUAL, apart, app, budget, machine, play, pool, rule, spread, term, times
 
 import kubeplace as kp
@@ -77,6 +77,9 @@ def trace(cluster, actions, monkeypatch):
 
     def surveying(survey):
         update(survey)
+        protection, store = survey._protection, survey._world.store
+        for name, each in survey.candidates.items():
+            assert protection.is_in_force(each.protection) is any(map(protection.why_protected, store.pods_on(name)))
         seen.append([+survey.sizes, +survey.disrupted, {name: each[1:] for name, each in survey.candidates.items()}])
 
     def trying(planner, reason, candidates):
@@ -169,3 +172,17 @@ def test_a_change_costs_the_same_however_many_nodes_it_leaves_alone(monkeypatch)
 
     assert calls_beside_a_busy_pool(20, 2, monkeypatch)["place"] >= 20
     assert cost_of_ten_changes(20) == cost_of_ten_changes(4)
+
+
+def test_a_budget_that_opens_and_closes_has_no_node_judged_again(monkeypatch):
+    """A budget covers a pod on each of the nodes, and one more that comes and goes in another place."""
+    objects = [pool("still", [*USUAL, rule(TYPE, "In", "compute-2")], after="0s"), budget("web", minAvailable=12)]
+    objects += [machine(f"m{i}", "compute-2", of="still") for i in range(12)]
+    extra = pod("extra", {"app": "web"}, nodeName="other")
+    cluster = placed(*objects, node("other", cpu="1"), extra, app("web", 12, cpu="1500m"))
+    judged, judge = Counter(), Survey._judge
+    monkeypatch.setattr(Survey, "_judge", lambda survey, each: judged.update([each.name]) or judge(survey, each))
+    flaps = [kp.at(60 * i).delete("pod/extra") if i % 2 else kp.at(60 * i).apply(extra) for i in range(1, 10)]
+    assert "allows no disruption" in play(cluster, actions=flaps).kept["m0"]
+    assert judged["m0"] == 1
+    assert judged["other"] > 9

@@ -116,3 +116,9 @@ def test_a_faulty_requirement_from_a_cluster_is_no_error(faulty):
 def test_rightsize_says_which_prices_it_used():
     plan = kp.rightsize(kp.load(app("web"), overlay(priceAdjustment="-30%")), TYPES)
     assert plan.price == 1 and any("NodeOverlay own" in note for note in plan.notes)
+
+
+def test_a_comparison_that_is_no_whole_number_is_not_passed_over():
+    result = check(app("web"), ANY, overlay(rule("cores", "Gte", "many"), price="1"))
+    assert result.verdict == "not_checked"
+    assert "exactly one whole number with Gte" in result.unchecked[0]

@@ -12,8 +12,10 @@ from benchmarks.support.mixed import POOL, TYPES, mixed
 from kubeplace.addons.karpenter.provisioner import Provisioner
 from kubeplace.addons.karpenter.survey import Survey
 from kubeplace.core.admission import QuotaLedger
+from kubeplace.core.model import OS
 from kubeplace.core.scheduler import Scheduler, State
 from kubeplace.core.scheduler.plugins.node_resources_fit import NodeResourcesFit
+from kubeplace.core.simulation import ClassSet
 from kubeplace.core.simulation.scheduling.loop import Scheduling
 
 UPGRADE = kp.at(60).replace_nodes("general", surge="20%")
@@ -46,13 +48,16 @@ def test_a_run_is_the_same_if_nothing_is_kept(seed, monkeypatch):
 
     node_changed = Provisioner._node_changed
     monkeypatch.setattr(State, "forget_all_but_lasting", forget_everything)
+    monkeypatch.setattr(ClassSet, "add", lambda *_: None)
+    monkeypatch.setattr("kubeplace.core.scheduler.scheduler.pinned_node", lambda *_: None)
     monkeypatch.setattr(Scheduling, "_may_fit", lambda _, group, freed: bool(freed) and not group.held)
     monkeypatch.setattr(
         Provisioner, "_node_changed", lambda self, *nodes: self._refusal_cache.clear() or node_changed(self, *nodes)
     )
     afresh = upgrade(cluster_of(14, seed), *actions)
     assert keeping.summary["nodes_removed"] >= 10
-    assert (keeping.events.to_csv(), keeping.kept) == (afresh.events.to_csv(), afresh.kept)
+    assert keeping.events.to_csv() == afresh.events.to_csv()
+    assert (keeping.kept, keeping.unchecked) == (afresh.kept, afresh.unchecked)
 
 
 def test_a_node_that_comes_or_goes_does_not_repeat_the_work_for_the_whole_cluster(monkeypatch):
@@ -67,6 +72,7 @@ def test_a_node_that_comes_or_goes_does_not_repeat_the_work_for_the_whole_cluste
     count(QuotaLedger, "__init__", lambda _, store, namespace: ("ledgers", namespace))
     count(NodeResourcesFit, "prepare", lambda plugin, _: ("prepared", plugin.pod.workload))
     count(Scheduler, "choose", lambda _, each: ("tried", each.workload))
+    count(Scheduler, "unchecked", lambda _, each: ("checked", each.workload))
     run = upgrade(cluster)
     added, removed = run.summary["nodes_added"], run.summary["nodes_removed"]
     assert added + removed > 50
@@ -74,7 +80,10 @@ def test_a_node_that_comes_or_goes_does_not_repeat_the_work_for_the_whole_cluste
     assert calls["judged"] < calls["looks"] * 42 / 4
     assert calls["ledgers", "team-0"] < removed / 4
     largest = max(run.evicted.owner.dropna().value_counts().items(), key=lambda pair: pair[1])[0]
-    assert calls["prepared", largest] < calls["tried", largest] / 10
+    daemon_sets = {owner for owner in run.events.owner.dropna() if owner.startswith("DaemonSet/")}
+    assert daemon_sets
+    for owner in (largest, *daemon_sets):
+        assert max(calls["prepared", owner], calls["checked", owner]) < calls["tried", owner] / 10
 
 
 def test_a_pod_is_retried_on_a_full_node_if_the_resource_filter_is_off():
@@ -82,3 +91,23 @@ def test_a_pod_is_retried_on_a_full_node_if_the_resource_filter_is_off():
     config = {"kind": "KubeSchedulerConfiguration", "profiles": [{"plugins": plugins}]}
     cluster = placed(node("n", cpu="1", taints=["closed:NoSchedule"]), pod("p", cpu="2"))
     assert kp.simulate(cluster, kp.at(60).taint("n", "closed-"), config=config).pending.empty
+
+
+def losing_pods(cluster, *actions):
+    """`web` loses a pod before the actions, so that its new pods have been checked, and another after them."""
+    first, second = cluster.pods.query("owner == 'Deployment/default/web'").pod[:2]
+    return kp.simulate(cluster, [kp.at(60).delete(f"pod/{first}"), *actions, kp.at(300).delete(f"pod/{second}")])
+
+
+def test_new_pods_are_checked_again_when_their_workload_changes():
+    web = workload("Deployment", "web", 2)
+    gang = web | {"metadata": web["metadata"] | {"annotations": {"scheduling.k8s.io/group-name": "web"}}}
+    assert not losing_pods(placed(node("n"), web)).unchecked
+    assert "Volcano" in losing_pods(placed(node("n"), web), kp.at(200).apply(gang)).unchecked[0]
+
+
+def test_new_pods_are_checked_again_if_a_node_bears_on_it():
+    cluster = placed(node("n", labels={OS: "linux"}), workload("Deployment", "web", 2, os={"name": "linux"}))
+    assert not losing_pods(cluster).unchecked
+    windows = kp.at(200).apply(node("w", labels={OS: "windows"}))
+    assert "whose kubelet would turn it away" in losing_pods(cluster, windows).unchecked[0]

@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from kubeplace.core.scheduler.scheduler import Scheduler
 
 
-def pinned_row(scheduler: "Scheduler", pod: Pod, unpinned: PodClass) -> list[int]:
-    """The row of the pod's node, if it would pass there even without the pin. Otherwise this shortcut cannot tell."""
-    profile = profile_for(pod, scheduler.profiles)
-    row = scheduler.state.table.rows.get(workloads.daemon_node(pod) or "")
+def pinned_node(scheduler: "Scheduler", pod: Pod, unpinned: PodClass) -> str | None:
+    """The pod's node, if it would pass there even without the pin. None if this shortcut cannot tell."""
+    profile, node = profile_for(pod, scheduler.profiles), workloads.daemon_node(pod)
+    row = scheduler.state.table.rows.get(node or "")
     if row is None or NamedNodes not in profile.checks or profile.has_custom_filter:
-        return []
+        return None
     pod = Pod(pod.key, unpinned, None, pod.demand, pod.metadata, pod.status)
     framework = scheduler.framework_for(pod)
     reads_pin = any(isinstance(plugin, PodTopologySpread) for plugin in framework.filters)  # it narrows the domains
-    return [] if reads_pin or framework.failing(pod)[row] else [row]
+    return None if reads_pin or framework.failing(pod)[row] else node

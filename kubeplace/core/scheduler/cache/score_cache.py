@@ -16,7 +16,7 @@ from kubeplace.core.scheduler.node_table import Ints
 
 _MAX_LINES = 192
 _FEW = 3  # up to this many nodes are faster one by one, as an identical node's column may be copied
-_AHEAD = 32
+_AHEAD = 32  # pods for which a node that keeps filling is scored in advance
 _BATCH = 64  # this many nodes at a time fit in the processor's cache
 
 
