@@ -103,22 +103,22 @@ class Plan:
             return offerings.all if left >= 1 else 0
         return offerings.all & ~offerings.capacity(resource).at_least(left + 1)
 
-    def _place(self, pod: PlannedPod) -> bool:
-        for attempt in pod.attempts:
+    def _place(self, planned: PlannedPod) -> bool:
+        for attempt in planned.attempts:
             if (nodes := self.tried.get(attempt)) is None:
                 nodes = self.tried[attempt] = self.sandbox.nodes_for(attempt) & self.staying
             domains = self.allowed_domains(attempt) if attempt.per_domain else ()
             if (
-                (nodes and self._to_existing_node(pod, attempt, nodes, domains))
-                or self._to_open_claim(pod, attempt, domains)
-                or self._to_new_claim(pod, attempt, domains)
+                (nodes and self._to_existing_node(planned, attempt, nodes, domains))
+                or self._to_open_claim(planned, attempt, domains)
+                or self._to_new_claim(planned, attempt, domains)
             ):
                 return True
         return False
 
     # Existing nodes
 
-    def _to_existing_node(self, pod: PlannedPod, attempt: PodAttempt, nodes: Bits, domains: AllowedDomains) -> bool:
+    def _to_existing_node(self, planned: PlannedPod, attempt: PodAttempt, nodes: Bits, domains: AllowedDomains) -> bool:
         needs, initialized = attempt.needs, self.sandbox.initialized
         nodes &= ~(self._full_nodes | self._short_of_cpu[cpu := needs.requests.get(CPU, 0)])
         for constraint, values in domains:
@@ -133,7 +133,7 @@ class Plan:
                 ):
                     self.tried[attempt] ^= 1 << row
                 elif not (attempt.per_host or attempt.user_filter) or self._passes_pod_rules(row, attempt):
-                    self._add_to_node(pod, row, needs)
+                    self._add_to_node(planned, row, needs)
                     return True
         return False
 
@@ -152,7 +152,7 @@ class Plan:
         name = self.sandbox.table.nodes[row].name
         return [*self.sandbox.cluster.node_info(name).pods, *self.on_nodes.get(name, ())]
 
-    def _add_to_node(self, pod: PlannedPod, row: int, needs: PodNeeds) -> None:
+    def _add_to_node(self, planned: PlannedPod, row: int, needs: PodNeeds) -> None:
         name = self.sandbox.table.nodes[row].name
         if row not in self._free:
             self._free[row], self.on_nodes[name] = self.sandbox.free_on(row), []
@@ -161,21 +161,21 @@ class Plan:
             free[resource] -= amount
         if _is_short(free, self._smallest_request):
             self._full_nodes |= 1 << row
-        self.on_nodes[name].append(pod.pod)
-        self._count_on_node(pod.groups, row, 1)
+        self.on_nodes[name].append(planned.pod)
+        self._count_on_node(planned.groups, row, 1)
 
     # New nodes
 
-    def _to_open_claim(self, pod: PlannedPod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
+    def _to_open_claim(self, planned: PlannedPod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
         full = self._full_claims[attempt]
         for index, (_, _, claim) in enumerate(self._open_claims):
             if claim not in full and (narrowed := self._narrowed(claim, attempt, domains)):
                 del self._open_claims[index]
-                self._add_to_claim(pod, claim, attempt, narrowed, -next(self._serial))
+                self._add_to_claim(planned, claim, attempt, narrowed, -next(self._serial))
                 return True
         return False
 
-    def _to_new_claim(self, pod: PlannedPod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
+    def _to_new_claim(self, planned: PlannedPod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
         for template in self.sandbox.pools.templates.values():
             if not template.options_for(attempt.needs):
                 continue
@@ -191,7 +191,7 @@ class Plan:
                     left = narrowed.options
                     claim.min_values = {key: template.count_values(key, left) for key in template.min_values}
                 self.claims.append(claim)
-                self._add_to_claim(pod, claim, attempt, narrowed, next(self._serial))
+                self._add_to_claim(planned, claim, attempt, narrowed, next(self._serial))
                 # Charge the limits for its largest option. Karpenter does not count nodes within a batch.
                 for resource in remaining.keys() - {NODES}:
                     remaining[resource] -= claim.offerings.capacity(resource).largest(claim.options)
@@ -213,13 +213,13 @@ class Plan:
         return Narrowed(options, narrowed.requirements) if options else None
 
     def _add_to_claim(
-        self, pod: PlannedPod, claim: NodeClaim, attempt: PodAttempt, narrowed: Narrowed, tie: int
+        self, planned: PlannedPod, claim: NodeClaim, attempt: PodAttempt, narrowed: Narrowed, tie: int
     ) -> None:
         """Add a pod to a claim. `tie` mimics a stable sort by pod count: a grown claim goes first, a new one last."""
-        claim.add(pod.pod, attempt.needs, narrowed, attempt.user_filter)
+        claim.add(planned.pod, attempt.needs, narrowed, attempt.user_filter)
         if claim.offerings.with_room_for(claim.options, self._smallest_request, claim.requested):
             insort(self._open_claims, (len(claim.pods), tie, claim))
-        for group in pod.groups:
+        for group in planned.groups:
             if claim.pool.name not in group.scope.domains.pools:
                 continue
             if group.key == HOSTNAME:

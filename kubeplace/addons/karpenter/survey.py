@@ -41,7 +41,7 @@ class SurveyedNode(NamedTuple):
     pool: str  # the pool whose budgets count it, if any
     why_kept: str
     is_disrupted: bool
-    is_eligible: bool = False  # whether it is a candidate, but for its pods and its pool's disruption settings
+    is_eligible: bool = False  # whether nothing but its pods, or its pool's disruption settings, could keep it
     reasons: tuple[str, ...] = ()  # the disruption reasons that apply to it
     drift: str = ""
     is_empty: bool = False

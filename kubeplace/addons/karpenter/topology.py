@@ -175,17 +175,24 @@ class Topology:
         return self._groups[identity]
 
     def _domains_in(self, scope: SpreadScope) -> Domains:
-        table, templates = self._table, list(self._pools.templates.values())
+        table, (pools, of_pools) = self._table, self._of_pools(scope)
         nodes, tolerations = table.admitted_by(scope.rules), scope.tolerations
         if tolerations is not None:
             nodes = nodes & (table.by_taints(lambda taints: len(untolerated(taints, tolerations))) == 0)
-            templates = [each for each in templates if not untolerated(each.pool.taints, tolerations)]
-        pools = frozenset(each.pool.name for each in templates if each.could_meet(scope.rules))
         column = (table.names if scope.topology == HOSTNAME else table.label(scope.topology)).only(nodes)
         by_row = column.per_node(np.array([*column.codes, None], dtype=object)).tolist()
         of_nodes = {} if scope.topology == HOSTNAME else rows_by_value(column)
-        of_pools = frozenset(value for each in templates for value in each.domains(scope.topology))
         return Domains(by_row, pools, of_nodes, of_pools, sorted(of_pools.union(of_nodes)))
+
+    def _of_pools(self, scope: SpreadScope) -> tuple[frozenset[str], frozenset[str]]:
+        """The pools whose new nodes count, and the domains that pools offer. No node's change affects them."""
+        if known := self._scopes.get(scope):
+            return known.domains.pools, known.domains.of_pools
+        templates = list(self._pools.templates.values())
+        if scope.tolerations is not None:
+            templates = [each for each in templates if not untolerated(each.pool.taints, scope.tolerations)]
+        pools = frozenset(each.pool.name for each in templates if each.could_meet(scope.rules))
+        return pools, frozenset(value for each in templates for value in each.domains(scope.topology))
 
 
 def _required_apart(spec: PodSpec) -> list[PodTerm]:

@@ -100,6 +100,7 @@ class PodClass:
     spec: PodSpec
     controller: str | None  # "Kind/namespace/name" of the direct owner
     owner: str | None  # the same, but the workload at the top: a Deployment in place of its ReplicaSet
+    owner_kind: str
     claims: tuple[str, ...]  # "namespace/name" of each PersistentVolumeClaim
     tags: tuple[Tag, ...]
     refusal: str | None  # why admission refuses these pods, which are then placeholders for missing replicas
@@ -119,10 +120,6 @@ class PodClass:
     def placed(self) -> dict[object, "PodClass"]:
         """The classes that its pods get with the labels of a zone and a region. A cache."""
         return {}
-
-    @cached_property
-    def owner_kind(self) -> str:
-        return Ref.of(self.owner).kind
 
     @cached_property
     def controller_kind(self) -> str:
@@ -147,8 +144,9 @@ class PodClass:
         pod_tags += (tags.in_namespace(namespace),)
         pod_tags += (tags.WITH_DEVICE_CLAIMS,) if spec.manifest.get("resourceClaims") else ()
         pod_tags += (tags.in_group(spec.group),) if spec.group else ()
-        pod_tags = tuple(map(sys.intern, pod_tags))
-        parsed = _classes[identity] = cls(namespace, labels, spec, controller, owner, claims, pod_tags, refusal, doubt)
+        pod_tags, kind = tuple(map(sys.intern, pod_tags)), Ref.of(owner).kind
+        parsed = cls(namespace, labels, spec, controller, owner, kind, claims, pod_tags, refusal, doubt)
+        _classes[identity] = parsed
         return parsed
 
 
@@ -157,10 +155,12 @@ class Pod:
 
     __slots__ = (
         "active",
+        "belongs_to_node",
         "cls",
         "demand",
         "finished",
         "healthy",
+        "is_static",
         "key",
         "metadata",
         "node",
@@ -186,6 +186,9 @@ class Pod:
         self.waiting: Final = node is None and self.active  # it needs a node
         self.occupied_node: Final = None if self.finished else node  # it holds resources there, even while Terminating
         self.healthy: Final = self.active and (status is _RUNNING or self.ready)  # as disruption budgets see it
+        # Its kubelet runs a static pod from a file. Like a DaemonSet's pod, it cannot move to another node.
+        self.is_static: Final = cls.owner_kind == "Node" or MIRROR in metadata.get("annotations", ())
+        self.belongs_to_node: Final = self.is_static or cls.owner_kind == "DaemonSet"
 
     def __repr__(self) -> str:
         return f"<Pod {self.key} on {self.node}>"
@@ -243,22 +246,12 @@ class Pod:
         return seconds(self.status.get("startTime"))
 
     @property
-    def belongs_to_node(self) -> bool:
-        """Whether it is a DaemonSet pod or a static pod, which cannot move to another node."""
-        return self.cls.owner_kind == "DaemonSet" or self.is_static
-
-    @property
     def is_new_daemon(self) -> bool:
         """Whether it is a DaemonSet pod that is not from a cluster.
 
         It goes first among pods of equal priority, because it is placed before its node is Ready for other pods.
         """
         return "uid" not in self.metadata and self.cls.owner_kind == "DaemonSet"
-
-    @property
-    def is_static(self) -> bool:
-        """Whether its kubelet runs it from a file, and no scheduler ever sees it."""
-        return self.cls.owner_kind == "Node" or MIRROR in self.metadata.get("annotations", ())
 
     @property
     def is_replaced(self) -> bool:

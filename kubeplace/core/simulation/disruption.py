@@ -58,7 +58,8 @@ class DisruptionBudgets:
 
     def guarding(self, pod: Pod) -> list[str]:
         """The budgets that the eviction API would check for the pod."""
-        return self.over(pod) if pod.active and pod.phase != "Pending" else []
+        keys = self.over(pod)
+        return keys if keys and pod.active and pod.phase != "Pending" else []
 
     def objection(self, pod: Pod) -> str | None:
         """Why the eviction API would refuse the pod."""

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from kubeplace.core.devices import classes_by_resource
 from kubeplace.core.model import CLAIM_STATUSES, MAX_REQUEST, Amounts, Node, Pod, PodClass, PodSpec, SpreadScope, Store
-from kubeplace.core.scheduler import QueueingHint, SchedulerProfile, profile_for
+from kubeplace.core.scheduler import PodTopologySpread, QueueingHint, SchedulerProfile, profile_for
 
 
 class QueueingHints:
@@ -24,14 +24,15 @@ class QueueingHints:
         cls, profile = pod.cls, profile_for(pod, self._profiles)
         if profile.has_custom_filter or CLAIM_STATUSES in pod.status:
             return pod.key
-        if "PodTopologySpread" in profile.args:  # its default constraints depend on the owner
+        if PodTopologySpread.name in profile.args:  # its default constraints depend on the owner
             return cls
         return cls.spec, cls.claims, cls.refusal, *cls.labels.items()
 
     def scopes(self, pod: Pod) -> list[SpreadScope]:
         """The scopes of the pod's hard spread constraints."""
         if (scopes := self._scopes.get(pod.spec)) is None:
-            scopes = self._scopes[pod.spec] = list(self.hint(pod).domains)
+            may_spread = pod.spec.spread or PodTopologySpread.name in profile_for(pod, self._profiles).args
+            scopes = self._scopes[pod.spec] = list(self.hint(pod).domains) if may_spread else []
         return scopes
 
     def room(self, node: Node, priority: int) -> Amounts:
