@@ -63,7 +63,7 @@ class Protection:
             if (keys := self._world.budgets.guarding(pod)) and is_drained(pod):
                 evictions.add((keys[0], pod.healthy))
                 until = until if len(keys) == 1 else math.inf
-        for key, is_ready in evictions:
+        for key, is_ready in sorted(evictions):
             if is_ready not in (asked := self._asked.setdefault(key, set())):
                 asked.add(is_ready)
                 self._changed_budgets[key] = None

@@ -29,7 +29,7 @@ class Provisioner:
     def __init__(self, state: KarpenterState, launcher: Launcher, protection: Protection) -> None:
         self._state, self._world, self._launcher, self._protection = state, state.world, launcher, protection
         clock = state.world.clock
-        self.watchers: list[Callable[[], None]] = []  # called when a nomination stops being renewed
+        self.watchers: list[Callable[[], None]] = []  # called when a batch has changed where pods are expected
         self._refusals: dict[str, _Refusal] = {}
         self._expected_on: dict[str, str] = {}  # Pending pods that the last batch found room for on a running node
         # A refusal is valid until an object changes, or a node that may help, or a pod that the group's rules read.
@@ -182,6 +182,8 @@ class Provisioner:
             for key in waiting:
                 self._refusals.pop(key, None)
         self._nominate(expected)
+        if pods_by_node:
+            self._notify()
         if plan.claims and plan.stuck:  # limits and topology assumed the worst case for each claim
             self._schedule_retry()
 
@@ -191,9 +193,12 @@ class Provisioner:
         nominated_until.update(dict.fromkeys(self._expected_on.values(), self._end_of_nomination()))
         nominated_until.update(dict.fromkeys(expected_on.values(), math.inf))
         if self._expected_on:
-            for watcher in self.watchers:
-                watcher()
+            self._notify()
         self._expected_on = expected_on
+
+    def _notify(self) -> None:
+        for watcher in self.watchers:
+            watcher()
 
     def _end_of_nomination(self) -> float:
         return self._world.clock.now + max(2 * self._state.flags.batch_max_duration, POLL)

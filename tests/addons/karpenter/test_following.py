@@ -10,11 +10,13 @@ from node_pools import POOL, TYPE, USUAL, apart, app, budget, machine, play, poo
 
 import kubeplace as kp
 from kubeplace.addons.karpenter.consolidation import DisruptionPlanner
+from kubeplace.addons.karpenter.disruption import Disruption
 from kubeplace.addons.karpenter.plan import Plan
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.survey import Survey
 from kubeplace.addons.karpenter.volumes import Volumes
+from kubeplace.core.simulation import Stage
 
 
 def database(name, zone, **spec):
@@ -108,6 +110,21 @@ def test_a_run_is_the_same_if_each_look_starts_afresh(seed, monkeypatch):
     monkeypatch.setattr(Sandbox, "can_follow", lambda *_: False)
     monkeypatch.setattr(Survey, "_find_outdated", drop_everything)
     assert following == trace(cluster, actions, monkeypatch)
+
+
+@pytest.mark.parametrize("seed", [0, 4, 52])
+def test_the_disruption_loop_sleeps_through_no_chance_to_remove_a_node(seed, monkeypatch):
+    """The real loop runs every ten seconds, and ours only after a change."""
+    cluster, actions = busy_cluster(random.Random(seed))
+    sleeping, start = play(cluster, actions=actions, until="20m"), Disruption.__init__
+
+    def also_polling(loop, *given):
+        start(loop, *given)
+        for time in range(10, 1201, 10):
+            loop._world.clock.at(time, lambda: loop._why_kept is None or loop._reconcile(), Stage.AUTOSCALER)
+
+    monkeypatch.setattr(Disruption, "__init__", also_polling)
+    assert play(cluster, actions=actions, until="20m").events.to_csv() == sleeping.events.to_csv()
 
 
 def test_a_node_is_replaced_once_its_pool_is_under_the_limit():
