@@ -74,5 +74,5 @@ class KnownFailures:
         if start not in self._since:
             changes = sandbox.changes[start:]
             opened = {name for name, has_opened in changes if has_opened and name in sandbox.table.rows}
-            self._since[start] = {name for name, _ in changes}, sandbox.bits_of_nodes(opened - {*sandbox.leaving})
+            self._since[start] = {name for name, _ in changes}, sandbox.bits_of_nodes(opened) & sandbox.staying
         return self._since[start]

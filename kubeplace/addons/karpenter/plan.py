@@ -18,7 +18,7 @@ from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.constraints import TopologyGroup
 from kubeplace.addons.karpenter.node_claim import AllowedDomains, Narrowed, NodeClaim
 from kubeplace.addons.karpenter.node_pool import NODES
-from kubeplace.addons.karpenter.offerings import Bits, rows_in
+from kubeplace.addons.karpenter.offerings import Bits, first_row
 from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.sandbox import PlannedPod, PodAttempt, Sandbox
 from kubeplace.addons.karpenter.template import NodeClaimTemplate
@@ -33,13 +33,13 @@ class Plan:
         self.claims: list[NodeClaim] = []
         self.on_nodes: dict[str, list[Pod]] = {}  # the pods that need no new node
         self.stuck: list[Pod] = []
-        self.staying = ~sandbox.bits_of_nodes([*sandbox.leaving, *removed])
+        self.staying = sandbox.staying & ~sandbox.bits_of_nodes(removed)
         self.tried: dict[PodAttempt, Bits] = {}  # each with the existing nodes that may still take it
         self._full_claims: dict[PodAttempt, set[NodeClaim]] = defaultdict(set)
         self._counted: list[tuple[dict[str, int], str, int]] = []
         self._free: dict[int, Amounts] = {}
-        self._full_nodes: Bits = 0
-        self._short_of_cpu: dict[int, Bits] = defaultdict(int)  # by request; pods of many kinds ask for the same
+        self._open_nodes = self.staying  # those that are not full
+        self._with_cpu: dict[int, Bits] = {}  # by request, those not found short of it; many kinds of pod ask the same
         self._remaining: dict[str, Amounts] = {}
         self._open_claims: list[tuple[int, int, NodeClaim]] = []  # fewest pods first
         self._serial = count(1)
@@ -120,21 +120,20 @@ class Plan:
 
     def _to_existing_node(self, planned: PlannedPod, attempt: PodAttempt, nodes: Bits, domains: AllowedDomains) -> bool:
         needs, initialized = attempt.needs, self.sandbox.initialized
-        nodes &= ~(self._full_nodes | self._short_of_cpu[cpu := needs.requests.get(CPU, 0)])
+        nodes &= self._open_nodes & self._with_cpu.get(cpu := needs.requests.get(CPU, 0), nodes)
         for constraint, values in domains:
             nodes &= sum(map(constraint.group.scope.domains.of_nodes.get, values, repeat(0)))
-        for among in (nodes & initialized, nodes & ~initialized):
-            for row in rows_in(among):
-                free = self._free.get(row)  # None if the batch has not used it: `feasible_nodes` checked its room
-                if free and cpu and free[CPU] < cpu:
-                    self._short_of_cpu[cpu] |= 1 << row
-                elif (free and _is_short(free, needs.requests)) or (
-                    needs.spec.ports and self._lacks_port(row, attempt)
-                ):
-                    self.tried[attempt] ^= 1 << row
-                elif not (attempt.per_host or attempt.user_filter) or self._passes_pod_rules(row, attempt):
-                    self._add_to_node(planned, row, needs)
-                    return True
+        while nodes:
+            row = first_row(nodes & initialized or nodes)
+            free = self._free.get(row)  # None if the batch has not used it: `feasible_nodes` checked its room
+            if free and cpu and free[CPU] < cpu:
+                self._with_cpu[cpu] = self._with_cpu.get(cpu, self._open_nodes) ^ 1 << row
+            elif (free and _is_short(free, needs.requests)) or (needs.spec.ports and self._lacks_port(row, attempt)):
+                self.tried[attempt] ^= 1 << row
+            elif not (attempt.per_host or attempt.user_filter) or self._passes_pod_rules(row, attempt):
+                self._add_to_node(planned, row, needs)
+                return True
+            nodes ^= 1 << row
         return False
 
     def _lacks_port(self, row: int, attempt: PodAttempt) -> bool:
@@ -160,7 +159,7 @@ class Plan:
         for resource, amount in needs.requests.items():
             free[resource] -= amount
         if _is_short(free, self._smallest_request):
-            self._full_nodes |= 1 << row
+            self._open_nodes ^= 1 << row
         self.on_nodes[name].append(planned.pod)
         self._count_on_node(planned.groups, row, 1)
 

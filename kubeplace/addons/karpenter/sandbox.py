@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -83,9 +84,10 @@ class Sandbox:
         self.changes: list[tuple[str, bool]] = []
         self.rejections: dict[Hashable, dict[str, PoolRejection]] = {}  # each pool's lasting one, by kind of pod
         self.initialized: Bits = 0
+        self.staying: Bits = 0  # the nodes that are not `leaving`
         self.leaving: list[str] = []
         self.planned = lru_cache(_MAX_PLANNED)(self._planned)  # most pods are planned many times
-        self._fixed_inputs = _fixed_inputs(store)
+        self._fixed_inputs = [copy(each) for each in _fixed_inputs(store)]
         self._csi_nodes: dict[str, Obj] = {}
         self._nominated: set[str] = set()
         self._requested = self._free = self.table.allocatable
@@ -183,11 +185,14 @@ class Sandbox:
     def _follow_nodes(self, changes: Mapping[str, NodeChange]) -> None:
         cluster, earlier = self.cluster, self.table
         if replaced := {name: change for name, change in changes.items() if change.old is not change.new}:
-            self.table, self._suitable = node_table_of(cluster.nodes, cluster.actual.lineage), {}
+            nodes, self._suitable = cluster.nodes, {}
+            self.table = earlier.updated(nodes, replaced) if earlier else node_table_of(nodes, cluster.actual.lineage)
             leaving = (name for name, change in replaced.items() if change.new and managed.is_leaving(change.new))
             self.leaving = sorted({*self.leaving}.difference(replaced).union(leaving))
             starting = (name for name, each in cluster.starting.items() if not managed.is_initialized(each.node))
-            self.initialized = (1 << len(self.table)) - 1 - self.bits_of_nodes(starting)
+            every_node = (1 << len(self.table)) - 1
+            self.initialized = every_node - self.bits_of_nodes(starting)
+            self.staying = every_node - self.bits_of_nodes(self.leaving)
         for change in replaced.values():
             for node, count in ((change.old, Counter.subtract), (change.new, Counter.update)):
                 if node and (pool := managed.pool_name(node)) in self.capacity_in_use and not managed.is_leaving(node):
@@ -207,7 +212,7 @@ class Sandbox:
             self.changes.append((node, bool(lost) or any(cls.claims for cls, _, _ in gained)))
 
 
-def _fixed_inputs(store: Store) -> object:
+def _fixed_inputs(store: Store) -> list[object]:
     """What a sandbox reads and does not follow."""
-    objects = [dict(store.all(kind)) for kind in (*_STORAGE_KINDS, "Namespace", NODE_OVERLAY)]
-    return objects, bool(store.all("CSINode")), store.is_snapshot()
+    objects = map(store.all, (*_STORAGE_KINDS, "Namespace", NODE_OVERLAY))
+    return [*objects, bool(store.all("CSINode")), store.is_snapshot()]

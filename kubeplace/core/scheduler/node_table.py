@@ -1,10 +1,11 @@
 """What does not change about the nodes during a run, as columns. A node is its row, in name order."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import count, repeat
+from itertools import compress, count, filterfalse, repeat
 from operator import attrgetter, is_not
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -104,16 +105,24 @@ class Feasible(NamedTuple):
 
 
 class NodeTable:
-    """`earlier` is a table of mostly the same nodes, from which this one copies what it can."""
+    """With `earlier`, the table has that one's nodes too, less the `dropped`, and copies from it what it can."""
 
-    def __init__(self, nodes: Iterable[Node], earlier: "NodeTable | None" = None) -> None:
-        self.nodes = nodes = sorted(nodes, key=attrgetter("name"))
-        self.names = Column(dict(zip(map(attrgetter("name"), nodes), count())), np.arange(len(nodes)))
-        self.rows = self.names.codes
+    def __init__(self, nodes: Iterable[Node], earlier: "NodeTable | None" = None, dropped: Iterable[str] = ()) -> None:
+        self.nodes: list[Node] = earlier.nodes.copy() if earlier else []
+        names, sources = list(earlier.rows if earlier else ()), list(range(len(self.nodes)))
+        for name in dropped:
+            row = bisect_left(names, name)
+            del names[row], self.nodes[row], sources[row]
+        for node in sorted(nodes, key=attrgetter("name")):
+            row = bisect_right(names, node.name)
+            names.insert(row, node.name)
+            self.nodes.insert(row, node)
+            sources.insert(row, -1)
+        self.names = Column(dict(zip(names, count())), np.arange(len(names)))
+        self.rows: Mapping[str, int] = self.names.codes
         self.nowhere = self.everywhere(False)  # filters return this same object when no node fails
-        # Each node's row in the earlier table, or -1 if it is new or has changed.
-        row_of = dict(zip(earlier.nodes, count())) if earlier else {}
-        self._sources: Ints = np.fromiter(map(row_of.get, nodes, repeat(-1)), np.int64, len(nodes))
+        self._sources: Ints = np.array(sources, dtype=np.int64)  # each node's row in the earlier table, or -1
+        self._new_rows: list[int] = np.flatnonzero(self._sources < 0).tolist()
         self._earlier_labels = earlier._labels if earlier else {}
         self._traits: Column[_Traits] = self._column(_traits_of, earlier._traits if earlier else None)
         self.offered = sorted(set[str]().union(*(offered for offered, _ in self._traits.codes)))
@@ -122,12 +131,24 @@ class NodeTable:
         self.resource_rows = {name: row for row, name in enumerate(self.resources)}
         known = earlier.allocatable if earlier and earlier.resources == self.resources else None
         self.allocatable: Ints = self._patched(known, self._sources, attrgetter("allocatable")).clip(0, MAX_CAPACITY)
-        self.cordoned: Mask = np.fromiter(map(attrgetter("cordoned"), nodes), bool, len(nodes))
+        self.cordoned: Mask = earlier.cordoned.take(self._sources) if earlier else self.everywhere(False)
+        self.cordoned[self._new_rows] = [self.nodes[row].cordoned for row in self._new_rows]
         self._taints: Column[tuple[Taint, ...]] = self._column(
             attrgetter("taints"), earlier._taints if earlier else None
         )
         self.taint_reads = 0  # lets `cached_on_state` detect which results depend on taints
         self._labels: dict[str, Column[str]] = {}
+
+    def updated(self, nodes: Mapping[str, Node], changed: Collection[str] | None = None) -> "NodeTable":
+        """The table of `nodes`. `changed` are the names under which they differ from this table's, if known."""
+        if changed is None:
+            changed = [*compress(self.rows, map(is_not, map(nodes.get, self.rows), self.nodes))]
+            changed += filterfalse(self.rows.__contains__, nodes)
+        new, dropped = [nodes[name] for name in changed if name in nodes], self.rows.keys() & changed
+        is_same_set = len(new) == len(dropped) == len(changed)
+        if is_same_set and all(node.equals_ignoring_taints(self.nodes[self.rows[node.name]]) for node in new):
+            return self.retainted(new) if new else self
+        return NodeTable(new, self, dropped)
 
     def retainted(self, changed: Iterable[Node]) -> "NodeTable":
         """The table for the same nodes, when only the taints, cordons and conditions of some have changed."""
@@ -152,12 +173,15 @@ class NodeTable:
         return matrix
 
     def requested(self, node_info: Callable[[str], NodeInfo], known: Known = None, changed: Iterable[str] = ()) -> Ints:
-        """The `matrix` of each node's requests. `known` still holds for all its nodes but the `changed`."""
+        """The `matrix` of each node's requests.
+
+        `known` is of this table, or of the one that it was updated from. It holds for all nodes but the `changed`.
+        """
         matrix, sources = None, np.arange(len(self))
         if known and known[0].resources == self.resources:
             earlier, matrix = known
             if earlier.rows is not self.rows:
-                sources = np.fromiter(map(earlier.rows.get, self.rows, repeat(-1)), np.int64, len(self))
+                sources = self._sources.copy()
         sources[[self.rows[name] for name in changed if name in self.rows]] = -1
         return self._patched(matrix, sources, lambda node: node_info(node.name).requested)
 
@@ -189,7 +213,7 @@ class NodeTable:
         """`earlier` is the same column of the earlier table."""
         if not earlier:
             return Column.of(map(value_of, self.nodes))
-        changed = {row: value_of(self.nodes[row]) for row in np.flatnonzero(self._sources < 0).tolist()}
+        changed = {row: value_of(self.nodes[row]) for row in self._new_rows}
         return Column(earlier.codes, earlier.index.take(self._sources)).with_values(changed)
 
     @cached_property

@@ -64,8 +64,10 @@ def daemon_runs_on(spec: PodSpec, node: Node) -> bool:
 
 def daemon_node(pod: Pod) -> str | None:
     """The node that a DaemonSet's pod is on, or is meant for."""
+    if pod.node:
+        return pod.node
     pins = [rule for term in pod.spec.node_rules.required or () for rule in term.on_name]
-    return pod.node or next((rule.values[0] for rule in pins if rule.operator == "In" and rule.values), None)
+    return next((rule.values[0] for rule in pins if rule.operator == "In" and rule.values), None)
 
 
 def _with_tolerations(spec: Obj) -> Obj:

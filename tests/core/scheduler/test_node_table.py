@@ -26,11 +26,11 @@ def contents(table, keys):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_after_any_changes(seed):
-    dice, nodes, table = random.Random(seed), {}, None
+    dice, nodes, table = random.Random(seed), {}, NodeTable(())
     for _ in range(60):
         for name in dice.sample("abcdefgh", dice.randint(1, 3)):
             nodes[name] = random_node(dice, name)
             if dice.random() < 0.5:
                 del nodes[name]
-        table, keys = NodeTable(nodes.values(), table), dice.sample([HOST, ZONE, "rack"], 2)
+        table, keys = table.updated(nodes), dice.sample([HOST, ZONE, "rack"], 2)
         assert contents(table, keys) == contents(NodeTable(nodes.values()), keys)

@@ -107,7 +107,7 @@ class State:
         """Follow the store after nodes were added, removed or edited."""
         earlier, self.edits = self.table, self.edits + 1
         self.forget_all_but_lasting()
-        self._use(node_table_of(self.store.nodes, self.store.lineage), (earlier, self.requested))
+        self._use(earlier.updated(self.store.nodes), (earlier, self.requested))
         if self.table.outline != earlier.outline:
             self.forget()
 
