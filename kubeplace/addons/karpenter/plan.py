@@ -57,8 +57,8 @@ class Plan:
         queue = sorted(map(self.sandbox.planned, pods), key=attrgetter("order"))
         rows = self.sandbox.table.rows
         for _, pod, _, groups in queue:
-            if groups and pod.node in rows and pod.active:
-                self._count_on_node(groups, rows[pod.node], -1)
+            if groups and pod.active and (row := rows.get(pod.node or "")) is not None:
+                self._count_on_node(groups, row, -1)
         self._smallest_request = {PODS: 1, CPU: queue[-1].pod.spec.demand.get(CPU, 0) if queue else 0}
         placed, failed_at = 0, dict[PodAttempt, float]()
         while queue:
@@ -232,7 +232,8 @@ class Plan:
     def _count_on_node(self, groups: list[TopologyGroup], row: int, pods: int) -> None:
         for group in groups:
             if (domain := group.scope.domains.by_row[row]) is not None:
-                self._count(group, domain, pods)
+                group.counts[domain] += pods
+                self._counted.append((group.counts, domain, pods))
 
     def _count(self, group: TopologyGroup, domain: str, pods: int) -> None:
         group.counts[domain] += pods

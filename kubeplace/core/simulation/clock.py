@@ -39,7 +39,7 @@ class Clock:
         self._serial = count()
 
     def at(self, time: float, call: Callable[[], object], turn: Stage = Stage.TIMER) -> Timer:
-        timer = Timer(max(_rounded(time), self.now), call)
+        timer = Timer(self.due(time), call)
         heapq.heappush(self._heap, (timer.time, turn, next(self._serial), timer))
         return timer
 
@@ -48,9 +48,13 @@ class Clock:
 
     def in_background(self, time: float, call: Callable[[], object], turn: Stage = Stage.TIMER) -> Timer:
         """As `at`, but the timer goes off only if the run lasts that long for some other reason."""
-        timer = Timer(max(_rounded(time), self.now), call)
+        timer = Timer(self.due(time), call)
         heapq.heappush(self._background, (timer.time, turn, next(self._serial), timer))
         return timer
+
+    def due(self, time: float) -> float:
+        """When a timer set for `time` goes off."""
+        return max(_rounded(time), self.now) if time > self.now else self.now
 
     def reached(self, time: float) -> bool:
         """Whether a timer set for `time` would have gone off by now."""
@@ -91,7 +95,7 @@ class Alarm:
 
     def set(self, time: float = 0) -> None:
         """A time that is past means now."""
-        time = max(_rounded(time), self._clock.now) if time else self._clock.now
+        time = self._clock.due(time) if time else self._clock.now
         if time not in self._times:
             self._times.add(time)
             self._clock.at(time, self._ring, self._turn)

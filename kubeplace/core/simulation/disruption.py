@@ -37,13 +37,11 @@ class DisruptionBudgets:
 
     def over(self, pod: Pod) -> list[str]:
         """The budgets that cover the pod."""
-        cls = pod.cls
-        if cls not in self._covering:
-            selectors = self._by_label()
-            labels = tags.labelled(cls.labels)
+        if (keys := self._covering.get(cls := pod.cls)) is None:
+            selectors, labels = self._by_label(), tags.labelled(cls.labels)
             candidates = (entry for tag in labels for entry in selectors.get((cls.namespace, tag), ()))
-            self._covering[cls] = sorted(key for key, selector in candidates if selector.matches(cls.labels))
-        return self._covering[cls]
+            keys = self._covering[cls] = sorted(key for key, selector in candidates if selector.matches(cls.labels))
+        return keys
 
     def allowed(self, key: str) -> int:
         """How many of the budget's pods may be evicted now."""

@@ -252,7 +252,8 @@ class World:
 
 def with_status(pod: Pod, **fields: object) -> Pod:
     """Copy the pod with these status fields set. A value of None removes the field."""
-    status = {name: value for name, value in (pod.status | fields).items() if value is not None}
+    if None in (status := pod.status | fields).values():
+        status = {name: value for name, value in status.items() if value is not None}
     return Pod(pod.key, pod.cls, pod.node, pod.demand, pod.metadata, status)
 
 

@@ -3,7 +3,7 @@
 from typing import cast
 
 from kubeplace.core import workloads
-from kubeplace.core.model import Pod, dig
+from kubeplace.core.model import Obj, Pod, dig
 from kubeplace.core.simulation.controllers.replica_set import ReplicaSetController
 
 
@@ -12,8 +12,18 @@ class DeploymentController(ReplicaSetController):
         self._sizes = {revision: len(pods) for revision, pods in self.active.items()}  # each ReplicaSet's replicas
         self._scaled_for: int | None = None
         self._last_max_replicas = 0  # replicas plus maxSurge at the last scaling
+        self._is_settled = False  # whether the ReplicaSets have their final sizes
+
+    def update(self, workload: Obj | None) -> None:
+        self._is_settled = False
+        super().update(workload)
 
     def sync(self) -> None:
+        if not self._is_settled:
+            self._roll_out()
+        self._resize("rollout")
+
+    def _roll_out(self) -> None:
         if self.workload and self.wanted != self._scaled_for:
             self._scale()
             self._resize("scaled down")
@@ -24,7 +34,6 @@ class DeploymentController(ReplicaSetController):
                 self._recreate()
             else:
                 self._roll()
-        self._resize("rollout")
 
     def replacement_for(self, pod: Pod) -> Pod | None:
         return self.make(self.group_of(pod), pod.name)
@@ -43,10 +52,10 @@ class DeploymentController(ReplicaSetController):
     def _resize(self, cause: str) -> None:
         """Create or delete pods until each ReplicaSet has its size."""
         for revision, size in self._sizes.items():
-            has = len(self.active.get(revision, ()))
-            for _ in range(size - has):
+            if (missing := size - len(self.active.get(revision, ()))) < 0:
+                self.scale_down(revision, -missing, cause)
+            for _ in range(missing):
                 self.create(revision)
-            self.scale_down(revision, has - size, cause)
 
     def _scale(self) -> None:
         """A new number of replicas is shared between the revisions in proportion to their sizes."""
@@ -72,7 +81,7 @@ class DeploymentController(ReplicaSetController):
 
     def _finish(self) -> None:
         if not self._recreates or all(self.group_of(pod) == self.current for pod in self.leaving.values()):
-            self._sizes[self.current] = self.wanted
+            self._sizes[self.current], self._is_settled = self.wanted, True
 
     def _recreate(self) -> None:
         self._sizes = {self.current: self._sizes.get(self.current, 0)}

@@ -56,6 +56,6 @@ class QueueingHints:
             return old.taints != new.taints and scope.tolerations is not None
         if not (node := old or new) or not scope.includes_node(node):
             return False
-        value, nodes = node.labels[scope.topology], self._store.nodes.values()
+        value, nodes = node.labels[scope.topology], reversed(self._store.nodes.values())  # new nodes come in groups
         in_domain = (other for other in nodes if other.labels.get(scope.topology) == value and other is not new)
         return not any(map(scope.includes_node, in_domain))
