@@ -45,8 +45,9 @@ class ScoreCache:
 
     def add(self, amounts: Sequence[int]) -> Ints:
         """A line for one more size of pod. `refresh` keeps it up to date, and nothing else may write to it."""
-        if self._version != self._state.version:
-            self._row_by_contents = {}  # the new line is more recent than the columns that these stand for
+        if self._row_by_contents:
+            for row in self._state.changed_since(self._version):
+                self._forget(row)  # its new line will be more recent than the rest of its column
         lines = len(self._sums) + 1
         self._size_buffer[:, lines - 1] = amounts
         self._sums, self._sizes = self._buffer[:lines], self._size_buffer[:, :lines]
