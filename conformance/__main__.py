@@ -35,6 +35,8 @@ def main() -> int:
     arguments = parser.parse_args()
     if min(arguments.rounds, arguments.steps) < 1:
         parser.error("--rounds and --steps must be 1 or more")
+    if unserved := set(arguments.themes or ()) - set(themes_for(arguments.kubernetes)):
+        parser.error(f"Kubernetes {arguments.kubernetes} does not serve the API of the theme {min(unserved)}")
 
     saved = ((path.name, json.loads(gzip.decompress(path.read_bytes()))) for path in arguments.replay or ())
     agreed = asked = 0
@@ -51,9 +53,14 @@ def main() -> int:
     return int(agreed < asked or unconfirmed > 0)
 
 
+def themes_for(kubernetes: str) -> list[str]:
+    """The theme `devices` uses resource.k8s.io/v1, which came with 1.34."""
+    return [theme for theme in THEMES if theme != "devices" or kubernetes >= "1.34"]
+
+
 def _fresh(arguments: argparse.Namespace) -> Iterator[tuple[str, Obj]]:
     for seed in range(arguments.seed, arguments.seed + arguments.rounds):
-        for theme in arguments.themes or THEMES:
+        for theme in arguments.themes or themes_for(arguments.kubernetes):
             name, recording = (
                 f"{arguments.kubernetes}-{theme}-{seed:04}",
                 record(scenario(theme, seed, arguments.steps), RELEASES[arguments.kubernetes]),

@@ -4,7 +4,8 @@ import pytest
 from builders import CASES, read_case
 
 from conformance import binaries
-from conformance.generate.scenarios import scenario
+from conformance.__main__ import themes_for
+from conformance.generate.scenarios import THEMES, scenario
 from conformance.record import record
 from conformance.replay import departures
 
@@ -56,3 +57,8 @@ def test_a_folder_without_the_binaries_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("KUBE_BIN", str(tmp_path))
     with pytest.raises(binaries.Unavailable, match="lacks etcd, kube-apiserver"):
         binaries.bin_folder()
+
+
+@pytest.mark.parametrize(("kubernetes", "left_out"), [("1.32", {"devices"}), ("1.33", {"devices"}), ("1.34", set())])
+def test_a_full_run_leaves_out_the_themes_that_a_version_does_not_serve(kubernetes, left_out):
+    assert set(THEMES) - set(themes_for(kubernetes)) == left_out
