@@ -65,6 +65,21 @@ def test_the_top_scorers_stay_right_as_pods_come_and_go(monkeypatch, config, mos
     assert 0 < stuck < 250
 
 
+def test_a_new_size_of_pod_is_not_scored_from_a_node_that_has_filled_since():
+    """Node a comes to hold what b once did, but the large pod was first scored when b was fuller."""
+    pods = [*(pod(f"small{i}", cpu="1") for i in range(4)), pod("large", cpu="2")]
+    scheduler = Scheduler(store_of(kp.load(node("a", cpu="4"), node("b", cpu="4"), pods)).copy(), kp.Profile())
+    *small, large = scheduler.store.pods.values()
+    scheduler.choose(small[0])
+    scheduler.bind(small[0], "b")
+    scheduler.choose(small[1])
+    scheduler.bind(small[1], "b")
+    scheduler.bind(small[2], "b")
+    assert scheduler.choose(large) == "a"
+    scheduler.bind(small[3], "a")
+    assert scheduler.choose(large) == "a"
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_the_top_scorers_stay_right_as_nodes_are_tainted_and_cordoned(seed):
     dice = random.Random(seed)
