@@ -63,20 +63,23 @@ function passShortcut(event) {
   if (!event.currentTarget.parentElement.dispatchEvent(new KeyboardEvent("keydown", event))) event.preventDefault();
 }
 
-// What a click changes can push the focus off the screen. Scroll to it once the redraws end, unless the user scrolls.
+// What a click changes can push the focus off the screen. Its redraws may come far apart, so scroll to the focus
+// after each, until the user's next input anywhere on the page.
 function followFocus(explorer) {
   let [isFollowing, timer] = [false, null];
-  const options = { capture: true, passive: true };
-  for (const type of ["click", "keydown", "wheel", "touchmove"]) {
-    const update = (event) => (isFollowing = type === "click" || ["Enter", " "].includes(event.key));
-    explorer.addEventListener(type, update, options);
-  }
+  const stop = () => (isFollowing = false);
+  const start = (event) => {
+    isFollowing = event.type === "click" || ["Enter", " "].includes(event.key);
+    for (const type of ["pointerdown", "keydown", "wheel"]) {
+      document.addEventListener(type, stop, { capture: true, passive: true, once: true });
+    }
+  };
+  for (const type of ["click", "keydown"]) explorer.addEventListener(type, start, { capture: true });
   new MutationObserver(() => {
     clearTimeout(timer);
     timer = setTimeout(() => {
       const focused = document.activeElement;
       if (isFollowing && explorer.contains(focused)) focused.scrollIntoView({ block: "nearest" });
-      isFollowing = false;
     }, DEBOUNCE_MS);
   }).observe(explorer, { subtree: true, childList: true });
 }

@@ -14,6 +14,9 @@ nodes = [{"kind": "Node", "metadata": {"name": f"n{i}", "labels": {"pool": f"p{i
 pods = [{"kind": "Pod", "metadata": {"name": name}, "spec": {"containers": [{"name": "c", "image": "i"}], **spec}}
         for name, spec in [("web", {}), *((f"old-{i}", {"nodeName": "n23"}) for i in range(20))]]
 kp.explore(kp.load([{"apiVersion": "v1", **each} for each in nodes + pods]), "web")"""
+SLOW_LINK = """import ipywidgets, time
+send = ipywidgets.Widget.send_state
+ipywidgets.Widget.send_state = lambda *args, **named: (time.sleep(0.3), send(*args, **named))"""
 
 
 def test_the_picture_and_the_focus_stay_on_the_screen(lab):
@@ -33,6 +36,27 @@ def test_the_picture_and_the_focus_stay_on_the_screen(lab):
     cancel.click()
     expect(taint).to_be_focused()
     expect(taint).to_be_in_viewport()
+
+
+def test_the_focus_is_followed_through_slow_redraws_until_the_user_scrolls(lab):
+    page = lab(MANY_POOLS, SLOW_LINK, "print('\\n' * 99)")
+    page.set_viewport_size({"width": 900, "height": 560})
+    taint, confirm = page.get_by_placeholder("new taint"), page.locator("[data-act=confirm]")
+    taint.fill("old:NoExecute")
+    taint.press("Enter")
+    confirm.evaluate("button => button.scrollIntoView({block: 'start'})")
+    confirm.click()
+    expect(taint).to_be_focused()
+    expect(taint).to_be_in_viewport()
+
+    taint.fill("new")
+    taint.press("Enter")
+    page.mouse.move(10, 300)  # outside the explorer
+    page.mouse.wheel(0, 1)
+    page.locator(".jp-OutputArea").last.evaluate("output => output.scrollIntoView({block: 'end'})")
+    expect(taint).to_have_value("")
+    page.wait_for_timeout(500)
+    expect(taint).not_to_be_in_viewport(timeout=1)
 
 
 def test_a_double_click_counts_once(lab):
