@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -87,7 +86,7 @@ class Sandbox:
         self.staying: Bits = 0  # the nodes that are not `leaving`
         self.leaving: list[str] = []
         self.planned = lru_cache(_MAX_PLANNED)(self._planned)  # most pods are planned many times
-        self._fixed_inputs = [copy(each) for each in _fixed_inputs(store)]
+        self._fixed_inputs = _fixed_inputs(store)
         self._csi_nodes: dict[str, Obj] = {}
         self._nominated: set[str] = set()
         self._requested = self._free = self.table.allocatable
@@ -214,5 +213,5 @@ class Sandbox:
 
 def _fixed_inputs(store: Store) -> list[object]:
     """What a sandbox reads and does not follow."""
-    objects = map(store.all, (*_STORAGE_KINDS, "Namespace", NODE_OVERLAY))
-    return [*objects, bool(store.all("CSINode")), store.is_snapshot()]
+    edits = (store.object_edits[kind] for kind in (*_STORAGE_KINDS, "Namespace", NODE_OVERLAY))
+    return [*edits, bool(store.all("CSINode")), store.is_snapshot()]

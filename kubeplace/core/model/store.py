@@ -1,5 +1,6 @@
 """All the objects of one cluster, indexed."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
@@ -51,6 +52,7 @@ class Store:
         self.lineage = Lineage()
         self.priority_floor = 2**31  # no pod's priority is lower
         self.lost_stored_pods: frozenset[str] = frozenset()  # the namespaces from which such a pod was removed
+        self.object_edits: Counter[str] = Counter()  # by kind, so that a reader need not compare the objects
         self._objects: dict[str, dict[str, Obj]] = {}
         self._originals: dict[str, dict[str, Obj]] | None = None  # what `restoring_objects` puts back
         self._node_info: dict[str, NodeInfo] = {}
@@ -121,10 +123,12 @@ class Store:
             yield self._originals.keys()
         finally:
             self._objects |= self._originals
+            self.object_edits.update(self._originals.keys())
             self._originals = outer
 
     def _writable_objects(self, obj: Obj) -> dict[str, Obj]:
         objects = self._objects.setdefault(kind := unique_kind(obj), {})
+        self.object_edits[kind] += 1
         if self._originals is not None and kind not in self._originals:
             self._originals[kind] = objects.copy()
         return objects

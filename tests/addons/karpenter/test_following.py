@@ -6,7 +6,7 @@ from itertools import groupby
 
 import pytest
 from builders import HOST, PREFERRED, REQUIRED, ZONE, node, placed, pod, workload
-from node_pools import POOL, TYPE, USUAL, apart, app, budget, machine, play, pool, rule, spread, term, times
+from node_pools import POOL, TYPE, USUAL, apart, app, budget, fleet, machine, play, pool, rule, spread, term, times
 
 import kubeplace as kp
 from kubeplace.addons.karpenter.consolidation import DisruptionPlanner
@@ -203,3 +203,9 @@ def test_a_budget_that_opens_and_closes_has_no_node_judged_again(monkeypatch):
     assert "allows no disruption" in play(cluster, actions=flaps).kept["m0"]
     assert judged["m0"] == 1
     assert judged["other"] > 9
+
+
+def test_a_claim_that_comes_during_the_run_gets_a_node_in_its_zone():
+    *storage, late = database("late", "c")
+    run = play(pool(), *database("early", "a"), late, actions=kp.at(300).apply(storage))
+    assert fleet(run, ZONE) == {"a": 1, "c": 1} and run.pending.empty
