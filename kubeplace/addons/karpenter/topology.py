@@ -8,7 +8,7 @@ changes to the counts when it ends.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -154,7 +154,7 @@ class Topology:
         self,
         identity: Hashable,
         scope: SpreadScope,
-        any_of: list[tags.Tag],
+        any_of: Sequence[tags.Tag],
         matches: Callable[[Pod], bool],
         blocks_all: bool,
     ) -> TopologyGroup:

@@ -6,8 +6,8 @@ first: a pod with kubeplace's own hash of the template, a ReplicaSet with the sa
 template, it gets a revision of its own.
 """
 
-from collections import Counter
 from itertools import chain
+from statistics import mode
 
 from kubeplace.core import workloads
 from kubeplace.core.model import MUTATED, Obj, Pod, Store, amounts, containers_of, dig, replaced, same_template
@@ -37,8 +37,8 @@ class Revisions:
         """A pod with the commonest spec, and if possible one that shows what admission adds."""
         pods = self.pods[revision]
         pods = list(filter(reflects_admission, pods)) or [pod for pod in pods if not pod.cls.refusal] or pods
-        commonest = Counter(pod.spec for pod in pods).most_common(1)[0][0]
-        return next(pod for pod in pods if pod.spec is commonest)
+        specs = [pod.spec for pod in pods]
+        return pods[specs.index(mode(specs))]
 
     def _current(self, template: Obj, workload: Obj) -> str:
         if not self.label:

@@ -242,9 +242,9 @@ class Store:
     def pods_in(self, namespace: str) -> list[Pod]:
         return self.tagged(tags.in_namespace(namespace))
 
-    def narrowest(self, selector: Selector) -> list[Tag]:
+    def narrowest(self, selector: Selector) -> tuple[Tag, ...]:
         """The tags with the fewest pods that still cover every pod that `selector` selects."""
-        return min(tags.covering(selector), key=lambda any_of: sum(len(self.keys(tag)) for tag in any_of))
+        return min(tags.covering(selector), key=lambda any_of: sum(map(len, map(self.keys, any_of))))
 
     def select(self, namespace: str, selector: Selector) -> list[Pod]:
         candidates = self.tagged(*self.narrowest(selector))

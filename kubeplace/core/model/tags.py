@@ -1,6 +1,7 @@
 """The keys of the store's pod index, which finds a few pods among 150,000 without a scan."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TypeAlias
 
 from kubeplace.core.model.objects import Labels
@@ -55,10 +56,12 @@ def labelled(labels: Labels) -> list[Tag]:
     return [EVERY_POD, *map(with_label, labels, labels.values())]
 
 
-def covering(selector: Selector) -> list[list[Tag]]:
+@lru_cache(maxsize=4096)
+def covering(selector: Selector) -> tuple[tuple[Tag, ...], ...]:
     """Alternative lists of tags that cover `selector`: each selected pod has exactly one tag from each list."""
     exact = [rule for rule in selector.requirements if rule.operator == "In"]
-    return [[with_label(rule.key, value) for value in dict.fromkeys(rule.values)] for rule in exact] or [[EVERY_POD]]
+    found = tuple(tuple(with_label(rule.key, value) for value in dict.fromkeys(rule.values)) for rule in exact)
+    return found or ((EVERY_POD,),)
 
 
 def of_pod(

@@ -85,7 +85,7 @@ pdb_violations = cached_on_state(PDBViolations)
 
 
 @cached_across_nodes
-def _budget_tags(cache: LastingCache) -> dict[str, list[Tag]]:
+def _budget_tags(cache: LastingCache) -> dict[str, tuple[Tag, ...]]:
     """Each budget's pods have one of these tags. Upstream passes over a budget with an empty selector."""
     selectors = ((budget.key, budget.selector) for budget in budgets.budgets_in(cache.store))
     return {key: cache.store.narrowest(selector) for key, selector in selectors if selector.requirements}

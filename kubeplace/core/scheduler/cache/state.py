@@ -99,8 +99,8 @@ class State:
         self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
 
     def forget_all_but_lasting(self) -> None:
-        for cls, framework in self.frameworks.items():
-            self.lasting.plugins[cls] = framework.lasting_plugins()
+        for cls in self.frameworks.keys() - self.lasting.plugins.keys():
+            self.lasting.plugins[cls] = self.frameworks[cls].lasting_plugins()
         self.frameworks, self._memo, self._from_taints, self._watchers = {}, {}, {}, {}
 
     def follow_nodes(self) -> None:

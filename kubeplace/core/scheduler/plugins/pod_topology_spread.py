@@ -128,14 +128,12 @@ class _DomainCounts:
         self.rule, namespace = rule, pod.cls.namespace
         self.topology = domains if not rule.hard and rule.topology == HOSTNAME else state.table.label(rule.topology)
         self.counter = _counter(state, namespace, rule.selector, domains)
-        self.own = int(rule.selector.matches(pod.cls.labels))
         if rule.hard:
+            self.own = int(rule.selector.matches(pod.cls.labels))
             self.unlabelled = state.table.nowhere if self.topology.present.all() else ~self.topology.present
             self._eligible, self._counted_nodes = domains.in_use, domains.present
             # Unlike the count itself, upstream's adjustment for preemption takes in Terminating pods.
-            self._moves = Count(
-                tuple(state.store.narrowest(rule.selector)), partial(_is_selected, namespace, rule.selector)
-            )
+            self._moves = Count(state.store.narrowest(rule.selector), partial(_is_selected, namespace, rule.selector))
             self.too_few = len(self._eligible) < rule.min_domains
 
     def lowest(self) -> int:

@@ -7,7 +7,7 @@ if it may fit there. A group may be retried needlessly, but must never sleep thr
 """
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -113,19 +113,26 @@ class SchedulingQueue:
         place = self._leave(old.key) if old and old.key in self._group_of else None
         if new and new.waiting:
             self._join(new, place)
-        if old and not (new and not new.finished) and self._world.store.all(QUOTA):
-            self._activate([group for group in self.all.values() if group.held])
-        if old and self.all and not (new and not new.finished) and self._wants_devices(old):
-            self._activate_device_users()  # its devices may reach any node, and its claims counted in a quota
+        if not self.all:
+            return
+        if old and (not new or new.finished):
+            self._pod_ended(old)
         if (pod := new or old) and pod.spec.group:
             self._activate_members(pod.spec.group)
-        if not self.all or (was := _filter_inputs(old)) == (now := _filter_inputs(new)):
+        if (was := old and _filter_inputs(old)) == (now := new and _filter_inputs(new)):
             return
         if old and was and (not now or was[:2] != now[:2]):
             self.freed[was[0], ClusterEvent.POD_LEFT_NODE] = None
-        for pod, inputs in ((old, was), (new, now)):
-            if pod and inputs:
-                self._activate_watchers_of(pod, inputs[0])
+            self._activate_watchers_of(old, was[0])
+        if new and now:
+            self._activate_watchers_of(new, now[0])
+
+    def _pod_ended(self, pod: Pod) -> None:
+        store = self._world.store
+        if store.all(QUOTA):
+            self._activate([group for group in self.all.values() if group.held])
+        if wants_devices(pod.spec, classes_by_resource(store)):
+            self._activate_device_users()  # its devices may reach any node, and its claims counted in a quota
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         node = new or old
@@ -139,7 +146,7 @@ class SchedulingQueue:
         affects = self.hints.changes_domains(old, new)
         spreading = (group for group in self.all.values() if group.hint.domains)
         self._activate([group for group in spreading if any(map(affects, group.hint.domains))])
-        self._activate(list(self._watching.get(_on_node(node.name), ())))
+        self._activate(self._watching.get(_on_node(node.name), ()))
         if not old or not new:
             for pod in self._world.store.pods_on(node.name):
                 self._activate_watchers_of(pod, node.name)
@@ -152,25 +159,22 @@ class SchedulingQueue:
             self._activate_for(ClusterEvent.OBJECT_CHANGED)
             self._activate([group for group in self.all.values() if group.held or group.sample.spec.group])
 
-    def _wants_devices(self, pod: Pod) -> bool:
-        return wants_devices(pod.spec, classes_by_resource(self._world.store))
-
     def _activate_device_users(self) -> None:
         classes = classes_by_resource(self._world.store)
         self._activate([group for group in self.all.values() if wants_devices(group.sample.spec, classes)])
 
     def _activate_members(self, group: GroupRef) -> None:
         """Any change to a member may complete its gang, or let the others go one by one."""
-        self._activate(list(self._watching.get(tags.in_group(group), ())))
+        self._activate(self._watching.get(tags.in_group(group), ()))
 
     def _activate_for(self, event: ClusterEvent) -> None:
         self._activate([group for group in self.all.values() if event in group.hint.events])
 
     def _activate_watchers_of(self, pod: Pod, node: str) -> None:
         for groups in filter(None, map(self._watching.get, (*pod.cls.tags, _on_node(node)))):
-            self._activate(list(groups))
+            self._activate(groups)
 
-    def _activate(self, groups: list[QueuedPods]) -> None:
+    def _activate(self, groups: Iterable[QueuedPods]) -> None:
         for group in groups:
             group.awake, self.active[group] = True, None
             group.version += 1
@@ -181,10 +185,10 @@ def _on_node(name: str) -> tags.Tag:
     return f"node {name}"
 
 
-def _filter_inputs(pod: Pod | None) -> tuple[str, object, bool, bool] | None:
+def _filter_inputs(pod: Pod) -> tuple[str, object, bool, bool] | None:
     """The parts of a pod that other pods' filter results can depend on."""
-    node = pod and (pod.occupied_node or pod.nominated)
-    return (node, pod.cls, pod.terminating, pod.node is None) if pod and node else None
+    node = pod.occupied_node or pod.nominated
+    return (node, pod.cls, pod.terminating, pod.node is None) if node else None
 
 
 def _enabling_events(old: Node | None, new: Node) -> Iterator[ClusterEvent]:
