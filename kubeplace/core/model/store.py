@@ -118,13 +118,12 @@ class Store:
     @contextmanager
     def restoring_objects(self) -> Iterator[Collection[str]]:
         """Undo every `put` and `remove` when the block ends. Yields the kinds that it has changed."""
-        outer, self._originals = self._originals, {}
+        outer, self._originals, edits = self._originals, {}, self.object_edits.copy()
         try:
             yield self._originals.keys()
         finally:
             self._objects |= self._originals
-            self.object_edits.update(self._originals.keys())
-            self._originals = outer
+            self._originals, self.object_edits = outer, edits
 
     def _writable_objects(self, obj: Obj) -> dict[str, Obj]:
         objects = self._objects.setdefault(kind := unique_kind(obj), {})

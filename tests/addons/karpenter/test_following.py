@@ -6,7 +6,9 @@ from itertools import groupby
 
 import pytest
 from builders import HOST, PREFERRED, REQUIRED, ZONE, node, placed, pod, workload
+from gangs import GATES, group, joins
 from node_pools import POOL, TYPE, USUAL, apart, app, budget, fleet, machine, play, pool, rule, spread, term, times
+from snapshots import manifest
 
 import kubeplace as kp
 from kubeplace.addons.karpenter.consolidation import DisruptionPlanner
@@ -209,3 +211,19 @@ def test_a_claim_that_comes_during_the_run_gets_a_node_in_its_zone():
     *storage, late = database("late", "c")
     run = play(pool(), *database("early", "a"), late, actions=kp.at(300).apply(storage))
     assert fleet(run, ZONE) == {"a": 1, "c": 1} and run.pending.empty
+
+
+def test_the_failed_tries_of_a_gang_with_a_claim_do_not_rebuild_the_sandbox(monkeypatch):
+    late = {"provisioner": "disks", "volumeBindingMode": "WaitForFirstConsumer"}
+    asked = {"storageClassName": "disks", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}}
+    objects = [
+        manifest("StorageClass", "disks", "storage.k8s.io/v1", **late),
+        manifest("PersistentVolumeClaim", "data", namespace="default", spec=asked),
+        pod("fits", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}], **joins()),
+        pod("huge", cpu="999", **joins()),
+    ]
+    cluster = kp.load(pool(), machine("m0"), app("web"), group(2), *objects, kubernetes="1.36", feature_gates=GATES)
+    built, build = [], Sandbox.__init__
+    monkeypatch.setattr(Sandbox, "__init__", lambda *arguments: built.append(build(*arguments)))
+    run = play(cluster, actions=[kp.at(60 * i).scale("deployment/web", 1 + i % 2) for i in range(1, 9)])
+    assert (len(run.pending), len(built)) == (2, 1)
