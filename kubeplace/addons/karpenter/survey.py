@@ -159,8 +159,8 @@ class Survey:
 
     def _find_outdated(self) -> None:
         state, store = self._state, self._world.store
-        objects = [dict(store.all(kind)) for kind in (DEVICE_CLASS, RESOURCE_CLAIM)]
-        if (inputs := (state.pools, objects)) != self._shared_inputs:
+        inputs = state.pools, store.object_edits[DEVICE_CLASS], store.object_edits[RESOURCE_CLAIM]
+        if inputs != self._shared_inputs:
             self._shared_inputs, self._drifts = inputs, {}
             self._outdated.update(store.nodes)
         self._outdated |= differing_keys(self._nominated_until, state.nominated_until) - self._put_off
