@@ -31,8 +31,6 @@ class NodeRules(NamedTuple):
 
     def admit(self, node: Node) -> bool:
         """Whether a node matches the nodeSelector and the required node affinity."""
-        if self.required is None:
-            return self.selector.matches(node.labels)
         matches = self.judge(lambda rule: rule.admits(node.labels.get(rule.key)), lambda rule: rule.admits(node.name))
         return bool(matches)
 
