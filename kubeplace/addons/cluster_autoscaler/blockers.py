@@ -69,11 +69,11 @@ _REPLICATING = {
 
 def is_daemon(pod: Pod) -> bool:
     own = pod.cls.controller_kind == "DaemonSet"
-    return own or pod.metadata.get("annotations", {}).get(_DAEMON_ANNOTATION) == "true"
+    return own or pod.annotations.get(_DAEMON_ANNOTATION) == "true"
 
 
 def is_mirror(pod: Pod) -> bool:
-    return MIRROR in pod.metadata.get("annotations", ())
+    return MIRROR in pod.annotations
 
 
 class Blocker(NamedTuple):
@@ -134,7 +134,7 @@ class Blockers:
 
     def _blocker(self, pod: Pod, node: str) -> Blocker | None:
         """Apply upstream's drainability rules in its order. The first rule that applies decides."""
-        flags, annotations = self._flags, dig(pod.metadata, "annotations")
+        flags, annotations = self._flags, pod.annotations
         if is_mirror(pod) or self._is_overdue(pod):
             return None
         if flags.skip_nodes_with_custom_controller_pods and (why := self._owner_problem(pod)):
@@ -182,12 +182,12 @@ class Blockers:
     def _may_be_unloaded(self, pod: Pod) -> bool:
         """An owner counts as deleted only if others of its kind are loaded. Replayed jobs have no Job object."""
         kind = pod.cls.owner_kind
-        may_be_replayed = kind == "Job" and dig(pod.metadata, "annotations").get(SAFE_TO_EVICT) == "false"
+        may_be_replayed = kind == "Job" and pod.annotations.get(SAFE_TO_EVICT) == "false"
         return kind in self._unloaded or may_be_replayed
 
 
 def _has_local_storage(pod: Pod) -> bool:
-    exempt = dig(pod.metadata, "annotations").get(f"{PREFIX}safe-to-evict-local-volumes", "").split(",")
+    exempt = pod.annotations.get(f"{PREFIX}safe-to-evict-local-volumes", "").split(",")
     return any(
         volume.get("name") not in exempt
         and ("hostPath" in volume or ("emptyDir" in volume and volume["emptyDir"].get("medium") != "Memory"))

@@ -8,7 +8,7 @@ from kubeplace.addons.cluster_autoscaler.cloud_provider import CloudProvider
 from kubeplace.addons.cluster_autoscaler.groups import PREFIX
 from kubeplace.addons.cluster_autoscaler.unneeded import Unneeded
 from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
-from kubeplace.core.model import NO_SCHEDULE, PREFER_NO_SCHEDULE, Node, Pod, Taint, dig, format_duration
+from kubeplace.core.model import NO_SCHEDULE, PREFER_NO_SCHEDULE, Node, Pod, Taint, format_duration
 from kubeplace.core.simulation import EventKind, Kubelets, QueueingHints, Stage
 
 CANDIDATE = Taint("DeletionCandidateOfClusterAutoscaler", effect=PREFER_NO_SCHEDULE)
@@ -46,7 +46,7 @@ class Removal:
             flags.daemonset_eviction_for_empty_nodes if self.is_empty else flags.daemonset_eviction_for_occupied_nodes
         )
         for pod in filter(is_daemon, pods):
-            if dig(pod.metadata, "annotations").get(f"{PREFIX}enable-ds-eviction", str(by_default).lower()) == "true":
+            if pod.annotations.get(f"{PREFIX}enable-ds-eviction", str(by_default).lower()) == "true":
                 self._evict(pod)
         cutoff = flags.expendable_pods_priority_cutoff
         self._pods = [pod.key for pod in pods if self._blockers.must_move(pod) and pod.spec.priority >= cutoff]

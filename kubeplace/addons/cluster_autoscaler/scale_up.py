@@ -16,7 +16,7 @@ from kubeplace.addons.cluster_autoscaler.template_fit import TemplateFits
 from kubeplace.addons.cluster_autoscaler.upcoming_nodes import UpcomingNodes
 from kubeplace.core.cluster import NewNode
 from kubeplace.core.devices import claims_on, classes_by_resource, wants_devices
-from kubeplace.core.model import GPU, NoteKind, Pod, dig, duration, untolerated
+from kubeplace.core.model import GPU, NoteKind, Pod, duration, untolerated
 from kubeplace.core.scheduler import itemised
 from kubeplace.core.simulation import EventKind, QueuedPods, QueueingHints, ScalingLimit
 from kubeplace.errors import InputError
@@ -224,7 +224,7 @@ def _summary(*reasons: str) -> str:
 
 
 def _delay(pod: Pod, minimum: float) -> float:
-    if own := dig(pod.metadata, "annotations").get(f"{PREFIX}pod-scale-up-delay"):
+    if own := pod.annotations.get(f"{PREFIX}pod-scale-up-delay"):
         with suppress(InputError):
             return max(duration(own, ""), minimum)
     return minimum

@@ -30,7 +30,7 @@ class Domains(NamedTuple):
     values: list[str]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Scope:
     """The current domains of the groups that count on the same nodes."""
 
@@ -38,7 +38,7 @@ class Scope:
     changed_in: int = 0  # the topology's version when the values last changed
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class TopologyGroup:
     """The number of matching pods in each domain."""
 

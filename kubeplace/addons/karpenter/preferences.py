@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 from kubeplace.addons.karpenter.requirements import Rules
 from kubeplace.core.model import EFFECTS, HARD_EFFECTS, SCORED, Amounts, NodeTerm, PodSpec, PodTerm, Spread
 
+_as_text = lru_cache(1024)(repr)
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, slots=True)
 class PodNeeds:
     """What a pod needs from a node at one step of relaxation. Everything in it is treated as required."""
 
@@ -19,11 +21,7 @@ class PodNeeds:
     terms: tuple[PodTerm, ...]
     spread: tuple[Spread, ...]
     effects: tuple[str, ...]  # of the taints that keep it off
-
-    @cached_property
-    def node_key(self) -> str:
-        """Needs with the same key accept the same labels and taints. It is text, as text keeps its hash."""
-        return repr((self.rules, self.required.on_name, self.spec.tolerations, self.effects))
+    node_key: str  # the same for all that accept the same labels and taints; text, as text keeps its hash
 
 
 def requests_of(demand: Amounts) -> Amounts:
@@ -51,7 +49,8 @@ def relaxations(spec: PodSpec, respects_preferences: bool, may_tolerate: bool) -
         required = NodeTerm(selector + alternatives[0].on_labels, alternatives[0].on_name)
         rules = required.on_labels + (soft_nodes[0].on_labels if soft_nodes else ())
         terms, spread = (*hard_terms, *soft_terms), (*hard_spread, *soft_spread)
-        return PodNeeds(spec, requests, required, rules, terms, spread, effects)
+        node_key = _as_text((rules, required.on_name, spec.tolerations, effects))
+        return PodNeeds(spec, requests, required, rules, terms, spread, effects, node_key)
 
     yield needs(EFFECTS)
     while len(alternatives) > 1:

@@ -36,8 +36,7 @@ class Protection:
 
     def annotated_until(self, pod: Pod) -> float | None:
         """When the pod's do-not-disrupt annotation expires, or None if none is in force."""
-        value = pod.metadata["annotations"].get(DO_NOT_DISRUPT) if "annotations" in pod.metadata else None
-        if value is None or not pod.active:
+        if (value := pod.annotations.get(DO_NOT_DISRUPT)) is None or not pod.active:
             return None
         if value == "true":
             return math.inf
@@ -59,7 +58,8 @@ class Protection:
     def of_node(self, node: str) -> NodeProtection:
         until, evictions = 0.0, set[_Eviction]()
         for pod in self._world.store.node_info(node).pods:
-            until = max(until, self.annotated_until(pod) or 0)
+            if pod.annotations:
+                until = max(until, self.annotated_until(pod) or 0)
             if (keys := self._world.budgets.guarding(pod)) and is_drained(pod):
                 evictions.add((keys[0], pod.healthy))
                 until = until if len(keys) == 1 else math.inf

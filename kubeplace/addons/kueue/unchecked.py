@@ -148,7 +148,7 @@ def _is_topology_aware(store: Store, spec: Obj, pod: Pod) -> bool:
 
 
 def _asks_for_topology(pod: Pod) -> bool:
-    return any(key in _TOPOLOGY for key in pod.metadata.get("annotations", ()))
+    return any(key in _TOPOLOGY for key in pod.annotations)
 
 
 def _could_use(store: Store, name: str, pod: Pod) -> bool:

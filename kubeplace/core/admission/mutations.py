@@ -68,7 +68,7 @@ class Mutations:
     def between(cls, template: Obj, pods: list[Pod], snapshot: Store, made_from_template: bool) -> Self:
         """Infer mutations from `pods`, the most typical first. Most fields count only if `made_from_template`."""
         found, real = cls.of_containers(template, pods[0]), pods[0].spec.manifest
-        annotations = dig(pods[0].metadata, "annotations")
+        annotations = pods[0].annotations
         if "priorityClassName" in real and not _is_class_known(snapshot, real["priorityClassName"]):
             found.priority = {name: real[name] for name in _PRIORITY if name in real}
         expected = found.admitted(template, snapshot)["spec"]

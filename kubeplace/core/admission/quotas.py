@@ -175,6 +175,7 @@ class _QuotaTracker:
         self.name, self._hard, self._reported, self._scopes = quota.key, quota.hard, quota.used, quota.scopes
         self._version = quota.version
         self._pod_costs: dict[PodSpec, Amounts] = {}
+        self._complete: set[PodSpec] = set()  # those that state every amount that the quota needs
 
     def charge_existing(self, store: Store, pods: list[Pod], claims: list[Obj]) -> None:
         for spec, count in Counter(pod.spec for pod in pods).items():
@@ -195,8 +196,10 @@ class _QuotaTracker:
         return self._pod_cost(spec) | self._claim_cost(claims)
 
     def refusal(self, spec: PodSpec, claims: list[Obj]) -> str | None:
-        if self._pod_cost(spec) and (unspecified := _unspecified(spec.manifest, self._hard)):
-            return self._refusal_message(f"every container must state {', '.join(unspecified)}")
+        if spec not in self._complete:
+            if self._covers(spec) and (unspecified := _unspecified(spec.manifest, self._hard)):
+                return self._refusal_message(f"every container must state {', '.join(unspecified)}")
+            self._complete.add(spec)
         for name, value in self.cost(spec, claims).items():
             if value and name in self._hard and self.used[name] + value > self._hard[name]:
                 added = readable(unit_of(name), value)
@@ -209,18 +212,19 @@ class _QuotaTracker:
     def exceeded_by_edit(self, spec: PodSpec) -> str | None:
         """Say why an edited pod would be refused. It passed the quota once, but must be recreated and pass again."""
         for name, value in self._pod_cost(spec).items():
-            if not value or name not in self._hard:
-                continue
             was_within = self._reported.get(name, 0) <= self._hard[name]
-            if was_within and self.used[name] > self._hard[name]:
+            if value and was_within and self.used[name] > self._hard[name]:
                 return self._refusal_message(f"with it, {name} comes to {self._used_of_hard(name)}")
         return None
 
     def _pod_cost(self, spec: PodSpec) -> Amounts:
         if spec not in self._pod_costs:
-            is_counted = not self._scopes or _in_scope(spec, self._scopes, self._version)
-            self._pod_costs[spec] = _pod_usage(spec) if is_counted else {}
+            usage = _pod_usage(spec) if self._covers(spec) else {}
+            self._pod_costs[spec] = {name: value for name, value in usage.items() if name in self._hard}
         return self._pod_costs[spec]
+
+    def _covers(self, spec: PodSpec) -> bool:
+        return not self._scopes or _in_scope(spec, self._scopes, self._version)
 
     def _claim_cost(self, claims: list[Obj]) -> Amounts:
         return {} if self._scopes else claim_usage(claims)  # a quota with scopes counts only pods

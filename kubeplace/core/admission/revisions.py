@@ -72,7 +72,7 @@ def revision_with(template: Obj, templates: dict[str, Obj]) -> str | None:
 
 def reflects_admission(pod: Pod) -> bool:
     """Whether the pod has been through the cluster's admission, or was made like one that has."""
-    mark = dig(pod.metadata, "annotations").get(MUTATED)
+    mark = pod.annotations.get(MUTATED)
     return not pod.cls.refusal and not pod.cls.doubt and (mark == "true" if mark else "uid" in pod.metadata)
 
 

@@ -17,7 +17,7 @@ from kubeplace.core.model.durations import (
     refuse_ambiguous_clock,
 )
 from kubeplace.core.model.injection import is_injection_setting
-from kubeplace.core.model.memory import differing_keys, gc_paused, weak_cache
+from kubeplace.core.model.memory import HasCache, differing_keys, gc_paused, weak_cache
 from kubeplace.core.model.node_info import NO_PODS, POD_STATS, NodeInfo
 from kubeplace.core.model.nodes import (
     ARCH,

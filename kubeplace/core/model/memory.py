@@ -44,6 +44,13 @@ def _age_young_objects() -> None:
             gc.collect()
 
 
+class HasCache:
+    """A base class that lets a dataclass with slots have a `cached_property`.
+
+    Without slots, the first such property moves all fields into a dict, and each is slower to read from then on.
+    """
+
+
 K = TypeVar("K")
 T = TypeVar("T")
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from kubeplace.core.model.memory import HasCache
 from kubeplace.core.model.objects import ZONE, Labels, Obj, dig, replaced
 from kubeplace.core.model.quantities import CPU, MEMORY, Amounts, amounts, gpus, readable
 from kubeplace.core.model.taints import CORDON, Taint
@@ -40,8 +41,8 @@ _CONTROL_PLANE = {f"node-role.kubernetes.io/{role}" for role in ("control-plane"
 _VIRTUAL_KEYS = ("virtual-kubelet.io/provider", "node-role.kubernetes.io/virtual-node")
 
 
-@dataclass(frozen=True, eq=False)
-class Node:
+@dataclass(frozen=True, eq=False, slots=True)
+class Node(HasCache):
     name: str
     labels: Labels
     taints: tuple[Taint, ...]

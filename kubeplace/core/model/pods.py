@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from kubeplace.core.model import tags
 from kubeplace.core.model.csi_migration import MIGRATED_DISKS
+from kubeplace.core.model.memory import HasCache
 from kubeplace.core.model.objects import REQUIRED, Labels, Obj, Ref, controller_of, fingerprint, replaced, seconds
 from kubeplace.core.model.pod_groups import GroupRef
 from kubeplace.core.model.pod_specs import demand_of, is_sidecar
@@ -37,13 +38,14 @@ SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 CLAIM_STATUSES, EXTENDED_CLAIM_STATUS = "resourceClaimStatuses", "extendedResourceClaimStatus"
 
 _PENDING, _RUNNING = {"phase": "Pending"}, {"phase": "Running"}
+_NONE: Labels = {}
 _FINISHED = ("Succeeded", "Failed")
 _specs: WeakValueDictionary[Any, "PodSpec"] = WeakValueDictionary()
 _classes: WeakValueDictionary[Any, "PodClass"] = WeakValueDictionary()
 
 
-@dataclass(frozen=True, eq=False)
-class PodSpec:
+@dataclass(frozen=True, eq=False, slots=True)
+class PodSpec(HasCache):
     """A pod's spec without its node."""
 
     manifest: Obj
@@ -77,7 +79,7 @@ class PodSpec:
         )
         parsed = _specs[identity] = cls(
             manifest=spec,
-            demand=demand_of(spec),
+            demand=_demand(*demand_of(spec).items()),
             priority=spec.get("priority", 0),
             scheduler=spec.get("schedulerName") or DEFAULT_SCHEDULER,
             tolerations=_tolerations(fingerprint(spec.get("tolerations", ()))),
@@ -91,8 +93,8 @@ class PodSpec:
         return parsed
 
 
-@dataclass(frozen=True, eq=False)
-class PodClass:
+@dataclass(frozen=True, eq=False, slots=True)
+class PodClass(HasCache):
     """Everything that the scheduler reads from a pod. Pods of one class get the same answer."""
 
     namespace: str
@@ -100,17 +102,14 @@ class PodClass:
     spec: PodSpec
     controller: str | None  # "Kind/namespace/name" of the direct owner
     owner: str | None  # the same, but the workload at the top: a Deployment in place of its ReplicaSet
+    controller_kind: str
     owner_kind: str
     claims: tuple[str, ...]  # "namespace/name" of each PersistentVolumeClaim
     tags: tuple[Tag, ...]
+    indexed_by: tuple[Tag, ...]  # those except `EVERY_POD`, which needs no index entry
     refusal: str | None  # why admission refuses these pods, which are then placeholders for missing replicas
     doubt: str | None  # admission effects on them that cannot be predicted
     unpinned: "PodClass | None" = None  # the class that `Pod.pinned_to` made it from
-
-    @cached_property
-    def indexed_by(self) -> list[Tag]:
-        """Its tags, except `EVERY_POD`, which needs no index entry."""
-        return [tag for tag in self.tags if tag != tags.EVERY_POD]
 
     @cached_property
     def tag_set(self) -> frozenset[Tag]:
@@ -120,10 +119,6 @@ class PodClass:
     def placed(self) -> dict[object, "PodClass"]:
         """The classes that its pods get with the labels of a zone and a region. A cache."""
         return {}
-
-    @cached_property
-    def controller_kind(self) -> str:
-        return Ref.of(self.controller).kind
 
     @classmethod
     def of(cls, pod: Obj, spec: PodSpec) -> "PodClass":
@@ -144,8 +139,8 @@ class PodClass:
         pod_tags += (tags.in_namespace(namespace),)
         pod_tags += (tags.WITH_DEVICE_CLAIMS,) if spec.manifest.get("resourceClaims") else ()
         pod_tags += (tags.in_group(spec.group),) if spec.group else ()
-        pod_tags, kind = tuple(map(sys.intern, pod_tags)), Ref.of(owner).kind
-        parsed = cls(namespace, labels, spec, controller, owner, kind, claims, pod_tags, refusal, doubt)
+        kinds = Ref.of(controller).kind, Ref.of(owner).kind
+        parsed = cls(namespace, labels, spec, controller, owner, *kinds, claims, *_tags(pod_tags), refusal, doubt)
         _classes[identity] = parsed
         return parsed
 
@@ -155,6 +150,7 @@ class Pod:
 
     __slots__ = (
         "active",
+        "annotations",
         "belongs_to_node",
         "cls",
         "demand",
@@ -164,7 +160,9 @@ class Pod:
         "key",
         "metadata",
         "node",
+        "nominated",
         "occupied_node",
+        "phase",
         "spec",
         "status",
         "terminating",
@@ -180,14 +178,18 @@ class Pod:
         self.status: Final = status
         # The rest is precomputed, because it is read in loops over many pods.
         self.spec: Final = cls.spec
-        self.finished: Final = status.get("phase") in _FINISHED
+        self.annotations: Final[Labels] = metadata.get("annotations", _NONE)
+        self.phase: Final[str] = status.get("phase") or ("Running" if node else "Pending")
+        self.finished: Final = self.phase in _FINISHED
         self.terminating: Final = "deletionTimestamp" in metadata
         self.active: Final = not self.finished and not self.terminating  # its controller still counts it as a replica
         self.waiting: Final = node is None and self.active  # it needs a node
+        # The node on which preemption has made room for it
+        self.nominated: Final[str | None] = (self.waiting and status.get("nominatedNodeName")) or None
         self.occupied_node: Final = None if self.finished else node  # it holds resources there, even while Terminating
         self.healthy: Final = self.active and (status is _RUNNING or self.ready)  # as disruption budgets see it
         # Its kubelet runs a static pod from a file. Like a DaemonSet's pod, it cannot move to another node.
-        self.is_static: Final = cls.owner_kind == "Node" or MIRROR in metadata.get("annotations", ())
+        self.is_static: Final = cls.owner_kind == "Node" or MIRROR in self.annotations
         self.belongs_to_node: Final = self.is_static or cls.owner_kind == "DaemonSet"
 
     def __repr__(self) -> str:
@@ -225,15 +227,6 @@ class Pod:
         return self.cls.owner or f"Pod/{self.key}"
 
     @property
-    def phase(self) -> str:
-        return self.status.get("phase") or ("Running" if self.node else "Pending")
-
-    @property
-    def nominated(self) -> str | None:
-        """The node on which preemption has made room for it."""
-        return (self.waiting and self.status.get("nominatedNodeName")) or None
-
-    @property
     def ready(self) -> bool:
         return self.phase == "Running" and _condition(self.status, "Ready").get("status", "True") == "True"
 
@@ -257,7 +250,7 @@ class Pod:
     def is_replaced(self) -> bool:
         """Whether a controller would send another pod through the scheduler if this one were deleted."""
         has_controller = self.cls.owner is not None and self.cls.owner_kind != "Node"
-        return self.active and has_controller and NOT_REPLACED not in self.metadata.get("annotations", ())
+        return self.active and has_controller and NOT_REPLACED not in self.annotations
 
     def condition(self, kind: str) -> Obj:
         return _condition(self.status, kind)
@@ -287,9 +280,23 @@ class Pod:
         return Pod(self.key, self.cls, None, self.spec.demand, metadata, _PENDING)
 
 
+# Each pod of a DaemonSet has its own spec and class. Their equal parts are shared, so a run reads far less memory.
+
+
+@lru_cache(maxsize=1024)
+def _demand(*amounts: tuple[str, int]) -> Amounts:
+    return {sys.intern(resource): amount for resource, amount in amounts}
+
+
+@lru_cache(maxsize=1024)
+def _tags(each: tuple[Tag, ...]) -> tuple[tuple[Tag, ...], tuple[Tag, ...]]:
+    """A class's `tags` and `indexed_by`."""
+    each = tuple(map(sys.intern, each))
+    return each, tuple(tag for tag in each if tag != tags.EVERY_POD)
+
+
 @lru_cache(maxsize=1024)
 def _tolerations(serialized: bytes) -> tuple[Toleration, ...]:
-    """Most specs have one of a few lists. Sharing them makes the caches that they are keys of quicker."""
     return tuple(map(Toleration.of, marshal.loads(serialized)))
 
 

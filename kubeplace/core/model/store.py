@@ -163,7 +163,7 @@ class Store:
         node = pod.occupied_node
         if old and not node and (old.occupied_node or old.status.get(CLAIM_STATUSES) != pod.status.get(CLAIM_STATUSES)):
             self._release_claims(old)
-        if old and node and old.occupied_node == node and old.demand is pod.demand:
+        if old and node and old.occupied_node == node and old.spec is pod.spec and old.demand is pod.demand:
             self._node_info[node] = self._node_info[node].replacing(old, pod)
             return old
         if old and (old.node or old.nominated):
@@ -243,7 +243,9 @@ class Store:
 
     def narrowest(self, selector: Selector) -> tuple[Tag, ...]:
         """The tags with the fewest pods that still cover every pod that `selector` selects."""
-        return min(tags.covering(selector), key=lambda any_of: sum(map(len, map(self.keys, any_of))))
+        if len(options := tags.covering(selector)) == 1:
+            return options[0]
+        return min(options, key=lambda any_of: sum(map(len, map(self.keys, any_of))))
 
     def select(self, namespace: str, selector: Selector) -> list[Pod]:
         candidates = self.tagged(*self.narrowest(selector))

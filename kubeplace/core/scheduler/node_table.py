@@ -20,6 +20,7 @@ from kubeplace.core.model import (
     PODS,
     SCORED,
     Amounts,
+    HasCache,
     Node,
     NodeInfo,
     NodeRules,
@@ -41,8 +42,8 @@ _Traits: TypeAlias = tuple[frozenset[str], bool]  # the resources that a node of
 _MAX_LABELS = 256
 
 
-@dataclass(frozen=True, eq=False)
-class Column(Generic[V]):
+@dataclass(frozen=True, eq=False, slots=True)
+class Column(HasCache, Generic[V]):
     """One value per node, as an index into the few distinct values. Nodes without one index past the end."""
 
     codes: Mapping[V, int]

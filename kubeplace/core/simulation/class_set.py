@@ -15,19 +15,22 @@ class ClassSet:
     """
 
     def __init__(self, world: World) -> None:
-        self._by_workload: dict[str | None, set[PodClass]] = defaultdict(set)
+        self._classes: set[PodClass] = set()
+        self._by_workload: dict[str | None, list[PodClass]] = defaultdict(list)
         world.object_watchers.insert(0, self._object_changed)  # before the watchers that may change pods
 
     def add(self, cls: PodClass) -> None:
-        for workload in (cls.owner, cls.controller):
-            self._by_workload[workload].add(cls.unpinned or cls)
+        if cls not in self:
+            self._classes.add(cls := cls.unpinned or cls)
+            for workload in (cls.owner, cls.controller):
+                self._by_workload[workload].append(cls)
 
     def __contains__(self, cls: PodClass) -> bool:
-        cls = cls.unpinned or cls
-        return cls in self._by_workload[cls.owner] and cls in self._by_workload[cls.controller]
+        return (cls.unpinned or cls) in self._classes
 
     def _object_changed(self, old: Obj | None, new: Obj | None) -> None:
         if workloads.is_workload(obj := new or old or {}):
-            self._by_workload.pop(reference_to(obj), None)
+            self._classes.difference_update(self._by_workload.pop(reference_to(obj), ()))
         elif obj["kind"] not in NODE_DRIVER_KINDS:
+            self._classes.clear()
             self._by_workload.clear()

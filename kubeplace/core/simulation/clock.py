@@ -88,6 +88,8 @@ def _rounded(time: float) -> float:
 class Alarm:
     """Calls one function, once for each moment that it is set for."""
 
+    __slots__ = ("_call", "_clock", "_tick_set_at", "_times", "_turn")
+
     def __init__(self, clock: Clock, call: Callable[[], object], turn: Stage) -> None:
         self._clock, self._call, self._turn = clock, call, turn
         self._times: set[float] = set()

@@ -262,7 +262,7 @@ def with_condition(pod: Pod, kind: str, status: str, **fields: str) -> Pod:
     return with_status(pod, conditions=[*others, {"type": kind, "status": status, **fields}])
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _date(timestamp: float) -> str:
     return datetime.fromtimestamp(min(timestamp, 2.5e11), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 

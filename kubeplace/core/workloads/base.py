@@ -290,7 +290,7 @@ class Workload:
 
 
 def _deletion_cost(pod: Pod) -> int:
-    cost = dig(pod.metadata, "annotations").get(DELETION_COST, "0")
+    cost = pod.annotations.get(DELETION_COST, "0")
     return int(cost) if cost.removeprefix("-").isdecimal() and len(cost) < 12 else 0
 
 

@@ -81,7 +81,7 @@ def adopt_pods(store: Store) -> set[str]:
 
 
 def _annotated(pod: Pod, marks: dict[str, str]) -> Pod:
-    annotations = pod.metadata.get("annotations", {})
+    annotations = pod.annotations
     wanted = {key: value for key, value in annotations.items() if key not in (OWNER, NOT_REPLACED)} | marks
     return pod if wanted == annotations else Pod.of(replaced(pod.manifest, "metadata", "annotations", value=wanted))
 

@@ -24,7 +24,6 @@ from kubeplace.core.model import (
     Ref,
     budgets,
     counted,
-    dig,
     listed,
     replaced,
 )
@@ -89,7 +88,7 @@ class _Moves:
 
     def is_evictable(self, pod: Pod) -> bool:
         base = self._situation.base
-        is_protected = dig(pod.metadata, "annotations").get(SAFE_TO_EVICT) == "false" or pod.belongs_to_node
+        is_protected = pod.annotations.get(SAFE_TO_EVICT) == "false" or pod.belongs_to_node
         ignores_cordon = pod.is_replaced and any(t.tolerates(CORDON) for t in pod.spec.tolerations)
         is_sibling = pod.cls.owner == self._situation.target
         runs_there = pod.active and pod.key in base.pods and base.pods[pod.key].node == pod.node

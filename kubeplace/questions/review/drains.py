@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kubeplace.addons.karpenter import DO_NOT_DISRUPT, pool_name
-from kubeplace.core.model import BUDGET, Budget, BudgetStatus, Note, NoteKind, Pod, Store, dig
+from kubeplace.core.model import BUDGET, Budget, BudgetStatus, Note, NoteKind, Pod, Store
 from kubeplace.core.simulation import DisruptionBudgets, EventKind, RunRecord
 
 NEVER, OVERLAP, UNHEALTHY, STALLS, UNOWNED, ANNOTATED = (
@@ -43,7 +43,7 @@ def blockers_in(store: Store, pods: Iterable[Pod], notes: dict[Note, None]) -> I
         if not pod.cls.owner:
             yield Blocker(pod, None, "it has no controller, so kubectl drain needs --force, and it is lost", UNOWNED)
         node = store.nodes.get(pod.occupied_node)
-        if dig(pod.metadata, "annotations").get(DO_NOT_DISRUPT) == "true" and node and pool_name(node):
+        if pod.annotations.get(DO_NOT_DISRUPT) == "true" and node and pool_name(node):
             yield Blocker(pod, None, f"Karpenter does not evict it, as it has {DO_NOT_DISRUPT}", ANNOTATED)
 
 

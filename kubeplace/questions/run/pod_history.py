@@ -39,7 +39,7 @@ class Phase(NamedTuple):
     countdown: str | None = None  # the toleration that is running out
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class PodHistory:
     pod: Pod  # as it was first seen
     is_new: bool  # whether it was created during the run

@@ -20,7 +20,7 @@ from kubeplace.questions.run.pod_history import PodHistory, PodId, PodState
 _HOUR = 3600
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class EvictionOutcome:
     """What became of a pod that was evicted, preempted or otherwise disrupted."""
 
@@ -37,7 +37,7 @@ class EvictionOutcome:
 def eviction_outcomes(record: RunRecord) -> list[EvictionOutcome]:
     """Pairs each disrupted pod with the pod that its owner creates to replace it."""
     found: list[EvictionOutcome] = []
-    open_by_owner: dict[str | None, deque[EvictionOutcome]] = {}
+    open_by_owner: dict[str | None, deque[EvictionOutcome]] = defaultdict(deque)
     unbound: dict[str, EvictionOutcome] = {}
     created_count: Counter[str] = Counter()
     for index, event in enumerate(record.history.events):
@@ -50,17 +50,17 @@ def eviction_outcomes(record: RunRecord) -> list[EvictionOutcome]:
             else:
                 found.append(eviction := EvictionOutcome(event, (key, created_count[key]), outcome))
             eviction.unreplaced.append((event.time, None))
-            open_by_owner.setdefault(event.owner or key, deque()).append(eviction)
+            open_by_owner[event.owner or key].append(eviction)
         elif event.event == EventKind.CREATED:
             created_count[key] += 1
-            if waiting := open_by_owner.get(event.owner or key, deque()):
+            if waiting := open_by_owner.get(event.owner or key):
                 waiting.remove(eviction := _eviction_replaced_by(waiting, event))
                 eviction.outcome, eviction.replacement = "pending", key
                 eviction.replacement_ids.append((key, created_count[key]))
                 eviction.unreplaced[-1] = (eviction.unreplaced[-1][0], event.time)
                 unbound[key] = eviction
         elif event.event == EventKind.INDEX_FAILED:  # its Job goes on without it
-            waiting = open_by_owner.get(event.owner or key, deque())
+            waiting = open_by_owner[event.owner or key]
             of_this_pod = (each for each in waiting if key in (each.event.pod, *dict(each.replacement_ids)))
             if eviction := next(of_this_pod, None):
                 waiting.remove(eviction)
@@ -127,10 +127,9 @@ class _Bill:
 def usage(record: RunRecord) -> list[Usage]:
     """The usage of each node group or pool. A node is paid for from when it is ordered until it is removed."""
     history = record.history
-    ordered = {
-        event.node: event.time for event in history.events if event.node and event.event == EventKind.NODE_ORDERED
-    }
-    failed = {event.node for event in history.events if event.event == EventKind.ORDER_FAILED}
+    of_nodes = [event for event in history.events if not event.pod]
+    ordered = {event.node: event.time for event in of_nodes if event.node and event.event == EventKind.NODE_ORDERED}
+    failed = {event.node for event in of_nodes if event.event == EventKind.ORDER_FAILED}
     bills: dict[str | None, _Bill] = defaultdict(_Bill)
     nodes, first_paid = dict.fromkeys(history.start.nodes), dict(ordered)
     paid_until = dict.fromkeys(nodes, 0.0)

@@ -104,7 +104,7 @@ class NodeResourcesFit(FrameworkPlugin):
         return self._request.on_each_node(self.state)
 
     def _defaulted(self, name: str) -> str:
-        changes = dig(self.pod.metadata, "annotations").get(LIMIT_RANGER, "").split(";")
+        changes = self.pod.annotations.get(LIMIT_RANGER, "").split(";")
         return ", a LimitRange's default" if any(name in part and " request " in part for part in changes) else ""
 
 

@@ -67,7 +67,7 @@ class JobController(ReplicaSetController):
         self._not_before: dict[int | None, float] = {}
         self._stopping: dict[str, _PodFailure] = {}  # lost pods that count only once they are gone
         for pod in self.pods():
-            earlier = dig(pod.metadata, "annotations").get(_INDEX_FAILURES, "")
+            earlier = pod.annotations.get(_INDEX_FAILURES, "")
             if (index := _index_of(pod)) is not None and _is_number(earlier):
                 self._counted_by_index[index] = self._failures[index] = int(earlier)
         if self._waits_for_pods and self.wanted:

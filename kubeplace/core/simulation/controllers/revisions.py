@@ -88,7 +88,7 @@ class PodTemplates:
         pod = self._initial.sample(revision)
         metadata = {part: value for part, value in pod.metadata.items() if part in ("namespace", "ownerReferences")}
         metadata["labels"] = pod.cls.labels
-        if annotations := replaced(dig(pod.metadata, "annotations"), DELETION_COST, value=None):
+        if annotations := replaced(dict(pod.annotations), DELETION_COST, value=None):
             metadata["annotations"] = annotations
         pinned_to = dig(_template_of(self._workload or {}), "spec").get("nodeName")
         spec = replaced(pod.spec.manifest, "nodeName", value=pinned_to)

@@ -104,7 +104,7 @@ class Pressure:
         pods = [
             pod
             for pod in world.store.pods_on(node)
-            if pod.active and pod.spec.priority < _CRITICAL_PRIORITY and MIRROR not in dig(pod.metadata, "annotations")
+            if pod.active and pod.spec.priority < _CRITICAL_PRIORITY and MIRROR not in pod.annotations
         ]
         if pod := min(pods, key=rank, default=None):
             used, asked = (readable(resource, n) for n in (self._used(pod, resource), pod.demand.get(resource, 0)))

@@ -103,7 +103,7 @@ class TaintEviction:
 
 def time_left(pod: Pod, taints: Iterable[Taint]) -> tuple[float | None, Taint | None]:
     """How long until a node's taints evict the pod, and which taint does. The time is None if it is not tolerated."""
-    if MIRROR in pod.metadata.get("annotations", ()):
+    if MIRROR in pod.annotations:
         return None, None  # a static pod cannot be evicted
     return _time_left(taints, pod.spec.tolerations)
 

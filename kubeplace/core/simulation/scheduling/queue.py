@@ -22,7 +22,7 @@ from kubeplace.core.simulation.world import World
 _NOT_WAITING = QueueingHint()  # a group is awake until its first try, so it needs no hint before that
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class QueuedPods:
     """Pending pods that pass the same filters."""
 
