@@ -56,9 +56,9 @@ class Plan:
         """Place pods largest first, and retry the rest while that makes progress. Stop beyond `max_claims` claims."""
         queue = sorted(map(self.sandbox.planned, pods), key=attrgetter("order"))
         rows = self.sandbox.table.rows
-        for _, pod, _, groups in queue:
-            if groups and pod.active and (row := rows.get(pod.node or "")) is not None:
-                self._count_on_node(groups, row, -1)
+        for each in queue:
+            if each.groups and each.pod.active and (row := rows.get(each.pod.node or "")) is not None:
+                self._count_on_node(each.groups, row, -1)
         self._smallest_request = {PODS: 1, CPU: queue[-1].pod.spec.demand.get(CPU, 0) if queue else 0}
         placed, failed_at = 0, dict[PodAttempt, float]()
         while queue:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from functools import cache
+from typing import TypeAlias
 
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.constraints import Constraint, TopologyGroup
@@ -39,7 +39,7 @@ from kubeplace.core.scheduler import NodeTable, Scheduler, node_table_of
 UserFilter: TypeAlias = Callable[[Node, Sequence[Pod]], str | None]  # given a node and its pods: None, or why not
 
 
-_MAX_PLANNED = 20_000
+_MAX_PLANNED, _MAX_REMOVED = 20_000, 32
 _STORAGE_KINDS = (storage.CLAIM, storage.VOLUME, storage.CLASS, "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
 
 
@@ -55,7 +55,8 @@ class PodAttempt:
     per_domain: list[Constraint]
 
 
-class PlannedPod(NamedTuple):
+@dataclass(slots=True)
+class PlannedPod:
     """A pod, with all that a plan looks up for it."""
 
     order: tuple[int, int, str, str]  # the largest go first
@@ -83,10 +84,12 @@ class Sandbox:
         self.changes: list[tuple[str, bool]] = []
         self.rejections: dict[Hashable, dict[str, PoolRejection]] = {}  # each pool's lasting one, by kind of pod
         self.initialized: Bits = 0
-        self.staying: Bits = 0  # the nodes that are not `leaving`
+        self.staying: Bits = 0  # the nodes that are neither removed nor `leaving`
         self.leaving: list[str] = []
-        self.planned = lru_cache(_MAX_PLANNED)(self._planned)  # most pods are planned many times
+        self.planned = cache(self._planned)  # most pods are planned many times
         self._fixed_inputs = _fixed_inputs(store)
+        self._removed: set[str] = set()  # the nodes that are gone, and still have a row in the table
+        self._present: Bits = 0  # all the others
         self._csi_nodes: dict[str, Obj] = {}
         self._nominated: set[str] = set()
         self._requested = self._free = self.table.allocatable
@@ -116,9 +119,10 @@ class Sandbox:
             gone += old
             come += new
         self.volumes.follow(self.table)
-        self.topology.follow(self.table, gone, come, pods)
+        self.topology.follow(self.table, self._present, gone, come, pods)
         if self.topology.rules_changed_in == self.topology.version:
             self._attempts = {}
+        if not self._attempts or self.planned.cache_info().currsize > _MAX_PLANNED:
             self.planned.cache_clear()
 
     def attempts(self, pod: Pod) -> list[PodAttempt]:
@@ -142,10 +146,11 @@ class Sandbox:
         return dict(zip(self.table.resources, self._free[:, row].tolist(), strict=False))
 
     def feasible_nodes(self, needs: PodNeeds) -> Bits:
-        """The nodes that have room for a pod, and whose labels and taints suit it."""
+        """The staying nodes that have room for a pod, and whose labels and taints suit it."""
         if (nodes := self._feasible.get(needs)) is None:
             if (nodes := self._suitable.get(needs.node_key)) is None:
                 nodes = self._suitable[needs.node_key] = self._suitable_nodes(needs)
+            nodes &= self.staying
             for request in needs.requests.items():
                 if not nodes:
                     break
@@ -184,14 +189,14 @@ class Sandbox:
     def _follow_nodes(self, changes: Mapping[str, NodeChange]) -> None:
         cluster, earlier = self.cluster, self.table
         if replaced := {name: change for name, change in changes.items() if change.old is not change.new}:
-            nodes, self._suitable = cluster.nodes, {}
-            self.table = earlier.updated(nodes, replaced) if earlier else node_table_of(nodes, cluster.actual.lineage)
+            self._follow_table(replaced)
             leaving = (name for name, change in replaced.items() if change.new and managed.is_leaving(change.new))
             self.leaving = sorted({*self.leaving}.difference(replaced).union(leaving))
             starting = (name for name, each in cluster.starting.items() if not managed.is_initialized(each.node))
-            every_node = (1 << len(self.table)) - 1
-            self.initialized = every_node - self.bits_of_nodes(starting)
-            self.staying = every_node - self.bits_of_nodes(self.leaving)
+            self.initialized = self._present - self.bits_of_nodes(starting)
+            self.staying = self._present - self.bits_of_nodes(self.leaving)
+            if self.table.rows is not earlier.rows or not self._removed.union(self.leaving).issuperset(replaced):
+                self._suitable = {}
         for change in replaced.values():
             for node, count in ((change.old, Counter.subtract), (change.new, Counter.update)):
                 if node and (pool := managed.pool_name(node)) in self.capacity_in_use and not managed.is_leaving(node):
@@ -199,6 +204,17 @@ class Sandbox:
         if changes:
             self._requested = self.table.requested(cluster.node_info, (earlier, self._requested), changes)
             self._free, self._with_room, self._feasible = self.table.allocatable - self._requested, {}, {}
+
+    def _follow_table(self, replaced: Mapping[str, NodeChange]) -> None:
+        """Dropping a row voids all that is known by row. So removed nodes stay until one is added, or they are many."""
+        nodes, table = self.cluster.nodes, self.table
+        self._removed.update(name for name in replaced if name not in nodes)
+        if all(change.old for change in replaced.values()) and len(self._removed) < _MAX_REMOVED:
+            self.table = table.updated(nodes, replaced.keys() - self._removed)
+        else:
+            changed, self._removed = self._removed.union(replaced), set()
+            self.table = table.updated(nodes, changed) if table else node_table_of(nodes, self.cluster.actual.lineage)
+        self._present = (1 << len(self.table)) - 1 - self.bits_of_nodes(self._removed)
 
     def _record_change(self, node: str, gone: set[Pod], come: set[Pod]) -> None:
         """A pod that was replaced by its like, as when it becomes Ready, changes no plan."""

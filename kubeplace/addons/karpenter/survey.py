@@ -9,8 +9,8 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from kubeplace.addons.karpenter import managed
 from kubeplace.addons.karpenter.budgets import DRIFTED, EMPTY, UNDERUTILIZED
@@ -34,9 +34,11 @@ from kubeplace.core.model import (
 )
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+_UNPROTECTED = NodeProtection()
 
 
-class SurveyedNode(NamedTuple):
+@dataclass(slots=True)
+class SurveyedNode:
     node: Node
     pool: str  # the pool whose budgets count it, if any
     why_kept: str
@@ -45,7 +47,7 @@ class SurveyedNode(NamedTuple):
     reasons: tuple[str, ...] = ()  # the disruption reasons that apply to it
     drift: str = ""
     is_empty: bool = False
-    protection: NodeProtection = NodeProtection()
+    protection: NodeProtection = _UNPROTECTED
     has_grace_limit: bool = False  # with a terminationGracePeriod, no protection keeps a node that has drifted
     eviction_cost: float = 0  # about one for each pod
     created: float = 0
@@ -217,13 +219,10 @@ class Survey:
             return verdict
         settings, protection = self._state.settings_of(node), self._protection.of_node(node.name)
         self._wait_until(node, protection.until)
-        return verdict._replace(
-            protection=protection,
-            has_grace_limit=not math.isinf(settings.termination_grace_period),
-            eviction_cost=sum(map(_eviction_cost, pods)),
-            created=self._state.created(node),
-            lifetime=settings.expire_after,
-        )
+        verdict.protection, verdict.eviction_cost = protection, sum(map(_eviction_cost, pods))
+        verdict.has_grace_limit = not math.isinf(settings.termination_grace_period)
+        verdict.created, verdict.lifetime = self._state.created(node), settings.expire_after
+        return verdict
 
     def _why_not_consolidated(self, node: Node, pool: NodePool, is_empty: bool) -> str:
         if math.isinf(pool.consolidate_after):
@@ -249,9 +248,9 @@ class Survey:
 
 def _eviction_cost(pod: Pod) -> float:
     cost = 1 + pod.spec.priority / 2**25
-    if "annotations" in pod.metadata:
+    if _DELETION_COST in pod.annotations:
         with suppress(ValueError):
-            cost += int(pod.metadata["annotations"].get(_DELETION_COST, 0)) / 2**27
+            cost += int(pod.annotations[_DELETION_COST]) / 2**27
     return cost if -10 <= cost <= 10 else math.copysign(10, cost)
 
 

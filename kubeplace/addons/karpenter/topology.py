@@ -15,7 +15,7 @@ import numpy as np
 
 from kubeplace.addons.karpenter.constraints import Constraint, Domains, PodRules, Scope, TopologyGroup, TopologyKind
 from kubeplace.addons.karpenter.expected import ExpectedCluster
-from kubeplace.addons.karpenter.offerings import rows_by_value
+from kubeplace.addons.karpenter.offerings import Bits, mask_of, rows_by_value
 from kubeplace.addons.karpenter.pools import NodePools
 from kubeplace.addons.karpenter.preferences import PodNeeds
 from kubeplace.addons.karpenter.requirements import Rules
@@ -41,6 +41,7 @@ class Topology:
         self.version = 0
         self.rules_changed_in = 0  # the version in which the anti-affinity of other pods last changed
         self._pools, self._cluster, self._table = pools, cluster, NodeTable(())
+        self._present: Bits = 0
         self._groups: dict[Hashable, TopologyGroup] = {}
         self._by_tag: dict[tags.Tag, list[TopologyGroup]] = {}
         self._scopes: dict[SpreadScope, Scope] = {}
@@ -48,20 +49,20 @@ class Topology:
         self._matching: dict[PodClass, list[TopologyGroup]] = {}
         self._samples: dict[tags.Tag, list[Pod]] = {}  # a pod of each class in `_matching`, by tag
 
-    def follow(self, table: NodeTable, gone: list[Pod], come: list[Pod], others: Iterable[Pod]) -> None:
+    def follow(self, table: NodeTable, present: Bits, gone: list[Pod], come: list[Pod], others: Iterable[Pod]) -> None:
         """Catch up, given the pods that left or joined a node, and the other pods that differ.
 
-        The pods of a node that was edited have both left and joined it.
+        The pods of a node that was edited have both left and joined it. `present` are the rows whose nodes exist.
         """
         self.version += 1
         if not self._groups and not self._forbidding:
-            self._table = table
+            self._table, self._present = table, present
             return
         counts = Counter[tuple[TopologyGroup, str]]()
         counts.subtract(self._places(gone))
-        before, self._table = self._table, table
-        if table is not before:
-            self._follow_domains(only_taints_differ=table.rows is before.rows)
+        if table is not (before := self._table) or present != self._present:
+            self._table, self._present = table, present
+            self._follow_domains(before)
         counts.update(self._places(come))
         for (group, domain), pods in counts.items():
             if pods:
@@ -92,10 +93,12 @@ class Topology:
             if (domain := group.scope.domains.by_row[row]) is not None
         ]
 
-    def _follow_domains(self, only_taints_differ: bool) -> None:
+    def _follow_domains(self, before: NodeTable) -> None:
         for rules, scope in self._scopes.items():
-            old = scope.domains
-            new = scope.domains = old if only_taints_differ and rules.tolerations is None else self._domains_in(rules)
+            old, table = scope.domains, self._table
+            has_same_nodes = table.rows is before.rows if rules.tolerations is None else table is before
+            is_valid = has_same_nodes and all(nodes & self._present for nodes in old.of_nodes.values())
+            new = scope.domains = old if is_valid else self._domains_in(rules)
             # A domain that no pool offers lasts only as long as one of its nodes stays.
             if old.values != new.values or len(new.values) > len(new.of_pools):
                 scope.changed_in = self.version
@@ -166,8 +169,8 @@ class Topology:
                 self._by_tag.setdefault(tag, []).append(group)
                 for pod in filter(matches, self._samples.get(tag, ())):
                     self._matching[pod.cls].append(group)
-            rows, by_row = self._table.rows, group.scope.domains.by_row
-            placed = [pod for pod in self._cluster.tagged(*any_of) if pod.node in rows and pod.active]
+            nodes, rows, by_row = self._cluster.nodes, self._table.rows, group.scope.domains.by_row
+            placed = [pod for pod in self._cluster.tagged(*any_of) if pod.node in nodes and pod.active]
             matched = {cls for cls, pod in {pod.cls: pod for pod in placed}.items() if matches(pod)}
             for pod in placed:
                 if pod.cls in matched and (domain := by_row[rows[pod.node or ""]]) is not None:
@@ -176,7 +179,7 @@ class Topology:
 
     def _domains_in(self, scope: SpreadScope) -> Domains:
         table, (pools, of_pools) = self._table, self._of_pools(scope)
-        nodes, tolerations = table.admitted_by(scope.rules), scope.tolerations
+        nodes, tolerations = table.admitted_by(scope.rules) & mask_of(self._present, len(table)), scope.tolerations
         if tolerations is not None:
             nodes = nodes & (table.by_taints(lambda taints: len(untolerated(taints, tolerations))) == 0)
         column = (table.names if scope.topology == HOSTNAME else table.label(scope.topology)).only(nodes)

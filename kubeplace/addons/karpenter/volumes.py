@@ -34,11 +34,14 @@ class Volumes:
         self._cluster, self._offerings, self._profiles = cluster, offerings, profiles
         self._reaches: dict[tuple[str, ...], VolumeReach] = {}  # by claims
         self._restricted: dict[Collection[str], dict[str, SchedulerProfile]] = {}
+        self._table = NodeTable(())
+        self._matching: dict[tuple[NodeTerm, ...] | None, Bits] = {}
 
     def follow(self, table: NodeTable) -> None:
+        if table.rows is not self._table.rows:
+            self._matching = {}
         self._table = table
         self._state: State | None = None
-        self._matching: dict[tuple[NodeTerm, ...] | None, Bits] = {}
         self._nodes: dict[tuple[str, ...], Bits] = {}  # by claims
 
     def reach(self, pod: Pod) -> VolumeReach:

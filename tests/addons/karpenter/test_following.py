@@ -2,22 +2,43 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 from itertools import groupby
 
 import pytest
 from builders import HOST, PREFERRED, REQUIRED, ZONE, node, placed, pod, workload
 from gangs import GATES, group, joins
-from node_pools import POOL, TYPE, USUAL, apart, app, budget, fleet, machine, play, pool, rule, spread, term, times
+from node_pools import (
+    POOL,
+    TYPE,
+    TYPES,
+    USUAL,
+    apart,
+    app,
+    budget,
+    fleet,
+    machine,
+    play,
+    pool,
+    rule,
+    spread,
+    term,
+    times,
+)
 from snapshots import manifest
 
 import kubeplace as kp
 from kubeplace.addons.karpenter.consolidation import DisruptionPlanner
 from kubeplace.addons.karpenter.disruption import Disruption
+from kubeplace.addons.karpenter.managed import DISRUPTED
+from kubeplace.addons.karpenter.offerings import rows_in
 from kubeplace.addons.karpenter.plan import Plan
 from kubeplace.addons.karpenter.protection import Protection
 from kubeplace.addons.karpenter.sandbox import Sandbox
 from kubeplace.addons.karpenter.survey import Survey
 from kubeplace.addons.karpenter.volumes import Volumes
+from kubeplace.core.cluster import store_of
+from kubeplace.core.scheduler import Scheduler
 from kubeplace.core.simulation import Stage
 
 
@@ -84,7 +105,8 @@ def trace(cluster, actions, monkeypatch):
         protection, store = survey._protection, survey._world.store
         for name, each in survey.candidates.items():
             assert protection.is_in_force(each.protection) is any(map(protection.why_protected, store.pods_on(name)))
-        seen.append([+survey.sizes, +survey.disrupted, {name: each[1:] for name, each in survey.candidates.items()}])
+        verdicts = {name: replace(each, node=None) for name, each in survey.candidates.items()}
+        seen.append([+survey.sizes, +survey.disrupted, verdicts])
 
     def trying(planner, reason, candidates):
         outcome = attempt(planner, reason, candidates)
@@ -227,3 +249,42 @@ def test_the_failed_tries_of_a_gang_with_a_claim_do_not_rebuild_the_sandbox(monk
     monkeypatch.setattr(Sandbox, "__init__", lambda *arguments: built.append(build(*arguments)))
     run = play(cluster, actions=[kp.at(60 * i).scale("deployment/web", 1 + i % 2) for i in range(1, 9)])
     assert (len(run.pending), len(built)) == (2, 1)
+
+
+def sandbox_of(*objects):
+    store = store_of(placed(pool(), *objects)).copy()
+    return store, Sandbox(store, kp.Karpenter(TYPES)._prepare(store, []).pools, Scheduler(store, kp.Profile()), {})
+
+
+def counts_and_nodes(sandbox, pod):
+    attempt = sandbox.attempts(pod)[0]
+    counts = [(+Counter(rule.group.counts), rule.group.scope.domains.values) for rule in attempt.per_domain]
+    return counts, [sandbox.table.nodes[row].name for row in rows_in(sandbox.nodes_for(attempt))]
+
+
+@pytest.mark.parametrize("is_counted_before", [True, False])
+@pytest.mark.parametrize("policy", ["Ignore", "Honor"])
+def test_a_removed_node_keeps_its_row_and_counts_for_nothing(is_counted_before, policy):
+    """Its pod outlives it. The node of rack y is leaving, which only a rule that honors taints can see."""
+    web = app("web", 3, topologySpreadConstraints=spread("web", "rack", nodeTaintsPolicy=policy))
+    store, sandbox = sandbox_of(web, *(machine(rack, labels={"rack": rack}) for rack in "xyz"))
+    rows, sample = sandbox.table.rows, store.pods_on("z")[0]
+    if is_counted_before:
+        assert counts_and_nodes(sandbox, sample) == ([({"x": 1, "y": 1, "z": 1}, ["x", "y", "z"])], ["x", "y", "z"])
+    del store.nodes["x"]
+    sandbox.follow({}, {"x"})
+    store.nodes["y"] = store.nodes["y"].with_taints([DISRUPTED])
+    sandbox.follow({}, {"y"})
+    racks = ["z"] if policy == "Honor" else ["y", "z"]
+    assert counts_and_nodes(sandbox, sample) == ([(dict.fromkeys(racks, 1), racks)], ["z"])
+    assert sandbox.table.rows is rows
+
+
+def test_a_pod_on_a_removed_node_is_not_counted_in_a_zone_that_has_other_nodes():
+    apps = [app(name, 2, affinity=apart(name), topologySpreadConstraints=spread(name)) for name in ("web", "db")]
+    store, sandbox = sandbox_of(*apps, machine("m0"), machine("m1"))
+    first, second = store.pods_on("m1")
+    sandbox.attempts(first)
+    del store.nodes["m0"]
+    sandbox.follow({}, {"m0"})
+    assert [counts_and_nodes(sandbox, each)[0][0][0] for each in (first, second)] == [{"a": 1}, {"a": 1}]
