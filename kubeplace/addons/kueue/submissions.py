@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kubeplace.addons.kueue import names
 from kubeplace.addons.operators.lws import GROUP_INDEX
 from kubeplace.core import workloads
-from kubeplace.core.model import Labels, Obj, Pod, PodClass, Ref, Store, dig, is_stored, tags
+from kubeplace.core.model import Labels, Obj, Pod, Ref, Store, dig, is_stored, tags
 
 _QUEUED_PER_POD = ("Deployment/", "Rollout/", "ReplicaSet/", "ReplicationController/", "DaemonSet/")
 _EXEMPT_FROM_DEFAULT_QUEUE = ("kube-system", "kueue-system")
@@ -69,17 +69,17 @@ def submission_of(store: Store, pod: Pod) -> Submission | None:
 def all_submissions(store: Store) -> dict[str, Submission]:
     """Find the submissions that have active pods, in the order of their first pods."""
     found: dict[str, Submission] = {}
-    done: set[PodClass] = set()
+    done: set[tuple[tags.Tag, ...]] = set()
     for pod in store.pods.values():
-        if pod.cls in done or not pod.active:
+        if pod.cls.tags in done or not pod.active:
             continue
         submission = submission_of(store, pod)
         if submission:
             found.setdefault(submission.key, submission)
-        # Pods of one class share a submission, unless it depends on each pod's name or uid.
+        # Pods with the same owner and labels share a submission, unless it depends on each pod's name or uid.
         is_per_pod = submission.is_pods if submission else has_default_queue(store, pod.cls.namespace)
         if not is_per_pod:
-            done.add(pod.cls)
+            done.add(pod.cls.tags)
     return found
 
 

@@ -148,12 +148,6 @@ def budgets_in(store: Store) -> list[Budget]:
     return list(map(Budget, store.all(BUDGET).values()))
 
 
-def covering(store: Store, pods: PodClass) -> list[Budget]:
-    return [
-        each for each in budgets_in(store) if each.namespace == pods.namespace and each.selector.matches(pods.labels)
-    ]
-
-
 def share(count_or_percent: int | str, total: int) -> int:
     """A number of pods, or a percentage of `total` rounded up."""
     if isinstance(count_or_percent, int):

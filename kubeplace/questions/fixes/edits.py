@@ -75,10 +75,14 @@ class Evict(Edit):
     pods: tuple[Pod, ...]
     waiting: str | None  # the pod that is to get their room, unless a rollout will rename it
 
+    @property
+    def replacements(self) -> list[Pod]:
+        return [Pod.of(_recreated(pod)) for pod in self.pods]
+
     def apply(self, store: Store) -> None:
-        for pod in self.pods:
+        for pod in self.replacements:
             store.remove_pod(_existing_pod(store, pod.key).key)
-            store.put_pod(Pod.of(_recreated(pod)))
+            store.put_pod(pod)
 
     def python(self) -> str:
         deletions = [call("delete", f"pod/{pod.key}") for pod in self.pods]

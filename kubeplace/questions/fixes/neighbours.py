@@ -6,7 +6,7 @@ added back one by one. A pod whose return would make the stuck pod fail the filt
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cache, partial, reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -22,12 +22,12 @@ from kubeplace.core.model import (
     Pod,
     PodClass,
     Ref,
-    budgets,
     counted,
     listed,
     replaced,
 )
 from kubeplace.core.scheduler import DryRun, Mask, PodGrid, Reason
+from kubeplace.core.simulation import DisruptionBudgets
 from kubeplace.questions.fixes.edits import AddPriorityClass, Evict
 from kubeplace.questions.fixes.steps import Situation, Step
 
@@ -214,18 +214,14 @@ def _move_step(situation: Situation, pods: list[Pod], fits_elsewhere: Callable[[
 
 
 class _Budgets:
-    """The cluster's PodDisruptionBudgets. Each is evaluated on first use, and cached."""
+    """The cluster's PodDisruptionBudgets, and the evictions that earlier steps have spent."""
 
     def __init__(self, situation: Situation) -> None:
-        self._allowed = cache(
-            lambda key: budgets.Budget(situation.base.all(budgets.BUDGET)[key]).disruptions_allowed(situation.base)
-        )
-        self._covering = cache(lambda pods: [budget.key for budget in budgets.covering(situation.base, pods)])
-
+        self._budgets = DisruptionBudgets(situation.base, situation.base, {})
         self._evicted = [
             pod for step in situation.steps for edit in step.after if isinstance(edit, Evict) for pod in edit.pods
         ]
 
     def forbid(self, pods: list[Pod]) -> bool:
-        spent = Counter(key for pod in (*self._evicted, *pods) for key in self._covering(pod.cls))
-        return any(count > self._allowed(key) for key, count in spent.items())
+        spent = Counter(key for pod in (*self._evicted, *pods) for key in self._budgets.over(pod))
+        return any(count > self._budgets.allowed(key) for key, count in spent.items())

@@ -1,12 +1,14 @@
-"""What the trials on one cluster can share, as long as they change only the spec of pods that Kueue does not queue."""
+"""What the trials on one cluster can share, as long as they only change or evict pods that Kueue does not queue."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from kubeplace.addons.kueue import submission_of
 from kubeplace.core.admission import Admissions
+from kubeplace.core.cluster import Edit
 from kubeplace.core.model import Pod, PodClass, Store, weak_cache
 from kubeplace.core.scheduler import Reason, Scheduler
+from kubeplace.questions.fixes.edits import Evict
 from kubeplace.questions.fixes.steps import Situation, Step
 
 # Where these are unresolvable, they depend on nothing but the pod and the node.
@@ -20,7 +22,7 @@ class TrialStart(NamedTuple):
 
 
 def trial_start(root: Situation, steps: Sequence[Step]) -> TrialStart:
-    if any(step.before or step.after for step in steps) or _has_queued_pods(root):
+    if any(step.before for step in steps) or _may_affect_queues(root, [edit for step in steps for edit in step.after]):
         return TrialStart(root.base)
     if root.base not in (shared := _shared(root.scheduler)):
         scheduler = root.scheduler.on(root.base.copy())
@@ -36,9 +38,13 @@ def _shared(scheduler: Scheduler) -> dict[Store, TrialStart]:
     return {}
 
 
-def _has_queued_pods(root: Situation) -> bool:
-    pods = {pod.cls: pod for pod in (root.pod, *root.base.pods_of(root.target))}
-    return any(submission_of(root.base, pod) for pod in pods.values())
+def _may_affect_queues(root: Situation, edits: list[Edit]) -> bool:
+    pods = [*{pod.cls: pod for pod in (root.pod, *root.base.pods_of(root.target))}.values()]
+    for edit in edits:
+        if not isinstance(edit, Evict):
+            return True
+        pods += (*edit.pods, *edit.replacements)
+    return any(submission_of(root.base, pod) for pod in pods)
 
 
 def _fits_nowhere(scheduler: Scheduler, pod: Pod) -> bool:

@@ -3,11 +3,13 @@
 import json
 
 import pytest
-from builders import GPU, workload
+from builders import GPU, node, workload
 from quotas import QUEUE_NAME, job, kueue_object, message, states, submitted, team, with_teams
 
 import kubeplace as kp
+from kubeplace.addons.kueue import submissions
 from kubeplace.cli import main
+from kubeplace.core.cluster import store_of
 
 SHARED = {"cohortName": "all"}
 
@@ -148,3 +150,11 @@ def test_the_command(tmp_path, capsys, queue, gpus, code):
     assert "Job/default/j" in capsys.readouterr().out
     assert main(["queues", str(tmp_path / "cluster.yaml"), "--json"]) == code
     assert "Job/default/j" in json.dumps(json.loads(capsys.readouterr().out))
+
+
+def test_the_pods_of_a_daemon_set_are_looked_up_once(monkeypatch):
+    cluster = with_teams(team("red", 2), *(node(f"m{i}") for i in range(9)), workload("DaemonSet", "logs"))
+    asked, find = [], submissions.submission_of
+    monkeypatch.setattr(submissions, "submission_of", lambda store, pod: asked.append(pod) or find(store, pod))
+    assert not submissions.all_submissions(store_of(cluster))
+    assert (len(cluster.pods), len(asked)) == (10, 1)

@@ -8,7 +8,7 @@ from timelines import budget
 
 import kubeplace as kp
 from kubeplace import at
-from kubeplace.core.model.budgets import covering
+from kubeplace.core.model import budgets_in
 from kubeplace.core.simulation.nodes.kubelets import Kubelets
 
 NODES, APPS = [f"n{i}" for i in range(6)], [f"app{i}" for i in range(6)]
@@ -91,8 +91,8 @@ def test_an_upgrade_ends_within_its_surge_and_every_budget(seed, monkeypatch):
 
     def count_afresh(kubelets, key, cause, **options):
         store = kubelets._world.store
-        if cause == "drain" and store.pods[key].healthy:
-            allowed.extend(each.disruptions_allowed(store) for each in covering(store, store.pods[key].cls))
+        if cause == "drain" and (pod := store.pods[key]).healthy:
+            allowed.extend(each.disruptions_allowed(store) for each in budgets_in(store) if pod in each.pods(store))
         delete(kubelets, key, cause, **options)
 
     monkeypatch.setattr(Kubelets, "delete", count_afresh)

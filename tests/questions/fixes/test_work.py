@@ -1,8 +1,11 @@
 """The searches for many workloads share their work, and find what each would find alone."""
 
 from collections import Counter
+from functools import partial
 
 import pytest
+from builders import node, workload
+from quotas import job, kueue_object, submitted, team
 
 import kubeplace as kp
 from kubeplace.core.scheduler import Scheduler
@@ -39,3 +42,30 @@ def test_sharing_changes_no_fix(monkeypatch, name):
     shared = fixes()
     monkeypatch.setattr(trial, "trial_start", lambda root, steps: TrialStart(root.base))
     assert shared and shared == fixes()
+
+
+def beside_small_pods(make):
+    """`big` fits once any of the three small pods has moved to another node."""
+    small = [make(f"small-{i}") for i in range(3)]
+    cluster = kp.load(kueue_object("ResourceFlavor", "a100"), team("red", 1), *(node(name, "4") for name in "abc"))
+    return submitted(cluster, *small).apply(workload("Deployment", "big", 1, cpu="3500m"))
+
+
+@pytest.mark.parametrize("is_queued", [False, True])
+def test_trials_that_move_pods_run_kueue_again_only_for_queued_pods(monkeypatch, is_queued):
+    make = partial(job, queue="red", gpus=0) if is_queued else partial(workload, "Deployment", replicas=1)
+    cluster, starts, start = beside_small_pods(partial(make, cpu="1")), [], trial.trial_start
+
+    def recording(root, steps):
+        if steps[-1].kind == "move":
+            starts.append(start(root, steps))
+        return start(root, steps)
+
+    def fixes():
+        return [(fix.summary, fix.side_effects, fix.command) for fix in kp.explain(cluster, "deployment/big").fixes]
+
+    monkeypatch.setattr(trial, "trial_start", recording)
+    shared = fixes()
+    assert {each.admissions is None for each in starts} == {is_queued}
+    monkeypatch.setattr(trial, "trial_start", lambda root, steps: TrialStart(root.base))
+    assert shared == fixes()
