@@ -175,14 +175,15 @@ class Plan:
         return False
 
     def _to_new_claim(self, planned: PlannedPod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
-        for template in self.sandbox.pools.templates.values():
+        pools = self.sandbox.pools
+        for template in pools.templates.values() if pools.could_launch_for(attempt.needs) else ():
             if not template.options_for(attempt.needs):
                 continue
             options, remaining = template.options, self.remaining(template)
             for resource in remaining:
                 options &= self.within_limit(template, resource)
             claim = NodeClaim(template, options, len(self.claims))
-            is_best_effort = self.sandbox.pools.flags.min_values_policy == "BestEffort"
+            is_best_effort = pools.flags.min_values_policy == "BestEffort"
             if is_best_effort:
                 claim.min_values = {}
             if narrowed := self._narrowed(claim, attempt, domains):

@@ -139,11 +139,12 @@ def with_value(holder: Any, path: Path, value: object) -> Any:
     return replaced(holder, step, value=value)
 
 
-_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # as in Kubernetes: no vowels, so that suffixes spell no words
+_ALPHABET = b"bcdfghjklmnpqrstvwxz2456789"  # as in Kubernetes: no vowels, so that suffixes spell no words
+_LETTER_OF_BYTE = (_ALPHABET * 10)[:256]
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
 
 def suffix(*seeds: object, length: int = 5) -> str:
     """Return a name suffix that looks random but depends only on `seeds`."""
     digest = hashlib.sha256(_ENCODER.encode(seeds).encode()).digest()
-    return "".join([_ALPHABET[byte % len(_ALPHABET)] for byte in digest[:length]])
+    return digest[:length].translate(_LETTER_OF_BYTE).decode()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, TypeAlias
 
 from kubeplace.core.model import tags
@@ -225,7 +225,7 @@ class Store:
         return self.pods if tag == tags.EVERY_POD else self._index.get(tag, ())
 
     def tagged(self, *any_of: Tag) -> list[Pod]:
-        return [self.pods[key] for tag in any_of for key in self.keys(tag)]
+        return list(map(self.pods.__getitem__, chain.from_iterable(map(self.keys, any_of))))
 
     def pods_on(self, node: str) -> list[Pod]:
         """The pods that hold resources on a node."""

@@ -84,7 +84,8 @@ class DeferredNodeChanges:
     def _add_removed(self, node: Node) -> None:
         removed, pods = self._removed, self._store.pods_on(node.name)
         removed.domain_tests.append(self._hints.changes_domains(node, None))
-        removed.taints.setdefault(node.taints, _exclusion_test(node.taints, node.taints))
+        if node.taints not in removed.taints:
+            removed.taints[node.taints] = _exclusion_test(node.taints, node.taints)
         removed.leftovers.update((tuple(pod.cls.labels.items()), pod.cls.labels) for pod in pods if not pod.terminating)
         is_mostly_removed = len(removed) > max(len(self._store.nodes), _MAX_TRACKED)
         tracks_too_much = len(removed.taints) + len(removed.leftovers) > _MAX_TRACKED
