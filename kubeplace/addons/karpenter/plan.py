@@ -176,7 +176,9 @@ class Plan:
 
     def _to_new_claim(self, planned: PlannedPod, attempt: PodAttempt, domains: AllowedDomains) -> bool:
         pools = self.sandbox.pools
-        for template in pools.templates.values() if pools.could_launch_for(attempt.needs) else ():
+        if not pools.could_launch_for(attempt.needs):
+            return False
+        for template in pools.templates.values():
             if not template.options_for(attempt.needs):
                 continue
             options, remaining = template.options, self.remaining(template)

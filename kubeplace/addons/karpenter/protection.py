@@ -58,8 +58,7 @@ class Protection:
     def of_node(self, node: str) -> NodeProtection:
         until, evictions = 0.0, set[_Eviction]()
         for pod in self._world.store.node_info(node).pods:
-            if pod.annotations:
-                until = max(until, self.annotated_until(pod) or 0)
+            until = max(until, self.annotated_until(pod) or 0)
             if (keys := self._world.budgets.guarding(pod)) and is_drained(pod):
                 evictions.add((keys[0], pod.healthy))
                 until = until if len(keys) == 1 else math.inf

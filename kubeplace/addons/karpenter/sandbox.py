@@ -120,9 +120,8 @@ class Sandbox:
             come += new
         self.volumes.follow(self.table)
         self.topology.follow(self.table, self._present, gone, come, pods)
-        if self.topology.rules_changed_in == self.topology.version:
+        if self.topology.rules_changed_in == self.topology.version or self.planned.cache_info().currsize > _MAX_PLANNED:
             self._attempts = {}
-        if not self._attempts or self.planned.cache_info().currsize > _MAX_PLANNED:
             self.planned.cache_clear()
 
     def attempts(self, pod: Pod) -> list[PodAttempt]:

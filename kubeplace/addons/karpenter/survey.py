@@ -32,8 +32,8 @@ from kubeplace.core.model import (
     dig,
     format_duration,
 )
+from kubeplace.core.workloads import DELETION_COST
 
-_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _UNPROTECTED = NodeProtection()
 
 
@@ -248,9 +248,9 @@ class Survey:
 
 def _eviction_cost(pod: Pod) -> float:
     cost = 1 + pod.spec.priority / 2**25
-    if _DELETION_COST in pod.annotations:
+    if DELETION_COST in pod.annotations:
         with suppress(ValueError):
-            cost += int(pod.annotations[_DELETION_COST]) / 2**27
+            cost += int(pod.annotations[DELETION_COST]) / 2**27
     return cost if -10 <= cost <= 10 else math.copysign(10, cost)
 
 

@@ -40,4 +40,4 @@ def _members(store: Store, submission: Submission) -> list[Pod]:
 
 
 def _is_fast(pod: Pod) -> bool:
-    return bool(pod.annotations.get(names.FAST_ADMISSION) == "true")
+    return pod.annotations.get(names.FAST_ADMISSION) == "true"

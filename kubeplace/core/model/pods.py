@@ -38,7 +38,7 @@ SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 CLAIM_STATUSES, EXTENDED_CLAIM_STATUS = "resourceClaimStatuses", "extendedResourceClaimStatus"
 
 _PENDING, _RUNNING = {"phase": "Pending"}, {"phase": "Running"}
-_NONE: Labels = {}
+_NO_ANNOTATIONS: Labels = {}
 _FINISHED = ("Succeeded", "Failed")
 _specs: WeakValueDictionary[Any, "PodSpec"] = WeakValueDictionary()
 _classes: WeakValueDictionary[Any, "PodClass"] = WeakValueDictionary()
@@ -178,7 +178,7 @@ class Pod:
         self.status: Final = status
         # The rest is precomputed, because it is read in loops over many pods.
         self.spec: Final = cls.spec
-        self.annotations: Final[Labels] = metadata.get("annotations", _NONE)
+        self.annotations: Final[Labels] = metadata.get("annotations", _NO_ANNOTATIONS)
         self.phase: Final[str] = status.get("phase") or ("Running" if node else "Pending")
         self.finished: Final = self.phase in _FINISHED
         self.terminating: Final = "deletionTimestamp" in metadata

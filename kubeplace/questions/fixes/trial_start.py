@@ -22,7 +22,7 @@ class TrialStart(NamedTuple):
 
 
 def trial_start(root: Situation, steps: Sequence[Step]) -> TrialStart:
-    if any(step.before for step in steps) or _may_affect_queues(root, [edit for step in steps for edit in step.after]):
+    if any(step.before for step in steps) or _needs_own_start(root, [edit for step in steps for edit in step.after]):
         return TrialStart(root.base)
     if root.base not in (shared := _shared(root.scheduler)):
         scheduler = root.scheduler.on(root.base.copy())
@@ -38,7 +38,8 @@ def _shared(scheduler: Scheduler) -> dict[Store, TrialStart]:
     return {}
 
 
-def _may_affect_queues(root: Situation, edits: list[Edit]) -> bool:
+def _needs_own_start(root: Situation, edits: list[Edit]) -> bool:
+    """Whether an edit does more than evict, or the trial touches a pod that Kueue queues."""
     pods = [*{pod.cls: pod for pod in (root.pod, *root.base.pods_of(root.target))}.values()]
     for edit in edits:
         if not isinstance(edit, Evict):
