@@ -77,13 +77,16 @@ class Store:
 
         Otherwise they are in the order in which they were bound or changed, which a saved file does not record.
         """
+        return self.with_only(self.pods.values()) if self._has_replaced_pods else self.copy()
+
+    def with_only(self, pods: Iterable[Pod]) -> "Store":
+        """Return a copy that has these pods and no others."""
         copy = self.copy()
-        if self._has_replaced_pods:
-            copy.pods, copy._node_info, copy._index = {}, {}, {}
-            copy._has_replaced_pods = False
-            with copy.adding_pods() as add:
-                for pod in self.pods.values():
-                    add(pod)
+        copy.pods, copy._node_info, copy._index = {}, {}, {}
+        copy._has_replaced_pods = False
+        with copy.adding_pods() as add:
+            for pod in pods:
+                add(pod)
         return copy
 
     def note(self, text: str, kind: NoteKind = NoteKind.REMARK, scope: str = CLUSTER) -> None:

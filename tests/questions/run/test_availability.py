@@ -8,7 +8,12 @@ from snapshots import pods_in, snapshot
 from timelines import on, running, with_spec
 
 import kubeplace as kp
+from benchmarks.support.mixed import TYPES, mixed
 from kubeplace import at
+from kubeplace.core.model import Pod
+from kubeplace.core.simulation import Change
+from kubeplace.questions.run.at_risk import workloads_at_risk
+from kubeplace.questions.run.run import analysis_of
 
 
 def levels(run):
@@ -118,3 +123,52 @@ def test_jobs_daemons_and_a_first_start_are_no_outage():
     cluster = running([node("a")], workload("Job", "once", 1), workload("DaemonSet", "agent", **on("a")), node("b"))
     actions = [at(0).apply(workload("Deployment", "new", 1, **on("b"))), at(10).drain("a"), at(20).restart("ds/agent")]
     assert kp.simulate(cluster, actions).problems == []
+
+
+@pytest.mark.parametrize(
+    "actions",
+    [
+        [at(60).fail("a"), at(80).recover("a")],
+        [at(590).fail("a")],
+        [at(590).delete_node("a")],
+        [at(60).drain("a")],
+    ],
+    ids=["unnoticed", "failed at the end", "deleted at the end", "drained"],
+)
+def test_an_outage_is_found_among_many_workloads_that_have_none(actions):
+    cluster = running([node("a")], workload("Deployment", "solo", 1))
+    others = [workload("Deployment", "calm", 8, nodeName="b"), pod("huge", cpu="999")]
+    run = kp.simulate(kp.schedule(cluster.apply([node("b", cpu="64"), *others])).cluster, actions, until=600)
+    analysis = analysis_of(run)
+    assert [service.workload for service in analysis.outages] == ["Deployment/default/solo"]
+    assert [track.name for track in analysis.still_pending] == ["default/huge"]
+    assert "pod_histories" not in vars(analysis)
+    assert analysis.outages == [service for service in analysis.services if service.went_down]
+
+
+def test_the_summary_of_an_upgrade_traces_few_pods():
+    cluster = kp.schedule(kp.load(list(mixed(28, 0)))).cluster
+    upgrade = at(60).replace_nodes("general", surge="10%")
+    analysis = analysis_of(run := kp.simulate(cluster, upgrade, until="1h", autoscaler=kp.Karpenter(TYPES)))
+    assert "an outage" in str(run)
+    assert "pod_histories" not in vars(analysis)
+    assert len(analysis._at_risk.pod_histories) < len(analysis.pod_histories) / 4
+    down = [service for service in analysis.services if service.went_down]
+    assert sorted(analysis.outages, key=down.index) == down
+
+
+def test_a_pod_on_a_node_that_was_down_from_the_start_prevents_no_outage():
+    cluster = running([node("a"), node("b")], workload("Deployment", "web", 2))
+    dead = node("a", taints=[f"node.kubernetes.io/not-ready:{effect}" for effect in ("NoSchedule", "NoExecute")])
+    dead["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+    run = kp.simulate(cluster.apply(dead), at(10).delete(f"pod/{cluster.pods.set_index('node').pod['b']}"), until=60)
+    assert [service.workload for service in analysis_of(run).outages] == ["Deployment/default/web"]
+
+
+def test_both_workloads_are_at_risk_if_a_pod_passes_from_one_to_the_other():
+    record = analysis_of(kp.simulate(running([node("a")], workload("Deployment", "web", 2)))).record
+    assert not workloads_at_risk(record)
+    owned = next(iter(record.store.pods.values()))
+    orphan = Pod.of(owned.manifest | {"metadata": owned.metadata | {"ownerReferences": []}})
+    record.history.changes.append(Change(1, owned, orphan))
+    assert workloads_at_risk(record) == {owned.workload, orphan.workload}

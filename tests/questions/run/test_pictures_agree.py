@@ -15,6 +15,8 @@ import kubeplace as kp
 from kubeplace import at
 from kubeplace.core.cluster.cluster import store_of
 from kubeplace.core.model.durations import format_duration, parse_duration
+from kubeplace.questions.run.at_risk import history_of, workloads_at_risk
+from kubeplace.questions.run.pod_history import pod_histories
 from kubeplace.questions.run.run import analysis_of, report_of
 from kubeplace.questions.run.timelines import layout, styles
 from kubeplace.questions.run.timelines.job_tracks import by_longest_wait, job_tracks
@@ -193,3 +195,19 @@ def test_the_random_runs_have_every_kind_of_event():
     events = Counter(event for seed in range(60) for event in set(random_run(seed).events["event"]))
     wanted = ("preempted", "eviction_blocked", "node_failed", "node_added", "queued", "completed", "tainted")
     assert all(events[event] >= 2 for event in wanted), events
+
+
+@seeds
+def test_every_workload_that_went_down_is_at_risk(seed):
+    analysis = analysis_of(random_run(seed))
+    went_down = {service.workload for service in analysis.services if service.went_down}
+    assert went_down <= workloads_at_risk(analysis.record)
+
+
+@seeds
+def test_a_workloads_own_history_gives_the_same_phases(seed):
+    analysis = analysis_of(random_run(seed))
+    for name in {each.pod.workload for each in analysis.pod_histories.values()}:
+        alone = pod_histories(history_of(analysis.history, {name}))
+        whole = {key: each for key, each in analysis.pod_histories.items() if each.pod.workload == name}
+        assert {key: each.phases for key, each in alone.items()} == {key: each.phases for key, each in whole.items()}

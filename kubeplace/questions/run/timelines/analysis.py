@@ -1,11 +1,13 @@
 """Computes and caches what changed in a run, for its tables, its summary and its pictures."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from kubeplace.core import workloads
-from kubeplace.core.model import Ref
+from kubeplace.core.model import Ref, tags
 from kubeplace.core.simulation import Event, EventKind, RunRecord
+from kubeplace.questions.run.at_risk import history_of, workloads_at_risk
 from kubeplace.questions.run.availability import Service, services
 from kubeplace.questions.run.pod_history import PodHistory, PodId, pod_histories
 from kubeplace.questions.run.run_summary import EvictionOutcome
@@ -81,7 +83,7 @@ class RunAnalysis:
 
     @cached_property
     def still_pending(self) -> list[PodTrack]:
-        return still_pending(self.record, self.pod_histories)
+        return still_pending(self.record, (self._at_risk or self).pod_histories)
 
     @property
     def is_about_traffic(self) -> bool:
@@ -103,8 +105,25 @@ class RunAnalysis:
     @cached_property
     def outages(self) -> list[Service]:
         """The services that lost all their pods, those still down first. A bare pod that is gone is lost instead."""
-        out = (s for s in self.services if s.went_down and (s.levels[-1].ready or Ref.of(s.workload).kind != "Pod"))
+        down = (s for s in (self._at_risk or self).services if s.workload in self._workloads_at_risk and s.went_down)
+        out = (s for s in down if s.levels[-1].ready or Ref.of(s.workload).kind != "Pod")
         return sorted(out, key=lambda service: service.down_since is None)
+
+    @cached_property
+    def _workloads_at_risk(self) -> set[str]:
+        pending = (self.record.store.pods[key].workload for key in self.record.pending)
+        return workloads_at_risk(self.record).union(pending)
+
+    @cached_property
+    def _at_risk(self) -> "RunAnalysis | None":
+        """The analysis of only those workloads that may have had an outage, or have a Pending pod at the end."""
+        at_risk, pods = self._workloads_at_risk, self.history.start.pods
+        if sum(len(self.history.start.keys(tags.owned_by(name))) for name in at_risk) > len(pods) / 4:
+            return None  # little would be saved, and a picture needs the whole analysis anyway
+        history = history_of(self.history, at_risk)
+        keys = {*history.start.pods, *(event.pod for event in history.events)}
+        evictions = [eviction for eviction in self.evictions if eviction.event.pod in keys]
+        return RunAnalysis(replace(self.record, history=history), evictions, self.reasons, self.unchecked)
 
     @cached_property
     def _all_pod_tracks(self) -> list[PodTrack]:
