@@ -59,7 +59,7 @@ class PodAttempt:
 class PlannedPod:
     """A pod, with all that a plan looks up for it."""
 
-    order: tuple[int, int, str, str]  # the largest go first
+    order: str  # the largest go first; text sorts several times faster than tuples
     pod: Pod
     attempts: list[PodAttempt]
     groups: list[TopologyGroup]
@@ -166,8 +166,8 @@ class Sandbox:
         return nodes & self.volumes.nodes(attempt.sample) if nodes and attempt.sample.cls.claims else nodes
 
     def _planned(self, pod: Pod) -> PlannedPod:
-        demand = pod.spec.demand
-        order = -demand.get(CPU, 0), -demand.get(MEMORY, 0), pod.metadata.get("creationTimestamp", "~"), pod.key
+        cpu, memory = (MAX_REQUEST - min(pod.spec.demand.get(name, 0), MAX_REQUEST) for name in (CPU, MEMORY))
+        order = f"{cpu:17}{memory:17}{pod.metadata.get('creationTimestamp', '~')} {pod.key}"
         return PlannedPod(order, pod, self.attempts(pod), self.topology.groups_matching(pod))
 
     def _suitable_nodes(self, needs: PodNeeds) -> Bits:

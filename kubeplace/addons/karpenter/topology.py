@@ -46,8 +46,8 @@ class Topology:
         self._by_tag: dict[tags.Tag, list[TopologyGroup]] = {}
         self._scopes: dict[SpreadScope, Scope] = {}
         self._forbidding: dict[tags.Tag, list[PodTerm]] = {}
-        self._matching: dict[PodClass, list[TopologyGroup]] = {}
-        self._samples: dict[tags.Tag, list[Pod]] = {}  # a pod of each class in `_matching`, by tag
+        self._matching: dict[Hashable, list[TopologyGroup]] = {}
+        self._samples: dict[tags.Tag, list[Pod]] = {}  # a pod for each key of `_matching`, by tag
 
     def follow(self, table: NodeTable, present: Bits, gone: list[Pod], come: list[Pod], others: Iterable[Pod]) -> None:
         """Catch up, given the pods that left or joined a node, and the other pods that differ.
@@ -76,9 +76,9 @@ class Topology:
 
     def groups_matching(self, pod: Pod) -> list[TopologyGroup]:
         """The groups that the pod belongs to. The list grows as more groups are counted."""
-        if (groups := self._matching.get(pod.cls)) is None:
+        if (groups := self._matching.get(key := _matched_by(pod.cls))) is None:
             candidates = (group for tag in pod.cls.tags for group in self._by_tag.get(tag, ()))
-            groups = self._matching[pod.cls] = [group for group in candidates if group.matches(pod)]
+            groups = self._matching[key] = [group for group in candidates if group.matches(pod)]
             for tag in pod.cls.tags:
                 self._samples.setdefault(tag, []).append(pod)
         return groups
@@ -168,7 +168,7 @@ class Topology:
             for tag in any_of:
                 self._by_tag.setdefault(tag, []).append(group)
                 for pod in filter(matches, self._samples.get(tag, ())):
-                    self._matching[pod.cls].append(group)
+                    self._matching[_matched_by(pod.cls)].append(group)
             nodes, rows, by_row = self._cluster.nodes, self._table.rows, group.scope.domains.by_row
             placed = [pod for pod in self._cluster.tagged(*any_of) if pod.node in nodes and pod.active]
             matched = {cls for cls, pod in {pod.cls: pod for pod in placed}.items() if matches(pod)}
@@ -196,6 +196,11 @@ class Topology:
             templates = [each for each in templates if not untolerated(each.pool.taints, scope.tolerations)]
         pools = frozenset(each.pool.name for each in templates if each.could_meet(scope.rules))
         return pools, frozenset(value for each in templates for value in each.domains(scope.topology))
+
+
+def _matched_by(cls: PodClass) -> Hashable:
+    """All that a group reads of a pod. Tags hold its namespace and labels, which a DaemonSet's classes share."""
+    return cls if cls.spec.terms else cls.tag_set
 
 
 def _required_apart(spec: PodSpec) -> list[PodTerm]:

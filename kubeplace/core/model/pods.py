@@ -17,7 +17,7 @@ from kubeplace.core.model.pod_specs import demand_of, is_sidecar
 from kubeplace.core.model.quantities import Amounts
 from kubeplace.core.model.resizes import may_be_resizing, resized_demand
 from kubeplace.core.model.rules import HostPort, NodeRules, PodTerm, Spread, pod_terms
-from kubeplace.core.model.selectors import node_terms
+from kubeplace.core.model.selectors import NodeTerm, node_terms
 from kubeplace.core.model.tags import Tag
 from kubeplace.core.model.taints import Toleration
 from kubeplace.core.model.version import DECLARED_FEATURES, DEFAULT_VERSION, KubernetesVersion, uses_gate
@@ -107,13 +107,10 @@ class PodClass(HasCache):
     claims: tuple[str, ...]  # "namespace/name" of each PersistentVolumeClaim
     tags: tuple[Tag, ...]
     indexed_by: tuple[Tag, ...]  # those except `EVERY_POD`, which needs no index entry
+    tag_set: frozenset[Tag]  # the same; a cheap key for what depends on them, as a frozenset keeps its hash
     refusal: str | None  # why admission refuses these pods, which are then placeholders for missing replicas
     doubt: str | None  # admission effects on them that cannot be predicted
     unpinned: "PodClass | None" = None  # the class that `Pod.pinned_to` made it from
-
-    @cached_property
-    def tag_set(self) -> frozenset[Tag]:
-        return frozenset(self.indexed_by)
 
     @cached_property
     def placed(self) -> dict[object, "PodClass"]:
@@ -139,9 +136,8 @@ class PodClass(HasCache):
         pod_tags += (tags.in_namespace(namespace),)
         pod_tags += (tags.WITH_DEVICE_CLAIMS,) if spec.manifest.get("resourceClaims") else ()
         pod_tags += (tags.in_group(spec.group),) if spec.group else ()
-        kinds = Ref.of(controller).kind, Ref.of(owner).kind
-        parsed = cls(namespace, labels, spec, controller, owner, *kinds, claims, *_tags(pod_tags), refusal, doubt)
-        _classes[identity] = parsed
+        parts = *_owners(controller, owner), claims, *_tags(pod_tags)
+        parsed = _classes[identity] = cls(namespace, labels, spec, *parts, refusal, doubt)
         return parsed
 
 
@@ -265,12 +261,10 @@ class Pod:
 
     def pinned_to(self, node: str) -> "Pod":
         """The pod with the node affinity by which the DaemonSet controller ties it to one node."""
-        only = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
-        manifest = replaced(self.spec.manifest, "affinity", "nodeAffinity", REQUIRED, value=only)
-        spec = replace(
-            self.spec, manifest=manifest, node_rules=self.spec.node_rules._replace(required=node_terms(only))
-        )
-        spec = _specs.setdefault((self.cls.namespace, fingerprint(manifest)), spec)
+        selector, terms = _pin_to(node)
+        manifest = replaced(self.spec.manifest, "affinity", "nodeAffinity", REQUIRED, value=selector)
+        spec = replace(self.spec, manifest=manifest, node_rules=self.spec.node_rules._replace(required=terms))
+        spec = _specs.setdefault((self.cls.namespace, fingerprint(manifest)), spec)  # specs are compared by identity
         cls = replace(self.cls, spec=spec, unpinned=self.cls)
         return Pod(self.key, cls, self.node, spec.demand, self.metadata, self.status)
 
@@ -289,15 +283,29 @@ def _demand(*amounts: tuple[str, int]) -> Amounts:
 
 
 @lru_cache(maxsize=1024)
-def _tags(each: tuple[Tag, ...]) -> tuple[tuple[Tag, ...], tuple[Tag, ...]]:
-    """A class's `tags` and `indexed_by`."""
+def _owners(controller: str | None, owner: str | None) -> tuple[str | None, str | None, str, str]:
+    """Those two, and their kinds."""
+    return controller, owner, sys.intern(Ref.of(controller).kind), sys.intern(Ref.of(owner).kind)
+
+
+@lru_cache(maxsize=1024)
+def _tags(each: tuple[Tag, ...]) -> tuple[tuple[Tag, ...], tuple[Tag, ...], frozenset[Tag]]:
+    """A class's `tags`, `indexed_by` and `tag_set`."""
     each = tuple(map(sys.intern, each))
-    return each, tuple(tag for tag in each if tag != tags.EVERY_POD)
+    indexed = tuple(tag for tag in each if tag != tags.EVERY_POD)
+    return each, indexed, frozenset(indexed)
 
 
 @lru_cache(maxsize=1024)
 def _tolerations(serialized: bytes) -> tuple[Toleration, ...]:
     return tuple(map(Toleration.of, marshal.loads(serialized)))
+
+
+@lru_cache(maxsize=1024)
+def _pin_to(node: str) -> tuple[Obj, tuple[NodeTerm, ...] | None]:
+    """The node selector for one node, and its parsed terms."""
+    selector = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
+    return selector, node_terms(selector)
 
 
 def unknown_field_in(metadata: Obj) -> str | None:

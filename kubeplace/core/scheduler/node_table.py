@@ -124,7 +124,7 @@ class NodeTable:
         self.nowhere = self.everywhere(False)  # filters return this same object when no node fails
         self._sources: Ints = np.array(sources, dtype=np.int64)  # each node's row in the earlier table, or -1
         self._new_rows: list[int] = np.flatnonzero(self._sources < 0).tolist()
-        self._earlier_labels = earlier._labels if earlier else {}
+        self._earlier_labels, self._earlier_names = (earlier._labels, earlier.names) if earlier else ({}, self.names)
         self._traits: Column[_Traits] = self._column(_traits_of, earlier._traits if earlier else None)
         self.offered = sorted(set[str]().union(*(offered for offered, _ in self._traits.codes)))
         self.has_images = any(has_images for _, has_images in self._traits.codes)
@@ -206,9 +206,16 @@ class NodeTable:
         if (column := self._labels.get(key)) is None:
             if len(self._labels) >= _MAX_LABELS:
                 self._labels.clear()
-            column = self._column(lambda node: node.labels.get(key), self._earlier_labels.get(key))
-            self._labels[key] = column
+            column = self._labels[key] = self._label(key)
         return column
+
+    def _label(self, key: str) -> Column[str]:
+        # The hostname is usually the name. Its column would take the longest to build.
+        earlier = self._earlier_labels.get(key)
+        unknown = (self.nodes[row] for row in self._new_rows) if earlier is self._earlier_names else self.nodes
+        if all(node.labels.get(key) == node.name for node in unknown):
+            return self.names
+        return self._column(lambda node: node.labels.get(key), earlier)
 
     def _column(self, value_of: Callable[[Node], V | None], earlier: Column[V] | None) -> Column[V]:
         """`earlier` is the same column of the earlier table."""

@@ -31,16 +31,16 @@ class DisruptionBudgets:
         self.watchers: list[Callable[[str], None]] = []  # called with each budget whose status may have changed
         self._store, self._snapshot, self._notes = store, snapshot, notes
         self._statuses: dict[str, BudgetStatus] = {}
-        self._covering: dict[tuple[tags.Tag, ...], list[str]] = {}  # by a pod's tags, which hold its labels
+        self._covering: dict[frozenset[tags.Tag], list[str]] = {}  # by a pod's tags, which hold its labels
         self._selectors: dict[tuple[str, tags.Tag], list[tuple[str, Selector]]] | None = None
 
     def over(self, pod: Pod) -> list[str]:
         """The budgets that cover the pod."""
-        if (keys := self._covering.get(pod.cls.tags)) is None:
+        if (keys := self._covering.get(pod.cls.tag_set)) is None:
             cls, selectors, labels = pod.cls, self._by_label(), tags.labelled(pod.cls.labels)
             candidates = (entry for tag in labels for entry in selectors.get((cls.namespace, tag), ()))
             keys = sorted(key for key, selector in candidates if selector.matches(cls.labels))
-            self._covering[cls.tags] = keys
+            self._covering[cls.tag_set] = keys
         return keys
 
     def allowed(self, key: str) -> int:

@@ -133,6 +133,8 @@ class History:
             if isinstance(node := new or old, Node):
                 total[node.name] = gpus(node.allocatable) if new else 0
                 yield time, node.name, total[node.name], used.get(node.name, 0)
+            elif isinstance(old, Pod) and isinstance(new, Pod) and _hold_the_same(old, new):
+                continue
             touched = {}
             for pod, sign in ((old, -1), (new, 1)):
                 if isinstance(pod, Pod) and (name := pod.occupied_node) and (number := gpus(pod.demand)):
@@ -165,6 +167,10 @@ class History:
                 touched[subject["spec"].get("nodeName", "")], has_new_slices = None, True
             elif subject and (subject["kind"] == DEVICE_CLASS or _frees_devices(old, new)):
                 counter, touched = Gpus(store), touched | dict.fromkeys(store.nodes)
+
+
+def _hold_the_same(old: Pod, new: Pod) -> bool:
+    return old.occupied_node == new.occupied_node and old.demand is new.demand
 
 
 def _frees_devices(old: object, new: object) -> bool:

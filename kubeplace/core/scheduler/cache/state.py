@@ -109,7 +109,7 @@ class State:
         self.forget_all_but_lasting()
         self._use(earlier.updated(self.store.nodes), (earlier, self.requested))
         if self.table.outline != earlier.outline:
-            self.forget()
+            self.lasting.plugins = {}
 
     def retaint(self, changed: Iterable[Node]) -> None:
         """Follow the store after a change to nothing but some nodes' taints, cordons and conditions."""

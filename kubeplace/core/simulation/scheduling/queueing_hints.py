@@ -49,11 +49,11 @@ class QueueingHints:
 
     def changes_domains(self, old: Node | None, new: Node | None) -> Callable[[SpreadScope], bool]:
         """Return a test of whether this node change could alter the domains that a spread constraint compares."""
-        return cache(partial(self._changes_domains, old, new))
-
-    def _changes_domains(self, old: Node | None, new: Node | None, scope: SpreadScope) -> bool:
         if old and new:
-            return old.taints != new.taints and scope.tolerations is not None
+            return lambda scope: scope.tolerations is not None and old.taints != new.taints
+        return cache(partial(self._is_alone_in_domain, old, new))
+
+    def _is_alone_in_domain(self, old: Node | None, new: Node | None, scope: SpreadScope) -> bool:
         if not (node := old or new) or not scope.includes_node(node):
             return False
         value, nodes = node.labels[scope.topology], reversed(self._store.nodes.values())  # new nodes come in groups
