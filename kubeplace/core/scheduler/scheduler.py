@@ -27,6 +27,7 @@ from kubeplace.core.model import (
     with_topology_labels,
 )
 from kubeplace.core.scheduler.cache.equivalence import representative
+from kubeplace.core.scheduler.cache.one_off import best_without_keeping
 from kubeplace.core.scheduler.cache.pinned import pinned_node
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.framework import Framework, unavailable
@@ -214,15 +215,17 @@ class Scheduler:
             framework.follow_taints()
         return framework
 
-    def choose(self, pod: Pod, draw: float | None = None) -> str | None:
+    def choose(self, pod: Pod, draw: float | None = None, is_alone: bool = False) -> str | None:
         """One of the top-scoring nodes for an unbound pod, or None if none passes the filters.
 
-        `draw`, from 0 up to 1, breaks a tie. It is random by default.
+        `draw`, from 0 up to 1, breaks a tie. It is random by default. `is_alone` says that no pod like this one
+        is waiting, which affects only the speed.
         """
         if pod.cls.unpinned and (node := pinned_node(self, pod, pod.cls.unpinned)):
             self._draw(1, draw)  # each choice takes one draw, so the shortcut changes no later one
             return node
-        rows = self.framework_for(pod).best(pod)
+        if not is_alone or (rows := best_without_keeping(self.state, pod, self.profiles)) is None:
+            rows = self.framework_for(pod).best(pod)
         return self.state.table.nodes[rows.item(self._draw(len(rows), draw))].name if len(rows) else None
 
     def bind(self, pod: Pod, node: str) -> Pod:

@@ -13,7 +13,8 @@ from kubeplace.addons.karpenter.provisioner import Provisioner
 from kubeplace.addons.karpenter.survey import Survey
 from kubeplace.core.admission import QuotaLedger
 from kubeplace.core.model import OS
-from kubeplace.core.scheduler import Scheduler, State
+from kubeplace.core.scheduler import Framework, Scheduler, State
+from kubeplace.core.scheduler.cache.one_off import best_without_keeping
 from kubeplace.core.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from kubeplace.core.simulation import ClassSet
 from kubeplace.core.simulation.scheduling.loop import Scheduling
@@ -65,7 +66,7 @@ def test_a_node_that_comes_or_goes_does_not_repeat_the_work_for_the_whole_cluste
 
     def count(owner, name, key):
         method = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given: calls.update([key(*given)]) or method(*given))
+        monkeypatch.setattr(owner, name, lambda *args, **named: calls.update([key(*args)]) or method(*args, **named))
 
     count(Survey, "_judge", lambda *_: "judged")
     count(Survey, "update", lambda *_: "looks")
@@ -84,6 +85,22 @@ def test_a_node_that_comes_or_goes_does_not_repeat_the_work_for_the_whole_cluste
     assert daemon_sets
     for owner in (largest, *daemon_sets):
         assert max(calls["prepared", owner], calls["checked", owner]) < calls["tried", owner] / 10
+
+
+def test_a_class_with_one_pod_to_place_keeps_no_framework_and_gets_the_same_nodes(monkeypatch):
+    compared = []
+
+    def checked(state, each, profiles):
+        frameworks = dict(state.frameworks)
+        if (rows := best_without_keeping(state, each, profiles)) is not None:
+            assert state.frameworks == frameworks
+            afresh = Framework(State(state.store, state.table), each, profiles)
+            compared.append(rows.tolist() == afresh.best(each).tolist())
+        return rows
+
+    monkeypatch.setattr("kubeplace.core.scheduler.scheduler.best_without_keeping", checked)
+    upgrade(cluster_of(28))
+    assert len(compared) > 50 and all(compared)
 
 
 def test_a_pod_is_retried_on_a_full_node_if_the_resource_filter_is_off():

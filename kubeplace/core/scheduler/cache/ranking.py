@@ -9,7 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from kubeplace.core.scheduler.cache.score_cache import cached_scores_for
+from kubeplace.core.scheduler.cache.resource_scores import scores_among
+from kubeplace.core.scheduler.cache.score_cache import ScoreCache, cached_scores_for
 from kubeplace.core.scheduler.cache.state import State
 from kubeplace.core.scheduler.node_table import Feasible, Ints, Mask
 from kubeplace.core.scheduler.plugin import FrameworkPlugin, weighted
@@ -41,7 +42,11 @@ class Ranking:
             elif not plugin.caching.score_is_constant:
                 group = self._static if plugin.caching.score_ignores_pods else self._dynamic
                 group.append((plugin, np.array(weight, kind)))
-        self._score_cache, self._resource_scores = cached_scores_for(state, tuple(requests), kind)
+        self._score_cache: ScoreCache | None = None
+        if state.is_one_off:
+            self._resource_scores = scores_among(state, requests, ~always_failing, kind)
+        else:
+            self._score_cache, self._resource_scores = cached_scores_for(state, tuple(requests), kind)
 
         # Most bindings leave the feasible nodes as they were, and with them all that depends on nothing else.
         self._passing, self._feasible, self._static_scores = b"", Feasible(self._nowhere, _NONE), list[Ints]()
@@ -50,7 +55,8 @@ class Ranking:
         """The rows that share the highest total. `among` are the feasible nodes, if they are known already."""
         if not len(self._always_failing):
             return _NONE
-        self._score_cache.refresh(self._resource_scores)
+        if self._score_cache:
+            self._score_cache.refresh(self._resource_scores)
         total = self._resource_scores | (self._always_failing if among is None else ~among * self._sign)
         if among is None:
             for plugin in self._filters:

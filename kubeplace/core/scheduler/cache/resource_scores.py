@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kubeplace.core.model import MAX_REQUEST
-from kubeplace.core.scheduler.cache.state import State
-from kubeplace.core.scheduler.node_table import Ints
+from kubeplace.core.scheduler.cache.state import State, cached_on_state
+from kubeplace.core.scheduler.node_table import Ints, Mask
 
 
 class ResourceScorer(NamedTuple):
@@ -50,8 +50,9 @@ class WeightedScorers:
             capacities += (len(state.requested) + state.table.resource_row(name) for name in scorer.capacities)
         self._levels, self.places = state.levels, np.array(totals + capacities, dtype=np.int64)
 
-    def on_each_node(self, amounts: Sequence[int]) -> Ints:
-        return self.read(self._levels.T[self.places], np.array([amounts], dtype=np.int64).T)
+    def on_each_node(self, amounts: Sequence[int], rows: Ints | None = None) -> Ints:
+        levels = self._levels if rows is None else self._levels.take(rows, 0)
+        return self.read(levels.T[self.places], np.array([amounts], dtype=np.int64).T)
 
     def read(self, levels: Ints, amounts: Ints) -> Ints:
         """A sum per case, from what its node has at `places` in `State.levels` and what its pod adds."""
@@ -62,3 +63,15 @@ class WeightedScorers:
             figures = figures if weight is None else figures * weight
             total = figures if total is None else total + figures
         return np.zeros(levels.shape[1], dtype=np.int64) if total is None else total
+
+
+_weighted_scorers = cached_on_state(WeightedScorers)
+
+
+def scores_among(state: State, requests: Sequence[tuple[ResourceRequest, int]], nodes: Mask, kind: type) -> Ints:
+    """The weighted sum of some requests' scores on these nodes, and 0 on the others."""
+    scorers = _weighted_scorers(state, tuple([(request.scorer, weight) for request, weight in requests]))
+    rows, amounts = nodes.nonzero()[0], [amount for request, _ in requests for amount in request.amounts]
+    sums: Ints = np.zeros(len(nodes), dtype=kind)
+    sums[rows] = scorers.on_each_node(amounts, rows)
+    return sums

@@ -7,7 +7,7 @@ node is in the group that matches its current traits.
 
 import numpy as np
 
-from kubeplace.core.scheduler.cache.state import State, cached_on_state
+from kubeplace.core.scheduler.cache.state import State, cached_on_state, cached_unless_one_off
 from kubeplace.core.scheduler.cache.topology_counts import TopologyCounts
 from kubeplace.core.scheduler.node_table import Column, Feasible, Ints
 
@@ -64,7 +64,7 @@ class SpreadGroups:
                 self._present = None
 
 
-spread_groups = cached_on_state(SpreadGroups)
+spread_groups = cached_unless_one_off(SpreadGroups)
 
 
 @cached_on_state

@@ -27,6 +27,7 @@ class State:
         self.store, self.lasting = store, LastingCache(store) if lasting is None else lasting
         self.version = 0  # counts the pods that came to a node or left one
         self.edits = 0  # counts all changes to pods, and to the set of nodes
+        self.is_one_off = False  # whether the framework in use will not be kept
         self.frameworks: dict[PodClass, Any] = {}  # the compiled plugins for each class of pod
         self._memo: dict[Hashable, Any] = {}
         self._from_taints: dict[Hashable, Any] = {}  # the part of the memo that `retaint` drops
@@ -163,5 +164,16 @@ def cached_on_state(build: Callable[Concatenate[State, P], T]) -> Callable[Conca
         reads, built = state.table.taint_reads, build(state, *arguments, **options)
         (state._memo if reads == state.table.taint_reads else state._from_taints)[key] = built
         return built
+
+    return recall
+
+
+def cached_unless_one_off(build: Callable[Concatenate[State, P], T]) -> Callable[Concatenate[State, P], T]:
+    """As `cached_on_state`, for what few classes share. Call it from a plugin, and not from a cached function."""
+    cached = cached_on_state(build)
+
+    @wraps(build)
+    def recall(state: State, /, *arguments: P.args, **options: P.kwargs) -> T:
+        return (build if state.is_one_off else cached)(state, *arguments, **options)
 
     return recall

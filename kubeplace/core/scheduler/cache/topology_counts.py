@@ -13,7 +13,8 @@ from kubeplace.core.scheduler.node_table import Column, Ints
 class TopologyCounts:
     """The sum of `weigh` over the bound pods in each domain, such as each zone.
 
-    A pod's weight may depend only on its class and on whether it is Terminating.
+    A pod's weight may depend only on its class and on whether it is Terminating. Cache the counts with
+    `cached_unless_one_off`, as those of a one-off framework do not follow the pods.
     """
 
     def __init__(self, state: State, any_of: Iterable[Tag], weigh: Callable[[Pod], int], domains: Column[str]) -> None:
@@ -23,7 +24,8 @@ class TopologyCounts:
         self._counts = self.counts.data
         self._weights: dict[object, int] = {}
         self._fill(state.store.tagged(*self.measure.any_of))
-        state.follow(self.measure.any_of, self._count)
+        if not state.is_one_off:
+            state.follow(self.measure.any_of, self._count)
 
     def around(self, dry_runs: DryRuns = ()) -> Ints:
         """The sum in each node's domain, 0 for a node in none."""

@@ -6,7 +6,7 @@ import numpy as np
 from kubeplace.core.model import NOTHING, Obj, Pod, PodTerm, Store, listed, tags
 from kubeplace.core.scheduler.cache.lasting import LastingCache, cached_across_nodes
 from kubeplace.core.scheduler.cache.opt_in import PER_CLASS
-from kubeplace.core.scheduler.cache.state import State, cached_on_state
+from kubeplace.core.scheduler.cache.state import State, cached_unless_one_off
 from kubeplace.core.scheduler.cache.topology_counts import TopologyCounts
 from kubeplace.core.scheduler.dry_run import DryRuns
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
@@ -128,7 +128,7 @@ def selects_pod(store: Store, terms: tuple[PodTerm, ...], pod: Pod) -> bool:
     return True
 
 
-@cached_on_state
+@cached_unless_one_off
 def _selected(state: State, terms: tuple[PodTerm, ...], topology: str) -> TopologyCounts:
     """The pods that match all of the terms."""
     store = state.store
@@ -137,7 +137,7 @@ def _selected(state: State, terms: tuple[PodTerm, ...], topology: str) -> Topolo
     )
 
 
-@cached_on_state
+@cached_unless_one_off
 def _carriers(state: State, term: PodTerm) -> TopologyCounts:
     """The pods that have the term."""
     any_of = [tags.with_term_on(tags.covering(term.selector)[0][0])]

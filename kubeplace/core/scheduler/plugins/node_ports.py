@@ -1,6 +1,6 @@
 from kubeplace.core.model import HostPort, Obj, Pod, PodSpec, tags
 from kubeplace.core.scheduler.cache.opt_in import PER_CLASS
-from kubeplace.core.scheduler.cache.state import State, cached_on_state
+from kubeplace.core.scheduler.cache.state import State, cached_unless_one_off
 from kubeplace.core.scheduler.cache.topology_counts import TopologyCounts
 from kubeplace.core.scheduler.dry_run import DryRuns
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
@@ -38,7 +38,7 @@ def _ports_of(state: State, spec: PodSpec) -> tuple[HostPort, ...]:
     return tuple(port for port in spec.ports if not port.of_sidecar)
 
 
-@cached_on_state
+@cached_unless_one_off
 def _holders(state: State, port: HostPort) -> TopologyCounts:
     def holds(pod: Pod) -> bool:
         return any(map(port.clashes_with, _ports_of(state, pod.spec)))

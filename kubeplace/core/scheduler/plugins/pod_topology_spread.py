@@ -10,7 +10,7 @@ from kubeplace.core.model import HOSTNAME, ZONE, Labels, Obj, Pod, PodClass, Sel
 from kubeplace.core.scheduler.cache.lasting import LastingCache, cached_across_nodes
 from kubeplace.core.scheduler.cache.opt_in import PER_CLASS
 from kubeplace.core.scheduler.cache.spread_groups import SpreadGroups, spread_groups
-from kubeplace.core.scheduler.cache.state import State, cached_on_state
+from kubeplace.core.scheduler.cache.state import State, cached_on_state, cached_unless_one_off
 from kubeplace.core.scheduler.cache.topology_counts import TopologyCounts
 from kubeplace.core.scheduler.dry_run import Count, DryRuns, shifted
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
@@ -156,7 +156,7 @@ def _is_selected(namespace: str, selector: Selector, pod: Pod) -> bool:
     return pod.cls.namespace == namespace and selector.matches(pod.cls.labels)
 
 
-@cached_on_state
+@cached_unless_one_off
 def _counter(state: State, namespace: str, selector: Selector, domains: Column[str]) -> TopologyCounts:
     def counts(pod: Pod) -> bool:
         return not pod.terminating and _is_selected(namespace, selector, pod)

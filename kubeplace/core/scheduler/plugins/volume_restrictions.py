@@ -2,7 +2,7 @@ import numpy as np
 
 from kubeplace.core.model import Obj, Pod, dig, storage, tags
 from kubeplace.core.scheduler.cache.opt_in import PER_CLASS
-from kubeplace.core.scheduler.cache.state import State, cached_on_state
+from kubeplace.core.scheduler.cache.state import State, cached_unless_one_off
 from kubeplace.core.scheduler.cache.topology_counts import TopologyCounts
 from kubeplace.core.scheduler.dry_run import DryRuns
 from kubeplace.core.scheduler.events import ClusterEvent, QueueingHint
@@ -49,6 +49,6 @@ class VolumeRestrictions(FrameworkPlugin):
         return [f"the ReadWriteOncePod claim {self._exclusive[failure]} is in use by {users}"]
 
 
-@cached_on_state
+@cached_unless_one_off
 def _users(state: State, claim: str) -> TopologyCounts:
     return TopologyCounts(state, [tags.using_claim(claim)], lambda pod: claim in pod.cls.claims, state.table.names)

@@ -108,7 +108,7 @@ class Scheduling:
         if group.held:
             return False
         gang = self._queue.gang_of(pod)
-        progressed = self._try_gang(gang) if gang else self._try(pod)
+        progressed = self._try_gang(gang) if gang else self._try(pod, is_alone=len(group.pods) == 1)
         group.awake |= progressed and was_awake
         return progressed
 
@@ -126,9 +126,9 @@ class Scheduling:
         self._note(pod, (note for note in notes if note.kind is not NoteKind.HELD_BACK))
         return hold is not None
 
-    def _try(self, pod: Pod) -> bool:
+    def _try(self, pod: Pod, is_alone: bool) -> bool:
         world = self._world
-        if node := world.scheduler_for(pod).choose(pod):
+        if node := world.scheduler_for(pod).choose(pod, is_alone=is_alone):
             self._kubelets.bind(pod, node)
         elif claim := world.scheduler_for(pod).free_idle_claim(pod):
             world.put_object(claim)
