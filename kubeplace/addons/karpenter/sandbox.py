@@ -59,7 +59,7 @@ class PodAttempt:
 class PlannedPod:
     """A pod, with all that a plan looks up for it."""
 
-    order: str  # the largest go first; text sorts several times faster than tuples
+    order: str  # the largest go first; text is quicker to compare than tuples
     pod: Pod
     attempts: list[PodAttempt]
     groups: list[TopologyGroup]

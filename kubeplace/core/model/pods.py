@@ -251,6 +251,10 @@ class Pod:
     def condition(self, kind: str) -> Obj:
         return _condition(self.status, kind)
 
+    def holds_same_as(self, other: "Pod") -> bool:
+        """Whether both are known to hold the same resources on the same node."""
+        return self.occupied_node == other.occupied_node and self.demand is other.demand
+
     def bound_to(self, node: str) -> "Pod":
         status = _RUNNING | {CLAIM_STATUSES: self.status[CLAIM_STATUSES]} if CLAIM_STATUSES in self.status else _RUNNING
         return Pod(self.key, self.cls, node, self.spec.demand, self.metadata, status)
@@ -284,7 +288,7 @@ def _demand(*amounts: tuple[str, int]) -> Amounts:
 
 @lru_cache(maxsize=1024)
 def _owners(controller: str | None, owner: str | None) -> tuple[str | None, str | None, str, str]:
-    """Those two, and their kinds."""
+    """A class's `controller`, `owner`, `controller_kind` and `owner_kind`."""
     return controller, owner, sys.intern(Ref.of(controller).kind), sys.intern(Ref.of(owner).kind)
 
 

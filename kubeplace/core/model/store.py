@@ -167,7 +167,7 @@ class Store:
         if old and not node and (old.occupied_node or old.status.get(CLAIM_STATUSES) != pod.status.get(CLAIM_STATUSES)):
             self._release_claims(old)
         # Whether two specs share a demand depends on a cache, which must not decide the order of a node's pods.
-        if old and node and old.occupied_node == node and old.spec is pod.spec and old.demand is pod.demand:
+        if old and node and old.spec is pod.spec and pod.holds_same_as(old):
             self._node_info[node] = self._node_info[node].replacing(old, pod)
             return old
         if old and (old.node or old.nominated):

@@ -133,7 +133,7 @@ class History:
             if isinstance(node := new or old, Node):
                 total[node.name] = gpus(node.allocatable) if new else 0
                 yield time, node.name, total[node.name], used.get(node.name, 0)
-            elif isinstance(old, Pod) and isinstance(new, Pod) and _hold_the_same(old, new):
+            elif isinstance(old, Pod) and isinstance(new, Pod) and new.holds_same_as(old):
                 continue
             touched = {}
             for pod, sign in ((old, -1), (new, 1)):
@@ -167,10 +167,6 @@ class History:
                 touched[subject["spec"].get("nodeName", "")], has_new_slices = None, True
             elif subject and (subject["kind"] == DEVICE_CLASS or _frees_devices(old, new)):
                 counter, touched = Gpus(store), touched | dict.fromkeys(store.nodes)
-
-
-def _hold_the_same(old: Pod, new: Pod) -> bool:
-    return old.occupied_node == new.occupied_node and old.demand is new.demand
 
 
 def _frees_devices(old: object, new: object) -> bool:

@@ -10,24 +10,24 @@ from kubeplace.questions.run.availability import is_service
 
 
 def workloads_at_risk(record: RunRecord) -> set[str]:
-    """Each of the others never lost its last healthy pod, and never had one on a node that was down."""
+    """The workloads that lost their last healthy pod, or had one on a node that was down. No other had an outage."""
     history, found = record.history, set[str]()
     down = {name for name, node in history.start.nodes.items() if not node.ready}
     down.update(event.node or "" for event in history.events if event.event is EventKind.NODE_FAILED)
-    healthy = Counter(pod.workload for pod in history.start.pods.values() if _counts(pod))
+    healthy = Counter(pod.workload for pod in history.start.pods.values() if _may_serve(pod))
     for _, old, new in history.changes:
         if isinstance(new, Pod):
-            if _counts(new):
+            if _may_serve(new):
                 healthy[new.workload] += 1
             if isinstance(old, Pod) and old.cls is not new.cls and _role(old) != _role(new):
                 found.update((old.workload, new.workload))
         elif isinstance(node := new or old, Node) and not (new and node.ready):
             down.add(node.name)
-        if isinstance(old, Pod) and _counts(old):
+        if isinstance(old, Pod) and _may_serve(old):
             healthy[workload := old.workload] -= 1
             if not healthy[workload] or old.node in down:
                 found.add(workload)
-    return found.union(pod.workload for node in down for pod in filter(_counts, record.store.pods_on(node)))
+    return found.union(pod.workload for node in down for pod in filter(_may_serve, record.store.pods_on(node)))
 
 
 def history_of(history: History, workloads: Container[str]) -> History:
@@ -45,7 +45,7 @@ def history_of(history: History, workloads: Container[str]) -> History:
     )
 
 
-def _counts(pod: Pod) -> bool:
+def _may_serve(pod: Pod) -> bool:
     return pod.healthy and not pod.belongs_to_node and pod.node is not None and is_service(pod)
 
 

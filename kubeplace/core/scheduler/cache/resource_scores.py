@@ -68,10 +68,16 @@ class WeightedScorers:
 _weighted_scorers = cached_on_state(WeightedScorers)
 
 
+def combined(state: State, requests: Sequence[tuple[ResourceRequest, int]]) -> tuple[WeightedScorers, list[int]]:
+    """The scorers of some weighted requests, and the amounts to pass to them."""
+    scorers = _weighted_scorers(state, tuple([(request.scorer, weight) for request, weight in requests]))
+    return scorers, [amount for request, _ in requests for amount in request.amounts]
+
+
 def scores_among(state: State, requests: Sequence[tuple[ResourceRequest, int]], nodes: Mask, kind: type) -> Ints:
     """The weighted sum of some requests' scores on these nodes, and 0 on the others."""
-    scorers = _weighted_scorers(state, tuple([(request.scorer, weight) for request, weight in requests]))
-    rows, amounts = nodes.nonzero()[0], [amount for request, _ in requests for amount in request.amounts]
+    scorers, amounts = combined(state, requests)
+    rows = nodes.nonzero()[0]
     sums: Ints = np.zeros(len(nodes), dtype=kind)
     sums[rows] = scorers.on_each_node(amounts, rows)
     return sums

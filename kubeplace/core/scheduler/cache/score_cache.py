@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kubeplace.core.model import MAX_REQUEST
-from kubeplace.core.scheduler.cache.resource_scores import ResourceRequest, ResourceScorers, WeightedScorers
+from kubeplace.core.scheduler.cache.resource_scores import ResourceRequest, WeightedScorers, combined
 from kubeplace.core.scheduler.cache.state import State, cached_on_state
 from kubeplace.core.scheduler.node_table import Ints
 
@@ -27,8 +27,8 @@ class ScoreCache:
     node has the same capacities and the same requests, its column is copied.
     """
 
-    def __init__(self, state: State, scorers: ResourceScorers, kind: type) -> None:
-        self._state, self._scorers, self._version = state, WeightedScorers(state, scorers), state.version
+    def __init__(self, state: State, scorers: WeightedScorers, kind: type) -> None:
+        self._state, self._scorers, self._version = state, scorers, state.version
         self._buffer: Ints = np.empty((_MAX_LINES, len(state.table)), dtype=kind)
         self._sums = self._buffer[:0]
         self._size_buffer: Ints = np.empty((len(self._scorers.places) // 2, _MAX_LINES), dtype=np.int64)
@@ -109,14 +109,14 @@ def cached_scores_for(
     state: State, requests: tuple[tuple[ResourceRequest, int], ...], kind: type
 ) -> tuple[ScoreCache, Ints]:
     """The cache that keeps the weighted sum of some requests' scores, and that sum on each node."""
-    scorers = tuple((request.scorer, weight) for request, weight in requests)
+    scorers, amounts = combined(state, requests)
     caches = _score_caches(state, scorers, kind)
     if not caches or caches[-1].is_full:
         caches.append(ScoreCache(state, scorers, kind))
     score_cache = caches[-1]
-    return score_cache, score_cache.add([amount for request, _ in requests for amount in request.amounts])
+    return score_cache, score_cache.add(amounts)
 
 
 @cached_on_state
-def _score_caches(state: State, scorers: ResourceScorers, kind: type) -> list[ScoreCache]:
+def _score_caches(state: State, scorers: WeightedScorers, kind: type) -> list[ScoreCache]:
     return []

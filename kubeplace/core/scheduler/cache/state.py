@@ -58,7 +58,7 @@ class State:
         self.store.put_pod(pod)
         self.edits += 1
         self.lasting.pod_changed(pod.cls.namespace, old, pod)
-        stays = old and old.occupied_node == pod.occupied_node and old.demand is pod.demand
+        stays = old and pod.holds_same_as(old)
         if old and old.occupied_node:
             self._moved(old, old.occupied_node, -1, not stays)
         if pod.occupied_node:
