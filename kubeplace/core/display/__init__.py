@@ -18,7 +18,7 @@ from kubeplace.core.display.charts import (
     money,
     plain_bars,
 )
-from kubeplace.core.display.document import MAX_LINES, Document, Section, as_markdown, chart_image
+from kubeplace.core.display.document import MAX_LINES, MAX_NAMES, Document, Section, as_markdown, chart_image
 from kubeplace.core.display.html import (
     BOLD,
     PLAIN,

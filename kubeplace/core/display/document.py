@@ -7,14 +7,15 @@ from textwrap import indent
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubeplace.core.display import html
-from kubeplace.core.model import and_more
+from kubeplace.core.model import abridged, and_more
 
 if TYPE_CHECKING:
     import altair as alt
     import pandas as pd
 
-MAX_LINES, _MAX_ROWS = 8, 30
+MAX_LINES, MAX_NAMES, _MAX_ROWS = 8, 3, 30
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!$]")
+_NAMED = re.compile(r"(\S+)(: .+)", re.DOTALL)
 _LINKED = re.compile(r"@|(?<=:)(?=//)|(?<=www)(?=\.)")  # what GitHub would turn into a mention or a link
 
 
@@ -32,6 +33,17 @@ class Section(NamedTuple):
     def heading(self) -> str:
         return f"{self.title} (all are in {self.attribute})" if self.is_abridged else self.title
 
+    def merged(self, limit: int | None) -> "Section":
+        """If the list would be truncated, join the ``name: text`` lines with equal text, so that they hide no other."""
+        if limit is None or not self.attribute or len(self.lines) <= limit + 1:
+            return self
+        groups: dict[tuple[str, int | None], list[str]] = {}
+        for index, line in enumerate(self.lines):
+            name, ending = match.groups() if (match := _NAMED.fullmatch(line)) else (line, "")
+            groups.setdefault((ending, None if match else index), []).append(name)
+        lines = [abridged(names, MAX_NAMES) + ending for (ending, _), names in groups.items()]
+        return self._replace(lines=lines, is_abridged=self.is_abridged or max(map(len, groups.values())) > MAX_NAMES)
+
 
 class Document(NamedTuple):
     headlines: Sequence[str]  # the first is the answer
@@ -41,7 +53,7 @@ class Document(NamedTuple):
     def text(self, limit: int | None = MAX_LINES) -> str:
         """`limit` is the maximum length of each list. With None, nothing is truncated."""
         parts = ["\n".join(self.headlines)]
-        for section in self._non_empty():
+        for section in self._shown(limit):
             if section.table is not None:
                 parts.append(section.table.to_string(index=False, max_rows=limit and _MAX_ROWS, na_rep=""))
             else:
@@ -57,7 +69,7 @@ class Document(NamedTuple):
             *(f"<p>{escape(line)}</p>" for line in others),
             self.picture() if self.picture else "",
         ]
-        for section in self._non_empty():
+        for section in self._shown(MAX_LINES if has_code else None):
             title, where = (section.heading, section.attribute) if has_code else (section.title, "")
             if section.table is not None:
                 body = html.table(section.table, rows=12, where=where)
@@ -70,7 +82,7 @@ class Document(NamedTuple):
     def markdown(self) -> str:
         answer, *others = self.headlines
         parts = [f"### kubeplace: {as_markdown(answer)}", *map(as_markdown, others)]
-        for section in self._non_empty():
+        for section in self._shown(_MAX_ROWS):
             parts.append(f"**{as_markdown(section.heading)}**")
             if section.table is not None:
                 parts.append("\n".join(_markdown_rows(section.table)))
@@ -79,8 +91,8 @@ class Document(NamedTuple):
                 parts.append("\n".join(f"- {as_markdown(line)}" for line in lines))
         return "\n\n".join(parts)
 
-    def _non_empty(self) -> Iterator[Section]:
-        return (each for each in self.sections if len(each.lines if each.table is None else each.table))
+    def _shown(self, limit: int | None) -> Iterator[Section]:
+        return (each.merged(limit) for each in self.sections if len(each.lines if each.table is None else each.table))
 
 
 def _truncated(section: Section, limit: int | None) -> Sequence[str]:

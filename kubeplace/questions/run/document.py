@@ -5,14 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from kubeplace.core.display import Document, Section
+from kubeplace.core.display import MAX_NAMES, Document, Section
 from kubeplace.core.model import abridged, counted, format_duration
 from kubeplace.core.simulation import RunRecord
 from kubeplace.questions.run import scaling
 from kubeplace.questions.run.availability import Service
 from kubeplace.questions.run.timelines.analysis import RunAnalysis
 
-_MAX_NAMES = 3
 _PERCENTAGE = re.compile(r"\d+(\.\d+)?%")
 
 Figures = Mapping[str, float]
@@ -151,5 +150,5 @@ def _grouped(title: str, pairs: Iterable[tuple[str, str]], rest: str) -> Section
         first, why = group[0]
         if any(other != why for _, other in group):
             why = f"as for {first}, {why}"
-        lines.append(f"{abridged(names, _MAX_NAMES)}: {why}".removesuffix(": "))
-    return Section(title, lines, rest, is_abridged=any(len(dict(group)) > _MAX_NAMES for group in groups.values()))
+        lines.append(f"{abridged(names, MAX_NAMES)}: {why}".removesuffix(": "))
+    return Section(title, lines, rest, is_abridged=any(len(dict(group)) > MAX_NAMES for group in groups.values()))
