@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import kubeplace as kp
 from kubeplace.core import workloads
 from kubeplace.core.cluster.cluster import store_of
-from kubeplace.core.model import budgets
+from kubeplace.core.model import Pod, budgets
 from kubeplace.core.model.pod_specs import demand_of, origin
 from kubeplace.core.model.quantities import amount, quantity
 from kubeplace.core.model.selectors import Selector
@@ -124,3 +124,15 @@ def test_a_new_replica_takes_the_revision_of_the_pods_that_run():
     owner = workloads.of(web)
     assert owner.revision(store, owner.pod_sets[0]) == "abc"
     assert [pod.cls.controller for pod in store.pods.values()] == ["ReplicaSet/default/web-abc"] * 2
+
+
+def test_the_order_of_a_nodes_pods_does_not_depend_on_whether_two_specs_share_a_demand():
+    def order_after_edit(shares_demand):
+        store = store_of(kp.load(node("n"), pod("a", nodeName="n"), pod("b", nodeName="n"))).copy()
+        old = store.pods["default/a"]
+        new = Pod.of(old.manifest | {"spec": old.manifest["spec"] | {"activeDeadlineSeconds": 60}})
+        demand = old.demand if shares_demand else dict(old.demand)
+        store.put_pod(Pod(new.key, new.cls, new.node, demand, new.metadata, new.status))
+        return [each.name for each in store.pods_on("n")]
+
+    assert order_after_edit(shares_demand=True) == order_after_edit(shares_demand=False) == ["b", "a"]

@@ -12,9 +12,12 @@ from benchmarks.support.mixed import POOL, TYPES, mixed
 from kubeplace.addons.karpenter.provisioner import Provisioner
 from kubeplace.addons.karpenter.survey import Survey
 from kubeplace.core.admission import QuotaLedger
-from kubeplace.core.model import OS
+from kubeplace.core.cluster.cluster import store_of
+from kubeplace.core.model import OS, tags
 from kubeplace.core.scheduler import Framework, Scheduler, State
 from kubeplace.core.scheduler.cache.one_off import best_without_keeping
+from kubeplace.core.scheduler.cache.state import cached_on_state
+from kubeplace.core.scheduler.cache.topology_counts import TopologyCounts
 from kubeplace.core.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from kubeplace.core.simulation import ClassSet
 from kubeplace.core.simulation.scheduling.loop import Scheduling
@@ -101,6 +104,20 @@ def test_a_class_with_one_pod_to_place_keeps_no_framework_and_gets_the_same_node
     monkeypatch.setattr("kubeplace.core.scheduler.scheduler.best_without_keeping", checked)
     upgrade(cluster_of(28))
     assert len(compared) > 50 and all(compared)
+
+
+def test_counts_that_a_plugin_caches_for_a_one_off_framework_follow_the_pods():
+    @cached_on_state
+    def pods_per_node(state):
+        return TopologyCounts(state, [tags.EVERY_POD], lambda _: 1, state.table.names)
+
+    state = State(store_of(kp.load(node("n"), pod("p"))).copy())
+    state.is_one_off = True
+    pods_per_node(state)
+    assert state.is_one_off
+    state.is_one_off = False
+    state.put(state.store.pods["default/p"].bound_to("n"))
+    assert pods_per_node(state).around().tolist() == [1]
 
 
 def test_a_pod_is_retried_on_a_full_node_if_the_resource_filter_is_off():

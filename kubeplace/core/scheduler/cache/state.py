@@ -161,7 +161,9 @@ def cached_on_state(build: Callable[Concatenate[State, P], T]) -> Callable[Conca
         if tainted is not None:
             state.table.taint_reads += 1
             return tainted
+        was_one_off, state.is_one_off = state.is_one_off, False  # what is kept must follow the pods
         reads, built = state.table.taint_reads, build(state, *arguments, **options)
+        state.is_one_off = was_one_off
         (state._memo if reads == state.table.taint_reads else state._from_taints)[key] = built
         return built
 
@@ -169,7 +171,7 @@ def cached_on_state(build: Callable[Concatenate[State, P], T]) -> Callable[Conca
 
 
 def cached_unless_one_off(build: Callable[Concatenate[State, P], T]) -> Callable[Concatenate[State, P], T]:
-    """As `cached_on_state`, for what few classes share. Call it from a plugin, and not from a cached function."""
+    """As `cached_on_state`, for what few classes share."""
     cached = cached_on_state(build)
 
     @wraps(build)

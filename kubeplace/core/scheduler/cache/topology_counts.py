@@ -13,8 +13,8 @@ from kubeplace.core.scheduler.node_table import Column, Ints
 class TopologyCounts:
     """The sum of `weigh` over the bound pods in each domain, such as each zone.
 
-    A pod's weight may depend only on its class and on whether it is Terminating. Cache the counts with
-    `cached_unless_one_off`, as those of a one-off framework do not follow the pods.
+    A pod's weight may depend only on its class and on whether it is Terminating. The counts of a one-off
+    framework do not follow the pods.
     """
 
     def __init__(self, state: State, any_of: Iterable[Tag], weigh: Callable[[Pod], int], domains: Column[str]) -> None:
