@@ -68,7 +68,7 @@ class HorizontalAutoscaler(NamedTuple):
     is_paused: bool = False  # then `least` and `most` are the replicas at which it holds the workload
     failure: str = ""  # why it gets no metrics
     not_modelled: str = ""  # what else makes it scale
-    lacks_metrics: bool = False  # an earlier release saved it without its metrics and behavior
+    lacks_metrics: bool = False  # as do all that an earlier release saved, which lack their behavior too
 
     def replicas_in(self, store: Store) -> int | None:
         """The target's current replicas, or None if it is not loaded."""
@@ -103,9 +103,9 @@ def autoscaler_kinds() -> list[str]:
 def _autoscaler(obj: Obj, store: Store) -> HorizontalAutoscaler:
     spec, status, scaled = dig(obj, "spec"), dig(obj, "status"), dig(obj, "spec", "scaleTargetRef")
     least, metrics = spec.get("minReplicas", 1), tuple(_metrics(spec, status))
-    lacks_metrics = not metrics and is_stored(obj)  # the API server would have filled them in
+    lacks_metrics = not metrics
     default = Metric("Resource", CPU, "Utilization", Fraction(_DEFAULT_UTILIZATION), _v1_utilization(status))
-    metrics = metrics or (Metric("Pods", "0") if lacks_metrics else default,)
+    metrics = metrics or (Metric("Pods", "0") if is_stored(obj) else default,)  # a server would have filled them in
     inactive = (
         c for c in status.get("conditions", ()) if (c.get("type"), c.get("status")) == ("ScalingActive", "False")
     )

@@ -219,6 +219,13 @@ class TestInput:
         assert "private" not in (tmp_path / "c.json").read_text()
         assert sizes(kp.load(tmp_path / "c.json"), at(0).traffic(1)) == [(15, 5), (75, 6)]
 
+    def test_a_manifest_without_metrics_is_said_to_have_the_default(self):
+        bare = hpa()
+        del bare["spec"]["metrics"]
+        run = kp.simulate(web(bare), at(0).traffic(2))
+        assert run.ok and any("default of 80% CPU: HorizontalPodAutoscaler/default/web" in note for note in run.notes)
+        assert not any("80% CPU" in note for note in kp.simulate(web(hpa()), at(0).traffic(2)).notes)
+
     def test_one_that_an_earlier_release_saved(self):
         saved = hpa() | {"metadata": {"name": "web", "uid": "1"}}
         del saved["spec"]["metrics"]
