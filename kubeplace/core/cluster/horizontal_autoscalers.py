@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from kubeplace.core import workloads
-from kubeplace.core.model import CPU, Obj, Store, dig, is_stored, parse, reference_to
+from kubeplace.core.model import CPU, Obj, Store, dig, digest_of, is_stored, parse, reference_to
 from kubeplace.core.schema import METRIC_SOURCES, METRIC_TARGETS
 
 HPA = "HorizontalPodAutoscaler"
@@ -68,7 +68,8 @@ class HorizontalAutoscaler(NamedTuple):
     is_paused: bool = False  # then `least` and `most` are the replicas at which it holds the workload
     failure: str = ""  # why it gets no metrics
     not_modelled: str = ""  # what else makes it scale
-    lacks_metrics: bool = False  # as do all that an earlier release saved, which lack their behavior too
+    lacks_metrics: bool = False  # an earlier release saved it without its metrics and behavior
+    has_default_metric: bool = False  # its manifest lists none
 
     def replicas_in(self, store: Store) -> int | None:
         """The target's current replicas, or None if it is not loaded."""
@@ -103,9 +104,10 @@ def autoscaler_kinds() -> list[str]:
 def _autoscaler(obj: Obj, store: Store) -> HorizontalAutoscaler:
     spec, status, scaled = dig(obj, "spec"), dig(obj, "status"), dig(obj, "spec", "scaleTargetRef")
     least, metrics = spec.get("minReplicas", 1), tuple(_metrics(spec, status))
-    lacks_metrics = not metrics
+    has_default_metric = not metrics and bool(digest_of(obj))
+    lacks_metrics = not metrics and not has_default_metric
     default = Metric("Resource", CPU, "Utilization", Fraction(_DEFAULT_UTILIZATION), _v1_utilization(status))
-    metrics = metrics or (Metric("Pods", "0") if is_stored(obj) else default,)  # a server would have filled them in
+    metrics = metrics or (Metric("Pods", "0") if lacks_metrics else default,)
     inactive = (
         c for c in status.get("conditions", ()) if (c.get("type"), c.get("status")) == ("ScalingActive", "False")
     )
@@ -120,6 +122,7 @@ def _autoscaler(obj: Obj, store: Store) -> HorizontalAutoscaler:
         Behavior.of(spec.get("behavior"), store),
         failure=reason and f"its status says {reason}",
         lacks_metrics=lacks_metrics,
+        has_default_metric=has_default_metric,
     )
 
 

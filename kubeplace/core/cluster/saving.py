@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from kubeplace.core import workloads
 from kubeplace.core.admission import QUOTA, without_stale_usage
 from kubeplace.core.cluster import controllers
+from kubeplace.core.cluster.horizontal_autoscalers import HPA
 from kubeplace.core.io import WITHOUT_PODS, as_config_map, with_digest
 from kubeplace.core.model import (
     DEFAULT_VERSION,
@@ -21,7 +22,7 @@ from kubeplace.core.model import (
     rules_with_selectors,
     storage,
 )
-from kubeplace.core.schema import KINDS, VALIDATING_POLICY, WEBHOOK_KINDS, with_webhooks_disabled
+from kubeplace.core.schema import KINDS, VALIDATING_POLICY, WEBHOOK_KINDS, has_metrics, with_webhooks_disabled
 
 # These are created last, or they would alter or refuse pods that existed before them.
 _LAST = ("LimitRange", QUOTA, f"{VALIDATING_POLICY}Binding")
@@ -112,5 +113,6 @@ def _other(store: Store, obj: Obj) -> Obj:
         if 0 < active < wants_pods:  # or the next load would look for the reason, and make the missing pods
             return with_digest(obj)
     has_unknown_parameters = obj["kind"] == storage.CLASS and not digest_of(obj)  # or it would load as having none
-    needs_mark = obj["kind"] == storage.CLAIM or is_workload or has_unknown_parameters
+    has_unknown_metrics = obj["kind"] == HPA and not has_metrics(obj) and not digest_of(obj)
+    needs_mark = obj["kind"] == storage.CLAIM or is_workload or has_unknown_parameters or has_unknown_metrics
     return with_digest(obj) if needs_mark and not is_stored(obj) else obj

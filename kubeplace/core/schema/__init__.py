@@ -14,7 +14,7 @@ from kubeplace.core.schema.admission import (
     WEBHOOK_KINDS,
     with_webhooks_disabled,
 )
-from kubeplace.core.schema.autoscaling import METRIC_SOURCES, METRIC_TARGETS, scaling_behavior
+from kubeplace.core.schema.autoscaling import METRIC_SOURCES, METRIC_TARGETS, has_metrics, scaling_behavior
 from kubeplace.core.schema.declared import WORKLOAD_KIND, Steps, declared_schema, is_path, steps_of
 from kubeplace.core.schema.fields import (
     CHOICES,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubeplace.core.model import Obj, parse
+from kubeplace.core.model import Obj, dig, parse
 from kubeplace.core.schema.fields import Reader, between, count, list_of, one_of, quantity, ruled, struct, structs, text
 from kubeplace.core.schema.findings import Finding
 
@@ -32,6 +32,11 @@ def _has_amount(target: Obj) -> Iterator[Finding]:
 def _has_source(metric: Obj) -> Iterator[Finding]:
     if (field := METRIC_SOURCES[metric["type"]]) not in metric:
         yield Finding((field,), f"is required in a metric of the type {metric['type']}.")
+
+
+def has_metrics(autoscaler: Obj) -> bool:
+    spec = dig(autoscaler, "spec")
+    return bool(spec.get("metrics") or spec.get("targetCPUUtilizationPercentage"))
 
 
 def _bounds(spec: Obj) -> Iterator[Finding]:

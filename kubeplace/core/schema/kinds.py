@@ -8,7 +8,7 @@ from typing import Any
 
 from kubeplace.core.model import DIGEST, EFFECTS, Path, digest_of, replaced, storage, suffix
 from kubeplace.core.schema import admission, checks, declared, devices, parts, pod, pod_groups
-from kubeplace.core.schema.autoscaling import autoscaler_spec, autoscaler_status
+from kubeplace.core.schema.autoscaling import autoscaler_spec, autoscaler_status, has_metrics
 from kubeplace.core.schema.fields import (
     Reader,
     Rule,
@@ -186,6 +186,14 @@ _storage_class = _kind(
 _DROPPED_BY_EARLIER_RELEASES = ("parameters", "reclaimPolicy", "allowVolumeExpansion", "mountOptions")
 
 
+def _read_autoscaler(value: Any, path: Path, findings: Findings) -> Any:
+    """A manifest that lists no metrics is marked, to tell it from an HPA that an earlier release saved without them."""
+    kept = _autoscaler.reader.read(value, path, findings)
+    if findings.may_be_saved or has_metrics(kept):
+        return kept
+    return replaced(kept, "metadata", "annotations", DIGEST, value="no-metrics")
+
+
 def _read_storage_class(value: Any, path: Path, findings: Findings) -> Any:
     """Its parameters may be private, so only a digest is kept. A class that an earlier release saved gets none."""
     kept, parameters = _storage_class.reader.read(value, path, findings), value.get("parameters")
@@ -266,7 +274,9 @@ KINDS = {
         ),
     ),
     "CronJob": _kind("batch/v1", "spec", "status", namespaced=True, spec=_cron_job),
-    "HorizontalPodAutoscaler": _autoscaler._replace(other_versions=("autoscaling/v1",)),
+    "HorizontalPodAutoscaler": _autoscaler._replace(
+        reader=Reader(_read_autoscaler, _autoscaler.reader.fields), other_versions=("autoscaling/v1",)
+    ),
     "Service": _kind("v1", "", "status", namespaced=True, name=parts.short_name, spec=_service),
     "PodDisruptionBudget": _kind(
         "policy/v1",

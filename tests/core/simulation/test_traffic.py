@@ -231,3 +231,30 @@ class TestInput:
         del saved["spec"]["metrics"]
         run = kp.simulate(web(io.StringIO(json.dumps(saved))), at(0).traffic(2))
         assert sizes_in(run) == [(15, 8)] and "Saved without metrics" in run.unchecked[0]
+
+    def test_one_from_a_manifest_that_an_earlier_release_saved(self, tmp_path):
+        saved = hpa()
+        del saved["spec"]["metrics"]
+        path, again = tmp_path / "old.json", tmp_path / "again.json"
+        path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [*web().manifests(), saved]}))
+        (old := kp.load(path)).save(again)
+        for cluster in (old, kp.load(again), kp.load(old.manifests()), old.anonymize()):
+            run = kp.simulate(cluster, at(0).traffic(2))
+            assert run.verdict == "not_checked" and "Saved without metrics" in run.unchecked[0]
+        assert kp.simulate(kp.load(path, hpa()), at(0).traffic(2)).ok
+
+    def test_one_that_an_earlier_release_saved_with_a_snapshot(self, tmp_path):
+        saved, objects = hpa(), web().manifests()
+        del saved["spec"]["metrics"]
+        for index, each in enumerate(objects):
+            each["metadata"] |= {"uid": str(index), "annotations": {}}
+        (tmp_path / "old.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [*objects, saved]}))
+        run = kp.simulate(kp.load(tmp_path / "old.json"), at(0).traffic(2))
+        assert any("Saved without metrics" in note for note in run.unchecked)
+
+    def test_a_manifest_without_metrics_keeps_the_default_when_it_is_saved(self, tmp_path):
+        bare = hpa()
+        del bare["spec"]["metrics"]
+        web(bare).save(tmp_path / "new.json")
+        for cluster in (kp.load(tmp_path / "new.json"), web(bare).anonymize()):
+            assert kp.simulate(cluster, at(0).traffic(2)).ok

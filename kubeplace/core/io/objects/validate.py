@@ -82,7 +82,8 @@ class _Validator:
         self._replicas = Replicas()
         self._findings = Findings()
         self._generated: set[str] = set()
-        self._saved_files: set[str] = set()
+        self._saved_files: set[str] = set()  # those with an intact digest
+        self._maybe_saved_files: set[str] = set()  # a saved snapshot may have none
         self._serial = count()
 
     def documents(self, found: Iterator[Found]) -> Iterator[Document]:
@@ -125,8 +126,7 @@ class _Validator:
     def _validated(self, obj: Obj, origin: Origin, kind: Kind, workload_kind: Obj | None = None) -> Document:
         findings = self._findings
         findings.clear()
-        is_from_saved_file = origin.file in self._saved_files and _is_storage_class(obj)  # a class got no mark
-        findings.may_be_saved = is_from_saved_file or saved_format.may_be_saved(obj)
+        findings.may_be_saved = self._may_be_saved(obj, origin.file)
         kept = kind.reader.read(obj, (), findings)
         if findings and (corrected := with_letters_as_text(obj, origin, findings)):
             text = "a y or n without quotes is read as text. kubectl would need the quotes."
@@ -162,6 +162,15 @@ class _Validator:
             place = {key: metadata[key] for key in ("name", "namespace") if key in metadata}
             self._on_manifest(obj | {"metadata": written | place})
         return document
+
+    def _may_be_saved(self, obj: Obj, file: str | None) -> bool:
+        """An earlier release gave a StorageClass or an HPA no mark, so the other objects of its file must tell."""
+        if saved_format.may_be_saved(obj):
+            self._maybe_saved_files.update(filter(None, [file]))
+            return True
+        if obj.get("kind") == "HorizontalPodAutoscaler":  # its workload is saved before it
+            return file in self._maybe_saved_files
+        return _is_storage_class(obj) and file in self._saved_files
 
     def _name(self, obj: Obj, prefix: str | None) -> None:
         metadata = obj["metadata"]

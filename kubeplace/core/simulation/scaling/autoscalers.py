@@ -118,10 +118,10 @@ class HorizontalAutoscalers:
         if factor > 1 and (idle := [each.autoscaler.target for each in reached if each.is_idle]):
             text = f"No load at second 0, so none for traffic to multiply: {abridged(idle, 3)}."
             note(text, NoteKind.NOT_CHECKED if len(idle) == len(reached) else NoteKind.REMARK)
-        bare = [scaler.autoscaler for scaler in reached if scaler.autoscaler.lacks_metrics]
-        if names := abridged([each.reference for each in bare if each.is_from_cluster], 3):
-            text = f"Saved without metrics or behavior, and so taken to have the default behavior: {names}."
+        if bare := [scaler.autoscaler.reference for scaler in reached if scaler.autoscaler.lacks_metrics]:
+            text = f"Saved without metrics or behavior, and so taken to have the default behavior: {abridged(bare, 3)}."
             note(f"{text} A new snapshot keeps both.", NoteKind.NOT_CHECKED)
-        if names := abridged([each.reference for each in bare if not each.is_from_cluster], 3):
-            text = f"No metrics are listed, so the target is Kubernetes' default of 80% CPU: {names}."
+        if defaulted := [scaler.autoscaler for scaler in reached if scaler.autoscaler.has_default_metric]:
+            percent, names = defaulted[0].metrics[0].target, abridged([each.reference for each in defaulted], 3)
+            text = f"No metrics are listed, so the target is Kubernetes' default of {percent}% CPU: {names}."
             note(f"{text} If an earlier release saved the file, load the manifest again.")
