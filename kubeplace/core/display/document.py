@@ -33,9 +33,13 @@ class Section(NamedTuple):
     def heading(self) -> str:
         return f"{self.title} (all are in {self.attribute})" if self.is_abridged else self.title
 
+    def is_longer_than(self, limit: int) -> bool:
+        """Whether the list must be truncated. One line more is shown, in place of "and 1 more"."""
+        return bool(self.attribute) and len(self.lines) > limit + 1
+
     def merged(self, limit: int | None) -> "Section":
         """If the list would be truncated, join the ``name: text`` lines with equal text, so that they hide no other."""
-        if limit is None or not self.attribute or len(self.lines) <= limit + 1:
+        if limit is None or not self.is_longer_than(limit):
             return self
         groups: dict[tuple[str, int | None], list[str]] = {}
         for index, line in enumerate(self.lines):
@@ -96,7 +100,7 @@ class Document(NamedTuple):
 
 
 def _truncated(section: Section, limit: int | None) -> Sequence[str]:
-    if limit is None or not section.attribute or len(section.lines) <= limit + 1:
+    if limit is None or not section.is_longer_than(limit):
         return section.lines
     return [*section.lines[:limit], *and_more(len(section.lines) - limit, section.attribute)]
 
